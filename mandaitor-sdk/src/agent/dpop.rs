@@ -1,0 +1,110 @@
+//! Proofs of possession (RFC 9449), and the time to sign them with.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use jiff::Timestamp;
+use reqwest::header::{HeaderName, HeaderValue};
+use serde::Serialize;
+use serde_json::json;
+use serde_json::value::{RawValue, to_raw_value};
+use url::Position;
+use uuid::Uuid;
+
+use super::AgentKey;
+use crate::clock::lock;
+use crate::jws::Unsigned;
+use crate::transport::{Answer, Call};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) const DPOP: HeaderName = HeaderName::from_static("dpop");
+/// `Date` has whole seconds and arrives late, so a smaller offset is noise.
+const SKEW_NOISE_SECONDS: i64 = 5;
+
+/// The key that a client makes for itself and never lets out.
+pub(super) struct Prover {
+    key: AgentKey,
+    header: Box<RawValue>,
+    /// How far the server's clock is ahead of ours.
+    skew_seconds: AtomicI64,
+}
+
+/// The latest nonce of one server. The token endpoint and the API each have their own (§9).
+#[derive(Default)]
+pub(super) struct Nonce(Mutex<Option<String>>);
+
+#[derive(Serialize)]
+struct Proof<'a> {
+    jti: String,
+    htm: &'a str,
+    htu: &'a str,
+    iat: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ath: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nonce: Option<String>,
+}
+
+impl Prover {
+    pub fn new() -> Result<Self> {
+        let key = AgentKey::generate().map_err(signing_failed)?;
+        let header = json!({ "typ": "dpop+jwt", "alg": "ES256", "jwk": key.public_jwk() });
+        let header = to_raw_value(&header).map_err(signing_failed)?;
+        Ok(Self { key, header, skew_seconds: AtomicI64::new(0) })
+    }
+
+    pub fn skew_seconds(&self) -> i64 {
+        self.skew_seconds.load(Ordering::Relaxed)
+    }
+
+    pub fn server_time(&self) -> i64 {
+        Timestamp::now().as_second() + self.skew_seconds()
+    }
+
+    pub fn prove(
+        &self,
+        call: &Call,
+        token_hash: Option<&str>,
+        nonce: &Nonce,
+    ) -> Result<HeaderValue> {
+        let proof = Proof {
+            jti: Uuid::new_v4().to_string(),
+            htm: call.method.as_str(),
+            // Without query and fragment (§4.2).
+            htu: &call.url[..Position::AfterPath],
+            iat: self.server_time(),
+            ath: token_hash,
+            nonce: lock(&nonce.0).clone(),
+        };
+        let unsigned = Unsigned::new(&self.header, &proof).map_err(signing_failed)?;
+        let signature = self.key.sign_now(unsigned.signing_input()).map_err(signing_failed)?;
+        secret_header(unsigned.with_signature(&signature.0))
+    }
+
+    /// Takes up the nonce and the time that came with an answer. True if the time is news.
+    pub fn learn(&self, answer: &Answer, nonce: &Nonce) -> bool {
+        if let Some(fresh) = answer.header("dpop-nonce") {
+            *lock(&nonce.0) = Some(fresh.to_owned());
+        }
+        let Some(date) = answer.date().and_then(|date| Timestamp::try_from(date).ok()) else {
+            return false;
+        };
+        let skew = date.as_second() - Timestamp::now().as_second();
+        let is_news = (skew - self.skew_seconds()).abs() > SKEW_NOISE_SECONDS;
+        if is_news {
+            tracing::debug!(skew_seconds = skew, "signing with the server's time");
+            self.skew_seconds.store(skew, Ordering::Relaxed);
+        }
+        is_news
+    }
+}
+
+pub(super) fn secret_header(text: String) -> Result<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).map_err(signing_failed)?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+pub(super) fn signing_failed(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    ErrorKind::Signing(Arc::from(cause.into())).into()
+}

@@ -1,0 +1,148 @@
+use std::fmt;
+use std::sync::Arc;
+
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
+use p256::elliptic_curve::sec1::ToSec1Point;
+use secrecy::SecretString;
+use serde_json::Value;
+
+use super::Es256Signature;
+use crate::jws;
+use crate::model::PublicJwk;
+
+/// A private P-256 key in memory.
+#[derive(Clone)]
+pub struct AgentKey(Arc<EcdsaKeyPair>);
+
+/// Why a text is not an agent's key. No message quotes the text.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyError {
+    /// It is neither PEM nor a JWK.
+    #[error("the agent's key is neither PEM nor a JWK: give the whole key, with its BEGIN line")]
+    NotAKey,
+    /// It is only the public half.
+    #[error("the agent's key is a public key or certificate: give the private key")]
+    Public,
+    /// It needs a passphrase.
+    #[error("the agent's key is encrypted: decrypt it with `openssl pkey -in KEY -out PLAIN`")]
+    Encrypted,
+    /// It is of another type.
+    #[error("the agent's key is {0}, and Mandaitor takes only ECDSA P-256: make a new key")]
+    WrongType(&'static str),
+    /// Several private keys stand in one text.
+    #[error("there are several private keys where the agent's one should be: keep only its own")]
+    Several,
+    /// It has the form of a key, but not the content.
+    #[error("the agent's key is damaged: copy it again from where it was made")]
+    Damaged,
+    /// The cryptography library failed, for want of randomness perhaps.
+    #[error("the system's cryptography failed")]
+    Cryptography,
+}
+
+/// Key types that people bring by mistake: their name in a JWK, and their object identifier in DER.
+const OTHER_TYPES: [(&str, &[u8]); 5] = [
+    ("RSA", b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01"),
+    ("secp256k1", b"\x06\x05\x2b\x81\x04\x00\x0a"),
+    ("P-384", b"\x06\x05\x2b\x81\x04\x00\x22"),
+    ("P-521", b"\x06\x05\x2b\x81\x04\x00\x23"),
+    ("Ed25519", b"\x06\x03\x2b\x65\x70"),
+];
+
+impl AgentKey {
+    /// A new random key.
+    pub fn generate() -> Result<Self, KeyError> {
+        let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING);
+        pair.map(|pair| Self(Arc::new(pair))).map_err(|_| KeyError::Cryptography)
+    }
+
+    /// Reads PKCS #8 or SEC1 in PEM, or a JWK. A literal `\n` counts as a line break, as
+    /// variables often hold them.
+    pub fn parse(text: &str) -> Result<Self, KeyError> {
+        let text = text.trim_start_matches('\u{feff}').replace("\\r", "").replace("\\n", "\n");
+        match text.trim() {
+            jwk if jwk.starts_with('{') => Self::from_jwk(jwk),
+            pem => Self::from_pem(pem),
+        }
+    }
+
+    /// The public half, to register the agent with.
+    pub fn public_jwk(&self) -> PublicJwk {
+        // An uncompressed point: a tag, then both coordinates at their full 32 bytes.
+        let (x, y) = self.0.public_key().as_ref()[1..].split_at(32);
+        PublicJwk { crv: "P-256".into(), kty: "EC".into(), x: jws::encode(x), y: jws::encode(y) }
+    }
+
+    /// The key as PKCS #8 in PEM, to store it.
+    pub fn to_pem(&self) -> Result<SecretString, KeyError> {
+        let der = self.0.to_pkcs8v1().map_err(|_| KeyError::Cryptography)?;
+        let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+        Ok(pem::encode_config(&pem::Pem::new("PRIVATE KEY", der.as_ref()), config).into())
+    }
+
+    pub(super) fn sign_now(&self, message: &[u8]) -> Result<Es256Signature, KeyError> {
+        let signature = self.0.sign(&SystemRandom::new(), message).ok();
+        let fixed = signature.and_then(|signature| signature.as_ref().try_into().ok());
+        fixed.map(Es256Signature).ok_or(KeyError::Cryptography)
+    }
+
+    fn from_pem(text: &str) -> Result<Self, KeyError> {
+        if text.contains("ENCRYPTED") {
+            return Err(KeyError::Encrypted);
+        }
+        let blocks = pem::parse_many(text).map_err(|_| KeyError::Damaged)?;
+        let mut private = blocks.iter().filter(|block| block.tag().ends_with("PRIVATE KEY"));
+        let block = match (private.next(), private.next()) {
+            (Some(block), None) => block,
+            (Some(_), Some(_)) => return Err(KeyError::Several),
+            _ if text.contains("PRIVATE KEY") => return Err(KeyError::Damaged),
+            _ if text.contains("PUBLIC KEY") || text.contains("CERTIFICATE") => {
+                return Err(KeyError::Public);
+            }
+            _ => return Err(KeyError::NotAKey),
+        };
+        let der = block.contents();
+        let names = |oid: &[u8]| der.windows(oid.len()).take(80).any(|window| window == oid);
+        match (block.tag(), OTHER_TYPES.iter().find(|(_, oid)| names(oid))) {
+            ("RSA PRIVATE KEY", _) => Err(KeyError::WrongType("RSA")),
+            ("OPENSSH PRIVATE KEY", _) => Err(KeyError::WrongType("an OpenSSH key")),
+            (_, other_type) => match p256::SecretKey::from_der(der) {
+                Ok(secret) => Self::from_secret(&secret),
+                Err(_) => Err(other_type.map_or(KeyError::Damaged, |t| KeyError::WrongType(t.0))),
+            },
+        }
+    }
+
+    fn from_jwk(text: &str) -> Result<Self, KeyError> {
+        let jwk: Value = serde_json::from_str(text).map_err(|_| KeyError::Damaged)?;
+        let kind = jwk["crv"].as_str().or(jwk["kty"].as_str()).ok_or(KeyError::NotAKey)?;
+        if kind != "P-256" {
+            let known = OTHER_TYPES.iter().find(|(name, _)| *name == kind);
+            return Err(KeyError::WrongType(known.map_or("of another type", |known| known.0)));
+        }
+        let scalar = jws::decode(jwk["d"].as_str().ok_or(KeyError::Public)?).unwrap_or_default();
+        let secret = p256::SecretKey::from_slice(&scalar).map_err(|_| KeyError::Damaged)?;
+        let key = Self::from_secret(&secret)?;
+        let public = key.public_jwk();
+        let agrees = |name: &str, derived: &str| jwk.get(name).is_none_or(|given| given == derived);
+        (agrees("x", &public.x) && agrees("y", &public.y)).then_some(key).ok_or(KeyError::Damaged)
+    }
+
+    fn from_secret(secret: &p256::SecretKey) -> Result<Self, KeyError> {
+        EcdsaKeyPair::from_private_key_and_public_key(
+            &ECDSA_P256_SHA256_FIXED_SIGNING,
+            &secret.to_bytes(),
+            secret.public_key().to_sec1_point(false).as_bytes(),
+        )
+        .map(|pair| Self(Arc::new(pair)))
+        .map_err(|_| KeyError::Damaged)
+    }
+}
+
+impl fmt::Debug for AgentKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "AgentKey(thumbprint {})", self.public_jwk().thumbprint())
+    }
+}

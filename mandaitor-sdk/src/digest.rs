@@ -1,0 +1,34 @@
+//! The digests that receipts carry.
+
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+/// `sha-256:` and the unpadded base64url SHA-256 of `bytes`.
+pub fn of_bytes(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(51) + "sha-256:";
+    URL_SAFE_NO_PAD.encode_string(digest(&SHA256, bytes), &mut text);
+    text
+}
+
+/// [`of_bytes`] of a value in the JSON Canonicalization Scheme (RFC 8785).
+pub fn of_json(value: &Value) -> String {
+    of_bytes(&canonical_json(value))
+}
+
+/// [`of_json`] of an object, such as an execution's result.
+pub fn of_object(object: &Map<String, Value>) -> String {
+    of_bytes(&canonical_json(object))
+}
+
+/// The unpadded base64url SHA-256 of `bytes`, as JOSE writes hashes.
+pub fn sha256_base64url(bytes: &[u8]) -> String {
+    URL_SAFE_NO_PAD.encode(digest(&SHA256, bytes))
+}
+
+/// Private, because only types with string keys and finite numbers may be passed.
+pub(crate) fn canonical_json(value: &impl Serialize) -> Vec<u8> {
+    serde_jcs::to_vec(value).expect("parsed JSON has string keys and finite numbers")
+}

@@ -1,0 +1,69 @@
+//! Reading files as people save them, and writing files that must survive a crash.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use tempfile::NamedTempFile;
+
+/// The most that [`read_text`] reads: 1 MiB.
+pub const MAX_TEXT_BYTES: u64 = 1 << 20;
+
+/// Turns UTF-8, or UTF-16 with a byte order mark, into UTF-8 without one.
+pub fn decoded(reader: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
+}
+
+/// Reads a small text, such as a key or a token, through [`decoded`].
+pub fn read_text(reader: impl Read) -> io::Result<String> {
+    let mut text = String::new();
+    let read = decoded(reader).take(MAX_TEXT_BYTES + 1).read_to_string(&mut text)?;
+    if read as u64 > MAX_TEXT_BYTES {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than 1 MiB"));
+    }
+    Ok(text)
+}
+
+/// Creates a folder and its parents, for their owner alone.
+///
+/// On Windows they inherit the access list of the folder above, such as the user's profile.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)?;
+    sync_folder_of(path)
+}
+
+/// Replaces `path` whole or not at all, on disk before it returns, readable by its owner alone.
+pub fn replace_private(path: &Path, contents: &[u8]) -> io::Result<()> {
+    staged(path, contents)?.persist(path)?;
+    sync_folder_of(path)
+}
+
+/// As [`replace_private`], but fails if `path` exists.
+pub fn create_private(path: &Path, contents: &[u8]) -> io::Result<()> {
+    staged(path, contents)?.persist_noclobber(path)?;
+    sync_folder_of(path)
+}
+
+fn staged(path: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
+    create_private_dir(folder_of(path))?;
+    let mut file = NamedTempFile::new_in(folder_of(path))?;
+    file.write_all(contents)?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Windows cannot open a folder as a file; NTFS journals the rename itself.
+fn sync_folder_of(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+}

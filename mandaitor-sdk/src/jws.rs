@@ -1,0 +1,72 @@
+//! The compact form of a JSON Web Signature (RFC 7515 §7.1).
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A token that has its header and payload, and still needs its signature.
+#[derive(Debug)]
+pub struct Unsigned(String);
+
+impl Unsigned {
+    /// Encodes both parts. They must be JSON objects with string keys.
+    pub fn new(header: &impl Serialize, payload: &impl Serialize) -> serde_json::Result<Self> {
+        let mut text = URL_SAFE_NO_PAD.encode(serde_json::to_vec(header)?) + ".";
+        URL_SAFE_NO_PAD.encode_string(serde_json::to_vec(payload)?, &mut text);
+        Ok(Self(text))
+    }
+
+    /// The bytes to sign.
+    pub fn signing_input(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
+    /// The finished token.
+    pub fn with_signature(self, signature: &[u8]) -> String {
+        let mut token = self.0 + ".";
+        URL_SAFE_NO_PAD.encode_string(signature, &mut token);
+        token
+    }
+}
+
+/// The three parts of a token, still encoded. Nothing in them has been verified.
+#[derive(Clone, Copy)]
+pub struct Parts<'a> {
+    /// The protected header.
+    pub header: &'a str,
+    /// The claims.
+    pub payload: &'a str,
+    /// The signature.
+    pub signature: &'a str,
+    /// What the signature covers.
+    pub signing_input: &'a str,
+}
+
+impl<'a> Parts<'a> {
+    /// Splits a token at its first and last dot.
+    pub fn of(token: &'a str) -> Option<Self> {
+        let (signing_input, signature) = token.rsplit_once('.')?;
+        let (header, payload) = signing_input.split_once('.')?;
+        Some(Self { header, payload, signature, signing_input })
+    }
+}
+
+/// Reads a token's header without any check.
+pub fn unverified_header<T: DeserializeOwned>(token: &str) -> Option<T> {
+    serde_json::from_slice(&decode(Parts::of(token)?.header).ok()?).ok()
+}
+
+/// Reads a token's claims without any check.
+pub fn unverified_claims<T: DeserializeOwned>(token: &str) -> Option<T> {
+    serde_json::from_slice(&decode(Parts::of(token)?.payload).ok()?).ok()
+}
+
+/// Refuses padding and spare bits, so that each token has one spelling.
+pub(crate) fn decode(part: &str) -> Result<Vec<u8>, base64::DecodeError> {
+    URL_SAFE_NO_PAD.decode(part)
+}
+
+pub(crate) fn encode(bytes: &[u8]) -> String {
+    URL_SAFE_NO_PAD.encode(bytes)
+}

@@ -1,0 +1,56 @@
+use serde::{Deserialize, Serialize};
+
+use super::wire::{wire_enum, wire_object};
+use crate::digest;
+
+wire_object! {
+    /// A registered agent.
+    Agent
+    required {
+        /// An opaque id, for the tenant's routes.
+        agent_id: String,
+    }
+    optional {
+        /// Its DID, which mandates and receipts name.
+        did: String,
+        /// The `kid` of its active key.
+        key_id: String,
+        /// Its active key.
+        public_key: PublicJwk,
+        /// For people to read.
+        name: String,
+        /// Whether it may act.
+        status: AgentStatus,
+        /// The mandates that it is bound to.
+        mandate_ids: Vec<String>,
+    }
+}
+
+wire_enum! {
+    /// Whether an agent may act.
+    AgentStatus {
+        Active = "ACTIVE",
+        Suspended = "SUSPENDED",
+    }
+}
+
+/// The public half of a P-256 key, as a JWK.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct PublicJwk {
+    /// `P-256`.
+    pub crv: String,
+    /// `EC`.
+    pub kty: String,
+    /// The x coordinate: 32 bytes, base64url.
+    pub x: String,
+    /// The y coordinate: 32 bytes, base64url.
+    pub y: String,
+}
+
+impl PublicJwk {
+    /// The RFC 7638 thumbprint.
+    pub fn thumbprint(&self) -> String {
+        digest::sha256_base64url(&digest::canonical_json(self))
+    }
+}

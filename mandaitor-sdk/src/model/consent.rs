@@ -1,0 +1,164 @@
+use serde_json::{Number, Value};
+
+use super::wire::{wire_enum, wire_object};
+use super::{AgentRef, RecordRef, Time};
+
+wire_object! {
+    /// A request for a person's decision.
+    Consent
+    required {
+        /// An opaque id.
+        consent_id: String,
+    }
+    optional {
+        /// Its tenant.
+        tenant_id: String,
+        /// The mandate that it was raised under.
+        mandate_id: String,
+        /// The agent that it concerns.
+        agent_id: String,
+        /// The only person who can decide it.
+        approver_subject_id: String,
+        /// What it is for.
+        tool_call: ToolCall,
+        /// Why it was raised.
+        reason: String,
+        /// The stakes, for display. An execution's exact amount is among its facts.
+        amount: Amount,
+        /// The currency of `amount`.
+        currency: String,
+        /// How pressing it is.
+        urgency: Urgency,
+        /// How far the agent has drifted from its usual behaviour.
+        drift_score: f64,
+        /// Where it stands.
+        status: ConsentStatus,
+        /// What is being approved, if this is an execution's approval.
+        execution: ApprovalCard,
+        /// How the approver's email went.
+        notification: Notification,
+        /// Who decided.
+        decided_by: String,
+        /// When.
+        decided_at: Time,
+        /// What they wrote.
+        comment: String,
+        /// When it was raised.
+        created_at: Time,
+        /// When it lapses.
+        expires_at: Time,
+    }
+}
+
+/// A JSON number, kept as it was sent.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = f64))]
+pub struct Amount(pub Number);
+
+wire_object! {
+    /// A tool and its arguments.
+    ToolCall
+    optional {
+        /// The tool.
+        tool_name: String,
+        /// Its arguments.
+        arguments: Value,
+    }
+}
+
+wire_object! {
+    /// What an approver of an execution is shown.
+    ApprovalCard
+    optional {
+        /// The execution.
+        execution_id: String,
+        /// The digest to send back.
+        approval_digest: String,
+        /// Who asks.
+        agent: AgentRef,
+        /// The agent's own, unchecked words.
+        purpose: String,
+        /// The record at the version read.
+        record: RecordRef,
+        /// What was read from the record, such as `plant` and `amount`.
+        facts: Value,
+        /// The resource that the mandate covers.
+        resource: String,
+        /// Why approval is needed.
+        reason: String,
+        /// Whether the approver must have signed in with MFA.
+        mfa_required: bool,
+    }
+}
+
+wire_enum! {
+    /// Where a consent request stands.
+    ConsentStatus {
+        Pending = "PENDING",
+        Approved = "APPROVED",
+        Rejected = "REJECTED",
+        Expired = "EXPIRED",
+        AutoApproved = "AUTO_APPROVED",
+        Superseded = "SUPERSEDED",
+    }
+}
+
+wire_enum! {
+    /// How pressing a consent request is.
+    Urgency {
+        Low = "LOW",
+        Medium = "MEDIUM",
+        High = "HIGH",
+        Critical = "CRITICAL",
+    }
+}
+
+wire_object! {
+    /// How the email to an approver went.
+    Notification
+    optional {
+        /// `SENT` or `NOT_SENT`.
+        status: String,
+        /// `email`.
+        channel: String,
+        /// With `NOT_SENT`: `NO_ADDRESS`, `RATE_LIMITED` or `DECIDED_BY_POLICY`.
+        reason: String,
+        /// When.
+        at: Time,
+    }
+}
+
+wire_object! {
+    /// A consent request for an application to raise.
+    NewConsent
+    required {
+        /// The mandate, whose principal decides.
+        mandate_id: String,
+        /// What it is for.
+        tool_call: ToolCall,
+    }
+    optional {
+        /// The agent that it concerns.
+        agent_id: String,
+        /// Why it is raised.
+        reason: String,
+        /// The stakes.
+        amount: Amount,
+        /// The currency of `amount`.
+        currency: String,
+        /// How pressing it is.
+        urgency: Urgency,
+        /// How far the agent has drifted from its usual behaviour.
+        drift_score: f64,
+        /// How long it waits; an hour if unset.
+        ttl_seconds: u32,
+    }
+}
+
+wire_enum! {
+    /// A person's answer to a consent request that is not an execution's approval.
+    ConsentChoice {
+        Approved = "APPROVED",
+        Rejected = "REJECTED",
+    }
+}

@@ -1,0 +1,117 @@
+//! JSON that cannot be read two ways.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Deref;
+
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::map::Entry;
+use serde_json::{Map, Value};
+
+/// A JSON object that refuses a repeated key, at any depth, as it is read.
+///
+/// `serde_json::Value` keeps the last of two equal keys and other parsers keep the first, so a
+/// digest could match here while another program reads a different value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = Object))]
+pub struct StrictObject(Map<String, Value>);
+
+impl Deref for StrictObject {
+    type Target = Map<String, Value>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl From<Map<String, Value>> for StrictObject {
+    fn from(object: Map<String, Value>) -> Self {
+        Self(object)
+    }
+}
+
+impl From<StrictObject> for Map<String, Value> {
+    fn from(object: StrictObject) -> Self {
+        object.0
+    }
+}
+
+impl<'de> Deserialize<'de> for StrictObject {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match deserializer.deserialize_map(StrictVisitor("an object"))? {
+            Value::Object(object) => Ok(Self(object)),
+            _ => Err(de::Error::custom("expected an object")),
+        }
+    }
+}
+
+/// Any JSON value, read under the rule of [`StrictObject`].
+#[derive(Default)]
+pub(crate) struct StrictValue(pub Value);
+
+impl<'de> Deserialize<'de> for StrictValue {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(StrictVisitor("a JSON value")).map(Self)
+    }
+}
+
+/// A string, borrowed from the input where it has no escapes.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+struct StrictVisitor(&'static str);
+
+impl<'de> Visitor<'de> for StrictVisitor {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(StrictValue(item)) = access.next_element()? {
+            items.push(item);
+        }
+        Ok(items.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let mut object = Map::new();
+        while let Some(key) = access.next_key::<String>()? {
+            match object.entry(key) {
+                Entry::Vacant(slot) => slot.insert(access.next_value::<StrictValue>()?.0),
+                Entry::Occupied(first) => {
+                    return Err(de::Error::custom(format_args!("repeated key {:?}", first.key())));
+                }
+            };
+        }
+        Ok(object.into())
+    }
+}

@@ -1,0 +1,115 @@
+use std::cmp::Ordering;
+use std::fmt;
+
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+/// An exact amount in one currency: `{ "currency": "EUR", "value": "10000.00" }`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "WireMoney", into = "WireMoney")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Money {
+    #[cfg_attr(feature = "openapi", schema(pattern = "^[A-Z]{3}$"))]
+    currency: String,
+    #[cfg_attr(
+        feature = "openapi",
+        schema(value_type = String, pattern = r"^(0|[1-9][0-9]{0,17})(\.[0-9]{1,10})?$")
+    )]
+    value: Decimal,
+}
+
+/// Why a currency and a value are not [`Money`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum MoneyError {
+    /// The currency is not three capital letters.
+    #[error("{0:?} is not a currency: use three capital letters, such as EUR")]
+    Currency(String),
+    /// The value is not a plain decimal of at most 28 digits.
+    #[error("{0:?} is not an amount: use up to 28 digits and one point, such as 10000.00")]
+    Value(String),
+}
+
+impl Money {
+    /// Checks both parts. The value has no sign, exponent, separator or spare leading zero.
+    pub fn new(currency: &str, value: &str) -> Result<Self, MoneyError> {
+        if currency.len() != 3 || !currency.bytes().all(|byte| byte.is_ascii_uppercase()) {
+            return Err(MoneyError::Currency(currency.to_owned()));
+        }
+        // Only the plain form prints back as it was written.
+        Decimal::from_str_exact(value)
+            .ok()
+            .filter(|exact| exact.is_sign_positive() && exact.to_string() == value)
+            .map(|value| Self { currency: currency.to_owned(), value })
+            .ok_or_else(|| MoneyError::Value(value.to_owned()))
+    }
+
+    /// The ISO 4217 code.
+    pub fn currency(&self) -> &str {
+        &self.currency
+    }
+
+    /// The amount, with the decimals that it was written with.
+    pub fn value(&self) -> Decimal {
+        self.value
+    }
+}
+
+/// Amounts in different currencies have no order.
+impl PartialOrd for Money {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        (self.currency == other.currency).then(|| self.value.cmp(&other.value))
+    }
+}
+
+impl fmt::Display for Money {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.value, self.currency)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WireMoney {
+    currency: String,
+    value: String,
+}
+
+impl TryFrom<WireMoney> for Money {
+    type Error = MoneyError;
+
+    fn try_from(wire: WireMoney) -> Result<Self, MoneyError> {
+        Self::new(&wire.currency, &wire.value)
+    }
+}
+
+impl From<Money> for WireMoney {
+    fn from(money: Money) -> Self {
+        Self { value: money.value.to_string(), currency: money.currency }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_decimals_are_money() {
+        for value in ["0", "0.50", "10000.00", "99999999999999999999999999.99"] {
+            assert_eq!(Money::new("EUR", value).unwrap().to_string(), format!("{value} EUR"));
+        }
+        let too_long = "1".repeat(40);
+        for value in ["", "-1", "-0", "+1", "01", "1.", ".5", "1e3", "1_000", "1,0", &too_long] {
+            assert_eq!(Money::new("EUR", value), Err(MoneyError::Value(value.into())));
+        }
+        assert_eq!(Money::new("eur", "1"), Err(MoneyError::Currency("eur".into())));
+    }
+
+    #[test]
+    fn amounts_compare_exactly_and_only_within_a_currency() {
+        let money = |currency, value| Money::new(currency, value).unwrap();
+        assert!(money("EUR", "10000") <= money("EUR", "10000.00"));
+        assert!(money("EUR", "9007199254740993") > money("EUR", "9007199254740992.99"));
+        assert_eq!(money("EUR", "1").partial_cmp(&money("USD", "1")), None);
+    }
+}

@@ -1,0 +1,96 @@
+//! The API's error form.
+
+use std::fmt;
+
+use super::Execution;
+use super::wire::{wire_enum, wire_object};
+
+wire_object! {
+    /// The body of a refusal.
+    ErrorBody
+    optional {
+        /// The code to act on.
+        error: ErrorCode,
+        /// For people to read.
+        message: String,
+        /// Each problem of an invalid request.
+        errors: Vec<Problem>,
+        /// The execution that an idempotency key already names.
+        execution_id: String,
+        /// The execution as it is now.
+        execution: Execution,
+    }
+}
+
+/// One thing that is wrong with a request.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+pub struct Problem {
+    /// Where in the request.
+    pub path: String,
+    /// What is wrong there.
+    pub message: String,
+    /// The kind of problem.
+    pub code: String,
+}
+
+impl Problem {
+    /// A problem of kind `code` at `path`.
+    pub fn new(path: impl Into<String>, code: &str, message: impl Into<String>) -> Self {
+        Self { path: path.into(), message: message.into(), code: code.to_owned() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.path.trim_start_matches('/') {
+            "" => f.write_str(&self.message),
+            path => write!(f, "{path}: {}", self.message),
+        }
+    }
+}
+
+wire_enum! {
+    /// The `error` of a refusal.
+    ErrorCode {
+        BadRequest = "BAD_REQUEST",
+        Unauthorized = "UNAUTHORIZED",
+        Forbidden = "FORBIDDEN",
+        NotFound = "NOT_FOUND",
+        Conflict = "CONFLICT",
+        TooManyRequests = "TOO_MANY_REQUESTS",
+        InternalError = "INTERNAL_ERROR",
+        ServiceUnavailable = "SERVICE_UNAVAILABLE",
+        InvalidRequest = "INVALID_REQUEST",
+        InvalidArguments = "INVALID_ARGUMENTS",
+        ToolNotEnabled = "TOOL_NOT_ENABLED",
+        ExecutionNotFound = "EXECUTION_NOT_FOUND",
+        IdempotencyConflict = "IDEMPOTENCY_CONFLICT",
+        IdempotencyInProgress = "IDEMPOTENCY_IN_PROGRESS",
+        RateLimited = "RATE_LIMITED",
+        TargetUnavailable = "TARGET_UNAVAILABLE",
+        AuditUnavailable = "AUDIT_UNAVAILABLE",
+        NotAPerson = "NOT_A_PERSON",
+        NotTheApprover = "NOT_THE_APPROVER",
+        MfaRequired = "MFA_REQUIRED",
+        DigestMismatch = "DIGEST_MISMATCH",
+        ApprovalSuperseded = "APPROVAL_SUPERSEDED",
+        ApprovalExpired = "APPROVAL_EXPIRED",
+        ApprovalInProgress = "APPROVAL_IN_PROGRESS",
+        ExecutionDenied = "EXECUTION_DENIED",
+        NotAwaitingApproval = "NOT_AWAITING_APPROVAL",
+        ExecutionApproval = "EXECUTION_APPROVAL",
+        OutcomeContradicted = "OUTCOME_CONTRADICTED",
+        NotUnknown = "NOT_UNKNOWN",
+        ResolutionInProgress = "RESOLUTION_IN_PROGRESS",
+        ConnectorNotSupported = "CONNECTOR_NOT_SUPPORTED",
+        InvalidToken = "invalid_token",
+        InvalidClient = "invalid_client",
+        InvalidGrant = "invalid_grant",
+        InvalidTokenRequest = "invalid_request",
+        UnsupportedGrantType = "unsupported_grant_type",
+        InvalidDpopProof = "invalid_dpop_proof",
+        UseDpopNonce = "use_dpop_nonce",
+    }
+}

@@ -1,0 +1,81 @@
+//! Tools, connectors, and which runs on which.
+
+use serde_json::Value;
+
+use super::Time;
+use super::wire::wire_object;
+
+/// The type of a SAP S/4HANA connector.
+pub const SAP_CONNECTOR: &str = "sap-s4hana";
+
+wire_object! {
+    /// A registered tool.
+    Tool
+    required {
+        /// Such as `sap.purchase_requisition.release`.
+        id: String,
+    }
+    optional {
+        /// The version of its definition.
+        version: u32,
+        /// What it does.
+        description: String,
+        /// The type of connector that it runs on.
+        connector_type: String,
+        /// The action that a mandate must name.
+        business_action: String,
+        /// A JSON Schema for its arguments.
+        arguments_schema: Value,
+        /// The fields of the record that its result holds.
+        returnable: Vec<String>,
+        /// Whether it can be enabled.
+        available: bool,
+    }
+}
+
+wire_object! {
+    /// Which tool version runs on which connector.
+    ExecutionPolicy
+    optional {
+        /// Raised by every change. An approval given under an older one must be given again.
+        version: u64,
+        /// The enabled tools.
+        tools: Vec<EnabledTool>,
+    }
+}
+
+wire_object! {
+    /// A tool that a tenant has enabled.
+    EnabledTool
+    required {
+        /// The tool.
+        id: String,
+    }
+    optional {
+        /// Its version.
+        version: u32,
+        /// Where it runs.
+        connector_id: String,
+    }
+}
+
+wire_object! {
+    /// A connection to a target system. Its credential is never shown.
+    Connector
+    required {
+        /// An opaque id.
+        connector_id: String,
+    }
+    optional {
+        /// Such as [`SAP_CONNECTOR`].
+        r#type: String,
+        /// `ACTIVE` or `EXPIRED`.
+        status: String,
+        /// Whether it leads to a sandbox.
+        sandbox: bool,
+        /// When it was created.
+        created_at: Time,
+        /// When its sandbox ends.
+        expires_at: Time,
+    }
+}

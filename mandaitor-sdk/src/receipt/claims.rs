@@ -1,0 +1,122 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Number, Value};
+
+use crate::model::json::StrictValue;
+use crate::model::{ExecutionState, StrictObject, ToolRef};
+
+/// The `typ` in a receipt's header.
+pub const RECEIPT_TYPE: &str = "mandaitor-receipt+jwt";
+/// The `contract` among a receipt's claims.
+pub const RECEIPT_CONTRACT: &str = "mandaitor.execution-receipt/v1";
+/// What follows the issuer's DID in a receipt's `kid`.
+pub const RECEIPT_KEY_FRAGMENT: &str = "#receipt-key-1";
+
+/// What a receipt says. Trust it only when it comes from a
+/// [`VerifiedReceipt`](super::VerifiedReceipt).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReceiptClaims {
+    /// The issuer's DID.
+    pub iss: String,
+    /// The agent's DID.
+    pub sub: String,
+    /// When it was signed, in seconds since 1970. A receipt does not expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub iat: Option<Number>,
+    /// The receipt's own id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jti: Option<String>,
+    /// [`RECEIPT_CONTRACT`].
+    pub contract: String,
+    /// The tenant. One issuer signs for all of them.
+    pub tenant_id: String,
+    /// The execution.
+    pub execution_id: String,
+    /// `SUCCEEDED` or `FAILED`.
+    pub state: ExecutionState,
+    /// The tool.
+    pub tool: ToolRef,
+    /// The execution's request digest.
+    pub request_digest: String,
+    /// The approval, if a person gave one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<SignedApproval>,
+    /// What the write was dispatched on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authorization: Option<SignedAuthorization>,
+    /// `connector_id`, `system`, `record`, `version_before`, `version_after` and perhaps
+    /// `transaction_ref`. Their types are not published.
+    #[serde(default, deserialize_with = "strict", skip_serializing_if = "Value::is_null")]
+    pub target: Value,
+    /// `decided_at`, `dispatched_at` and `completed_at`. Their types are not published.
+    #[serde(default, deserialize_with = "strict", skip_serializing_if = "Value::is_null")]
+    pub timeline: Value,
+    /// In `SUCCEEDED`, the digest of the result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_digest: Option<String>,
+    /// The claims that this version does not know.
+    #[serde(flatten)]
+    pub extra: StrictObject,
+}
+
+/// A person's approval, as a receipt states it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SignedApproval {
+    /// The consent request.
+    pub consent_id: String,
+    /// The digest that they approved.
+    pub digest: String,
+    /// Their subject id.
+    pub decided_by: String,
+    /// When.
+    #[serde(default, deserialize_with = "strict", skip_serializing_if = "Value::is_null")]
+    pub decided_at: Value,
+    /// The fields that this version does not know.
+    #[serde(flatten)]
+    pub extra: StrictObject,
+}
+
+/// What a write was dispatched on, as a receipt states it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SignedAuthorization {
+    /// The dispatch event on the audit trail.
+    pub event_id: String,
+    /// The mandate that it relied on.
+    pub mandate_id: String,
+    /// The digest of the Proof-of-Mandate.
+    pub pom_digest: String,
+    /// The fields that this version does not know.
+    #[serde(flatten)]
+    pub extra: StrictObject,
+}
+
+impl ReceiptClaims {
+    /// `iat` as a time.
+    pub fn issued_at(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.iat.as_ref()?.as_f64()? as i64).ok()
+    }
+
+    /// The mandate that the write relied on.
+    pub fn mandate_id(&self) -> Option<&str> {
+        Some(&self.authorization.as_ref()?.mandate_id)
+    }
+
+    /// The person who approved.
+    pub fn approved_by(&self) -> Option<&str> {
+        Some(&self.approval.as_ref()?.decided_by)
+    }
+
+    /// The id of the record written, if `target.record` is an id or an object with one.
+    pub fn record(&self) -> Option<String> {
+        let record = &self.target["record"];
+        match record.get("id").unwrap_or(record) {
+            Value::String(id) => Some(id.clone()),
+            Value::Number(id) => Some(id.to_string()),
+            _ => None,
+        }
+    }
+}
+
+fn strict<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    StrictValue::deserialize(deserializer).map(|value| value.0)
+}

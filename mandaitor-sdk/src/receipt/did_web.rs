@@ -1,0 +1,89 @@
+//! Between `did:web` identifiers and URLs.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use url::Url;
+
+use crate::BaseUrl;
+
+/// Everything but a DID's `idchar` (DID Core §3.1).
+const NOT_IDCHAR: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+
+/// Why an issuer or its document cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DidError {
+    /// The identifier is not a well-formed `did:web`.
+    #[error("{0:?} is not an issuer: it should look like did:web:api.mandaitor.io:v1")]
+    NotDidWeb(String),
+    /// The text is not a DID document.
+    #[error("not a DID document: {0}")]
+    NotADocument(String),
+}
+
+/// The issuer that a base URL maps to. A loopback host maps to `localhost`.
+pub fn issuer_of(base_url: &BaseUrl) -> String {
+    let canonical = base_url.canonical();
+    let location = canonical.split_once("://").map_or("", |(_, location)| location);
+    location.split('/').fold("did:web".to_owned(), |did, part| {
+        let plain = percent_decode_str(part).decode_utf8_lossy();
+        format!("{did}:{}", utf8_percent_encode(&plain, NOT_IDCHAR))
+    })
+}
+
+/// The HTTPS URL of a `did:web`'s document.
+pub fn did_web_url(did: &str) -> Result<Url, DidError> {
+    locate(did, "https").ok_or_else(|| DidError::NotDidWeb(did.to_owned()))
+}
+
+pub(super) fn locate(did: &str, scheme: &str) -> Option<Url> {
+    let is_idchar = |byte: u8| byte.is_ascii_alphanumeric() || b".-_%:".contains(&byte);
+    let id = did.strip_prefix("did:web:").filter(|id| id.bytes().all(is_idchar))?;
+    let mut parts = Vec::new();
+    for part in id.split(':') {
+        let part = percent_decode_str(part).decode_utf8().ok()?;
+        let leaves_its_place = |c: char| "/\\?#@%".contains(c) || c.is_control() || c == ' ';
+        if matches!(&*part, "" | "." | "..") || part.contains(leaves_its_place) {
+            return None;
+        }
+        parts.push(part);
+    }
+    if parts.len() == 1 {
+        parts.push(".well-known".into());
+    }
+    Url::parse(&format!("{scheme}://{}/did.json", parts.join("/"))).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn maps_both_ways() {
+        for (base, did, url) in [
+            (
+                "https://api.mandaitor.io/v1/",
+                "did:web:api.mandaitor.io:v1",
+                "https://api.mandaitor.io/v1/did.json",
+            ),
+            (
+                "http://[::1]:8080/v1",
+                "did:web:localhost%3A8080:v1",
+                "https://localhost:8080/v1/did.json",
+            ),
+            ("https://h.example", "did:web:h.example", "https://h.example/.well-known/did.json"),
+        ] {
+            assert_eq!(issuer_of(&BaseUrl::parse(base).unwrap()), did);
+            assert_eq!(did_web_url(did).unwrap().as_str(), url);
+        }
+    }
+
+    #[test]
+    fn refuses_what_would_name_another_place() {
+        for id in
+            ["", "h:", "h:..", "h:%2e%2e", "h:%252e", "a%40b", "h%2Fx", "h#k", "h%3Ax", "h%0A"]
+        {
+            assert!(did_web_url(&format!("did:web:{id}")).is_err(), "{id}");
+        }
+        assert!(did_web_url("did:key:z6Mk").is_err());
+    }
+}

@@ -1,0 +1,101 @@
+use std::fmt;
+use std::sync::Arc;
+
+use aws_lc_rs::signature::{ParsedPublicKey, RSA_PSS_2048_8192_SHA256, RsaPublicKeyComponents};
+use serde_json::Value;
+
+use super::{DidError, RECEIPT_KEY_FRAGMENT, ReceiptError};
+use crate::files::MAX_TEXT_BYTES;
+use crate::jws;
+use crate::model::StrictObject;
+
+/// An issuer's DID document, with its receipt key parsed.
+#[derive(Clone)]
+pub struct DidDocument(Arc<Parsed>);
+
+struct Parsed {
+    id: String,
+    json: Value,
+    key: Result<ParsedPublicKey, ReceiptError>,
+}
+
+impl DidDocument {
+    /// Reads a document of up to 1 MiB. Keys other than the receipt key may be in any format.
+    pub fn parse(text: &str) -> Result<Self, DidError> {
+        let invalid = |why: &str| DidError::NotADocument(why.to_owned());
+        if text.len() as u64 > MAX_TEXT_BYTES {
+            return Err(invalid("it is larger than 1 MiB"));
+        }
+        let object: StrictObject =
+            serde_json::from_str(text).map_err(|error| invalid(&error.to_string()))?;
+        let json = Value::Object(object.into());
+        let id = json["id"].as_str().filter(|id| id.starts_with("did:"));
+        let id = id.ok_or_else(|| invalid("its id is not a DID"))?.to_owned();
+        let key = receipt_key(&json, &id);
+        Ok(Self(Arc::new(Parsed { id, json, key })))
+    }
+
+    /// The issuer's DID.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    /// The whole document, to save it.
+    pub fn json(&self) -> &Value {
+        &self.0.json
+    }
+
+    /// Why no receipt can verify under this document, if none can.
+    pub fn key_problem(&self) -> Option<&ReceiptError> {
+        self.0.key.as_ref().err()
+    }
+
+    pub(super) fn verify(&self, message: &[u8], signature: &[u8]) -> Result<(), ReceiptError> {
+        let key = self.0.key.as_ref().map_err(Clone::clone)?;
+        key.verify_sig(message, signature).map_err(|_| ReceiptError::BadSignature)
+    }
+
+    pub(super) fn is_same_copy(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for DidDocument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DidDocument({})", self.id())
+    }
+}
+
+/// An assertion method is a reference or an embedded method, and ids may be relative
+/// (DID Core §5.3.2, §3.2.2).
+fn receipt_key(document: &Value, did: &str) -> Result<ParsedPublicKey, ReceiptError> {
+    let is_receipt_key = |id: &Value| {
+        id.as_str().is_some_and(|id| id.strip_prefix(did).unwrap_or(id) == RECEIPT_KEY_FRAGMENT)
+    };
+    let list = |name: &str| document[name].as_array().into_iter().flatten();
+    let defines_it = |method: &&Value| is_receipt_key(&method["id"]);
+    let referenced = || {
+        list("assertionMethod").find(|entry| is_receipt_key(entry))?;
+        list("verificationMethod").find(defines_it)
+    };
+    let method = list("assertionMethod").find(defines_it).or_else(referenced);
+    let jwk = &method.ok_or(ReceiptError::KeyNotListed)?["publicKeyJwk"];
+    rsa_key(jwk).ok_or_else(|| ReceiptError::IssuerUnavailable {
+        issuer: did.to_owned(),
+        cause: "its receipt key is not an RSA publicKeyJwk for PS256".to_owned(),
+    })
+}
+
+fn rsa_key(jwk: &Value) -> Option<ParsedPublicKey> {
+    let allows = |name: &str, wanted: &str| jwk.get(name).is_none_or(|value| value == wanted);
+    if jwk["kty"] != "RSA" || !allows("alg", "PS256") || !allows("use", "sig") {
+        return None;
+    }
+    // Some libraries write a sign byte before the modulus (RFC 7518 §6.3.1.1).
+    let number = |name: &str| {
+        let bytes = jws::decode(jwk[name].as_str()?).ok()?;
+        Some(Vec::from_iter(bytes.into_iter().skip_while(|&byte| byte == 0)))
+    };
+    let components = RsaPublicKeyComponents { n: number("n")?, e: number("e")? };
+    components.to_parsed_public_key(&RSA_PSS_2048_8192_SHA256).ok()
+}

@@ -1,0 +1,140 @@
+use crate::model::{Execution, ExecutionState, StateReason};
+
+/// Why a receipt is not verified.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReceiptError {
+    /// It cannot be read, or can be read in two ways.
+    #[error("malformed: {0}")]
+    Malformed(String),
+    /// It is past a stated limit.
+    #[error("{0}, far more than a real one")]
+    TooLarge(&'static str),
+    /// Its `typ`, `alg`, `contract` or `kid` is not a receipt's.
+    #[error("not a receipt: its {field} is {found:?}, not {expected:?}")]
+    NotAReceipt {
+        /// Which of the four.
+        field: &'static str,
+        /// What a receipt has there.
+        expected: String,
+        /// What this has.
+        found: String,
+    },
+    /// Its issuer is not one of those trusted.
+    #[error("the receipt's issuer {found:?} is not trusted (trusted: {})", .trusted.join(", "))]
+    UntrustedIssuer {
+        /// Its `iss`.
+        found: String,
+        /// The trusted issuers.
+        trusted: Vec<String>,
+    },
+    /// The issuer's document could not be had or used, so the receipt is unchecked.
+    #[error("could not check the receipt, for want of the key of {issuer}: {cause}")]
+    IssuerUnavailable {
+        /// The issuer.
+        issuer: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// The issuer does not list the receipt key as an assertion method.
+    #[error("the issuer's document does not list the receipt key as an assertion method")]
+    KeyNotListed,
+    /// The signature is not the issuer's.
+    #[error("the receipt's signature is not valid under the issuer's key")]
+    BadSignature,
+    /// The execution, or the evidence pack, says something other than the receipt.
+    #[error("the receipt says that {field} is {signed:?}, but it came with {stated:?}")]
+    Contradiction {
+        /// The claim.
+        field: &'static str,
+        /// What is signed.
+        signed: String,
+        /// What is stated beside it.
+        stated: String,
+    },
+    /// The result is not the one that was signed.
+    #[error("the result is not the one that the receipt signs")]
+    ResultMismatch,
+    /// It is sound, but about something other than what was asked for.
+    #[error("the answer is for the {what} {found:?}, not for {requested:?}")]
+    NotAsRequested {
+        /// What differs.
+        what: &'static str,
+        /// What was asked for.
+        requested: String,
+        /// What came back.
+        found: String,
+    },
+    /// The execution has none.
+    #[error("no receipt ({state}, {reason}): {why}")]
+    Missing {
+        /// The execution's unsigned state.
+        state: ExecutionState,
+        /// Its unsigned reason.
+        reason: StateReason,
+        /// Why it has none.
+        why: &'static str,
+        /// The API gives no receipt in this state, and the state claims no success.
+        by_design: bool,
+    },
+    /// The evidence pack lacks the Proof-of-Mandate that the receipt names.
+    #[error("the evidence pack has no Proof-of-Mandate with the receipt's pom_digest")]
+    ProofMissing,
+    /// It is sound, but breaks a rule of a [`ReceiptPolicy`](super::ReceiptPolicy).
+    #[error("its {rule} is {found}, and the policy wants {wanted}")]
+    Policy {
+        /// The stable code of the rule, such as `WRONG_TENANT`.
+        code: &'static str,
+        /// The rule, for people to read.
+        rule: &'static str,
+        /// What the policy wants.
+        wanted: String,
+        /// What is signed.
+        found: String,
+    },
+}
+
+impl ReceiptError {
+    /// A stable code for scripts.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Malformed(_) => "MALFORMED",
+            Self::TooLarge(_) => "TOO_LARGE",
+            Self::NotAReceipt { .. } => "NOT_A_RECEIPT",
+            Self::UntrustedIssuer { .. } => "UNTRUSTED_ISSUER",
+            Self::IssuerUnavailable { .. } => "ISSUER_UNAVAILABLE",
+            Self::KeyNotListed => "KEY_NOT_LISTED",
+            Self::BadSignature => "BAD_SIGNATURE",
+            Self::Contradiction { .. } => "CONTRADICTED",
+            Self::ResultMismatch => "RESULT_MISMATCH",
+            Self::NotAsRequested { .. } => "NOT_AS_REQUESTED",
+            Self::Missing { by_design: true, .. } => "NO_RECEIPT",
+            Self::Missing { by_design: false, .. } => "RECEIPT_MISSING",
+            Self::ProofMissing => "PROOF_MISSING",
+            Self::Policy { code, .. } => code,
+        }
+    }
+
+    /// Whether the check could not be made, so that the receipt may yet be sound.
+    pub fn is_unchecked(&self) -> bool {
+        matches!(self, Self::IssuerUnavailable { .. })
+    }
+
+    pub(super) fn missing(execution: &Execution) -> Self {
+        use ExecutionState::*;
+        let (why, by_design) = match &execution.state {
+            _ if execution.promises_receipt() => ("this outcome must come with one", false),
+            Succeeded => ("a person declared it a success, and nothing signed says so", false),
+            Failed if execution.state_reason == StateReason::NotAttempted => {
+                ("the write was never sent", true)
+            }
+            Failed => ("a person resolved it, and nothing was read back to sign", true),
+            Denied => ("a denial has none", true),
+            Unknown => ("the outcome is not established", true),
+            AwaitingApproval | AuthorizedNotExecuted | Executing => ("it has not finished", true),
+            Other(_) => ("this version does not know the state", false),
+        };
+        let (state, reason) = (execution.state.clone(), execution.state_reason.clone());
+        Self::Missing { state, reason, why, by_design }
+    }
+}

@@ -1,0 +1,308 @@
+//! The forms in which receipts arrive in files.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use memchr::{memchr, memchr_iter};
+use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::splitter::{Parsed, Splitter, line_breaks};
+use super::{MAX_TOKEN_BYTES, ReceiptError, ReceiptVerifier, VerifiedReceipt, binding};
+use crate::model::{Execution, Mandate};
+use crate::{digest, files, jws};
+
+/// The largest single execution: 1 MiB. A real one has about 2 KiB.
+pub const MAX_EXECUTION_BYTES: usize = 1 << 20;
+/// The most items in one array, page or evidence pack.
+pub const MAX_ITEMS: usize = 1_000_000;
+
+/// Reads executions and bare receipts from text: alone, as JSON Lines, in an array, in a page of
+/// the tenant's list, or in an evidence pack.
+///
+/// It streams, so JSON Lines of any length take little memory. A bad line becomes an
+/// [`Evidence::Unreadable`], and reading goes on after it.
+pub struct InputReader<'a> {
+    splitter: Splitter<Box<dyn Read + Send + 'a>>,
+    ready: std::vec::IntoIter<Input>,
+    saw_cursor: bool,
+    is_blank: bool,
+}
+
+/// One thing to verify, and where it stood.
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// Its first line, counted from 1.
+    pub line: u64,
+    /// Its place in its array, page or pack, counted from 0.
+    pub index: Option<usize>,
+    /// The thing.
+    pub evidence: Evidence,
+}
+
+/// What an [`Input`] holds. Pass it to [`ReceiptVerifier::verify_evidence`].
+#[derive(Clone, Debug)]
+pub enum Evidence {
+    /// A JSON object that should be an execution. It is parsed when it is verified.
+    Execution(Vec<u8>),
+    /// A bare receipt, and the evidence pack that it stood in.
+    Receipt(String, Option<Arc<Pack>>),
+    /// Neither.
+    Unreadable(Box<ReceiptError>),
+}
+
+/// What an evidence pack holds beside its receipts.
+#[derive(Debug)]
+pub struct Pack {
+    mandate_id: Option<String>,
+    proof_digests: HashSet<String>,
+}
+
+impl ReceiptVerifier {
+    /// Checks one input. A receipt from an evidence pack must find its Proof-of-Mandate there.
+    pub async fn verify_evidence(
+        &self,
+        evidence: &Evidence,
+    ) -> Result<VerifiedReceipt, ReceiptError> {
+        match evidence {
+            Evidence::Unreadable(error) => Err((**error).clone()),
+            Evidence::Execution(json) => self.verify_execution(&parse_execution(json)?).await,
+            Evidence::Receipt(token, pack) => {
+                let receipt = self.verify(token).await?;
+                pack.as_ref().map_or(Ok(()), |pack| pack.check(&receipt)).map(|()| receipt)
+            }
+        }
+    }
+}
+
+impl Pack {
+    fn check(&self, receipt: &VerifiedReceipt) -> Result<(), ReceiptError> {
+        let signed = receipt.claims().authorization.as_ref();
+        let signed = signed.filter(|signed| self.proof_digests.contains(&signed.pom_digest));
+        let signed = signed.ok_or(ReceiptError::ProofMissing)?;
+        let stated = self.mandate_id.as_ref().unwrap_or(&signed.mandate_id);
+        binding::agree("authorization.mandate_id", &signed.mandate_id, stated)
+    }
+}
+
+impl<'a> InputReader<'a> {
+    /// Reads UTF-8, or UTF-16 with a byte order mark.
+    pub fn new(reader: impl Read + Send + 'a) -> Self {
+        let splitter = Splitter::new(Box::new(files::decoded(reader)) as Box<dyn Read + Send>);
+        Self { splitter, ready: Default::default(), saw_cursor: false, is_blank: true }
+    }
+
+    /// Whether nothing but white space has been read so far.
+    pub fn is_blank(&self) -> bool {
+        self.is_blank
+    }
+
+    /// Whether the last page read so far has a `next_cursor`, so that its list goes on elsewhere.
+    pub fn list_goes_on(&self) -> bool {
+        self.saw_cursor
+    }
+}
+
+impl Iterator for InputReader<'_> {
+    type Item = io::Result<Input>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(input) = self.ready.next() {
+                return Some(Ok(input));
+            }
+            let saw_cursor = &mut self.saw_cursor;
+            let piece =
+                self.splitter.next(|text, line| parse(text, line, saw_cursor)).transpose()?;
+            self.is_blank = false;
+            match piece {
+                Ok(Ok(inputs)) => self.ready = inputs.into_iter(),
+                Ok(Err((line, error))) => {
+                    return Some(Ok(Input { line, index: None, evidence: unreadable(error) }));
+                }
+                Err(error) => return Some(Err(error)),
+            }
+        }
+    }
+}
+
+impl fmt::Debug for InputReader<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InputReader").finish_non_exhaustive()
+    }
+}
+
+/// The keys that tell an execution, a page and a pack apart.
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    execution_id: Option<IgnoredAny>,
+    #[serde(borrow)]
+    items: Option<Items<'a>>,
+    next_cursor: Option<IgnoredAny>,
+    #[serde(borrow)]
+    proof_tokens: Option<Items<'a>>,
+    mandate: Option<&'a RawValue>,
+}
+
+fn parse(text: &[u8], line: u64, saw_cursor: &mut bool) -> Parsed<Vec<Input>> {
+    let alone = |evidence| vec![Input { line, index: None, evidence }];
+    let each = |items: &Items<'_>| located(text, line, items, item_evidence);
+    match text.first() {
+        Some(b'{') => parse_json(text, |envelope: Envelope<'_>, length| match envelope {
+            Envelope { execution_id: None, items: Some(items), proof_tokens: None, .. } => {
+                *saw_cursor = envelope.next_cursor.is_some();
+                each(&items)
+            }
+            Envelope { execution_id: None, items: None, proof_tokens: Some(tokens), .. } => {
+                pack_inputs(text, line, &tokens, envelope.mandate)
+            }
+            _ => alone(execution_evidence(&text[..length])),
+        }),
+        Some(b'[') => parse_json(text, |items: Items<'_>, _| each(&items)),
+        Some(b'"') => parse_json(text, |item: &RawValue, _| alone(item_evidence(item))),
+        _ => {
+            let length = memchr(b'\n', text).unwrap_or(text.len());
+            let token =
+                String::from_utf8_lossy(text[..length.min(MAX_TOKEN_BYTES + 1)].trim_ascii());
+            let evidence = match jws::Parts::of(&token) {
+                _ if length > MAX_TOKEN_BYTES => {
+                    unreadable(ReceiptError::TooLarge("the line is longer than 64 KiB"))
+                }
+                Some(_) => Evidence::Receipt(token.into_owned(), None),
+                None => malformed("this line is neither JSON nor a receipt"),
+            };
+            Parsed::Whole(alone(evidence), length)
+        }
+    }
+}
+
+fn parse_json<'a, T: Deserialize<'a>>(
+    text: &'a [u8],
+    inputs: impl FnOnce(T, usize) -> Vec<Input>,
+) -> Parsed<Vec<Input>> {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter();
+    match values.next() {
+        Some(Ok(value)) => Parsed::Whole(inputs(value, values.byte_offset()), values.byte_offset()),
+        Some(Err(error)) if !error.is_eof() => {
+            let line_starts = memchr_iter(b'\n', text).map(|line_break| line_break + 1);
+            let reached = line_starts.take(error.line().saturating_sub(1)).last().unwrap_or(0);
+            Parsed::Broken(format!("{error} of this value"), reached)
+        }
+        _ => Parsed::Cut,
+    }
+}
+
+/// `items` borrow from `text`, so their addresses give their lines.
+fn located(
+    text: &[u8],
+    mut line: u64,
+    items: &Items<'_>,
+    evidence: impl Fn(&RawValue) -> Evidence,
+) -> Vec<Input> {
+    let mut counted = 0;
+    let inputs = items.0.iter().enumerate().map(|(index, item)| {
+        let offset = item.get().as_ptr().addr() - text.as_ptr().addr();
+        line += line_breaks(&text[counted..offset]);
+        counted = offset;
+        Input { line, index: Some(index), evidence: evidence(item) }
+    });
+    inputs.collect()
+}
+
+/// Whatever is not plainly a Proof-of-Mandate must verify as a receipt.
+fn pack_inputs(
+    text: &[u8],
+    line: u64,
+    tokens: &Items<'_>,
+    mandate: Option<&RawValue>,
+) -> Vec<Input> {
+    let proof = |item: &RawValue| {
+        let token = serde_json::from_str::<String>(item.get()).ok()?;
+        let signed_part = token.split('~').next().filter(|part| part.len() <= MAX_TOKEN_BYTES)?;
+        let claims = jws::unverified_claims::<Kind>(signed_part)?;
+        (claims.vct.is_some() && claims.contract.is_none())
+            .then(|| digest::of_bytes(token.as_bytes()))
+    };
+    #[derive(Deserialize)]
+    struct Kind {
+        vct: Option<IgnoredAny>,
+        contract: Option<IgnoredAny>,
+    }
+    let proofs = Vec::from_iter(tokens.0.iter().map(|item| proof(item)));
+    let mandate = mandate.and_then(|json| serde_json::from_str::<Mandate>(json.get()).ok());
+    let pack = Arc::new(Pack {
+        mandate_id: mandate.map(|mandate| mandate.mandate_id),
+        proof_digests: proofs.iter().flatten().cloned().collect(),
+    });
+    let mut inputs = located(text, line, tokens, |item| match serde_json::from_str(item.get()) {
+        Ok(token) => Evidence::Receipt(token, Some(pack.clone())),
+        Err(_) => malformed("a proof token is not a string"),
+    });
+    inputs.retain(|input| input.index.is_none_or(|index| proofs[index].is_none()));
+    inputs
+}
+
+fn item_evidence(item: &RawValue) -> Evidence {
+    if item.get().starts_with('{') {
+        return execution_evidence(item.get().as_bytes());
+    }
+    match serde_json::from_str(item.get()) {
+        Ok(token) => Evidence::Receipt(token, None),
+        Err(_) => malformed("this item is neither an execution nor a receipt"),
+    }
+}
+
+fn execution_evidence(json: &[u8]) -> Evidence {
+    if json.len() > MAX_EXECUTION_BYTES {
+        return unreadable(ReceiptError::TooLarge("the execution is larger than 1 MiB"));
+    }
+    Evidence::Execution(json.to_vec())
+}
+
+fn parse_execution(json: &[u8]) -> Result<Execution, ReceiptError> {
+    let not_one =
+        |why: &dyn fmt::Display| ReceiptError::Malformed(format!("not an execution: {why}"));
+    let text = std::str::from_utf8(json).map_err(|error| not_one(&error))?;
+    serde_json::from_str(text).map_err(|error| not_one(&error))
+}
+
+fn malformed(why: &str) -> Evidence {
+    unreadable(ReceiptError::Malformed(why.to_owned()))
+}
+
+fn unreadable(error: ReceiptError) -> Evidence {
+    Evidence::Unreadable(Box::new(error))
+}
+
+/// An array's items, unparsed, up to [`MAX_ITEMS`].
+#[derive(Default)]
+struct Items<'a>(Vec<&'a RawValue>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Items<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Items::default())
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for Items<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Self, A::Error> {
+        while let Some(item) = access.next_element()? {
+            if self.0.len() == MAX_ITEMS {
+                return Err(de::Error::custom(
+                    "more than a million items (JSON Lines have no limit)",
+                ));
+            }
+            self.0.push(item);
+        }
+        Ok(self)
+    }
+}

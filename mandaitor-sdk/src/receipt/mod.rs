@@ -1,0 +1,39 @@
+//! Verifying receipts: the signature, the execution, and your own policy.
+//!
+//! ```
+//! use mandaitor_sdk::{ReceiptPolicy, ReceiptVerifier, ToolRequest};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let mock = mandaitor_mock_server::MockServer::start().await?;
+//! # let outcome = mock.agent().execute(&ToolRequest::release("10000123")).await?;
+//! # let (execution, tenant) = (outcome.execution(), mock.fixture().tenant_id.clone());
+//! # let saved_document = mock.fixture().did_document.to_string();
+//! let document = mandaitor_sdk::receipt::DidDocument::parse(&saved_document)?;
+//! let verifier = ReceiptVerifier::builder().pin(document).build()?; // opens no socket
+//! let receipt = verifier.verify_execution(execution).await?;
+//! ReceiptPolicy::for_tenant(tenant).check(&receipt)?;
+//! # Ok(()) }
+//! ```
+
+mod binding;
+mod claims;
+mod did_web;
+mod document;
+mod error;
+mod input;
+mod issuer;
+mod policy;
+mod splitter;
+mod verifier;
+
+pub use claims::{
+    RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE, ReceiptClaims, SignedApproval,
+    SignedAuthorization,
+};
+pub use did_web::{DidError, did_web_url, issuer_of};
+pub use document::DidDocument;
+pub use error::ReceiptError;
+pub use input::{Evidence, Input, InputReader, MAX_EXECUTION_BYTES, MAX_ITEMS, Pack};
+pub use policy::ReceiptPolicy;
+pub use splitter::MAX_VALUE_BYTES;
+pub use verifier::{MAX_TOKEN_BYTES, ReceiptVerifier, ReceiptVerifierBuilder, VerifiedReceipt};

@@ -1,0 +1,40 @@
+use reqwest::Method;
+
+use super::client::MAX_LIMIT;
+use super::{Paged, TenantClient};
+use crate::Result;
+use crate::model::{Authorization, Event, EvidencePack, Question};
+use crate::transport::Call;
+
+impl TenantClient {
+    /// The tenant's audit trail. Needs `mandates:read`.
+    pub fn events(&self) -> Paged<Event> {
+        self.paged(Ok(&["events"]), MAX_LIMIT, None)
+    }
+
+    /// The events of one mandate. Needs `mandates:read`.
+    pub fn mandate_events(&self, mandate_id: &str) -> Paged<Event> {
+        self.paged(Ok(&["mandates", mandate_id, "events"]), MAX_LIMIT, None)
+    }
+
+    /// A mandate with its events, Proofs-of-Mandate and receipts. Needs `mandates:read`.
+    pub async fn evidence_pack(&self, mandate_id: &str) -> Result<EvidencePack> {
+        self.get(&["mandates", mandate_id, "evidence-pack"]).await
+    }
+
+    /// Asks whether a delegate may act with its own credentials. Needs `verify`.
+    pub async fn verify(&self, question: &Question) -> Result<Authorization> {
+        self.ask(question, None).await
+    }
+
+    /// [`verify`](Self::verify), with a Proof-of-Mandate if the answer is yes.
+    pub async fn verify_with_proof(&self, question: &Question) -> Result<Authorization> {
+        self.ask(question, Some("pom=sd-jwt-vc")).await
+    }
+
+    async fn ask(&self, question: &Question, query: Option<&str>) -> Result<Authorization> {
+        let mut call = self.transport.call(Method::POST, &["verify"])?.json(question)?;
+        call.url.set_query(query);
+        self.send(&Call { changes: false, repeatable: true, ..call }).await?.json()
+    }
+}

@@ -1,0 +1,116 @@
+use std::fmt;
+use std::sync::Arc;
+
+use reqwest::Method;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Credential;
+use crate::model::{Limited, Page};
+use crate::transport::{Answer, Call, Transport};
+use crate::{ConfigError, Connection, Result, Settings};
+
+/// The most that a list gives at once.
+pub(super) const MAX_LIMIT: usize = 200;
+
+/// The API for a person or an API key.
+///
+/// A change that gets no answer is not sent again, because it has no idempotency key. Its error
+/// says that it [may have been taken](crate::Error::may_have_been_taken).
+#[derive(Clone)]
+pub struct TenantClient {
+    pub(super) transport: Arc<Transport>,
+    credential: Credential,
+}
+
+impl TenantClient {
+    /// A client for `credential`. Nothing is sent yet.
+    pub fn new(connection: Connection, credential: Credential) -> Self {
+        Self { transport: Arc::new(Transport::new(connection)), credential }
+    }
+
+    /// A client for `MANDAITOR_TOKEN`, or else `MANDAITOR_API_KEY`; see [`Settings`].
+    pub fn from_env() -> Result<Self> {
+        Settings::from_env()?.tenant_client()
+    }
+
+    /// Names the tenant, for a token that does not.
+    pub fn in_tenant(mut self, tenant_id: impl Into<String>) -> Self {
+        self.credential.tenant_id = Some(tenant_id.into());
+        self
+    }
+
+    /// The tenant that the routes under `/tenants` use.
+    pub fn tenant_id(&self) -> Result<&str, ConfigError> {
+        self.credential.tenant_id.as_deref().ok_or(ConfigError::MissingTenant)
+    }
+
+    /// Who calls.
+    pub fn credential(&self) -> &Credential {
+        &self.credential
+    }
+
+    /// Calls any path under the base URL, with an optional query. An empty answer is `null`.
+    pub async fn raw(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value> {
+        self.transport.raw(method, path, body, &self.credential).await
+    }
+
+    pub(super) async fn send(&self, call: &Call) -> Result<Answer> {
+        self.transport.send(call, &self.credential).await
+    }
+
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        self.send(&self.transport.call(Method::GET, path)?).await?.json()
+    }
+
+    pub(super) async fn change<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        let call = self.transport.call(method, path)?.json(body)?;
+        self.send(&call).await?.json()
+    }
+
+    pub(super) async fn post<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.change(Method::POST, path, body).await
+    }
+
+    pub(super) async fn page<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+    ) -> Result<(Page<T>, Answer)> {
+        let mut call = self.transport.call(Method::GET, path)?;
+        call.url.query_pairs_mut().extend_pairs(query);
+        let answer = self.send(&call).await?;
+        Ok((answer.json()?, answer))
+    }
+
+    /// Asks a list that has no cursor for as much as it gives.
+    pub(super) async fn limited<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        filter: Option<(&str, &str)>,
+    ) -> Result<Limited<T>> {
+        let limit = MAX_LIMIT.to_string();
+        let query = Vec::from_iter([("limit", limit.as_str())].into_iter().chain(filter));
+        let (Page { items, .. }, _) = self.page(path, &query).await?;
+        Ok(Limited { may_be_cut: items.len() >= MAX_LIMIT, items })
+    }
+}
+
+impl fmt::Debug for TenantClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TenantClient")
+            .field("tenant_id", &self.credential.tenant_id)
+            .field("connection", &self.transport.connection)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,76 @@
+use std::time::Instant;
+
+use reqwest::Method;
+use serde_json::json;
+
+use super::{Paged, TenantClient};
+use crate::model::{ApprovalDecision, Execution, ExecutionState, TenantExecution};
+use crate::transport::Call;
+use crate::wait::{Source, Waiting};
+use crate::{Clock, Result, Wait};
+
+const MAX_LIMIT: usize = 50;
+
+impl TenantClient {
+    /// Approves or rejects an execution, as the person whom its mandate names.
+    ///
+    /// A refusal with 409 carries the execution as it now is. After
+    /// [`DigestMismatch`](crate::model::ErrorCode::DigestMismatch), show the person the new
+    /// approval; never send its digest unseen.
+    #[tracing::instrument(skip(self, decision))]
+    pub async fn decide(
+        &self,
+        execution_id: &str,
+        decision: &ApprovalDecision,
+    ) -> Result<Execution> {
+        self.post(&["executions", execution_id, "approval"], decision).await
+    }
+
+    /// The tenant's executions, newest first. Needs `tenant:read`.
+    pub fn executions(&self, state: Option<ExecutionState>) -> Paged<TenantExecution> {
+        let path = self.tenant_id().map(|tenant| ["tenants", tenant, "executions"]);
+        let path = path.as_ref().map(|path| &path[..]).map_err(|error| error.clone().into());
+        self.paged(path, MAX_LIMIT, state.map(|state| ("state", state.to_string())))
+    }
+
+    /// One execution, with what it rested on. Needs `tenant:read`.
+    pub async fn execution(&self, execution_id: &str) -> Result<TenantExecution> {
+        self.get(&["tenants", self.tenant_id()?, "executions", execution_id]).await
+    }
+
+    /// Reads an execution until `wait` is satisfied, without verifying its receipt. Needs
+    /// `tenant:read`.
+    pub async fn wait_for_execution(&self, execution_id: &str, wait: &Wait) -> Result<Execution> {
+        Waiting::start(self, wait).for_execution(execution_id).await
+    }
+
+    /// Ends an `UNKNOWN` execution with what a person found in the target system. Needs
+    /// `tenant:write` and a person's session.
+    ///
+    /// `outcome` is `SUCCEEDED` or `FAILED`. `FAILED` invites the agent to write again.
+    pub async fn resolve_execution(
+        &self,
+        execution_id: &str,
+        outcome: ExecutionState,
+        evidence: &str,
+        transaction_ref: Option<&str>,
+    ) -> Result<TenantExecution> {
+        let mut body = json!({ "outcome": outcome, "evidence": evidence });
+        if let Some(reference) = transaction_ref {
+            body["transaction_ref"] = reference.into();
+        }
+        let path = ["tenants", self.tenant_id()?, "executions", execution_id, "resolution"];
+        self.post(&path, &body).await
+    }
+}
+
+impl Source for TenantClient {
+    fn clock(&self) -> &Clock {
+        self.transport.clock()
+    }
+
+    async fn read_by(&self, execution_id: &str, deadline: Instant) -> Result<Execution> {
+        let path = ["tenants", self.tenant_id()?, "executions", execution_id];
+        self.send(&Call { deadline, ..self.transport.call(Method::GET, &path)? }).await?.json()
+    }
+}

@@ -1,0 +1,91 @@
+use std::collections::HashSet;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_util::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
+
+use super::TenantClient;
+use crate::Result;
+
+/// A paged list as a [`Stream`] of its items. Pages are fetched as it is read, empty ones are
+/// passed over, and a cursor that repeats is an error.
+#[must_use = "nothing is fetched until it is read"]
+pub struct Paged<T>(BoxStream<'static, Result<T>>);
+
+impl<T> Paged<T> {
+    /// The next item, or `None` at the end of the list.
+    pub async fn try_next(&mut self) -> Result<Option<T>> {
+        self.0.try_next().await
+    }
+
+    /// Every item.
+    pub async fn all(self) -> Result<Vec<T>> {
+        self.0.try_collect().await
+    }
+}
+
+impl<T> Stream for Paged<T> {
+    type Item = Result<T>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<T>>> {
+        self.0.poll_next_unpin(context)
+    }
+}
+
+impl<T> fmt::Debug for Paged<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Paged").finish_non_exhaustive()
+    }
+}
+
+struct Reader {
+    client: TenantClient,
+    path: Vec<String>,
+    limit: String,
+    filter: Option<(&'static str, String)>,
+    cursor: Option<String>,
+    seen: HashSet<String>,
+}
+
+impl Reader {
+    /// One page, and the reader for the next if there is one.
+    async fn read<T: DeserializeOwned>(mut self) -> Result<(Vec<T>, Option<Self>)> {
+        let path = Vec::from_iter(self.path.iter().map(String::as_str));
+        let mut query = vec![("limit", self.limit.as_str())];
+        query.extend(self.filter.as_ref().map(|(name, value)| (*name, value.as_str())));
+        query.extend(self.cursor.as_deref().map(|cursor| ("cursor", cursor)));
+        let (page, answer) = self.client.page(&path, &query).await?;
+        let Some(next) = page.next_cursor else { return Ok((page.items, None)) };
+        if !self.seen.insert(next.clone()) {
+            return Err(answer.unreadable("next_cursor", "it repeats, so the list would never end"));
+        }
+        self.cursor = Some(next);
+        Ok((page.items, Some(self)))
+    }
+}
+
+impl TenantClient {
+    pub(super) fn paged<T: DeserializeOwned + Send + 'static>(
+        &self,
+        path: Result<&[&str]>,
+        limit: usize,
+        filter: Option<(&'static str, String)>,
+    ) -> Paged<T> {
+        let first = path.map(|path| Reader {
+            client: self.clone(),
+            path: path.iter().map(|&segment| segment.to_owned()).collect(),
+            limit: limit.to_string(),
+            filter,
+            cursor: None,
+            seen: HashSet::new(),
+        });
+        let pages = stream::try_unfold(Some(first), |reader| async {
+            let Some(reader) = reader else { return Result::<_>::Ok(None) };
+            let (items, next) = reader?.read::<T>().await?;
+            Ok(Some((stream::iter(items.into_iter().map(Result::<T>::Ok)), next.map(Ok))))
+        });
+        Paged(pages.try_flatten().boxed())
+    }
+}

@@ -1,0 +1,202 @@
+//! Showing people what the API and agents wrote, so that it stays text.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use jiff::{Span, SpanRelativeTo};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::model::{ApprovalCard, Consent, Money, RELEASE_TOOL};
+
+/// Spells out line breaks, escapes, direction marks and other invisible characters.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_invisible) {
+        return text.into();
+    }
+    let shown = |c: char| if is_invisible(c) { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(shown).collect::<String>().into()
+}
+
+fn is_invisible(c: char) -> bool {
+    match c {
+        ' '..='~' => false,
+        // Fillers and selectors that Unicode classes as letters and marks.
+        '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}' => true,
+        '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}' => true,
+        // After a first character, the standard library escapes exactly what is not printable.
+        _ => format!("a{c}").escape_debug().nth(1) != Some(c),
+    }
+}
+
+/// A value for people: a string without its quotes, money as an amount, anything else as JSON.
+pub fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Object(_) => {
+            Money::deserialize(value).map_or_else(|_| value.to_string(), |it| it.to_string())
+        }
+        other => other.to_string(),
+    }
+}
+
+/// Reads a length of time such as `90`, `500ms`, `15m`, `1h30m` or `30d`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    if let Ok(seconds) = text.parse() {
+        return Duration::try_from_secs_f64(seconds).ok();
+    }
+    let span: Span = text.parse().ok()?;
+    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+/// What a person must see before deciding a consent request. Pass each text through [`visible`].
+///
+/// Nothing of an execution's approval is left out: fields that this version does not know become
+/// rows too.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Card {
+    /// What is asked for.
+    pub headline: String,
+    /// The amount and the record, to repeat where the person decides.
+    pub stakes: String,
+    /// Labels and values, the weightiest first.
+    pub rows: Vec<(String, String)>,
+    /// What the requester wrote. Nobody has checked it, so keep it apart from the rows.
+    pub unchecked_words: Option<String>,
+    /// The execution, if this is an execution's approval.
+    pub execution_id: Option<String>,
+    /// The digest that approves exactly this.
+    pub digest: Option<String>,
+    /// False if the record or the amount is not where it is expected. Show the raw object then.
+    pub is_understood: bool,
+}
+
+impl Card {
+    /// The card of a consent request.
+    pub fn of(consent: &Consent) -> Self {
+        let call = consent.tool_call.clone().unwrap_or_default();
+        let tool = call.tool_name.unwrap_or_else(|| "an unnamed tool".to_owned());
+        match &consent.execution {
+            Some(approval) => Self::of_execution(approval, &tool),
+            None => Self::of_application(consent, tool, call.arguments),
+        }
+    }
+
+    fn of_execution(approval: &ApprovalCard, tool: &str) -> Self {
+        let (record, agent) = (
+            approval.record.clone().unwrap_or_default(),
+            approval.agent.clone().unwrap_or_default(),
+        );
+        let mut facts = match &approval.facts {
+            Some(Value::Object(facts)) => facts.clone(),
+            other => Map::from_iter(other.clone().map(|facts| ("facts".to_owned(), facts))),
+        };
+        let amount = facts.remove("amount").as_ref().map(plain);
+        let id = record.id.as_deref().unwrap_or("an unnamed record");
+        let mut card = Self {
+            headline: if tool == RELEASE_TOOL {
+                format!("Release purchase requisition {id}")
+            } else {
+                format!("Run {tool} on {id}")
+            },
+            stakes: format!("{} for {id}", amount.as_deref().unwrap_or("an unknown amount")),
+            unchecked_words: approval.purpose.clone(),
+            execution_id: approval.execution_id.clone(),
+            digest: approval.approval_digest.clone(),
+            is_understood: record.id.is_some() && amount.is_some(),
+            rows: Vec::new(),
+        };
+        card.add("Amount", amount);
+        card.add("Plant", facts.remove("plant").as_ref().map(plain));
+        card.add_all("Fact", &facts);
+        let system = record.system.map(|system| format!(" in {system}")).unwrap_or_default();
+        card.add("Record", record.id.map(|id| id + &system));
+        card.add("Version", record.version.as_ref().map(plain));
+        card.add_all("Record", &record.extra);
+        card.add("Agent", agent.name);
+        card.add("Agent DID", agent.did);
+        card.add_all("Agent", &agent.extra);
+        card.add("Why", approval.reason.clone());
+        card.add(
+            "MFA",
+            approval.mfa_required.map(|it| if it { "required" } else { "not required" }.to_owned()),
+        );
+        card.add_all("Also", &approval.extra);
+        card.add("Digest", approval.approval_digest.clone());
+        card
+    }
+
+    fn of_application(consent: &Consent, tool: String, arguments: Option<Value>) -> Self {
+        let currency = consent.currency.as_deref().unwrap_or("in no stated currency");
+        let amount = consent.amount.as_ref().map(|amount| format!("{} {currency}", amount.0));
+        let mut card = Self {
+            headline: format!("Consent to {tool}"),
+            stakes: amount
+                .as_ref()
+                .map_or_else(|| tool.clone(), |amount| format!("{amount} for {tool}")),
+            unchecked_words: consent.reason.clone(),
+            is_understood: true,
+            ..Self::default()
+        };
+        card.add("Amount", amount);
+        card.add("Arguments", arguments.as_ref().map(plain));
+        card.add("Agent", consent.agent_id.clone());
+        card.add("Urgency", consent.urgency.as_ref().map(ToString::to_string));
+        card.add("Drift score", consent.drift_score.map(|score| score.to_string()));
+        card.add("Mandate", consent.mandate_id.clone());
+        card
+    }
+
+    fn add(&mut self, label: &str, value: Option<String>) {
+        self.rows.extend(value.map(|value| (label.to_owned(), value)));
+    }
+
+    /// The prefix keeps a field's own name from posing as one of the known labels.
+    fn add_all(&mut self, prefix: &str, fields: &Map<String, Value>) {
+        for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+            self.add(&format!("{prefix}: {name}"), Some(plain(value)));
+        }
+    }
+}
+
+/// The rows in which two cards differ: each label, with its old and its new value.
+pub fn changes(old: &Card, new: &Card) -> Vec<(String, String, String)> {
+    let value = |card: &Card, label: &str| {
+        card.rows.iter().find(|(known, _)| known == label).map(|(_, value)| value.clone())
+    };
+    let dropped = old.rows.iter().filter(|(label, _)| value(new, label).is_none());
+    let both = |(label, _): &(String, String)| {
+        let [old, new] =
+            [old, new].map(|card| value(card, label).unwrap_or_else(|| "none".to_owned()));
+        (old != new).then(|| (label.clone(), old, new))
+    };
+    new.rows.iter().chain(dropped).filter_map(both).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_cannot_be_seen_is_spelled_out() {
+        let hostile = "a\n\u{1b}[2J\u{202e}b\u{200b}\u{9b}\u{2028}\u{3164}";
+        assert_eq!(visible(hostile), r"a\n\u{1b}[2J\u{202e}b\u{200b}\u{9b}\u{2028}\u{3164}");
+        let ordinary = "Ersatzteile für \"Werk\" C:\\ 部品 नमस्ते e\u{301} €";
+        assert_eq!(visible(ordinary), ordinary);
+    }
+
+    #[test]
+    fn durations_read_as_people_write_them() {
+        for (text, millis) in
+            [("2", 2000), ("0.5", 500), ("500ms", 500), ("1h30m", 5_400_000), ("1d", 86_400_000)]
+        {
+            assert_eq!(parse_duration(text), Some(Duration::from_millis(millis)), "{text}");
+        }
+        assert!(
+            ["", "-1", "-5m", "soon", "inf", "1mo"]
+                .iter()
+                .all(|text| parse_duration(text).is_none())
+        );
+    }
+}

@@ -1,0 +1,88 @@
+use std::time::{Duration, SystemTime};
+
+use reqwest::StatusCode;
+use reqwest::header::{self, AsHeaderName, HeaderMap};
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::model::{ErrorBody, ErrorCode, Problem};
+use crate::{ApiError, Error, ErrorKind, Result};
+
+/// A whole HTTP answer, of any status.
+pub(crate) struct Answer {
+    pub url: Url,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+    /// It answers a call that changes something.
+    pub to_change: bool,
+}
+
+impl Answer {
+    pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn date(&self) -> Option<SystemTime> {
+        httpdate::parse_http_date(self.header(header::DATE)?).ok()
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|error| {
+            // Tracking the path is slow, so it is done only to explain a failure.
+            let mut reader = serde_json::Deserializer::from_slice(&self.body);
+            let tracked = serde_path_to_error::deserialize::<_, T>(&mut reader).err();
+            let path = tracked.map(|error| error.path().to_string()).unwrap_or_default();
+            self.unreadable(path.trim_start_matches('.'), error.to_string())
+        })
+    }
+
+    pub fn unreadable(&self, path: &str, message: impl Into<String>) -> Error {
+        let problem = Problem::new(path, "unreadable", message);
+        let error = Error::from(ErrorKind::Unreadable { url: self.url.to_string(), problem });
+        error.maybe_taken(self.to_change)
+    }
+
+    /// The error that this answer is, unless it is a success.
+    pub fn refusal(&self) -> Option<Error> {
+        if self.status.is_success() {
+            return None;
+        }
+        if self.status.is_redirection() {
+            let location = self.header(header::LOCATION).unwrap_or_default().to_owned();
+            return Some(ErrorKind::Redirect { url: self.url.to_string(), location }.into());
+        }
+        let body: ErrorBody = serde_json::from_slice(&self.body).unwrap_or_default();
+        let oauth_message = body.extra.get("error_description").and_then(|text| text.as_str());
+        let fallback = oauth_message.or(self.status.canonical_reason()).unwrap_or("Refused");
+        let refusal = ApiError {
+            status: self.status.as_u16(),
+            code: self.dpop_challenge().or(body.error),
+            message: body.message.unwrap_or_else(|| fallback.to_owned()),
+            problems: body.errors.unwrap_or_default(),
+            execution_id: body.execution_id,
+            execution: body.execution,
+            retry_after: self.retry_after(),
+            request_id: self.header("x-request-id").map(str::to_owned),
+        };
+        let open = self.to_change && refusal.is_inconclusive();
+        Some(Error::from(Box::new(refusal)).maybe_taken(open))
+    }
+
+    /// A resource server names these in `WWW-Authenticate` (RFC 9449 §7.1, §9).
+    fn dpop_challenge(&self) -> Option<ErrorCode> {
+        let challenges = self.headers.get_all(header::WWW_AUTHENTICATE);
+        [ErrorCode::UseDpopNonce, ErrorCode::InvalidDpopProof].into_iter().find(|code| {
+            challenges.iter().any(|text| text.to_str().is_ok_and(|t| t.contains(code.as_str())))
+        })
+    }
+
+    /// Seconds or a date (RFC 9110 §10.2.3). A date is held against the server's own clock.
+    fn retry_after(&self) -> Option<Duration> {
+        let text = self.header(header::RETRY_AFTER)?.trim();
+        text.parse().map(Duration::from_secs).ok().or_else(|| {
+            let at = httpdate::parse_http_date(text).ok()?;
+            at.duration_since(self.date().unwrap_or_else(SystemTime::now)).ok()
+        })
+    }
+}

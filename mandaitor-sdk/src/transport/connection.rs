@@ -1,0 +1,123 @@
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use reqwest::{Client, ClientBuilder, redirect};
+use url::Url;
+
+use super::{BaseUrl, RetryPolicy, is_loopback};
+use crate::{Clock, ConfigError};
+
+type Adjust = dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync;
+
+/// Where the API is and how to reach it. Clones share their open connections.
+#[derive(Clone)]
+pub struct Connection {
+    pub(crate) base_url: BaseUrl,
+    pub(crate) timeout: Duration,
+    pub(crate) retry: RetryPolicy,
+    pub(crate) clock: Clock,
+    adjust: Option<Arc<Adjust>>,
+    clients: Arc<[OnceLock<Result<Client, ConfigError>>; 3]>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    PlainLoopback,
+    TlsLoopback,
+    Network,
+}
+
+impl Connection {
+    /// A connection with a 30 s timeout and the default [`RetryPolicy`]. Nothing is opened yet.
+    pub fn new(base_url: BaseUrl) -> Self {
+        Self {
+            base_url,
+            timeout: Duration::from_secs(30),
+            retry: RetryPolicy::default(),
+            clock: Clock::system(),
+            adjust: None,
+            clients: Arc::default(),
+        }
+    }
+
+    /// How long one attempt may take.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// How often, and after what pauses, a call is tried again.
+    pub fn retry(mut self, retry: RetryPolicy) -> Self {
+        self.retry = retry;
+        self
+    }
+
+    /// The clock to wait by.
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Adjusts reqwest, for a proxy or your own roots. Whatever it sets, redirects stay off and
+    /// loopback is never reached through a proxy.
+    pub fn http(
+        mut self,
+        adjust: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
+    ) -> Self {
+        self.adjust = Some(Arc::new(adjust));
+        self.clients = Arc::default();
+        self
+    }
+
+    /// Where the API is.
+    pub fn base_url(&self) -> &BaseUrl {
+        &self.base_url
+    }
+
+    /// The reqwest client that calls to `url` go through. It is built on first use, because
+    /// loading the system's roots is slow and fails where there are none.
+    pub fn http_client(&self, url: &Url) -> Result<&Client, ConfigError> {
+        let route = match (is_loopback(url), url.scheme()) {
+            (true, "http") => Route::PlainLoopback,
+            (true, _) => Route::TlsLoopback,
+            (false, _) => Route::Network,
+        };
+        self.clients[route as usize]
+            .get_or_init(|| self.build(route))
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+
+    fn build(&self, route: Route) -> Result<Client, ConfigError> {
+        let user_agent = concat!("mandaitor-sdk-rust/", env!("CARGO_PKG_VERSION"));
+        let mut builder = Client::builder().user_agent(user_agent);
+        if let Some(adjust) = &self.adjust {
+            builder = adjust(builder);
+        }
+        if route == Route::PlainLoopback {
+            builder = builder.tls_certs_only([]);
+        }
+        if route != Route::Network {
+            builder = builder.no_proxy();
+        }
+        let built = builder.redirect(redirect::Policy::none()).build();
+        built.map_err(|error| ConfigError::Http(Arc::new(error)))
+    }
+}
+
+impl Default for Connection {
+    fn default() -> Self {
+        Self::new(BaseUrl::default())
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection")
+            .field("base_url", &self.base_url)
+            .field("timeout", &self.timeout)
+            .field("retry", &self.retry)
+            .finish_non_exhaustive()
+    }
+}
