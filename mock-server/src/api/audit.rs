@@ -1,0 +1,104 @@
+use axum::Json;
+use axum::extract::{Path, Query};
+use mandaitor_sdk::model::{self, Authorization, Event, Question};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::auth::{AgentCall, Call};
+use super::lists::Paging;
+use super::{Payload, Reply};
+use crate::domain::audit::{EventRow, EvidencePack};
+use crate::domain::caller::{Caller, MandatesRead, Verify};
+use crate::domain::{Refusal, Result};
+
+pub(super) fn routes() -> OpenApiRouter {
+    OpenApiRouter::new()
+        .routes(routes!(list_events))
+        .routes(routes!(list_mandate_events))
+        .routes(routes!(get_evidence_pack))
+        .routes(routes!(verify))
+        .routes(routes!(authorize))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Events {
+    #[schema(value_type = Vec<Event>)]
+    events: Vec<EventRow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+impl From<(Vec<&EventRow>, Option<String>)> for Events {
+    fn from((events, next_cursor): (Vec<&EventRow>, Option<String>)) -> Self {
+        Self { events: events.into_iter().cloned().collect(), next_cursor }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ProofQuery {
+    /// Adds a Proof-of-Mandate to an `ALLOW`.
+    #[param(pattern = "^sd-jwt-vc$")]
+    pom: Option<String>,
+}
+
+impl ProofQuery {
+    fn wants_proof(&self) -> Result<bool> {
+        match self.pom.as_deref() {
+            None | Some("sd-jwt-vc") => Ok(self.pom.is_some()),
+            Some(_) => Err(Refusal::bad_request("pom must be sd-jwt-vc")),
+        }
+    }
+}
+
+/// List the tenant's audit trail, oldest first
+#[utoipa::path(get, path = "/v1/events", tag = "audit", params(Paging), responses((status = OK, body = Events)))]
+async fn list_events(call: Call<MandatesRead>, Query(paging): Query<Paging>) -> Reply<Events> {
+    call.run(|tenant, _| paging.cut(|from| Ok(tenant.data.events.range(from..))).map(Events::from))
+}
+
+/// List a mandate's events, oldest first
+#[utoipa::path(get, path = "/v1/mandates/{mandate_id}/events", tag = "audit", params(Paging), responses((status = OK, body = Events)))]
+async fn list_mandate_events(
+    call: Call<MandatesRead>,
+    Path(id): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Reply<Events> {
+    call.run(|tenant, _| paging.cut(|from| tenant.mandate_events(&id, from)).map(Events::from))
+}
+
+/// Get a mandate with its events, Proofs-of-Mandate and receipts
+#[utoipa::path(get, path = "/v1/mandates/{mandate_id}/evidence-pack", tag = "audit", responses((status = OK, body = model::EvidencePack)))]
+async fn get_evidence_pack(
+    call: Call<MandatesRead>,
+    Path(id): Path<String>,
+) -> Reply<EvidencePack> {
+    call.run(|tenant, _| tenant.evidence_pack(&id))
+}
+
+/// Ask whether a delegate may act with its own credentials
+#[utoipa::path(post, path = "/v1/verify", tag = "decisions", params(ProofQuery), request_body = Question,
+    responses((status = OK, body = Authorization)))]
+async fn verify(
+    call: Call<Verify>,
+    Query(query): Query<ProofQuery>,
+    payload: Payload,
+) -> Reply<Authorization> {
+    let (question, with_proof) = (payload.parse()?, query.wants_proof()?);
+    call.run(|tenant, by| tenant.authorize(by, &question, with_proof))
+}
+
+/// Ask whether the session's agent may act with its own credentials
+#[utoipa::path(post, path = "/v1/mcp/authorize", tag = "decisions", params(ProofQuery), request_body = Question,
+    responses((status = OK, body = Authorization)))]
+async fn authorize(
+    call: AgentCall,
+    Query(query): Query<ProofQuery>,
+    payload: Payload,
+) -> Reply<Authorization> {
+    let (question, with_proof) = (payload.parse()?, query.wants_proof()?);
+    call.tenant
+        .run(|tenant| tenant.authorize(&Caller::Agent(call.session), &question, with_proof))
+        .map(Json)
+}

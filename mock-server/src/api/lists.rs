@@ -1,0 +1,76 @@
+//! The forms of lists.
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::domain::{Refusal, Result};
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Items<T> {
+    items: Vec<T>,
+    count: usize,
+    /// Only in lists that are paged, and only while they go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+impl<T> FromIterator<T> for Items<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self::page(Vec::from_iter(items), None)
+    }
+}
+
+impl<T> Items<T> {
+    pub fn page(items: Vec<T>, next_cursor: Option<String>) -> Self {
+        Self { count: items.len(), items, next_cursor }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Paging {
+    /// 50 unless set.
+    #[param(minimum = 1, maximum = 200)]
+    pub limit: Option<usize>,
+    /// The `next_cursor` of the page before.
+    #[param(pattern = "^c[0-9]{1,18}$")]
+    pub cursor: Option<String>,
+}
+
+impl Paging {
+    /// One page of `rows`, which is given the position to start from.
+    pub fn cut<T, I: Iterator<Item = (u64, T)>>(
+        &self,
+        rows: impl FnOnce(u64) -> Result<I>,
+    ) -> Result<(Vec<T>, Option<String>)> {
+        let rows = rows(position(self.cursor.as_deref())?.unwrap_or(0))?;
+        Ok(cut(rows, limit(self.limit)?))
+    }
+}
+
+pub(super) fn cut<T>(
+    mut rows: impl Iterator<Item = (u64, T)>,
+    limit: usize,
+) -> (Vec<T>, Option<String>) {
+    let page = rows.by_ref().take(limit).map(|(_, row)| row).collect();
+    (page, rows.next().map(|(position, _)| format!("c{position}")))
+}
+
+pub(super) fn position(cursor: Option<&str>) -> Result<Option<u64>> {
+    let parse = |cursor: &str| cursor.strip_prefix('c')?.parse().ok();
+    cursor
+        .map(|cursor| parse(cursor).ok_or_else(|| Refusal::bad_request("The cursor is not valid")))
+        .transpose()
+}
+
+pub(super) fn limit(asked: Option<usize>) -> Result<usize> {
+    limit_within(asked.unwrap_or(50), 1..=200)
+}
+
+pub(super) fn limit_within(limit: usize, range: RangeInclusive<usize>) -> Result<usize> {
+    let problem =
+        || Refusal::bad_request(format!("limit must be {} to {}", range.start(), range.end()));
+    range.contains(&limit).then_some(limit).ok_or_else(problem)
+}

@@ -1,0 +1,86 @@
+use axum::extract::{Path, Query};
+use mandaitor_sdk::model::{KillSwitchReport, Mandate, NewMandate};
+use serde::Deserialize;
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::auth::Call;
+use super::lists::Paging;
+use super::{Created, Items, Payload, Reply, created};
+use crate::domain::caller::{ApproveMandate, MandatesRead, MandatesWrite, TenantWrite};
+use crate::domain::mandates::MandateChange;
+
+pub(super) fn routes() -> OpenApiRouter {
+    OpenApiRouter::new()
+        .routes(routes!(list_mandates, create_mandate))
+        .routes(routes!(get_mandate))
+        .routes(routes!(approve_mandate))
+        .routes(routes!(suspend_mandate))
+        .routes(routes!(reactivate_mandate))
+        .routes(routes!(revoke_mandate))
+        .routes(routes!(use_kill_switch))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct KillSwitch {
+    #[schema(min_length = 1, max_length = 2000)]
+    reason: String,
+}
+
+/// List the mandates, oldest first
+#[utoipa::path(get, path = "/v1/mandates", tag = "mandates", params(Paging), responses((status = OK, body = Items<Mandate>)))]
+async fn list_mandates(
+    call: Call<MandatesRead>,
+    Query(paging): Query<Paging>,
+) -> Reply<Items<Mandate>> {
+    call.run(|tenant, _| {
+        let (rows, next_cursor) = paging.cut(|from| Ok(tenant.data.mandates.range(from..)))?;
+        Ok(Items::page(rows.into_iter().map(|row| tenant.mandate_view(row)).collect(), next_cursor))
+    })
+}
+
+/// Create a mandate
+#[utoipa::path(post, path = "/v1/mandates", tag = "mandates", request_body = NewMandate, responses((status = CREATED, body = Mandate)))]
+async fn create_mandate(call: Call<MandatesWrite>, payload: Payload) -> Created<Mandate> {
+    let new = payload.parse()?;
+    call.run(|tenant, by| tenant.create_mandate(by, new)).map(created)
+}
+
+/// Get a mandate
+#[utoipa::path(get, path = "/v1/mandates/{mandate_id}", tag = "mandates", responses((status = OK, body = Mandate)))]
+async fn get_mandate(call: Call<MandatesRead>, Path(id): Path<String>) -> Reply<Mandate> {
+    call.run(|tenant, _| tenant.mandate(&id))
+}
+
+/// Approve a mandate that waits for a person
+#[utoipa::path(post, path = "/v1/mandates/{mandate_id}/approve", tag = "mandates", responses((status = OK, body = Mandate)))]
+async fn approve_mandate(call: Call<ApproveMandate>, Path(id): Path<String>) -> Reply<Mandate> {
+    call.run(|tenant, by| tenant.approve_mandate(by, &id))
+}
+
+/// Suspend a mandate
+#[utoipa::path(post, path = "/v1/mandates/{mandate_id}/suspend", tag = "mandates", responses((status = OK, body = Mandate)))]
+async fn suspend_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Mandate> {
+    call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Suspend))
+}
+
+/// Reactivate a suspended mandate
+#[utoipa::path(post, path = "/v1/mandates/{mandate_id}/reactivate", tag = "mandates", responses((status = OK, body = Mandate)))]
+async fn reactivate_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Mandate> {
+    call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Reactivate))
+}
+
+/// Revoke a mandate for good
+#[utoipa::path(post, path = "/v1/mandates/{mandate_id}/revoke", tag = "mandates", responses((status = OK, body = Mandate)))]
+async fn revoke_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Mandate> {
+    call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Revoke))
+}
+
+/// Revoke every active and suspended mandate
+#[utoipa::path(post, path = "/v1/tenants/{tenant_id}/kill-switch", tag = "mandates", request_body = KillSwitch,
+    responses((status = OK, body = KillSwitchReport)))]
+async fn use_kill_switch(call: Call<TenantWrite>, payload: Payload) -> Reply<KillSwitchReport> {
+    let KillSwitch { reason } = payload.parse()?;
+    call.run(|tenant, by| tenant.kill_switch(by, &reason))
+}

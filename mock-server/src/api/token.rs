@@ -1,0 +1,135 @@
+//! `POST /mcp/token`, and the issuer's document.
+
+use std::sync::Arc;
+
+use axum::http::header::CACHE_CONTROL;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use mandaitor_sdk::jws::unverified_claims;
+use mandaitor_sdk::model::ErrorCode;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{CalledTenant, Payload, Server};
+use crate::domain::agents::parse_did;
+use crate::domain::sessions::Grant;
+use crate::domain::{Refusal, Result};
+use crate::service::{Service, TenantCell};
+
+const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
+
+pub(super) fn routes() -> OpenApiRouter {
+    OpenApiRouter::new().routes(routes!(open_session)).routes(routes!(get_did_document))
+}
+
+/// Unknown parameters are ignored, as RFC 6749 §3.2 asks.
+#[derive(Deserialize, ToSchema)]
+struct TokenRequest {
+    #[schema(example = "client_credentials")]
+    grant_type: String,
+    #[schema(example = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer")]
+    client_assertion_type: Option<String>,
+    /// A JWT signed with the agent's key.
+    client_assertion: Option<String>,
+    /// The agent's DID.
+    client_id: Option<String>,
+    /// Space-separated in a form.
+    mandate_ids: Option<Vec<String>>,
+}
+
+/// Open an agent's session
+///
+/// With a `DPoP` proof the token is bound to the proof's key; without one it is a bearer token.
+#[utoipa::path(post, path = "/v1/mcp/token", tag = "sessions", security(()),
+    request_body(content((TokenRequest = "application/x-www-form-urlencoded"), (TokenRequest = "application/json"))),
+    responses((status = OK, body = Grant)))]
+async fn open_session(Server(service): Server, parts: Parts, payload: Payload) -> Result<Response> {
+    let request = token_request(payload.invalid_as(ErrorCode::InvalidTokenRequest))?;
+    if request.grant_type != "client_credentials" {
+        return Err(Refusal::new(
+            400,
+            ErrorCode::UnsupportedGrantType,
+            "grant_type must be client_credentials",
+        ));
+    }
+    let claims: Value = request
+        .client_assertion
+        .as_deref()
+        .and_then(unverified_claims)
+        .ok_or_else(|| refused("it is missing or not a JWT"))?;
+    let did = claims["iss"].as_str().unwrap_or_default();
+    let (tenant, agent_id) = parse_did(did)
+        .and_then(|(tenant_id, agent_id)| Some((service.tenant(tenant_id).ok()?, agent_id)))
+        .ok_or_else(|| refused("its iss is not a registered agent's DID"))?;
+    let grant = grant(&service, &tenant, agent_id, request, &parts).map(Json);
+    Ok((Extension(CalledTenant(Arc::clone(&tenant))), [(CACHE_CONTROL, "no-store")], grant)
+        .into_response())
+}
+
+fn grant(
+    service: &Service,
+    tenant: &TenantCell,
+    agent_id: &str,
+    request: TokenRequest,
+    parts: &Parts,
+) -> Result<Grant> {
+    let (agent, needs_nonce) = tenant
+        .read(|tenant| (tenant.agent(agent_id).cloned(), tenant.settings().require_dpop_nonce))?;
+    let agent = agent.map_err(|_| refused("its iss is not a registered agent's DID"))?;
+    if request.client_assertion_type.as_deref() != Some(ASSERTION_TYPE) {
+        return Err(refused("client_assertion_type is not jwt-bearer"));
+    }
+    if request.client_id.is_some_and(|client_id| client_id != agent.did) {
+        return Err(refused("client_id is not its iss"));
+    }
+    // First, so that the challenge for a nonce does not use the assertion up.
+    let thumbprint = service.checker.proof(parts, None, needs_nonce)?;
+    service
+        .checker
+        .assertion(&request.client_assertion.unwrap_or_default(), &agent)
+        .map_err(|why| refused(&why))?;
+    tenant.run(|tenant| {
+        // The signature was checked outside the lock.
+        let current = tenant.agent(agent_id).ok().filter(|it| it.key_id == agent.key_id).cloned();
+        let current = current.ok_or_else(|| refused("its key has just been replaced"))?;
+        tenant
+            .open_session(&current, request.mandate_ids.filter(|ids| !ids.is_empty()), thumbprint)
+            .map(|(_, grant)| grant)
+    })
+}
+
+fn token_request(payload: Payload) -> Result<TokenRequest> {
+    let malformed =
+        |status, message: String| Refusal::new(status, ErrorCode::InvalidTokenRequest, message);
+    match payload.media_type.as_str() {
+        "application/json" => payload.parse(),
+        "application/x-www-form-urlencoded" => {
+            let mut fields = Map::new();
+            for (name, text) in url::form_urlencoded::parse(&payload.bytes) {
+                let value = if name == "mandate_ids" {
+                    Value::from_iter(text.split_whitespace())
+                } else {
+                    text.into()
+                };
+                if fields.insert(name.into_owned(), value).is_some() {
+                    return Err(malformed(400, "A parameter is repeated".into()));
+                }
+            }
+            TokenRequest::deserialize(fields).map_err(|error| malformed(400, error.to_string()))
+        }
+        _ => Err(malformed(415, "The body must be a form or JSON".into())),
+    }
+}
+
+fn refused(why: &str) -> Refusal {
+    Refusal::new(401, ErrorCode::InvalidClient, format!("The client assertion is refused: {why}"))
+}
+
+/// Get the issuer's DID document
+#[utoipa::path(get, path = "/v1/did.json", tag = "receipts", security(()), responses((status = OK, body = Object)))]
+async fn get_did_document(Server(service): Server) -> Json<Value> {
+    Json(service.site.did_document())
+}

@@ -1,0 +1,39 @@
+use axum::extract::Query;
+use axum::response::Response;
+use mandaitor_sdk::model::ExecutionState;
+use maud::html;
+
+use super::visit::{Fields, SignedInVisit};
+use super::widgets::{badge, optional, paged, table, time};
+
+pub(super) async fn page(visit: SignedInVisit, Query(query): Query<Fields>) -> Response {
+    let state = query.get("state").map(ExecutionState::from).filter(ExecutionState::is_known);
+    let path = state
+        .as_ref()
+        .map_or("/executions?".to_owned(), |state| format!("/executions?state={state}&"));
+    visit.page("Executions", |tenant| {
+        let newest_first = tenant.data.executions.range(..=query.parsed("from")?.unwrap_or(u64::MAX)).rev();
+        let (page, pager) = paged(&visit, &path, newest_first.filter(|(_, row)| state.as_ref().is_none_or(|it| row.state() == *it)));
+        let rows = page.into_iter().map(|row| html! {
+            td { a href=(visit.link(&format!("/executions/{}", row.execution_id))) { (row.requisition) } }
+            td .number { (optional(row.reading.as_ref().map(|read| &read.amount))) }
+            td { (badge(row.state())) }
+            td { code { (row.state_reason()) } }
+            td { (optional(tenant.agent_of(row).name)) }
+            td { (time(row.created_at)) }
+        });
+        Ok(html! {
+            nav .filters aria-label="Filter by state" {
+                a href=(visit.link("/executions")) aria-current=[state.is_none().then_some("true")] { "All" }
+                @for known in ExecutionState::KNOWN {
+                    a href=(visit.link(&format!("/executions?state={known}")))
+                        aria-current=[(query.text("state") == *known).then_some("true")] { (known) }
+                }
+            }
+            #live data-live {
+                (table(&["Requisition", "Amount", "State", "Reason", "Agent", "Requested"], rows, "No executions here yet. Send one from the lab."))
+                (pager)
+            }
+        })
+    })
+}

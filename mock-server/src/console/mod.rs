@@ -1,0 +1,78 @@
+//! The console: pages rendered on the server, which call the domain under the API's rights.
+
+mod card;
+mod connectors;
+mod execution;
+mod executions;
+mod governance;
+mod inbox;
+mod lab;
+mod layout;
+mod provider;
+mod records;
+mod sign_in;
+mod timeline;
+mod visit;
+mod widgets;
+
+use axum::Router;
+use axum::http::{HeaderValue, header};
+use axum::middleware::{from_fn, map_response};
+use axum::response::{Redirect, Response};
+use axum::routing::{get, post};
+
+use crate::api::Server;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
+                      img-src data:; base-uri 'none'; frame-ancestors 'none'";
+
+pub(crate) fn routes() -> Router {
+    let tenant = Router::new()
+        .route("/", get(inbox::page))
+        .route("/inbox", get(inbox::page))
+        .route("/inbox/{consent_id}", post(inbox::decide))
+        .route("/sign-in", get(sign_in::page).post(sign_in::sign_in))
+        .route("/executions", get(executions::page))
+        .route("/executions/{execution_id}", get(execution::page))
+        .route("/executions/{execution_id}/receipt", get(execution::download_receipt))
+        .route("/executions/{execution_id}/resolution", post(execution::resolve))
+        .route("/governance", get(governance::page).post(governance::act))
+        .route("/connectors", get(connectors::page).post(connectors::act))
+        .route("/audit", get(records::audit_trail))
+        .route("/outbox", get(records::outbox))
+        .route("/lab", get(lab::page).post(lab::act));
+    let asset = |content_type: &'static str, text: &'static str| {
+        get(move || async move { ([(header::CONTENT_TYPE, content_type)], text) })
+    };
+    Router::new()
+        .route(
+            "/",
+            get(|Server(service): Server| async move {
+                Redirect::to(&format!("/t/{}", service.default_tenant.id))
+            }),
+        )
+        .nest("/t/{tenant_id}", tenant)
+        .route("/oidc/authorize", get(provider::choose).post(provider::authorize))
+        .route_layer(from_fn(sign_in::require_control_token))
+        .route("/unlock", post(sign_in::unlock))
+        .route("/v1/.well-known/openid-configuration", get(provider::configuration))
+        .route("/oidc/jwks", get(provider::keys))
+        .route("/oidc/token", post(provider::token))
+        .route("/console.css", asset("text/css; charset=utf-8", include_str!("console.css")))
+        .route("/console.js", asset("text/javascript; charset=utf-8", include_str!("console.js")))
+        .route_layer(map_response(protect))
+}
+
+async fn protect(mut response: Response) -> Response {
+    response.headers_mut().extend(
+        [
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::X_FRAME_OPTIONS, "DENY"),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::REFERRER_POLICY, "same-origin"),
+            (header::CACHE_CONTROL, "no-store"),
+        ]
+        .map(|(name, value)| (name, HeaderValue::from_static(value))),
+    );
+    response
+}

@@ -1,0 +1,115 @@
+//! Signing in as one of the tenant's people, and the control token that guards it beyond loopback.
+
+use axum::Form;
+use axum::extract::{OriginalUri, Query, Request};
+use axum::http::StatusCode;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::{Markup, html};
+
+use super::layout;
+use super::visit::{Fields, PERSON_COOKIE, Visit, cookie, refused, set_cookie};
+use super::widgets::{hidden, person_name, table, text};
+use crate::api::{Server, bearer_token};
+use crate::domain::people::{PERSON_TOKEN_TYPE, PersonClaims};
+use crate::domain::{Refusal, Result, Tenant, wire_name};
+use crate::keys::same_secret;
+
+const CONTROL_COOKIE: &str = "mandaitor_mock_control";
+const SIGN_IN_SECONDS: i64 = 12 * 3600;
+
+pub(super) async fn page(visit: Visit, Query(query): Query<Fields>) -> Response {
+    let tenants = visit.service.tenant_ids();
+    visit.page("Sign in", |tenant| {
+        Ok(html! {
+            (chooser(tenant, &visit.link("/sign-in"), hidden("next", query.text("next"))))
+            @if tenants.len() > 1 {
+                h2 { "Other tenants" }
+                ul { @for id in tenants.iter().rev().filter(|id| **id != tenant.id).take(20) {
+                    li { a href={ "/t/" (id) } { code { (id) } } }
+                } }
+            }
+        })
+    })
+}
+
+pub(super) async fn sign_in(visit: Visit, Form(form): Form<Fields>) -> Response {
+    let token = visit.tenant.run(|tenant| {
+        Ok(tenant
+            .site
+            .keys
+            .sign_as_provider(PERSON_TOKEN_TYPE, &chosen(tenant, &form, SIGN_IN_SECONDS)?))
+    });
+    let next = Redirect::to(&visit.link(local_path(form.text("next"))));
+    token.map_or_else(refused, |token| {
+        ([visit.set_cookie(PERSON_COOKIE, &token)], next).into_response()
+    })
+}
+
+/// The tenant's people, each with buttons that post to `action` along with `carried`.
+pub(super) fn chooser(tenant: &Tenant, action: &str, carried: Markup) -> Markup {
+    let rows = tenant.people.iter().map(|person| {
+        let is_approver = person.subject_id == tenant.credentials.approver.subject_id;
+        html! {
+            td { (person_name(tenant, &person.subject_id)) br; code .muted { (text(&person.subject_id)) } }
+            td { (wire_name(&person.role)) @if is_approver { br; span .muted { "the fixture's approver" } } }
+            td { form .row method="post" action=(action) {
+                (carried) (hidden("subject_id", &person.subject_id))
+                button name="mfa" value="true" { "Sign in with MFA" }
+                button .quiet name="mfa" value="false" { "Without MFA" }
+            } }
+        }
+    });
+    html! { p { "Choose who to be. The mock asks for no password." } (table(&["Person", "Role", "Sign in"], rows, "")) }
+}
+
+pub(super) fn chosen(
+    tenant: &Tenant,
+    form: &Fields,
+    lifetime_seconds: i64,
+) -> Result<PersonClaims> {
+    let person =
+        tenant.people.get(form.text("subject_id")).ok_or_else(|| Refusal::not_found("person"))?;
+    Ok(tenant.claims_of(person, form.text("mfa") == "true", lifetime_seconds))
+}
+
+/// Whoever reaches the console can be anyone, so it is guarded like the control routes.
+pub(super) async fn require_control_token(
+    Server(service): Server,
+    OriginalUri(uri): OriginalUri,
+    request: Request,
+    next: Next,
+) -> Response {
+    let given = cookie(request.headers(), CONTROL_COOKIE)
+        .or_else(|| bearer_token(request.headers()).map(str::to_owned));
+    match &service.control_token {
+        Some(token) if !same_secret(&given.unwrap_or_default(), token) => locked(&uri.to_string()),
+        _ => next.run(request).await,
+    }
+}
+
+pub(super) async fn unlock(Server(service): Server, Form(form): Form<Fields>) -> Response {
+    match &service.control_token {
+        Some(token) if same_secret(form.text("token"), token) => {
+            ([set_cookie(CONTROL_COOKIE, token, "/")], Redirect::to(local_path(form.text("next"))))
+                .into_response()
+        }
+        _ => locked(form.text("next")),
+    }
+}
+
+fn locked(next: &str) -> Response {
+    let body = html! { form .row method="post" action="/unlock" {
+        (hidden("next", next))
+        label { "The value of MANDAITOR_MOCK_TOKEN" input type="password" name="token" required autofocus; }
+        button { "Unlock" }
+    } };
+    (StatusCode::UNAUTHORIZED, layout::bare("This mock needs its control token", body))
+        .into_response()
+}
+
+/// `next` if it is a path on this server, so that a link cannot send anyone elsewhere.
+fn local_path(next: &str) -> &str {
+    let is_plain = next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if next.starts_with('/') && !next.starts_with("//") && is_plain { next } else { "/" }
+}

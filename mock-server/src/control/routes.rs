@@ -1,0 +1,182 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use mandaitor_sdk::model::{ErrorCode, Time};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::api::{Created, Items, Payload, Reply, Server, bearer_token, created};
+use crate::domain::{Refusal, Result, Tenant};
+use crate::keys::same_secret;
+use crate::service::{Service, TenantCell};
+use crate::{
+    Fault, Fixture, LoggedCall, Mail, NewPerson, Requisition, RequisitionEdit, SignedIn,
+    TenantSettings, Write,
+};
+
+pub(crate) fn routes() -> OpenApiRouter {
+    OpenApiRouter::new()
+        .routes(routes!(get_default_fixture))
+        .routes(routes!(create_tenant))
+        .routes(routes!(get_fixture))
+        .routes(routes!(reset_tenant))
+        .routes(routes!(add_person))
+        .routes(routes!(advance_clock))
+        .routes(routes!(list_requisitions))
+        .routes(routes!(edit_requisition))
+        .routes(routes!(change_settings))
+        .routes(routes!(arm_fault))
+        .routes(routes!(list_writes))
+        .routes(routes!(list_mail))
+        .routes(routes!(list_calls))
+}
+
+/// A caller who has the control token, where there is one, and the tenant that the path names.
+struct Control {
+    service: Arc<Service>,
+    tenant: Arc<TenantCell>,
+}
+
+impl<S: Sync> FromRequestParts<S> for Control {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let Server(service) = Server::from_request_parts(parts, state).await?;
+        let given = bearer_token(&parts.headers).unwrap_or_default();
+        if service.control_token.as_ref().is_some_and(|token| !same_secret(given, token)) {
+            let message = "This needs the mock's control token, from MANDAITOR_MOCK_TOKEN";
+            return Err(Refusal::new(401, ErrorCode::Unauthorized, message));
+        }
+        let named = parts
+            .uri
+            .path()
+            .strip_prefix("/_mock/tenants/")
+            .and_then(|rest| rest.split('/').next());
+        let tenant =
+            named.map_or_else(|| Ok(service.default_tenant.clone()), |id| service.tenant(id))?;
+        Ok(Self { service, tenant })
+    }
+}
+
+impl Control {
+    fn run<T>(&self, operation: impl FnOnce(&mut Tenant) -> Result<T>) -> Reply<T> {
+        self.tenant.run(operation).map(Json)
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewTenant {
+    /// Only its people and its API key.
+    #[serde(default)]
+    empty: bool,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Advance {
+    #[schema(minimum = 0)]
+    advance_seconds: f64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Clock {
+    now: Time,
+}
+
+/// Get the default tenant's fixture
+#[utoipa::path(get, path = "/_mock/fixture", tag = "control", security(()), responses((status = OK, body = Fixture)))]
+async fn get_default_fixture(control: Control) -> Reply<Fixture> {
+    get_fixture(control).await
+}
+
+/// Create a tenant
+#[utoipa::path(post, path = "/_mock/tenants", tag = "control", security(()), request_body = Option<NewTenant>,
+    responses((status = CREATED, body = Fixture)))]
+async fn create_tenant(control: Control, payload: Payload) -> Created<Fixture> {
+    let NewTenant { empty } = payload.parse()?;
+    control.service.add_tenant(empty)?.read(Tenant::fixture).map(Json).map(created)
+}
+
+/// Get a tenant's fixture
+#[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/fixture", tag = "control", security(()), responses((status = OK, body = Fixture)))]
+async fn get_fixture(control: Control) -> Reply<Fixture> {
+    control.run(|tenant| Ok(tenant.fixture()))
+}
+
+/// Go back to the fixture, keeping the credentials
+#[utoipa::path(post, path = "/_mock/tenants/{tenant_id}/reset", tag = "control", security(()), responses((status = OK, body = Fixture)))]
+async fn reset_tenant(control: Control) -> Reply<Fixture> {
+    control.tenant.reset()?;
+    get_fixture(control).await
+}
+
+/// Add a person, or sign a known one in again
+#[utoipa::path(post, path = "/_mock/tenants/{tenant_id}/people", tag = "control", security(()), request_body = Option<NewPerson>,
+    responses((status = CREATED, body = SignedIn)))]
+async fn add_person(control: Control, payload: Payload) -> Created<SignedIn> {
+    control.run(|tenant| tenant.add_person(payload.parse()?)).map(created)
+}
+
+/// Move the tenant's clock on, and run all that falls due
+#[utoipa::path(post, path = "/_mock/tenants/{tenant_id}/clock", tag = "control", security(()), request_body = Advance,
+    responses((status = OK, body = Clock)))]
+async fn advance_clock(control: Control, payload: Payload) -> Reply<Clock> {
+    let by = Duration::try_from_secs_f64(payload.parse::<Advance>()?.advance_seconds);
+    let by = by.map_err(|_| Refusal::bad_request("advance_seconds must be from 0 to 100 years"))?;
+    control.run(|tenant| Ok(Clock { now: tenant.advance(by)?.into() }))
+}
+
+/// List the sandbox's requisitions
+#[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/requisitions", tag = "control", security(()),
+    responses((status = OK, body = Items<Requisition>)))]
+async fn list_requisitions(control: Control) -> Reply<Items<Requisition>> {
+    control.run(|tenant| Ok(tenant.requisitions(&tenant.current_sandbox()?).cloned().collect()))
+}
+
+/// Create or edit a requisition, as someone in SAP would
+#[utoipa::path(put, path = "/_mock/tenants/{tenant_id}/requisitions/{number}", tag = "control", security(()),
+    request_body = Option<RequisitionEdit>, responses((status = OK, body = Requisition)))]
+async fn edit_requisition(
+    control: Control,
+    Path((_, number)): Path<(String, String)>,
+    payload: Payload,
+) -> Reply<Requisition> {
+    control.run(|tenant| tenant.edit_requisition(&number, payload.parse()?))
+}
+
+/// Change the settings that are sent
+#[utoipa::path(patch, path = "/_mock/tenants/{tenant_id}/settings", tag = "control", security(()), request_body = Option<TenantSettings>,
+    responses((status = OK, body = TenantSettings)))]
+async fn change_settings(control: Control, payload: Payload) -> Reply<TenantSettings> {
+    control.run(|tenant| tenant.patch_settings(payload.object()?))
+}
+
+/// Arm or clear a fault, and list those that are armed
+#[utoipa::path(post, path = "/_mock/tenants/{tenant_id}/faults", tag = "control", security(()), request_body = Fault,
+    responses((status = OK, body = Items<Fault>)))]
+async fn arm_fault(control: Control, payload: Payload) -> Reply<Items<Fault>> {
+    control.run(|tenant| Ok(Items::from_iter(tenant.arm(payload.parse()?))))
+}
+
+/// List every write that the target received
+#[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/writes", tag = "control", security(()), responses((status = OK, body = Items<Write>)))]
+async fn list_writes(control: Control) -> Reply<Items<Write>> {
+    control.run(|tenant| Ok(tenant.data.writes.iter().cloned().collect()))
+}
+
+/// List the outbox
+#[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/mail", tag = "control", security(()), responses((status = OK, body = Items<Mail>)))]
+async fn list_mail(control: Control) -> Reply<Items<Mail>> {
+    control.run(|tenant| Ok(tenant.data.mail.iter().cloned().collect()))
+}
+
+/// List the last 1,000 calls, oldest first
+#[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/log", tag = "control", security(()), responses((status = OK, body = Items<LoggedCall>)))]
+async fn list_calls(control: Control) -> Json<Items<LoggedCall>> {
+    Json(Items::from_iter(control.tenant.logged_calls()))
+}

@@ -1,0 +1,171 @@
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, ParsedPublicKey};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use mandaitor_sdk::model::{Agent, AgentStatus, MandateStatus, PublicJwk};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::caller::{Allowed, MandatesWrite};
+use super::refusal::Problems;
+use super::{Refusal, Result, Tenant, new_id};
+use crate::store::Row;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct AgentRow {
+    pub agent_id: String,
+    pub did: String,
+    pub name: String,
+    pub key_id: String,
+    pub public_key: PublicJwk,
+    pub suspended: bool,
+    pub mandate_ids: Vec<String>,
+    /// A UTC day, counted from 1970, and the approvals raised on it.
+    pub approvals: (i64, u32),
+}
+
+impl Row for AgentRow {
+    fn id(&self) -> Option<&str> {
+        Some(&self.agent_id)
+    }
+}
+
+impl AgentRow {
+    pub fn new(
+        tenant_id: &str,
+        agent_id: String,
+        key_id: String,
+        name: &str,
+        public_key: PublicJwk,
+    ) -> Self {
+        let did = format!("did:mandaitor:{tenant_id}:{agent_id}");
+        let (name, mandate_ids) = (name.to_owned(), Vec::new());
+        Self {
+            agent_id,
+            did,
+            name,
+            key_id,
+            public_key,
+            suspended: false,
+            mandate_ids,
+            approvals: (0, 0),
+        }
+    }
+
+    pub fn view(&self) -> Agent {
+        Agent {
+            agent_id: self.agent_id.clone(),
+            did: Some(self.did.clone()),
+            key_id: Some(self.key_id.clone()),
+            public_key: Some(self.public_key.clone()),
+            name: Some(self.name.clone()),
+            status: Some(if self.suspended { AgentStatus::Suspended } else { AgentStatus::Active }),
+            mandate_ids: Some(self.mandate_ids.clone()),
+            extra: Default::default(),
+        }
+    }
+}
+
+/// The tenant and the agent that one of the mock's DIDs names.
+pub(crate) fn parse_did(did: &str) -> Option<(&str, &str)> {
+    did.strip_prefix("did:mandaitor:")?.split_once(':')
+}
+
+/// Takes only a public key, on P-256, whose point is on the curve.
+pub(crate) fn public_p256(jwk: &Value) -> Result<PublicJwk, &'static str> {
+    if jwk.get("d").is_some() {
+        return Err("holds a private key");
+    }
+    let key = PublicJwk::deserialize(jwk).ok().filter(|key| key.kty == "EC" && key.crv == "P-256");
+    let key = key.ok_or("is not an EC P-256 JWK")?;
+    let coordinate =
+        |text: &str| URL_SAFE_NO_PAD.decode(text).ok().filter(|bytes| bytes.len() == 32);
+    let (x, y) =
+        coordinate(&key.x).zip(coordinate(&key.y)).ok_or("needs coordinates of 32 bytes")?;
+    ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, [&[4], &x[..], &y[..]].concat())
+        .map_or(Err("is not a point on P-256"), |_| Ok(key))
+}
+
+fn registrable(jwk: &Value) -> Result<PublicJwk> {
+    public_p256(jwk).map_err(|problem| Refusal::bad_request(format!("public_key {problem}")))
+}
+
+impl Tenant {
+    pub fn agent(&self, agent_id: &str) -> Result<&AgentRow> {
+        self.data.agents.get(agent_id).ok_or_else(|| Refusal::not_found("agent"))
+    }
+
+    pub fn register_agent(
+        &mut self,
+        by: &Allowed<MandatesWrite>,
+        name: &str,
+        jwk: &Value,
+    ) -> Result<Agent> {
+        let mut problems = Problems::default();
+        problems.text("/name", Some(name), 1..=200);
+        problems.refuse()?;
+        let agent = AgentRow::new(&self.id, new_id("agt"), new_id("key"), name, registrable(jwk)?);
+        Ok(self.save_agent(by, "AGENT_REGISTERED", None, agent))
+    }
+
+    pub fn bind_agent(
+        &mut self,
+        by: &Allowed<MandatesWrite>,
+        agent_id: &str,
+        mandate_id: &str,
+    ) -> Result<Agent> {
+        let mut agent = self.agent(agent_id)?.clone();
+        let mandate = self.mandate(mandate_id)?;
+        if !mandate.is_delegated_to(&agent.did) {
+            return Err(Refusal::bad_request("The mandate's delegate is not this agent's DID"));
+        }
+        if mandate.status == Some(MandateStatus::Revoked) {
+            return Err(Refusal::conflict("The mandate is revoked"));
+        }
+        if agent.mandate_ids.contains(&mandate.mandate_id) {
+            return Ok(agent.view());
+        }
+        agent.mandate_ids.push(mandate.mandate_id);
+        Ok(self.save_agent(by, "AGENT_BOUND", Some(mandate_id), agent))
+    }
+
+    pub fn suspend_agent(
+        &mut self,
+        by: &Allowed<MandatesWrite>,
+        agent_id: &str,
+        suspended: bool,
+    ) -> Result<Agent> {
+        let agent = self.agent(agent_id)?.clone();
+        if agent.suspended == suspended {
+            return Err(Refusal::conflict("The agent has that status already"));
+        }
+        self.end_sessions(|session| session.agent_id == agent_id);
+        let event = if suspended { "AGENT_SUSPENDED" } else { "AGENT_REACTIVATED" };
+        Ok(self.save_agent(by, event, None, AgentRow { suspended, ..agent }))
+    }
+
+    pub fn rotate_agent_key(
+        &mut self,
+        by: &Allowed<MandatesWrite>,
+        agent_id: &str,
+        jwk: &Value,
+    ) -> Result<Agent> {
+        let agent = self.agent(agent_id)?.clone();
+        let agent = AgentRow { public_key: registrable(jwk)?, key_id: new_id("key"), ..agent };
+        self.end_sessions(|session| session.agent_id == agent_id);
+        Ok(self.save_agent(by, "AGENT_KEY_ROTATED", None, agent))
+    }
+
+    pub(super) fn save_agent(
+        &mut self,
+        by: &Allowed<MandatesWrite>,
+        event: &str,
+        mandate_id: Option<&str>,
+        agent: AgentRow,
+    ) -> Agent {
+        let payload = json!({ "agent_id": agent.agent_id, "key_id": agent.key_id });
+        self.record(event, mandate_id, by.subject(), payload);
+        let view = agent.view();
+        self.data.agents.put(agent);
+        view
+    }
+}

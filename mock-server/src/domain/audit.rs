@@ -1,0 +1,108 @@
+//! The tenant's hash-chained audit trail.
+
+use mandaitor_sdk::digest;
+use mandaitor_sdk::model::{Event, Mandate, Subject, Time};
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::{Result, Tenant, new_id};
+use crate::store::Row;
+
+/// The key under which an event's payload holds a Proof-of-Mandate or a receipt.
+pub(super) const PROOF_TOKEN: &str = "proof_token";
+
+/// An event never changes, so it is kept as the JSON that it is served as.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct EventRow(Box<RawValue>);
+
+impl Row for EventRow {}
+
+#[derive(Default, Deserialize)]
+struct Links {
+    event_hash: Option<String>,
+    mandate_id: Option<String>,
+}
+
+impl EventRow {
+    pub fn parsed(&self) -> Event {
+        serde_json::from_str(self.0.get()).unwrap_or_default()
+    }
+
+    fn links(&self) -> Links {
+        serde_json::from_str(self.0.get()).unwrap_or_default()
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct EvidencePack {
+    mandate: Mandate,
+    events: Vec<EventRow>,
+    proof_tokens: Vec<Value>,
+}
+
+pub(super) fn mandaitor() -> Subject {
+    Subject::of_type("SYSTEM", "system:mandaitor")
+}
+
+impl Tenant {
+    /// Appends an event and gives its id. `event_hash` is the digest of the rest of the event.
+    pub fn record(
+        &mut self,
+        event_type: &str,
+        mandate_id: Option<&str>,
+        actor: Subject,
+        payload: Value,
+    ) -> String {
+        let event_id = new_id("evt");
+        let previous_hash =
+            self.data.events.iter().next_back().and_then(|last| last.links().event_hash);
+        let mut event = json!({
+            "event_id": event_id,
+            "tenant_id": self.id,
+            "mandate_id": mandate_id,
+            "event_type": event_type,
+            "actor": actor,
+            "previous_hash": previous_hash,
+            "timestamp": Time::from(self.now),
+        });
+        event["payload"] = payload;
+        event["event_hash"] = digest::of_json(&event).into();
+        let json = to_raw_value(&event).expect("a JSON value can be written");
+        let (position, _) = self.data.events.put(EventRow(json));
+        if let Some(mandate_id) = mandate_id {
+            self.index.mandate_events.entry(mandate_id.to_owned()).or_default().push(position);
+        }
+        event_id
+    }
+
+    /// Oldest first, from a position on.
+    pub fn mandate_events(
+        &self,
+        mandate_id: &str,
+        from: u64,
+    ) -> Result<impl Iterator<Item = (u64, &EventRow)>> {
+        self.mandate(mandate_id)?;
+        let positions = self.index.mandate_events.get(mandate_id).map_or(&[][..], Vec::as_slice);
+        let positions = &positions[positions.partition_point(|&position| position < from)..];
+        Ok(positions
+            .iter()
+            .filter_map(|&position| Some((position, self.data.events.at(position)?))))
+    }
+
+    pub fn evidence_pack(&self, mandate_id: &str) -> Result<EvidencePack> {
+        let events =
+            Vec::from_iter(self.mandate_events(mandate_id, 0)?.map(|(_, event)| event.clone()));
+        let token = |event: &EventRow| Some(event.parsed().payload?.get_mut(PROOF_TOKEN)?.take());
+        let proof_tokens = events.iter().filter_map(token).filter(Value::is_string).collect();
+        Ok(EvidencePack { mandate: self.mandate(mandate_id)?, events, proof_tokens })
+    }
+
+    pub(super) fn index_events(&mut self) {
+        for (position, event) in self.data.events.range(..) {
+            if let Some(mandate_id) = event.links().mandate_id {
+                self.index.mandate_events.entry(mandate_id).or_default().push(position);
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! `/verify` and `/mcp/authorize`: the decision alone, on facts that the asker states.
+
+use mandaitor_sdk::model::{
+    Authorization, DecisionOutcome, Mandate, MandateStatus, Money, ProofOfMandate, Question,
+    RELEASE_ACTION, StateReason,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::audit::PROOF_TOKEN;
+use super::caller::Caller;
+use super::decision::{Case, Cause, Ruling, decide};
+use super::refusal::Problems;
+use super::{Refusal, Result, Tenant};
+
+impl Tenant {
+    pub fn mandates_of(&self, agent_did: &str) -> Vec<&Mandate> {
+        self.data.mandates.iter().filter(|mandate| mandate.is_delegated_to(agent_did)).collect()
+    }
+
+    pub fn authorize(
+        &mut self,
+        by: &Caller,
+        question: &Question,
+        with_proof: bool,
+    ) -> Result<Authorization> {
+        let (delegate, session_mandates) = match (by, &question.delegate_subject_id) {
+            (Caller::Agent(session), None) => (&session.agent_did, session.mandate_ids.as_deref()),
+            (Caller::Agent(_), Some(_)) => {
+                Err(Refusal::bad_request("The session names the delegate"))?
+            }
+            (_, Some(delegate)) => (delegate, None),
+            (_, None) => Err(Refusal::bad_request("delegate_subject_id is required"))?,
+        };
+        let mut problems = Problems::default();
+        problems.no_extra("", &question.extra);
+        problems.text("/action", Some(&question.action), 1..=1000);
+        problems.text("/resource", Some(&question.resource), 1..=1000);
+        problems.refuse()?;
+
+        let amount = stated_amount(question.context.as_ref().unwrap_or(&Value::Null))?;
+        let case = Case {
+            action: &question.action,
+            resource: &question.resource,
+            amount: amount.as_ref(),
+            already_done: false,
+            hint: None,
+            session_mandates,
+            action_requires_approval: self.settings().action_requires_approval
+                && question.action == RELEASE_ACTION,
+            is_execution: false,
+            now: self.now,
+        };
+        let mandates = self.mandates_of(delegate);
+        let verdict = decide(&mandates, &case);
+        let waits_for_a_person = |mandate: &&Mandate| {
+            mandate.status == Some(MandateStatus::PendingApproval)
+                && mandate.action_matching(case.action).is_some()
+                && mandate.covers_resource(case.resource)
+        };
+        let code = match verdict.ruling {
+            Ruling::Allow => None,
+            Ruling::Ask(Cause::Threshold) => Some("ESCALATION_REQUIRED"),
+            Ruling::Ask(Cause::Mfa) => Some("MFA_REQUIRED"),
+            Ruling::Ask(Cause::Taxonomy) => Some("APPROVAL_REQUIRED"),
+            Ruling::Deny(StateReason::NoCoveringMandate)
+                if mandates.iter().any(waits_for_a_person) =>
+            {
+                Some("APPROVAL_REQUIRED")
+            }
+            Ruling::Deny(_) => Some("NO_MATCHING_MANDATE"),
+        };
+        let decision = if code.is_none() { DecisionOutcome::Allow } else { DecisionOutcome::Deny };
+        let mandate_id = verdict.mandate_id;
+        let proven_by = mandate_id.as_ref().filter(|_| with_proof && code.is_none());
+        let proof = proven_by
+            .map(|id| self.sign_proof_of_mandate(delegate, case.action, case.resource, id));
+        let payload = json!({
+            "delegate_subject_id": delegate,
+            "action": case.action,
+            "resource": case.resource,
+            "decision": decision,
+            "reason": verdict.reason,
+            PROOF_TOKEN: proof,
+        });
+        Ok(Authorization {
+            decision: Some(decision),
+            event_id: Some(self.record(
+                "VERIFICATION",
+                mandate_id.as_deref(),
+                by.subject(),
+                payload,
+            )),
+            mandate_id,
+            reason_codes: Some(code.into_iter().map(str::to_owned).collect()),
+            proof_of_mandate: proof
+                .map(|compact| ProofOfMandate { compact: Some(compact), ..Default::default() }),
+            extra: Default::default(),
+        })
+    }
+}
+
+/// `amount` as money, or as a number beside `currency`.
+fn stated_amount(context: &Value) -> Result<Option<Money>> {
+    let money = match &context["amount"] {
+        Value::Null => return Ok(None),
+        Value::Number(number) => {
+            Money::new(context["currency"].as_str().unwrap_or_default(), &number.to_string()).ok()
+        }
+        other => Money::deserialize(other).ok(),
+    };
+    let problem = "context.amount must be { currency, value }, or a number beside context.currency";
+    money.map(Some).ok_or_else(|| Refusal::bad_request(problem))
+}

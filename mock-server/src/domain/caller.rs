@@ -1,0 +1,105 @@
+//! Who calls, and who may call what.
+
+use std::marker::PhantomData;
+
+use mandaitor_sdk::model::{ErrorCode, Subject};
+
+use super::people::Role;
+use super::sessions::Session;
+use super::{Refusal, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Caller {
+    Agent(Session),
+    ApiKey,
+    Person { subject_id: String, role: Role, mfa: bool },
+}
+
+impl Caller {
+    pub fn subject(&self) -> Subject {
+        match self {
+            Self::Agent(session) => Subject::agent(&session.agent_did),
+            Self::ApiKey => Subject::of_type("API_KEY", self.subject_id()),
+            Self::Person { subject_id, .. } => Subject::person(subject_id),
+        }
+    }
+
+    pub fn subject_id(&self) -> &str {
+        match self {
+            Self::Agent(session) => &session.agent_did,
+            Self::ApiKey => "api-key",
+            Self::Person { subject_id, .. } => subject_id,
+        }
+    }
+
+    pub fn has_mfa(&self) -> bool {
+        matches!(self, Self::Person { mfa: true, .. })
+    }
+
+    pub fn allowed<R: Right>(self) -> Result<Allowed<R>> {
+        if R::PERSON_ONLY && !matches!(self, Self::Person { .. }) {
+            let message = "Only a person can do this, from their own signed-in session";
+            return Err(Refusal::new(403, ErrorCode::NotAPerson, message));
+        }
+        match R::SCOPE.filter(|scope| !self.scopes().contains(scope)) {
+            Some(scope) => {
+                Err(Refusal::new(403, ErrorCode::Forbidden, format!("This needs {scope}")))
+            }
+            None => Ok(Allowed(self, PhantomData)),
+        }
+    }
+
+    fn scopes(&self) -> &'static [&'static str] {
+        match self {
+            Self::Agent(_) => &[],
+            Self::ApiKey => &["mandates:read", "mandates:write", "verify"],
+            Self::Person { role: Role::Viewer, .. } => &["tenant:read", "mandates:read"],
+            Self::Person { role: Role::Member, .. } => {
+                &["tenant:read", "mandates:read", "mandates:write"]
+            }
+            Self::Person { role: Role::TenantAdmin, .. } => {
+                &["tenant:read", "tenant:write", "mandates:read", "mandates:write", "verify"]
+            }
+        }
+    }
+}
+
+/// A caller who has been found to have the right `R`. Operations take this, so that the API and
+/// the console cannot differ on who may call them.
+pub(crate) struct Allowed<R>(Caller, PhantomData<R>);
+
+impl<R> std::ops::Deref for Allowed<R> {
+    type Target = Caller;
+
+    fn deref(&self) -> &Caller {
+        &self.0
+    }
+}
+
+pub(crate) trait Right: Send + Sync + 'static {
+    const SCOPE: Option<&'static str>;
+    const PERSON_ONLY: bool;
+}
+
+macro_rules! rights {
+    ($($name:ident: $scope:expr, person_only = $person_only:expr;)+) => {$(
+        pub(crate) struct $name;
+
+        impl Right for $name {
+            const SCOPE: Option<&'static str> = $scope;
+            const PERSON_ONLY: bool = $person_only;
+        }
+    )+};
+}
+
+rights! {
+    Anyone: None, person_only = false;
+    Decide: None, person_only = true;
+    Verify: Some("verify"), person_only = false;
+    MandatesRead: Some("mandates:read"), person_only = false;
+    MandatesWrite: Some("mandates:write"), person_only = false;
+    ApproveMandate: Some("mandates:write"), person_only = true;
+    TenantRead: Some("tenant:read"), person_only = false;
+    TenantWrite: Some("tenant:write"), person_only = false;
+    Resolve: Some("tenant:write"), person_only = true;
+}

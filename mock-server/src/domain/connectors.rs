@@ -1,0 +1,261 @@
+//! Sandbox connectors, the one tool, and the policy that joins them.
+
+use jiff::{SignedDuration, Timestamp};
+use mandaitor_sdk::model::{
+    Connector, EnabledTool, ErrorCode, ExecutionPolicy, RELEASE_ACTION, RELEASE_TOOL,
+    REQUISITION_ARGUMENT, SAP_CONNECTOR, Tool, normalize_requisition,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::caller::{Allowed, TenantWrite};
+use super::refusal::Problems;
+use super::{Refusal, Result, Tenant, new_id};
+use crate::sandbox::{Requisition, RequisitionEdit};
+use crate::store::Row;
+
+pub(crate) const TOOL_VERSION: u32 = 1;
+const SANDBOX_LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+/// The sandbox is reached in process, so there is no credential that could be shown.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ConnectorRow {
+    pub connector_id: String,
+    created_at: Timestamp,
+    expires_at: Timestamp,
+}
+
+impl Row for ConnectorRow {
+    fn id(&self) -> Option<&str> {
+        Some(&self.connector_id)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RequisitionRow {
+    /// The connector's id, a slash and the requisition's number.
+    key: String,
+    record: Requisition,
+}
+
+impl Row for RequisitionRow {
+    fn id(&self) -> Option<&str> {
+        Some(&self.key)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct ToolPolicy {
+    pub version: u64,
+    /// Where the release tool is enabled.
+    pub connector_id: Option<String>,
+}
+
+impl Tenant {
+    pub fn tools(&self) -> Vec<Tool> {
+        let schema = json!({
+            "type": "object",
+            "properties": { REQUISITION_ARGUMENT: {
+                "type": "string",
+                "pattern": "^[0-9]{1,10}$",
+                "description": "The number of the purchase requisition",
+            } },
+            "required": [REQUISITION_ARGUMENT],
+            "additionalProperties": false,
+        });
+        vec![Tool {
+            id: RELEASE_TOOL.to_owned(),
+            version: Some(TOOL_VERSION),
+            description: Some("Release a purchase requisition in SAP S/4HANA".to_owned()),
+            connector_type: Some(SAP_CONNECTOR.to_owned()),
+            business_action: Some(RELEASE_ACTION.to_owned()),
+            arguments_schema: Some(schema),
+            returnable: Some(vec![REQUISITION_ARGUMENT.to_owned(), "release_state".to_owned()]),
+            available: Some(self.settings().taxonomy_loaded),
+            extra: Default::default(),
+        }]
+    }
+
+    pub fn execution_policy(&self) -> ExecutionPolicy {
+        let ToolPolicy { version, connector_id } = &self.data.state.tool_policy;
+        let enabled = connector_id.iter().map(|connector_id| EnabledTool {
+            id: RELEASE_TOOL.to_owned(),
+            version: Some(TOOL_VERSION),
+            connector_id: Some(connector_id.clone()),
+            extra: Default::default(),
+        });
+        ExecutionPolicy {
+            version: Some(*version),
+            tools: Some(enabled.collect()),
+            extra: Default::default(),
+        }
+    }
+
+    pub fn enable_tool(
+        &mut self,
+        by: &Allowed<TenantWrite>,
+        tool: &str,
+        version: u32,
+        connector_id: &str,
+    ) -> Result<ExecutionPolicy> {
+        if tool != RELEASE_TOOL || version != TOOL_VERSION {
+            return Err(Refusal::not_found("tool or version"));
+        }
+        self.live_connector(connector_id)?;
+        if !self.settings().taxonomy_loaded {
+            return Err(Refusal::conflict("The tool is unavailable: its taxonomy is not loaded"));
+        }
+        Ok(self.set_tool_policy(by, Some(connector_id.to_owned())))
+    }
+
+    pub fn disable_tool(
+        &mut self,
+        by: &Allowed<TenantWrite>,
+        tool: &str,
+    ) -> Result<ExecutionPolicy> {
+        if tool != RELEASE_TOOL || self.data.state.tool_policy.connector_id.is_none() {
+            return Err(Refusal::not_found("enabled tool"));
+        }
+        Ok(self.set_tool_policy(by, None))
+    }
+
+    fn set_tool_policy(
+        &mut self,
+        by: &Allowed<TenantWrite>,
+        connector_id: Option<String>,
+    ) -> ExecutionPolicy {
+        let version = self.data.state.tool_policy.version + 1;
+        self.data.state.tool_policy = ToolPolicy { version, connector_id };
+        let policy = self.execution_policy();
+        self.record("EXECUTION_POLICY_CHANGED", None, by.subject(), json!(policy));
+        policy
+    }
+
+    /// The connector that the release tool can run on now.
+    pub fn enabled_connector(&self) -> Option<&str> {
+        let connector_id = self.data.state.tool_policy.connector_id.as_deref()?;
+        (self.settings().taxonomy_loaded && self.live_connector(connector_id).is_ok())
+            .then_some(connector_id)
+    }
+
+    pub fn connectors(&self) -> Vec<Connector> {
+        self.data.connectors.iter().map(|row| self.connector_view(row)).collect()
+    }
+
+    pub fn create_sandbox(&mut self, by: &Allowed<TenantWrite>, kind: &str) -> Result<Connector> {
+        if kind != SAP_CONNECTOR {
+            let message = format!("The only type of sandbox is {SAP_CONNECTOR}");
+            return Err(Refusal::new(400, ErrorCode::ConnectorNotSupported, message));
+        }
+        Ok(self.create_sandbox_as(new_id("con"), by))
+    }
+
+    pub(super) fn create_sandbox_as(
+        &mut self,
+        connector_id: String,
+        by: &Allowed<TenantWrite>,
+    ) -> Connector {
+        self.record(
+            "CONNECTOR_CREATED",
+            None,
+            by.subject(),
+            json!({ "connector_id": connector_id }),
+        );
+        self.seed_sandbox(&connector_id);
+        let row = ConnectorRow {
+            connector_id,
+            created_at: self.now,
+            expires_at: self.after(SANDBOX_LIFETIME),
+        };
+        let view = self.connector_view(&row);
+        self.data.connectors.put(row);
+        view
+    }
+
+    pub fn reset_sandbox(
+        &mut self,
+        by: &Allowed<TenantWrite>,
+        connector_id: &str,
+    ) -> Result<Connector> {
+        let view = self.connector_view(self.live_connector(connector_id)?);
+        let numbers = self.requisitions(connector_id).map(|it| it.purchase_requisition.clone());
+        for number in Vec::from_iter(numbers) {
+            self.data.requisitions.remove(&format!("{connector_id}/{number}"));
+        }
+        self.seed_sandbox(connector_id);
+        self.record("CONNECTOR_RESET", None, by.subject(), json!({ "connector_id": connector_id }));
+        Ok(view)
+    }
+
+    /// The sandbox that a tester means: the tool's, or else the newest.
+    pub fn current_sandbox(&self) -> Result<String> {
+        let newest = || self.data.connectors.iter().next_back().map(|row| row.connector_id.clone());
+        let connector_id = self.data.state.tool_policy.connector_id.clone().or_else(newest);
+        connector_id.ok_or_else(|| Refusal::conflict("The tenant has no sandbox yet"))
+    }
+
+    pub fn edit_requisition(&mut self, number: &str, edit: RequisitionEdit) -> Result<Requisition> {
+        let number = normalize_requisition(number)
+            .ok_or_else(|| Refusal::bad_request("A requisition's number has 1 to 10 digits"))?;
+        let is_plant = |plant: &String| {
+            (1..=16).contains(&plant.len()) && plant.bytes().all(|b| b.is_ascii_alphanumeric())
+        };
+        let mut problems = Problems::default();
+        problems.require(
+            edit.plant.as_ref().is_none_or(is_plant),
+            "/plant",
+            "must be 1 to 16 letters and digits",
+        );
+        problems.refuse()?;
+        let connector_id = self.current_sandbox()?;
+        let mut record = match self.requisition(&connector_id, number) {
+            Some(known) => Requisition { version: known.version + 1, ..known.clone() },
+            None => Requisition::new(number),
+        };
+        record.apply(edit);
+        self.save_requisition(&connector_id, record.clone());
+        Ok(record)
+    }
+
+    pub fn requisitions(&self, connector_id: &str) -> impl Iterator<Item = &Requisition> {
+        let own = move |row: &&RequisitionRow| row.key.split('/').next() == Some(connector_id);
+        self.data.requisitions.iter().filter(own).map(|row| &row.record)
+    }
+
+    pub fn requisition(&self, connector_id: &str, number: &str) -> Option<&Requisition> {
+        self.data.requisitions.get(&format!("{connector_id}/{number}")).map(|row| &row.record)
+    }
+
+    pub(super) fn save_requisition(&mut self, connector_id: &str, record: Requisition) {
+        let key = format!("{connector_id}/{}", record.purchase_requisition);
+        self.data.requisitions.put(RequisitionRow { key, record });
+    }
+
+    pub(super) fn live_connector(&self, connector_id: &str) -> Result<&ConnectorRow> {
+        match self.data.connectors.get(connector_id) {
+            None => Err(Refusal::not_found("connector")),
+            Some(row) if row.expires_at <= self.now => {
+                Err(Refusal::conflict("The sandbox has expired"))
+            }
+            Some(row) => Ok(row),
+        }
+    }
+
+    fn seed_sandbox(&mut self, connector_id: &str) {
+        for record in Requisition::seeded() {
+            self.save_requisition(connector_id, record);
+        }
+    }
+
+    fn connector_view(&self, row: &ConnectorRow) -> Connector {
+        Connector {
+            connector_id: row.connector_id.clone(),
+            r#type: Some(SAP_CONNECTOR.to_owned()),
+            status: Some(if self.now < row.expires_at { "ACTIVE" } else { "EXPIRED" }.to_owned()),
+            sandbox: Some(true),
+            created_at: Some(row.created_at.into()),
+            expires_at: Some(row.expires_at.into()),
+            extra: Default::default(),
+        }
+    }
+}

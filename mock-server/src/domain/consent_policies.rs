@@ -1,0 +1,200 @@
+//! Rules that settle an application's consent request without a person.
+
+use std::cmp::Ordering;
+
+use mandaitor_sdk::model::{
+    Condition, ConditionField, Consent, ConsentPolicy, Operator, PolicyAction, PolicyRules, Urgency,
+};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::caller::{Allowed, TenantWrite};
+use super::refusal::Problems;
+use super::{Refusal, Result, Tenant, new_id};
+use crate::store::Row;
+
+const MAX_LIST: usize = 100;
+const MAX_PATTERN_CHARS: usize = 256;
+
+impl Row for ConsentPolicy {
+    fn id(&self) -> Option<&str> {
+        Some(&self.policy_id)
+    }
+}
+
+impl Tenant {
+    /// In the order in which they are tried: by priority, then by age.
+    pub fn consent_policies(&self) -> Vec<&ConsentPolicy> {
+        let mut policies = Vec::from_iter(self.data.consent_policies.iter());
+        policies.sort_by_key(|policy| policy.rules.priority);
+        policies
+    }
+
+    pub fn consent_policy(&self, policy_id: &str) -> Result<&ConsentPolicy> {
+        self.data
+            .consent_policies
+            .get(policy_id)
+            .ok_or_else(|| Refusal::not_found("consent policy"))
+    }
+
+    pub fn create_consent_policy(
+        &mut self,
+        by: &Allowed<TenantWrite>,
+        rules: PolicyRules,
+    ) -> Result<ConsentPolicy> {
+        self.save_consent_policy(by, "CONSENT_POLICY_CREATED", new_id("cpl"), rules)
+    }
+
+    /// A `null` unsets its field.
+    pub fn update_consent_policy(
+        &mut self,
+        by: &Allowed<TenantWrite>,
+        policy_id: &str,
+        changes: Map<String, Value>,
+    ) -> Result<ConsentPolicy> {
+        let mut merged = json!(self.consent_policy(policy_id)?.rules);
+        changes.into_iter().for_each(|(name, value)| merged[name] = value);
+        let rules = PolicyRules::deserialize(merged)
+            .map_err(|error| Refusal::bad_request(error.to_string()))?;
+        self.save_consent_policy(by, "CONSENT_POLICY_UPDATED", policy_id.to_owned(), rules)
+    }
+
+    pub fn delete_consent_policy(
+        &mut self,
+        by: &Allowed<TenantWrite>,
+        policy_id: &str,
+    ) -> Result<()> {
+        self.consent_policy(policy_id)?;
+        self.data.consent_policies.remove(policy_id);
+        self.record(
+            "CONSENT_POLICY_DELETED",
+            None,
+            by.subject(),
+            json!({ "policy_id": policy_id }),
+        );
+        Ok(())
+    }
+
+    pub(super) fn matching_policy(&self, consent: &Consent) -> Option<&PolicyRules> {
+        let rules = self.consent_policies().into_iter().map(|policy| &policy.rules);
+        rules.filter(|rules| rules.enabled == Some(true)).find(|rules| matches(rules, consent))
+    }
+
+    fn save_consent_policy(
+        &mut self,
+        by: &Allowed<TenantWrite>,
+        event: &str,
+        policy_id: String,
+        mut rules: PolicyRules,
+    ) -> Result<ConsentPolicy> {
+        check(&rules)?;
+        rules.extra.clear();
+        rules.enabled.get_or_insert(true);
+        rules.priority.get_or_insert(100);
+        let policy = ConsentPolicy { policy_id, rules };
+        self.record(event, None, by.subject(), json!(policy));
+        self.data.consent_policies.put(policy.clone());
+        Ok(policy)
+    }
+}
+
+fn check(rules: &PolicyRules) -> Result<()> {
+    let mut problems = Problems::default();
+    problems.no_extra("", &rules.extra);
+    problems.text("/name", Some(rules.name.as_deref().unwrap_or_default()), 1..=200);
+    let actions = "must be AUTO_APPROVE, AUTO_REJECT or REQUIRE_APPROVAL";
+    problems.require(rules.action.as_ref().is_some_and(PolicyAction::is_known), "/action", actions);
+    let patterns = rules.trusted_tool_patterns.as_deref().unwrap_or_default();
+    let fit = patterns.len() <= MAX_LIST && patterns.iter().all(|it| it.len() <= MAX_PATTERN_CHARS);
+    problems.require(
+        fit,
+        "/trusted_tool_patterns",
+        "must be at most 100 patterns of at most 256 bytes",
+    );
+    let conditions = rules.conditions.as_deref().unwrap_or_default();
+    problems.require(conditions.len() <= MAX_LIST, "/conditions", "must be at most 100");
+    for (index, Condition { field, operator, value }) in
+        conditions.iter().take(MAX_LIST).enumerate()
+    {
+        let value_fits = match operator {
+            Operator::In => value.is_array(),
+            Operator::Matches => value.as_str().is_some_and(|it| it.len() <= MAX_PATTERN_CHARS),
+            _ => value.is_string() || value.is_number(),
+        };
+        let is_sound = field.is_known() && operator.is_known() && value_fits;
+        problems.require(
+            is_sound,
+            &format!("/conditions/{index}"),
+            "needs a known field and operator, and a value that fits",
+        );
+    }
+    problems.refuse()
+}
+
+fn matches(rules: &PolicyRules, consent: &Consent) -> bool {
+    let amount = consent.amount.as_ref().and_then(|amount| amount.0.as_f64());
+    let tool = tool_name(consent).unwrap_or_default();
+    rules
+        .trusted_agent_ids
+        .as_ref()
+        .is_none_or(|ids| consent.agent_id.as_ref().is_some_and(|id| ids.contains(id)))
+        && rules
+            .trusted_tool_patterns
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(|it| glob(it, tool)))
+        && rules
+            .max_drift_score
+            .is_none_or(|most| consent.drift_score.is_none_or(|score| score <= most))
+        && rules
+            .max_auto_amount
+            .as_ref()
+            .is_none_or(|most| amount.is_some() && amount <= most.0.as_f64())
+        && rules
+            .max_auto_currency
+            .as_ref()
+            .is_none_or(|it| amount.is_some() && consent.currency.as_ref() == Some(it))
+        && rules.conditions.iter().flatten().all(|condition| holds(condition, consent))
+}
+
+/// A condition on a field that the request lacks does not hold, whatever its operator.
+fn holds(Condition { field, operator, value }: &Condition, consent: &Consent) -> bool {
+    let actual = match field {
+        ConditionField::ToolName => json!(tool_name(consent)),
+        ConditionField::AgentId => json!(consent.agent_id),
+        ConditionField::DriftScore => json!(consent.drift_score),
+        ConditionField::Amount => json!(consent.amount),
+        ConditionField::Urgency => json!(consent.urgency),
+        _ => Value::Null,
+    };
+    let rank = |value: &Value| match field {
+        ConditionField::Urgency => {
+            Urgency::KNOWN.iter().position(|known| value == known).map(|at| at as f64)
+        }
+        _ => value.as_f64(),
+    };
+    let order = |other: &Value| rank(&actual)?.partial_cmp(&rank(other)?);
+    let equals = |other: &Value| actual == *other || order(other) == Some(Ordering::Equal);
+    match operator {
+        _ if actual.is_null() => false,
+        Operator::Eq => equals(value),
+        Operator::Neq => !equals(value),
+        Operator::Lt => order(value).is_some_and(Ordering::is_lt),
+        Operator::Lte => order(value).is_some_and(Ordering::is_le),
+        Operator::Gt => order(value).is_some_and(Ordering::is_gt),
+        Operator::Gte => order(value).is_some_and(Ordering::is_ge),
+        Operator::Matches => {
+            value.as_str().zip(actual.as_str()).is_some_and(|(it, text)| glob(it, text))
+        }
+        Operator::In => value.as_array().is_some_and(|values| values.iter().any(equals)),
+        _ => false,
+    }
+}
+
+fn tool_name(consent: &Consent) -> Option<&str> {
+    consent.tool_call.as_ref()?.tool_name.as_deref()
+}
+
+/// `*` is any run of characters and `?` any one.
+fn glob(pattern: &str, text: &str) -> bool {
+    wildmatch::WildMatch::new(pattern).matches(text)
+}

@@ -1,0 +1,254 @@
+//! Consent requests: those that applications raise, and the inbox side of an execution's approval.
+
+use jiff::{SignedDuration, Timestamp};
+use mandaitor_sdk::model::{
+    Consent, ConsentChoice, ConsentStatus, ErrorCode, MandateStatus, NewConsent, PolicyAction,
+    Subject, Urgency,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::audit::mandaitor;
+use super::caller::{Allowed, Caller, Decide, MandatesWrite};
+use super::refusal::Problems;
+use super::tenant::{Index, Timer};
+use super::{Refusal, Result, Tenant, new_id};
+use crate::store::Row;
+
+pub(super) const MAX_COMMENT_CHARS: usize = 2000;
+const DEFAULT_TTL_SECONDS: u32 = 3600;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ConsentRow {
+    pub view: Consent,
+    expires_at: Timestamp,
+    /// When its approver is to be emailed, until that is done.
+    notify_at: Option<Timestamp>,
+}
+
+impl Row for ConsentRow {
+    fn id(&self) -> Option<&str> {
+        Some(&self.view.consent_id)
+    }
+}
+
+impl ConsentRow {
+    fn is_pending(&self) -> bool {
+        self.view.status == Some(ConsentStatus::Pending)
+    }
+
+    fn due(&self) -> Option<Timestamp> {
+        self.is_pending().then(|| self.notify_at.unwrap_or(Timestamp::MAX).min(self.expires_at))
+    }
+
+    fn enter_in(&self, index: &mut Index, position: u64, was_due: Option<Timestamp>) {
+        index.move_timer(Timer::Consent(position), was_due, self.due());
+        index
+            .mandate_consents
+            .entry(self.view.mandate_id.clone().unwrap_or_default())
+            .or_default()
+            .insert(position);
+        let inbox = index
+            .pending_consents
+            .entry(self.view.approver_subject_id.clone().unwrap_or_default())
+            .or_default();
+        if self.is_pending() {
+            inbox.insert(position)
+        } else {
+            inbox.remove(&position)
+        };
+    }
+}
+
+impl Tenant {
+    pub fn consent(&self, consent_id: &str) -> Result<&Consent> {
+        let row = self
+            .data
+            .consents
+            .get(consent_id)
+            .ok_or_else(|| Refusal::not_found("consent request"))?;
+        Ok(&row.view)
+    }
+
+    /// Newest first.
+    pub fn pending_consents(&self, caller: &Caller) -> impl Iterator<Item = &Consent> {
+        let is_person = matches!(caller, Caller::Person { .. });
+        self.consents_at(self.index.pending_consents.get(caller.subject_id()).filter(|_| is_person))
+    }
+
+    /// Newest first.
+    pub fn consent_history(&self, mandate_id: &str) -> Result<impl Iterator<Item = &Consent>> {
+        self.mandate(mandate_id)?;
+        Ok(self.consents_at(self.index.mandate_consents.get(mandate_id)))
+    }
+
+    pub fn raise_consent(
+        &mut self,
+        by: &Allowed<MandatesWrite>,
+        new: NewConsent,
+    ) -> Result<Consent> {
+        check(&new)?;
+        let mandate = self.mandate(&new.mandate_id)?;
+        if mandate.status != Some(MandateStatus::Active) {
+            return Err(Refusal::conflict("The mandate is not ACTIVE"));
+        }
+        let consent_id = new_id("cns");
+        let consent = Consent {
+            consent_id: consent_id.clone(),
+            mandate_id: Some(new.mandate_id),
+            agent_id: new.agent_id,
+            approver_subject_id: mandate.principal.map(|principal| principal.subject_id),
+            tool_call: Some(new.tool_call),
+            reason: new.reason,
+            amount: new.amount,
+            currency: new.currency,
+            urgency: new.urgency.or(Some(Urgency::Medium)),
+            drift_score: new.drift_score,
+            ..Consent::default()
+        };
+        let settled = self.matching_policy(&consent).and_then(|rules| {
+            let status = match rules.action.as_ref()? {
+                PolicyAction::AutoApprove => ConsentStatus::AutoApproved,
+                PolicyAction::AutoReject => ConsentStatus::Rejected,
+                _ => return None,
+            };
+            Some((status, format!("Decided by the policy \"{}\"", rules.name.as_deref()?)))
+        });
+        let notification = settled.as_ref().map(|_| self.not_sent("DECIDED_BY_POLICY"));
+        let ttl = SignedDuration::from_secs(new.ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS).into());
+        self.open_consent(Consent { notification, ..consent }, self.after(ttl), by.subject());
+        if let Some((status, comment)) = settled {
+            let engine = Subject::of_type("SYSTEM", "system:policy-engine");
+            self.close_consent(&consent_id, status, Some(engine), Some(comment));
+        }
+        self.consent(&consent_id).cloned()
+    }
+
+    pub fn resolve_consent(
+        &mut self,
+        by: &Allowed<Decide>,
+        consent_id: &str,
+        decision: &ConsentChoice,
+        comment: Option<String>,
+    ) -> Result<Consent> {
+        let mut problems = Problems::default();
+        problems.require(decision.is_known(), "/decision", "must be APPROVED or REJECTED");
+        problems.text("/comment", comment.as_deref(), 0..=MAX_COMMENT_CHARS);
+        problems.refuse()?;
+        let consent = self.consent(consent_id)?;
+        if consent.approver_subject_id.as_deref() != Some(by.subject_id()) {
+            let message = "Only the approver whom the request names can resolve it";
+            return Err(Refusal::new(403, ErrorCode::Forbidden, message));
+        }
+        if consent.execution.is_some() {
+            let message =
+                "This is an execution's approval: decide it at POST /executions/{id}/approval";
+            return Err(Refusal::new(409, ErrorCode::ExecutionApproval, message));
+        }
+        if let Some(status) =
+            consent.status.as_ref().filter(|&status| *status != ConsentStatus::Pending)
+        {
+            return Err(Refusal::conflict(format!("The request is {status}")));
+        }
+        self.close_consent(consent_id, decision.as_str().into(), Some(by.subject()), comment);
+        self.consent(consent_id).cloned()
+    }
+
+    pub(super) fn open_consent(&mut self, consent: Consent, expires_at: Timestamp, actor: Subject) {
+        let view = Consent {
+            tenant_id: Some(self.id.clone()),
+            status: Some(ConsentStatus::Pending),
+            created_at: Some(self.now.into()),
+            expires_at: Some(expires_at.into()),
+            ..consent
+        };
+        self.record_consent("CONSENT_REQUESTED", &view, actor);
+        let notify_at =
+            Some(self.after(SignedDuration::from_millis(self.settings().mail_delay_ms.into())));
+        self.save_consent(ConsentRow { view, expires_at, notify_at });
+    }
+
+    pub(super) fn close_consent(
+        &mut self,
+        consent_id: &str,
+        status: ConsentStatus,
+        decided_by: Option<Subject>,
+        comment: Option<String>,
+    ) {
+        let Some(mut row) = self.data.consents.get(consent_id).cloned() else { return };
+        let event_type = format!("CONSENT_{status}");
+        row.view.status = Some(status);
+        row.view.decided_at = decided_by.as_ref().map(|_| self.now.into());
+        row.view.decided_by = decided_by.as_ref().map(|subject| subject.subject_id.clone());
+        row.view.comment = comment;
+        self.record_consent(&event_type, &row.view, decided_by.unwrap_or_else(mandaitor));
+        self.save_consent(row);
+    }
+
+    pub(super) fn run_due_consent(&mut self, position: u64) {
+        let Some(mut row) = self.data.consents.at(position).cloned() else { return };
+        if row.expires_at <= self.now {
+            return self.close_consent(&row.view.consent_id, ConsentStatus::Expired, None, None);
+        }
+        row.view.notification = Some(self.notify(&row.view));
+        self.save_consent(ConsentRow { notify_at: None, ..row });
+    }
+
+    pub(super) fn index_consents(&mut self) {
+        for (position, row) in self.data.consents.range(..) {
+            row.enter_in(&mut self.index, position, None);
+        }
+    }
+
+    fn save_consent(&mut self, row: ConsentRow) {
+        let (position, before) = self.data.consents.put(row);
+        if let Some(row) = self.data.consents.at(position) {
+            row.enter_in(&mut self.index, position, before.and_then(|row| row.due()));
+        }
+    }
+
+    fn record_consent(&mut self, event_type: &str, consent: &Consent, actor: Subject) {
+        let card = consent.execution.as_ref();
+        let payload = json!({
+            "consent_id": consent.consent_id,
+            "execution_id": card.map(|card| &card.execution_id),
+            "approval_digest": card.map(|card| &card.approval_digest),
+            "comment": consent.comment,
+        });
+        self.record(event_type, consent.mandate_id.as_deref(), actor, payload);
+    }
+
+    fn consents_at<'a>(
+        &'a self,
+        positions: Option<&'a std::collections::BTreeSet<u64>>,
+    ) -> impl Iterator<Item = &'a Consent> {
+        positions
+            .into_iter()
+            .flatten()
+            .rev()
+            .filter_map(|&position| Some(&self.data.consents.at(position)?.view))
+    }
+}
+
+fn check(new: &NewConsent) -> Result<()> {
+    let mut problems = Problems::default();
+    problems.no_extra("", &new.extra);
+    problems.no_extra("/tool_call", &new.tool_call.extra);
+    problems.text(
+        "/tool_call/tool_name",
+        Some(new.tool_call.tool_name.as_deref().unwrap_or_default()),
+        1..=256,
+    );
+    problems.text("/agent_id", new.agent_id.as_deref(), 1..=512);
+    problems.text("/reason", new.reason.as_deref(), 0..=MAX_COMMENT_CHARS);
+    problems.text("/currency", new.currency.as_deref(), 3..=3);
+    let is_negative = new.amount.as_ref().is_some_and(|amount| amount.0.as_f64() < Some(0.0));
+    problems.require(!is_negative, "/amount", "must not be negative");
+    problems.require(
+        new.urgency.as_ref().is_none_or(Urgency::is_known),
+        "/urgency",
+        "must be LOW, MEDIUM, HIGH or CRITICAL",
+    );
+    problems.require(new.ttl_seconds != Some(0), "/ttl_seconds", "must be 1 or more");
+    problems.refuse()
+}

@@ -1,0 +1,226 @@
+//! Raising, deciding and ending an execution's approval.
+
+use mandaitor_sdk::model::{
+    Amount, ApprovalChoice, Consent, ConsentStatus, ErrorCode, Execution, RELEASE_TOOL,
+    StateReason, Subject, ToolCall, Urgency,
+};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{ApprovalRow, ExecutionRow, Phase};
+use crate::domain::audit::mandaitor;
+use crate::domain::caller::{Allowed, Decide};
+use crate::domain::consents::MAX_COMMENT_CHARS;
+use crate::domain::decision::Ruling;
+use crate::domain::knobs::FaultKind;
+use crate::domain::refusal::Problems;
+use crate::domain::{Refusal, Result, Tenant};
+
+/// A person's decision on an execution.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = ApprovalDecision)]
+pub(crate) struct ApprovalBody {
+    pub decision: ApprovalChoice,
+    /// Required to approve: the digest that the approver was shown.
+    pub approval_digest: Option<String>,
+    /// The approval that the approver was shown.
+    pub consent_id: Option<String>,
+    #[schema(max_length = 2000)]
+    pub comment: Option<String>,
+}
+
+impl ApprovalBody {
+    fn check(&self) -> Result<()> {
+        let mut problems = Problems::default();
+        problems.require(self.decision.is_known(), "/decision", "must be APPROVE or REJECT");
+        let has_digest = self.decision != ApprovalChoice::Approve || self.approval_digest.is_some();
+        problems.require(has_digest, "/approval_digest", "is required to approve");
+        problems.text("/comment", self.comment.as_deref(), 0..=MAX_COMMENT_CHARS);
+        problems.refuse_as(ErrorCode::InvalidRequest)
+    }
+}
+
+impl Tenant {
+    pub fn decide_approval(
+        &mut self,
+        by: &Allowed<Decide>,
+        execution_id: &str,
+        body: ApprovalBody,
+    ) -> Result<Execution> {
+        body.check()?;
+        let approval = self.approval_before(by, execution_id, body.consent_id.as_deref())?;
+        let mut execution = self.execution(execution_id)?.clone();
+        let approved = body.decision == ApprovalChoice::Approve;
+        self.reach_audit_trail()?;
+        if approved {
+            self.reach_target()?;
+            self.compare_digests(&execution, &approval, body.approval_digest.as_deref())?;
+        }
+
+        let status = if approved { ConsentStatus::Approved } else { ConsentStatus::Rejected };
+        self.close_consent(&approval.consent_id, status, Some(by.subject()), body.comment.clone());
+        let decided =
+            ApprovalRow { decided_at: Some(self.now), approved, comment: body.comment, ..approval };
+        execution.approval = Some(Box::new(decided));
+        if approved {
+            self.enter(execution, Phase::Authorized { since: self.now, due: self.now });
+        } else {
+            self.deny(
+                execution,
+                by.subject(),
+                StateReason::ApprovalRejected,
+                "the approver rejected it",
+            );
+        }
+        Ok(self.execution(execution_id)?.view())
+    }
+
+    /// The waiting approval, if `by` may decide it now.
+    fn approval_before(
+        &mut self,
+        by: &Allowed<Decide>,
+        execution_id: &str,
+        shown: Option<&str>,
+    ) -> Result<ApprovalRow> {
+        let execution = self.execution(execution_id)?;
+        let conflict = |code, message| self.conflict_on(execution_id, code, message);
+        let none_waiting =
+            || conflict(ErrorCode::NotAwaitingApproval, "The execution awaits no approval");
+        let approval = execution.approval.as_deref().ok_or_else(none_waiting)?.clone();
+        if approval.approver != by.subject_id() {
+            let message = "Only the person whom the mandate names can decide this";
+            return Err(Refusal::new(403, ErrorCode::NotTheApprover, message));
+        }
+        if approval.mfa_required && !by.has_mfa() {
+            return Err(Refusal::new(
+                403,
+                ErrorCode::MfaRequired,
+                "The mandate requires a sign-in with MFA",
+            ));
+        }
+        match execution.phase {
+            Phase::AwaitingApproval { .. } => {}
+            Phase::Denied { reason: StateReason::ApprovalExpired, .. } => {
+                return Err(conflict(ErrorCode::ApprovalExpired, "The approval has expired"));
+            }
+            _ => return Err(none_waiting()),
+        }
+        if shown.is_some_and(|consent_id| consent_id != approval.consent_id) {
+            return Err(conflict(
+                ErrorCode::ApprovalSuperseded,
+                "A newer approval has replaced that one",
+            ));
+        }
+        if self.strikes(FaultKind::ApprovalInProgress) {
+            let message = "Another decision on this approval is under way";
+            return Err(self.conflict_on(execution_id, ErrorCode::ApprovalInProgress, message));
+        }
+        Ok(approval)
+    }
+
+    /// Passes only if the digest sent, the one raised and one from a fresh read are equal.
+    fn compare_digests(
+        &mut self,
+        execution: &ExecutionRow,
+        approval: &ApprovalRow,
+        sent: Option<&str>,
+    ) -> Result<()> {
+        let fresh = self.assess(execution);
+        let (code, message) = match &fresh.verdict.ruling {
+            Ruling::Ask(_) if self.approval_digest(&fresh) != approval.digest => {
+                self.close_consent(&approval.consent_id, ConsentStatus::Superseded, None, None);
+                self.act_on_verdict(fresh);
+                (
+                    ErrorCode::DigestMismatch,
+                    "What the approval covered has changed, and a new one replaces it",
+                )
+            }
+            Ruling::Ask(_) if sent == Some(&approval.digest) => return Ok(()),
+            Ruling::Ask(_) => {
+                (ErrorCode::DigestMismatch, "That is not the digest of the waiting approval")
+            }
+            Ruling::Deny(reason) => {
+                self.withdraw_approval(
+                    execution.clone(),
+                    mandaitor(),
+                    reason.clone(),
+                    &fresh.verdict.reason,
+                );
+                (ErrorCode::ExecutionDenied, "Decided afresh, the execution is denied")
+            }
+            Ruling::Allow => {
+                let detail =
+                    "what the approval covered has changed, and no approval is needed any more";
+                self.withdraw_approval(
+                    execution.clone(),
+                    mandaitor(),
+                    StateReason::RecordChanged,
+                    detail,
+                );
+                (ErrorCode::ExecutionDenied, "The record has changed, so the agent must ask again")
+            }
+        };
+        Err(self.conflict_on(&execution.execution_id, code, message))
+    }
+
+    pub(super) fn raise_approval(&mut self, execution: &mut ExecutionRow) -> Phase {
+        let approval = self.approval_for(execution);
+        let amount = execution.reading.as_ref().map(|reading| &reading.amount);
+        let tool_call = ToolCall {
+            tool_name: Some(RELEASE_TOOL.to_owned()),
+            arguments: Some(execution.arguments()),
+            extra: Default::default(),
+        };
+        let consent = Consent {
+            consent_id: approval.consent_id.clone(),
+            mandate_id: execution.verdict.mandate_id.clone(),
+            agent_id: Some(execution.agent_id.clone()),
+            approver_subject_id: Some(approval.approver.clone()),
+            tool_call: Some(tool_call),
+            reason: Some(execution.verdict.reason.clone()),
+            amount: amount
+                .and_then(|money| money.value().normalize().to_string().parse().ok())
+                .map(Amount),
+            currency: amount.map(|money| money.currency().to_owned()),
+            urgency: Some(Urgency::Medium),
+            execution: Some(self.card(execution, &approval)),
+            ..Consent::default()
+        };
+        let expires_at = approval.expires_at;
+        self.open_consent(consent, expires_at, Subject::agent(&execution.agent_did));
+        execution.approval = Some(Box::new(approval));
+        Phase::AwaitingApproval { expires_at }
+    }
+
+    /// Its consent request expires at the same time, by its own timer.
+    pub(super) fn expire_approval(&mut self, execution: ExecutionRow) {
+        self.deny(execution, mandaitor(), StateReason::ApprovalExpired, "nobody decided in time");
+    }
+
+    pub(in crate::domain) fn end_waiting_approvals(&mut self, actor: Subject) {
+        for execution in self.executions_under_way() {
+            if matches!(execution.phase, Phase::AwaitingApproval { .. }) {
+                self.withdraw_approval(
+                    execution,
+                    actor.clone(),
+                    StateReason::AuthorityWithdrawn,
+                    "the kill switch was used",
+                );
+            }
+        }
+    }
+
+    fn withdraw_approval(
+        &mut self,
+        execution: ExecutionRow,
+        actor: Subject,
+        reason: StateReason,
+        detail: &str,
+    ) {
+        if let Some(approval) = &execution.approval {
+            self.close_consent(&approval.consent_id, ConsentStatus::Superseded, None, None);
+        }
+        self.deny(execution, actor, reason, detail);
+    }
+}

@@ -1,0 +1,117 @@
+//! Reading the record and deciding: at the request, at its approval, and before the write.
+
+use jiff::{SignedDuration, Timestamp};
+use mandaitor_sdk::digest;
+use mandaitor_sdk::model::{Mandate, MandateStatus, RELEASE_ACTION, StateReason, release_resource};
+use serde_json::json;
+
+use super::{ApprovalRow, ExecutionRow};
+use crate::domain::decision::{Case, Ruling, Verdict, decide};
+use crate::domain::{Tenant, new_id};
+use crate::sandbox::{Reading, Requisition};
+
+const APPROVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
+
+impl Verdict {
+    pub(super) fn denial(reason: StateReason, detail: &str) -> Self {
+        Self {
+            ruling: Ruling::Deny(reason),
+            mandate_id: None,
+            reason: detail.to_owned(),
+            findings: Vec::new(),
+        }
+    }
+}
+
+impl Tenant {
+    /// The execution with a fresh reading and the verdict on it. Nothing is stored.
+    pub(super) fn assess(&self, execution: &ExecutionRow) -> ExecutionRow {
+        let Some(connector_id) = self.enabled_connector() else {
+            let verdict =
+                Verdict::denial(StateReason::AuthorityWithdrawn, "the tool is no longer enabled");
+            return ExecutionRow { verdict, ..execution.clone() };
+        };
+        let reading = self.requisition(connector_id, &execution.requisition).map(Requisition::read);
+        let verdict = match &reading {
+            _ if self.data.agents.get(&execution.agent_id).is_none_or(|agent| agent.suspended) => {
+                Verdict::denial(StateReason::AuthorityWithdrawn, "the agent is suspended")
+            }
+            None => {
+                Verdict::denial(StateReason::RecordNotFound, "the target has no such requisition")
+            }
+            Some(reading) => self.decide_on(execution, reading),
+        };
+        ExecutionRow {
+            reading,
+            verdict,
+            connector_id: connector_id.to_owned(),
+            ..execution.clone()
+        }
+    }
+
+    fn decide_on(&self, execution: &ExecutionRow, reading: &Reading) -> Verdict {
+        let case = Case {
+            action: RELEASE_ACTION,
+            resource: &release_resource(&reading.plant, &execution.requisition),
+            amount: Some(&reading.amount),
+            already_done: reading.released,
+            hint: execution.mandate_hint.as_deref(),
+            session_mandates: execution.session_mandates.as_deref(),
+            action_requires_approval: self.settings().action_requires_approval,
+            is_execution: true,
+            now: self.now,
+        };
+        let mut verdict = decide(&self.mandates_of(&execution.agent_did), &case);
+        let was_withdrawn = |mandate: &Mandate| mandate.status != Some(MandateStatus::Active);
+        if verdict.ruling == Ruling::Deny(StateReason::NoCoveringMandate)
+            && self.mandates_that_ruled(&execution.verdict).any(was_withdrawn)
+        {
+            verdict.ruling = Ruling::Deny(StateReason::AuthorityWithdrawn);
+            verdict.reason = "the mandate was revoked or suspended".to_owned();
+        }
+        verdict
+    }
+
+    /// Covers exactly what was decided: the request, the record at its version, the facts, the
+    /// mandates and the execution policy.
+    pub(super) fn approval_digest(&self, assessed: &ExecutionRow) -> String {
+        let revision = |mandate: &Mandate| json!([mandate.mandate_id, mandate.updated_at]);
+        digest::of_json(&json!({
+            "execution_id": assessed.execution_id,
+            "request_digest": assessed.request_digest,
+            "record": assessed.record(),
+            "facts": assessed.facts(),
+            "mandates": Vec::from_iter(self.mandates_that_ruled(&assessed.verdict).map(revision)),
+            "policy_version": self.data.state.tool_policy.version,
+        }))
+    }
+
+    /// The deciding mandate names the approver. Any mandate that ruled can demand MFA.
+    pub(super) fn approval_for(&self, assessed: &ExecutionRow) -> ApprovalRow {
+        let deciding =
+            assessed.verdict.mandate_id.as_ref().and_then(|id| self.data.mandates.get(id));
+        let limits = deciding.map(Mandate::limits).unwrap_or_default();
+        ApprovalRow {
+            consent_id: new_id("cns"),
+            digest: self.approval_digest(assessed),
+            approver: limits.approver,
+            mfa_required: self
+                .mandates_that_ruled(&assessed.verdict)
+                .any(|it| it.limits().require_mfa),
+            expires_at: self
+                .after(APPROVAL_LIFETIME)
+                .min(limits.expires_at.unwrap_or(Timestamp::MAX)),
+            decided_at: None,
+            approved: false,
+            comment: None,
+        }
+    }
+
+    fn mandates_that_ruled<'a>(
+        &'a self,
+        verdict: &'a Verdict,
+    ) -> impl Iterator<Item = &'a Mandate> {
+        let ruled = verdict.findings.iter().filter(|finding| finding.ruling.is_some());
+        ruled.filter_map(|finding| self.data.mandates.get(&finding.mandate_id))
+    }
+}

@@ -1,0 +1,147 @@
+//! An execution as its agent, its approver and the tenant's people see it.
+
+use mandaitor_sdk::model::{
+    AgentRef, Approval, ApprovalCard, Approver, Decision, DecisionOutcome, EXECUTION_CONTRACT,
+    Execution, ExecutionDetails, ExecutionState, RELEASE_TOOL, REQUISITION_ARGUMENT,
+    Reconciliation, RecordRef, SAP_CONNECTOR, TenantExecution, Time, ToolRef, release_resource,
+};
+use serde_json::{Value, json};
+
+use super::{ApprovalRow, Ending, ExecutionRow, Phase};
+use crate::domain::Tenant;
+use crate::domain::connectors::TOOL_VERSION;
+use crate::domain::decision::Ruling;
+
+impl ExecutionRow {
+    pub fn view(&self) -> Execution {
+        let (state, receipt) = (self.state(), self.receipt().cloned());
+        let was_read_back = state == ExecutionState::Succeeded && receipt.is_some();
+        Execution {
+            contract: EXECUTION_CONTRACT.to_owned(),
+            execution_id: self.execution_id.clone(),
+            state,
+            state_reason: self.state_reason(),
+            tool: ToolRef {
+                id: RELEASE_TOOL.to_owned(),
+                version: TOOL_VERSION,
+                extra: Default::default(),
+            },
+            request_digest: self.request_digest.clone(),
+            decision: Decision {
+                event_id: self.decision_event_id.clone(),
+                outcome: self.decision_outcome(),
+                mandate_id: self.verdict.mandate_id.clone(),
+                reason: self.verdict.reason.clone(),
+                extra: Default::default(),
+            },
+            approval: self.approval.as_ref().map(|approval| Approval {
+                consent_id: approval.consent_id.clone(),
+                digest: approval.digest.clone(),
+                expires_at: approval.expires_at.into(),
+                approved_at: approval.decided_at.filter(|_| approval.approved).map(Time::from),
+                extra: Default::default(),
+            }),
+            result: was_read_back.then(|| self.release_result().into()),
+            receipt,
+            created_at: self.created_at.into(),
+            updated_at: self.updated_at.into(),
+            extra: Default::default(),
+        }
+    }
+
+    pub fn decision_outcome(&self) -> DecisionOutcome {
+        match self.verdict.ruling {
+            Ruling::Allow => DecisionOutcome::Allow,
+            Ruling::Ask(_) => DecisionOutcome::RequireApproval,
+            Ruling::Deny(_) => DecisionOutcome::Deny,
+        }
+    }
+
+    pub fn arguments(&self) -> Value {
+        json!({ REQUISITION_ARGUMENT: self.requisition })
+    }
+
+    pub fn facts(&self) -> Option<Value> {
+        self.reading.as_ref().map(|read| json!({ "plant": read.plant, "amount": read.amount }))
+    }
+
+    pub fn record(&self) -> Option<RecordRef> {
+        self.reading.as_ref().map(|read| RecordRef {
+            system: Some(SAP_CONNECTOR.to_owned()),
+            id: Some(self.requisition.clone()),
+            version: Some(read.version.to_string().into()),
+            extra: Default::default(),
+        })
+    }
+}
+
+impl Tenant {
+    pub fn tenant_view(&self, row: &ExecutionRow) -> TenantExecution {
+        let attempt = row.phase.attempt();
+        let details = ExecutionDetails {
+            agent: Some(self.agent_of(row)),
+            arguments: Some(row.arguments()),
+            purpose: row.purpose.clone(),
+            record: row.record(),
+            facts: row.facts(),
+            approver: row.approval.as_ref().map(|approval| Approver {
+                subject_id: Some(approval.approver.clone()),
+                mfa_required: Some(approval.mfa_required),
+                decided_by: approval.decided_at.map(|_| approval.approver.clone()),
+                decided_at: approval.decided_at.map(Time::from),
+                comment: approval.comment.clone(),
+                extra: Default::default(),
+            }),
+            dispatch: attempt.map(|attempt| {
+                json!({
+                    "event_id": attempt.event_id,
+                    "mandate_id": attempt.mandate_id,
+                    "connector_id": row.connector_id,
+                    "record_version": attempt.version_before.to_string(),
+                    "dispatched_at": Time::from(attempt.dispatched_at),
+                })
+            }),
+            target: attempt
+                .filter(|_| !matches!(row.phase, Phase::Executing { .. }))
+                .map(|attempt| json!({ "answer": attempt.answer })),
+            reconciliation: attempt.filter(|attempt| !attempt.was_plain()).map(|attempt| {
+                Reconciliation {
+                    read_backs: attempt.read_backs.len() as u32,
+                    next_at: row.phase.due().map(Time::from),
+                    extra: Default::default(),
+                }
+            }),
+            resolution: match &row.phase {
+                Phase::Settled { ending: Ending::Operator(resolution), .. } => {
+                    Some((**resolution).clone())
+                }
+                _ => None,
+            },
+            extra: Default::default(),
+        };
+        TenantExecution { execution: row.view(), details }
+    }
+
+    pub(super) fn card(&self, row: &ExecutionRow, approval: &ApprovalRow) -> ApprovalCard {
+        ApprovalCard {
+            execution_id: Some(row.execution_id.clone()),
+            approval_digest: Some(approval.digest.clone()),
+            agent: Some(self.agent_of(row)),
+            purpose: row.purpose.clone(),
+            record: row.record(),
+            facts: row.facts(),
+            resource: row
+                .reading
+                .as_ref()
+                .map(|read| release_resource(&read.plant, &row.requisition)),
+            reason: Some(row.verdict.reason.clone()),
+            mfa_required: Some(approval.mfa_required),
+            extra: Default::default(),
+        }
+    }
+
+    pub fn agent_of(&self, row: &ExecutionRow) -> AgentRef {
+        let name = self.data.agents.get(&row.agent_id).map(|agent| agent.name.clone());
+        AgentRef { did: Some(row.agent_did.clone()), name, extra: Default::default() }
+    }
+}

@@ -1,0 +1,184 @@
+//! A tenant set up as the Executions guide describes.
+
+use std::fmt;
+
+use jiff::SignedDuration;
+use mandaitor_sdk::AgentKey;
+use mandaitor_sdk::model::{ErrorCode, NewMandate, RELEASE_TOOL};
+use mandaitor_sdk::secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::agents::AgentRow;
+use super::caller::Caller;
+use super::connectors::TOOL_VERSION;
+use super::people::{NewPerson, Role, SignedIn};
+use super::{Refusal, Result, Tenant, new_id};
+use crate::keys::random_secret;
+use crate::sandbox::euros;
+
+const MANDATE_LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
+
+/// Everything needed to call one of the mock's tenants.
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Fixture {
+    /// Where the API is.
+    pub base_url: String,
+    /// The DID that signs receipts.
+    pub issuer: String,
+    /// That issuer's document.
+    #[schema(value_type = Object)]
+    pub did_document: Value,
+    /// Where the console is.
+    pub console_url: String,
+    /// The tenant.
+    pub tenant_id: String,
+    /// Its API key, `mk_…`. It is sent as `<tenant_id>:<api_key>`.
+    pub api_key: String,
+    /// The sandbox's connector. An empty tenant has none.
+    pub connector_id: Option<String>,
+    /// The example mandate. An empty tenant has none.
+    pub mandate_id: Option<String>,
+    /// The agent that is bound to it. An empty tenant has none.
+    pub agent: Option<FixtureAgent>,
+    /// The mandate's principal: a `member`, signed in with MFA.
+    pub approver: SignedIn,
+    /// A `tenant_admin`, signed in with MFA.
+    pub admin: SignedIn,
+}
+
+/// The fixture's agent.
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct FixtureAgent {
+    /// Its id in the tenant's routes.
+    pub agent_id: String,
+    /// Its DID.
+    pub did: String,
+    /// Its key's id.
+    pub key_id: String,
+    /// Its key, as PKCS #8 in PEM.
+    pub private_key: String,
+}
+
+impl fmt::Debug for Fixture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fixture")
+            .field("base_url", &self.base_url)
+            .field("tenant_id", &self.tenant_id)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for FixtureAgent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FixtureAgent").field("did", &self.did).finish_non_exhaustive()
+    }
+}
+
+/// What a reset keeps.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Credentials {
+    pub api_key: String,
+    pub approver: SignedIn,
+    pub admin: SignedIn,
+    pub setup: Option<Setup>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    connector_id: String,
+    mandate_id: String,
+    pub agent: FixtureAgent,
+    public_key: mandaitor_sdk::model::PublicJwk,
+}
+
+impl Tenant {
+    pub fn fixture(&self) -> Fixture {
+        let Credentials { api_key, approver, admin, setup } = &*self.credentials;
+        Fixture {
+            base_url: self.site.base_url.to_string(),
+            issuer: self.site.issuer.clone(),
+            did_document: self.site.did_document(),
+            console_url: format!("{}/t/{}", self.site.origin, self.id),
+            tenant_id: self.id.clone(),
+            api_key: api_key.clone(),
+            connector_id: setup.as_ref().map(|setup| setup.connector_id.clone()),
+            mandate_id: setup.as_ref().map(|setup| setup.mandate_id.clone()),
+            agent: setup.as_ref().map(|setup| setup.agent.clone()),
+            approver: approver.clone(),
+            admin: admin.clone(),
+        }
+    }
+
+    /// Gives a blank tenant its people and API key and, unless it is to be `empty`, the rest.
+    pub fn found(&mut self, empty: bool) -> Result<()> {
+        let mut sign_in = |role, name: &str| {
+            let email = Some(format!("{name}@example.com"));
+            self.add_person(NewPerson {
+                role: Some(role),
+                mfa: true,
+                email,
+                ..NewPerson::default()
+            })
+        };
+        let (approver, admin) =
+            (sign_in(Role::Member, "approver")?, sign_in(Role::TenantAdmin, "admin")?);
+        let setup = if empty { None } else { Some(self.new_setup()?) };
+        *self.credentials =
+            Credentials { api_key: format!("mk_{}", random_secret()), approver, admin, setup };
+        self.reset()
+    }
+
+    pub fn reset(&mut self) -> Result<()> {
+        self.clear();
+        let setup = self.credentials.setup.clone();
+        let kept = setup.as_ref().map(|setup| setup.agent.agent_id.as_str());
+        self.end_sessions(|session| Some(session.agent_id.as_str()) != kept);
+        setup.map_or(Ok(()), |setup| self.set_up(setup))
+    }
+
+    fn new_setup(&self) -> Result<Setup> {
+        let failed = |error: mandaitor_sdk::KeyError| {
+            Refusal::new(500, ErrorCode::InternalError, error.to_string())
+        };
+        let key = AgentKey::generate().map_err(failed)?;
+        let AgentRow { agent_id, did, key_id, public_key, .. } =
+            AgentRow::new(&self.id, new_id("agt"), new_id("key"), "", key.public_jwk());
+        let private_key = key.to_pem().map_err(failed)?.expose_secret().to_owned();
+        let agent = FixtureAgent { agent_id, did, key_id, private_key };
+        Ok(Setup { connector_id: new_id("con"), mandate_id: new_id("mdt"), agent, public_key })
+    }
+
+    /// The guide's four steps, taken by the administrator.
+    fn set_up(
+        &mut self,
+        Setup { connector_id, mandate_id, agent, public_key }: Setup,
+    ) -> Result<()> {
+        let subject_id = self.credentials.admin.subject_id.clone();
+        let admin = Caller::Person { subject_id, role: Role::TenantAdmin, mfa: true };
+        let (tenant_write, mandates_write) = (admin.clone().allowed()?, admin.allowed()?);
+        self.create_sandbox_as(connector_id.clone(), &tenant_write);
+        self.enable_tool(&tenant_write, RELEASE_TOOL, TOOL_VERSION, &connector_id)?;
+        let row = AgentRow::new(
+            &self.id,
+            agent.agent_id.clone(),
+            agent.key_id,
+            "Procurement agent",
+            public_key,
+        );
+        self.save_agent(&mandates_write, "AGENT_REGISTERED", None, row);
+
+        let mut mandate =
+            NewMandate::release(&self.credentials.approver.subject_id, &agent.did, &["1000"])
+                .valid_until(self.after(MANDATE_LIFETIME))
+                .max_amount(&euros("100000.00"))
+                .approval_above(&euros("10000.00"));
+        mandate.principal.display_name = Some("Procurement lead".to_owned());
+        mandate.delegate.display_name = Some("Procurement agent".to_owned());
+        self.create_mandate_as(mandate_id.clone(), &mandates_write, mandate)?;
+        self.bind_agent(&mandates_write, &agent.agent_id, &mandate_id).map(drop)
+    }
+}

@@ -1,0 +1,91 @@
+//! The approver's email. It goes to the outbox and nowhere else.
+
+use jiff::{SignedDuration, Timestamp};
+use mandaitor_sdk::model::{Consent, Notification};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Tenant;
+use crate::store::Row;
+
+const MOST_AN_HOUR: usize = 20;
+
+/// An email in the outbox.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Mail {
+    /// The sender.
+    pub from: String,
+    /// The address.
+    pub to: String,
+    /// The subject line.
+    pub subject: String,
+    /// The body.
+    pub text: String,
+    /// The console page that the body links to.
+    pub link: String,
+    /// The person that the address belongs to.
+    pub approver: String,
+    /// When it was sent, by the tenant's clock.
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+}
+
+impl Row for Mail {}
+
+impl Tenant {
+    pub(super) fn notify(&mut self, consent: &Consent) -> Notification {
+        let approver = consent.approver_subject_id.clone().unwrap_or_default();
+        let address = self.people.get(&approver).and_then(|person| {
+            person
+                .email
+                .clone()
+                .filter(|_| person.email_verified)
+                .or_else(|| person.role_email.clone())
+        });
+        let Some(to) = address else { return self.not_sent("NO_ADDRESS") };
+        let within_the_hour =
+            |mail: &&Mail| self.now.duration_since(mail.at) < SignedDuration::from_hours(1);
+        let recent = self.data.mail.iter().rev().take_while(within_the_hour);
+        if recent.filter(|mail| mail.approver == approver).count() >= MOST_AN_HOUR {
+            return self.not_sent("RATE_LIMITED");
+        }
+
+        // No amount, record or argument may appear, and nothing that the agent wrote.
+        let (origin, tenant, reference) = (&self.site.origin, &self.id, &consent.consent_id);
+        let (why, link) =
+            match consent.execution.as_ref().and_then(|card| card.execution_id.as_ref()) {
+                Some(id) => (
+                    "An agent's operation needs your approval",
+                    format!("{origin}/t/{tenant}/executions/{id}"),
+                ),
+                None => (
+                    "An application asks for your consent",
+                    format!("{origin}/t/{tenant}/inbox?focus={reference}"),
+                ),
+            };
+        let expiry = consent.expires_at.clone().unwrap_or_default();
+        let text = format!(
+            "A request in {tenant} waits for you. {why}.\n\nReference: {reference}\nExpires: {expiry}\n\n\
+             Sign in to see it and decide:\n{link}\n\nYou will never be asked to decide by email.\n"
+        );
+        let (from, subject) =
+            ("noreply@mandaitor.io".to_owned(), "A request waits for your decision".to_owned());
+        self.data.mail.put(Mail { from, to, subject, text, link, approver, at: self.now });
+        self.notification("SENT", None)
+    }
+
+    pub(super) fn not_sent(&self, reason: &str) -> Notification {
+        self.notification("NOT_SENT", Some(reason))
+    }
+
+    fn notification(&self, status: &str, reason: Option<&str>) -> Notification {
+        Notification {
+            status: Some(status.to_owned()),
+            channel: Some("email".to_owned()),
+            reason: reason.map(str::to_owned),
+            at: Some(self.now.into()),
+            extra: Default::default(),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+use mandaitor_sdk::model::{Effect, KillSwitchReport, Mandate, MandateStatus, NewMandate, Subject};
+use serde_json::{Value, json};
+
+use super::caller::{Allowed, ApproveMandate, Caller, MandatesWrite, TenantWrite};
+use super::refusal::Problems;
+use super::{Refusal, Result, Tenant, new_id};
+use crate::store::Row;
+
+const MAX_PATTERNS: usize = 100;
+const MAX_PATTERN_BYTES: usize = 1000;
+
+impl Row for Mandate {
+    fn id(&self) -> Option<&str> {
+        Some(&self.mandate_id)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum MandateChange {
+    Suspend,
+    Reactivate,
+    Revoke,
+}
+
+impl Tenant {
+    pub fn mandate(&self, mandate_id: &str) -> Result<Mandate> {
+        let stored =
+            self.data.mandates.get(mandate_id).ok_or_else(|| Refusal::not_found("mandate"))?;
+        Ok(self.mandate_view(stored))
+    }
+
+    /// `EXPIRED` is never stored: it is what any mandate but a revoked one shows past its time.
+    pub fn mandate_view(&self, stored: &Mandate) -> Mandate {
+        let mut view = stored.clone();
+        let is_over = stored.limits().expires_at.is_some_and(|end| end <= self.now);
+        if is_over && view.status != Some(MandateStatus::Revoked) {
+            view.status = Some(MandateStatus::Expired);
+        }
+        view
+    }
+
+    pub fn create_mandate(
+        &mut self,
+        by: &Allowed<MandatesWrite>,
+        new: NewMandate,
+    ) -> Result<Mandate> {
+        self.create_mandate_as(new_id("mdt"), by, new)
+    }
+
+    pub(super) fn create_mandate_as(
+        &mut self,
+        mandate_id: String,
+        by: &Allowed<MandatesWrite>,
+        mut new: NewMandate,
+    ) -> Result<Mandate> {
+        check(&new)?;
+        new.scope.effect.get_or_insert(Effect::Allow);
+        let waits = new.require_approval.unwrap_or(false);
+        let mandate = Mandate {
+            mandate_id,
+            tenant_id: Some(self.id.clone()),
+            principal: Some(new.principal),
+            delegate: Some(new.delegate),
+            scope: Some(new.scope),
+            constraints: new.constraints.filter(Value::is_object).or(Some(json!({}))),
+            expires_at: new.expires_at,
+            require_approval: Some(waits),
+            created_by: Some(by.subject()),
+            metadata: new.metadata.filter(Value::is_object),
+            created_at: Some(self.now.into()),
+            ..Mandate::default()
+        };
+        let status = if waits { MandateStatus::PendingApproval } else { MandateStatus::Active };
+        Ok(self.save_mandate(by, "MANDATE_CREATED", mandate, status))
+    }
+
+    pub fn approve_mandate(
+        &mut self,
+        by: &Allowed<ApproveMandate>,
+        mandate_id: &str,
+    ) -> Result<Mandate> {
+        let mandate = self.mandate_in(mandate_id, &[MandateStatus::PendingApproval])?;
+        let approved = Mandate { approved_by: Some(by.subject()), ..mandate };
+        Ok(self.save_mandate(by, "MANDATE_APPROVED", approved, MandateStatus::Active))
+    }
+
+    pub fn change_mandate(
+        &mut self,
+        by: &Allowed<MandatesWrite>,
+        mandate_id: &str,
+        change: MandateChange,
+    ) -> Result<Mandate> {
+        use MandateStatus::{Active, Expired, PendingApproval, Revoked, Suspended};
+        let (from, to, event): (&[_], _, _) = match change {
+            MandateChange::Suspend => (&[Active], Suspended, "MANDATE_SUSPENDED"),
+            MandateChange::Reactivate => (&[Suspended], Active, "MANDATE_REACTIVATED"),
+            MandateChange::Revoke => {
+                (&[PendingApproval, Active, Suspended, Expired], Revoked, "MANDATE_REVOKED")
+            }
+        };
+        let mandate = self.mandate_in(mandate_id, from)?;
+        Ok(self.save_mandate(by, event, mandate, to))
+    }
+
+    pub fn kill_switch(
+        &mut self,
+        by: &Allowed<TenantWrite>,
+        reason: &str,
+    ) -> Result<KillSwitchReport> {
+        let mut problems = Problems::default();
+        problems.text("/reason", Some(reason), 1..=2000);
+        problems.refuse()?;
+        let views = self.data.mandates.iter().map(|stored| self.mandate_view(stored));
+        let (live, skipped): (Vec<_>, Vec<_>) = views.partition(|it| {
+            matches!(it.status, Some(MandateStatus::Active | MandateStatus::Suspended))
+        });
+        let report = KillSwitchReport {
+            tenant_id: Some(self.id.clone()),
+            revoked_count: Some(live.len() as u64),
+            skipped_count: Some(skipped.len() as u64),
+            extra: Default::default(),
+        };
+        self.record(
+            "KILL_SWITCH",
+            None,
+            by.subject(),
+            json!({ "reason": reason, "revoked_count": live.len() }),
+        );
+        for mandate in live {
+            self.save_mandate(by, "MANDATE_REVOKED", mandate, MandateStatus::Revoked);
+        }
+        self.end_waiting_approvals(by.subject());
+        Ok(report)
+    }
+
+    fn mandate_in(&self, mandate_id: &str, statuses: &[MandateStatus]) -> Result<Mandate> {
+        let mandate = self.mandate(mandate_id)?;
+        match mandate.status.as_ref().filter(|status| !statuses.contains(status)) {
+            Some(status) => Err(Refusal::conflict(format!("The mandate is {status}"))),
+            None => Ok(mandate),
+        }
+    }
+
+    fn save_mandate(
+        &mut self,
+        by: &Caller,
+        event: &str,
+        mandate: Mandate,
+        status: MandateStatus,
+    ) -> Mandate {
+        self.record(event, Some(&mandate.mandate_id), by.subject(), json!({ "status": status }));
+        let mandate =
+            Mandate { status: Some(status), updated_at: Some(self.now.into()), ..mandate };
+        let view = self.mandate_view(&mandate);
+        self.data.mandates.put(mandate);
+        view
+    }
+}
+
+/// Only the form is checked. A mandate that can back no execution is still created.
+fn check(new: &NewMandate) -> Result<()> {
+    let mut problems = Problems::default();
+    problems.no_extra("", &new.extra);
+    problems.no_extra("/scope", &new.scope.extra);
+    for (path, Subject { subject_id, extra, .. }) in
+        [("/principal", &new.principal), ("/delegate", &new.delegate)]
+    {
+        problems.text(&format!("{path}/subject_id"), Some(subject_id), 1..=512);
+        problems.no_extra(path, extra);
+    }
+    for (path, patterns) in
+        [("/scope/actions", &new.scope.actions), ("/scope/resources", &new.scope.resources)]
+    {
+        let patterns = patterns.as_deref().unwrap_or_default();
+        let fit = (1..=MAX_PATTERNS).contains(&patterns.len())
+            && patterns.iter().all(|pattern| (1..=MAX_PATTERN_BYTES).contains(&pattern.len()));
+        problems.require(fit, path, "must list 1 to 100 strings of 1 to 1,000 bytes");
+    }
+    let effect_is_known = new.scope.effect.as_ref().is_none_or(Effect::is_known);
+    problems.require(effect_is_known, "/scope/effect", "must be ALLOW or DENY");
+    for (path, value) in [("/constraints", &new.constraints), ("/metadata", &new.metadata)] {
+        let is_object = value.as_ref().is_none_or(|value| value.is_object() || value.is_null());
+        problems.require(is_object, path, "must be an object");
+    }
+    let expiry_is_time = new.expires_at.as_ref().is_none_or(|time| time.timestamp().is_some());
+    problems.require(expiry_is_time, "/expires_at", "must be an RFC 3339 time");
+    problems.refuse()
+}

@@ -1,0 +1,36 @@
+//! What Mandaitor does, with no HTTP in it. Each module adds one subject's operations to
+//! [`Tenant`], which is only ever reached behind its lock.
+
+pub(crate) mod agents;
+pub(crate) mod audit;
+pub(crate) mod authorize;
+pub(crate) mod caller;
+pub(crate) mod connectors;
+pub(crate) mod consent_policies;
+pub(crate) mod consents;
+pub(crate) mod decision;
+pub(crate) mod execution;
+pub(crate) mod fixture;
+pub(crate) mod knobs;
+pub(crate) mod mail;
+pub(crate) mod mandates;
+pub(crate) mod people;
+pub(crate) mod proofs;
+pub(crate) mod refusal;
+pub(crate) mod sessions;
+pub(crate) mod tenant;
+
+pub(crate) use refusal::{Refusal, Result};
+pub(crate) use tenant::Tenant;
+
+pub(crate) fn new_id(prefix: &str) -> String {
+    format!("{prefix}_{}", ulid::Ulid::generate())
+}
+
+/// How an enum is spelled in JSON.
+pub(crate) fn wire_name(value: &impl serde::Serialize) -> String {
+    match serde_json::json!(value) {
+        serde_json::Value::String(name) => name,
+        other => other.to_string(),
+    }
+}

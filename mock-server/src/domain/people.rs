@@ -1,0 +1,152 @@
+//! A tenant's people and their tokens.
+
+use jiff::Timestamp;
+use mandaitor_sdk::model::is_person_id;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::caller::Caller;
+use super::refusal::Problems;
+use super::{Result, Tenant};
+use crate::store::Row;
+
+/// A token that a tester was handed outlasts any test, and most data folders.
+const HANDED_OUT_SECONDS: i64 = 365 * 24 * 3600;
+pub(crate) const PERSON_TOKEN_TYPE: &str = "JWT";
+
+/// A person's role in a tenant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Every right.
+    TenantAdmin,
+    /// Reads the tenant, and reads and writes mandates and agents.
+    #[default]
+    Member,
+    /// Only reads.
+    Viewer,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Person {
+    pub subject_id: String,
+    pub role: Role,
+    pub email: Option<String>,
+    pub email_verified: bool,
+    pub role_email: Option<String>,
+}
+
+impl Row for Person {
+    fn id(&self) -> Option<&str> {
+        Some(&self.subject_id)
+    }
+}
+
+/// A person to sign in. With a known `subject_id`, what is `None` stays as it is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NewPerson {
+    /// A new person is a `member` unless this is set.
+    pub role: Option<Role>,
+    /// Whether this sign-in used MFA.
+    pub mfa: bool,
+    /// `cognito:<id>` or `oidc:<prefix>:<sub>`; a new one unless set.
+    #[schema(pattern = "^(cognito|oidc:[^:]+):.+$", max_length = 256)]
+    pub subject_id: Option<String>,
+    /// Their sign-in address.
+    pub email: Option<String>,
+    /// Whether that is verified; true for a new address unless set.
+    pub email_verified: Option<bool>,
+    /// The address on their role assignment.
+    pub role_email: Option<String>,
+    /// How long the token lasts, in real time; a year unless set. Below 0, it has expired.
+    pub token_ttl_seconds: Option<i32>,
+}
+
+/// A signed-in person.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct SignedIn {
+    /// The id that a mandate names them by.
+    pub subject_id: String,
+    /// Their bearer token.
+    pub token: String,
+}
+
+impl std::fmt::Debug for SignedIn {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SignedIn").field("subject_id", &self.subject_id).finish_non_exhaustive()
+    }
+}
+
+/// The claims of a person's token, which is also their OpenID Connect ID token.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct PersonClaims {
+    pub iss: String,
+    pub sub: String,
+    pub aud: String,
+    pub tenant_id: String,
+    pub amr: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub email: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nonce: Option<String>,
+    pub iat: i64,
+    pub exp: i64,
+}
+
+impl Tenant {
+    pub fn add_person(&mut self, new: NewPerson) -> Result<SignedIn> {
+        let subject_id =
+            new.subject_id.unwrap_or_else(|| format!("cognito:{}", ulid::Ulid::generate()));
+        let mut problems = Problems::default();
+        let form = "must be cognito:<id> or oidc:<prefix>:<sub>";
+        problems.require(is_person_id(&subject_id), "/subject_id", form);
+        problems.text("/subject_id", Some(&subject_id), 1..=256);
+        problems.text("/email", new.email.as_deref(), 0..=256);
+        problems.text("/role_email", new.role_email.as_deref(), 0..=256);
+        problems.refuse()?;
+
+        let known = self.people.get(&subject_id).cloned().unwrap_or_default();
+        let person = Person {
+            subject_id: subject_id.clone(),
+            role: new.role.unwrap_or(known.role),
+            email_verified: new
+                .email_verified
+                .unwrap_or(new.email.is_some() || known.email_verified),
+            email: new.email.or(known.email),
+            role_email: new.role_email.or(known.role_email),
+        };
+        let lifetime = new.token_ttl_seconds.map_or(HANDED_OUT_SECONDS, i64::from);
+        let claims = self.claims_of(&person, new.mfa, lifetime);
+        self.people.put(person);
+        Ok(SignedIn {
+            subject_id,
+            token: self.site.keys.sign_as_provider(PERSON_TOKEN_TYPE, &claims),
+        })
+    }
+
+    pub fn claims_of(&self, person: &Person, mfa: bool, lifetime_seconds: i64) -> PersonClaims {
+        let now = Timestamp::now().as_second();
+        PersonClaims {
+            iss: self.site.base_url.to_string(),
+            sub: person.subject_id.clone(),
+            aud: "mandaitor".to_owned(),
+            tenant_id: self.id.clone(),
+            amr: ["pwd"].into_iter().chain(mfa.then_some("mfa")).map(str::to_owned).collect(),
+            email: person.email.clone(),
+            nonce: None,
+            iat: now,
+            exp: now + lifetime_seconds,
+        }
+    }
+
+    /// The role is looked up now, so a change to it reaches tokens that are already out.
+    pub fn person_calling(&self, claims: &PersonClaims) -> Option<Caller> {
+        Some(Caller::Person {
+            subject_id: claims.sub.clone(),
+            role: self.people.get(&claims.sub)?.role,
+            mfa: claims.amr.iter().any(|method| method == "mfa"),
+        })
+    }
+}

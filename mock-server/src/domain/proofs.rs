@@ -1,0 +1,98 @@
+//! The two things that Mandaitor signs.
+
+use mandaitor_sdk::digest;
+use mandaitor_sdk::model::{ExecutionState, RELEASE_TOOL, SAP_CONNECTOR, Time};
+use mandaitor_sdk::receipt::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
+use serde_json::json;
+
+use super::connectors::TOOL_VERSION;
+use super::execution::{Attempt, ExecutionRow};
+use super::{Tenant, new_id};
+use crate::site::POM_KEY_FRAGMENT;
+
+const PROOF_SECONDS: i64 = 300;
+
+impl Tenant {
+    /// An SD-JWT with nothing held back, so its compact form ends in a lone `~`.
+    pub(super) fn sign_proof_of_mandate(
+        &self,
+        delegate: &str,
+        action: &str,
+        resource: &str,
+        mandate_id: &str,
+    ) -> String {
+        let issuer = &self.site.issuer;
+        let claims = json!({
+            "vct": "ProofOfMandate",
+            "iss": issuer,
+            "sub": delegate,
+            "iat": self.now.as_second(),
+            "exp": self.now.as_second() + PROOF_SECONDS,
+            "decision": "ALLOW",
+            "delegate_subject_id": delegate,
+            "requested_action": action,
+            "requested_resource": resource,
+            "mandate_id": mandate_id,
+        });
+        self.site.keys.proof_of_mandate.sign(
+            "dc+sd-jwt",
+            &format!("{issuer}{POM_KEY_FRAGMENT}"),
+            &claims,
+        ) + "~"
+    }
+
+    pub(super) fn sign_receipt(
+        &self,
+        execution: &ExecutionRow,
+        attempt: &Attempt,
+        state: &ExecutionState,
+        version_after: u64,
+    ) -> String {
+        let issuer = &self.site.issuer;
+        let mut claims = json!({
+            "iss": issuer,
+            "iat": self.now.as_second(),
+            "jti": new_id("rcp"),
+            "sub": execution.agent_did,
+            "contract": RECEIPT_CONTRACT,
+            "tenant_id": self.id,
+            "execution_id": execution.execution_id,
+            "state": state,
+            "tool": { "id": RELEASE_TOOL, "version": TOOL_VERSION },
+            "request_digest": execution.request_digest,
+            "authorization": {
+                "event_id": attempt.event_id,
+                "mandate_id": attempt.mandate_id,
+                "pom_digest": attempt.pom_digest,
+            },
+            "target": {
+                "connector_id": execution.connector_id,
+                "system": SAP_CONNECTOR,
+                "record": execution.requisition,
+                "version_before": attempt.version_before.to_string(),
+                "version_after": version_after.to_string(),
+            },
+            "timeline": {
+                "decided_at": Time::from(execution.created_at),
+                "dispatched_at": Time::from(attempt.dispatched_at),
+                "completed_at": Time::from(self.now),
+            },
+        });
+        if let Some(approval) = &execution.approval {
+            claims["approval"] = json!({
+                "consent_id": approval.consent_id,
+                "digest": approval.digest,
+                "decided_by": approval.approver,
+                "decided_at": approval.decided_at.map(Time::from),
+            });
+        }
+        if *state == ExecutionState::Succeeded {
+            claims["result_digest"] = digest::of_object(&execution.release_result()).into();
+        }
+        self.site.keys.receipt.sign(
+            RECEIPT_TYPE,
+            &format!("{issuer}{RECEIPT_KEY_FRAGMENT}"),
+            &claims,
+        )
+    }
+}

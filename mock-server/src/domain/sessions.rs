@@ -1,0 +1,120 @@
+//! Agents' sessions. They run on real time, whatever the tenant's clock says.
+
+use jiff::{SignedDuration, Timestamp};
+use mandaitor_sdk::digest::sha256_base64url;
+use mandaitor_sdk::model::{ErrorCode, MandateStatus};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::agents::AgentRow;
+use super::knobs::FaultKind;
+use super::{Refusal, Result, Tenant};
+use crate::keys::random_secret;
+use crate::store::Row;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Session {
+    pub token_hash: String,
+    pub agent_id: String,
+    pub agent_did: String,
+    /// The mandates that it was narrowed to.
+    pub mandate_ids: Option<Vec<String>>,
+    /// The thumbprint of the DPoP key that it is bound to.
+    pub key_thumbprint: Option<String>,
+    expires_at: Timestamp,
+}
+
+impl Row for Session {
+    fn id(&self) -> Option<&str> {
+        Some(&self.token_hash)
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Grant {
+    access_token: String,
+    token_type: &'static str,
+    expires_in: u32,
+    mandate_ids: Vec<String>,
+}
+
+/// The tenant that a session token says it belongs to.
+pub(crate) fn tenant_of_token(token: &str) -> Option<&str> {
+    Some(token.strip_prefix("mcp_")?.split_once('.')?.0)
+}
+
+impl Tenant {
+    /// Opens a session for an agent that has proved who it is.
+    pub fn open_session(
+        &mut self,
+        agent: &AgentRow,
+        mandate_ids: Option<Vec<String>>,
+        key_thumbprint: Option<String>,
+    ) -> Result<(Session, Grant)> {
+        let is_active = |id: &&String| {
+            self.mandate(id).is_ok_and(|it| it.status == Some(MandateStatus::Active))
+        };
+        let usable = Vec::from_iter(agent.mandate_ids.iter().filter(is_active).cloned());
+        let refused = |message| Err(Refusal::new(400, ErrorCode::InvalidGrant, message));
+        if agent.suspended {
+            return Err(Refusal::new(401, ErrorCode::InvalidClient, "The agent is suspended"));
+        }
+        if usable.is_empty() {
+            return refused("The agent is bound to no ACTIVE mandate");
+        }
+        if mandate_ids.iter().flatten().any(|id| !usable.contains(id)) {
+            return refused(
+                "mandate_ids names a mandate that is not ACTIVE and bound to the agent",
+            );
+        }
+        self.drop_expired_sessions();
+        let access_token = format!("mcp_{}.{}", self.id, random_secret());
+        let expires_in = self.settings().session_ttl_seconds;
+        let token_type = if key_thumbprint.is_some() { "DPoP" } else { "Bearer" };
+        let session = Session {
+            token_hash: sha256_base64url(access_token.as_bytes()),
+            agent_id: agent.agent_id.clone(),
+            agent_did: agent.did.clone(),
+            mandate_ids: mandate_ids.clone(),
+            key_thumbprint,
+            expires_at: Timestamp::now() + SignedDuration::from_secs(expires_in.into()),
+        };
+        self.sessions.put(session.clone());
+        Ok((
+            session,
+            Grant {
+                access_token,
+                token_type,
+                expires_in,
+                mandate_ids: mandate_ids.unwrap_or(usable),
+            },
+        ))
+    }
+
+    pub fn session(&mut self, token: &str, is_change: bool) -> Option<Session> {
+        let session = self.sessions.get(&sha256_base64url(token.as_bytes()))?.clone();
+        if self.strikes_call(FaultKind::EndSessions, is_change) {
+            self.sessions.clear();
+            return None;
+        }
+        (Timestamp::now() < session.expires_at).then_some(session)
+    }
+
+    pub fn end_sessions(&mut self, ended: impl Fn(&Session) -> bool) {
+        let hashes = Vec::from_iter(
+            self.sessions.iter().filter(|it| ended(it)).map(|it| it.token_hash.clone()),
+        );
+        for hash in hashes {
+            self.sessions.remove(&hash);
+        }
+    }
+
+    /// From the oldest on, so that opening a session costs the same however many there are.
+    fn drop_expired_sessions(&mut self) {
+        let now = Timestamp::now();
+        let expired = self.sessions.iter().take_while(|session| session.expires_at <= now);
+        for hash in Vec::from_iter(expired.map(|session| session.token_hash.clone())) {
+            self.sessions.remove(&hash);
+        }
+    }
+}

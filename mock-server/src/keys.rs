@@ -1,0 +1,132 @@
+//! The server's signing keys.
+
+use std::sync::{Arc, OnceLock};
+
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::rsa::{KeyPair as RsaKeyPair, KeySize};
+use aws_lc_rs::signature::{
+    ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, RSA_PSS_SHA256,
+};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use mandaitor_sdk::jws::Unsigned;
+use mandaitor_sdk::model::PublicJwk;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::MockError;
+
+const SIGNING_WORKS: &str = "signing JSON with a valid key fails only without system randomness";
+
+pub(crate) struct Keys {
+    pub receipt: RsaKey,
+    pub proof_of_mandate: RsaKey,
+    /// Signs people's tokens.
+    sign_in: EcdsaKeyPair,
+}
+
+pub(crate) struct RsaKey(RsaKeyPair);
+
+/// Each key as PKCS #8 in base64url.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredKeys {
+    receipt: String,
+    proof_of_mandate: String,
+    sign_in: String,
+}
+
+impl Keys {
+    /// RSA keys are slow to make, so the servers in a process that keep nothing share one set.
+    pub fn of_this_process() -> Result<Arc<Self>, MockError> {
+        static KEYS: OnceLock<Option<Arc<Keys>>> = OnceLock::new();
+        KEYS.get_or_init(|| Self::generate().ok()).clone().ok_or(MockError::Keys)
+    }
+
+    pub fn generate() -> Result<Arc<Self>, MockError> {
+        let rsa = || RsaKeyPair::generate(KeySize::Rsa2048).ok().map(RsaKey);
+        let generate = || {
+            let other = std::thread::spawn(rsa);
+            Some(Arc::new(Self {
+                receipt: rsa()?,
+                sign_in: EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).ok()?,
+                proof_of_mandate: other.join().ok()??,
+            }))
+        };
+        generate().ok_or(MockError::Keys)
+    }
+
+    pub fn restore(stored: &StoredKeys) -> Result<Arc<Self>, MockError> {
+        let der = |text: &str| URL_SAFE_NO_PAD.decode(text).ok();
+        let rsa = |text| RsaKeyPair::from_pkcs8(&der(text)?).ok().map(RsaKey);
+        let restore = || {
+            let sign_in = der(&stored.sign_in)?;
+            Some(Arc::new(Self {
+                receipt: rsa(&stored.receipt)?,
+                proof_of_mandate: rsa(&stored.proof_of_mandate)?,
+                sign_in: EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &sign_in)
+                    .ok()?,
+            }))
+        };
+        restore().ok_or(MockError::Keys)
+    }
+
+    pub fn to_stored(&self) -> Result<StoredKeys, MockError> {
+        let rsa = |key: &RsaKey| Some(URL_SAFE_NO_PAD.encode(key.0.as_der().ok()?.as_ref()));
+        let store = || {
+            Some(StoredKeys {
+                receipt: rsa(&self.receipt)?,
+                proof_of_mandate: rsa(&self.proof_of_mandate)?,
+                sign_in: URL_SAFE_NO_PAD.encode(self.sign_in.to_pkcs8v1().ok()?),
+            })
+        };
+        store().ok_or(MockError::Keys)
+    }
+
+    /// An ES256 token of the mock's identity provider.
+    pub fn sign_as_provider(&self, typ: &str, claims: &impl Serialize) -> String {
+        let header = json!({ "alg": "ES256", "typ": typ, "kid": "sign-in-1" });
+        let unsigned = Unsigned::new(&header, claims).expect(SIGNING_WORKS);
+        let signature = self.sign_in.sign(&SystemRandom::new(), unsigned.signing_input());
+        unsigned.with_signature(signature.expect(SIGNING_WORKS).as_ref())
+    }
+
+    pub fn provider_jwk(&self) -> PublicJwk {
+        let (x, y) = self.sign_in.public_key().as_ref()[1..].split_at(32);
+        let (x, y) = (URL_SAFE_NO_PAD.encode(x), URL_SAFE_NO_PAD.encode(y));
+        PublicJwk { crv: "P-256".into(), kty: "EC".into(), x, y }
+    }
+}
+
+impl RsaKey {
+    pub fn sign(&self, typ: &str, kid: &str, claims: &impl Serialize) -> String {
+        let header = json!({ "alg": "PS256", "typ": typ, "kid": kid });
+        let unsigned = Unsigned::new(&header, claims).expect(SIGNING_WORKS);
+        let mut signature = vec![0; self.0.public_modulus_len()];
+        self.0
+            .sign(&RSA_PSS_SHA256, &SystemRandom::new(), unsigned.signing_input(), &mut signature)
+            .expect(SIGNING_WORKS);
+        unsigned.with_signature(&signature)
+    }
+
+    pub fn public_jwk(&self) -> Value {
+        let public = self.0.public_key();
+        json!({
+            "kty": "RSA",
+            "alg": "PS256",
+            "n": URL_SAFE_NO_PAD.encode(public.modulus().big_endian_without_leading_zero()),
+            "e": URL_SAFE_NO_PAD.encode(public.exponent().big_endian_without_leading_zero()),
+        })
+    }
+}
+
+/// 192 random bits as text.
+pub(crate) fn random_secret() -> String {
+    let mut bytes = [0; 24];
+    aws_lc_rs::rand::fill(&mut bytes).expect("the system has randomness");
+    URL_SAFE_NO_PAD.encode(bytes)
+}
+
+pub(crate) fn same_secret(given: &str, expected: &str) -> bool {
+    aws_lc_rs::constant_time::verify_slices_are_equal(given.as_bytes(), expected.as_bytes()).is_ok()
+}

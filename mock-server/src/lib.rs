@@ -1,0 +1,49 @@
+//! A stateful mock of Mandaitor's execution API, with its SAP sandbox, for tests.
+//!
+//! It decides against real mandates, signs real receipts, and puts time and faults under the
+//! test's control. It follows Mandaitor's published guides, and has not been compared with the
+//! hosted service.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use mandaitor_mock_server::MockServer;
+//! use mandaitor_sdk::{Outcome, ToolRequest};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let mock = MockServer::start().await?;
+//! let agent = mock.agent();
+//! let waiting = agent.execute(&ToolRequest::release("10000124")).await?;
+//! assert!(matches!(waiting, Outcome::AwaitingApproval(_)));
+//!
+//! mock.advance(Duration::from_secs(24 * 3600))?;
+//! let lapsed = agent.resume(&waiting.execution().execution_id).await?;
+//! assert!(matches!(lapsed, Outcome::Denied(_)));
+//! assert!(mock.writes()?.is_empty());
+//! # Ok(()) }
+//! ```
+
+#![warn(missing_docs)]
+
+mod api;
+mod console;
+mod control;
+mod domain;
+mod door;
+mod error;
+mod keys;
+mod sandbox;
+mod server;
+mod service;
+mod site;
+mod store;
+
+pub use control::MockTenant;
+pub use domain::fixture::{Fixture, FixtureAgent};
+pub use domain::knobs::{Fault, FaultKind, TenantSettings};
+pub use domain::mail::Mail;
+pub use domain::people::{NewPerson, Role, SignedIn};
+pub use error::MockError;
+pub use sandbox::{Behavior, Requisition, RequisitionEdit, Write};
+pub use server::{DEFAULT_PORT, MockServer, MockServerBuilder};
+pub use service::LoggedCall;

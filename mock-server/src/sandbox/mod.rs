@@ -1,0 +1,220 @@
+//! An emulator of SAP's purchase requisition service, behind a connector's three operations:
+//! read, write and read back.
+
+use mandaitor_sdk::model::Money;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::store::Row;
+
+/// How the target treats a write to one requisition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Behavior {
+    /// It applies the release and says so.
+    #[default]
+    Normal,
+    /// It applies the release, and the answer times out.
+    TimeoutAfterWrite,
+    /// It answers 503 and changes nothing.
+    Unavailable,
+    /// It refuses the release.
+    Refuse,
+    /// The write times out unapplied, and read-backs show neither state until this is changed.
+    Inconclusive,
+    /// It acknowledges the release, which shows only once this is changed.
+    AcknowledgedNotVisible,
+    /// It can be read, but the write is never sent.
+    Unreachable,
+}
+
+impl Behavior {
+    /// Every behavior.
+    pub const ALL: [Self; 7] = [
+        Self::Normal,
+        Self::TimeoutAfterWrite,
+        Self::Unavailable,
+        Self::Refuse,
+        Self::Inconclusive,
+        Self::AcknowledgedNotVisible,
+        Self::Unreachable,
+    ];
+}
+
+/// A requisition, as someone in SAP sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Requisition {
+    /// Its number.
+    pub purchase_requisition: String,
+    /// Raised by every change.
+    pub version: u64,
+    /// Its plant.
+    pub plant: String,
+    /// Its total.
+    pub amount: Money,
+    /// Whether it shows as released.
+    pub released: bool,
+    /// The execution whose write the target applied. `None` if it was released by hand.
+    pub released_by: Option<String>,
+    /// How the target treats a write to it.
+    pub behavior: Behavior,
+}
+
+/// A change that someone makes in SAP. What is `None` stays as it is; a new requisition starts
+/// in plant 1000 at EUR 1,000.00.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RequisitionEdit {
+    /// Its plant: 1 to 16 letters and digits.
+    #[schema(pattern = "^[A-Za-z0-9]{1,16}$")]
+    pub plant: Option<String>,
+    /// Its total.
+    pub amount: Option<Money>,
+    /// Releases it by hand, or takes a release back.
+    pub released: Option<bool>,
+    /// How the target treats a write to it.
+    pub behavior: Option<Behavior>,
+}
+
+impl From<Behavior> for RequisitionEdit {
+    fn from(behavior: Behavior) -> Self {
+        Self { behavior: Some(behavior), ..Self::default() }
+    }
+}
+
+impl From<Money> for RequisitionEdit {
+    fn from(amount: Money) -> Self {
+        Self { amount: Some(amount), ..Self::default() }
+    }
+}
+
+/// A write that the target received.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Write {
+    /// The execution that sent it.
+    pub execution_id: String,
+    /// The requisition.
+    pub purchase_requisition: String,
+    /// Whether the target applied it.
+    pub applied: bool,
+}
+
+impl Row for Write {}
+
+/// What a read tells Mandaitor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reading {
+    pub version: u64,
+    pub plant: String,
+    pub amount: Money,
+    pub released: bool,
+}
+
+/// What Mandaitor hears when it writes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub(crate) enum WriteAnswer {
+    Applied,
+    Refused,
+    Unavailable,
+    TimedOut,
+    /// Mandaitor stopped while it waited.
+    Lost,
+    NotSent,
+}
+
+/// What a read-back shows of one execution's write.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub(crate) enum ReadBack {
+    Present { version: u64 },
+    Absent { version: u64 },
+    ReleasedByAnother,
+    Unclear,
+}
+
+impl Requisition {
+    pub(crate) fn new(number: &str) -> Self {
+        Self::of(number, "1000", "1000.00", Behavior::Normal)
+    }
+
+    pub(crate) fn seeded() -> [Self; 6] {
+        [
+            Self::of("10000123", "1000", "4850.00", Behavior::Normal),
+            Self::of("10000124", "1000", "38500.00", Behavior::Normal),
+            Self::of("10000125", "1000", "240000.00", Behavior::Normal),
+            Self::of("10000126", "2000", "3200.00", Behavior::Normal),
+            Self::of("10000127", "1000", "950.00", Behavior::TimeoutAfterWrite),
+            Self::of("10000128", "1000", "620.00", Behavior::Unavailable),
+        ]
+    }
+
+    fn of(number: &str, plant: &str, amount: &str, behavior: Behavior) -> Self {
+        Self {
+            purchase_requisition: number.to_owned(),
+            version: 1,
+            plant: plant.to_owned(),
+            amount: euros(amount),
+            released: false,
+            released_by: None,
+            behavior,
+        }
+    }
+
+    pub(crate) fn apply(&mut self, edit: RequisitionEdit) {
+        self.plant = edit.plant.unwrap_or_else(|| self.plant.clone());
+        self.amount = edit.amount.unwrap_or_else(|| self.amount.clone());
+        self.behavior = edit.behavior.unwrap_or(self.behavior);
+        if let Some(released) = edit.released {
+            (self.released, self.released_by) = (released, None);
+        }
+        self.show_release();
+    }
+
+    pub(crate) fn read(&self) -> Reading {
+        let Self { version, plant, amount, released, .. } = self.clone();
+        Reading { version, plant, amount, released }
+    }
+
+    /// Receives a release under the execution's key. Also says whether it was applied.
+    pub(crate) fn write(&mut self, execution_id: &str) -> (WriteAnswer, bool) {
+        let is_taken = self.released || self.released_by.is_some();
+        let (answer, applied) = match self.behavior {
+            Behavior::Unreachable => (WriteAnswer::NotSent, false),
+            Behavior::Unavailable => (WriteAnswer::Unavailable, false),
+            Behavior::Inconclusive => (WriteAnswer::TimedOut, false),
+            Behavior::Refuse => (WriteAnswer::Refused, false),
+            _ if is_taken => (WriteAnswer::Refused, false),
+            Behavior::TimeoutAfterWrite => (WriteAnswer::TimedOut, true),
+            Behavior::Normal | Behavior::AcknowledgedNotVisible => (WriteAnswer::Applied, true),
+        };
+        if applied {
+            self.released_by = Some(execution_id.to_owned());
+            self.show_release();
+            self.version += u64::from(self.released);
+        }
+        (answer, applied)
+    }
+
+    pub(crate) fn read_back(&self, execution_id: &str) -> ReadBack {
+        let version = self.version;
+        match (self.released, self.released_by.as_deref() == Some(execution_id)) {
+            _ if self.behavior == Behavior::Inconclusive => ReadBack::Unclear,
+            (true, true) => ReadBack::Present { version },
+            (true, false) => ReadBack::ReleasedByAnother,
+            (false, true) => ReadBack::Unclear,
+            (false, false) => ReadBack::Absent { version },
+        }
+    }
+
+    fn show_release(&mut self) {
+        self.released |=
+            self.released_by.is_some() && self.behavior != Behavior::AcknowledgedNotVisible;
+    }
+}
+
+pub(crate) fn euros(value: &str) -> Money {
+    Money::new("EUR", value).expect("the seeded amounts are plain decimals")
+}

@@ -1,0 +1,190 @@
+//! The server's tenants, each behind its own lock.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use jiff::Timestamp;
+use mandaitor_sdk::model::ErrorCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::MockError;
+use crate::api::Checker;
+use crate::domain::{Refusal, Result, Tenant, new_id};
+use crate::site::Site;
+use crate::store::Disk;
+
+const LOGGED_CALLS: usize = 1000;
+
+pub(crate) struct Service {
+    pub site: Arc<Site>,
+    pub checker: Checker,
+    pub control_token: Option<String>,
+    pub default_tenant: Arc<TenantCell>,
+    tenants: Mutex<BTreeMap<String, Arc<TenantCell>>>,
+    disk: Option<Arc<Disk>>,
+}
+
+pub(crate) struct TenantCell {
+    pub id: String,
+    tenant: Mutex<Tenant>,
+    log: Mutex<VecDeque<LoggedCall>>,
+    disk: Option<Arc<Disk>>,
+}
+
+/// A call to the API. It holds no credential, query or body.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct LoggedCall {
+    /// When it was answered, in real time.
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    /// Its `x-request-id`.
+    pub request_id: String,
+    /// The HTTP method.
+    pub method: String,
+    /// The path.
+    pub path: String,
+    /// The HTTP status. `None` if the connection was dropped.
+    pub status: Option<u16>,
+    /// The error code, or the fault that struck.
+    pub error: Option<String>,
+    /// Exactly why it was refused.
+    pub reason: Option<String>,
+}
+
+impl Service {
+    /// Loads the tenants on `disk`, and founds the default one unless it is among them.
+    pub fn open(
+        site: Site,
+        control_token: Option<String>,
+        disk: Option<Arc<Disk>>,
+        default_id: Option<&str>,
+    ) -> Result<Self, MockError> {
+        let site = Arc::new(site);
+        let loaded = disk.as_ref().map_or(Ok(Vec::new()), |disk| load(disk, &site))?;
+        let cells =
+            loaded.into_iter().map(|tenant| (tenant.id.clone(), TenantCell::new(tenant, &disk)));
+        let mut tenants = BTreeMap::from_iter(cells);
+        let default_tenant = match default_id.and_then(|id| tenants.get(id)) {
+            Some(known) => known.clone(),
+            None => TenantCell::found(&site, &disk, false)?,
+        };
+        tenants.insert(default_tenant.id.clone(), default_tenant.clone());
+        let checker = Checker::new(site.clone())?;
+        Ok(Self {
+            site,
+            checker,
+            control_token,
+            default_tenant,
+            tenants: Mutex::new(tenants),
+            disk,
+        })
+    }
+
+    pub fn tenant(&self, id: &str) -> Result<Arc<TenantCell>> {
+        lock(&self.tenants).get(id).cloned().ok_or_else(|| Refusal::not_found("tenant"))
+    }
+
+    pub fn tenant_ids(&self) -> Vec<String> {
+        lock(&self.tenants).keys().cloned().collect()
+    }
+
+    pub fn add_tenant(&self, empty: bool) -> Result<Arc<TenantCell>> {
+        let cell = TenantCell::found(&self.site, &self.disk, empty)?;
+        lock(&self.tenants).insert(cell.id.clone(), cell.clone());
+        Ok(cell)
+    }
+}
+
+impl TenantCell {
+    fn new(tenant: Tenant, disk: &Option<Arc<Disk>>) -> Arc<Self> {
+        Arc::new(Self {
+            id: tenant.id.clone(),
+            tenant: Mutex::new(tenant),
+            log: Mutex::default(),
+            disk: disk.clone(),
+        })
+    }
+
+    fn found(site: &Arc<Site>, disk: &Option<Arc<Disk>>, empty: bool) -> Result<Arc<Self>> {
+        let cell = Self::new(Tenant::blank(new_id("tnt"), site.clone()), disk);
+        cell.run(|tenant| tenant.found(empty)).map(|()| cell)
+    }
+
+    /// The only way to a tenant: catch up on its timers, operate, commit.
+    ///
+    /// A refusal may have changed things too. Nothing is answered before it is committed.
+    pub fn run<T>(&self, operation: impl FnOnce(&mut Tenant) -> Result<T>) -> Result<T> {
+        let mut tenant = lock(&self.tenant);
+        tenant.catch_up();
+        let result = operation(&mut tenant);
+        self.commit(&mut tenant)?;
+        result
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&Tenant) -> T) -> Result<T> {
+        self.run(|tenant| Ok(look(tenant)))
+    }
+
+    pub fn reset(&self) -> Result<()> {
+        lock(&self.log).clear();
+        self.run(Tenant::reset)
+    }
+
+    pub fn log(&self, call: LoggedCall) {
+        let mut log = lock(&self.log);
+        if log.len() == LOGGED_CALLS {
+            log.pop_front();
+        }
+        log.push_back(call);
+    }
+
+    /// Oldest first.
+    pub fn logged_calls(&self) -> Vec<LoggedCall> {
+        lock(&self.log).iter().cloned().collect()
+    }
+
+    /// After a failure the changes stay marked, so every later call fails until they are written.
+    fn commit(&self, tenant: &mut Tenant) -> Result<()> {
+        let mut tables = tenant.tables();
+        if let Some(disk) =
+            self.disk.as_ref().filter(|_| tables.iter().any(|(_, table)| table.is_changed()))
+        {
+            disk.commit(&self.id, &tables).map_err(|error| {
+                let cause =
+                    std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default();
+                Refusal::new(500, ErrorCode::InternalError, format!("{error}: {cause}"))
+            })?;
+        }
+        tables.iter_mut().for_each(|(_, table)| table.mark_committed());
+        Ok(())
+    }
+}
+
+impl From<Refusal> for MockError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal.explanation())
+    }
+}
+
+fn load(disk: &Disk, site: &Arc<Site>) -> Result<Vec<Tenant>, MockError> {
+    let mut tenants = BTreeMap::new();
+    disk.read_rows(|id, name, position, json| {
+        let tenant = tenants
+            .entry(id.to_owned())
+            .or_insert_with(|| Tenant::blank(id.to_owned(), site.clone()));
+        let table = tenant.tables().into_iter().find(|(known, _)| *known == name);
+        Ok(table
+            .ok_or_else(|| format!("it has an unknown table, {name}"))?
+            .1
+            .load(position, json)?)
+    })?;
+    tenants.values_mut().for_each(Tenant::reopen);
+    Ok(tenants.into_values().collect())
+}
+
+/// One panicking request must not take its tenant down with it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

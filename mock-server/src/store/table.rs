@@ -1,0 +1,147 @@
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::{Deref, DerefMut, RangeBounds};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) trait Row: Serialize + DeserializeOwned {
+    /// `None` for the rows of a log, which are only appended.
+    fn id(&self) -> Option<&str> {
+        None
+    }
+}
+
+/// What a commit needs of a table, whatever its rows are.
+pub(crate) trait Stored {
+    fn is_changed(&self) -> bool;
+    /// The rows changed since the last commit. `None` is a removal.
+    fn changes(&self) -> serde_json::Result<Vec<(u64, Option<Vec<u8>>)>>;
+    fn mark_committed(&mut self);
+    fn load(&mut self, position: u64, json: &[u8]) -> serde_json::Result<()>;
+}
+
+/// Rows in the order of their arrival. A row's position never changes, so it serves as a cursor.
+pub(crate) struct Table<T> {
+    rows: BTreeMap<u64, Box<T>>,
+    positions: HashMap<Box<str>, u64>,
+    changed: BTreeSet<u64>,
+    next_position: u64,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        let (rows, positions, changed) = Default::default();
+        Self { rows, positions, changed, next_position: 0 }
+    }
+}
+
+impl<T: Row> Table<T> {
+    pub fn get(&self, id: &str) -> Option<&T> {
+        self.at(*self.positions.get(id)?)
+    }
+
+    pub fn at(&self, position: u64) -> Option<&T> {
+        self.rows.get(&position).map(Box::as_ref)
+    }
+
+    /// Adds the row, or replaces the one with its id. Gives its position and the row replaced.
+    pub fn put(&mut self, row: T) -> (u64, Option<Box<T>>) {
+        let known = row.id().and_then(|id| self.positions.get(id).copied());
+        let position = known.unwrap_or(self.next_position);
+        self.changed.insert(position);
+        (position, self.place(position, row))
+    }
+
+    pub fn remove(&mut self, id: &str) -> Option<Box<T>> {
+        let position = self.positions.remove(id)?;
+        self.changed.insert(position);
+        self.rows.remove(&position)
+    }
+
+    pub fn clear(&mut self) {
+        self.changed.extend(std::mem::take(&mut self.rows).into_keys());
+        self.positions.clear();
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
+        self.rows.values().map(Box::as_ref)
+    }
+
+    pub fn range(
+        &self,
+        positions: impl RangeBounds<u64>,
+    ) -> impl DoubleEndedIterator<Item = (u64, &T)> {
+        self.rows.range(positions).map(|(position, row)| (*position, row.as_ref()))
+    }
+
+    fn place(&mut self, position: u64, row: T) -> Option<Box<T>> {
+        if let Some(id) = row.id().filter(|_| position >= self.next_position) {
+            self.positions.insert(id.into(), position);
+        }
+        self.next_position = self.next_position.max(position + 1);
+        self.rows.insert(position, Box::new(row))
+    }
+}
+
+impl<T: Row> Stored for Table<T> {
+    fn is_changed(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    fn changes(&self) -> serde_json::Result<Vec<(u64, Option<Vec<u8>>)>> {
+        let json = |position| self.at(position).map(serde_json::to_vec).transpose();
+        self.changed.iter().map(|&position| Ok((position, json(position)?))).collect()
+    }
+
+    fn mark_committed(&mut self) {
+        self.changed.clear();
+    }
+
+    /// Rows must be loaded in order.
+    fn load(&mut self, position: u64, json: &[u8]) -> serde_json::Result<()> {
+        self.place(position, serde_json::from_slice(json)?);
+        Ok(())
+    }
+}
+
+/// A single value that knows when it has been borrowed for change.
+#[derive(Default)]
+pub(crate) struct Tracked<T> {
+    value: T,
+    changed: bool,
+}
+
+impl<T> Deref for Tracked<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> DerefMut for Tracked<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.changed = true;
+        &mut self.value
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Stored for Tracked<T> {
+    fn is_changed(&self) -> bool {
+        self.changed
+    }
+
+    fn changes(&self) -> serde_json::Result<Vec<(u64, Option<Vec<u8>>)>> {
+        Ok(if self.changed { vec![(0, Some(serde_json::to_vec(&self.value)?))] } else { vec![] })
+    }
+
+    fn mark_committed(&mut self) {
+        self.changed = false;
+    }
+
+    fn load(&mut self, _: u64, json: &[u8]) -> serde_json::Result<()> {
+        self.value = serde_json::from_slice(json)?;
+        Ok(())
+    }
+}
