@@ -1,0 +1,107 @@
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use mandaitor_sdk::model::{Amount, ConsentStatus, NewConsent, ToolCall, Urgency};
+use serde_json::Value;
+
+use super::{known, policies};
+use crate::approve::{self, warn_if_cut};
+use crate::cli::example;
+use crate::config::Context;
+use crate::failure::{Exit, Result};
+use crate::ui::values;
+
+/// Consent requests. `approve` and `reject` decide them
+#[derive(Subcommand)]
+pub enum Consents {
+    /// List those under a mandate, newest first
+    #[command(after_help = example("consents list --mandate mdt_01J9 --status APPROVED"))]
+    List {
+        /// The mandate
+        #[arg(long, value_name = "ID")]
+        mandate: String,
+        /// Only those in this status
+        #[arg(long, ignore_case = true, value_parser = known::<ConsentStatus>(ConsentStatus::KNOWN))]
+        status: Option<ConsentStatus>,
+    },
+    /// Show one's card, with all of the requester's words
+    #[command(after_help = example("consents show exe_01J9"))]
+    Show {
+        /// Its id, its execution's id, or a link to either
+        id: String,
+    },
+    Raise(Raise),
+}
+
+/// Raise one, as an application would
+#[derive(Args)]
+#[command(after_help = example("consents raise payments.send to=ACME --mandate mdt_01J9 --amount 450 --currency EUR"))]
+pub struct Raise {
+    /// The tool
+    tool: String,
+    /// Its arguments, as KEY=TEXT or KEY:=JSON
+    #[arg(value_name = "KEY=VALUE", value_parser = values::assignment)]
+    arguments: Vec<(String, Value)>,
+    /// The mandate, whose principal decides
+    #[arg(long, value_name = "ID")]
+    mandate: String,
+    /// The agent that it concerns
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
+    /// Why
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// The stakes
+    #[arg(long, value_parser = policies::number, requires = "currency")]
+    amount: Option<Amount>,
+    /// Their currency
+    #[arg(long, value_name = "CODE")]
+    currency: Option<String>,
+    /// How pressing it is
+    #[arg(long, ignore_case = true, value_parser = known::<Urgency>(Urgency::KNOWN))]
+    urgency: Option<Urgency>,
+    /// How long it waits; an hour unless set
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    ttl: Option<Duration>,
+}
+
+impl Consents {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Show { id } => approve::show(context, &id).await,
+            Self::List { mandate, status } => {
+                let history =
+                    context.administrator().await?.consent_history(&mandate, status).await?;
+                warn_if_cut(&history);
+                context.out.list(
+                    &history.items,
+                    &[
+                        ("CONSENT", "/consent_id"),
+                        ("STATUS", "/status"),
+                        ("AMOUNT", "/amount"),
+                        ("DECIDED BY", "/decided_by"),
+                    ],
+                )
+            }
+            Self::Raise(raise) => {
+                let arguments = Some(values::object_of(raise.arguments)?.into());
+                let consent = NewConsent {
+                    mandate_id: raise.mandate,
+                    tool_call: ToolCall {
+                        tool_name: Some(raise.tool),
+                        arguments,
+                        ..ToolCall::default()
+                    },
+                    agent_id: raise.agent,
+                    reason: raise.reason,
+                    amount: raise.amount,
+                    currency: raise.currency.map(|code| code.to_uppercase()),
+                    urgency: raise.urgency,
+                    ttl_seconds: raise.ttl.map(|ttl| ttl.as_secs().try_into().unwrap_or(u32::MAX)),
+                    ..NewConsent::default()
+                };
+                context.out.object(&context.administrator().await?.raise_consent(&consent).await?)
+            }
+        }
+    }
+}

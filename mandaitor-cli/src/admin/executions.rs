@@ -1,0 +1,89 @@
+use clap::Subcommand;
+use mandaitor_sdk::ExecutionState;
+
+use super::{Limit, known};
+use crate::cli::example;
+use crate::config::Context;
+use crate::failure::{Exit, Result};
+use crate::ui;
+use crate::ui::prompt::Confirm;
+
+/// The tenant's executions
+#[derive(Subcommand)]
+pub enum Executions {
+    /// List them, newest first
+    #[command(after_help = example("executions list --state UNKNOWN"))]
+    List {
+        /// Only those in this state
+        #[arg(long, ignore_case = true, value_parser = known::<ExecutionState>(ExecutionState::KNOWN))]
+        state: Option<ExecutionState>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Show one, with what it rested on. Its receipt is not verified here
+    #[command(after_help = example("executions show exe_01J9 --json | mandaitor verify"))]
+    Show {
+        /// The execution
+        id: String,
+    },
+    /// End an UNKNOWN execution with what you found in the target system
+    #[command(after_help = example("executions resolve exe_01J9 --outcome SUCCEEDED --evidence 'ME53N shows it released at 12:01'"))]
+    Resolve {
+        /// The execution
+        id: String,
+        /// What you found
+        #[arg(long, ignore_case = true, value_parser = known::<ExecutionState>(&["SUCCEEDED", "FAILED"]))]
+        outcome: ExecutionState,
+        /// What you checked and saw
+        #[arg(long, value_name = "TEXT")]
+        evidence: String,
+        /// The target's own reference
+        #[arg(long, value_name = "REF")]
+        transaction_ref: Option<String>,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+}
+
+impl Executions {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        let (client, out) = (context.administrator().await?, context.out);
+        match self {
+            Self::List { state, limit } => {
+                let columns = &[
+                    ("EXECUTION", "/execution_id"),
+                    ("RECORD", "/record/id"),
+                    ("AMOUNT", "/facts/amount"),
+                    ("STATE", "/state"),
+                ];
+                out.stream(client.executions(state), limit.limit, columns).await
+            }
+            Self::Show { id } => {
+                let mut found = client.execution(&id).await?;
+                if let Some(receipt) = found.execution.receipt.as_mut().filter(|_| !out.is_json()) {
+                    *receipt = "present, and not checked here: pipe --json into `mandaitor verify`"
+                        .to_owned();
+                }
+                out.object(&found)
+            }
+            Self::Resolve { id, outcome, evidence, transaction_ref, confirm } => {
+                if outcome == ExecutionState::Failed {
+                    ui::warn(
+                        "FAILED invites a second write: the agent may ask again. Be sure that the first write is absent.",
+                    );
+                }
+                confirm.that(&format!("This records {id} as {outcome}, and cannot be undone."))?;
+                let resolved = client
+                    .resolve_execution(&id, outcome, &evidence, transaction_ref.as_deref())
+                    .await?;
+                out.done(
+                    &resolved,
+                    &format!(
+                        "{id} is now {} ({}).",
+                        resolved.execution.state, resolved.execution.state_reason
+                    ),
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use jiff::Timestamp;
+use mandaitor_sdk::model::{Mandate, NewMandate, RELEASE_ACTION, Subject};
+
+use super::Limit;
+use super::limits::Terms;
+use crate::cli::example;
+use crate::config::Context;
+use crate::failure::{Exit, Result};
+use crate::ui::prompt::Confirm;
+use crate::ui::{self, Out, values};
+
+/// What principals let agents do
+#[derive(Subcommand)]
+pub enum Mandates {
+    /// List them
+    #[command(after_help = example("mandates list"))]
+    List(Limit),
+    /// Show one, and what keeps it from backing executions
+    #[command(after_help = example("mandates show mdt_01J9"))]
+    Show(Id),
+    /// Create one that lets an agent release requisitions. Bind the agent to it afterwards
+    #[command(after_help = example("mandates create --agent agt_01J9 --plant 1000 --approval-above 10000 --max-amount 100000\nmandates create --file mandate.json"))]
+    Create {
+        /// The agent's id
+        #[arg(long, value_name = "ID", required_unless_present = "file")]
+        agent: Option<String>,
+        #[command(flatten)]
+        terms: Box<Terms>,
+        /// Take the whole mandate from a JSON file, or from stdin for -
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["agent", "Terms"])]
+        file: Option<PathBuf>,
+    },
+    /// Stand behind one that waits for a person
+    #[command(after_help = example("mandates approve mdt_01J9"))]
+    Approve {
+        #[command(flatten)]
+        mandate: Id,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+    /// Set one aside for now
+    #[command(after_help = example("mandates suspend mdt_01J9"))]
+    Suspend(Id),
+    /// Put a suspended one back in force
+    #[command(after_help = example("mandates reactivate mdt_01J9"))]
+    Reactivate(Id),
+    /// End one for good
+    #[command(after_help = example("mandates revoke mdt_01J9"))]
+    Revoke {
+        #[command(flatten)]
+        mandate: Id,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+    /// Print one with its events, Proofs-of-Mandate and receipts, as JSON
+    #[command(after_help = example("mandates evidence-pack mdt_01J9 --json | mandaitor verify --expect-state any"))]
+    EvidencePack(Id),
+}
+
+#[derive(Args)]
+pub struct Id {
+    /// The mandate
+    id: String,
+}
+
+impl Mandates {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        let (client, out) = (context.administrator().await?, context.out);
+        let changed = match self {
+            Self::List(limit) => {
+                let columns = &[
+                    ("MANDATE", "/mandate_id"),
+                    ("STATUS", "/status"),
+                    ("RESOURCES", "/scope/resources"),
+                ];
+                return out.stream(client.mandates(), limit.limit, columns).await;
+            }
+            Self::Show(Id { id }) => return show(out, &client.mandate(&id).await?),
+            Self::EvidencePack(Id { id }) => {
+                out.json(&client.evidence_pack(&id).await?);
+                return Ok(Exit::Done);
+            }
+            Self::Create { file: Some(path), .. } => {
+                return show(out, &client.create_mandate(&values::json_file(&path)?).await?);
+            }
+            Self::Create { agent, terms, .. } => {
+                let did = client.agent(&agent.unwrap_or_default()).await?.did.unwrap_or_default();
+                let mandate =
+                    NewMandate { delegate: Subject::agent(did), ..terms.settle(context, &client)? };
+                return show(out, &client.create_mandate(&mandate).await?);
+            }
+            Self::Approve { mandate: Id { id }, confirm } => {
+                // A script has named the id itself; a person sees the terms first.
+                if ui::prompt::is_interactive() {
+                    confirm.that(&format!(
+                        "This lets the agent act. {}",
+                        summary(&client.mandate(&id).await?)
+                    ))?;
+                }
+                client.approve_mandate(&id).await?
+            }
+            Self::Suspend(Id { id }) => client.suspend_mandate(&id).await?,
+            Self::Reactivate(Id { id }) => client.reactivate_mandate(&id).await?,
+            Self::Revoke { mandate: Id { id }, confirm } => {
+                confirm.that(&format!("This revokes {id}, and cannot be undone."))?;
+                client.revoke_mandate(&id).await?
+            }
+        };
+        let status = changed.status.as_ref().map_or("changed", |status| status.as_str());
+        out.done(&changed, &format!("{} is now {status}.", changed.mandate_id))
+    }
+}
+
+pub fn summary(mandate: &Mandate) -> String {
+    let limits = mandate.limits();
+    let terms = [
+        Some(format!(
+            "{} covers {} on {}",
+            mandate.mandate_id,
+            mandate.actions().join(", "),
+            mandate.resources().join(", ")
+        )),
+        Some(limits.approval_above.map_or("no amount needs an approval".to_owned(), |it| {
+            format!("{} approves above {it}", limits.approver)
+        })),
+        Some(
+            limits
+                .max_amount
+                .map_or("no amount is too high".to_owned(), |cap| format!("nothing above {cap}")),
+        ),
+        limits.require_mfa.then(|| "every release needs an approval with MFA".to_owned()),
+        limits.expires_at.map(|end| format!("until {end:.0}")),
+    ];
+    Vec::from_iter(terms.into_iter().flatten()).join("; ") + "."
+}
+
+fn show(out: Out, mandate: &Mandate) -> Result<Exit> {
+    out.object(mandate)?;
+    for flaw in mandate.flaws(RELEASE_ACTION, Timestamp::now()) {
+        ui::warn(&flaw.to_string());
+    }
+    Ok(Exit::Done)
+}

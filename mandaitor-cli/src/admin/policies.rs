@@ -1,0 +1,135 @@
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use mandaitor_sdk::model::{Amount, PolicyAction, PolicyRules};
+use serde_json::json;
+
+use super::known;
+use crate::approve::warn_if_cut;
+use crate::cli::example;
+use crate::config::Context;
+use crate::failure::{Exit, Result};
+use crate::ui::prompt::Confirm;
+use crate::ui::values;
+
+/// Rules that settle applications' consent requests. They never settle an execution's approval
+#[derive(Subcommand)]
+pub enum Policies {
+    /// List them, in the order in which they are tried
+    #[command(after_help = example("policies list"))]
+    List,
+    /// Show one
+    #[command(after_help = example("policies show cpl_01J9"))]
+    Show {
+        /// The policy
+        id: String,
+    },
+    /// Create one
+    #[command(after_help = example("policies create --name 'Small payments' --action AUTO_APPROVE --tool-pattern 'payments.*' --max-amount 500 --currency EUR"))]
+    Create(Rules),
+    /// Change the fields that you give
+    #[command(after_help = example("policies update cpl_01J9 --enabled false"))]
+    Update {
+        /// The policy
+        id: String,
+        #[command(flatten)]
+        rules: Rules,
+    },
+    /// Delete one
+    #[command(after_help = example("policies delete cpl_01J9"))]
+    Delete {
+        /// The policy
+        id: String,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+}
+
+#[derive(Args)]
+pub struct Rules {
+    /// Its name
+    #[arg(long)]
+    name: Option<String>,
+    /// What it does
+    #[arg(long, ignore_case = true, value_parser = known::<PolicyAction>(PolicyAction::KNOWN))]
+    action: Option<PolicyAction>,
+    /// The lowest is tried first
+    #[arg(long, value_name = "N")]
+    priority: Option<i32>,
+    /// Whether it applies
+    #[arg(long, value_name = "BOOL")]
+    enabled: Option<bool>,
+    /// Match this agent's id; may be repeated
+    #[arg(long, value_name = "ID")]
+    agent: Option<Vec<String>>,
+    /// Match tools by a pattern with * and ?; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    tool_pattern: Option<Vec<String>>,
+    /// Match amounts up to this
+    #[arg(long, value_name = "AMOUNT", value_parser = number)]
+    max_amount: Option<Amount>,
+    /// Match amounts in this currency
+    #[arg(long, value_name = "CODE")]
+    currency: Option<String>,
+    /// Take further fields, such as conditions, from a JSON file; flags go first
+    #[arg(long, value_name = "FILE")]
+    file: Option<PathBuf>,
+}
+
+impl Policies {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        let (client, out) = (context.administrator().await?, context.out);
+        match self {
+            Self::List => {
+                let policies = client.consent_policies().await?;
+                warn_if_cut(&policies);
+                out.list(
+                    &policies.items,
+                    &[
+                        ("POLICY", "/policy_id"),
+                        ("PRIORITY", "/priority"),
+                        ("ACTION", "/action"),
+                        ("ENABLED", "/enabled"),
+                        ("NAME", "/name"),
+                    ],
+                )
+            }
+            Self::Show { id } => out.object(&client.consent_policy(&id).await?),
+            Self::Create(rules) => out.object(&client.create_consent_policy(&rules.read()?).await?),
+            Self::Update { id, rules } => {
+                out.object(&client.update_consent_policy(&id, &rules.read()?).await?)
+            }
+            Self::Delete { id, confirm } => {
+                confirm.that(&format!("This deletes {id}, and cannot be undone."))?;
+                client.delete_consent_policy(&id).await?;
+                out.done(&json!({ "policy_id": id, "deleted": true }), &format!("{id} is deleted."))
+            }
+        }
+    }
+}
+
+impl Rules {
+    fn read(self) -> Result<PolicyRules> {
+        let base: PolicyRules =
+            self.file.as_deref().map(values::json_file).transpose()?.unwrap_or_default();
+        Ok(PolicyRules {
+            name: self.name.or(base.name),
+            action: self.action.or(base.action),
+            priority: self.priority.or(base.priority),
+            enabled: self.enabled.or(base.enabled),
+            trusted_agent_ids: self.agent.or(base.trusted_agent_ids),
+            trusted_tool_patterns: self.tool_pattern.or(base.trusted_tool_patterns),
+            max_auto_amount: self.max_amount.or(base.max_auto_amount),
+            max_auto_currency: self
+                .currency
+                .map(|code| code.to_uppercase())
+                .or(base.max_auto_currency),
+            ..base
+        })
+    }
+}
+
+/// The consent routes take amounts as JSON numbers.
+pub fn number(text: &str) -> Result<Amount, String> {
+    values::amount(text)?.parse().map(Amount).map_err(|error| error.to_string())
+}

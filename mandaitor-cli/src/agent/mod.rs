@@ -1,0 +1,34 @@
+//! The agent's commands. None of them can reach a person's token.
+
+mod journal;
+mod mcp;
+pub mod outcome;
+mod request;
+
+pub use journal::JournalCommand;
+pub use mcp::Mcp;
+pub use request::{Get, Request, WaitFor};
+
+use crate::config::Context;
+use crate::failure::{Exit, Result};
+
+pub async fn tools(context: &Context) -> Result<Exit> {
+    let settings = &context.settings;
+    let has_only_a_key = settings.agent_did.is_none() && settings.api_key.is_some();
+    let tools = if has_only_a_key {
+        let mut key_only = settings.clone();
+        key_only.token = None;
+        key_only.tenant_client()?.tools().await?
+    } else {
+        context.agent_builder()?.build()?.tools().await?
+    };
+    context.out.list(
+        &tools,
+        &[
+            ("TOOL", "/id"),
+            ("VERSION", "/version"),
+            ("AVAILABLE", "/available"),
+            ("ACTION", "/business_action"),
+        ],
+    )
+}

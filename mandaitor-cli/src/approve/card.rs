@@ -1,0 +1,91 @@
+//! The card in a terminal.
+
+use console::style;
+use mandaitor_sdk::TenantClient;
+use mandaitor_sdk::model::Consent;
+use mandaitor_sdk::text::{Card, changes};
+use serde_json::json;
+
+use crate::config::Context;
+use crate::ui::{self, values};
+
+const MOST_LINES_OF_WORDS: usize = 3;
+/// Bounds marks that stack up without taking a column.
+const MOST_CHARS_OF_WORDS: usize = 300;
+
+/// Where the decision goes, and in whose name.
+pub fn heading(context: &Context, client: &TenantClient) -> Vec<String> {
+    let identity = client.credential().identity().cloned().unwrap_or_default();
+    let names = identity.email.into_iter().chain(context.subject_id(client).or(identity.sub));
+    let mfa = if identity.mfa { "with MFA" } else { "without MFA" };
+    let rows = ui::rows(&[
+        ("Service", context.base_url().to_string()),
+        ("Tenant", client.tenant_id().unwrap_or("not known").to_owned()),
+        ("You", Vec::from_iter(names.chain([mfa.to_owned()])).join(", ")),
+    ]);
+    rows.into_iter().map(|row| style(row).dim().for_stderr().to_string()).collect()
+}
+
+/// `whole` shows all of the requester's words. Without it they cannot push the facts off the screen.
+pub fn lines(consent: &Consent, whole: bool) -> Vec<String> {
+    let card = Card::of(consent);
+    let mut rows = card.rows;
+    let expiry = consent.expires_at.as_ref().and_then(|time| time.timestamp());
+    let before_digest = rows.len() - usize::from(card.digest.is_some());
+    rows.splice(
+        before_digest..before_digest,
+        expiry.map(|at| {
+            ("Time left".to_owned(), format!("{} (until {at:.0})", values::time_left(at)))
+        }),
+    );
+    let headline = ui::wrap(&card.headline, "", "    ").into_iter().map(|line| {
+        style(line)
+            .bold()
+            .for_stderr()
+            .force_styling(!whole && console::colors_enabled_stderr())
+            .to_string()
+    });
+    let mut lines = [Vec::from_iter(headline), ui::rows(&rows)].concat();
+
+    if !card.is_understood {
+        lines.extend(ui::wrap("The record or its amount is not where this program expects it. This is all that the service sent:", "  ", "  "));
+        let mut raw = json!(consent);
+        if let Some(words) = raw.pointer_mut("/execution/purpose") {
+            *words = "(below)".into();
+        }
+        lines
+            .extend(format!("{raw:#}").lines().flat_map(|line| ui::wrap(line, "  : ", "  :     ")));
+    }
+    if let Some(words) = &card.unchecked_words {
+        let who = if card.execution_id.is_some() { "agent" } else { "application" };
+        let shown: String =
+            words.chars().take(if whole { usize::MAX } else { MOST_CHARS_OF_WORDS }).collect();
+        let mut quoted = ui::wrap(&shown, "  > ", "  > ");
+        let is_cut = !whole && (quoted.len() > MOST_LINES_OF_WORDS || shown.len() < words.len());
+        if is_cut {
+            quoted.truncate(MOST_LINES_OF_WORDS);
+        }
+        lines.push(format!(
+            "  The {who}'s own words, unchecked{}:",
+            if is_cut { " (cut short; `consents show` has all)" } else { "" }
+        ));
+        lines.extend(quoted);
+    }
+    lines
+}
+
+pub fn differences(old: &Consent, new: &Consent) -> Vec<String> {
+    let changed = changes(&Card::of(old), &Card::of(new));
+    let facts = changed.iter().filter(|(label, ..)| label != "Digest" && label != "Why");
+    let rows = Vec::from_iter(facts.map(|(label, old, new)| (label, format!("{old}  →  {new}"))));
+    let title = match rows.is_empty() {
+        true => {
+            "The facts are the same, but a mandate or the execution policy has changed. Nothing was approved."
+        }
+        false => "It has changed since that card, so nothing was approved:",
+    };
+    let title = ui::wrap(title, "", "")
+        .into_iter()
+        .map(|line| style(line).yellow().bold().for_stderr().to_string());
+    [Vec::from_iter(title), ui::rows(&rows)].concat()
+}

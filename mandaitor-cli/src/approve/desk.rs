@@ -1,0 +1,381 @@
+//! Showing one request, taking the decision, and seeing it through.
+
+use mandaitor_sdk::model::{Consent, ConsentChoice, ConsentStatus, ErrorCode, Limited};
+use mandaitor_sdk::text::Card;
+use mandaitor_sdk::{ApprovalDecision, Error, ErrorKind, Execution, TenantClient, Wait};
+
+use super::{card, lookup, needs_digest};
+use crate::agent::outcome;
+use crate::auth;
+use crate::config::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::ui::{self, prompt};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Choice {
+    Approve,
+    Reject,
+}
+
+pub struct Desk<'a> {
+    pub context: &'a Context,
+    client: TenantClient,
+    comment: Option<String>,
+    follow: bool,
+}
+
+/// A decision that the API has taken.
+enum Taken {
+    Execution(Box<Execution>),
+    Consent(Box<Consent>),
+}
+
+impl<'a> Desk<'a> {
+    pub async fn open(context: &'a Context, comment: Option<String>, follow: bool) -> Result<Self> {
+        Ok(Self { context, client: context.decider().await?, comment, follow })
+    }
+
+    pub async fn inbox(&mut self) -> Result<Limited<Consent>> {
+        self.signed_in(async |client| client.pending_consents().await).await
+    }
+
+    pub async fn find(&mut self, id: &str) -> Result<Consent> {
+        let found = self.signed_in(async |client| lookup::consent(client, id).await).await?;
+        found.ok_or_else(|| lookup::not_found(id))
+    }
+
+    /// Shows the card and asks, until it is decided or skipped (`None`). What is sent is always
+    /// the digest and the consent id of the card that was on the screen.
+    pub async fn review(
+        &mut self,
+        mut consent: Consent,
+        expected_digest: Option<String>,
+        only: Option<Choice>,
+    ) -> Result<Option<Exit>> {
+        let mut before = None;
+        if !lookup::is_pending(&consent) {
+            let newer = lookup::replacement(&self.client, &consent)
+                .await?
+                .ok_or_else(|| no_longer_pending(&consent))?;
+            before = Some(std::mem::replace(&mut consent, newer));
+        }
+        if expected_digest.is_some() && expected_digest != Card::of(&consent).digest {
+            ui::warn(
+                "the digest that you gave is not this card's. Read the card before you decide.",
+            );
+        }
+        loop {
+            let changes =
+                before.take().map(|old| card::differences(&old, &consent)).unwrap_or_default();
+            let lines =
+                [card::heading(self.context, &self.client), card::lines(&consent, false), changes]
+                    .concat();
+            ui::to_stderr(&lines.join("\n"));
+            let card = Card::of(&consent);
+            let Some(choice) = ask(&card, only)? else { return Ok(None) };
+            let comment = match &self.comment {
+                Some(comment) => Some(comment.clone()),
+                None => Some(prompt::line("Comment (Enter for none):")?)
+                    .filter(|comment| !comment.is_empty()),
+            };
+            let error = match self.send(&consent, choice, card.digest, comment).await? {
+                Ok(taken) => return self.see_through(taken, choice).await.map(Some),
+                Err(error) => error,
+            };
+            if let Some(newer) = self.changed_to(&consent, &error).await? {
+                before = Some(std::mem::replace(&mut consent, newer));
+            } else if !self.offer_sign_in(&error).await? {
+                return Err(error.into());
+            }
+            ui::to_stderr("");
+        }
+    }
+
+    /// For a caller who has seen the card elsewhere. The API judges the digest that they give.
+    pub async fn decide_unasked(
+        &mut self,
+        id: &str,
+        choice: Choice,
+        digest: Option<String>,
+    ) -> Result<Exit> {
+        let consent =
+            lookup::consent(&self.client, id).await?.unwrap_or_else(|| unread_approval(id));
+        match (choice, &consent.execution, &digest) {
+            (Choice::Approve, Some(_), None) => return Err(needs_digest()),
+            (Choice::Approve, None, Some(_)) => {
+                return Err(Failure::usage(
+                    "this is a plain consent request, which has no digest: pass --yes instead",
+                ));
+            }
+            _ => {}
+        }
+        let error = match self.send(&consent, choice, digest.clone(), self.comment.clone()).await? {
+            Ok(taken) => return self.see_through(taken, choice).await,
+            Err(error) => error,
+        };
+        let Ok(Some(newer)) = self.changed_to(&consent, &error).await else {
+            return Err(error.into());
+        };
+        if prompt::is_interactive() {
+            let shown = if newer == consent {
+                newer
+            } else {
+                self.client.consent(&consent.consent_id).await.unwrap_or(newer)
+            };
+            return self.review(shown, digest, None).await?.ok_or_else(|| error.into());
+        }
+        let changes =
+            if newer == consent { Vec::new() } else { card::differences(&consent, &newer) };
+        ui::to_stderr(&[card::lines(&newer, false), changes].concat().join("\n"));
+        Err(error.into())
+    }
+
+    /// The inner error is the API's refusal, which the caller may be able to mend.
+    async fn send(
+        &self,
+        consent: &Consent,
+        choice: Choice,
+        digest: Option<String>,
+        comment: Option<String>,
+    ) -> Result<Result<Taken, Error>> {
+        let sent = match (&consent.execution, lookup::execution_id(consent)) {
+            (None, _) => {
+                let decision = if choice == Choice::Approve {
+                    ConsentChoice::Approved
+                } else {
+                    ConsentChoice::Rejected
+                };
+                self.client
+                    .resolve_consent(&consent.consent_id, decision, comment.as_deref())
+                    .await
+                    .map(|it| Taken::Consent(it.into()))
+            }
+            (Some(_), None) => return Err(unusable_card("execution")),
+            (Some(_), Some(execution_id)) => {
+                let decision = match choice {
+                    Choice::Approve => {
+                        ApprovalDecision::approve(digest.ok_or_else(|| unusable_card("digest"))?)
+                    }
+                    Choice::Reject => ApprovalDecision::reject(),
+                };
+                let shown = Some(&consent.consent_id).filter(|id| !id.is_empty());
+                let decision = comment.into_iter().fold(
+                    shown.into_iter().fold(decision, ApprovalDecision::consent_id),
+                    ApprovalDecision::comment,
+                );
+                self.client
+                    .decide(execution_id, &decision)
+                    .await
+                    .map(|it| Taken::Execution(it.into()))
+            }
+        };
+        match sent {
+            Err(error) if error.may_have_been_taken() => {
+                self.read_back(consent, choice, error).await.map(Ok)
+            }
+            Err(error)
+                if consent.execution.is_none() && error.code() == Some(&ErrorCode::Conflict) =>
+            {
+                Err(Failure::from(error)
+                    .exit(Exit::NothingDecided)
+                    .hint("It was decided already, or has expired."))
+            }
+            sent => Ok(sent),
+        }
+    }
+
+    /// A decision has no idempotency key, so a lost answer is settled by reading.
+    async fn read_back(&self, sent_for: &Consent, choice: Choice, lost: Error) -> Result<Taken> {
+        let execution_id = lookup::execution_id(sent_for);
+        let Ok(now) = self.client.consent(&sent_for.consent_id).await else {
+            let how = "Run `mandaitor inbox`: if it no longer waits there, the decision was taken.";
+            return Err(Failure::from(lost).hint(how).about(execution_id));
+        };
+        let wanted = if choice == Choice::Approve {
+            ConsentStatus::Approved
+        } else {
+            ConsentStatus::Rejected
+        };
+        if lookup::is_pending(&now) {
+            let message =
+                "the answer was lost, and a read-back shows that the decision was not taken";
+            return Err(Failure::new(Exit::Unreachable, "NOT_TAKEN", message)
+                .hint("It still waits, so decide again.")
+                .about(execution_id));
+        }
+        if now.status != Some(wanted) || !lookup::is_pending(sent_for) {
+            return Err(no_longer_pending(&now));
+        }
+        ui::note("The answer was lost, but a read-back shows that your decision was taken.");
+        Ok(match execution_id {
+            Some(id) => self
+                .client
+                .wait_for_execution(id, &Wait::not_at_all())
+                .await
+                .map_or(Taken::Consent(now.into()), |it| Taken::Execution(it.into())),
+            None => Taken::Consent(now.into()),
+        })
+    }
+
+    async fn see_through(&self, taken: Taken, choice: Choice) -> Result<Exit> {
+        let out = self.context.out;
+        let execution = match (taken, choice) {
+            (Taken::Consent(consent), Choice::Approve) => return out.done(&consent, "Approved."),
+            (Taken::Consent(consent), Choice::Reject) => return out.done(&consent, "Rejected."),
+            (Taken::Execution(execution), Choice::Reject) => {
+                return out.done(&execution, "Rejected. Nothing will be written.");
+            }
+            (Taken::Execution(execution), Choice::Approve) if !self.follow => {
+                return out.done(&execution, "Approved. Mandaitor writes it next.");
+            }
+            (Taken::Execution(execution), Choice::Approve) => *execution,
+        };
+        ui::note("Approved.");
+        let spinner = ui::spinner("Waiting for the write");
+        let followed =
+            self.client.wait_for_execution(&execution.execution_id, &Wait::default()).await;
+        drop(spinner);
+        let execution = match followed {
+            Ok(ended) => ended,
+            Err(error) if matches!(error.kind(), ErrorKind::Timeout) => {
+                error.execution().cloned().unwrap_or(execution)
+            }
+            Err(error) => {
+                return out.done(
+                    &execution,
+                    &format!("Its outcome could not be read ({error}); the dashboard shows it."),
+                );
+            }
+        };
+        let receipt = match execution.promises_receipt() {
+            true => Some(self.context.verifier()?.verify_execution(&execution).await.map_err(|error| {
+                let hint = format!("Your approval was taken and the service says {}, but that is not verified. Tell an administrator.", execution.state);
+                Failure::from(error).hint(hint).about(Some(&execution.execution_id))
+            })?),
+            false => None,
+        };
+        let exit = outcome::show(out, &execution, receipt.as_ref());
+        ui::note(match exit {
+            Exit::Done => "It is done, and the receipt is verified.",
+            Exit::Denied => {
+                "It was stopped before the write, so nothing was written. The agent may ask again."
+            }
+            Exit::Failed => "The target system did not apply it. The agent may ask again.",
+            Exit::Unknown => {
+                "Whether it was written is not known yet. Mandaitor keeps checking; do not do it by hand."
+            }
+            _ => {
+                "It has not finished with a receipt yet. `mandaitor executions show` tells how it stands."
+            }
+        });
+        Ok(exit)
+    }
+
+    /// The card as it now is, if `error` says that the one shown is out of date.
+    async fn changed_to(&self, shown: &Consent, error: &Error) -> Result<Option<Consent>> {
+        match error.code() {
+            Some(ErrorCode::DigestMismatch | ErrorCode::ApprovalSuperseded) => {
+                Ok(lookup::replacement(&self.client, shown).await?)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn signed_in<T>(
+        &mut self,
+        read: impl AsyncFn(&TenantClient) -> Result<T, Error>,
+    ) -> Result<T> {
+        loop {
+            match read(&self.client).await {
+                Err(error) if self.offer_sign_in(&error).await? => {}
+                read => return Ok(read?),
+            }
+        }
+    }
+
+    /// True if the person has signed in anew, so that it is worth trying again.
+    async fn offer_sign_in(&mut self, error: &Error) -> Result<bool> {
+        let why = match error.api() {
+            _ if !prompt::is_interactive() => return Ok(false),
+            Some(refusal) if refusal.code == Some(ErrorCode::MfaRequired) => {
+                "This needs a sign-in with MFA, so nothing was decided."
+            }
+            Some(refusal) if refusal.status == 401 => {
+                "Your sign-in has expired, so nothing was decided."
+            }
+            _ => return Ok(false),
+        };
+        // A long sitting can outlast a token that is still renewable.
+        let renewed = self.context.person().await?;
+        let expiry =
+            |client: &TenantClient| client.credential().identity().and_then(|it| it.expires_at);
+        if expiry(&renewed) > expiry(&self.client) && self.context.settings.token.is_none() {
+            self.client = renewed;
+            return Ok(true);
+        }
+        ui::note(why);
+        let agrees = prompt::agrees("Sign in again now?")?;
+        if agrees {
+            self.client = auth::sign_in_again(self.context).await?;
+        }
+        Ok(agrees)
+    }
+}
+
+/// Enter alone skips.
+fn ask(card: &Card, only: Option<Choice>) -> Result<Option<Choice>> {
+    if only == Some(Choice::Reject) {
+        return Ok(prompt::agrees(&format!("Reject {}?", card.stakes))?.then_some(Choice::Reject));
+    }
+    loop {
+        let answer =
+            prompt::afresh(&format!("Approve {}? [a]pprove, [r]eject, [s]kip:", card.stakes))?;
+        match answer.to_lowercase().as_str() {
+            "a" | "approve" | "y" | "yes" if card.is_understood => {
+                return Ok(Some(Choice::Approve));
+            }
+            "a" | "approve" | "y" | "yes" => {
+                let typed = prompt::afresh(
+                    "If you have read the raw object, type \"approve unrecognized\" to confirm:",
+                )?;
+                return Ok((typed == "approve unrecognized").then_some(Choice::Approve));
+            }
+            "r" | "reject" => return Ok(Some(Choice::Reject)),
+            "" | "s" | "skip" | "n" | "no" => return Ok(None),
+            _ => ui::note("Type a, r or s, then Enter."),
+        }
+    }
+}
+
+/// An approver may be allowed to decide what they cannot read. The API then says what `id` is.
+fn unread_approval(id: &str) -> Consent {
+    let card = mandaitor_sdk::model::ApprovalCard {
+        execution_id: Some(id.to_owned()),
+        ..Default::default()
+    };
+    Consent { execution: Some(card), ..Consent::default() }
+}
+
+fn no_longer_pending(consent: &Consent) -> Failure {
+    let status = consent.status.as_ref().map_or("decided", ConsentStatus::as_str);
+    let code = if consent.status == Some(ConsentStatus::Expired) {
+        ErrorCode::ApprovalExpired
+    } else {
+        ErrorCode::NotAwaitingApproval
+    };
+    let failure = Failure::new(
+        Exit::NothingDecided,
+        code.as_str(),
+        format!("this request is {status}, so nothing was decided now"),
+    );
+    failure.hint("`mandaitor inbox` lists what still waits.").about(lookup::execution_id(consent))
+}
+
+fn unusable_card(lacks: &str) -> Failure {
+    Failure::new(
+        Exit::Other,
+        "UNUSABLE_CARD",
+        format!("the service's card names no {lacks}, so nothing was sent"),
+    )
+    .hint("Decide it in the dashboard.")
+}

@@ -1,0 +1,123 @@
+//! The command tree.
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::config::Context;
+use crate::failure::{Exit, Result};
+use crate::ui::Out;
+use crate::{admin, agent, approve, auth, demo, doctor, mock, verify};
+
+/// Request, approve and verify operations through Mandaitor's execution API, or its mock.
+#[derive(Parser)]
+#[command(name = "mandaitor", version, after_help = example("demo"), max_term_width = 100)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// Take the URL and credentials from this profile, and ignore the variables
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Where the API is [env: MANDAITOR_BASE_URL]
+    #[arg(long, global = true, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// The tenant [env: MANDAITOR_TENANT_ID]
+    #[arg(long, global = true, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub tenant: Option<String>,
+    /// Allow plain HTTP beyond loopback, for a mock [env: MANDAITOR_ALLOW_HTTP]
+    #[arg(long, global = true)]
+    pub allow_http: bool,
+    /// Print only JSON on stdout
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Log each call on stderr
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the guide's six requisitions against an embedded mock
+    #[command(after_help = example("demo"))]
+    Demo,
+    Request(agent::Request),
+    Get(agent::Get),
+    Wait(agent::WaitFor),
+    /// List the registered tools
+    #[command(after_help = example("tools --json"))]
+    Tools,
+    #[command(subcommand)]
+    Journal(agent::JournalCommand),
+    Mcp(agent::Mcp),
+    Login(auth::Login),
+    /// Forget the stored sign-in
+    #[command(after_help = example("logout"))]
+    Logout,
+    /// Show who you are signed in as, and the subject id that a mandate must name
+    #[command(after_help = example("whoami"))]
+    Whoami,
+    Inbox(approve::Inbox),
+    Approve(approve::Approve),
+    Reject(approve::Reject),
+    Verify(Box<verify::Verify>),
+    #[command(subcommand)]
+    Issuer(verify::IssuerCommand),
+    #[command(flatten)]
+    Admin(admin::AdminCommand),
+    /// Find out why an agent cannot act. It changes nothing
+    #[command(after_help = example("doctor"))]
+    Doctor,
+    #[command(subcommand)]
+    Mock(mock::MockCommand),
+    /// Print a shell's completion script
+    #[command(after_help = example("completions bash"))]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Cli {
+    pub async fn run(self, out: Out) -> Result<Exit> {
+        let context = || Context::load(&self.global, out);
+        match self.command {
+            Command::Demo => demo::run(out).await,
+            Command::Request(command) => command.run(context()?).await,
+            Command::Get(command) => command.run(context()?).await,
+            Command::Wait(command) => command.run(context()?).await,
+            Command::Tools => agent::tools(&context()?).await,
+            Command::Journal(command) => command.run(out),
+            Command::Mcp(command) => command.run(context()?).await,
+            Command::Login(command) => command.run(&self.global, out).await,
+            Command::Logout => auth::logout(&context()?),
+            Command::Whoami => auth::whoami(&context()?).await,
+            Command::Inbox(command) => command.run(&context()?).await,
+            Command::Approve(command) => command.run(&context()?).await,
+            Command::Reject(command) => command.run(&context()?).await,
+            Command::Verify(command) => command.run(&self.global, context()?).await,
+            Command::Issuer(command) => command.run(context()?).await,
+            Command::Admin(command) => command.run(&self.global, out).await,
+            Command::Doctor => doctor::run(&context()?).await,
+            Command::Mock(command) => command.run(&self.global, out).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "mandaitor", &mut script);
+                out.write(&script);
+                Ok(Exit::Done)
+            }
+        }
+    }
+}
+
+/// The end of a command's help. Each line of `lines` is what follows `mandaitor`.
+pub fn example(lines: &str) -> String {
+    lines.lines().fold("Example:".to_owned(), |help, line| format!("{help}\n  mandaitor {line}"))
+}
+
+#[cfg(test)]
+mod reference;

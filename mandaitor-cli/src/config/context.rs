@@ -1,0 +1,210 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use mandaitor_sdk::secrecy::SecretString;
+use mandaitor_sdk::{
+    AgentClient, AgentClientBuilder, BaseUrl, Connection, Credential, ReceiptVerifier, Settings,
+    TenantClient,
+};
+
+use super::{Home, Profile, Stored};
+use crate::auth::{self, SignIn};
+use crate::cli::Global;
+use crate::failure::{Exit, Failure, Result};
+use crate::ui::{Out, prompt};
+
+const DEFAULT_PROFILE: &str = "default";
+
+/// What a command runs with. A flag beats a variable, which beats the default profile.
+pub struct Context {
+    pub out: Out,
+    pub settings: Settings,
+    pub connection: Connection,
+    pub profile_name: String,
+    /// The profile, if it exists and is for this base URL.
+    pub profile: Option<Profile>,
+    /// The URL of a profile that was passed over, because it is for another service.
+    passed_over: Option<String>,
+}
+
+#[derive(Args, Default)]
+pub struct Trust {
+    /// Trust this issuer; may be repeated [env: MANDAITOR_ISSUER]
+    #[arg(long, value_name = "DID")]
+    issuer: Vec<String>,
+    /// Pin this DID document, so that none is fetched; may be repeated [env: MANDAITOR_DID_DOCUMENT]
+    #[arg(long, value_name = "FILE")]
+    did_document: Vec<PathBuf>,
+}
+
+impl Context {
+    pub fn load(global: &Global, out: Out) -> Result<Self> {
+        let stored = stored_profile(global)?;
+        match (&global.profile, stored) {
+            (None, stored) => Self::resolve(global, out, Settings::from_env()?, stored),
+            (Some(_), Some(profile)) => {
+                Self::resolve(global, out, Settings::default(), Some(profile))
+            }
+            (Some(name), None) => Err(Failure::usage(format!("there is no profile {name}"))
+                .hint("`mandaitor setup` and `mandaitor login` create one.")),
+        }
+    }
+
+    /// For the commands that create a profile. The variables may then supply a named one with its
+    /// URL and with the credential to set it up, as long as they are for the same service.
+    pub fn load_to_save(global: &Global, out: Out) -> Result<Self> {
+        let (stored, variables) = (stored_profile(global)?, Settings::from_env()?);
+        let service = variables.base_url.as_deref().unwrap_or(mandaitor_sdk::DEFAULT_BASE_URL);
+        let are_foreign = global.profile.is_some()
+            && stored.as_ref().is_some_and(|profile| !profile.is_for(service));
+        Self::resolve(
+            global,
+            out,
+            if are_foreign { Settings::default() } else { variables },
+            stored,
+        )
+    }
+
+    fn resolve(
+        global: &Global,
+        out: Out,
+        mut settings: Settings,
+        stored: Option<Profile>,
+    ) -> Result<Self> {
+        settings.base_url = global.base_url.clone().or(settings.base_url);
+        settings.tenant_id = global.tenant.clone().or(settings.tenant_id);
+        settings.allow_http |= global.allow_http;
+        let (profile, passed_over) = match stored {
+            Some(profile) if settings.base_url.as_ref().is_some_and(|url| !profile.is_for(url)) => {
+                (None, Some(profile.base_url))
+            }
+            stored => (stored, None),
+        };
+        profile.iter().for_each(|profile| profile.fill(&mut settings));
+        let profile_name = global.profile.clone().unwrap_or_else(|| DEFAULT_PROFILE.to_owned());
+        Ok(Self {
+            out,
+            connection: settings.connection()?,
+            settings,
+            profile_name,
+            profile,
+            passed_over,
+        })
+    }
+
+    pub fn trusting(mut self, trust: Trust) -> Self {
+        if !trust.issuer.is_empty() {
+            self.settings.issuers = trust.issuer;
+        }
+        if !trust.did_document.is_empty() {
+            self.settings.did_documents = trust.did_document;
+        }
+        self
+    }
+
+    pub fn base_url(&self) -> &BaseUrl {
+        self.connection.base_url()
+    }
+
+    pub fn verifier(&self) -> Result<ReceiptVerifier> {
+        Ok(self.settings.verifier(self.connection.clone())?)
+    }
+
+    /// The agent, with the journal. It has no way to a person's token.
+    pub fn agent(&self) -> Result<AgentClient> {
+        Ok(self.agent_builder()?.journal(Home::find()?.journal()).build()?)
+    }
+
+    pub fn agent_builder(&self) -> Result<AgentClientBuilder> {
+        let next_step =
+            "`mandaitor setup` registers an agent, and `mandaitor mock env` gives the mock's.";
+        self.settings.agent().map_err(|error| {
+            match self.settings.agent_did.as_ref().map(|_| self.settings.load_agent_key()) {
+                None => self.lacking(error.into(), next_step),
+                Some(Err(about_key)) => Failure::from(about_key).exit(Exit::Credential),
+                Some(Ok(_)) => error.into(),
+            }
+        })
+    }
+
+    /// A person: `MANDAITOR_TOKEN`, or else the stored sign-in. Never a key.
+    pub async fn person(&self) -> Result<TenantClient> {
+        let token = match &self.settings.token {
+            Some(token) => Some(token.clone()),
+            None => auth::stored_token(self).await?,
+        };
+        let nobody = || {
+            self.lacking(
+                Failure::no_credential("you are not signed in"),
+                "Run `mandaitor login`, or set MANDAITOR_TOKEN.",
+            )
+        };
+        self.client_for(&token.ok_or_else(nobody)?)
+    }
+
+    /// A person who decides. With no terminal the stored sign-in does not count, so that an agent
+    /// with a shell does not approve itself by accident.
+    pub async fn decider(&self) -> Result<TenantClient> {
+        if self.settings.token.is_none() && !prompt::is_interactive() {
+            let message =
+                "with no terminal, deciding takes the approver's token from MANDAITOR_TOKEN alone";
+            return Err(Failure::no_credential(message)
+                .hint("The stored sign-in counts only where a person can be asked."));
+        }
+        self.person().await
+    }
+
+    /// `MANDAITOR_TOKEN`, `MANDAITOR_API_KEY` or the stored sign-in, whichever comes first.
+    pub async fn administrator(&self) -> Result<TenantClient> {
+        if self.settings.api_key.is_some() {
+            Ok(self.settings.tenant_client()?)
+        } else {
+            self.person().await
+        }
+    }
+
+    pub fn client_for(&self, token: &SecretString) -> Result<TenantClient> {
+        let client = TenantClient::new(self.connection.clone(), Credential::person(token)?);
+        Ok(self.settings.tenant().into_iter().fold(client, TenantClient::in_tenant))
+    }
+
+    /// The id that a mandate must name for this client's person.
+    pub fn subject_id(&self, client: &TenantClient) -> Option<String> {
+        let prefix =
+            self.profile.as_ref().and_then(|profile| profile.provider.subject_prefix.as_deref());
+        client.credential().identity()?.subject_id(prefix)
+    }
+
+    pub fn sign_in(&self) -> Result<Stored<SignIn>> {
+        Home::find()?.sign_in(&self.profile_name, self.base_url())
+    }
+
+    /// The profile `name` as it is, or a new one. `None` if it is for another service.
+    pub fn profile_to_save(&self, name: &str) -> Result<Option<Profile>> {
+        let base_url = self.base_url().to_string();
+        Ok(match Home::find()?.profile(name)?.load()? {
+            Some(stored) => stored.is_for(&base_url).then_some(stored),
+            None => Some(Profile {
+                base_url,
+                allow_http: self.settings.allow_http,
+                ..Profile::default()
+            }),
+        })
+    }
+
+    fn lacking(&self, failure: Failure, next_step: &str) -> Failure {
+        failure.hint(match &self.passed_over {
+            Some(url) => format!(
+                "The profile {} is for {url}, and its credentials go nowhere else. {next_step}",
+                self.profile_name
+            ),
+            None => next_step.to_owned(),
+        })
+    }
+}
+
+/// With no home folder there is no profile, which is how many pipelines run.
+fn stored_profile(global: &Global) -> Result<Option<Profile>> {
+    let Ok(home) = Home::find() else { return Ok(None) };
+    home.profile(global.profile.as_deref().unwrap_or(DEFAULT_PROFILE))?.load()
+}

@@ -1,0 +1,141 @@
+//! Where profiles, keys, sign-ins and the journal are kept.
+
+use std::fs::File;
+use std::io;
+use std::marker::PhantomData;
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+use mandaitor_sdk::{BaseUrl, Journal, digest, files};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Profile;
+use crate::auth::SignIn;
+use crate::failure::{Exit, Failure, Result};
+
+/// Of profiles and sign-ins.
+const FORMAT: u32 = 1;
+
+pub struct Home {
+    config: PathBuf,
+    state: PathBuf,
+}
+
+impl Home {
+    pub fn find() -> Result<Self> {
+        if let Some(folder) = std::env::var_os("MANDAITOR_HOME").filter(|folder| !folder.is_empty())
+        {
+            let folder = std::path::absolute(folder)
+                .map_err(|error| Failure::io("cannot use MANDAITOR_HOME", &error))?;
+            return Ok(Self { config: folder.clone(), state: folder });
+        }
+        let platform = etcetera::choose_base_strategy()
+            .map_err(|_| Failure::usage("there is no home folder: set MANDAITOR_HOME"))?;
+        let state = platform.state_dir().unwrap_or_else(|| platform.data_dir());
+        Ok(Self { config: platform.config_dir().join("mandaitor"), state: state.join("mandaitor") })
+    }
+
+    pub fn journal(&self) -> Journal {
+        Journal::new(self.state.join("journal"))
+    }
+
+    pub fn profile(&self, name: &str) -> Result<Stored<Profile>> {
+        Ok(Stored::at(self.config.join("profiles").join(format!("{}.json", checked(name)?))))
+    }
+
+    pub fn key_path(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.config.join("keys").join(format!("{}.pem", checked(name)?)))
+    }
+
+    /// Its name includes the URL, so a token is never found for another service.
+    pub fn sign_in(&self, name: &str, base_url: &BaseUrl) -> Result<Stored<SignIn>> {
+        let service = &digest::sha256_base64url(base_url.canonical().as_bytes())[..16];
+        Ok(Stored::at(
+            self.config.join("sign-ins").join(format!("{}.{service}.json", checked(name)?)),
+        ))
+    }
+}
+
+fn checked(name: &str) -> Result<&str> {
+    let is_plain = (1..=64).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    is_plain.then_some(name).ok_or_else(|| {
+        Failure::usage(format!("{name:?} is not a profile's name: use letters, digits, - and _"))
+    })
+}
+
+/// A JSON file with a format version, written whole and for its owner alone.
+pub struct Stored<T> {
+    path: PathBuf,
+    content: PhantomData<T>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl<T: Serialize + DeserializeOwned> Stored<T> {
+    fn at(path: PathBuf) -> Self {
+        Self { path, content: PhantomData }
+    }
+
+    pub fn load(&self) -> Result<Option<T>> {
+        let text = match File::open(&self.path).and_then(files::read_text) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+            {
+                return Ok(None);
+            }
+            read => read.map_err(|error| self.failed("read", &error))?,
+        };
+        let unusable = |why: String| {
+            Failure::new(Exit::Other, "STORED_FILE", format!("{} {why}", self.path.display()))
+        };
+        // The parser's own message could quote a token.
+        let damaged = |error: serde_json::Error| {
+            unusable(format!("is damaged at line {}: mend or delete it", error.line()))
+        };
+        match serde_json::from_str::<Versioned<()>>(&text).map_err(damaged)?.format {
+            FORMAT => serde_json::from_str(&text).map(Some).map_err(damaged),
+            format => Err(unusable(format!("has format {format}: use a newer release"))),
+        }
+    }
+
+    pub fn save(&self, content: &T) -> Result<()> {
+        let write = || {
+            files::replace_private(
+                &self.path,
+                &serde_json::to_vec_pretty(&Versioned { format: FORMAT, content })?,
+            )
+        };
+        write().map_err(|error| self.failed("write", &error))
+    }
+
+    /// False if there was none.
+    pub fn remove(&self) -> Result<bool> {
+        match std::fs::remove_file(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            removed => removed.map(|()| true).map_err(|error| self.failed("remove", &error)),
+        }
+    }
+
+    /// Keeps other processes that lock it waiting until the file is dropped.
+    pub fn lock(&self) -> Result<File> {
+        let lock = || {
+            File::create(self.path.with_extension("lock"))
+                .and_then(|file| file.lock().map(|()| file))
+        };
+        lock().map_err(|error| self.failed("lock", &error))
+    }
+
+    fn failed(&self, verb: &str, error: &io::Error) -> Failure {
+        Failure::io(format_args!("cannot {verb} {}", self.path.display()), error)
+    }
+}

@@ -1,0 +1,60 @@
+//! The `mandaitor` command: parse, call the SDK, render.
+
+mod admin;
+mod agent;
+mod approve;
+mod auth;
+mod cli;
+mod config;
+mod demo;
+mod doctor;
+mod failure;
+mod mock;
+mod ui;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::cli::Cli;
+use crate::failure::{Exit, Failure};
+use crate::ui::Out;
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return usage_error(&error),
+    };
+    if cli.global.verbose {
+        // The SDK's alone: its spans hold no secret, and those of HTTP libraries might.
+        let only_ours = Targets::new().with_target("mandaitor_sdk", LevelFilter::DEBUG);
+        let to_stderr = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+        tracing_subscriber::registry().with(to_stderr).with(only_ours).init();
+    }
+    let out = Out::new(cli.global.json);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let result = runtime.map_err(|error| Failure::io("cannot start", &error)).and_then(|runtime| {
+        let result = runtime.block_on(cli.run(out));
+        // A read of stdin that is still pending must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    });
+    let exit = result.and_then(|exit| out.finish().map(|()| exit));
+    exit.unwrap_or_else(|failure| failure.report(out)).into()
+}
+
+fn usage_error(error: &clap::Error) -> ExitCode {
+    error.print().ok();
+    if !error.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    if std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") {
+        Out::new(true)
+            .json(&Failure::usage(error.to_string().trim_start_matches("error: ").trim()));
+    }
+    Exit::Usage.into()
+}

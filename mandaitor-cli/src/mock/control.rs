@@ -1,0 +1,353 @@
+//! The control routes of a running mock.
+
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Subcommand};
+use mandaitor_mock_server::{
+    Behavior, DEFAULT_PORT, FaultKind, Fixture, NewPerson, RequisitionEdit, Role,
+};
+use mandaitor_sdk::reqwest::Method;
+use mandaitor_sdk::{BaseUrl, Connection, Credential, RetryPolicy, TenantClient};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::TOKEN_VARIABLE;
+use super::environment::{Credentials, Syntax};
+use crate::cli::{Global, example};
+use crate::config::{Context, Home};
+use crate::failure::{Exit, Failure, Result};
+use crate::ui::{self, Columns, Out, values};
+
+#[derive(Subcommand)]
+pub enum Control {
+    /// Print the variables that point programs at the running mock
+    #[command(after_help = example("mock env --as approver"))]
+    Env {
+        #[command(flatten)]
+        credentials: Credentials,
+        /// The syntax
+        #[arg(long, default_value = "sh")]
+        shell: Syntax,
+    },
+    /// Print a tenant's ids and credentials as JSON
+    #[command(after_help = example("mock fixture"))]
+    Fixture,
+    /// Create a tenant, and print its fixture as JSON
+    #[command(after_help = example("mock tenant --empty"))]
+    Tenant {
+        /// Give it only its people and its API key
+        #[arg(long)]
+        empty: bool,
+    },
+    /// Put the tenant back to its fixture, and clear its journal entries
+    #[command(after_help = example("mock reset"))]
+    Reset,
+    Person(Person),
+    /// Move the tenant's clock on, and run all that falls due
+    #[command(after_help = example("mock advance 24h"))]
+    Advance {
+        /// How far
+        #[arg(value_parser = values::duration)]
+        duration: Duration,
+    },
+    /// List the sandbox's requisitions
+    #[command(after_help = example("mock requisitions"))]
+    Requisitions,
+    Requisition(Edit),
+    /// Show the tenant's settings, or change some
+    #[command(after_help = example("mock settings hold_writes=true rate_limit_per_minute=null"))]
+    Settings {
+        /// The changes
+        #[arg(value_name = "NAME=VALUE", value_parser = |text: &str| values::assignment(&text.replacen('=', ":=", 1)))]
+        changes: Vec<(String, Value)>,
+    },
+    /// Make something go wrong
+    #[command(after_help = example("mock fault drop_response --times 2"))]
+    Fault {
+        /// What
+        #[arg(value_parser = one_of(FaultKind::ALL))]
+        kind: FaultKind,
+        /// How often; 0 clears it
+        #[arg(long, value_name = "N", default_value = "1")]
+        times: u32,
+        /// Let reads pass
+        #[arg(long)]
+        changes_only: bool,
+    },
+    /// List every write that the target received
+    #[command(after_help = example("mock writes"))]
+    Writes,
+    /// List the outbox
+    #[command(after_help = example("mock mail"))]
+    Mail,
+    /// List recent calls, with the exact reason for each refusal
+    #[command(after_help = example("mock log"))]
+    Log,
+}
+
+/// Add a person, or sign a known one in again, and print their token
+#[derive(Args)]
+#[command(after_help = example("mock person --role viewer --email viewer@example.com"))]
+pub struct Person {
+    /// Their role; member for a new person
+    #[arg(long, value_parser = one_of([Role::TenantAdmin, Role::Member, Role::Viewer]))]
+    role: Option<Role>,
+    /// Sign them in with MFA
+    #[arg(long)]
+    mfa: bool,
+    /// Their subject id
+    #[arg(long, value_name = "ID")]
+    subject_id: Option<String>,
+    /// Their sign-in address
+    #[arg(long, value_name = "ADDRESS")]
+    email: Option<String>,
+    /// Whether that address is verified
+    #[arg(long, value_name = "BOOL")]
+    email_verified: Option<bool>,
+    /// The address on their role assignment
+    #[arg(long, value_name = "ADDRESS")]
+    role_email: Option<String>,
+}
+
+/// Create or edit a requisition, as someone in SAP would
+#[derive(Args)]
+#[command(after_help = example("mock requisition 10000124 --amount 42000.00"))]
+pub struct Edit {
+    /// Its number
+    number: String,
+    /// Its plant
+    #[arg(long)]
+    plant: Option<String>,
+    /// Its total
+    #[arg(long, value_parser = values::amount)]
+    amount: Option<String>,
+    /// The currency of --amount
+    #[arg(long, value_name = "CODE", default_value = "EUR", requires = "amount")]
+    currency: String,
+    /// Release it by hand, or take that back
+    #[arg(long, value_name = "BOOL")]
+    released: Option<bool>,
+    /// How the target treats a write to it
+    #[arg(long, value_parser = one_of(Behavior::ALL))]
+    behavior: Option<Behavior>,
+}
+
+/// One tenant of a running mock.
+struct Remote {
+    client: TenantClient,
+    tenant_id: Option<String>,
+}
+
+impl Control {
+    pub async fn run(self, global: &Global, out: Out) -> Result<Exit> {
+        let mock = Remote::find(global, out)?;
+        match self {
+            Self::Env { credentials, shell } => {
+                credentials.environment(&mock.fixture().await?).print(out, shell)
+            }
+            Self::Fixture => out.json(&mock.fixture().await?),
+            Self::Tenant { empty } => out.json(
+                &mock.call(Method::POST, &["tenants"], Some(json!({ "empty": empty }))).await?,
+            ),
+            Self::Reset => {
+                let fixture = mock.fixture().await?;
+                let reset = mock.change(Method::POST, &["reset"], json!({})).await?;
+                forget_journal_entries(&fixture);
+                return out.done(&reset, &format!("{} is back at its fixture.", fixture.tenant_id));
+            }
+            Self::Person(Person { role, mfa, subject_id, email, email_verified, role_email }) => {
+                let person = NewPerson {
+                    role,
+                    mfa,
+                    subject_id,
+                    email,
+                    email_verified,
+                    role_email,
+                    token_ttl_seconds: None,
+                };
+                out.json(&mock.change(Method::POST, &["people"], person).await?);
+            }
+            Self::Advance { duration } => {
+                let clock = mock
+                    .change(
+                        Method::POST,
+                        &["clock"],
+                        json!({ "advance_seconds": duration.as_secs_f64() }),
+                    )
+                    .await?;
+                return out.done(
+                    &clock,
+                    &format!(
+                        "The tenant's time is now {}.",
+                        clock["now"].as_str().unwrap_or_default()
+                    ),
+                );
+            }
+            Self::Requisition(Edit { number, plant, amount, currency, released, behavior }) => {
+                let amount = amount.map(|amount| values::money(&currency, &amount)).transpose()?;
+                return out.object(
+                    &mock
+                        .change(
+                            Method::PUT,
+                            &["requisitions", &number],
+                            RequisitionEdit { plant, amount, released, behavior },
+                        )
+                        .await?,
+                );
+            }
+            Self::Settings { changes } => {
+                let changes: Map<_, _> = values::object_of(changes)?;
+                return out.object(&mock.change(Method::PATCH, &["settings"], changes).await?);
+            }
+            Self::Fault { kind, times, changes_only } => {
+                let armed = mock
+                    .change(
+                        Method::POST,
+                        &["faults"],
+                        json!({ "kind": kind, "times": times, "changes_only": changes_only }),
+                    )
+                    .await?;
+                return list(out, &armed, &[("ARMED", "/kind"), ("TIMES", "/times")]);
+            }
+            Self::Requisitions => {
+                let columns = &[
+                    ("REQUISITION", "/purchase_requisition"),
+                    ("PLANT", "/plant"),
+                    ("AMOUNT", "/amount"),
+                    ("RELEASED", "/released"),
+                    ("VERSION", "/version"),
+                    ("BEHAVIOR", "/behavior"),
+                ];
+                return list(out, &mock.read("requisitions").await?, columns);
+            }
+            Self::Writes => {
+                return list(
+                    out,
+                    &mock.read("writes").await?,
+                    &[
+                        ("EXECUTION", "/execution_id"),
+                        ("REQUISITION", "/purchase_requisition"),
+                        ("APPLIED", "/applied"),
+                    ],
+                );
+            }
+            Self::Mail => {
+                return list(out, &mock.read("mail").await?, &[("TO", "/to"), ("LINK", "/link")]);
+            }
+            Self::Log => {
+                let columns = &[
+                    ("METHOD", "/method"),
+                    ("PATH", "/path"),
+                    ("STATUS", "/status"),
+                    ("ERROR", "/error"),
+                    ("REASON", "/reason"),
+                ];
+                return list(out, &mock.read("log").await?, columns);
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+impl Remote {
+    /// The mock at the base URL, or else the one on the default port. The hosted service and the
+    /// default profile are never taken for a mock.
+    fn find(global: &Global, out: Out) -> Result<Self> {
+        let named_url = global.base_url.clone().or(mandaitor_sdk::Settings::from_env()?.base_url);
+        let is_hosted =
+            |url: &String| BaseUrl::parse(url).is_ok_and(|url| url == BaseUrl::default());
+        let base_url = match global.profile {
+            Some(_) => global.base_url.clone(),
+            None => Some(named_url.filter(|url| !is_hosted(url)).unwrap_or_else(default_url)),
+        };
+        let context = Context::load(&Global { base_url, ..global.clone() }, out)?;
+        if *context.base_url() == BaseUrl::default() {
+            return Err(Failure::usage(
+                "that profile is for the hosted service, which is not a mock",
+            ));
+        }
+        let control = BaseUrl::danger_parse_allowing_http(&format!(
+            "{}/_mock",
+            context.base_url().url().origin().ascii_serialization()
+        ))?;
+        let token = std::env::var(TOKEN_VARIABLE)
+            .ok()
+            .filter(|token| !token.is_empty())
+            .unwrap_or_else(|| "none".to_owned());
+        let connection = Connection::new(control).retry(RetryPolicy::retries(2));
+        Ok(Self {
+            client: TenantClient::new(connection, Credential::person(&token.into())?),
+            tenant_id: context.settings.tenant().map(str::to_owned),
+        })
+    }
+
+    async fn call(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
+        let encoded = path.iter().map(|segment| {
+            String::from_iter(url::form_urlencoded::byte_serialize(segment.as_bytes()))
+        });
+        let answer =
+            self.client.raw(method, &Vec::from_iter(encoded).join("/"), body.as_ref()).await;
+        answer.map_err(|error| match Failure::from(error) {
+            failure if failure.exit == Exit::Unreachable => failure.hint("Start one with `mandaitor mock serve`, or name it with --base-url."),
+            failure if failure.exit == Exit::Credential => failure.hint("Set MANDAITOR_MOCK_TOKEN to the value that the mock was started with."),
+            failure if failure.message.contains("no such tenant") => failure.hint("If the mock has restarted, run: eval \"$(MANDAITOR_TENANT_ID= mandaitor mock env)\""),
+            failure => failure,
+        })
+    }
+
+    async fn fixture(&self) -> Result<Fixture> {
+        let fixture = match &self.tenant_id {
+            Some(tenant_id) => {
+                self.call(Method::GET, &["tenants", tenant_id, "fixture"], None).await?
+            }
+            None => self.call(Method::GET, &["fixture"], None).await?,
+        };
+        serde_json::from_value(fixture)
+            .map_err(|error| Failure::io("that server is not a mock", &error))
+    }
+
+    async fn in_tenant(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
+        let tenant_id = match &self.tenant_id {
+            Some(tenant_id) => tenant_id.clone(),
+            None => self.fixture().await?.tenant_id,
+        };
+        self.call(method, &[&["tenants", &tenant_id], path].concat(), body).await
+    }
+
+    async fn read(&self, list: &str) -> Result<Value> {
+        self.in_tenant(Method::GET, &[list], None).await
+    }
+
+    async fn change(&self, method: Method, path: &[&str], body: impl Serialize) -> Result<Value> {
+        self.in_tenant(method, path, Some(json!(body))).await
+    }
+}
+
+pub fn default_url() -> String {
+    format!("http://127.0.0.1:{DEFAULT_PORT}/v1")
+}
+
+/// The mock's DIDs name their tenant, so this finds the agents that `setup` registered too.
+pub fn forget_journal_entries(fixture: &Fixture) {
+    let own = format!("did:mandaitor:{}:", fixture.tenant_id);
+    if let Err(failure) = Home::find()
+        .and_then(|home| Ok(home.journal().forget(|entry| entry.agent_did.starts_with(&own))?))
+    {
+        ui::warn(&format!("this mock's journal entries stay: {}", failure.message));
+    }
+}
+
+fn list(out: Out, answer: &Value, columns: Columns) -> Result<Exit> {
+    out.list(answer["items"].as_array().map_or(&[], Vec::as_slice), columns)
+}
+
+/// One of the mock's own values, by its name in JSON.
+fn one_of<T: Copy + Serialize + Send + Sync + 'static, const N: usize>(
+    all: [T; N],
+) -> impl TypedValueParser<Value = T> {
+    let name = |value: &T| json!(value).as_str().unwrap_or_default().to_owned();
+    PossibleValuesParser::new(all.each_ref().map(name)).try_map(move |given| {
+        all.into_iter().find(|value| name(value) == given).ok_or("not one of these")
+    })
+}

@@ -1,0 +1,32 @@
+//! Running the mock, and controlling one that runs.
+
+mod control;
+mod environment;
+mod serve;
+
+use clap::Subcommand;
+
+use crate::cli::Global;
+use crate::failure::{Exit, Result};
+use crate::ui::Out;
+
+const TOKEN_VARIABLE: &str = "MANDAITOR_MOCK_TOKEN";
+
+/// Run and control a mock of the API, with its SAP sandbox and console
+#[derive(Subcommand)]
+pub enum MockCommand {
+    Serve(serve::Serve),
+    Exec(serve::Exec),
+    #[command(flatten)]
+    Control(control::Control),
+}
+
+impl MockCommand {
+    pub async fn run(self, global: &Global, out: Out) -> Result<Exit> {
+        match self {
+            Self::Serve(command) => command.run(out).await,
+            Self::Exec(command) => command.run().await,
+            Self::Control(command) => command.run(global, out).await,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use clap::Args;
+use mandaitor_mock_server::{DEFAULT_PORT, MockServer};
+
+use super::TOKEN_VARIABLE;
+use super::control::forget_journal_entries;
+use super::environment::Credentials;
+use crate::cli::example;
+use crate::failure::{Exit, Failure, Result};
+use crate::ui::{self, Out, values};
+
+/// Serve the mock until it is stopped
+#[derive(Args)]
+#[command(after_help = example("mock serve --data-dir .mock"))]
+pub struct Serve {
+    /// The port: the data folder's last one, or else 7447, unless set. 0 takes a free one
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// The address to listen on. Beyond loopback it needs --public-url and MANDAITOR_MOCK_TOKEN
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = host)]
+    host: IpAddr,
+    /// The URL that clients reach it by
+    #[arg(long, value_name = "URL")]
+    public_url: Option<String>,
+    /// Keep everything in this folder, across restarts
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+/// Run a command against a fresh mock, and exit as it does
+#[derive(Args)]
+#[command(after_help = example("mock exec -- cargo test"))]
+pub struct Exec {
+    #[command(flatten)]
+    credentials: Credentials,
+    /// Keep the mock's DID document, to verify its receipts afterwards
+    #[arg(long, value_name = "FILE")]
+    save_issuer: Option<PathBuf>,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Serve {
+    pub async fn run(self, out: Out) -> Result<Exit> {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let builder =
+            MockServer::builder().host(self.host).default_port(DEFAULT_PORT).threads(threads);
+        let builder = self.port.into_iter().fold(builder, |it, port| it.port(port));
+        let builder = self.public_url.into_iter().fold(builder, |it, url| it.public_url(url));
+        let builder = self.data_dir.into_iter().fold(builder, |it, folder| it.data_dir(folder));
+        let mock = std::env::var(TOKEN_VARIABLE)
+            .into_iter()
+            .fold(builder, |it, token| it.control_token(token))
+            .start()?;
+        let stopped = stop_signal()?;
+        let fixture = mock.fixture();
+        if out.is_json() {
+            out.json(fixture);
+        } else {
+            out.lines(&ui::rows(&[
+                ("API", &fixture.base_url),
+                ("Console", &fixture.console_url),
+                ("Tenant", &fixture.tenant_id),
+            ]));
+        }
+        let is_default = fixture.base_url == super::control::default_url();
+        let flag =
+            if is_default { String::new() } else { format!(" --base-url {}", fixture.base_url) };
+        ui::note(&format!("In another terminal: eval \"$(mandaitor mock env{flag})\""));
+        stopped.await;
+        Ok(Exit::Done)
+    }
+}
+
+impl Exec {
+    pub async fn run(self) -> Result<Exit> {
+        let mock = MockServer::start().await?;
+        if let Some(path) = &self.save_issuer {
+            values::write_file(path, format!("{:#}\n", mock.fixture().did_document))?;
+        }
+        let mut command = tokio::process::Command::new(&self.command[0]);
+        for (name, value) in self.credentials.environment(mock.fixture()).0 {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let cannot_run = |error: std::io::Error| {
+            Failure::io(format_args!("cannot run {}", self.command[0].display()), &error)
+        };
+        let stopped = stop_signal()?;
+        let mut child =
+            command.args(&self.command[1..]).kill_on_drop(true).spawn().map_err(cannot_run)?;
+        let status = tokio::select! {
+            status = child.wait() => Some(status.map_err(cannot_run)?),
+            // A Ctrl-C reaches the command too, which gets a moment to end by itself.
+            () = stopped => tokio::time::timeout(std::time::Duration::from_secs(5), child.wait()).await.ok().and_then(|it| it.ok()),
+        };
+        forget_journal_entries(mock.fixture());
+        Ok(status.and_then(exit_code).map_or(Exit::Other, Exit::Passed))
+    }
+}
+
+fn host(text: &str) -> Result<IpAddr, String> {
+    let address = if text == "localhost" {
+        Ok(Ipv4Addr::LOCALHOST.into())
+    } else {
+        text.trim_matches(['[', ']']).parse()
+    };
+    address.map_err(|_| "write an IP address, such as 127.0.0.1 or 0.0.0.0".to_owned())
+}
+
+#[cfg(unix)]
+fn exit_code(status: ExitStatus) -> Option<u8> {
+    let signalled =
+        std::os::unix::process::ExitStatusExt::signal(&status).map(|signal| 128 + signal);
+    status.code().or(signalled)?.try_into().ok()
+}
+
+#[cfg(windows)]
+fn exit_code(status: ExitStatus) -> Option<u8> {
+    status.code()?.try_into().ok()
+}
+
+/// A container's first process gets no default handling of SIGTERM.
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let listen =
+        |kind| signal(kind).map_err(|error| Failure::io("cannot listen for signals", &error));
+    let (mut interrupt, mut terminate) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    })
+}
+
+#[cfg(windows)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()
+        .map_err(|error| Failure::io("cannot listen for Ctrl-C", &error))?;
+    Ok(async move { interrupt.recv().await.unwrap_or_default() })
+}

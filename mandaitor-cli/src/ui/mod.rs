@@ -1,0 +1,78 @@
+//! The terminal. Results go to stdout; progress, prompts and hints to stderr.
+//!
+//! Every text passes through [`visible`] here, so callers hand over other people's words as they are.
+
+mod out;
+pub mod prompt;
+pub mod values;
+
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use console::{Term, style};
+use indicatif::ProgressBar;
+use mandaitor_sdk::text::visible;
+
+pub use out::{Columns, Out};
+
+pub fn note(text: &str) {
+    to_stderr(&wrap(text, "", "").join("\n"));
+}
+
+pub fn warn(text: &str) {
+    labelled(style("warning:").yellow(), text);
+}
+
+pub fn error(message: &str, hint: Option<&str>) {
+    labelled(style("error:").red(), message);
+    hint.into_iter().for_each(note);
+}
+
+/// For text that is already safe and laid out. A closed stderr is no reason to stop.
+pub fn to_stderr(text: &str) {
+    writeln!(std::io::stderr(), "{text}").ok();
+}
+
+/// Hidden unless stderr is a terminal, and gone when it is dropped.
+pub fn spinner(message: &str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner()
+        .with_message(visible(message).into_owned())
+        .with_finish(indicatif::ProgressFinish::AndClear);
+    if !spinner.is_hidden() {
+        spinner.enable_steady_tick(Duration::from_millis(120));
+    }
+    spinner
+}
+
+/// Breaks `text` into lines that the terminal will not break again, so that no part of it can
+/// start a line of its own. Off a terminal it stays one line.
+pub fn wrap(text: &str, first: &str, rest: &str) -> Vec<String> {
+    let width =
+        Term::stderr().size_checked().map_or(80, |(_, columns)| usize::from(columns).min(120));
+    let width = if std::io::stderr().is_terminal() { width } else { usize::MAX };
+    let options = textwrap::Options::new(width)
+        .initial_indent(first)
+        .subsequent_indent(rest)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(&visible(text), options).into_iter().map(Into::into).collect()
+}
+
+/// Labels and values in two columns.
+pub fn rows<L: AsRef<str>, V: AsRef<str>>(rows: &[(L, V)]) -> Vec<String> {
+    const WIDEST_LABEL: usize = 32;
+    let widths = rows.iter().map(|(label, _)| visible(label.as_ref()).len());
+    let width = widths.filter(|&width| width <= WIDEST_LABEL).max().unwrap_or(0);
+    let hanging = " ".repeat(width + 4);
+    let row = |(label, value): &(L, V)| match visible(label.as_ref()) {
+        label if label.len() <= width => {
+            wrap(value.as_ref(), &format!("  {label:width$}  "), &hanging)
+        }
+        label => wrap(&format!("{label}: {}", value.as_ref()), "  ", &hanging),
+    };
+    rows.iter().flat_map(row).collect()
+}
+
+fn labelled(label: console::StyledObject<&str>, text: &str) {
+    let label = format!("{} ", label.bold().for_stderr());
+    to_stderr(&wrap(text, &label, "  ").join("\n"));
+}

@@ -1,0 +1,178 @@
+use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
+
+use comfy_table::{Table, presets};
+use futures_util::{Stream, TryStreamExt};
+use mandaitor_sdk::text::{plain, visible};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::failure::{Exit, Failure, Result};
+
+/// The first error on stdout. After it, output is dropped and the command runs on, so that its
+/// exit code is still true.
+static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
+const ROWS_ON_A_TERMINAL: usize = 50;
+
+/// A table's headings, each with the JSON pointer to its cell.
+pub type Columns = &'static [(&'static str, &'static str)];
+
+#[derive(Clone, Copy)]
+pub struct Out {
+    json: bool,
+}
+
+impl Out {
+    pub fn new(json: bool) -> Self {
+        Self { json }
+    }
+
+    pub fn is_json(self) -> bool {
+        self.json
+    }
+
+    pub fn is_closed(self) -> bool {
+        STDOUT_ERROR.get().is_some()
+    }
+
+    /// For bytes that are already safe and laid out.
+    pub fn write(self, bytes: &[u8]) {
+        let mut stdout = io::stdout().lock();
+        if let Some(Err(error)) =
+            (!self.is_closed()).then(|| stdout.write_all(bytes).and_then(|()| stdout.flush()))
+        {
+            STDOUT_ERROR.set(error).ok();
+        }
+    }
+
+    /// A reader that has gone, such as `head`, is no error. A full disk is.
+    pub fn finish(self) -> Result<()> {
+        let error = STDOUT_ERROR.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
+        error.map_or(Ok(()), |error| Err(Failure::io("cannot write the output", error)))
+    }
+
+    pub fn json(self, value: &impl Serialize) {
+        let mut line = serde_json::to_vec(value).unwrap_or_default();
+        line.push(b'\n');
+        self.write(&line);
+    }
+
+    /// JSON for people. In a file or a pipe it stays exact.
+    pub fn pretty(self, value: &Value) {
+        let shown = |line: &str| {
+            if io::stdout().is_terminal() { visible(line).into_owned() } else { line.to_owned() }
+        };
+        self.lines(&Vec::from_iter(format!("{value:#}").lines().map(shown)));
+    }
+
+    pub fn line(self, text: &str) {
+        self.lines(&[visible(text).into_owned()]);
+    }
+
+    /// For lines from [`super::rows`] or [`super::wrap`].
+    pub fn lines(self, lines: &[String]) {
+        self.write((lines.join("\n") + "\n").as_bytes());
+    }
+
+    /// The API's object with `--json`, and else one sentence.
+    pub fn done(self, object: &impl Serialize, sentence: &str) -> Result<Exit> {
+        if self.json {
+            self.json(object)
+        } else {
+            self.lines(&super::wrap(sentence, "", ""))
+        }
+        Ok(Exit::Done)
+    }
+
+    /// Every field of an object, nested ones under dotted names.
+    pub fn object(self, object: &impl Serialize) -> Result<Exit> {
+        if self.json {
+            self.json(object);
+        } else {
+            let mut rows = Vec::new();
+            flatten("", &json!(object), &mut rows);
+            self.lines(&super::rows(&rows));
+        }
+        Ok(Exit::Done)
+    }
+
+    pub fn list<T: Serialize>(self, items: &[T], columns: Columns) -> Result<Exit> {
+        if self.json {
+            items.iter().for_each(|item| self.json(item));
+            return Ok(Exit::Done);
+        }
+        let cells = |item| {
+            let item = json!(item);
+            Vec::from_iter(
+                columns
+                    .iter()
+                    .map(|(_, pointer)| item.pointer(pointer).map(cell).unwrap_or_default()),
+            )
+        };
+        self.table(
+            &Vec::from_iter(columns.iter().map(|(heading, _)| *heading)),
+            items.iter().map(cells),
+        );
+        Ok(Exit::Done)
+    }
+
+    /// JSON is printed as it arrives. A table on a terminal stops at 50 rows unless told otherwise.
+    pub async fn stream<T: Serialize>(
+        self,
+        mut items: impl Stream<Item = mandaitor_sdk::Result<T>> + Unpin,
+        limit: Option<usize>,
+        columns: Columns,
+    ) -> Result<Exit> {
+        let on_terminal = !self.json && io::stdout().is_terminal();
+        let limit = limit.or(on_terminal.then_some(ROWS_ON_A_TERMINAL));
+        let (mut rows, mut count, mut was_cut) = (Vec::new(), 0, false);
+        while let Some(item) = items.try_next().await?.filter(|_| !self.is_closed()) {
+            was_cut = Some(count) == limit;
+            if was_cut {
+                break;
+            }
+            count += 1;
+            if self.json { self.json(&item) } else { rows.push(item) }
+        }
+        self.list(&rows, columns)?;
+        if was_cut {
+            super::note(&format!("These are the first {count}. Raise --limit for more."));
+        }
+        Ok(Exit::Done)
+    }
+
+    pub fn table(self, headings: &[&str], rows: impl Iterator<Item = Vec<String>>) {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(headings);
+        table.add_rows(
+            rows.map(|cells| Vec::from_iter(cells.iter().map(|cell| visible(cell).into_owned()))),
+        );
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+        if table.is_empty() {
+            super::note("There are none.")
+        } else {
+            self.lines(&[table.trim_fmt()])
+        }
+    }
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::Array(items) => Vec::from_iter(items.iter().map(plain)).join(", "),
+        other => plain(other),
+    }
+}
+
+fn flatten(name: &str, value: &Value, rows: &mut Vec<(String, String)>) {
+    let is_money = value.get("currency").and(value.get("value")).is_some();
+    match value {
+        Value::Null => {}
+        Value::Object(fields) if !is_money => {
+            for (key, inner) in fields {
+                flatten(format!("{name}.{key}").trim_start_matches('.'), inner, rows);
+            }
+        }
+        other => rows.push((name.to_owned(), cell(other))),
+    }
+}

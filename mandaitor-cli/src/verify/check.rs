@@ -1,0 +1,140 @@
+//! One input's verdict, and its line of output.
+
+use console::style;
+use mandaitor_sdk::receipt::{Input, ReceiptClaims};
+use mandaitor_sdk::text::visible;
+use mandaitor_sdk::{ReceiptError, ReceiptPolicy, ReceiptVerifier, VerifiedReceipt};
+use serde::Serialize;
+
+use super::sources::{FileProblem, Item};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Verified,
+    Invalid,
+    Unchecked,
+    Skipped,
+}
+
+pub struct Checker {
+    pub verifier: ReceiptVerifier,
+    pub policy: ReceiptPolicy,
+    pub skip_unreceipted: bool,
+    pub json: bool,
+    pub quiet: bool,
+    /// Only a fetch of the issuer's document ever waits on it.
+    pub runtime: tokio::runtime::Handle,
+}
+
+pub struct Checked {
+    pub source: String,
+    pub verdict: Verdict,
+    /// The reason's code and its message.
+    pub problem: Option<(&'static str, String)>,
+    pub line: Vec<u8>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    source: &'a str,
+    verdict: Verdict,
+    reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_against_execution: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    claims: Option<&'a ReceiptClaims>,
+}
+
+impl Checker {
+    pub fn check(&self, Item { file, input }: Item) -> Checked {
+        let source = match &input {
+            Ok(Input { line, index: Some(index), .. }) => format!("{file}:{line}[{index}]"),
+            Ok(Input { line, .. }) => format!("{file}:{line}"),
+            Err(_) => file.to_string(),
+        };
+        let (verdict, problem, receipt) = match input.map(|input| self.verify(&input)) {
+            Ok(Ok(receipt)) => (Verdict::Verified, None, Some(receipt)),
+            Ok(Err(error)) => {
+                (self.verdict_on(&error), Some((error.code(), error.to_string())), None)
+            }
+            Err(FileProblem { code, message }) => (Verdict::Invalid, Some((code, message)), None),
+        };
+        let checked = Checked { source, verdict, problem, line: Vec::new() };
+        let line = match verdict {
+            Verdict::Verified | Verdict::Skipped if self.quiet => Vec::new(),
+            _ if self.json => checked.json_line(receipt.as_ref()),
+            _ => checked.text_line(receipt.as_ref()).into_bytes(),
+        };
+        Checked { line, ..checked }
+    }
+
+    fn verify(&self, input: &Input) -> Result<VerifiedReceipt, ReceiptError> {
+        let receipt = self.runtime.block_on(self.verifier.verify_evidence(&input.evidence))?;
+        self.policy.check(&receipt).map(|()| receipt)
+    }
+
+    fn verdict_on(&self, error: &ReceiptError) -> Verdict {
+        match error {
+            ReceiptError::Missing { by_design: true, .. } if self.skip_unreceipted => {
+                Verdict::Skipped
+            }
+            _ if error.is_unchecked() => Verdict::Unchecked,
+            _ => Verdict::Invalid,
+        }
+    }
+}
+
+impl Checked {
+    fn json_line(&self, receipt: Option<&VerifiedReceipt>) -> Vec<u8> {
+        let line = Line {
+            source: &self.source,
+            verdict: self.verdict,
+            reason: self.problem.as_ref().map(|(code, _)| *code),
+            message: self.problem.as_ref().map(|(_, message)| message.as_str()),
+            held_against_execution: receipt.map(VerifiedReceipt::matches_execution),
+            claims: receipt.map(VerifiedReceipt::claims),
+        };
+        let mut bytes = Vec::with_capacity(if receipt.is_some() { 1536 } else { 256 });
+        serde_json::to_writer(&mut bytes, &line).ok();
+        bytes.push(b'\n');
+        bytes
+    }
+
+    /// Beside `verified` stand only signed claims.
+    fn text_line(&self, receipt: Option<&VerifiedReceipt>) -> String {
+        let label = match self.verdict {
+            Verdict::Verified => style("verified ").green(),
+            Verdict::Invalid => style("INVALID  ").red().bold(),
+            Verdict::Unchecked => style("UNCHECKED").yellow().bold(),
+            Verdict::Skipped => style("skipped  ").dim(),
+        };
+        let said = match (receipt, &self.problem) {
+            (Some(receipt), _) => {
+                let claims = receipt.claims();
+                let record =
+                    claims.record().map(|record| format!(", record {record}")).unwrap_or_default();
+                let approval = claims
+                    .approved_by()
+                    .map(|person| format!(", approved by {person}"))
+                    .unwrap_or_default();
+                let bare = if receipt.matches_execution() {
+                    ""
+                } else {
+                    " (bare receipt: not held against an execution)"
+                };
+                format!(
+                    "{} {}{record}, tenant {}{approval}{bare}",
+                    claims.state, claims.execution_id, claims.tenant_id
+                )
+            }
+            (None, problem) => problem
+                .as_ref()
+                .map(|(code, message)| format!("{code}: {message}"))
+                .unwrap_or_default(),
+        };
+        format!("{label}  {}  {}\n", visible(&self.source), visible(&said))
+    }
+}

@@ -1,0 +1,72 @@
+use std::path::Path;
+
+use mandaitor_sdk::text::visible;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::check::{Checked, Verdict};
+use crate::failure::{Failure, Result};
+use crate::ui::values;
+
+/// For each verdict. The rest become one case, so that memory and the report stay bounded.
+const MOST_CASES: u64 = 10_000;
+
+pub struct Junit {
+    suite: TestSuite,
+    counts: [u64; 4],
+}
+
+impl Default for Junit {
+    fn default() -> Self {
+        Self { suite: TestSuite::new("mandaitor verify"), counts: [0; 4] }
+    }
+}
+
+impl Junit {
+    pub fn add(&mut self, checked: &Checked) {
+        let count = &mut self.counts[checked.verdict as usize];
+        *count += 1;
+        if *count <= MOST_CASES {
+            self.add_case(
+                &checked.source,
+                checked.verdict,
+                checked.problem.as_ref().map(|(code, message)| (*code, message.as_str())),
+            );
+        }
+    }
+
+    pub fn write(mut self, path: &Path, verified_nothing: bool) -> Result<()> {
+        for verdict in [Verdict::Verified, Verdict::Invalid, Verdict::Unchecked, Verdict::Skipped] {
+            if let more @ 1.. = self.counts[verdict as usize].saturating_sub(MOST_CASES) {
+                self.add_case(&format!("{more} more"), verdict, None);
+            }
+        }
+        if verified_nothing && self.suite.failures + self.suite.errors == 0 {
+            self.add_case(
+                "at least one receipt",
+                Verdict::Invalid,
+                Some(("NOTHING_VERIFIED", "nothing was verified")),
+            );
+        }
+        let mut report = Report::new("mandaitor verify");
+        let xml = report.add_test_suite(self.suite).to_string();
+        values::write_file(
+            path,
+            xml.map_err(|error| Failure::io("cannot make the JUnit report", &error))?,
+        )
+    }
+
+    fn add_case(&mut self, name: &str, verdict: Verdict, problem: Option<(&str, &str)>) {
+        let mut status = match verdict {
+            Verdict::Verified => TestCaseStatus::success(),
+            Verdict::Invalid => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            Verdict::Unchecked => TestCaseStatus::non_success(NonSuccessKind::Error),
+            Verdict::Skipped => TestCaseStatus::skipped(),
+        };
+        if let Some((code, message)) = problem {
+            status.set_type(code).set_message(&*visible(message));
+        }
+        let mut case = TestCase::new(&*visible(name), status);
+        case.set_classname("receipts");
+        self.suite.add_test_case(case);
+    }
+}

@@ -1,0 +1,198 @@
+//! Receipts in a pipeline.
+
+mod check;
+mod issuer;
+mod junit;
+mod sources;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::mpsc;
+
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+use mandaitor_sdk::{ExecutionState, ReceiptPolicy};
+use rayon::prelude::*;
+
+use self::check::{Checked, Checker, Verdict};
+pub use self::issuer::IssuerCommand;
+use self::junit::Junit;
+use self::sources::Sources;
+use crate::cli::{Global, example};
+use crate::config::{Context, Trust};
+use crate::failure::{Exit, Failure, Result};
+use crate::ui::{self, values};
+
+/// Verify receipts. It needs no credential
+///
+/// It exits 0 only if at least one receipt is verified and none is invalid or unchecked.
+#[derive(Args)]
+#[command(after_help = example("verify receipts/ --did-document issuer.json --tenant tnt_01J9 && deploy"))]
+pub struct Verify {
+    /// Files and folders of executions, receipts, JSON Lines, arrays, pages or evidence packs; stdin for - or none
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    trust: Trust,
+    /// Take any tenant's receipt. One issuer signs for all of them
+    #[arg(long)]
+    any_tenant: bool,
+    /// The outcome that each receipt must state
+    #[arg(long, value_name = "STATE", default_value = "SUCCEEDED", ignore_case = true)]
+    expect_state: Expected,
+    /// Require this agent
+    #[arg(long, value_name = "DID")]
+    agent: Option<String>,
+    /// Require this tool
+    #[arg(long, value_name = "ID")]
+    tool: Option<String>,
+    /// Require this mandate
+    #[arg(long, value_name = "ID")]
+    mandate: Option<String>,
+    /// Require this connector
+    #[arg(long, value_name = "ID")]
+    connector: Option<String>,
+    /// Require this record
+    #[arg(long, value_name = "ID")]
+    record: Option<String>,
+    /// Require a signature from this time on: a time, a UTC date, or a length such as 24h
+    #[arg(long, value_name = "TIME", value_parser = values::past_time)]
+    since: Option<Timestamp>,
+    /// Require that a person approved
+    #[arg(long)]
+    require_approval: bool,
+    /// Require that this person approved
+    #[arg(long, value_name = "SUBJECT")]
+    approver: Option<String>,
+    /// Pass over executions that by design have no receipt, and count them
+    #[arg(long)]
+    skip_unreceipted: bool,
+    /// Print only what is invalid or unchecked
+    #[arg(long, short)]
+    quiet: bool,
+    /// Also write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "UPPER")]
+enum Expected {
+    Succeeded,
+    Failed,
+    #[value(name = "any")]
+    Any,
+}
+
+/// How many inputs had each verdict.
+#[derive(Default)]
+struct Tally([u64; 4]);
+
+impl Verify {
+    pub async fn run(mut self, global: &Global, context: Context) -> Result<Exit> {
+        let context = context.trusting(std::mem::take(&mut self.trust));
+        let policy = self.policy(global, &context)?;
+        if self.paths.is_empty() && std::io::stdin().is_terminal() {
+            return Err(Failure::usage("give the files or folders to verify, or pipe them in"));
+        }
+        self.junit.as_deref().map_or(Ok(()), values::check_writable)?;
+        let (out, quiet) = (context.out, self.quiet);
+        let runtime = tokio::runtime::Handle::current();
+        let checker = Checker {
+            verifier: context.verifier()?,
+            policy,
+            skip_unreceipted: self.skip_unreceipted,
+            json: out.is_json(),
+            quiet,
+            runtime,
+        };
+        let own_files = context.settings.did_documents.iter().chain(&self.junit);
+        let sources = Sources::new(self.paths, own_files, quiet);
+        let (mut tally, mut junit) =
+            (Tally::default(), self.junit.as_ref().map(|_| Junit::default()));
+
+        // One thread reads ahead while all cores check a batch; a batch is printed in input order.
+        let (sender, batches) = mpsc::sync_channel(2);
+        let progress = sources.progress.clone();
+        tokio::task::block_in_place(|| {
+            std::thread::scope(|threads| {
+                threads.spawn(move || sources.read(&sender));
+                for batch in batches {
+                    let checked: Vec<Checked> =
+                        batch.into_par_iter().map(|item| checker.check(item)).collect();
+                    progress.suspend(|| {
+                        out.write(
+                            &Vec::from_iter(checked.iter().map(|it| it.line.as_slice())).concat(),
+                        )
+                    });
+                    checked.iter().for_each(|it| tally.0[it.verdict as usize] += 1);
+                    junit.iter_mut().for_each(|junit| checked.iter().for_each(|it| junit.add(it)));
+                }
+            });
+        });
+        progress.finish_and_clear();
+
+        if let (Some(path), Some(junit)) = (&self.junit, junit) {
+            junit.write(path, tally.of(Verdict::Verified) == 0)?;
+        }
+        tally.conclude(quiet)
+    }
+
+    fn policy(&self, global: &Global, context: &Context) -> Result<ReceiptPolicy> {
+        let mut policy = match (self.any_tenant, context.settings.tenant()) {
+            (true, _) if global.tenant.is_some() => {
+                return Err(Failure::usage("--tenant and --any-tenant exclude each other"));
+            }
+            (true, _) => ReceiptPolicy::danger_any_tenant(),
+            (false, Some(tenant)) => ReceiptPolicy::for_tenant(tenant),
+            (false, None) => {
+                let message =
+                    "one issuer signs for every tenant, so say whose receipts these must be";
+                return Err(Failure::usage(message)
+                    .hint("Pass --tenant ID, set MANDAITOR_TENANT_ID, or pass --any-tenant."));
+            }
+        };
+        policy.state = match self.expect_state {
+            Expected::Succeeded => Some(ExecutionState::Succeeded),
+            Expected::Failed => Some(ExecutionState::Failed),
+            Expected::Any => None,
+        };
+        policy.agent.clone_from(&self.agent);
+        policy.tool.clone_from(&self.tool);
+        policy.mandate_id.clone_from(&self.mandate);
+        policy.connector_id.clone_from(&self.connector);
+        policy.record.clone_from(&self.record);
+        policy.approver.clone_from(&self.approver);
+        (policy.since, policy.require_approval) = (self.since, self.require_approval);
+        Ok(policy)
+    }
+}
+
+impl Tally {
+    fn of(&self, verdict: Verdict) -> u64 {
+        self.0[verdict as usize]
+    }
+
+    fn conclude(&self, quiet: bool) -> Result<Exit> {
+        let [verified, invalid, unchecked, skipped] = self.0;
+        let exit = match (verified, invalid, unchecked, skipped) {
+            (0, 0, 0, 0) => {
+                return Err(Failure::new(
+                    Exit::BadReceipt,
+                    "NOTHING_VERIFIED",
+                    "there was nothing to verify",
+                ));
+            }
+            (0, 0, 0, _) | (_, 1.., _, _) => Exit::BadReceipt,
+            (_, _, 1.., _) => Exit::Unreachable,
+            _ => Exit::Done,
+        };
+        if !quiet || exit != Exit::Done {
+            let nothing = if verified == 0 { " Nothing was verified." } else { "" };
+            ui::note(&format!(
+                "{verified} verified, {invalid} invalid, {unchecked} unchecked, {skipped} skipped.{nothing}"
+            ));
+        }
+        Ok(exit)
+    }
+}
