@@ -328,11 +328,9 @@ pub fn default_url() -> String {
     format!("http://127.0.0.1:{DEFAULT_PORT}/v1")
 }
 
-/// The mock's DIDs name their tenant, so this finds the agents that `setup` registered too.
 pub fn forget_journal_entries(fixture: &Fixture) {
-    let own = format!("did:mandaitor:{}:", fixture.tenant_id);
     if let Err(failure) = Home::find()
-        .and_then(|home| Ok(home.journal().forget(|entry| entry.agent_did.starts_with(&own))?))
+        .and_then(|home| Ok(home.journal().forget(|entry| fixture.owns_agent(&entry.agent_did))?))
     {
         ui::warn(&format!("this mock's journal entries stay: {}", failure.message));
     }

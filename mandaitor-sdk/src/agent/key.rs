@@ -92,7 +92,9 @@ impl AgentKey {
         if text.contains("ENCRYPTED") {
             return Err(KeyError::Encrypted);
         }
-        let blocks = pem::parse_many(text).map_err(|_| KeyError::Damaged)?;
+        // The parser would take a blank line for the end of a block's headers.
+        let lines = Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()));
+        let blocks = pem::parse_many(lines.join("\n")).map_err(|_| KeyError::Damaged)?;
         let mut private = blocks.iter().filter(|block| block.tag().ends_with("PRIVATE KEY"));
         let block = match (private.next(), private.next()) {
             (Some(block), None) => block,

@@ -50,7 +50,12 @@ pub(super) fn locate(did: &str, scheme: &str) -> Option<Url> {
     if parts.len() == 1 {
         parts.push(".well-known".into());
     }
-    Url::parse(&format!("{scheme}://{}/did.json", parts.join("/"))).ok()
+    let url = Url::parse(&format!("{scheme}://{}/did.json", parts.join("/"))).ok()?;
+    // URL parsers mend odd hosts, such as `0x7f.1` or `a:`. A DID must name its host as it is.
+    let (host, port) = (url.host_str()?, url.port_or_known_default()?);
+    let is_as_written =
+        [host.to_owned(), format!("{host}:{port}")].contains(&parts[0].to_lowercase());
+    (is_as_written && !host.starts_with('.')).then_some(url)
 }
 
 #[cfg(test)]
@@ -79,9 +84,10 @@ mod tests {
 
     #[test]
     fn refuses_what_would_name_another_place() {
-        for id in
-            ["", "h:", "h:..", "h:%2e%2e", "h:%252e", "a%40b", "h%2Fx", "h#k", "h%3Ax", "h%0A"]
-        {
+        for id in [
+            "", "h:", "h:..", "h:%2e%2e", "h:%252e", "a%40b", "h%2Fx", "h#k", "h%3Ax", "h%0A",
+            ".%3A", "0x7f.1",
+        ] {
             assert!(did_web_url(&format!("did:web:{id}")).is_err(), "{id}");
         }
         assert!(did_web_url("did:key:z6Mk").is_err());

@@ -62,9 +62,9 @@ async fn open_session(Server(service): Server, parts: Parts, payload: Payload) -
         .ok_or_else(|| refused("it is missing or not a JWT"))?;
     let did = claims["iss"].as_str().unwrap_or_default();
     let (tenant, agent_id) = parse_did(did)
-        .and_then(|(tenant_id, agent_id)| Some((service.tenant(tenant_id).ok()?, agent_id)))
+        .and_then(|(tenant_id, agent_id)| Some((service.tenant(&tenant_id).ok()?, agent_id)))
         .ok_or_else(|| refused("its iss is not a registered agent's DID"))?;
-    let grant = grant(&service, &tenant, agent_id, request, &parts).map(Json);
+    let grant = grant(&service, &tenant, &agent_id, request, &parts).map(Json);
     Ok((Extension(CalledTenant(Arc::clone(&tenant))), [(CACHE_CONTROL, "no-store")], grant)
         .into_response())
 }

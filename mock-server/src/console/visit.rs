@@ -34,6 +34,7 @@ pub(super) struct SignedInVisit(pub Visit, pub Caller);
 
 /// A form or query. A field left empty counts as not sent.
 #[derive(serde::Deserialize)]
+#[serde(transparent)]
 pub(super) struct Fields(HashMap<String, String>);
 
 impl Fields {

@@ -37,7 +37,10 @@ impl AgentRow {
         name: &str,
         public_key: PublicJwk,
     ) -> Self {
-        let did = format!("did:mandaitor:{tenant_id}:{agent_id}");
+        // Without the ids' prefixes, it fits on a line of an approver's card.
+        let did = format!("did:mandaitor:{tenant_id}:{agent_id}")
+            .replace(":tnt_", ":")
+            .replace(":agt_", ":");
         let (name, mandate_ids) = (name.to_owned(), Vec::new());
         Self {
             agent_id,
@@ -66,8 +69,9 @@ impl AgentRow {
 }
 
 /// The tenant and the agent that one of the mock's DIDs names.
-pub(crate) fn parse_did(did: &str) -> Option<(&str, &str)> {
-    did.strip_prefix("did:mandaitor:")?.split_once(':')
+pub(crate) fn parse_did(did: &str) -> Option<(String, String)> {
+    let (tenant, agent) = did.strip_prefix("did:mandaitor:")?.split_once(':')?;
+    Some((format!("tnt_{tenant}"), format!("agt_{agent}")))
 }
 
 /// Takes only a public key, on P-256, whose point is on the curve.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::agents::AgentRow;
+use super::agents::{AgentRow, parse_did};
 use super::caller::Caller;
 use super::connectors::TOOL_VERSION;
 use super::people::{NewPerson, Role, SignedIn};
@@ -61,6 +61,13 @@ pub struct FixtureAgent {
     pub key_id: String,
     /// Its key, as PKCS #8 in PEM.
     pub private_key: String,
+}
+
+impl Fixture {
+    /// Whether `did` is one that the mock gave to an agent of this tenant.
+    pub fn owns_agent(&self, did: &str) -> bool {
+        parse_did(did).is_some_and(|(tenant_id, _)| tenant_id == self.tenant_id)
+    }
 }
 
 impl fmt::Debug for Fixture {

@@ -1,0 +1,34 @@
+//! An approval screen of your own: show the card, and send back the digest that was shown.
+
+use anyhow::Context;
+use mandaitor_mock_server::MockServer;
+use mandaitor_sdk::text::{Card, visible};
+use mandaitor_sdk::{ApprovalDecision, Outcome, ToolRequest};
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let mock = MockServer::start().await?;
+    let (agent, approver) = (mock.agent(), mock.approver());
+    let waiting = agent.execute(&ToolRequest::release("10000124").purpose("Retrofit")).await?;
+
+    for consent in approver.pending_consents().await?.items {
+        let card = Card::of(&consent);
+        println!("{}", visible(&card.headline));
+        for (label, value) in &card.rows {
+            println!("  {}: {}", visible(label), visible(value));
+        }
+        // Here a person reads it and agrees.
+        let digest = card.digest.context("a plain consent request has no digest")?;
+        let decision = ApprovalDecision::approve(digest).consent_id(&consent.consent_id);
+        approver.decide(&card.execution_id.context("nor an execution")?, &decision).await?;
+    }
+
+    let outcome = agent.resume(&waiting.execution().execution_id).await?;
+    assert!(matches!(outcome, Outcome::Succeeded(_)));
+    Ok(())
+}
+
+#[test]
+fn runs() {
+    main().unwrap();
+}

@@ -1,0 +1,257 @@
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use mandaitor_sdk::receipt::Evidence;
+use mandaitor_sdk::*;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn verdict(
+    verifier: &ReceiptVerifier,
+    execution: impl ToString,
+) -> Result<VerifiedReceipt, &'static str> {
+    let evidence = Evidence::Execution(execution.to_string().into());
+    verifier
+        .verify_evidence(&evidence)
+        .now_or_never()
+        .expect("a pinned verifier never waits")
+        .map_err(|error| error.code())
+}
+
+#[tokio::test]
+async fn nothing_is_fetched_for_a_wrong_header_or_an_untrusted_issuer() {
+    let stub = Stub::start().await;
+    let (issuer, verifier) = (&stub.issuer, stub.verifier());
+    let with_header = |pointer, value: Value| {
+        issuer.sign_text(
+            &with(issuer.header(), pointer, value).to_string(),
+            &issuer.claims().to_string(),
+        )
+    };
+    let stranger = Issuer::new(&format!("{}:other", issuer.did), 0);
+    for (token, code) in [
+        (with_header("/typ", json!("dc+sd-jwt")), "NOT_A_RECEIPT"),
+        (with_header("/alg", json!("none")), "NOT_A_RECEIPT"),
+        (with_header("/alg", json!("RS256")), "NOT_A_RECEIPT"),
+        (with_header("/kid", json!(format!("{}#pom-key-1", issuer.did))), "NOT_A_RECEIPT"),
+        (with_header("/crit", json!(["b64"])), "MALFORMED"),
+        (
+            issuer.sign(&with(issuer.claims(), "/contract", "mandaitor.execution-receipt/v2")),
+            "NOT_A_RECEIPT",
+        ),
+        (issuer.sign(&with(issuer.claims(), "/state", "DENIED")), "MALFORMED"),
+        (stranger.sign(&stranger.claims()), "UNTRUSTED_ISSUER"),
+        ("a".repeat(70_000), "TOO_LARGE"),
+    ] {
+        assert_eq!(verifier.verify(&token).await.unwrap_err().code(), code);
+    }
+    assert!(stub.server.received_requests().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_changed_key_costs_one_fetch_and_the_cache_expires() {
+    let stub = Stub::bare().await;
+    let (old, new) = (&stub.issuer, Issuer::new(&stub.issuer.did, 1));
+    stub.on(
+        "GET",
+        "/did.json",
+        in_turn([
+            answer(200, old.document()),
+            answer(200, new.document()),
+            answer(200, new.document()),
+            answer(404, json!({})),
+        ]),
+    )
+    .await;
+    let (verifier, by_old, by_new) =
+        (stub.verifier(), old.sign(&old.claims()), new.sign(&new.claims()));
+    for (seconds_later, token, code, fetches) in [
+        (0, &by_old, None, 1),
+        (0, &by_old, None, 1),
+        (0, &by_new, None, 2),
+        (0, &by_old, Some("BAD_SIGNATURE"), 2),
+        (301, &by_new, None, 3),
+        (0, &by_old, Some("ISSUER_UNAVAILABLE"), 4),
+        (0, &by_old, Some("ISSUER_UNAVAILABLE"), 4),
+        (0, &by_new, None, 4),
+    ] {
+        stub.clock.sleep(Duration::from_secs(seconds_later)).await;
+        assert_eq!(verifier.verify(token).await.err().map(|error| error.code()), code);
+        assert_eq!(stub.received("/did.json").await.len(), fetches);
+    }
+}
+
+#[tokio::test]
+async fn a_document_of_another_issuer_or_past_the_limit_checks_nothing() {
+    let padded = |issuer: &Issuer| with(issuer.document(), "/padding", " ".repeat(1 << 20));
+    for document in [|_: &Issuer| Issuer::new(ISSUER, 0).document(), padded] {
+        let stub = Stub::bare().await;
+        stub.on("GET", "/did.json", answer(200, document(&stub.issuer))).await;
+        assert!(
+            stub.verifier()
+                .verify(&stub.issuer.sign(&stub.issuer.claims()))
+                .await
+                .unwrap_err()
+                .is_unchecked()
+        );
+    }
+}
+
+#[test]
+fn the_key_must_be_an_assertion_method_in_any_of_its_forms() {
+    let issuer = Issuer::new(ISSUER, 0);
+    let (relative, foreign) =
+        (issuer.method("#receipt-key-1"), json!({ "id": "#other", "publicKeyMultibase": "z6Mk" }));
+    for (methods, assertions, expected) in [
+        (json!([foreign, relative]), json!(["#other", format!("{ISSUER}#receipt-key-1")]), None),
+        (json!(null), json!([foreign, relative]), None),
+        (json!([relative]), json!([]), Some("KEY_NOT_LISTED")),
+        (
+            json!([issuer.method("did:web:other#receipt-key-1")]),
+            json!(["did:web:other#receipt-key-1"]),
+            Some("KEY_NOT_LISTED"),
+        ),
+    ] {
+        let verifier = pinned(&[
+            json!({ "id": ISSUER, "verificationMethod": methods, "assertionMethod": assertions }),
+        ]);
+        assert_eq!(verdict(&verifier, issuer.succeeded()).err(), expected);
+    }
+}
+
+#[test]
+fn pinning_both_documents_verifies_receipts_from_before_a_key_change() {
+    let issuers = [0, 1].map(|key| Issuer::new(ISSUER, key));
+    let both = pinned(&issuers.each_ref().map(Issuer::document));
+    assert!(issuers.iter().all(|issuer| verdict(&both, issuer.succeeded()).is_ok()));
+    assert_eq!(verdict(&issuers[1].verifier(), issuers[0].succeeded()), Err("BAD_SIGNATURE"));
+}
+
+#[test]
+fn keys_are_sorted_by_utf_16() {
+    let result: model::StrictObject =
+        serde_json::from_str(r#"{"\uFB33":2,"\uD83D\uDE00":1}"#).unwrap();
+    assert_eq!(digest::of_object(&result), "sha-256:KqP1CG4yu5DOOcUIpvQP1y55JoTxMNDzuJbqGRNo8eM");
+}
+
+#[test]
+fn a_repeated_key_is_invalid_wherever_it_stands() {
+    let issuer = Issuer::new(ISSUER, 0);
+    let (header, claims) = (issuer.header().to_string(), issuer.claims().to_string());
+    let carrying = |header: &str, claims: &str| {
+        with(execution("SUCCEEDED"), "/receipt", issuer.sign_text(header, claims)).to_string()
+    };
+    for execution in [
+        carrying(&header.replacen('{', r#"{"alg":"PS256","#, 1), &claims),
+        carrying(&header.replacen('{', r#"{"x":1,"x":1,"#, 1), &claims),
+        carrying(&header, &claims.replacen('{', r#"{"state":"SUCCEEDED","#, 1)),
+        carrying(&header, &claims.replacen('{', r#"{"new":{"x":1,"\u0078":1},"#, 1)),
+        carrying(&header, &claims.replace(r#""target":{"#, r#""target":{"record":"1","#)),
+        issuer
+            .succeeded()
+            .to_string()
+            .replace(r#""result":{"#, r#""result":{"release_state":"RELEASED","#),
+        issuer.succeeded().to_string().replacen('{', r#"{"state":"FAILED","#, 1),
+    ] {
+        assert_eq!(verdict(&issuer.verifier(), &execution), Err("MALFORMED"), "{execution}");
+    }
+}
+
+#[test]
+fn the_types_in_target_and_timeline_never_fail_a_receipt() {
+    let issuer = Issuer::new(ISSUER, 0);
+    let claims = with(
+        with(issuer.claims(), "/target", json!({ "record": { "id": 7 }, "version_after": [1] })),
+        "/timeline",
+        5,
+    );
+    let receipt =
+        verdict(&issuer.verifier(), with(execution("SUCCEEDED"), "/receipt", issuer.sign(&claims)))
+            .unwrap();
+    assert_eq!(receipt.claims().record().as_deref(), Some("7"));
+}
+
+#[test]
+fn no_change_to_the_token_or_to_a_bound_field_verifies() {
+    const BOUND: [&str; 17] = [
+        "/execution_id",
+        "/state",
+        "/request_digest",
+        "/tool/id",
+        "/tool/version",
+        "/approval",
+        "/approval/consent_id",
+        "/approval/digest",
+        "/result",
+        "/result/release_state",
+        "/result/purchase_requisition",
+        "/result/added",
+        "/receipt",
+        "/tenant_id",
+        "/agent/did",
+        "/record/id",
+        "/arguments/purchase_requisition",
+    ];
+    let issuer = Issuer::new(ISSUER, 0);
+    let (verifier, sound) = (issuer.verifier(), issuer.succeeded());
+    assert!(verdict(&verifier, &sound).is_ok());
+    let token = sound["receipt"].as_str().unwrap().to_owned();
+    let mut runner = TestRunner::new(Config {
+        cases: 1500,
+        rng_seed: RngSeed::Fixed(8785),
+        failure_persistence: None,
+        ..Config::default()
+    });
+
+    // Half of the edits fall at the end, where base64 has spare bits.
+    let place = prop_oneof![0..token.len(), token.len() - 2..token.len()];
+    let edited = (place, 0..3_usize, "[ -~]{0,2}").prop_map(|(at, cut, new)| {
+        format!("{}{new}{}", &token[..at], &token[(at + cut).min(token.len())..])
+    });
+    let token_edit = edited.prop_map(|token| ("/receipt", json!(token)));
+    let text = prop_oneof!["\\PC{0,12}", "SUCCEEDED |FAILED|succeeded|exe_2|sha-256:R"]
+        .prop_map(Value::from);
+    let of_any_type = (
+        prop::sample::select(&BOUND[..13]),
+        prop_oneof![any::<u32>().prop_map(Value::from), Just(json!(null)), Just(json!({}))],
+    );
+    let changes = prop_oneof![token_edit, (prop::sample::select(&BOUND[..]), text), of_any_type];
+    let run = runner.run(&changes, |(pointer, value)| {
+        let changed = with(sound.clone(), pointer, value);
+        prop_assume!(changed != sound);
+        prop_assert!(verdict(&verifier, &changed).is_err());
+        Ok(())
+    });
+    run.unwrap();
+}
+
+#[test]
+fn a_policy_holds_each_signed_claim() {
+    let issuer = Issuer::new(ISSUER, 0);
+    let receipt = verdict(&issuer.verifier(), issuer.succeeded()).unwrap();
+    let text = |text: &str| Some(text.to_owned());
+    let mut met = ReceiptPolicy::for_tenant("tnt_1");
+    (met.agent, met.tool, met.mandate_id, met.connector_id) =
+        (text(AGENT), text(model::RELEASE_TOOL), text("mdt_1"), text("con_1"));
+    (met.record, met.approver, met.require_approval, met.since) =
+        (text("010000123"), text("cognito:lead"), true, receipt.claims().issued_at());
+    assert_eq!(met.check(&receipt), Ok(()));
+
+    let broken = |change: &dyn Fn(&mut ReceiptPolicy)| {
+        let mut policy = met.clone();
+        change(&mut policy);
+        policy.check(&receipt).unwrap_err().code()
+    };
+    assert_eq!(broken(&|it| it.tenant_id = text("x")), "WRONG_TENANT");
+    assert_eq!(broken(&|it| it.state = Some(ExecutionState::Failed)), "WRONG_STATE");
+    assert_eq!(broken(&|it| it.agent = text("x")), "WRONG_AGENT");
+    assert_eq!(broken(&|it| it.tool = text("x")), "WRONG_TOOL");
+    assert_eq!(broken(&|it| it.mandate_id = text("x")), "WRONG_MANDATE");
+    assert_eq!(broken(&|it| it.connector_id = text("x")), "WRONG_CONNECTOR");
+    assert_eq!(broken(&|it| it.record = text("1000012")), "WRONG_RECORD");
+    assert_eq!(broken(&|it| it.approver = text("x")), "WRONG_APPROVER");
+    assert_eq!(broken(&|it| it.since = Some(jiff::Timestamp::MAX)), "TOO_OLD");
+}

@@ -1,0 +1,91 @@
+use mandaitor_sdk::model::*;
+use mandaitor_sdk::{digest, jws};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_receipt_has_every_claim_and_its_proof_is_in_the_pack() {
+    let rig = Rig::new();
+    let approved = rig.approve(&rig.ask("10000124").await).await.unwrap();
+    let done = rig.agent.get_execution(&approved.execution_id).await.unwrap();
+    let claims = json!(rig.verifier().verify_execution(&done).await.unwrap().claims());
+    let names =
+        |value: &Value| Vec::from_iter(value.as_object().unwrap().keys().cloned()).join(" ");
+    assert_eq!(
+        names(&claims),
+        "approval authorization contract execution_id iat iss jti request_digest result_digest state sub target tenant_id timeline tool"
+    );
+    assert_eq!(names(&claims["target"]), "connector_id record system version_after version_before");
+    assert_eq!(names(&claims["timeline"]), "completed_at decided_at dispatched_at");
+
+    let pack = rig.api_key().evidence_pack(rig.mandate_id()).await.unwrap();
+    let [proof, receipt] = &pack.proof_tokens.unwrap()[..] else { panic!("a proof and a receipt") };
+    assert_eq!(
+        (Some(receipt), json!(digest::of_bytes(proof.as_bytes()))),
+        (done.receipt.as_ref(), claims["authorization"]["pom_digest"].clone())
+    );
+    assert_eq!(
+        jws::unverified_claims::<Value>(proof).unwrap()["requested_resource"],
+        "procurement:plant:1000/requisition:10000124"
+    );
+    assert_eq!(rig.verifier().verify(proof).await.unwrap_err().code(), "NOT_A_RECEIPT");
+    assert!(!json!(done).to_string().contains(proof), "the agent never gets the proof");
+    let events = pack.events.unwrap();
+    assert!(events.iter().any(|event| claims["authorization"]["event_id"] == event.event_id));
+    assert_eq!(rig.api_key().mandate_events(rig.mandate_id()).all().await.unwrap(), events);
+}
+
+#[tokio::test]
+async fn the_chain_is_unbroken_across_pages() {
+    let rig = Rig::new();
+    rig.configure(|it| it.rate_limit_per_minute = None).unwrap();
+    for _ in 0..205 {
+        rig.ask("10000125").await;
+    }
+    let events = rig.api_key().events().all().await.unwrap();
+    assert_eq!(events.len(), 210);
+    assert_unbroken(&events);
+    assert_eq!(rig.api_key().mandate_events(rig.mandate_id()).all().await.unwrap().len(), 207);
+}
+
+#[tokio::test]
+async fn a_question_is_decided_on_what_the_asker_states_and_raises_nothing() {
+    let rig = Rig::new();
+    let did = &rig.agent_ids().did;
+    rig.grant(rig.terms().require_mfa()).await;
+    rig.grant(NewMandate {
+        require_approval: Some(true),
+        ..NewMandate::release("cognito:a", did, &["4000"])
+    })
+    .await;
+    for (plant, amount, code) in [
+        ("1000", "10000", None),
+        ("1000", "10001", Some("ESCALATION_REQUIRED")),
+        ("2000", "1", Some("NO_MATCHING_MANDATE")),
+        ("3000", "1", Some("MFA_REQUIRED")),
+        ("4000", "1", Some("APPROVAL_REQUIRED")),
+    ] {
+        let own = Question {
+            action: RELEASE_ACTION.into(),
+            resource: release_resource(plant, "1"),
+            context: Some(json!({ "amount": eur(amount) })),
+            ..Default::default()
+        };
+        let about = Question { delegate_subject_id: Some(did.clone()), ..own.clone() };
+        let with_proof = rig.api_key().verify_with_proof(&about).await.unwrap();
+        assert_eq!(with_proof.proof_of_mandate.is_some(), code.is_none());
+        for answer in [
+            with_proof,
+            rig.api_key().verify(&about).await.unwrap(),
+            rig.agent.authorize(&own).await.unwrap(),
+        ] {
+            assert_eq!(answer.decision == Some(DecisionOutcome::Allow), code.is_none());
+            assert_eq!(answer.reason_codes.unwrap(), Vec::from_iter(code));
+        }
+    }
+    assert!(
+        rig.approver().pending_consents().await.unwrap().items.is_empty()
+            && rig.writes().unwrap().is_empty()
+    );
+}

@@ -1,0 +1,15 @@
+//! The mock over HTTP: each sentence of the guides, made to happen.
+
+mod approvals;
+mod audit;
+mod consents;
+mod console;
+mod decision;
+mod door;
+mod invariants;
+mod persistence;
+mod requests;
+mod rights;
+mod sessions;
+mod support;
+mod writes;

@@ -1,0 +1,155 @@
+use std::ops::Deref;
+use std::time::Duration;
+
+use mandaitor_mock_server::*;
+use mandaitor_sdk::model::*;
+use mandaitor_sdk::{AgentClient, Connection, Error, RetryPolicy, TenantClient};
+use reqwest::{Method, RequestBuilder};
+use serde_json::Value;
+
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+/// A mock with an agent that does not retry, so that each refusal is seen.
+pub struct Rig {
+    pub server: MockServer,
+    pub agent: AgentClient,
+}
+
+impl Deref for Rig {
+    type Target = MockTenant;
+
+    fn deref(&self) -> &MockTenant {
+        &self.server
+    }
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        Self::on(MockServer::builder().start().unwrap())
+    }
+
+    pub fn on(server: MockServer) -> Self {
+        Self {
+            agent: server.agent_builder().connection(impatient(&server)).build().unwrap(),
+            server,
+        }
+    }
+
+    pub fn person(&self, person: &SignedIn) -> TenantClient {
+        TenantClient::new(impatient(self), self.client_for(person).credential().clone())
+    }
+
+    pub fn mandate_id(&self) -> &str {
+        self.fixture().mandate_id.as_ref().unwrap()
+    }
+
+    pub fn agent_ids(&self) -> &FixtureAgent {
+        self.fixture().agent.as_ref().unwrap()
+    }
+
+    /// A mandate for plant 3000, which the fixture's does not cover.
+    pub fn terms(&self) -> NewMandate {
+        NewMandate::release(&self.fixture().approver.subject_id, &self.agent_ids().did, &["3000"])
+    }
+
+    /// Puts requisition 3 in plant 3000.
+    pub fn third_plant(&self, amount: Money) {
+        self.edit_requisition(
+            "3",
+            RequisitionEdit {
+                plant: Some("3000".into()),
+                amount: Some(amount),
+                ..Default::default()
+            },
+        )
+        .unwrap();
+    }
+
+    pub async fn grant(&self, mandate: NewMandate) -> String {
+        self.admin().create_mandate(&mandate).await.unwrap().mandate_id
+    }
+
+    pub async fn ask(&self, number: &str) -> Execution {
+        self.agent.request_execution(&ToolRequest::release(number)).await.unwrap().execution
+    }
+
+    pub async fn read(&self, execution: &Execution) -> TenantExecution {
+        self.admin().execution(&execution.execution_id).await.unwrap()
+    }
+
+    /// Such as `DENIED RECORD_CHANGED`.
+    pub async fn standing(&self, execution: &Execution) -> String {
+        standing(&self.read(execution).await.execution)
+    }
+
+    pub async fn outcome(&self, number: &str) -> String {
+        self.standing(&self.ask(number).await).await
+    }
+
+    pub async fn approve(&self, execution: &Execution) -> Result<Execution, Error> {
+        self.person(&self.fixture().approver)
+            .decide(&execution.execution_id, &as_shown(execution))
+            .await
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.server.address())
+    }
+
+    pub fn http(&self, method: Method, path: &str) -> RequestBuilder {
+        let connection = self.connection();
+        connection.http_client(connection.base_url().url()).unwrap().request(method, self.url(path))
+    }
+}
+
+pub fn impatient(mock: &MockTenant) -> Connection {
+    mock.connection().retry(RetryPolicy::retries(0))
+}
+
+pub fn standing(execution: &Execution) -> String {
+    format!("{} {}", execution.state, execution.state_reason)
+}
+
+pub fn as_shown(execution: &Execution) -> ApprovalDecision {
+    let approval = execution.approval.as_ref().unwrap();
+    ApprovalDecision::approve(&approval.digest).consent_id(&approval.consent_id)
+}
+
+pub fn eur(value: &str) -> Money {
+    Money::new("EUR", value).unwrap()
+}
+
+/// Such as `409 DIGEST_MISMATCH`.
+pub fn refusal<T: std::fmt::Debug>(result: Result<T, Error>) -> String {
+    let error = result.unwrap_err();
+    let api = error.api().unwrap_or_else(|| panic!("{error}"));
+    format!("{} {}", api.status, api.code.as_ref().unwrap())
+}
+
+/// The same, and the standing of the execution that it must carry.
+pub fn conflict<T: std::fmt::Debug>(result: Result<T, Error>) -> (String, String) {
+    let carried =
+        standing(result.as_ref().unwrap_err().execution().expect("a 409 carries the execution"));
+    (refusal(result), carried)
+}
+
+pub async fn send(request: RequestBuilder) -> (u16, Value) {
+    let response = request.send().await.unwrap();
+    (
+        response.status().as_u16(),
+        serde_json::from_slice(&response.bytes().await.unwrap()).unwrap_or_default(),
+    )
+}
+
+pub fn assert_unbroken(events: &[Event]) {
+    let mut previous = None;
+    for event in events {
+        let unhashed = serde_json::json!(Event { event_hash: None, ..event.clone() });
+        assert_eq!(
+            (&event.previous_hash, &event.event_hash),
+            (&previous, &Some(mandaitor_sdk::digest::of_json(&unhashed)))
+        );
+        previous.clone_from(&event.event_hash);
+    }
+}

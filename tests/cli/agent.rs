@@ -1,0 +1,205 @@
+use std::io::Write;
+use std::time::Duration;
+
+use mandaitor_mock_server::{Behavior, Fault, FaultKind};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[test]
+fn the_demo_shows_the_guides_six_outcomes_and_touches_no_settings() {
+    let user = User::new().with("BASE_URL", "not a URL");
+    insta::assert_snapshot!(user.run("demo").exits(0).out, @r"
+    REQUISITION  PLANT  AMOUNT         STATE      REASON                 RECEIPT
+    10000123     1000   4850.00 EUR    SUCCEEDED  CONFIRMED              verified
+    10000124     1000   38500.00 EUR   SUCCEEDED  CONFIRMED              verified
+    10000125     1000   240000.00 EUR  DENIED     AMOUNT_ABOVE_LIMIT     none
+    10000126     2000   3200.00 EUR    DENIED     NO_COVERING_MANDATE    none
+    10000127     1000   950.00 EUR     SUCCEEDED  RESOLVED_BY_READ_BACK  verified
+    10000128     1000   620.00 EUR     FAILED     RESOLVED_BY_READ_BACK  verified
+    ");
+    let lines = user.run("demo --json").exits(0).lines();
+    assert_eq!(
+        Vec::from_iter(lines.iter().map(|line| line["receipt_verified"] == true)),
+        [true, true, false, false, true, true]
+    );
+    assert!(
+        lines[1]["execution"]["approval"]["approved_at"].is_string() && !user.path("home").exists()
+    );
+}
+
+#[test]
+fn each_outcome_has_its_exit_code() {
+    let world = World::new();
+    world.edit_requisition("1", Behavior::Inconclusive).unwrap();
+    for (number, code, state) in [
+        ("10000123", 0, "SUCCEEDED"),
+        ("10000125", 6, "DENIED"),
+        ("10000128", 7, "FAILED"),
+        ("10000124", 8, "AWAITING_APPROVAL"),
+        ("1", 9, "UNKNOWN"),
+    ] {
+        let id = text(
+            &world
+                .agent
+                .json(&format!("{RELEASE}{number} --no-wait"), if code == 6 { 6 } else { 8 })["execution_id"],
+        );
+        assert_eq!(world.agent.json(&format!("get {id}"), code)["state"], state);
+        assert_eq!(world.agent.json(&format!("wait {id} --timeout 1ms"), code)["state"], state);
+        if state == "UNKNOWN" {
+            world
+                .admin
+                .run(&format!("executions resolve {id} --outcome failed --evidence Looked"))
+                .exits(2)
+                .says("second write")
+                .says("--yes");
+            world
+                .admin
+                .run(&format!(
+                    "executions resolve {id} --outcome succeeded --evidence Looked --yes"
+                ))
+                .exits(0);
+            world.agent.run(&format!("get {id}")).exits(12).says("no receipt");
+        }
+    }
+    assert_eq!(world.agent.json("get exe_0", 1)["error"], "EXECUTION_NOT_FOUND");
+    assert_eq!(world.agent.json("request other.tool", 1)["error"], "TOOL_NOT_ENABLED");
+    assert_eq!(
+        world.agent.json(&format!("{RELEASE}1 --idempotency-key short"), 2)["error"],
+        "INVALID_REQUEST"
+    );
+    assert_eq!(world.agent.json("request tool no-equals-sign", 2)["error"], "USAGE");
+    assert_eq!(
+        world.agent.with("AGENT_KEY_ID", "other").json("get exe_0", 4)["error"],
+        "invalid_client"
+    );
+    assert_eq!(world.approver.json("get exe_0", 4)["error"], "NO_CREDENTIAL");
+}
+
+#[test]
+fn success_is_never_reported_without_a_verified_receipt() {
+    let world = World::new();
+    let refused =
+        world.agent.with("ISSUER", "did:web:other.example").json(&format!("{RELEASE}10000123"), 3);
+    assert!(refused["error"] == "UNTRUSTED_ISSUER" && refused["idempotency_key"].is_string());
+    assert_eq!(
+        world.agent.json(&format!("{RELEASE}10000123"), 0)["execution_id"],
+        refused["execution_id"]
+    );
+}
+
+#[test]
+fn a_result_that_cannot_be_saved_is_not_asked_for() {
+    let world = World::new();
+    world
+        .agent
+        .run(&format!("{RELEASE}10000123 --out no/such/folder.json"))
+        .exits(2)
+        .says("cannot write");
+    assert!(world.log().is_empty());
+}
+
+#[test]
+fn an_unanswered_request_is_resumed_by_the_same_command() {
+    let world = World::new();
+    world.arm(Fault::times(FaultKind::DropResponse, 1)).unwrap();
+    let lost = world.agent.json(&format!("{RELEASE}10000123 --timeout 1ms"), 11);
+    assert_eq!(
+        world.agent.json("journal list", 0)["request"]["idempotency_key"],
+        lost["idempotency_key"]
+    );
+    world.agent.run(&format!("{RELEASE}10000123 --purpose Reworded")).exits(0).says("Resumed");
+    world.agent.run(&format!("{RELEASE}010000123")).exits(0).says("Replayed the outcome from");
+    world.agent.run(&format!("{RELEASE}10000123 --new")).exits(6).says("PRECONDITION_FAILED");
+    world.agent.run("journal list").exits(0).says("SUCCEEDED, replaced");
+    assert_eq!(
+        world.agent.json(&format!("journal forget {}", text(&lost["idempotency_key"])), 0)["forgotten"],
+        1
+    );
+    assert_eq!(world.writes().unwrap().len(), 1);
+}
+
+#[test]
+fn resetting_from_the_cli_clears_only_its_own_journal_entries() {
+    let (world, other) = (World::new(), World::new());
+    let fixture = other.fixture().agent.as_ref().unwrap();
+    let elsewhere = world
+        .agent
+        .with("BASE_URL", &other.fixture().base_url)
+        .with("AGENT_DID", &fixture.did)
+        .with("AGENT_KEY_ID", &fixture.key_id)
+        .with("AGENT_KEY", &fixture.private_key);
+    elsewhere.run(&format!("{RELEASE}10000124")).exits(8);
+    for reset in [
+        format!("connectors reset {} --yes", world.fixture().connector_id.as_ref().unwrap()),
+        "mock reset".to_owned(),
+    ] {
+        world.agent.run(&format!("{RELEASE}10000123")).exits(0);
+        world.agent.with("TOKEN", &world.fixture().admin.token).run(&reset).exits(0);
+        assert_eq!(world.agent.json("journal list", 0)["agent_did"], fixture.did);
+    }
+    other.reset().unwrap();
+    elsewhere.run(&format!("{RELEASE}10000124")).exits(1).says("--new");
+}
+
+#[test]
+fn the_mcp_server_answers_in_every_case_with_what_to_do_next() {
+    let world = World::new();
+    world.agent.write("tools.json", world.agent.run("tools --json").out);
+    let mut server = world.agent.spawn("mcp --tools-file tools.json");
+    let (mut stdin, mut lines) = (server.0.stdin.take().unwrap(), server.stdout_lines());
+    let mut send = |method: &str, params: Value| {
+        writeln!(
+            stdin,
+            "{}",
+            json!({ "jsonrpc": "2.0", "id": fastrand::u32(..), "method": method, "params": params })
+        )
+        .unwrap();
+        serde_json::from_str::<Value>(&lines.next().unwrap()).unwrap()["result"].take()
+    };
+    send(
+        "initialize",
+        json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } }),
+    );
+    assert_eq!(send("tools/list", json!({}))["tools"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        world.log().iter().filter(|call| call.path == "/v1/tools").count(),
+        1,
+        "the file serves in place of the route"
+    );
+    let mut call = |name: &str, arguments: Value| {
+        let mut result = send("tools/call", json!({ "name": name, "arguments": arguments }));
+        assert!(text(&result["structuredContent"]["next"]).ends_with('.'));
+        (result["isError"] == true, result["structuredContent"].take())
+    };
+    let release = "sap_purchase_requisition_release";
+    let (is_error, denied) = call(release, json!({ "purchase_requisition": "10000125" }));
+    assert!(
+        !is_error
+            && denied["state_reason"] == "AMOUNT_ABOVE_LIMIT"
+            && denied["receipt_verified"] == false
+    );
+    let (is_error, refused) = call(
+        release,
+        json!({ "purchase_requisition": "10000123", "idempotency_key": "made-up-key" }),
+    );
+    assert!(is_error && refused["error"] == "INVALID_ARGUMENTS");
+
+    let (_, waiting) = call(release, json!({ "purchase_requisition": "10000124" }));
+    world.advance(Duration::from_secs(86_400)).unwrap();
+    assert_eq!(
+        call(
+            "get_execution",
+            json!({ "execution_id": waiting["execution_id"], "wait_seconds": 1e9 })
+        )
+        .1["state_reason"],
+        "APPROVAL_EXPIRED"
+    );
+    world.configure(|it| it.rate_limit_per_minute = Some(0)).unwrap();
+    let (is_error, limited) = call(release, json!({ "purchase_requisition": "10000123" }));
+    assert!(
+        !is_error
+            && limited["execution_id"].is_null()
+            && text(&limited["next"]).contains("not been accepted yet")
+    );
+}

@@ -1,0 +1,162 @@
+//! Deciding with no terminal.
+
+use std::time::Duration;
+
+use mandaitor_mock_server::{Fault, FaultKind};
+
+use crate::support::*;
+
+#[test]
+fn the_main_job_runs_from_request_to_verified_receipt() {
+    let world = World::new();
+    let mut waiter =
+        world.agent.spawn(&format!("{RELEASE}10000124 --wait-for-approval --out receipt.json"));
+    let mut watch = world.approver.spawn("inbox --watch --json --interval 50ms");
+    let card: serde_json::Value =
+        serde_json::from_str(&watch.stdout_lines().next().unwrap()).unwrap();
+    let link = &world.mail().unwrap()[0].link;
+    let approved = world.approver.json(
+        &format!(
+            "approve {link} --digest {} --comment Fine",
+            text(&card["execution"]["approval_digest"])
+        ),
+        0,
+    );
+    assert_eq!(
+        (text(&approved["state"]), text(&approved["approver"]["comment"])),
+        ("SUCCEEDED".into(), "Fine".into())
+    );
+    assert!(waiter.0.wait().unwrap().success());
+    world
+        .agent
+        .run(&format!(
+            "verify receipt.json --require-approval --tenant {}",
+            world.fixture().tenant_id
+        ))
+        .exits(0);
+    assert_eq!(world.writes().unwrap().len(), 1);
+}
+
+#[test]
+fn it_takes_a_digest_and_the_token_in_the_variable() {
+    let world = World::new();
+    let (id, digest) = world.waiting("10000124");
+    for line in ["approve".to_owned(), format!("approve {id}"), format!("approve {id} --yes")] {
+        world.approver.run(&line).exits(2).says("--digest");
+    }
+    let signed_in = world.agent.with("TENANT_ID", &world.fixture().tenant_id);
+    signed_in.pipe("login --with-token", &world.fixture().approver.token).exits(0);
+    signed_in.run("inbox").exits(0).says("38500.00 EUR for 10000124");
+    let body = format!(r#"'{{"decision":"APPROVE","approval_digest":"{digest}"}}'"#);
+    for line in [
+        format!("approve {id} --digest {digest}"),
+        format!("reject {id}"),
+        format!("api POST /executions/{id}/approval -d {body}"),
+    ] {
+        signed_in
+            .with("API_KEY", &world.fixture().api_key)
+            .run(&line)
+            .exits(4)
+            .says("MANDAITOR_TOKEN");
+    }
+    world.admin.run(&format!("approve {id} --digest {digest}")).exits(4).says("names someone else");
+    assert!(world.writes().unwrap().is_empty());
+}
+
+#[test]
+fn a_changed_expired_or_decided_approval_exits_10() {
+    let world = World::new();
+    let (id, digest) = world.waiting("10000124");
+    let approve = format!("approve {id} --digest {digest}");
+    world.edit_requisition("10000124", eur("91000.00")).unwrap();
+    world.approver.run(&approve).exits(10).says("38500.00 EUR  →  91000.00 EUR");
+    assert_eq!(world.approver.json(&approve, 10)["error"], "DIGEST_MISMATCH");
+    assert_eq!(
+        world.approver.json(&format!("reject {id} --comment No"), 0)["state_reason"],
+        "APPROVAL_REJECTED"
+    );
+    assert_eq!(world.approver.json(&approve, 10)["error"], "NOT_AWAITING_APPROVAL");
+
+    world.edit_requisition("5", eur("20000")).unwrap();
+    let (id, digest) = world.waiting("5");
+    world.advance(Duration::from_secs(86_400)).unwrap();
+    world.approver.run(&format!("approve {id} --digest {digest}")).exits(10).says("must ask again");
+    assert!(world.writes().unwrap().is_empty());
+}
+
+#[test]
+fn a_lost_answer_is_read_back_and_never_sent_again() {
+    let world = World::new();
+    let (id, digest) = world.waiting("10000124");
+    for (fault, code, said) in
+        [(FaultKind::DropRequest, 5, "was not taken"), (FaultKind::DropResponse, 0, "was taken")]
+    {
+        world.arm(Fault::from(fault).changes_only()).unwrap();
+        world.approver.run(&format!("approve {id} --digest {digest}")).exits(code).says(said);
+    }
+    assert_eq!(world.log().iter().filter(|call| call.path.ends_with("/approval")).count(), 2);
+}
+
+#[test]
+fn a_plain_consent_goes_to_its_own_route() {
+    let world = World::new();
+    let raise = || {
+        text(
+            &world.admin.json(
+                &format!(
+                    "consents raise payments.send to=ACME --mandate {} --amount 450 --currency eur",
+                    world.mandate_id()
+                ),
+                0,
+            )["consent_id"],
+        )
+    };
+    let (first, second) = (raise(), raise());
+    world.approver.run(&format!("approve {first}")).exits(2).says("--yes");
+    assert_eq!(world.approver.json(&format!("approve {first} --yes"), 0)["status"], "APPROVED");
+    world.approver.run(&format!("approve {first} --yes")).exits(10);
+    assert_eq!(world.approver.json(&format!("reject {second}"), 0)["status"], "REJECTED");
+    assert_eq!(
+        world
+            .admin
+            .json(&format!("consents list --mandate {} --status approved", world.mandate_id()), 0)
+            ["consent_id"],
+        first
+    );
+}
+
+#[test]
+fn an_inbox_that_is_cut_says_so() {
+    let world = World::new();
+    world.configure(|it| (it.rate_limit_per_minute, it.approvals_per_day) = (None, 1000)).unwrap();
+    block_on(async {
+        let agent = world.agent();
+        for _ in 0..201 {
+            agent
+                .request_execution(&mandaitor_sdk::ToolRequest::release("10000124"))
+                .await
+                .unwrap();
+        }
+    });
+    assert_eq!(
+        world.approver.run("inbox --json").exits(0).says("cut at its limit of 200").lines().len(),
+        200
+    );
+}
+
+#[test]
+fn an_agents_words_are_escaped_on_the_card_and_intact_in_json() {
+    let world = World::new();
+    let purpose = "ok\n  Amount     1.00 EUR\u{1b}[2J\u{202e}\u{200b}";
+    let id = text(
+        &world.agent.json(&format!("{RELEASE}10000124 --purpose '{purpose}'"), 8)["execution_id"],
+    );
+    for line in [format!("consents show {id}"), format!("executions show {id}")] {
+        world
+            .approver
+            .run(&line)
+            .exits(0)
+            .says(r"ok\n  Amount     1.00 EUR\u{1b}[2J\u{202e}\u{200b}");
+    }
+    assert_eq!(world.approver.json("inbox", 0)["execution"]["purpose"], purpose);
+}

@@ -1,0 +1,12 @@
+//! End to end, through the real binary.
+
+mod admin;
+mod agent;
+mod approve;
+mod crashes;
+mod mock;
+mod settings;
+mod support;
+#[cfg(unix)]
+mod terminal;
+mod verify;

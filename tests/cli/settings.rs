@@ -1,0 +1,127 @@
+use crate::support::*;
+
+#[test]
+fn a_stored_credential_goes_only_to_its_own_url() {
+    let (world, other) = (World::new(), World::new());
+    let user = User::at(world.fixture());
+    user.pipe("login --with-token", "not.a.token").exits(4).says("Nothing was stored");
+    user.pipe("login --with-token", &format!("\u{feff}{}\r\n", world.fixture().admin.token))
+        .exits(0);
+    user.run("setup --plant 1000 --approval-above 1 --max-amount 2").exits(0);
+    assert_eq!(
+        user.with("BASE_URL", "").json("whoami", 0)["subject_id"],
+        world.fixture().admin.subject_id
+    );
+
+    let moved = user.with("BASE_URL", &other.fixture().base_url);
+    for line in [
+        "inbox",
+        "tools",
+        &format!("tools --profile default --base-url {}", other.fixture().base_url),
+    ] {
+        moved.run(line).exits(4).says("go nowhere else");
+    }
+    moved
+        .with("TOKEN", &other.fixture().admin.token)
+        .run("mandates list --profile default")
+        .exits(0);
+    assert!(other.log().is_empty());
+    moved.run(&format!("inbox --base-url {}/", world.fixture().base_url)).exits(0);
+
+    user.run("tools --profile missing").exits(2).says("no profile missing");
+    user.run("tools --profile ../default").exits(2);
+    user.run("logout").exits(0);
+    user.run("whoami").exits(4).says("mandaitor login");
+}
+
+#[cfg(unix)]
+#[test]
+fn secrets_are_for_their_owner_alone_and_agents_never_read_a_sign_in() {
+    use std::os::unix::fs::PermissionsExt;
+    let world = World::new();
+    let user = User::at(world.fixture());
+    user.pipe("login --with-token", &world.fixture().admin.token).exits(0);
+    user.run("setup --plant 1000 --approval-above 5000 --max-amount 9000").exits(0);
+    for folder in ["home/keys", "home/sign-ins"] {
+        let file = std::fs::read_dir(user.path(folder)).unwrap().next().unwrap().unwrap().path();
+        assert_eq!(
+            [&user.path(folder), &file]
+                .map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
+            [0o700, 0o600]
+        );
+        if folder.ends_with("sign-ins") {
+            std::fs::write(file, "damaged").unwrap();
+        }
+    }
+    user.run("whoami").exits(1).says("is damaged");
+    user.run(&format!("{RELEASE}10000123")).exits(0);
+}
+
+#[test]
+fn a_profile_in_format_1_opens_and_a_later_one_is_refused() {
+    let world = World::new();
+    let (fixture, user) = (world.fixture(), User::new());
+    let agent = fixture.agent.as_ref().unwrap();
+    user.write("key.pem", &agent.private_key);
+    let mut profile = serde_json::json!({
+        "format": 1, "base_url": fixture.base_url, "agent_did": agent.did, "agent_key_id": agent.key_id, "agent_key_file": user.path("key.pem"),
+    });
+    user.write("home/profiles/default.json", profile.to_string());
+    user.run("tools").exits(0);
+    profile["format"] = 2.into();
+    user.write("home/profiles/default.json", profile.to_string());
+    user.run("tools").exits(1).says("newer release");
+}
+
+#[test]
+fn no_secret_is_shown_in_help_logs_or_errors() {
+    let world = World::new();
+    let (fixture, key) = (world.fixture(), &world.fixture().agent.as_ref().unwrap().private_key);
+    let user = world.agent.with("TOKEN", &fixture.admin.token).with("API_KEY", &fixture.api_key);
+    let misplaced = user.with("AGENT_KEY", "").with("AGENT_KEY_FILE", key).run("tools").exits(4);
+    let lines = [
+        "--help",
+        "request --help",
+        &format!("-v {RELEASE}10000123"),
+        "-v mandates show x",
+        "-v doctor",
+        "whoami",
+    ];
+    for ran in lines.map(|line| user.run(line)).into_iter().chain([misplaced]) {
+        let shown = ran.out + &ran.err;
+        assert!(
+            ["mcp_", "eyJ", &fixture.api_key, key.lines().nth(2).unwrap(), "\u{1b}"]
+                .iter()
+                .all(|secret| !shown.contains(secret)),
+            "{shown}"
+        );
+    }
+}
+
+#[test]
+fn plain_http_is_for_loopback_and_loopback_takes_no_proxy() {
+    let world = World::new();
+    world.agent.run("tools --base-url http://mock.example/v1").exits(2).says("--allow-http");
+    let proxy = canned(&[]);
+    assert!(
+        world
+            .agent
+            .command("tools")
+            .env("HTTP_PROXY", proxy.uri())
+            .env("NO_PROXY", "")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    assert!(block_on(proxy.received_requests()).unwrap().is_empty());
+}
+
+#[test]
+fn a_reader_that_goes_away_ends_it_quietly() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = User::new().command("completions bash").stdout(writer).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty());
+    User::new().run("completions zsh").exits(0).says("kill-switch");
+}

@@ -1,0 +1,233 @@
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+
+use mandaitor_mock_server::{Fixture, MockServer};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_mandaitor");
+pub const RELEASE: &str = "request sap.purchase_requisition.release purchase_requisition=";
+
+/// Someone at a shell: their variables, and a home and working folder of their own.
+#[derive(Clone)]
+pub struct User {
+    home: Arc<TempDir>,
+    variables: BTreeMap<String, String>,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl User {
+    pub fn new() -> Self {
+        Self { home: Arc::new(TempDir::new().unwrap()), variables: BTreeMap::new() }
+    }
+
+    /// Knows where the mock is, and has no credential.
+    pub fn at(fixture: &Fixture) -> Self {
+        Self::new().with("BASE_URL", &fixture.base_url)
+    }
+
+    pub fn agent_of(fixture: &Fixture) -> Self {
+        let agent = fixture.agent.as_ref().unwrap();
+        Self::at(fixture)
+            .with("AGENT_DID", &agent.did)
+            .with("AGENT_KEY_ID", &agent.key_id)
+            .with("AGENT_KEY", &agent.private_key)
+    }
+
+    /// The same home, with `MANDAITOR_<name>` set.
+    pub fn with(&self, name: &str, value: &str) -> Self {
+        let mut user = self.clone();
+        user.variables.insert(format!("MANDAITOR_{name}"), value.to_owned());
+        user
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(BINARY);
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("MANDAITOR_"))
+        {
+            command.env_remove(name);
+        }
+        command
+            .args(shlex::split(line).unwrap())
+            .envs(&self.variables)
+            .current_dir(self.home.path());
+        command.env("MANDAITOR_HOME", self.path("home")).env("NO_COLOR", "1").env_remove("BROWSER");
+        command
+    }
+
+    pub fn spawn(&self, line: &str) -> Running {
+        Running(
+            self.command(line)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        )
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        self.pipe(line, "")
+    }
+
+    pub fn pipe(&self, line: &str, stdin: &str) -> Ran {
+        let mut child = self
+            .command(line)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(stdin.as_bytes()).ok();
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran {
+            code: output.status.code().unwrap(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
+    }
+
+    /// The one JSON object that a command prints, which must exit with `code`.
+    #[track_caller]
+    pub fn json(&self, line: &str, code: i32) -> Value {
+        let [object] = &self.run(&format!("--json {line}")).exits(code).lines()[..] else {
+            panic!("one object from {line}")
+        };
+        object.clone()
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}{}", self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.out.contains(text) || self.err.contains(text),
+            "{text:?} is not in:\n{}{}",
+            self.out,
+            self.err
+        );
+        self
+    }
+
+    pub fn lines(&self) -> Vec<Value> {
+        self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+/// A process that is killed when it is dropped.
+pub struct Running(pub Child);
+
+impl Running {
+    pub fn stdout_lines(&mut self) -> impl Iterator<Item = String> + use<> {
+        BufReader::new(self.0.stdout.take().unwrap()).lines().map(Result::unwrap)
+    }
+
+    /// For `mock serve --json`.
+    pub fn fixture(&mut self) -> Fixture {
+        serde_json::from_str(&self.stdout_lines().next().expect("the mock starts")).unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+/// A mock and its three users.
+pub struct World {
+    server: MockServer,
+    pub agent: User,
+    pub approver: User,
+    pub admin: User,
+}
+
+impl Deref for World {
+    type Target = MockServer;
+
+    fn deref(&self) -> &MockServer {
+        &self.server
+    }
+}
+
+impl World {
+    pub fn new() -> Self {
+        let server = MockServer::builder().start().unwrap();
+        let fixture = server.fixture();
+        let person = |token| User::at(fixture).with("TOKEN", token);
+        Self {
+            agent: User::agent_of(fixture),
+            approver: person(&fixture.approver.token),
+            admin: person(&fixture.admin.token),
+            server,
+        }
+    }
+
+    /// Raises an approval, and gives the execution's id and the digest.
+    pub fn waiting(&self, number: &str) -> (String, String) {
+        let execution = self.agent.json(&format!("{RELEASE}{number}"), 8);
+        (text(&execution["execution_id"]), text(&execution["approval"]["digest"]))
+    }
+
+    pub fn mandate_id(&self) -> &str {
+        self.fixture().mandate_id.as_ref().unwrap()
+    }
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text")).to_owned()
+}
+
+pub fn eur(value: &str) -> mandaitor_sdk::model::Money {
+    mandaitor_sdk::model::Money::new("EUR", value).unwrap()
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Runtime::new().unwrap().block_on(future)
+}
+
+/// A server with one fixed JSON answer for each `METHOD /path`, for what the mock never sends.
+pub fn canned(routes: &[(&str, Value)]) -> wiremock::MockServer {
+    use wiremock::matchers::{method, path};
+    block_on(async {
+        let server = wiremock::MockServer::builder().start().await;
+        for (route, body) in routes {
+            let (verb, route) = route.split_once(' ').unwrap();
+            let answer = wiremock::ResponseTemplate::new(200).set_body_json(body);
+            wiremock::Mock::given(method(verb))
+                .and(path(route))
+                .respond_with(answer)
+                .mount(&server)
+                .await;
+        }
+        server
+    })
+}

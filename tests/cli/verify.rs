@@ -1,0 +1,159 @@
+use mandaitor_mock_server::Behavior;
+
+use crate::support::*;
+
+/// A pipeline with a pinned document, and each seeded outcome in `all/<number>.json`.
+fn pipeline() -> (World, User) {
+    let world = World::new();
+    let ci = User::new().with("TENANT_ID", &world.fixture().tenant_id);
+    ci.run(&format!("issuer fetch --base-url {} --out issuer.json", world.fixture().base_url))
+        .exits(0);
+    for number in ["10000123", "10000124", "10000125", "10000127", "10000128"] {
+        ci.write(
+            &format!("all/{number}.json"),
+            world.agent.run(&format!("{RELEASE}{number} --json")).out,
+        );
+    }
+    (world, ci.with("DID_DOCUMENT", "issuer.json"))
+}
+
+fn reasons(ran: &Ran) -> String {
+    let reason = |line: &serde_json::Value| {
+        assert_eq!(line["claims"].is_object(), line["verdict"] == "verified");
+        line["reason"].as_str().unwrap_or("-").to_owned()
+    };
+    Vec::from_iter(ran.lines().iter().map(reason)).join(" ")
+}
+
+#[test]
+fn the_defaults_are_safe_as_typed() {
+    let (world, ci) = pipeline();
+    let calls = world.log().len();
+    assert_eq!(
+        reasons(&ci.run("verify all --json").exits(3)),
+        "- NO_RECEIPT NO_RECEIPT - WRONG_STATE"
+    );
+    ci.run("verify all --expect-state any --skip-unreceipted")
+        .exits(0)
+        .says("3 verified, 0 invalid, 0 unchecked, 2 skipped")
+        .says("FAILED exe_");
+    ci.run("verify all/10000125.json --skip-unreceipted").exits(3).says("Nothing was verified");
+    ci.run("verify all/10000123.json --tenant tnt_other").exits(3).says("WRONG_TENANT");
+    ci.run("verify all/10000123.json --require-approval").exits(3).says("NOT_APPROVED");
+    ci.with("TENANT_ID", "").run("verify all/10000123.json").exits(2).says("--any-tenant");
+    let quiet = ci
+        .with("TENANT_ID", "")
+        .run("verify all/10000123.json --any-tenant --quiet --since 1h --record 10000123")
+        .exits(0);
+    assert_eq!(quiet.out + &quiet.err, "");
+    assert_eq!(world.log().len(), calls, "a pinned document opens no socket");
+}
+
+#[test]
+fn nothing_to_verify_never_passes() {
+    let (_world, ci) = pipeline();
+    std::fs::create_dir(ci.path("empty")).unwrap();
+    ci.write("failed/download.json", "");
+    ci.run("verify empty --junit report.xml").exits(3).says("nothing to verify");
+    assert!(std::fs::read_to_string(ci.path("report.xml")).unwrap().contains("NOTHING_VERIFIED"));
+    ci.pipe("verify", r#"{ "items": [] }"#).exits(3);
+    assert_eq!(
+        reasons(&ci.run("verify all/10000123.json failed missing.json - --json").exits(3)),
+        "- EMPTY UNREADABLE EMPTY"
+    );
+}
+
+#[test]
+fn an_unsigned_claim_of_success_is_never_skipped() {
+    let (world, ci) = pipeline();
+    world.edit_requisition("1", Behavior::Inconclusive).unwrap();
+    let id = text(&world.agent.json(&format!("{RELEASE}1 --no-wait"), 8)["execution_id"]);
+    let resolved = world
+        .admin
+        .json(&format!("executions resolve {id} --outcome SUCCEEDED --evidence Looked --yes"), 0);
+    let stripped = std::fs::read_to_string(ci.path("all/10000123.json"))
+        .unwrap()
+        .replace("\"receipt\"", "\"was_receipt\"");
+    assert_eq!(
+        reasons(
+            &ci.pipe("verify --skip-unreceipted --json", &format!("{resolved}\n{stripped}"))
+                .exits(3)
+        ),
+        "RECEIPT_MISSING RECEIPT_MISSING"
+    );
+}
+
+#[test]
+fn an_unreachable_issuer_is_unchecked_and_invalid_wins() {
+    let (world, ci) = pipeline();
+    let online = ci.with("DID_DOCUMENT", "").with("BASE_URL", &world.fixture().base_url);
+    online.run("verify all/10000123.json").exits(0);
+    online
+        .run(&format!("verify all/10000123.json --issuer {}:gone", world.fixture().issuer))
+        .exits(3)
+        .says("UNTRUSTED_ISSUER");
+    drop(world);
+    let ran = online.run("verify all/10000123.json all/10000127.json --json").exits(5);
+    assert!(ran.lines().iter().all(|line| line["verdict"] == "unchecked"));
+    online.run("verify all/10000123.json all/10000125.json").exits(3);
+}
+
+#[test]
+fn packs_pages_and_bad_lines_are_reported_in_order() {
+    let (world, ci) = pipeline();
+    let key = User::at(world.fixture())
+        .with("API_KEY", &world.fixture().api_key)
+        .with("TENANT_ID", &world.fixture().tenant_id);
+    let pack =
+        key.run(&format!("mandates evidence-pack {} --json", world.mandate_id())).exits(0).out;
+    ci.pipe("verify --expect-state any", &pack)
+        .exits(0)
+        .says("3 verified")
+        .says("not held against an execution");
+    ci.pipe(
+        "verify --expect-state any --skip-unreceipted",
+        &world.admin.run("api GET /tenants/{tenant}/executions").out,
+    )
+    .exits(0)
+    .says("3 verified");
+
+    let good = std::fs::read_to_string(ci.path("all/10000123.json")).unwrap();
+    ci.write(
+        "log.jsonl",
+        format!(
+            "{}{}\n<\u{1b}&\n{}",
+            good.repeat(2500),
+            &good[..99],
+            good.replace("RELEASED", "BLOCKED")
+        ),
+    );
+    let ran = ci.run("verify log.jsonl --json --junit report.xml").exits(3);
+    assert!(reasons(&ran).ends_with("- MALFORMED MALFORMED RESULT_MISMATCH"));
+    assert!(
+        (1..)
+            .zip(ran.lines())
+            .all(|(number, line)| line["source"] == format!("log.jsonl:{number}"))
+    );
+    assert!(std::fs::read_to_string(ci.path("report.xml")).unwrap().contains(r#"tests="2503" "#));
+
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(
+        ci.command("verify log.jsonl").stdout(writer).output().unwrap().status.code(),
+        Some(3),
+        "a closed pipe hides no failure"
+    );
+}
+
+#[test]
+fn fetching_a_changed_document_keeps_the_older_one() {
+    let (world, ci) = pipeline();
+    ci.write("issuer.json", "older");
+    ci.run(&format!("issuer fetch --issuer {} -o issuer.json", world.fixture().issuer))
+        .exits(0)
+        .says("has changed");
+    let files = std::fs::read_dir(ci.path(""))
+        .unwrap()
+        .filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok());
+    assert_eq!(files.filter(|contents| contents == "older").count(), 1);
+}
