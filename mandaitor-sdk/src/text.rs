@@ -9,6 +9,9 @@ use serde_json::{Map, Value};
 
 use crate::model::{ApprovalCard, Consent, Money, RELEASE_TOOL};
 
+const WHY: &str = "Why";
+const DIGEST: &str = "Digest";
+
 /// Spells out line breaks, escapes, direction marks and other invisible characters.
 pub fn visible(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_invisible) {
@@ -117,13 +120,13 @@ impl Card {
         card.add("Agent", agent.name);
         card.add("Agent DID", agent.did);
         card.add_all("Agent", &agent.extra);
-        card.add("Why", approval.reason.clone());
+        card.add(WHY, approval.reason.clone());
         card.add(
             "MFA",
             approval.mfa_required.map(|it| if it { "required" } else { "not required" }.to_owned()),
         );
         card.add_all("Also", &approval.extra);
-        card.add("Digest", approval.approval_digest.clone());
+        card.add(DIGEST, approval.approval_digest.clone());
         card
     }
 
@@ -160,7 +163,8 @@ impl Card {
     }
 }
 
-/// The rows in which two cards differ: each label, with its old and its new value.
+/// The facts in which two cards differ: each label, with its old and its new value. The digest
+/// and the reason follow from the facts, and are left out.
 pub fn changes(old: &Card, new: &Card) -> Vec<(String, String, String)> {
     let value = |card: &Card, label: &str| {
         card.rows.iter().find(|(known, _)| known == label).map(|(_, value)| value.clone())
@@ -169,7 +173,7 @@ pub fn changes(old: &Card, new: &Card) -> Vec<(String, String, String)> {
     let both = |(label, _): &(String, String)| {
         let [old, new] =
             [old, new].map(|card| value(card, label).unwrap_or_else(|| "none".to_owned()));
-        (old != new).then(|| (label.clone(), old, new))
+        (old != new && label != DIGEST && label != WHY).then(|| (label.clone(), old, new))
     };
     new.rows.iter().chain(dropped).filter_map(both).collect()
 }

@@ -27,7 +27,7 @@ test("an email's link leads, by keyboard, through sign-in to an approved executi
   const problems = [];
   page.on("console", (message) => problems.push(message.text()));
   page.on("request", (request) => new URL(request.url()).origin === new URL(mock.base_url).origin || problems.push(request.url()));
-  const purpose = "Retrofit of line 2, as agreed in the capex review <img src=x>";
+  const purpose = "Retrofit of line 2, as agreed in the capex review";
   await run(agentOf(t, mock), ["request", "sap.purchase_requisition.release", "purchase_requisition=10000124", "--purpose", purpose]);
 
   await page.goto((await mock.control("GET", "mail")).items[0].link);

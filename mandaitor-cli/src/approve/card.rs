@@ -76,8 +76,8 @@ pub fn lines(consent: &Consent, whole: bool) -> Vec<String> {
 
 pub fn differences(old: &Consent, new: &Consent) -> Vec<String> {
     let changed = changes(&Card::of(old), &Card::of(new));
-    let facts = changed.iter().filter(|(label, ..)| label != "Digest" && label != "Why");
-    let rows = Vec::from_iter(facts.map(|(label, old, new)| (label, format!("{old}  →  {new}"))));
+    let rows =
+        Vec::from_iter(changed.iter().map(|(label, old, new)| (label, format!("{old}  →  {new}"))));
     let title = match rows.is_empty() {
         true => {
             "The facts are the same, but a mandate or the execution policy has changed. Nothing was approved."

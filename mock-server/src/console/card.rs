@@ -31,7 +31,7 @@ pub(super) fn card(
                     changes(&Card::of(old), &card).iter().map(|(name, old, new)| html! {
                         th scope="row" { (text(name)) } td { del { (text(old)) } } td { strong { (text(new)) } }
                     }),
-                    "",
+                    "The facts are the same, but a mandate or the execution policy has changed.",
                 ))
             }
         }

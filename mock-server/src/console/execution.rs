@@ -95,7 +95,7 @@ fn comparison(row: &ExecutionRow, mandate: &Mandate, finding: &Finding) -> Marku
         (
             "scope.resources",
             "Covers",
-            text(&mandate.resources().join(", ")),
+            html! { code { (text(&mandate.resources().join(", "))) } },
             html! { "plant " (optional(read.map(|read| &read.plant))) },
         ),
         ("transaction_limits.max_amount", "Denies above", optional(limits.max_amount), amount()),
@@ -131,7 +131,7 @@ fn comparison(row: &ExecutionRow, mandate: &Mandate, finding: &Finding) -> Marku
     });
     html! { article .card {
         h3 { code { (mandate.mandate_id) } " " (badge(said))
-            @if row.verdict.mandate_id.as_ref() == Some(&mandate.mandate_id) { " " span .muted { "decided" } } }
+            @if row.verdict.mandate_id.as_ref() == Some(&mandate.mandate_id) { " " span .muted { "this mandate decided" } } }
         p { code { (finding.rule) } ": " (text(&finding.reason)) "." }
         (table(&["Rule", "The mandate", "The facts"], rows, ""))
     } }

@@ -41,7 +41,7 @@ pub(super) async fn page(visit: Visit) -> Response {
                 }
             }
             h2 { "Requisitions" }
-            p .muted { "Saving one changes it as someone in SAP would, and raises its version." }
+            p .muted { "Saving one changes it as someone in SAP would, and raises its version. The first " (PAGE_SIZE) " are listed; the last row takes any number." }
             .card .requisitions {
                 @for record in tenant.requisitions(&sandbox).take(PAGE_SIZE) { (form("edit", requisition_fields(Some(record)))) }
                 (form("edit", requisition_fields(None)))

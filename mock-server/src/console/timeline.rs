@@ -40,8 +40,8 @@ pub(super) fn timeline(tenant: &Tenant, row: &ExecutionRow) -> Markup {
             "Answered",
             ("done", at, html! { "The agent got the decision before anything was written." }),
         ),
-        ("Written once", write(row)),
-        ("Read back and signed", outcome(row)),
+        ("Write", write(row)),
+        ("Receipt", outcome(row)),
     ];
     html! { ol .timeline { @for (name, (look, at, said)) in steps {
         li .(look) { strong { (name) } @if let Some(at) = at { " " span .muted { (time(at)) } } br; (said) }
