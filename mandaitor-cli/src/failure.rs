@@ -173,7 +173,7 @@ impl From<mandaitor_sdk::Error> for Failure {
             (true, Some(_)) => (
                 Exit::MayHaveBeenTaken,
                 Some(
-                    "Run the same command again to find out: it resumes this request and cannot write twice.",
+                    "Run the same command again, without --new, to find out: it resumes this request and cannot write twice.",
                 ),
             ),
             (true, None) => (

@@ -143,7 +143,10 @@ impl Card {
             ..Self::default()
         };
         card.add("Amount", amount);
-        card.add("Arguments", arguments.as_ref().map(plain));
+        match &arguments {
+            Some(Value::Object(arguments)) => card.add_all("Argument", arguments),
+            other => card.add("Arguments", other.as_ref().map(plain)),
+        }
         card.add("Agent", consent.agent_id.clone());
         card.add("Urgency", consent.urgency.as_ref().map(ToString::to_string));
         card.add("Drift score", consent.drift_score.map(|score| score.to_string()));

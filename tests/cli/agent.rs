@@ -111,6 +111,12 @@ fn an_unanswered_request_is_resumed_by_the_same_command() {
     world.agent.run(&format!("{RELEASE}10000123 --purpose Reworded")).exits(0).says("Resumed");
     world.agent.run(&format!("{RELEASE}010000123")).exits(0).says("Replayed the outcome from");
     world.agent.run(&format!("{RELEASE}10000123 --new")).exits(6).says("PRECONDITION_FAILED");
+    world.arm(Fault::times(FaultKind::DropRequest, 1)).unwrap();
+    world
+        .agent
+        .run(&format!("{RELEASE}10000123 --new --timeout 1ms"))
+        .exits(11)
+        .says("without --new");
     world.agent.run("journal list").exits(0).says("SUCCEEDED, replaced");
     assert_eq!(
         world.agent.json(&format!("journal forget {}", text(&lost["idempotency_key"])), 0)["forgotten"],

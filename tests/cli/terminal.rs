@@ -146,6 +146,7 @@ fn missing_mfa_offers_a_new_sign_in_and_returns_to_the_card() {
     login.exits(0);
     assert_eq!(person.json("whoami", 0)["mfa"], false);
 
+    Terminal::run(&person, &format!("api POST /executions/{id}/approval")).exits(4);
     let mut terminal =
         Terminal::run(&person, &format!("approve {id} --digest {digest} --comment Fine"));
     terminal.answer(CHOICE, "a");
@@ -191,11 +192,12 @@ fn a_card_with_renamed_fields_is_shown_raw_and_needs_a_typed_confirmation() {
     ]);
     let user =
         User::new().with("BASE_URL", &format!("{}/v1", server.uri())).with("TOKEN", "opaque");
-    for (typed, code) in [("yes", 10), ("approve unrecognized", 0)] {
-        let mut terminal = Terminal::run(&user, "approve e1 --comment Fine --no-wait");
+    for (typed, code) in [("yes", 10), ("approve unrecognized", 8)] {
+        let mut terminal = Terminal::run(&user, "approve e1 --comment Fine");
         let shown = terminal.answer(CHOICE, "a");
         assert!(shown.contains(r#""key": "4711""#) && shown.contains("Also: values"), "{shown}");
         terminal.answer("confirm:", typed);
+        // This server cannot say how it ended, which must not pass for success.
         terminal.exits(code);
     }
     let sent = Vec::from_iter(

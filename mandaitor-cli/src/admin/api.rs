@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::cli::example;
 use crate::config::Context;
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::ui::values;
 
 /// Call any path under the base URL, and print the answer
@@ -50,7 +50,13 @@ impl Api {
         let tenant_client = match self.caller {
             Some(Caller::Agent) => None,
             None if is_agents_route => None,
-            _ if decides => Some(context.decider().await?),
+            // No card is shown here, so the stored sign-in never counts.
+            _ if decides && context.settings.token.is_none() => {
+                let refusal = Failure::no_credential(
+                    "deciding through `api` takes the approver's token from MANDAITOR_TOKEN alone",
+                );
+                return Err(refusal.hint("`mandaitor approve` shows the card and asks."));
+            }
             _ => match context.administrator().await {
                 Err(_) if self.caller.is_none() && context.settings.agent_did.is_some() => None,
                 client => Some(client?),

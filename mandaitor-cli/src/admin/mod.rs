@@ -86,7 +86,7 @@ impl AdminCommand {
                     ("TIME", "/timestamp"),
                     ("EVENT", "/event_type"),
                     ("EXECUTION", "/payload/execution_id"),
-                    ("BY", "/actor/type"),
+                    ("BY", "/actor/subject_id"),
                 ];
                 out.stream(events, limit.limit, columns).await
             }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use mandaitor_sdk::model::{
-    Agent, Mandate, MandateStatus, NewMandate, RELEASE_TOOL, SAP_CONNECTOR, Subject,
+    Agent, AgentStatus, Mandate, MandateStatus, NewMandate, RELEASE_TOOL, SAP_CONNECTOR, Subject,
 };
 use mandaitor_sdk::{AgentKey, Settings, TenantClient};
 use serde_json::json;
@@ -88,7 +88,12 @@ impl Setup {
         ui::note(&format!("Agent: {}, saved in the profile {name}.", agent.agent_id));
 
         let mandate = match plan {
-            Plan::Keep(mandate) => *mandate,
+            Plan::Keep(mandate) => {
+                ui::note(
+                    "The agent and its mandate were there already, and keep their name and terms.",
+                );
+                *mandate
+            }
             Plan::Create(new) => {
                 let delegate = Subject::agent(agent.did.clone().unwrap_or_default());
                 client.create_mandate(&NewMandate { delegate, ..*new }).await.map_err(resumable)?
@@ -109,6 +114,18 @@ impl Setup {
             )),
             _ => None,
         });
+
+        if agent.status == Some(AgentStatus::Suspended) {
+            to_do.push(format!(
+                "The agent is suspended: run `mandaitor agents reactivate {}`.",
+                agent.agent_id
+            ));
+        }
+        if Settings::from_env()?.agent_did.is_some() {
+            ui::warn(&format!(
+                "MANDAITOR_AGENT_DID is set, and goes before this agent: unset the agent's variables, or pass --profile {name}."
+            ));
+        }
 
         let report = json!({
             "profile": name,
@@ -232,7 +249,14 @@ fn leave_to_an_administrator(error: mandaitor_sdk::Error) -> Result<Option<Strin
 }
 
 fn resumable(error: mandaitor_sdk::Error) -> Failure {
-    Failure::from(error).hint("Run setup again: it goes on from here, and duplicates nothing.")
+    let hint = match error.api() {
+        Some(refusal) if refusal.status == 404 => {
+            "Check that the tenant in the settings is that of your sign-in or token."
+        }
+        Some(_) if !error.is_transient() => return error.into(),
+        _ => "Run setup again: it goes on from here, and duplicates nothing.",
+    };
+    Failure::from(error).hint(hint)
 }
 
 fn load_key(path: PathBuf) -> Result<AgentKey> {

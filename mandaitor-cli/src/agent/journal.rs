@@ -12,7 +12,7 @@ use crate::ui::prompt::Confirm;
 /// Show and clear what `request` and `mcp` remember
 #[derive(Subcommand)]
 pub enum JournalCommand {
-    /// List the entries, oldest first
+    /// List the entries, oldest first. With --json each has its service, tool and key
     #[command(after_help = example("journal list"))]
     List,
     /// Clear entries. Asking again is then a new request, which can write a second time
@@ -38,7 +38,7 @@ impl JournalCommand {
                 return out.list(&entries, &[]);
             }
             out.table(
-                &["ENTRY", "ASKED", "REQUEST", "STATE", "EXECUTION", "SERVICE"],
+                &["ENTRY", "ASKED (UTC)", "FOR", "STATE", "EXECUTION"],
                 entries.iter().map(row),
             );
             return Ok(Exit::Done);
@@ -69,15 +69,13 @@ impl JournalCommand {
 }
 
 fn row(entry: &Entry) -> Vec<String> {
-    let arguments =
-        entry.request.arguments().iter().map(|(name, value)| format!(" {name}={}", plain(value)));
+    let arguments = entry.request.arguments().values().map(plain);
     let state = entry.state.as_ref().map_or("unanswered", |state| state.as_str());
     vec![
         entry.id.chars().take(8).collect(),
-        format!("{:.0}", entry.asked_at),
-        entry.request.tool().to_owned() + &String::from_iter(arguments),
+        entry.asked_at.strftime("%F %R").to_string(),
+        Vec::from_iter(arguments).join(" "),
         if entry.replaced_at.is_some() { format!("{state}, replaced") } else { state.to_owned() },
         entry.execution_id.clone().unwrap_or_default(),
-        entry.base_url.clone(),
     ]
 }

@@ -58,12 +58,12 @@ pub fn origin_note(origin: Origin) -> Option<String> {
         Origin::KnownKey => {
             Some("Replayed: this idempotency key had named the request already.".to_owned())
         }
-        Origin::Resumed { asked_at } => {
-            Some(format!("Resumed the same request from {asked_at:.0}; nothing new was asked for."))
-        }
-        Origin::Replayed { ended_at } => {
-            Some(format!("Replayed the outcome from {ended_at:.0}; nothing new was asked for."))
-        }
+        Origin::Resumed { asked_at } => Some(format!(
+            "Resumed the request from {asked_at:.0}, as it was made then; nothing new was asked for."
+        )),
+        Origin::Replayed { ended_at } => Some(format!(
+            "Replayed the outcome from {ended_at:.0}, of the request as it was made then; nothing new was asked for."
+        )),
         _ => None,
     }
 }

@@ -149,7 +149,7 @@ impl Reporting {
         wait: Wait,
         ask: impl AsyncFnOnce(&mandaitor_sdk::AgentClient, &Wait) -> mandaitor_sdk::Result<Outcome>,
     ) -> Result<Exit> {
-        let out = context.out;
+        let (out, tenant) = (context.out, context.settings.tenant().map(str::to_owned));
         let agent = context.trusting(self.trust).agent()?;
         self.out.as_deref().map_or(Ok(()), values::check_writable)?;
         let spinner = ui::spinner("Asking");
@@ -172,6 +172,16 @@ impl Reporting {
                 }
             }
         };
+        if let Some((claims, set)) = receipt
+            .map(|it| it.claims())
+            .zip(tenant)
+            .filter(|(claims, set)| claims.tenant_id != *set)
+        {
+            ui::warn(&format!(
+                "this agent acts in {}, and not in {set}, which the settings name",
+                claims.tenant_id
+            ));
+        }
         let exit = show(out, execution, receipt, origin);
         if let Some(path) = &self.out {
             let json = serde_json::to_string(execution).unwrap_or_default() + "\n";

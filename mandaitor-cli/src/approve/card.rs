@@ -10,8 +10,9 @@ use crate::config::Context;
 use crate::ui::{self, values};
 
 const MOST_LINES_OF_WORDS: usize = 3;
-/// Bounds marks that stack up without taking a column.
-const MOST_CHARS_OF_WORDS: usize = 300;
+/// Of any one value. It also bounds marks that stack up without taking a column.
+const MOST_CHARS: usize = 240;
+const CUT: &str = " (cut short; `consents show` has all)";
 
 /// Where the decision goes, and in whose name.
 pub fn heading(context: &Context, client: &TenantClient) -> Vec<String> {
@@ -30,6 +31,11 @@ pub fn heading(context: &Context, client: &TenantClient) -> Vec<String> {
 pub fn lines(consent: &Consent, whole: bool) -> Vec<String> {
     let card = Card::of(consent);
     let mut rows = card.rows;
+    for (_, value) in
+        rows.iter_mut().filter(|(_, value)| !whole && value.chars().count() > MOST_CHARS)
+    {
+        *value = String::from_iter(value.chars().take(MOST_CHARS)) + CUT;
+    }
     let expiry = consent.expires_at.as_ref().and_then(|time| time.timestamp());
     let before_digest = rows.len() - usize::from(card.digest.is_some());
     rows.splice(
@@ -59,16 +65,13 @@ pub fn lines(consent: &Consent, whole: bool) -> Vec<String> {
     if let Some(words) = &card.unchecked_words {
         let who = if card.execution_id.is_some() { "agent" } else { "application" };
         let shown: String =
-            words.chars().take(if whole { usize::MAX } else { MOST_CHARS_OF_WORDS }).collect();
+            words.chars().take(if whole { usize::MAX } else { MOST_CHARS }).collect();
         let mut quoted = ui::wrap(&shown, "  > ", "  > ");
         let is_cut = !whole && (quoted.len() > MOST_LINES_OF_WORDS || shown.len() < words.len());
         if is_cut {
             quoted.truncate(MOST_LINES_OF_WORDS);
         }
-        lines.push(format!(
-            "  The {who}'s own words, unchecked{}:",
-            if is_cut { " (cut short; `consents show` has all)" } else { "" }
-        ));
+        lines.push(format!("  The {who}'s own words, unchecked{}:", if is_cut { CUT } else { "" }));
         lines.extend(quoted);
     }
     lines

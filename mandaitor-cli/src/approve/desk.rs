@@ -11,6 +11,9 @@ use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::{self, prompt};
 
+const UNREAD: &str =
+    "Your approval was taken, but its outcome could not be read. The dashboard shows it.";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Choice {
     Approve,
@@ -220,6 +223,11 @@ impl<'a> Desk<'a> {
     async fn see_through(&self, taken: Taken, choice: Choice) -> Result<Exit> {
         let out = self.context.out;
         let execution = match (taken, choice) {
+            (Taken::Consent(consent), Choice::Approve)
+                if consent.execution.is_some() && self.follow =>
+            {
+                return out.done(&consent, UNREAD).map(|_| Exit::NotFinished);
+            }
             (Taken::Consent(consent), Choice::Approve) => return out.done(&consent, "Approved."),
             (Taken::Consent(consent), Choice::Reject) => return out.done(&consent, "Rejected."),
             (Taken::Execution(execution), Choice::Reject) => {
@@ -241,10 +249,8 @@ impl<'a> Desk<'a> {
                 error.execution().cloned().unwrap_or(execution)
             }
             Err(error) => {
-                return out.done(
-                    &execution,
-                    &format!("Its outcome could not be read ({error}); the dashboard shows it."),
-                );
+                ui::warn(&error.to_string());
+                return out.done(&execution, UNREAD).map(|_| Exit::NotFinished);
             }
         };
         let receipt = match execution.promises_receipt() {

@@ -254,7 +254,8 @@ impl Remote {
     /// The mock at the base URL, or else the one on the default port. The hosted service and the
     /// default profile are never taken for a mock.
     fn find(global: &Global, out: Out) -> Result<Self> {
-        let named_url = global.base_url.clone().or(mandaitor_sdk::Settings::from_env()?.base_url);
+        let variables = mandaitor_sdk::Settings::from_env()?;
+        let named_url = global.base_url.clone().or(variables.base_url.clone());
         let is_hosted =
             |url: &String| BaseUrl::parse(url).is_ok_and(|url| url == BaseUrl::default());
         let base_url = match global.profile {
@@ -275,10 +276,15 @@ impl Remote {
             .ok()
             .filter(|token| !token.is_empty())
             .unwrap_or_else(|| "none".to_owned());
+        let named_tenant = if global.profile.is_some() {
+            context.settings.tenant()
+        } else {
+            global.tenant.as_deref().or(variables.tenant())
+        };
         let connection = Connection::new(control).retry(RetryPolicy::retries(2));
         Ok(Self {
             client: TenantClient::new(connection, Credential::person(&token.into())?),
-            tenant_id: context.settings.tenant().map(str::to_owned),
+            tenant_id: named_tenant.map(str::to_owned),
         })
     }
 

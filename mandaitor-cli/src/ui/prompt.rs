@@ -50,7 +50,10 @@ pub fn line(question: &str) -> Result<String> {
     write!(io::stderr(), "{} ", super::wrap(question, "", "  ").join("\n")).ok();
     let mut answer = String::new();
     match io::stdin().read_line(&mut answer) {
-        Ok(0) => Err(cancelled()),
+        Ok(0) => {
+            super::to_stderr("");
+            Err(cancelled())
+        }
         Ok(_) => Ok(answer.trim().to_owned()),
         Err(error) => Err(Failure::io("cannot read the answer", &error)),
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Effect, Mandate, MandateStatus, Money, Subject, pattern_covers};
+use super::{Effect, Mandate, MandateStatus, Money, Subject, Time, pattern_covers};
 
 /// The constraints of a mandate that an execution's decision can evaluate.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -162,7 +162,7 @@ impl Limits {
 
     /// `None` for an unknown key, and for a known one whose value cannot be read.
     fn try_read(&mut self, path: &str, value: &Value) -> Option<()> {
-        let time = || value.as_str()?.parse::<Timestamp>().ok();
+        let time = || Time::deserialize(value).ok()?.timestamp();
         match path {
             "" if value.is_null() => {}
             "" | "time" | "transaction_limits" | "escalation_rules" => {

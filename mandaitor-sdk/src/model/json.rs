@@ -105,6 +105,10 @@ impl<'de> Visitor<'de> for StrictVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let mut object = Map::new();
         while let Some(key) = access.next_key::<String>()? {
+            // serde_json gives such keys a meaning of its own when the value is read again.
+            if key.starts_with("$serde_json::private") {
+                return Err(de::Error::custom(format_args!("reserved key {key:?}")));
+            }
             match object.entry(key) {
                 Entry::Vacant(slot) => slot.insert(access.next_value::<StrictValue>()?.0),
                 Entry::Occupied(first) => {

@@ -1,4 +1,5 @@
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use rust_decimal::Decimal;
@@ -68,24 +69,25 @@ impl fmt::Display for Money {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WireMoney {
-    currency: String,
-    value: String,
-}
+/// A map, because serde would read a struct from an array too.
+type WireMoney = BTreeMap<String, String>;
 
 impl TryFrom<WireMoney> for Money {
-    type Error = MoneyError;
+    type Error = String;
 
-    fn try_from(wire: WireMoney) -> Result<Self, MoneyError> {
-        Self::new(&wire.currency, &wire.value)
+    fn try_from(wire: WireMoney) -> Result<Self, String> {
+        match (wire.get("currency"), wire.get("value"), wire.len()) {
+            (Some(currency), Some(value), 2) => {
+                Self::new(currency, value).map_err(|it| it.to_string())
+            }
+            _ => Err("money has exactly a currency and a value".to_owned()),
+        }
     }
 }
 
 impl From<Money> for WireMoney {
-    fn from(money: Money) -> Self {
-        Self { value: money.value.to_string(), currency: money.currency }
+    fn from(Money { currency, value }: Money) -> Self {
+        Self::from([("currency".to_owned(), currency), ("value".to_owned(), value.to_string())])
     }
 }
 

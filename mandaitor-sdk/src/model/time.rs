@@ -9,9 +9,14 @@ use serde::{Deserialize, Serialize};
 pub struct Time(String);
 
 impl Time {
-    /// The instant, or `None` if the text is not a time.
+    /// The instant, or `None` if the text is not a time. The last day of 9999, which people write
+    /// for "never", lies past the latest instant and gives that.
     pub fn timestamp(&self) -> Option<Timestamp> {
-        self.0.parse().ok()
+        let means_never = || {
+            let a_year_earlier = format!("9998-12-3{}", self.0.strip_prefix("9999-12-3")?);
+            a_year_earlier.parse::<Timestamp>().ok().map(|_| Timestamp::MAX)
+        };
+        self.0.parse().ok().or_else(means_never)
     }
 
     /// The text as it was sent.

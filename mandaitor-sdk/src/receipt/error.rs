@@ -5,7 +5,7 @@ use crate::model::{Execution, ExecutionState, StateReason};
 #[non_exhaustive]
 pub enum ReceiptError {
     /// It cannot be read, or can be read in two ways.
-    #[error("malformed: {0}")]
+    #[error("{0}")]
     Malformed(String),
     /// It is past a stated limit.
     #[error("{0}, far more than a real one")]

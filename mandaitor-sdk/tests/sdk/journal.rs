@@ -165,6 +165,18 @@ async fn a_lapsed_key_and_a_vanished_execution_are_not_sent_again() {
 }
 
 #[tokio::test]
+async fn a_fresh_start_that_is_refused_leaves_the_open_intent_in_place() {
+    let rig = Rig::new();
+    let (id, ..) = rig.ask("10000124").await;
+    let refused = release("10000124").tool_version(9);
+    rig.agent().execute_afresh(&refused, &Wait::default()).await.unwrap_err();
+    assert!(matches!(rig.ask("10000124").await, (same, Origin::Resumed { .. }, _) if same == id));
+    rig.clock.sleep(DAY).await;
+    assert!(matches!(rig.agent().resume(&id).await.unwrap(), Outcome::Denied(_)));
+    assert_eq!(rig.entries(), 0);
+}
+
+#[tokio::test]
 async fn a_journal_that_cannot_be_used_stops_the_request_unless_the_key_is_the_callers() {
     let rig = Rig::new();
     std::fs::write(rig.folder.path().join("journal"), "a file, not a folder").unwrap();
@@ -212,7 +224,7 @@ async fn an_entry_in_format_1_still_opens() {
     let rig = Rig::new();
     let stored = r#"{ "format": 1, "id": "ab", "base_url": "https://api.mandaitor.io/v1", "agent_did": "did:a",
         "request": { "tool": "t", "arguments": { "n": "1" }, "idempotency_key": "key-0001", "key_is_generated": true },
-        "asked_at": "2027-01-02T10:00:00Z", "unanswered": 1, "execution_id": "exe_1", "state": "UNKNOWN", "ended_at": null, "replaced_at": null }"#;
+        "asked_at": "2027-01-02T10:00:00Z", "unanswered": 1, "execution_id": "exe_1", "state": "UNKNOWN", "ended_at": null, "replaced_at": null, "replaces": null }"#;
     files::replace_private(&rig.folder.path().join("journal/ab.json"), stored.as_bytes()).unwrap();
     let entry = rig.journal().entries().unwrap().remove(0);
     assert_eq!(

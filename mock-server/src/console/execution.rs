@@ -115,7 +115,7 @@ fn comparison(row: &ExecutionRow, mandate: &Mandate, finding: &Finding) -> Marku
             "time",
             "Valid until",
             limits.expires_at.map_or_else(|| optional(None::<&str>), time),
-            time(row.created_at),
+            time(row.decided_at),
         ),
     ];
     let said = match &finding.ruling {

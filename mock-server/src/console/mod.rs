@@ -52,6 +52,10 @@ pub(crate) fn routes() -> Router {
             }),
         )
         .nest("/t/{tenant_id}", tenant)
+        .route(
+            "/t/{tenant_id}/",
+            get(|visit: visit::Visit| async move { Redirect::to(&visit.link("/")) }),
+        )
         .route("/oidc/authorize", get(provider::choose).post(provider::authorize))
         .route_layer(from_fn(sign_in::require_control_token))
         .route("/unlock", post(sign_in::unlock))

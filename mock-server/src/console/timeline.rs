@@ -14,7 +14,7 @@ use crate::sandbox::WriteAnswer;
 type Step = (&'static str, Option<Timestamp>, Markup);
 
 pub(super) fn timeline(tenant: &Tenant, row: &ExecutionRow) -> Markup {
-    let at = Some(row.created_at);
+    let (asked_at, at) = (Some(row.created_at), Some(row.decided_at));
     let agent = tenant.agent_of(row).name.unwrap_or_default();
     let read = match &row.reading {
         Some(read) => (
@@ -28,7 +28,7 @@ pub(super) fn timeline(tenant: &Tenant, row: &ExecutionRow) -> Markup {
     let steps = [
         (
             "Requested",
-            ("done", at, html! { (text(&agent)) " asked to release " (row.requisition) "." }),
+            ("done", asked_at, html! { (text(&agent)) " asked to release " (row.requisition) "." }),
         ),
         ("Record read", read),
         (
@@ -90,7 +90,7 @@ fn write(row: &ExecutionRow) -> Step {
             (
                 look,
                 Some(attempt.dispatched_at),
-                html! { "Read and decided again, at version " (attempt.version_before) ". " (said) },
+                html! { "Decided again, on " (attempt.reading.amount) " at version " (attempt.reading.version) ". " (said) },
             )
         }
         (Phase::Authorized { .. }, _) => {

@@ -53,7 +53,10 @@ impl Tenant {
         changes: Map<String, Value>,
     ) -> Result<ConsentPolicy> {
         let mut merged = json!(self.consent_policy(policy_id)?.rules);
-        changes.into_iter().for_each(|(name, value)| merged[name] = value);
+        // A policy may be sent back as it was read.
+        let changes =
+            changes.into_iter().filter(|(name, value)| name != "policy_id" || value != policy_id);
+        changes.for_each(|(name, value)| merged[name] = value);
         let rules = PolicyRules::deserialize(merged)
             .map_err(|error| Refusal::bad_request(error.to_string()))?;
         self.save_consent_policy(by, "CONSENT_POLICY_UPDATED", policy_id.to_owned(), rules)
@@ -116,16 +119,21 @@ fn check(rules: &PolicyRules) -> Result<()> {
     for (index, Condition { field, operator, value }) in
         conditions.iter().take(MAX_LIST).enumerate()
     {
+        let fits = |value: &Value| match field {
+            ConditionField::Amount | ConditionField::DriftScore => value.is_number(),
+            ConditionField::Urgency => Urgency::KNOWN.iter().any(|known| value == known),
+            _ => value.is_string(),
+        };
         let value_fits = match operator {
-            Operator::In => value.is_array(),
+            Operator::In => value.as_array().is_some_and(|values| values.iter().all(fits)),
             Operator::Matches => value.as_str().is_some_and(|it| it.len() <= MAX_PATTERN_CHARS),
-            _ => value.is_string() || value.is_number(),
+            _ => fits(value),
         };
         let is_sound = field.is_known() && operator.is_known() && value_fits;
         problems.require(
             is_sound,
             &format!("/conditions/{index}"),
-            "needs a known field and operator, and a value that fits",
+            "needs a known field and operator, and a value of that field's type",
         );
     }
     problems.refuse()

@@ -122,17 +122,7 @@ impl Tenant {
 
     /// Gives a blank tenant its people and API key and, unless it is to be `empty`, the rest.
     pub fn found(&mut self, empty: bool) -> Result<()> {
-        let mut sign_in = |role, name: &str| {
-            let email = Some(format!("{name}@example.com"));
-            self.add_person(NewPerson {
-                role: Some(role),
-                mfa: true,
-                email,
-                ..NewPerson::default()
-            })
-        };
-        let (approver, admin) =
-            (sign_in(Role::Member, "approver")?, sign_in(Role::TenantAdmin, "admin")?);
+        let [approver, admin] = self.fixture_people([None, None])?;
         let setup = if empty { None } else { Some(self.new_setup()?) };
         *self.credentials =
             Credentials { api_key: format!("mk_{}", random_secret()), approver, admin, setup };
@@ -141,10 +131,30 @@ impl Tenant {
 
     pub fn reset(&mut self) -> Result<()> {
         self.clear();
+        let Credentials { approver, admin, .. } = &*self.credentials;
+        self.fixture_people([approver, admin].map(|person| Some(person.subject_id.clone())))?;
         let setup = self.credentials.setup.clone();
         let kept = setup.as_ref().map(|setup| setup.agent.agent_id.as_str());
         self.end_sessions(|session| Some(session.agent_id.as_str()) != kept);
         setup.map_or(Ok(()), |setup| self.set_up(setup))
+    }
+
+    /// Adds the approver and the administrator, or puts those with these ids back as they were.
+    fn fixture_people(&mut self, [approver, admin]: [Option<String>; 2]) -> Result<[SignedIn; 2]> {
+        let mut sign_in = |subject_id, role, name: &str| {
+            let (role, email) = (Some(role), Some(format!("{name}@example.com")));
+            self.add_person(NewPerson {
+                subject_id,
+                role,
+                mfa: true,
+                email,
+                ..NewPerson::default()
+            })
+        };
+        Ok([
+            sign_in(approver, Role::Member, "approver")?,
+            sign_in(admin, Role::TenantAdmin, "admin")?,
+        ])
     }
 
     fn new_setup(&self) -> Result<Setup> {

@@ -103,8 +103,8 @@ impl Tenant {
         let form = "must be cognito:<id> or oidc:<prefix>:<sub>";
         problems.require(is_person_id(&subject_id), "/subject_id", form);
         problems.text("/subject_id", Some(&subject_id), 1..=256);
-        problems.text("/email", new.email.as_deref(), 0..=256);
-        problems.text("/role_email", new.role_email.as_deref(), 0..=256);
+        problems.text("/email", new.email.as_deref(), 1..=256);
+        problems.text("/role_email", new.role_email.as_deref(), 1..=256);
         problems.refuse()?;
 
         let known = self.people.get(&subject_id).cloned().unwrap_or_default();

@@ -69,11 +69,11 @@ impl Tenant {
                 "connector_id": execution.connector_id,
                 "system": SAP_CONNECTOR,
                 "record": execution.requisition,
-                "version_before": attempt.version_before.to_string(),
+                "version_before": attempt.reading.version.to_string(),
                 "version_after": version_after.to_string(),
             },
             "timeline": {
-                "decided_at": Time::from(execution.created_at),
+                "decided_at": Time::from(execution.decided_at),
                 "dispatched_at": Time::from(attempt.dispatched_at),
                 "completed_at": Time::from(self.now),
             },

@@ -112,6 +112,12 @@ pub(crate) struct Reading {
     pub released: bool,
 }
 
+impl Reading {
+    pub fn facts(&self) -> serde_json::Value {
+        serde_json::json!({ "plant": self.plant, "amount": self.amount })
+    }
+}
+
 /// What Mandaitor hears when it writes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -168,7 +174,8 @@ impl Requisition {
         self.amount = edit.amount.unwrap_or_else(|| self.amount.clone());
         self.behavior = edit.behavior.unwrap_or(self.behavior);
         if let Some(released) = edit.released {
-            (self.released, self.released_by) = (released, None);
+            self.released = released;
+            self.released_by = self.released_by.take().filter(|_| released);
         }
         self.show_release();
     }
@@ -193,7 +200,7 @@ impl Requisition {
         if applied {
             self.released_by = Some(execution_id.to_owned());
             self.show_release();
-            self.version += u64::from(self.released);
+            self.version += 1;
         }
         (answer, applied)
     }

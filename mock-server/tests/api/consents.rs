@@ -104,7 +104,7 @@ async fn every_filter_and_operator_of_a_policy_holds_or_not() {
             when("tool_name", "matches", json!("payments.*")),
             when("tool_name", "matches", json!("payments")),
         ),
-        (when("urgency", "in", json!(["LOW", "HIGH"])), when("tool_name", "gt", json!(1))),
+        (when("urgency", "in", json!(["LOW", "HIGH"])), when("tool_name", "eq", json!("other"))),
     ] {
         for (rules, status) in
             [(holding, ConsentStatus::AutoApproved), (failing, ConsentStatus::Pending)]
@@ -154,7 +154,12 @@ async fn the_first_policy_by_priority_applies_and_never_to_an_execution() {
         rig.admin().consent_policy(&approving).await.unwrap()
     );
     assert_eq!(raise(&rig, rig.mandate_id(), json!({})).await.status, Some(ConsentStatus::Pending));
-    assert_eq!(refusal(rig.admin().create_consent_policy(&changes).await), "400 BAD_REQUEST");
+    let condition = json!({ "field": "amount", "operator": "neq", "value": "500" });
+    let mistyped =
+        PolicyRules { conditions: Vec::deserialize(json!([condition])).ok(), ..updated.rules };
+    for rules in [changes, mistyped] {
+        assert_eq!(refusal(rig.admin().create_consent_policy(&rules).await), "400 BAD_REQUEST");
+    }
 }
 
 #[tokio::test]

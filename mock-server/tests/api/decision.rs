@@ -58,7 +58,8 @@ async fn the_outcome_follows_the_record_and_not_its_number() {
 
 #[tokio::test]
 async fn a_mandate_must_name_the_action_and_use_only_known_constraints() {
-    assert_eq!(under(|terms, _| vec![terms]).await, DONE);
+    let for_ever = Some(json!({ "time": { "expires_at": "9999-12-31T23:59:59Z" } }));
+    assert_eq!(under(|terms, _| vec![NewMandate { constraints: for_ever, ..terms }]).await, DONE);
     for pattern in ["*", "procurement.*"] {
         assert_eq!(
             under(|terms, _| vec![scoped(terms, |it| it.actions = Some(vec![pattern.into()]))])
@@ -68,6 +69,7 @@ async fn a_mandate_must_name_the_action_and_use_only_known_constraints() {
     }
     for constraints in [
         json!({ "rate_limits": {} }),
+        json!({ "transaction_limits": { "max_amount": ["EUR", "1000"] } }),
         json!({ "escalation_rules": { "deviation_above_percent": 5 } }),
         json!({ "transaction_limits": { "max_amount": 1000 } }),
         json!({ "transaction_limits.max_amount": eur("1000") }),

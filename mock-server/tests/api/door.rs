@@ -40,6 +40,7 @@ async fn a_bad_body_or_route_gets_the_apis_error_form() {
         (post(nested(32)), 400, "32 levels"),
         (post(nested(100_000)), 400, "recursion"),
         (post("[]".into()), 400, "object"),
+        (post(r#"{"metadata":{"$serde_json::private::RawValue":"[]"}}"#.into()), 400, "reserved"),
         (post(r#"{"a":1,"a":2}"#.into()), 400, "repeated"),
         (rig.http(Method::GET, "/v1/nothing"), 404, "route"),
         (rig.http(Method::DELETE, "/v1/mandates"), 405, "method"),
@@ -121,7 +122,16 @@ async fn the_control_routes_do_what_the_handle_does() {
         call(Method::POST, "faults", json!({ "kind": "audit_unavailable", "times": 0 })).await.1["count"],
         0
     );
-    assert!(call(Method::POST, "people", json!({ "role": "viewer" })).await.1["token"].is_string());
+    assert!(
+        call(
+            Method::POST,
+            "people",
+            json!({ "role": "viewer", "subject_id": rig.fixture().admin.subject_id })
+        )
+        .await
+        .1["token"]
+            .is_string()
+    );
     let approved = rig.approve(&rig.ask("10000123").await).await.unwrap();
     let write = json!([{ "execution_id": approved.execution_id, "purchase_requisition": "10000123", "applied": false }]);
     assert_eq!(call(Method::GET, "writes", json!({})).await.1["items"], write);
@@ -147,4 +157,5 @@ async fn the_control_routes_do_what_the_handle_does() {
         rig.writes().unwrap().is_empty() && rig.now().unwrap() < jiff::Timestamp::now() + MINUTE
     );
     assert_eq!(rig.outcome("10000123").await, "SUCCEEDED CONFIRMED");
+    rig.admin().disable_tool(mandaitor_sdk::model::RELEASE_TOOL).await.unwrap();
 }

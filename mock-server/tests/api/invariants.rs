@@ -190,6 +190,7 @@ impl Observer {
                 .find(|it| it.execution_id == execution.execution_id)
                 .map(|it| it.applied);
             assert!(execution.state != ExecutionState::Succeeded || applied == Some(true));
+            assert!(execution.state != ExecutionState::Failed || applied != Some(true));
             assert!(execution.state != ExecutionState::Denied || applied.is_none());
         }
     }

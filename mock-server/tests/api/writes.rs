@@ -90,6 +90,33 @@ async fn a_dispatched_write_cannot_be_recalled() {
 }
 
 #[tokio::test]
+async fn what_happens_around_a_write_does_not_falsify_its_record() {
+    let rig = Rig::new();
+    rig.configure(|it| (it.hold_writes, it.write_delay_ms) = (true, 3_600_000)).unwrap();
+    let edited = rig.ask("10000123").await;
+    rig.edit_requisition("10000123", eur("9999.00")).unwrap();
+    rig.configure(|it| it.hold_writes = false).unwrap();
+    rig.edit_requisition(
+        "10000123",
+        RequisitionEdit { released: Some(true), ..Default::default() },
+    )
+    .unwrap();
+    rig.advance(HOUR).unwrap();
+    let written = rig.read(&edited).await;
+    assert_eq!(written.details.dispatch.unwrap()["facts"]["amount"]["value"], "9999.00");
+    let receipt = rig.verifier().verify_execution(&written.execution).await.unwrap();
+    assert_eq!(
+        ["version_before", "version_after"].map(|name| &receipt.claims().target[name]),
+        ["2", "3"]
+    );
+
+    let undone = rig.ask("10000127").await;
+    rig.admin().reset_sandbox(rig.fixture().connector_id.as_ref().unwrap()).await.unwrap();
+    rig.advance(HOUR).unwrap();
+    assert_eq!(rig.standing(&undone).await, "UNKNOWN TARGET_TIMEOUT");
+}
+
+#[tokio::test]
 async fn a_dispatch_that_cannot_be_recorded_is_taken_up_again_for_fifteen_minutes() {
     for (failures, outcome) in [(2, "SUCCEEDED CONFIRMED"), (100, "DENIED DECISION_EXPIRED")] {
         let rig = Rig::new();

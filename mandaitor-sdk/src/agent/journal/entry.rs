@@ -42,6 +42,8 @@ pub struct Entry {
     pub ended_at: Option<Timestamp>,
     /// When a fresh request for the same intent took its place.
     pub replaced_at: Option<Timestamp>,
+    /// The entry whose place it took.
+    pub replaces: Option<String>,
 }
 
 impl Entry {
@@ -67,6 +69,7 @@ impl Entry {
             state: None,
             ended_at: None,
             replaced_at: None,
+            replaces: None,
         }
     }
 
@@ -81,8 +84,8 @@ impl Entry {
 
     /// An entry that may stand for an unaccounted write stays until a person forgets it.
     pub(super) fn is_obsolete(&self, now: Timestamp) -> bool {
-        let is_accounted_for = self.replaced_at.is_some()
-            || self.execution_id.is_some() && self.state != Some(ExecutionState::Unknown);
+        let is_accounted_for =
+            self.execution_id.is_some() && self.state != Some(ExecutionState::Unknown);
         let since = self.replaced_at.unwrap_or(self.asked_at);
         self.replay_is_over(now) || is_accounted_for && now.duration_since(since) >= ABANDONED_AFTER
     }

@@ -80,7 +80,10 @@ impl<'a> Locked<'a> {
     pub fn remove(&self, id: &str) -> Result<()> {
         if let Ok(Some(Entry { execution_id: Some(execution_id), .. })) = self.read(id) {
             // A pointer that stays behind leads nowhere, and does no harm.
-            fs::remove_file(self.pointer_path(&execution_id)).ok();
+            let pointer = self.pointer_path(&execution_id);
+            if fs::read_to_string(&pointer).is_ok_and(|target| target == id) {
+                fs::remove_file(pointer).ok();
+            }
         }
         let path = self.entry_path(id);
         fs::remove_file(&path).map_err(failed_at(&path))

@@ -185,8 +185,8 @@ fn next_step(
         }
         Some(old) if afresh => {
             let id = entry::file_stem(format!("{} {}", old.id, old.request.key()).as_bytes());
-            folder.write(&Entry { id, replaced_at: Some(now), ..old })?;
-            (new, Origin::New)
+            folder.write(&Entry { id: id.clone(), replaced_at: Some(now), ..old })?;
+            (Entry { replaces: Some(id), ..new }, Origin::New)
         }
         Some(old @ Entry { ended_at: Some(ended_at), .. }) => (old, Origin::Replayed { ended_at }),
         Some(old @ Entry { asked_at, .. }) => (old, Origin::Resumed { asked_at }),
@@ -202,6 +202,18 @@ fn next_step(
     entry.unanswered = entry.unanswered.saturating_add(1);
     folder.write(&entry)?;
     Ok((entry, Step::Send { time_left }, origin))
+}
+
+/// A fresh start that was never taken gives the intent back to the entry that it replaced.
+fn retire(folder: &Locked<'_>, entry: Entry) -> Result<(), JournalError> {
+    let replaced = entry.replaces.as_ref().filter(|_| entry.execution_id.is_none());
+    match replaced.map(|id| folder.read(id)).transpose()?.flatten() {
+        Some(old) => {
+            let restored = Entry { id: entry.id, replaced_at: None, ..old.clone() };
+            folder.write(&restored).and_then(|()| folder.remove(&old.id))
+        }
+        None => folder.remove(&entry.id),
+    }
 }
 
 impl Intent {
@@ -242,7 +254,7 @@ impl Intent {
             };
             let mut after = before.clone();
             match change(&mut after) {
-                false => folder.remove(&id),
+                false => retire(folder, after),
                 true if after == before => Ok(()),
                 true => folder.write(&after),
             }

@@ -212,6 +212,7 @@ impl Tenant {
             reading: None,
             verdict: Verdict::denial(StateReason::NoCoveringMandate, "not decided yet"),
             decision_event_id: String::new(),
+            decided_at: self.now,
             approval: None,
             phase: Phase::Authorized { since: self.now, due: self.now },
             created_at: self.now,
@@ -243,6 +244,7 @@ impl Tenant {
         let (mandate_id, agent) =
             (execution.verdict.mandate_id.as_deref(), Subject::agent(&execution.agent_did));
         execution.decision_event_id = self.record("EXECUTION_DECIDED", mandate_id, agent, payload);
+        execution.decided_at = self.now;
         let phase = match &execution.verdict.ruling {
             Ruling::Allow => Phase::Authorized { since: self.now, due: self.now },
             Ruling::Deny(reason) => {

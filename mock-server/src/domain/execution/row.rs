@@ -24,6 +24,7 @@ pub(crate) struct ExecutionRow {
     /// The decision on the request, or on the approval that replaced its first one.
     pub verdict: Verdict,
     pub decision_event_id: String,
+    pub decided_at: Timestamp,
     pub approval: Option<Box<ApprovalRow>>,
     pub phase: Phase,
     pub created_at: Timestamp,
@@ -65,7 +66,10 @@ pub(crate) struct Attempt {
     pub event_id: String,
     pub mandate_id: String,
     pub pom_digest: String,
-    pub version_before: u64,
+    /// What the second decision rested on.
+    pub reading: Reading,
+    /// The target's change log has the write, whatever the record shows since.
+    pub is_logged: bool,
     pub dispatched_at: Timestamp,
     pub answer: WriteAnswer,
     pub read_backs: Vec<(Timestamp, ReadBack)>,

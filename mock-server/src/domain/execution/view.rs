@@ -11,6 +11,7 @@ use super::{ApprovalRow, Ending, ExecutionRow, Phase};
 use crate::domain::Tenant;
 use crate::domain::connectors::TOOL_VERSION;
 use crate::domain::decision::Ruling;
+use crate::sandbox::Reading;
 
 impl ExecutionRow {
     pub fn view(&self) -> Execution {
@@ -62,7 +63,7 @@ impl ExecutionRow {
     }
 
     pub fn facts(&self) -> Option<Value> {
-        self.reading.as_ref().map(|read| json!({ "plant": read.plant, "amount": read.amount }))
+        self.reading.as_ref().map(Reading::facts)
     }
 
     pub fn record(&self) -> Option<RecordRef> {
@@ -97,7 +98,8 @@ impl Tenant {
                     "event_id": attempt.event_id,
                     "mandate_id": attempt.mandate_id,
                     "connector_id": row.connector_id,
-                    "record_version": attempt.version_before.to_string(),
+                    "record_version": attempt.reading.version.to_string(),
+                "facts": attempt.reading.facts(),
                     "dispatched_at": Time::from(attempt.dispatched_at),
                 })
             }),

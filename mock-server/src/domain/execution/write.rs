@@ -81,10 +81,15 @@ impl Tenant {
             &mandate_id,
         );
         let pom_digest = digest::of_bytes(proof.as_bytes());
-        let payload = json!({ "execution_id": execution.execution_id, PROOF_TOKEN: proof });
+        let reading = record.read();
+        let payload = json!({
+            "execution_id": execution.execution_id,
+            "record_version": reading.version.to_string(),
+            "facts": reading.facts(),
+            PROOF_TOKEN: proof,
+        });
         let event_id = self.record("EXECUTION_DISPATCHED", Some(&mandate_id), mandaitor(), payload);
 
-        let version_before = record.version;
         let (answer, applied) = record.write(&execution.execution_id);
         self.save_requisition(&execution.connector_id, record);
         if answer != WriteAnswer::NotSent {
@@ -97,7 +102,8 @@ impl Tenant {
             event_id,
             mandate_id,
             pom_digest,
-            version_before,
+            reading,
+            is_logged: applied,
             dispatched_at: self.now,
             answer,
             read_backs,
@@ -220,11 +226,9 @@ impl Tenant {
             record.map_or(ReadBack::Unclear, |record| record.read_back(&execution.execution_id));
         attempt.read_backs.push((self.now, seen));
         let (state, version) = match seen {
-            ReadBack::Present { version } => (ExecutionState::Succeeded, version),
-            // An acknowledged write never fails on a read-back's word.
-            ReadBack::Absent { version } if attempt.answer != WriteAnswer::Applied => {
-                (ExecutionState::Failed, version)
-            }
+            ReadBack::Present { .. } => (ExecutionState::Succeeded, attempt.reading.version + 1),
+            // A write that was acknowledged, or undone since, is not proved absent.
+            ReadBack::Absent { version } if !attempt.is_logged => (ExecutionState::Failed, version),
             _ => return None,
         };
         let receipt = self.sign_receipt(execution, attempt, &state, version);

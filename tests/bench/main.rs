@@ -1,0 +1,34 @@
+//! Runs each interface beside its peer, and prints the ratios as Markdown.
+//!
+//! Name parts to run only those: `clients`, `mock`, `store`, `verify`. `verify` reads what `store` saved.
+
+mod clients;
+mod measure;
+mod mock;
+mod rig;
+mod signatures;
+mod store;
+mod verify;
+
+fn main() {
+    let parts = Vec::from_iter(std::env::args().skip(1).filter(|word| !word.starts_with('-')));
+    let is_chosen = |part: &str| parts.is_empty() || parts.iter().any(|named| named == part);
+    if parts == ["start"] {
+        return println!("{}", mock::library_start());
+    }
+    rig::install_peers();
+    println!("{} cores", measure::cores());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    if is_chosen("clients") {
+        runtime.block_on(clients::run());
+    }
+    if is_chosen("mock") {
+        runtime.block_on(mock::run());
+    }
+    if is_chosen("store") {
+        runtime.block_on(store::run());
+    }
+    if is_chosen("verify") {
+        verify::run();
+    }
+}

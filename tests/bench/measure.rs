@@ -1,0 +1,106 @@
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+
+pub const MIB: f64 = (1 << 20) as f64;
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().unwrap().get()
+}
+
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+pub fn millis_since(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1e3
+}
+
+/// The median of `runs`, in milliseconds.
+pub async fn latency(runs: usize, mut once: impl AsyncFnMut(usize)) -> f64 {
+    let mut samples = Vec::new();
+    for run in 0..runs {
+        let start = Instant::now();
+        once(run).await;
+        samples.push(millis_since(start));
+    }
+    median(samples)
+}
+
+/// Calls a second, with 32 in flight, after a warm-up.
+pub async fn throughput(once: impl AsyncFn()) -> f64 {
+    let for_about = async |length: Duration| {
+        let start = Instant::now();
+        let counts = join_all((0..32).map(async |_| {
+            let mut count = 0_u32;
+            while start.elapsed() < length {
+                once().await;
+                count += 1;
+            }
+            count
+        }));
+        f64::from(counts.await.into_iter().sum::<u32>()) / start.elapsed().as_secs_f64()
+    };
+    for_about(Duration::from_secs(2)).await;
+    for_about(Duration::from_secs(4)).await
+}
+
+/// From start to exit, in milliseconds. It must exit with `code`.
+pub fn wall_time(command: &mut Command, code: i32) -> f64 {
+    let start = Instant::now();
+    let output = command.stdout(Stdio::null()).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!(
+        output.status.code(),
+        Some(code),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    millis_since(start)
+}
+
+/// The number that a program prints.
+pub fn printed(command: &mut Command) -> f64 {
+    let output = command.stderr(Stdio::inherit()).output().unwrap();
+    String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
+}
+
+/// A process's resident bytes, and its CPU time in milliseconds.
+pub fn usage(pid: u32) -> (f64, f64) {
+    let (mut system, pid) = (System::new(), Pid::from_u32(pid));
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[pid]),
+        false,
+        ProcessRefreshKind::nothing().with_memory().with_cpu(),
+    );
+    system
+        .process(pid)
+        .map_or((0.0, 0.0), |it| (it.memory() as f64, it.accumulated_cpu_time() as f64))
+}
+
+pub fn heading(columns: &[&str]) {
+    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}
+
+pub fn beside(what: &str, ours: f64, other: f64, unit: &str, target: &str) {
+    println!(
+        "| {what} | {} | {} | {} | {target} |",
+        shown(ours, unit),
+        shown(other, unit),
+        shown(ours / other, "")
+    );
+}
+
+pub fn alone(what: &str, ours: f64, unit: &str, target: &str) {
+    println!("| {what} | {} | | | {target} |", shown(ours, unit));
+}
+
+/// To three significant digits, or whole.
+fn shown(value: f64, unit: &str) -> String {
+    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize;
+    format!("{value:.decimals$} {unit}").trim_end().to_owned()
+}
+
+pub const BESIDE_A_PEER: [&str; 5] = ["What", "Ours", "Peer", "Ratio", "Target"];

@@ -1,0 +1,168 @@
+//! The programs under measurement.
+
+use std::io::{BufRead, BufReader};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use futures_util::{StreamExt, stream};
+use mandaitor_mock_server::Fixture;
+use mandaitor_sdk::reqwest::{Client, Method};
+use mandaitor_sdk::{
+    AgentClient, AgentCredentials, AgentKey, BaseUrl, Connection, Credential, TenantClient,
+};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub fn tests_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests")
+}
+
+/// A file that outlasts the run.
+pub fn saved(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
+}
+
+pub fn install_peers() {
+    for folder in ["interop", "bench"]
+        .map(|name| tests_folder().join(name))
+        .iter()
+        .filter(|it| !it.join("node_modules").exists())
+    {
+        let npm = if cfg!(windows) { "npm.cmd" } else { "npm" };
+        assert!(
+            Command::new(npm)
+                .args(["ci", "--silent", "--ignore-scripts"])
+                .current_dir(folder)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+}
+
+pub fn peer(job: &str) -> Command {
+    let mut command = Command::new("node");
+    command.arg(tests_folder().join("interop/clients/peer.js")).arg(job);
+    command
+}
+
+pub fn mandaitor(line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_mandaitor"));
+    command.args(line.split(' ')).env("MANDAITOR_HOME", saved("no-home"));
+    command
+}
+
+pub struct Server(pub Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+/// `mandaitor mock serve`, in a process of its own.
+pub struct Mock {
+    pub server: Server,
+    pub fixture: Fixture,
+    pub connection: Connection,
+    pub folder: TempDir,
+}
+
+impl Mock {
+    pub fn start(on_disk: bool) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut serve = mandaitor("mock serve --port 0 --json");
+        if on_disk {
+            serve.arg("--data-dir").arg(folder.path());
+        }
+        let mut server =
+            Server(serve.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let line = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        std::fs::write(folder.path().join("fixture.json"), &line).unwrap();
+        let fixture: Fixture = serde_json::from_str(&line).unwrap();
+        Self {
+            connection: Connection::new(BaseUrl::parse(&fixture.base_url).unwrap()),
+            server,
+            fixture,
+            folder,
+        }
+    }
+
+    pub fn http(&self) -> &Client {
+        self.connection.http_client(self.connection.base_url().url()).unwrap()
+    }
+
+    pub async fn control(&self, method: Method, route: &str, body: Value) {
+        let url = self
+            .fixture
+            .base_url
+            .replace("/v1", &format!("/_mock/tenants/{}/{route}", self.fixture.tenant_id));
+        self.http()
+            .request(method, url)
+            .body(body.to_string())
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap();
+    }
+
+    /// Lifts the limits, and creates these requisitions with differing amounts from `euros` up.
+    pub async fn stock(&self, numbers: Range<usize>, euros: usize) {
+        self.control(
+            Method::PATCH,
+            "settings",
+            json!({ "rate_limit_per_minute": null, "approvals_per_day": 1_000_000 }),
+        )
+        .await;
+        let create = async |number: usize| {
+            let amount = json!({ "currency": "EUR", "value": format!("{}.{:02}", euros + number % 977, number % 100) });
+            self.control(
+                Method::PUT,
+                &format!("requisitions/{number}"),
+                json!({ "amount": amount }),
+            )
+            .await;
+        };
+        stream::iter(numbers).for_each_concurrent(16, &create).await;
+    }
+
+    pub fn agent(&self) -> AgentClient {
+        let agent = self.fixture.agent.as_ref().unwrap();
+        let credentials = AgentCredentials::new(
+            &agent.did,
+            &agent.key_id,
+            AgentKey::parse(&agent.private_key).unwrap(),
+        );
+        AgentClient::builder(credentials).connection(self.connection.clone()).build().unwrap()
+    }
+
+    pub fn approver(&self) -> TenantClient {
+        TenantClient::new(
+            self.connection.clone(),
+            Credential::person(&self.fixture.approver.token.as_str().into()).unwrap(),
+        )
+    }
+
+    /// The command, with the agent's and the approver's credentials.
+    pub fn command(&self, line: &str) -> Command {
+        let (mut command, agent) = (mandaitor(line), self.fixture.agent.as_ref().unwrap());
+        command
+            .env("MANDAITOR_HOME", self.folder.path())
+            .env("MANDAITOR_BASE_URL", &self.fixture.base_url)
+            .env("MANDAITOR_TOKEN", &self.fixture.approver.token);
+        command
+            .env("MANDAITOR_AGENT_DID", &agent.did)
+            .env("MANDAITOR_AGENT_KEY_ID", &agent.key_id)
+            .env("MANDAITOR_AGENT_KEY", &agent.private_key);
+        command
+    }
+
+    pub fn request(&self, number: usize) -> Command {
+        self.command(&format!(
+            "request sap.purchase_requisition.release purchase_requisition={number}"
+        ))
+    }
+}

@@ -1,0 +1,122 @@
+//! Whole executions a second, and what changes between 1,000 of them stored and 100,000.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::ops::Range;
+use std::time::Instant;
+
+use futures_util::{StreamExt, stream};
+use mandaitor_sdk::reqwest::Method;
+use mandaitor_sdk::{Outcome, ToolRequest};
+
+use crate::measure::*;
+use crate::rig::{Mock, saved};
+use crate::signatures;
+
+const FEW: usize = 1000;
+pub const MANY: usize = 100_000;
+const ROUNDS: usize = 301;
+
+pub async fn run() {
+    heading(&BESIDE_A_PEER);
+    let (few, many, on_disk) = (Mock::start(false), Mock::start(false), Mock::start(true));
+    for (mock, count) in [(&few, FEW), (&many, MANY), (&on_disk, FEW)] {
+        mock.stock(0..count, 1).await;
+    }
+    fill(&few, 0..FEW, std::io::sink()).await;
+    let before = usage(many.server.0.id()).0;
+    std::fs::write(saved("issuer.json"), many.fixture.did_document.to_string()).unwrap();
+    let rate =
+        fill(&many, 0..MANY, BufWriter::new(File::create(saved("executions.jsonl")).unwrap()))
+            .await;
+    beside(
+        "Whole executions in memory, beside their signatures alone",
+        rate,
+        signatures::executions_a_second(),
+        "/s",
+        "0.5 or more",
+    );
+    alone(
+        "Whole executions with `--data-dir`",
+        fill(&on_disk, 0..FEW, std::io::sink()).await,
+        "/s",
+        "",
+    );
+    alone(
+        "Memory for an execution",
+        (usage(many.server.0.id()).0 - before) / MANY as f64 / 1024.0,
+        "KiB",
+        "under 10 KiB",
+    );
+
+    heading(&["What", "100,000 stored", "1,000 stored", "Ratio", "Target"]);
+    let both = [&many, &few];
+    let (agents, approvers) = (both.map(Mock::agent), both.map(Mock::approver));
+    for (mock, agent) in both.iter().zip(&agents) {
+        mock.stock(MANY..MANY + ROUNDS, 1).await;
+        for _ in 0..20 {
+            agent.request_execution(&ToolRequest::release("10000124")).await.unwrap();
+        }
+    }
+    compare("A request", "1.3 or less", async |side, round| {
+        drop(
+            agents[side]
+                .request_execution(&ToolRequest::release((MANY + round).to_string()))
+                .await
+                .unwrap(),
+        )
+    })
+    .await;
+    compare("A pending list", "1.3 or less", async |side, _| {
+        assert_eq!(approvers[side].pending_consents().await.unwrap().items.len(), 20)
+    })
+    .await;
+    compare("A page of executions", "1.3 or less", async |side, _| {
+        let path = format!("tenants/{}/executions?limit=50", both[side].fixture.tenant_id);
+        approvers[side].raw(Method::GET, &path, None).await.unwrap();
+    })
+    .await;
+    for page in ["executions", "executions?state=UNKNOWN", "inbox", "audit", "governance", "lab"] {
+        compare(&format!("Console, `{page}`"), "", async |side, _| {
+            let (mock, fixture) = (both[side], &both[side].fixture);
+            let request = mock
+                .http()
+                .get(format!("{}/{page}", fixture.console_url))
+                .header("cookie", format!("mandaitor_mock_person={}", fixture.approver.token));
+            assert!(request.send().await.unwrap().text().await.unwrap().contains("Switch"));
+        })
+        .await;
+    }
+    let [large, small] = both.map(|mock| wall_time(&mut mock.command("executions list --json"), 0));
+    beside("`executions list --json`, all of them", large, small, "ms", "");
+}
+
+/// Takes turns between the two servers, so that the machine's moods fall on both.
+async fn compare(what: &str, target: &str, once: impl AsyncFn(usize, usize)) {
+    let mut samples = [Vec::new(), Vec::new()];
+    for round in 0..ROUNDS {
+        for (side, samples) in samples.iter_mut().enumerate() {
+            samples.push(latency(1, async |_| once(side, round).await).await);
+        }
+    }
+    let [many, few] = samples.map(median);
+    beside(what, many, few, "ms", target);
+}
+
+/// Requests, waits for and verifies each. Gives how many a second.
+async fn fill(mock: &Mock, numbers: Range<usize>, mut lines: impl Write) -> f64 {
+    let (agent, count, start) = (mock.agent(), numbers.len(), Instant::now());
+    let release = async |number: usize| {
+        agent
+            .execute(&ToolRequest::release(number.to_string()).purpose("Spare parts"))
+            .await
+            .unwrap()
+    };
+    let mut outcomes = stream::iter(numbers).map(&release).buffer_unordered(128);
+    while let Some(outcome) = outcomes.next().await {
+        assert!(matches!(outcome, Outcome::Succeeded(_)));
+        serde_json::to_writer(&mut lines, outcome.execution()).unwrap();
+        writeln!(lines).unwrap();
+    }
+    count as f64 / start.elapsed().as_secs_f64()
+}

@@ -1,0 +1,98 @@
+//! `mandaitor verify` beside jose and canonicalize, and beside bare RSA.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use crate::measure::*;
+use crate::rig::{mandaitor, peer, saved};
+use crate::signatures;
+use crate::store::MANY;
+
+fn ours(flags: &str, input: &Path) -> Command {
+    let mut command = mandaitor(&format!("verify --any-tenant{flags} --did-document"));
+    command.arg(saved("issuer.json")).arg(input);
+    command
+}
+
+fn theirs(input: &Path) -> Command {
+    let mut command = peer("verify");
+    command.arg(saved("issuer.json")).arg(input);
+    command
+}
+
+fn time(runs: usize, mut command: Command) -> f64 {
+    median(Vec::from_iter((0..runs).map(|_| wall_time(&mut command, 0))))
+}
+
+pub fn run() {
+    heading(&BESIDE_A_PEER);
+    let all = saved("executions.jsonl");
+    let rate = |runs, command| MANY as f64 * 1e3 / time(runs, command);
+    let (bulk, bare) = (rate(5, ours("", &all)), signatures::verifications_a_second());
+    beside(
+        "`verify`, 100,000 executions, beside jose",
+        bulk,
+        rate(3, theirs(&all)),
+        "/s",
+        "3 or more",
+    );
+    beside("The same, beside bare RSA on all cores", bulk, bare, "/s", "0.7 or more");
+    beside(
+        "The same with `--json`, beside bare RSA",
+        rate(5, ours(" --json", &all)),
+        bare,
+        "/s",
+        "",
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    for (number, line) in
+        BufReader::new(File::open(&all).unwrap()).lines().take(MANY / 10).enumerate()
+    {
+        let execution: serde_json::Value = serde_json::from_str(&line.unwrap()).unwrap();
+        let text = if number == 0 { execution.to_string() } else { format!("{execution:#}") };
+        std::fs::write(folder.path().join(format!("{number}.json")), text).unwrap();
+    }
+    beside(
+        "A folder of 10,000 pretty-printed files, beside bare RSA",
+        rate(5, ours("", folder.path())) / 10.0,
+        bare,
+        "/s",
+        "",
+    );
+    let one = folder.path().join("0.json");
+    beside(
+        "`verify`, one receipt, pinned, cold, beside jose",
+        time(31, ours("", &one)),
+        time(11, theirs(&one)),
+        "ms",
+        "0.1 or less",
+    );
+    alone("Peak memory for a million lines", peak_memory(&all) / MIB, "MiB", "under 64 MiB");
+}
+
+fn peak_memory(lines: &Path) -> f64 {
+    let mut child = ours(" --json", "-".as_ref())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let (mut stdin, mut peak) = (child.stdin.take().unwrap(), 0.0_f64);
+    std::thread::scope(|threads| {
+        threads.spawn(move || {
+            (0..10).for_each(|_| {
+                _ = std::io::copy(&mut File::open(lines).unwrap(), &mut stdin).unwrap()
+            })
+        });
+        while child.try_wait().unwrap().is_none() {
+            peak = peak.max(usage(child.id()).0);
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    });
+    assert!(child.wait().unwrap().success());
+    peak
+}
