@@ -4,7 +4,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 /// `sha-256:` and the unpadded base64url SHA-256 of `bytes`.
 pub fn of_bytes(bytes: &[u8]) -> String {
@@ -16,11 +16,6 @@ pub fn of_bytes(bytes: &[u8]) -> String {
 /// [`of_bytes`] of a value in the JSON Canonicalization Scheme (RFC 8785).
 pub fn of_json(value: &Value) -> String {
     of_bytes(&canonical_json(value))
-}
-
-/// [`of_json`] of an object, such as an execution's result.
-pub fn of_object(object: &Map<String, Value>) -> String {
-    of_bytes(&canonical_json(object))
 }
 
 /// The unpadded base64url SHA-256 of `bytes`, as JOSE writes hashes.

@@ -93,7 +93,7 @@ pub fn show(out: Out, execution: &Execution, receipt: Option<&VerifiedReceipt>) 
         ]);
     }
     if let Some(claims) = receipt.map(VerifiedReceipt::claims) {
-        let result = execution.result.iter().flat_map(|result| result.iter());
+        let result = execution.result.iter().filter_map(|result| result.as_object()).flatten();
         rows.extend(result.map(|(name, value)| ("Result", format!("{name} = {}", plain(value)))));
         rows.extend(claims.approved_by().map(|person| ("Approver", person.to_owned())));
         rows.push(("Receipt", format!("verified, signed by {}", claims.iss)));

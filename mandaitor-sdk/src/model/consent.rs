@@ -55,6 +55,13 @@ wire_object! {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = f64))]
 pub struct Amount(pub Number);
 
+impl Amount {
+    /// Whether it is below zero.
+    pub fn is_negative(&self) -> bool {
+        self.0.as_f64() < Some(0.0)
+    }
+}
+
 wire_object! {
     /// A tool and its arguments.
     ToolCall

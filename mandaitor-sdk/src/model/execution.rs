@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::wire::wire_enum;
-use super::{StrictObject, Time};
+use super::{StrictObject, StrictValue, Time};
 
 /// The `contract` of an execution.
 pub const EXECUTION_CONTRACT: &str = "mandaitor.execution/v1";
@@ -29,7 +29,7 @@ pub struct Execution {
     /// The approval that the decision required.
     pub approval: Option<Approval>,
     /// In `SUCCEEDED`, the returnable fields of the record after the write.
-    pub result: Option<StrictObject>,
+    pub result: Option<StrictValue>,
     /// The signed receipt, a compact JWS, once a read-back has established the outcome.
     pub receipt: Option<String>,
     /// When it was requested.
@@ -126,6 +126,7 @@ pub struct ToolRef {
     /// Such as `sap.purchase_requisition.release`.
     pub id: String,
     /// The version of its definition.
+    #[serde(deserialize_with = "super::json::whole_number")]
     pub version: u32,
     /// The fields that this version does not know.
     #[serde(flatten)]
@@ -145,6 +146,7 @@ pub struct Decision {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mandate_id: Option<String>,
     /// Why, for people to read.
+    #[serde(default)]
     pub reason: String,
     /// The fields that this version does not know.
     #[serde(flatten)]

@@ -47,8 +47,29 @@ impl<'de> Deserialize<'de> for StrictObject {
 }
 
 /// Any JSON value, read under the rule of [`StrictObject`].
-#[derive(Default)]
-pub(crate) struct StrictValue(pub Value);
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = Value))]
+pub struct StrictValue(Value);
+
+impl StrictValue {
+    pub(crate) fn is_absent(&self) -> bool {
+        self.0.is_null()
+    }
+}
+
+impl Deref for StrictValue {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+impl From<Value> for StrictValue {
+    fn from(value: Value) -> Self {
+        Self(value)
+    }
+}
 
 impl<'de> Deserialize<'de> for StrictValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -60,6 +81,13 @@ impl<'de> Deserialize<'de> for StrictValue {
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+/// Takes `1.0` too, which is the same JSON number and is how some tools write it back.
+pub(super) fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    let number = f64::deserialize(deserializer)?;
+    let whole = Some(number as u32).filter(|&whole| f64::from(whole) == number);
+    whole.ok_or_else(|| de::Error::invalid_value(de::Unexpected::Float(number), &"a whole number"))
+}
 
 struct StrictVisitor(&'static str);
 

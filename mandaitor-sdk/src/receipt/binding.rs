@@ -83,7 +83,7 @@ pub(super) fn check_result(
     claims: &ReceiptClaims,
     execution: &Execution,
 ) -> Result<(), ReceiptError> {
-    let stated = execution.result.as_ref().map(|result| digest::of_object(result));
+    let stated = execution.result.as_ref().map(|result| digest::of_json(result));
     let is_signed = match claims.state {
         ExecutionState::Succeeded => stated == claims.result_digest,
         _ => stated.is_none(),
@@ -120,7 +120,7 @@ fn check_arguments(
 ) -> Result<(), ReceiptError> {
     let Some(result) = &execution.result else { return Ok(()) };
     let tool = execution.tool.id.as_str();
-    let result = normalize_arguments(tool, result);
+    let result = normalize_arguments(tool, result.as_object().unwrap_or(&Map::new()));
     for (name, asked) in normalize_arguments(tool, arguments) {
         let must_be_named = tool == RELEASE_TOOL && name == REQUISITION_ARGUMENT;
         match result.get(&name) {

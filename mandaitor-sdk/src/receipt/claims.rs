@@ -1,9 +1,8 @@
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-use crate::model::json::StrictValue;
-use crate::model::{ExecutionState, StrictObject, ToolRef};
+use crate::model::{ExecutionState, StrictObject, StrictValue, ToolRef};
 
 /// The `typ` in a receipt's header.
 pub const RECEIPT_TYPE: &str = "mandaitor-receipt+jwt";
@@ -46,11 +45,11 @@ pub struct ReceiptClaims {
     pub authorization: Option<SignedAuthorization>,
     /// `connector_id`, `system`, `record`, `version_before`, `version_after` and perhaps
     /// `transaction_ref`. Their types are not published.
-    #[serde(default, deserialize_with = "strict", skip_serializing_if = "Value::is_null")]
-    pub target: Value,
+    #[serde(default, skip_serializing_if = "StrictValue::is_absent")]
+    pub target: StrictValue,
     /// `decided_at`, `dispatched_at` and `completed_at`. Their types are not published.
-    #[serde(default, deserialize_with = "strict", skip_serializing_if = "Value::is_null")]
-    pub timeline: Value,
+    #[serde(default, skip_serializing_if = "StrictValue::is_absent")]
+    pub timeline: StrictValue,
     /// In `SUCCEEDED`, the digest of the result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_digest: Option<String>,
@@ -69,8 +68,8 @@ pub struct SignedApproval {
     /// Their subject id.
     pub decided_by: String,
     /// When.
-    #[serde(default, deserialize_with = "strict", skip_serializing_if = "Value::is_null")]
-    pub decided_at: Value,
+    #[serde(default, skip_serializing_if = "StrictValue::is_absent")]
+    pub decided_at: StrictValue,
     /// The fields that this version does not know.
     #[serde(flatten)]
     pub extra: StrictObject,
@@ -115,8 +114,4 @@ impl ReceiptClaims {
             _ => None,
         }
     }
-}
-
-fn strict<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
-    StrictValue::deserialize(deserializer).map(|value| value.0)
 }

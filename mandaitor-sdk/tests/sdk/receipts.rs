@@ -132,9 +132,21 @@ fn pinning_both_documents_verifies_receipts_from_before_a_key_change() {
 
 #[test]
 fn keys_are_sorted_by_utf_16() {
-    let result: model::StrictObject =
+    let result: model::StrictValue =
         serde_json::from_str(r#"{"\uFB33":2,"\uD83D\uDE00":1}"#).unwrap();
-    assert_eq!(digest::of_object(&result), "sha-256:KqP1CG4yu5DOOcUIpvQP1y55JoTxMNDzuJbqGRNo8eM");
+    assert_eq!(digest::of_json(&result), "sha-256:KqP1CG4yu5DOOcUIpvQP1y55JoTxMNDzuJbqGRNo8eM");
+}
+
+#[test]
+fn a_result_is_any_json_value_and_numbers_count_by_their_value() {
+    let issuer = Issuer::new(ISSUER, 0);
+    let claims = with(issuer.claims(), "/result_digest", digest::of_bytes(b"[56,1e+21,0.1]"));
+    let sent =
+        with(with(execution("SUCCEEDED"), "/receipt", issuer.sign(&claims)), "/tool/version", 1.0);
+    let sent = with(sent, "/result", "RESULT")
+        .to_string()
+        .replace(r#""RESULT""#, "[5.60e1, 1000000000000000000000, 0.10]");
+    assert!(verdict(&issuer.verifier(), sent).is_ok());
 }
 
 #[test]

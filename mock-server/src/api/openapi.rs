@@ -43,7 +43,69 @@ async fn document(Server(service): Server) -> Json<Value> {
             .flat_map(|item| item.values_mut())
             .for_each(|operation| complete(path, operation));
     }
+    merge(&mut document["components"]["schemas"], &stricter_than_the_sdk());
+    let token_request = &mut document["paths"]["/v1/mcp/token"]["post"]["requestBody"]["content"];
+    token_request["application/x-www-form-urlencoded"]["encoding"] =
+        json!({ "mandate_ids": { "style": "spaceDelimited", "explode": false } });
+    bound_unsigned(&mut document["components"]["schemas"]);
     Json(document)
+}
+
+/// The SDK's types read leniently, so their schemas lack what the API demands of a request.
+fn stricter_than_the_sdk() -> Value {
+    let text =
+        |least: u32, most: u32| json!({ "type": "string", "minLength": least, "maxLength": most });
+    let patterns =
+        json!({ "type": "array", "minItems": 1, "maxItems": 100, "items": text(1, 1000) });
+    let coordinate = json!({ "pattern": "^[A-Za-z0-9_-]{43}$" });
+    let object = json!({ "type": ["object", "null"] });
+    let mut schemas = json!({
+        "PublicJwk": { "properties": { "kty": { "enum": ["EC"] }, "crv": { "enum": ["P-256"] }, "x": coordinate, "y": coordinate } },
+        "Subject": { "properties": { "subject_id": text(1, 512) } },
+        "Scope": { "required": ["actions", "resources"], "properties": { "actions": patterns, "resources": patterns } },
+        "NewMandate": { "properties": { "constraints": object, "metadata": object } },
+        "ToolCall": { "required": ["tool_name"], "properties": { "tool_name": text(1, 256) } },
+        "NewConsent": { "properties": { "agent_id": text(1, 512), "reason": text(0, 2000), "currency": text(3, 3), "ttl_seconds": { "minimum": 1 } } },
+        "Amount": { "minimum": 0 },
+        "PolicyRules": { "properties": { "name": text(1, 200) } },
+        "Question": { "properties": { "action": text(1, 1000), "resource": text(1, 1000) } },
+    });
+    for name in [
+        "Subject",
+        "Scope",
+        "NewMandate",
+        "ToolCall",
+        "NewConsent",
+        "Question",
+        "Money",
+        "ToolRequest",
+    ] {
+        schemas[name]["additionalProperties"] = false.into();
+    }
+    schemas
+}
+
+/// utoipa writes a `u32` as an `int32` from 0, which is half its range.
+fn bound_unsigned(schemas: &mut Value) {
+    let properties = schemas
+        .as_object_mut()
+        .into_iter()
+        .flatten()
+        .filter_map(|(_, it)| it.get_mut("properties")?.as_object_mut());
+    for (_, property) in
+        properties.flatten().filter(|(_, it)| it["format"] == "int32" && it["minimum"].is_number())
+    {
+        merge(property, &json!({ "format": "int64", "maximum": u32::MAX }));
+    }
+}
+
+fn merge(target: &mut Value, patch: &Value) {
+    match (target.is_object(), patch) {
+        (true, Value::Object(fields)) => {
+            fields.iter().for_each(|(name, inner)| merge(&mut target[name], inner))
+        }
+        _ => target.clone_from(patch),
+    }
 }
 
 /// Adds what is the same for every operation: its path's parameters and the error form.

@@ -37,9 +37,9 @@ impl Payload {
         Self { invalid, ..self }
     }
 
-    /// The body as a JSON object. No body is an empty object.
+    /// The body as a JSON object. No body, or `null`, is an empty object.
     pub fn object(&self) -> Result<Map<String, Value>> {
-        if self.bytes.is_empty() {
+        if matches!(self.bytes.trim_ascii(), b"" | b"null") {
             return Ok(Map::new());
         }
         let object: StrictObject =
@@ -47,7 +47,9 @@ impl Payload {
         if object.values().any(|value| is_deeper_than(value, MAX_DEPTH - 1)) {
             return Err(self.problem("", "the JSON is nested more than 32 levels deep"));
         }
-        Ok(object.into())
+        let mut object = Map::from(object);
+        object.values_mut().for_each(mark_whole_numbers);
+        Ok(object)
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
@@ -62,6 +64,19 @@ impl Payload {
             self.invalid.clone(),
             vec![Problem::new(path, "invalid_value", message.to_string())],
         )
+    }
+}
+
+/// In JSON, `1.0` is the integer 1.
+fn mark_whole_numbers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(mark_whole_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(mark_whole_numbers),
+        _ => {
+            if let Some(whole) = value.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < 1e15) {
+                *value = (whole as i64).into();
+            }
+        }
     }
 }
 

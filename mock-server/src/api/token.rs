@@ -28,7 +28,7 @@ pub(super) fn routes() -> OpenApiRouter {
 /// Unknown parameters are ignored, as RFC 6749 §3.2 asks.
 #[derive(Deserialize, ToSchema)]
 struct TokenRequest {
-    #[schema(example = "client_credentials")]
+    #[schema(pattern = "^client_credentials$", example = "client_credentials")]
     grant_type: String,
     #[schema(example = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer")]
     client_assertion_type: Option<String>,

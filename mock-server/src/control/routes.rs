@@ -79,7 +79,7 @@ struct NewTenant {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Advance {
-    #[schema(minimum = 0)]
+    #[schema(minimum = 0, maximum = 3_153_600_000.0)]
     advance_seconds: f64,
 }
 

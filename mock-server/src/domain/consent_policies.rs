@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 
 use mandaitor_sdk::model::{
-    Condition, ConditionField, Consent, ConsentPolicy, Operator, PolicyAction, PolicyRules, Urgency,
+    Amount, Condition, ConditionField, Consent, ConsentPolicy, Operator, PolicyAction, PolicyRules,
+    Urgency,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -107,6 +108,8 @@ fn check(rules: &PolicyRules) -> Result<()> {
     problems.text("/name", Some(rules.name.as_deref().unwrap_or_default()), 1..=200);
     let actions = "must be AUTO_APPROVE, AUTO_REJECT or REQUIRE_APPROVAL";
     problems.require(rules.action.as_ref().is_some_and(PolicyAction::is_known), "/action", actions);
+    let is_negative = rules.max_auto_amount.as_ref().is_some_and(Amount::is_negative);
+    problems.require(!is_negative, "/max_auto_amount", "must not be negative");
     let patterns = rules.trusted_tool_patterns.as_deref().unwrap_or_default();
     let fit = patterns.len() <= MAX_LIST && patterns.iter().all(|it| it.len() <= MAX_PATTERN_CHARS);
     problems.require(

@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::model::{
-    Consent, ConsentChoice, ConsentStatus, ErrorCode, MandateStatus, NewConsent, PolicyAction,
-    Subject, Urgency,
+    Amount, Consent, ConsentChoice, ConsentStatus, ErrorCode, MandateStatus, NewConsent,
+    PolicyAction, Subject, Urgency,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -242,7 +242,7 @@ fn check(new: &NewConsent) -> Result<()> {
     problems.text("/agent_id", new.agent_id.as_deref(), 1..=512);
     problems.text("/reason", new.reason.as_deref(), 0..=MAX_COMMENT_CHARS);
     problems.text("/currency", new.currency.as_deref(), 3..=3);
-    let is_negative = new.amount.as_ref().is_some_and(|amount| amount.0.as_f64() < Some(0.0));
+    let is_negative = new.amount.as_ref().is_some_and(Amount::is_negative);
     problems.require(!is_negative, "/amount", "must not be negative");
     problems.require(
         new.urgency.as_ref().is_none_or(Urgency::is_known),

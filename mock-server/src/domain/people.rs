@@ -54,10 +54,12 @@ pub struct NewPerson {
     #[schema(pattern = "^(cognito|oidc:[^:]+):.+$", max_length = 256)]
     pub subject_id: Option<String>,
     /// Their sign-in address.
+    #[schema(min_length = 1, max_length = 256)]
     pub email: Option<String>,
     /// Whether that is verified; true for a new address unless set.
     pub email_verified: Option<bool>,
     /// The address on their role assignment.
+    #[schema(min_length = 1, max_length = 256)]
     pub role_email: Option<String>,
     /// How long the token lasts, in real time; a year unless set. Below 0, it has expired.
     pub token_ttl_seconds: Option<i32>,

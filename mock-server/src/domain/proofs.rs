@@ -87,7 +87,7 @@ impl Tenant {
             });
         }
         if *state == ExecutionState::Succeeded {
-            claims["result_digest"] = digest::of_object(&execution.release_result()).into();
+            claims["result_digest"] = digest::of_json(&execution.release_result()).into();
         }
         self.site.keys.receipt.sign(
             RECEIPT_TYPE,

@@ -1,6 +1,6 @@
 //! What a model is told.
 
-use mandaitor_sdk::model::StrictObject;
+use mandaitor_sdk::model::StrictValue;
 use mandaitor_sdk::{Error, ErrorKind, Execution, ExecutionState, Origin, Outcome, StateReason};
 use rmcp::model::CallToolResult;
 use serde::Serialize;
@@ -18,7 +18,7 @@ pub struct Reply {
     state: Option<ExecutionState>,
     state_reason: Option<StateReason>,
     /// Only ever one that a receipt signs.
-    result: Option<StrictObject>,
+    result: Option<StrictValue>,
     receipt_verified: bool,
     replayed: bool,
     detail: Option<String>,
@@ -99,7 +99,10 @@ impl Reply {
             execution_id: Some(execution.execution_id.clone()),
             state: Some(execution.state.clone()),
             state_reason: Some(execution.state_reason.clone()),
-            result: execution.result.clone().filter(|_| receipt_verified),
+            result: execution
+                .result
+                .clone()
+                .filter(|result| receipt_verified && result.is_object()),
             receipt_verified,
             replayed: note.is_some(),
             detail: Some(

@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use mandaitor_sdk::model::{ExecutionState, REQUISITION_ARGUMENT, Resolution, StateReason};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 use crate::domain::decision::Verdict;
 use crate::sandbox::{ReadBack, Reading, WriteAnswer};
@@ -158,9 +158,7 @@ impl ExecutionRow {
     }
 
     /// The returnable fields of the record once a read-back has found it released.
-    pub fn release_result(&self) -> Map<String, Value> {
-        let fields =
-            [(REQUISITION_ARGUMENT, self.requisition.as_str()), ("release_state", "RELEASED")];
-        fields.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
+    pub fn release_result(&self) -> Value {
+        json!({ REQUISITION_ARGUMENT: self.requisition, "release_state": "RELEASED" })
     }
 }

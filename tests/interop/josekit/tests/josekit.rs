@@ -9,7 +9,8 @@ use wiremock::matchers::any;
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
 fn verified(token: &str, key: &Jwk) -> Value {
-    let (claims, _) = jws::deserialize_compact(token, &ES256.verifier_from_jwk(key).unwrap()).unwrap();
+    let (claims, _) =
+        jws::deserialize_compact(token, &ES256.verifier_from_jwk(key).unwrap()).unwrap();
     serde_json::from_slice(&claims).unwrap()
 }
 
@@ -17,17 +18,38 @@ fn verified(token: &str, key: &Jwk) -> Value {
 async fn josekit_verifies_assertions_and_proofs_made_with_its_own_keys() {
     let pair = ES256.generate_key_pair().unwrap();
     let pem = |bytes| String::from_utf8(bytes).unwrap();
-    for private in [pem(pair.to_pem_private_key()), pem(pair.to_traditional_pem_private_key()), pair.to_jwk_key_pair().to_string()] {
+    for private in [
+        pem(pair.to_pem_private_key()),
+        pem(pair.to_traditional_pem_private_key()),
+        pair.to_jwk_key_pair().to_string(),
+    ] {
         let server = MockServer::start().await;
         let answer = json!({ "access_token": "mcp_token", "token_type": "DPoP", "items": [] });
-        Mock::given(any()).respond_with(ResponseTemplate::new(200).set_body_json(answer)).mount(&server).await;
-        let credentials = AgentCredentials::new("did:example:agent", "key_1", AgentKey::parse(&private).unwrap());
+        Mock::given(any())
+            .respond_with(ResponseTemplate::new(200).set_body_json(answer))
+            .mount(&server)
+            .await;
+        let credentials =
+            AgentCredentials::new("did:example:agent", "key_1", AgentKey::parse(&private).unwrap());
         let connection = Connection::new(BaseUrl::parse(&server.uri()).unwrap());
-        AgentClient::builder(credentials).connection(connection).build().unwrap().tools().await.unwrap();
+        AgentClient::builder(credentials)
+            .connection(connection)
+            .build()
+            .unwrap()
+            .tools()
+            .await
+            .unwrap();
 
-        let [opening, reading] = &server.received_requests().await.unwrap()[..] else { panic!("two requests") };
-        let (_, assertion) = url::form_urlencoded::parse(&opening.body).find(|(name, _)| name == "client_assertion").unwrap();
-        assert_eq!(verified(&assertion, &pair.to_jwk_public_key())["aud"], format!("{}/mcp/token", server.uri()));
+        let [opening, reading] = &server.received_requests().await.unwrap()[..] else {
+            panic!("two requests")
+        };
+        let (_, assertion) = url::form_urlencoded::parse(&opening.body)
+            .find(|(name, _)| name == "client_assertion")
+            .unwrap();
+        assert_eq!(
+            verified(&assertion, &pair.to_jwk_public_key())["aud"],
+            format!("{}/mcp/token", server.uri())
+        );
         for request in [opening, reading] {
             let proof = request.headers["dpop"].to_str().unwrap();
             let header = josekit::jwt::decode_header(proof).unwrap();
@@ -51,9 +73,16 @@ async fn the_sdk_verifies_a_receipt_that_josekit_signed() {
     header.set_key_id(&kid);
     for (signing, trusted) in [(0, 0), (1, 1), (0, 1)] {
         let signer = PS256.signer_from_der(pairs[signing].to_der_private_key()).unwrap();
-        let receipt = jws::serialize_compact(claims.to_string().as_bytes(), &header, &signer).unwrap();
+        let receipt =
+            jws::serialize_compact(claims.to_string().as_bytes(), &header, &signer).unwrap();
         let document = json!({ "id": issuer, "assertionMethod": [{ "id": kid, "publicKeyJwk": pairs[trusted].to_jwk_public_key() }] });
-        let verifier = ReceiptVerifier::builder().pin(DidDocument::parse(&document.to_string()).unwrap()).build().unwrap();
-        assert_eq!(verifier.verify(&receipt).await.err(), (signing != trusted).then_some(ReceiptError::BadSignature));
+        let verifier = ReceiptVerifier::builder()
+            .pin(DidDocument::parse(&document.to_string()).unwrap())
+            .build()
+            .unwrap();
+        assert_eq!(
+            verifier.verify(&receipt).await.err(),
+            (signing != trusted).then_some(ReceiptError::BadSignature)
+        );
     }
 }
