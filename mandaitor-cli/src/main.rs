@@ -23,6 +23,10 @@ use crate::cli::Cli;
 use crate::failure::{Exit, Failure};
 use crate::ui::Out;
 
+/// The system's allocator took a tenth of the time of `verify` and of the mock.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,

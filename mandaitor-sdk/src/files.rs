@@ -1,7 +1,7 @@
 //! Reading files as people save them, and writing files that must survive a crash.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -12,7 +12,10 @@ pub const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 /// Turns UTF-8, or UTF-16 with a byte order mark, into UTF-8 without one.
 pub fn decoded(reader: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(BufReader::new(reader))
 }
 
 /// Reads a small text, such as a key or a token, through [`decoded`].

@@ -64,7 +64,13 @@ pub fn unverified_claims<T: DeserializeOwned>(token: &str) -> Option<T> {
 
 /// Refuses padding and spare bits, so that each token has one spelling.
 pub(crate) fn decode(part: &str) -> Result<Vec<u8>, base64::DecodeError> {
-    URL_SAFE_NO_PAD.decode(part)
+    #[cfg(target_arch = "x86_64")]
+    static ENGINE: std::sync::LazyLock<base64::engine::Simd> = std::sync::LazyLock::new(|| {
+        base64::engine::Simd::url_safe(base64::engine::general_purpose::NO_PAD)
+    });
+    #[cfg(not(target_arch = "x86_64"))]
+    static ENGINE: base64::engine::GeneralPurpose = URL_SAFE_NO_PAD;
+    ENGINE.decode(part)
 }
 
 pub(crate) fn encode(bytes: &[u8]) -> String {

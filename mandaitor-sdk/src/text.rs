@@ -14,7 +14,8 @@ const DIGEST: &str = "Digest";
 
 /// Spells out line breaks, escapes, direction marks and other invisible characters.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_invisible) {
+    let is_plain_ascii = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if is_plain_ascii || !text.chars().any(is_invisible) {
         return text.into();
     }
     let shown = |c: char| if is_invisible(c) { c.escape_default().to_string() } else { c.into() };

@@ -8,8 +8,8 @@ use crate::model::{Execution, ExecutionState};
 use crate::transport::DEFAULT_DEADLINE;
 use crate::{Clock, Error, ErrorKind, Result};
 
-/// Reads fall 15, 60, 195, 600, 1,815 and 3,815 ms after the answer, then every 2 s.
-const FIRST_PAUSE: Duration = Duration::from_millis(15);
+/// Reads fall 4, 60, 300, 1,000, 2,000 and 3,500 ms after the answer, then every 2 s.
+const FIRST_PAUSES_MS: [u64; 6] = [4, 56, 240, 700, 1000, 1500];
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const FIRST_APPROVAL_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_APPROVAL_PAUSE: Duration = Duration::from_secs(15);
@@ -172,7 +172,8 @@ impl<'a, S: Source> Waiting<'a, S> {
             pause = wait.interval.unwrap_or(if awaited_approval {
                 (pause * 3 / 2).clamp(FIRST_APPROVAL_PAUSE, LONGEST_APPROVAL_PAUSE)
             } else {
-                (pause * 3).clamp(FIRST_PAUSE, LONGEST_PAUSE)
+                let mut pauses = FIRST_PAUSES_MS.into_iter().map(Duration::from_millis);
+                pauses.find(|next| *next > pause).unwrap_or(LONGEST_PAUSE)
             });
             clock.sleep_until(deadline.min(clock.after(pause.max(asked)))).await;
 

@@ -18,13 +18,7 @@ pub async fn run() {
     mock.stock(0..1000, 1).await;
     mock.stock(1000..1100, 20_000).await;
     let (agent, fixture) = (mock.agent(), mock.folder.path().join("fixture.json"));
-    let id = agent
-        .execute(&ToolRequest::release("10000123"))
-        .await
-        .unwrap()
-        .execution()
-        .execution_id
-        .clone();
+    let id = mock.one_execution().await;
 
     let before = usage(std::process::id()).1;
     latency(REQUESTS, async |_| drop(agent.get_execution(&id).await.unwrap())).await;

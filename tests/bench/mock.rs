@@ -5,7 +5,6 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use mandaitor_mock_server::MockServer;
-use mandaitor_sdk::ToolRequest;
 use mandaitor_sdk::reqwest::Client;
 
 use crate::measure::*;
@@ -35,13 +34,7 @@ pub async fn run() {
     beside("`mock serve`, start to first answer, beside Prism", ours, theirs, "ms", "0.1 or less");
 
     let agent = mock.agent();
-    let id = agent
-        .execute(&ToolRequest::release("10000123"))
-        .await
-        .unwrap()
-        .execution()
-        .execution_id
-        .clone();
+    let id = mock.one_execution().await;
     let (_prism, prism_url, _) = serve(http, prism()).await;
     let reads = async |url: String, token: &str| {
         throughput(async || {

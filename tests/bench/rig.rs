@@ -139,6 +139,13 @@ impl Mock {
         AgentClient::builder(credentials).connection(self.connection.clone()).build().unwrap()
     }
 
+    /// The id of an execution that has succeeded.
+    pub async fn one_execution(&self) -> String {
+        let done =
+            self.agent().execute(&mandaitor_sdk::ToolRequest::release("10000123")).await.unwrap();
+        done.execution().execution_id.clone()
+    }
+
     pub fn approver(&self) -> TenantClient {
         TenantClient::new(
             self.connection.clone(),

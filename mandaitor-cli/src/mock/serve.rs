@@ -47,7 +47,8 @@ pub struct Exec {
 
 impl Serve {
     pub async fn run(self, out: Out) -> Result<Exit> {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        // A thread that waits for its tenant's lock serves nobody else, so there are more than cores.
+        let threads = 2 * std::thread::available_parallelism().map_or(1, usize::from);
         let builder =
             MockServer::builder().host(self.host).default_port(DEFAULT_PORT).threads(threads);
         let builder = self.port.into_iter().fold(builder, |it, port| it.port(port));

@@ -12,8 +12,11 @@ pub(super) async fn page(visit: SignedInVisit, Query(query): Query<Fields>) -> R
         .as_ref()
         .map_or("/executions?".to_owned(), |state| format!("/executions?state={state}&"));
     visit.page("Executions", |tenant| {
-        let newest_first = tenant.data.executions.range(..=query.parsed("from")?.unwrap_or(u64::MAX)).rev();
-        let (page, pager) = paged(&visit, &path, newest_first.filter(|(_, row)| state.as_ref().is_none_or(|it| row.state() == *it)));
+        let from = query.parsed("from")?.unwrap_or(u64::MAX);
+        let (page, pager) = match &state {
+            Some(state) => paged(&visit, &path, tenant.executions_in(state, from)),
+            None => paged(&visit, &path, tenant.data.executions.range(..=from).rev()),
+        };
         let rows = page.into_iter().map(|row| html! {
             td { a href=(visit.link(&format!("/executions/{}", row.execution_id))) { (row.requisition) } }
             td .number { (optional(row.reading.as_ref().map(|read| &read.amount))) }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use mandaitor_sdk::model::Mandate;
+use mandaitor_sdk::model::{ExecutionState, Mandate};
 use serde::{Deserialize, Serialize};
 
 use super::agents::AgentRow;
@@ -67,6 +67,7 @@ pub(crate) struct Index {
     pub timers: BTreeSet<(Timestamp, Timer)>,
     /// From an agent's id and idempotency key to the execution.
     pub idempotency: HashMap<Box<str>, u64>,
+    pub executions_by_state: HashMap<ExecutionState, BTreeSet<u64>>,
     pub pending_consents: HashMap<String, BTreeSet<u64>>,
     pub mandate_consents: HashMap<String, BTreeSet<u64>>,
     pub mandate_events: HashMap<String, Vec<u64>>,

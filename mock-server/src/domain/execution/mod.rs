@@ -1,6 +1,6 @@
 //! An execution from request to receipt.
 //!
-//! Its phase changes only through [`Tenant::enter`], which keeps its timer in step.
+//! Its phase changes only through [`Tenant::enter`], which keeps its timer and the indexes in step.
 
 mod approval;
 mod assessment;
@@ -10,7 +10,7 @@ mod view;
 mod write;
 
 use jiff::SignedDuration;
-use mandaitor_sdk::model::{ErrorCode, StateReason, Subject};
+use mandaitor_sdk::model::{ErrorCode, ExecutionState, StateReason, Subject};
 use serde_json::json;
 
 pub(crate) use approval::ApprovalBody;
@@ -19,7 +19,7 @@ pub(crate) use row::{ApprovalRow, Attempt, Ending, ExecutionRow, Phase};
 pub(crate) use write::ResolutionBody;
 
 use super::sessions::Session;
-use super::tenant::Timer;
+use super::tenant::{Index, Timer};
 use super::{Refusal, Result, Tenant};
 
 const KEY_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
@@ -32,7 +32,38 @@ fn idempotency_slot(agent_id: &str, key: &str) -> Box<str> {
     format!("{agent_id} {key}").into()
 }
 
+impl ExecutionRow {
+    fn enter_in(&self, index: &mut Index, position: u64, before: Option<&Self>) {
+        index.move_timer(
+            Timer::Execution(position),
+            before.and_then(|it| it.phase.due()),
+            self.phase.due(),
+        );
+        if let Some(positions) =
+            before.and_then(|it| index.executions_by_state.get_mut(&it.state()))
+        {
+            positions.remove(&position);
+        }
+        index.executions_by_state.entry(self.state()).or_default().insert(position);
+    }
+}
+
 impl Tenant {
+    /// Newest first, from a position back.
+    pub fn executions_in(
+        &self,
+        state: &ExecutionState,
+        from: u64,
+    ) -> impl Iterator<Item = (u64, &ExecutionRow)> + use<'_> {
+        let positions = self
+            .index
+            .executions_by_state
+            .get(state)
+            .into_iter()
+            .flat_map(move |all| all.range(..=from).rev());
+        positions.filter_map(|&position| Some((position, self.data.executions.at(position)?)))
+    }
+
     pub fn execution(&self, execution_id: &str) -> Result<&ExecutionRow> {
         self.data.executions.get(execution_id).ok_or_else(not_found)
     }
@@ -61,7 +92,7 @@ impl Tenant {
 
     pub(super) fn index_executions(&mut self) {
         for (position, execution) in self.data.executions.range(..) {
-            self.index.move_timer(Timer::Execution(position), None, execution.phase.due());
+            execution.enter_in(&mut self.index, position, None);
             self.index.idempotency.insert(
                 idempotency_slot(&execution.agent_id, &execution.idempotency_key),
                 position,
@@ -89,7 +120,6 @@ impl Tenant {
     }
 
     fn enter(&mut self, mut execution: ExecutionRow, phase: Phase) -> u64 {
-        let due = phase.due();
         let was_rescheduled = matches!(
             (&execution.phase, &phase),
             (Phase::Authorized { .. }, Phase::Authorized { .. })
@@ -99,11 +129,9 @@ impl Tenant {
         }
         execution.phase = phase;
         let (position, before) = self.data.executions.put(execution);
-        self.index.move_timer(
-            Timer::Execution(position),
-            before.and_then(|it| it.phase.due()),
-            due,
-        );
+        if let Some(execution) = self.data.executions.at(position) {
+            execution.enter_in(&mut self.index, position, before.as_deref());
+        }
         position
     }
 
