@@ -1,6 +1,7 @@
 //! The server's signing keys.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
 
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rand::SystemRandom;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::MockError;
 
+const MOST_SEARCHES: usize = 4;
 const SIGNING_WORKS: &str = "signing JSON with a valid key fails only without system randomness";
 
 pub(crate) struct Keys {
@@ -43,17 +45,28 @@ impl Keys {
         KEYS.get_or_init(|| Self::generate().ok()).clone().ok_or(MockError::Keys)
     }
 
+    /// The search for primes takes a random time, so each core goes on until two keys are found.
     pub fn generate() -> Result<Arc<Self>, MockError> {
-        let rsa = || RsaKeyPair::generate(KeySize::Rsa2048).ok().map(RsaKey);
+        let (found, keys) = mpsc::channel();
+        let is_done = Arc::new(AtomicBool::new(false));
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(MOST_SEARCHES) {
+            let (found, is_done) = (found.clone(), is_done.clone());
+            let search = move || {
+                while !is_done.load(Ordering::Relaxed) {
+                    found.send(RsaKeyPair::generate(KeySize::Rsa2048).ok().map(RsaKey)).ok();
+                }
+            };
+            std::thread::Builder::new().spawn(search).ok();
+        }
+        drop(found);
         let generate = || {
-            let other = std::thread::spawn(rsa);
-            Some(Arc::new(Self {
-                receipt: rsa()?,
-                sign_in: EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).ok()?,
-                proof_of_mandate: other.join().ok()??,
-            }))
+            let (receipt, proof_of_mandate) = (keys.recv().ok()??, keys.recv().ok()??);
+            let sign_in = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).ok()?;
+            Some(Arc::new(Self { receipt, proof_of_mandate, sign_in }))
         };
-        generate().ok_or(MockError::Keys)
+        let generated = generate();
+        is_done.store(true, Ordering::Relaxed);
+        generated.ok_or(MockError::Keys)
     }
 
     pub fn restore(stored: &StoredKeys) -> Result<Arc<Self>, MockError> {

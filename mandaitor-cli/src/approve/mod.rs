@@ -1,6 +1,7 @@
 //! The approver's commands.
 
 mod card;
+mod decision;
 mod desk;
 mod inbox;
 mod lookup;

@@ -1,22 +1,19 @@
-//! The control routes of a running mock.
+//! The commands that control a running mock.
 
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
-use mandaitor_mock_server::{
-    Behavior, DEFAULT_PORT, FaultKind, Fixture, NewPerson, RequisitionEdit, Role,
-};
+use mandaitor_mock_server::{Behavior, FaultKind, Fixture, NewPerson, RequisitionEdit, Role};
 use mandaitor_sdk::reqwest::Method;
-use mandaitor_sdk::{BaseUrl, Connection, Credential, RetryPolicy, TenantClient};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::TOKEN_VARIABLE;
 use super::environment::{Credentials, Syntax};
+use super::remote::Remote;
 use crate::cli::{Global, example};
-use crate::config::{Context, Home};
-use crate::failure::{Exit, Failure, Result};
+use crate::config::Home;
+use crate::failure::{Exit, Result};
 use crate::ui::{self, Columns, Out, values};
 
 #[derive(Subcommand)]
@@ -133,12 +130,6 @@ pub struct Edit {
     behavior: Option<Behavior>,
 }
 
-/// One tenant of a running mock.
-struct Remote {
-    client: TenantClient,
-    tenant_id: Option<String>,
-}
-
 impl Control {
     pub async fn run(self, global: &Global, out: Out) -> Result<Exit> {
         let mock = Remote::find(global, out)?;
@@ -248,90 +239,6 @@ impl Control {
         }
         Ok(Exit::Done)
     }
-}
-
-impl Remote {
-    /// The mock at the base URL, or else the one on the default port. The hosted service and the
-    /// default profile are never taken for a mock.
-    fn find(global: &Global, out: Out) -> Result<Self> {
-        let variables = mandaitor_sdk::Settings::from_env()?;
-        let named_url = global.base_url.clone().or(variables.base_url.clone());
-        let is_hosted =
-            |url: &String| BaseUrl::parse(url).is_ok_and(|url| url == BaseUrl::default());
-        let base_url = match global.profile {
-            Some(_) => global.base_url.clone(),
-            None => Some(named_url.filter(|url| !is_hosted(url)).unwrap_or_else(default_url)),
-        };
-        let context = Context::load(&Global { base_url, ..global.clone() }, out)?;
-        if *context.base_url() == BaseUrl::default() {
-            return Err(Failure::usage(
-                "that profile is for the hosted service, which is not a mock",
-            ));
-        }
-        let control = BaseUrl::danger_parse_allowing_http(&format!(
-            "{}/_mock",
-            context.base_url().url().origin().ascii_serialization()
-        ))?;
-        let token = std::env::var(TOKEN_VARIABLE)
-            .ok()
-            .filter(|token| !token.is_empty())
-            .unwrap_or_else(|| "none".to_owned());
-        let named_tenant = if global.profile.is_some() {
-            context.settings.tenant()
-        } else {
-            global.tenant.as_deref().or(variables.tenant())
-        };
-        let connection = Connection::new(control).retry(RetryPolicy::retries(2));
-        Ok(Self {
-            client: TenantClient::new(connection, Credential::person(&token.into())?),
-            tenant_id: named_tenant.map(str::to_owned),
-        })
-    }
-
-    async fn call(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
-        let encoded = path.iter().map(|segment| {
-            String::from_iter(url::form_urlencoded::byte_serialize(segment.as_bytes()))
-        });
-        let answer =
-            self.client.raw(method, &Vec::from_iter(encoded).join("/"), body.as_ref()).await;
-        answer.map_err(|error| match Failure::from(error) {
-            failure if failure.exit == Exit::Unreachable => failure.hint("Start one with `mandaitor mock serve`, or name it with --base-url."),
-            failure if failure.exit == Exit::Credential => failure.hint("Set MANDAITOR_MOCK_TOKEN to the value that the mock was started with."),
-            failure if failure.message.contains("no such tenant") => failure.hint("If the mock has restarted, run: eval \"$(MANDAITOR_TENANT_ID= mandaitor mock env)\""),
-            failure => failure,
-        })
-    }
-
-    async fn fixture(&self) -> Result<Fixture> {
-        let fixture = match &self.tenant_id {
-            Some(tenant_id) => {
-                self.call(Method::GET, &["tenants", tenant_id, "fixture"], None).await?
-            }
-            None => self.call(Method::GET, &["fixture"], None).await?,
-        };
-        serde_json::from_value(fixture)
-            .map_err(|error| Failure::io("that server is not a mock", &error))
-    }
-
-    async fn in_tenant(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
-        let tenant_id = match &self.tenant_id {
-            Some(tenant_id) => tenant_id.clone(),
-            None => self.fixture().await?.tenant_id,
-        };
-        self.call(method, &[&["tenants", &tenant_id], path].concat(), body).await
-    }
-
-    async fn read(&self, list: &str) -> Result<Value> {
-        self.in_tenant(Method::GET, &[list], None).await
-    }
-
-    async fn change(&self, method: Method, path: &[&str], body: impl Serialize) -> Result<Value> {
-        self.in_tenant(method, path, Some(json!(body))).await
-    }
-}
-
-pub fn default_url() -> String {
-    format!("http://127.0.0.1:{DEFAULT_PORT}/v1")
 }
 
 pub fn forget_journal_entries(fixture: &Fixture) {

@@ -2,6 +2,7 @@
 
 mod control;
 mod environment;
+mod remote;
 mod serve;
 
 use clap::Subcommand;

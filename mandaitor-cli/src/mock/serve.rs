@@ -69,7 +69,7 @@ impl Serve {
                 ("Tenant", &fixture.tenant_id),
             ]));
         }
-        let is_default = fixture.base_url == super::control::default_url();
+        let is_default = fixture.base_url == super::remote::default_url();
         let flag =
             if is_default { String::new() } else { format!(" --base-url {}", fixture.base_url) };
         ui::note(&format!("In another terminal: eval \"$(mandaitor mock env{flag})\""));

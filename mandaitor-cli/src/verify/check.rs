@@ -1,6 +1,7 @@
 //! One input's verdict, and its line of output.
 
 use console::style;
+use futures_util::{StreamExt, stream};
 use mandaitor_sdk::receipt::{Input, ReceiptClaims};
 use mandaitor_sdk::text::visible;
 use mandaitor_sdk::{ReceiptError, ReceiptPolicy, ReceiptVerifier, VerifiedReceipt};
@@ -49,17 +50,23 @@ struct Line<'a> {
 }
 
 impl Checker {
-    pub fn check(&self, Item { file, input }: Item) -> Checked {
+    pub fn check_all(&self, batch: Vec<Item>) -> Vec<Checked> {
+        self.runtime.block_on(stream::iter(batch).then(|item| self.check(item)).collect())
+    }
+
+    async fn check(&self, Item { file, input }: Item) -> Checked {
         let source = match &input {
             Ok(Input { line, index: Some(index), .. }) => format!("{file}:{line}[{index}]"),
             Ok(Input { line, .. }) => format!("{file}:{line}"),
             Err(_) => file.to_string(),
         };
-        let (verdict, problem, receipt) = match input.map(|input| self.verify(&input)) {
-            Ok(Ok(receipt)) => (Verdict::Verified, None, Some(receipt)),
-            Ok(Err(error)) => {
-                (self.verdict_on(&error), Some((error.code(), error.to_string())), None)
-            }
+        let (verdict, problem, receipt) = match input {
+            Ok(input) => match self.verify(&input).await {
+                Ok(receipt) => (Verdict::Verified, None, Some(receipt)),
+                Err(error) => {
+                    (self.verdict_on(&error), Some((error.code(), error.to_string())), None)
+                }
+            },
             Err(FileProblem { code, message }) => (Verdict::Invalid, Some((code, message)), None),
         };
         let checked = Checked { source, verdict, problem, line: Vec::new() };
@@ -71,8 +78,8 @@ impl Checker {
         Checked { line, ..checked }
     }
 
-    fn verify(&self, input: &Input) -> Result<VerifiedReceipt, ReceiptError> {
-        let receipt = self.runtime.block_on(self.verifier.verify_evidence(&input.evidence))?;
+    async fn verify(&self, input: &Input) -> Result<VerifiedReceipt, ReceiptError> {
+        let receipt = self.verifier.verify_evidence(&input.evidence).await?;
         self.policy.check(&receipt).map(|()| receipt)
     }
 

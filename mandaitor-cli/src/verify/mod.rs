@@ -7,14 +7,13 @@ mod sources;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use mandaitor_sdk::{ExecutionState, ReceiptPolicy};
-use rayon::prelude::*;
 
-use self::check::{Checked, Checker, Verdict};
+use self::check::{Checker, Verdict};
 pub use self::issuer::IssuerCommand;
 use self::junit::Junit;
 use self::sources::Sources;
@@ -22,6 +21,9 @@ use crate::cli::{Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::{self, values};
+
+/// In flight at once, which bounds memory however many cores there are.
+const MOST_BATCHES: usize = 32;
 
 /// Verify receipts. It needs no credential
 ///
@@ -111,20 +113,22 @@ impl Verify {
         let (mut tally, mut junit) =
             (Tally::default(), self.junit.as_ref().map(|_| Junit::default()));
 
-        // One thread reads ahead while all cores check a batch; a batch is printed in input order.
-        let (sender, batches) = mpsc::sync_channel(2);
-        let progress = sources.progress.clone();
+        // One thread reads, the pool checks batches, and their verdicts queue up in input order.
+        let (queue, in_order) =
+            mpsc::sync_channel((4 * rayon::current_num_threads()).min(MOST_BATCHES));
+        let (progress, checker) = (sources.progress.clone(), Arc::new(checker));
+        let dispatch = move |batch| {
+            let (checker, (done, verdicts)) = (checker.clone(), mpsc::sync_channel(1));
+            rayon::spawn(move || drop(done.send(checker.check_all(batch))));
+            queue.send(verdicts).ok();
+        };
         tokio::task::block_in_place(|| {
             std::thread::scope(|threads| {
-                threads.spawn(move || sources.read(&sender));
-                for batch in batches {
-                    let checked: Vec<Checked> =
-                        batch.into_par_iter().map(|item| checker.check(item)).collect();
-                    progress.suspend(|| {
-                        out.write(
-                            &Vec::from_iter(checked.iter().map(|it| it.line.as_slice())).concat(),
-                        )
-                    });
+                threads.spawn(move || sources.read(&dispatch));
+                for checked in in_order.iter().flatten() {
+                    let lines =
+                        Vec::from_iter(checked.iter().map(|it| it.line.as_slice())).concat();
+                    progress.suspend(|| out.write(&lines));
                     checked.iter().for_each(|it| tally.0[it.verdict as usize] += 1);
                     junit.iter_mut().for_each(|junit| checked.iter().for_each(|it| junit.add(it)));
                 }

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::SyncSender;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use mandaitor_sdk::receipt::{Evidence, Input, InputReader};
@@ -12,8 +11,8 @@ use walkdir::WalkDir;
 
 use crate::ui;
 
-const BATCH_ITEMS: usize = 1024;
-const BATCH_BYTES: usize = 2 << 20;
+const BATCH_ITEMS: usize = 256;
+const BATCH_BYTES: usize = 512 << 10;
 /// What systems and Git put into folders. Any other file must verify, hidden or not.
 const CLUTTER: [&str; 6] =
     [".git", ".gitkeep", ".gitignore", ".DS_Store", "Thumbs.db", "desktop.ini"];
@@ -37,7 +36,7 @@ pub struct Sources {
 }
 
 struct Batcher<'a> {
-    sender: &'a SyncSender<Vec<Item>>,
+    dispatch: &'a dyn Fn(Vec<Item>),
     items: Vec<Item>,
     bytes: usize,
 }
@@ -76,8 +75,8 @@ impl Sources {
         sources
     }
 
-    pub fn read(self, sender: &SyncSender<Vec<Item>>) {
-        let mut batcher = Batcher { sender, items: Vec::new(), bytes: 0 };
+    pub fn read(self, dispatch: &dyn Fn(Vec<Item>)) {
+        let mut batcher = Batcher { dispatch, items: Vec::new(), bytes: 0 };
         for path in &self.paths {
             if path == "-" {
                 self.read_file("stdin".into(), Ok(io::stdin()), &mut batcher);
@@ -166,7 +165,7 @@ impl Batcher<'_> {
 
     fn flush(&mut self) {
         self.bytes = 0;
-        self.sender.send(std::mem::take(&mut self.items)).ok();
+        (self.dispatch)(std::mem::take(&mut self.items));
     }
 }
 

@@ -54,7 +54,11 @@ pub(super) async fn page(
 
 pub(super) async fn download_receipt(visit: SignedInVisit, Path((_, id)): Id) -> Response {
     let receipt = |tenant: &mut Tenant| {
-        tenant.execution(&id)?.receipt().cloned().ok_or_else(|| Refusal::not_found("receipt"))
+        tenant
+            .execution(&id)?
+            .receipt()
+            .map(str::to_owned)
+            .ok_or_else(|| Refusal::not_found("receipt"))
     };
     visit.tenant.run(receipt).map_or_else(refused, |receipt| {
         let headers = [
@@ -173,7 +177,7 @@ fn resolution(visit: &SignedInVisit, row: &ExecutionRow) -> Markup {
 }
 
 fn receipt(visit: &SignedInVisit, row: &ExecutionRow) -> Markup {
-    let Some(claims) = row.receipt().and_then(|receipt| unverified_claims(receipt)) else {
+    let Some(claims) = row.receipt().and_then(unverified_claims) else {
         return html! {};
     };
     html! {

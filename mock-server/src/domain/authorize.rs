@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::audit::PROOF_TOKEN;
 use super::caller::Caller;
 use super::decision::{Case, Cause, Ruling, decide};
+use super::proofs::Proof;
 use super::refusal::Problems;
 use super::{Refusal, Result, Tenant};
 
@@ -73,8 +74,14 @@ impl Tenant {
         let decision = if code.is_none() { DecisionOutcome::Allow } else { DecisionOutcome::Deny };
         let mandate_id = verdict.mandate_id;
         let proven_by = mandate_id.as_ref().filter(|_| with_proof && code.is_none());
-        let proof = proven_by
-            .map(|id| self.sign_proof_of_mandate(delegate, case.action, case.resource, id));
+        let proof = proven_by.map(|mandate_id| Proof {
+            delegate: delegate.clone(),
+            action: question.action.clone(),
+            resource: question.resource.clone(),
+            mandate_id: mandate_id.clone(),
+            issued_at: self.now.as_second(),
+        });
+        let proof = proof.map(|proof| proof.sign(&self.site).compact);
         let payload = json!({
             "delegate_subject_id": delegate,
             "action": case.action,

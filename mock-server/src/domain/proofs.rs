@@ -1,44 +1,66 @@
 //! The two things that Mandaitor signs.
 
 use mandaitor_sdk::digest;
-use mandaitor_sdk::model::{ExecutionState, RELEASE_TOOL, SAP_CONNECTOR, Time};
+use mandaitor_sdk::model::{
+    ExecutionState, RELEASE_ACTION, RELEASE_TOOL, SAP_CONNECTOR, Time, release_resource,
+};
 use mandaitor_sdk::receipt::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
 use serde_json::json;
 
 use super::connectors::TOOL_VERSION;
 use super::execution::{Attempt, ExecutionRow};
 use super::{Tenant, new_id};
-use crate::site::POM_KEY_FRAGMENT;
+use crate::site::{POM_KEY_FRAGMENT, Site};
 
 const PROOF_SECONDS: i64 = 300;
 
-impl Tenant {
+/// What a Proof-of-Mandate says.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Proof {
+    pub delegate: String,
+    pub action: String,
+    pub resource: String,
+    pub mandate_id: String,
+    pub issued_at: i64,
+}
+
+#[derive(Clone)]
+pub(crate) struct SignedProof {
+    pub says: Proof,
+    pub compact: String,
+}
+
+impl Proof {
     /// An SD-JWT with nothing held back, so its compact form ends in a lone `~`.
-    pub(super) fn sign_proof_of_mandate(
-        &self,
-        delegate: &str,
-        action: &str,
-        resource: &str,
-        mandate_id: &str,
-    ) -> String {
-        let issuer = &self.site.issuer;
+    pub fn sign(self, site: &Site) -> SignedProof {
         let claims = json!({
             "vct": "ProofOfMandate",
-            "iss": issuer,
-            "sub": delegate,
-            "iat": self.now.as_second(),
-            "exp": self.now.as_second() + PROOF_SECONDS,
+            "iss": site.issuer,
+            "sub": self.delegate,
+            "iat": self.issued_at,
+            "exp": self.issued_at + PROOF_SECONDS,
             "decision": "ALLOW",
-            "delegate_subject_id": delegate,
-            "requested_action": action,
-            "requested_resource": resource,
-            "mandate_id": mandate_id,
+            "delegate_subject_id": self.delegate,
+            "requested_action": self.action,
+            "requested_resource": self.resource,
+            "mandate_id": self.mandate_id,
         });
-        self.site.keys.proof_of_mandate.sign(
-            "dc+sd-jwt",
-            &format!("{issuer}{POM_KEY_FRAGMENT}"),
-            &claims,
-        ) + "~"
+        let kid = format!("{}{POM_KEY_FRAGMENT}", site.issuer);
+        let compact = site.keys.proof_of_mandate.sign("dc+sd-jwt", &kid, &claims) + "~";
+        SignedProof { says: self, compact }
+    }
+}
+
+impl Tenant {
+    /// The proof for the write that an assessed execution would make now.
+    pub(super) fn proof_for(&self, assessed: &ExecutionRow) -> Option<Proof> {
+        Some(Proof {
+            delegate: assessed.agent_did.clone(),
+            action: RELEASE_ACTION.to_owned(),
+            resource: release_resource(&assessed.reading.as_ref()?.plant, &assessed.requisition),
+            mandate_id: assessed.verdict.mandate_id.clone()?,
+            issued_at: self.now.as_second(),
+        })
     }
 
     pub(super) fn sign_receipt(

@@ -13,6 +13,7 @@ use super::{ExecutionRow, Phase, idempotency_slot};
 use crate::domain::connectors::TOOL_VERSION;
 use crate::domain::decision::{Ruling, Verdict};
 use crate::domain::knobs::FaultKind;
+use crate::domain::proofs::{Proof, SignedProof};
 use crate::domain::refusal::Problems;
 use crate::domain::sessions::Session;
 use crate::domain::{Refusal, Result, Tenant, new_id};
@@ -149,6 +150,7 @@ impl Tenant {
         &mut self,
         session: &Session,
         body: Result<RequestBody>,
+        early_proof: Option<SignedProof>,
     ) -> Result<Requested> {
         self.count_against_rate_limit(&session.agent_id, true)?;
         let body = body?;
@@ -162,7 +164,8 @@ impl Tenant {
                 return Err(Refusal::new(409, ErrorCode::IdempotencyConflict, message));
             }
             None => Requested {
-                execution: self.create_execution(session, body, request_digest)?,
+                execution: self
+                    .create_execution(self.draft(session, &body, request_digest)?, early_proof)?,
                 is_new: true,
             },
         };
@@ -176,12 +179,21 @@ impl Tenant {
         Ok(requested)
     }
 
-    fn create_execution(
-        &mut self,
+    /// The Proof-of-Mandate that this request will need, if nothing changes before its write.
+    /// Signing it between two turns at the lock halves the time for which an execution holds that.
+    pub fn likely_proof(&self, session: &Session, body: &RequestBody) -> Option<Proof> {
+        let is_new = self.named_by_key(&session.agent_id, &body.idempotency_key).is_none();
+        let draft = self.draft(session, body, String::new()).ok()?;
+        self.proof_for(&draft).filter(|_| is_new && draft.verdict.ruling == Ruling::Allow)
+    }
+
+    /// The execution as it would be decided now. Nothing is stored.
+    fn draft(
+        &self,
         session: &Session,
-        body: RequestBody,
+        body: &RequestBody,
         request_digest: String,
-    ) -> Result<Execution> {
+    ) -> Result<ExecutionRow> {
         let is_the_tool =
             body.tool == RELEASE_TOOL && body.tool_version.is_none_or(|it| it == TOOL_VERSION);
         let Some(connector_id) =
@@ -194,19 +206,15 @@ impl Tenant {
             ));
         };
         let requisition = body.requisition()?;
-        self.reach_target()?;
-        self.reach_audit_trail()?;
-
-        let slot = idempotency_slot(&session.agent_id, &body.idempotency_key);
-        let mut execution = self.assess(&ExecutionRow {
+        Ok(self.assess(&ExecutionRow {
             execution_id: new_id("exe"),
             agent_id: session.agent_id.clone(),
             agent_did: session.agent_did.clone(),
-            idempotency_key: body.idempotency_key,
+            idempotency_key: body.idempotency_key.clone(),
             request_digest,
             requisition,
-            purpose: body.purpose,
-            mandate_hint: body.mandate_id,
+            purpose: body.purpose.clone(),
+            mandate_hint: body.mandate_id.clone(),
             session_mandates: session.mandate_ids.clone(),
             connector_id,
             reading: None,
@@ -215,11 +223,23 @@ impl Tenant {
             decided_at: self.now,
             approval: None,
             phase: Phase::Authorized { since: self.now, due: self.now },
+            early_proof: None,
             created_at: self.now,
             updated_at: self.now,
-        });
+        }))
+    }
+
+    fn create_execution(
+        &mut self,
+        mut execution: ExecutionRow,
+        early_proof: Option<SignedProof>,
+    ) -> Result<Execution> {
+        self.reach_target()?;
+        self.reach_audit_trail()?;
+        execution.early_proof = early_proof.map(Box::new);
+        let slot = idempotency_slot(&execution.agent_id, &execution.idempotency_key);
         if matches!(execution.verdict.ruling, Ruling::Ask(_))
-            && !self.count_approval(&session.agent_id)
+            && !self.count_approval(&execution.agent_id)
         {
             execution.verdict.ruling = Ruling::Deny(StateReason::ApprovalLimitReached);
             execution.verdict.reason =

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::domain::decision::Verdict;
+use crate::domain::proofs::SignedProof;
 use crate::sandbox::{ReadBack, Reading, WriteAnswer};
 use crate::store::Row;
 
@@ -27,6 +28,10 @@ pub(crate) struct ExecutionRow {
     pub decided_at: Timestamp,
     pub approval: Option<Box<ApprovalRow>>,
     pub phase: Phase,
+    /// Signed before the tenant was locked. The dispatch uses it only if it says exactly what is
+    /// decided then.
+    #[serde(skip)]
+    pub early_proof: Option<Box<SignedProof>>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }
@@ -77,7 +82,7 @@ pub(crate) struct Attempt {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Ending {
-    ReadBack { receipt: String },
+    ReadBack { receipt: Box<str> },
     NotAttempted,
     Operator(Box<Resolution>),
 }
@@ -150,7 +155,7 @@ impl ExecutionRow {
         }
     }
 
-    pub fn receipt(&self) -> Option<&String> {
+    pub fn receipt(&self) -> Option<&str> {
         match &self.phase {
             Phase::Settled { ending: Ending::ReadBack { receipt }, .. } => Some(receipt),
             _ => None,

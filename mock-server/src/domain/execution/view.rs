@@ -15,7 +15,7 @@ use crate::sandbox::Reading;
 
 impl ExecutionRow {
     pub fn view(&self) -> Execution {
-        let (state, receipt) = (self.state(), self.receipt().cloned());
+        let (state, receipt) = (self.state(), self.receipt().map(str::to_owned));
         let was_read_back = state == ExecutionState::Succeeded && receipt.is_some();
         Execution {
             contract: EXECUTION_CONTRACT.to_owned(),

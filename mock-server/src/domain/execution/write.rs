@@ -3,8 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::digest;
 use mandaitor_sdk::model::{
-    ErrorCode, ExecutionState, RELEASE_ACTION, Resolution, StateReason, Subject, TenantExecution,
-    release_resource,
+    ErrorCode, ExecutionState, Resolution, StateReason, Subject, TenantExecution,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -39,7 +38,8 @@ pub(crate) struct ResolutionBody {
 
 impl Tenant {
     /// Reads again, decides again, records the dispatch, and writes.
-    pub(super) fn dispatch(&mut self, execution: ExecutionRow, since: Timestamp) {
+    pub(super) fn dispatch(&mut self, mut execution: ExecutionRow, since: Timestamp) {
+        let early_proof = execution.early_proof.take();
         let expires_at = since + DECISION_LIFETIME;
         if self.now >= expires_at {
             let detail = "the decision did not lead to a write within 15 minutes";
@@ -65,21 +65,19 @@ impl Tenant {
             return self.deny(execution, mandaitor(), reason, &fresh.verdict.reason);
         }
         let record = self.requisition(&fresh.connector_id, &fresh.requisition).cloned();
-        let (true, Some(mut record), Some(mandate_id)) =
-            (is_what_was_authorized, record, fresh.verdict.mandate_id)
+        let (true, Some(mut record), Some(proof)) =
+            (is_what_was_authorized, record, self.proof_for(&fresh))
         else {
             let detail = "what was decided on has changed, and nobody approved it as it now is";
             return self.deny(execution, mandaitor(), StateReason::RecordChanged, detail);
         };
         let execution = ExecutionRow { connector_id: fresh.connector_id, ..execution };
 
-        let resource = release_resource(&record.plant, &execution.requisition);
-        let proof = self.sign_proof_of_mandate(
-            &execution.agent_did,
-            RELEASE_ACTION,
-            &resource,
-            &mandate_id,
-        );
+        let mandate_id = proof.mandate_id.clone();
+        let proof = match early_proof {
+            Some(early) if early.says == proof => early.compact,
+            _ => proof.sign(&self.site).compact,
+        };
         let pom_digest = digest::of_bytes(proof.as_bytes());
         let reading = record.read();
         let payload = json!({
@@ -231,7 +229,7 @@ impl Tenant {
             ReadBack::Absent { version } if !attempt.is_logged => (ExecutionState::Failed, version),
             _ => return None,
         };
-        let receipt = self.sign_receipt(execution, attempt, &state, version);
+        let receipt = self.sign_receipt(execution, attempt, &state, version).into();
         self.settle(
             execution.clone(),
             attempt.clone(),

@@ -1,0 +1,189 @@
+//! Sending a decision, and seeing it through.
+
+use mandaitor_sdk::model::{Consent, ConsentChoice, ConsentStatus, ErrorCode};
+use mandaitor_sdk::{ApprovalDecision, Error, ErrorKind, Execution, Wait};
+
+use super::desk::{Choice, Desk};
+use super::lookup;
+use crate::agent::outcome;
+use crate::failure::{Exit, Failure, Result};
+use crate::ui;
+
+const UNREAD: &str =
+    "Your approval was taken, but its outcome could not be read. The dashboard shows it.";
+
+/// A decision that the API has taken.
+pub enum Taken {
+    Execution(Box<Execution>),
+    Consent(Box<Consent>),
+}
+
+impl Desk<'_> {
+    /// The inner error is the API's refusal, which the caller may be able to mend.
+    pub async fn send(
+        &self,
+        consent: &Consent,
+        choice: Choice,
+        digest: Option<String>,
+        comment: Option<String>,
+    ) -> Result<Result<Taken, Error>> {
+        let sent = match (&consent.execution, lookup::execution_id(consent)) {
+            (None, _) => {
+                let decision = if choice == Choice::Approve {
+                    ConsentChoice::Approved
+                } else {
+                    ConsentChoice::Rejected
+                };
+                self.client
+                    .resolve_consent(&consent.consent_id, decision, comment.as_deref())
+                    .await
+                    .map(|it| Taken::Consent(it.into()))
+            }
+            (Some(_), None) => return Err(unusable_card("execution")),
+            (Some(_), Some(execution_id)) => {
+                let decision = match choice {
+                    Choice::Approve => {
+                        ApprovalDecision::approve(digest.ok_or_else(|| unusable_card("digest"))?)
+                    }
+                    Choice::Reject => ApprovalDecision::reject(),
+                };
+                let shown = Some(&consent.consent_id).filter(|id| !id.is_empty());
+                let decision = comment.into_iter().fold(
+                    shown.into_iter().fold(decision, ApprovalDecision::consent_id),
+                    ApprovalDecision::comment,
+                );
+                self.client
+                    .decide(execution_id, &decision)
+                    .await
+                    .map(|it| Taken::Execution(it.into()))
+            }
+        };
+        match sent {
+            Err(error) if error.may_have_been_taken() => {
+                self.read_back(consent, choice, error).await.map(Ok)
+            }
+            Err(error)
+                if consent.execution.is_none() && error.code() == Some(&ErrorCode::Conflict) =>
+            {
+                Err(Failure::from(error)
+                    .exit(Exit::NothingDecided)
+                    .hint("It was decided already, or has expired."))
+            }
+            sent => Ok(sent),
+        }
+    }
+
+    /// A decision has no idempotency key, so a lost answer is settled by reading.
+    async fn read_back(&self, sent_for: &Consent, choice: Choice, lost: Error) -> Result<Taken> {
+        let execution_id = lookup::execution_id(sent_for);
+        let Ok(now) = self.client.consent(&sent_for.consent_id).await else {
+            let how = "Run `mandaitor inbox`: if it no longer waits there, the decision was taken.";
+            return Err(Failure::from(lost).hint(how).about(execution_id));
+        };
+        let wanted = if choice == Choice::Approve {
+            ConsentStatus::Approved
+        } else {
+            ConsentStatus::Rejected
+        };
+        if lookup::is_pending(&now) {
+            let message =
+                "the answer was lost, and a read-back shows that the decision was not taken";
+            return Err(Failure::new(Exit::Unreachable, "NOT_TAKEN", message)
+                .hint("It still waits, so decide again.")
+                .about(execution_id));
+        }
+        if now.status != Some(wanted) || !lookup::is_pending(sent_for) {
+            return Err(no_longer_pending(&now));
+        }
+        ui::note("The answer was lost, but a read-back shows that your decision was taken.");
+        Ok(match execution_id {
+            Some(id) => self
+                .client
+                .wait_for_execution(id, &Wait::not_at_all())
+                .await
+                .map_or(Taken::Consent(now.into()), |it| Taken::Execution(it.into())),
+            None => Taken::Consent(now.into()),
+        })
+    }
+
+    pub async fn see_through(&self, taken: Taken, choice: Choice) -> Result<Exit> {
+        let out = self.context.out;
+        let execution = match (taken, choice) {
+            (Taken::Consent(consent), Choice::Approve)
+                if consent.execution.is_some() && self.follow =>
+            {
+                return out.done(&consent, UNREAD).map(|_| Exit::NotFinished);
+            }
+            (Taken::Consent(consent), Choice::Approve) => return out.done(&consent, "Approved."),
+            (Taken::Consent(consent), Choice::Reject) => return out.done(&consent, "Rejected."),
+            (Taken::Execution(execution), Choice::Reject) => {
+                return out.done(&execution, "Rejected. Nothing will be written.");
+            }
+            (Taken::Execution(execution), Choice::Approve) if !self.follow => {
+                return out.done(&execution, "Approved. Mandaitor writes it next.");
+            }
+            (Taken::Execution(execution), Choice::Approve) => *execution,
+        };
+        ui::note("Approved.");
+        let spinner = ui::spinner("Waiting for the write");
+        let followed =
+            self.client.wait_for_execution(&execution.execution_id, &Wait::default()).await;
+        drop(spinner);
+        let execution = match followed {
+            Ok(ended) => ended,
+            Err(error) if matches!(error.kind(), ErrorKind::Timeout) => {
+                error.execution().cloned().unwrap_or(execution)
+            }
+            Err(error) => {
+                ui::warn(&error.to_string());
+                return out.done(&execution, UNREAD).map(|_| Exit::NotFinished);
+            }
+        };
+        let receipt = match execution.promises_receipt() {
+            true => Some(self.context.verifier()?.verify_execution(&execution).await.map_err(|error| {
+                let hint = format!("Your approval was taken and the service says {}, but that is not verified. Tell an administrator.", execution.state);
+                Failure::from(error).hint(hint).about(Some(&execution.execution_id))
+            })?),
+            false => None,
+        };
+        let exit = outcome::show(out, &execution, receipt.as_ref());
+        ui::note(match exit {
+            Exit::Done => "It is done, and the receipt is verified.",
+            Exit::Denied => {
+                "It was stopped before the write, so nothing was written. The agent may ask again."
+            }
+            Exit::Failed => "The target system did not apply it. The agent may ask again.",
+            Exit::Unknown => {
+                "Whether it was written is not known yet. Mandaitor keeps checking; do not do it by hand."
+            }
+            _ => {
+                "It has not finished with a receipt yet. `mandaitor executions show` tells how it stands."
+            }
+        });
+        Ok(exit)
+    }
+}
+
+pub fn no_longer_pending(consent: &Consent) -> Failure {
+    let status = consent.status.as_ref().map_or("decided", ConsentStatus::as_str);
+    let code = if consent.status == Some(ConsentStatus::Expired) {
+        ErrorCode::ApprovalExpired
+    } else {
+        ErrorCode::NotAwaitingApproval
+    };
+    let failure = Failure::new(
+        Exit::NothingDecided,
+        code.as_str(),
+        format!("this request is {status}, so nothing was decided now"),
+    );
+    failure.hint("`mandaitor inbox` lists what still waits.").about(lookup::execution_id(consent))
+}
+
+fn unusable_card(lacks: &str) -> Failure {
+    Failure::new(
+        Exit::Other,
+        "UNUSABLE_CARD",
+        format!("the service's card names no {lacks}, so nothing was sent"),
+    )
+    .hint("Decide it in the dashboard.")
+}
