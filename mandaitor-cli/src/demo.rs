@@ -19,7 +19,8 @@ pub async fn run(out: Out) -> Result<Exit> {
     let mock = MockServer::start().await?;
     let agent = mock.agent();
     ui::note(
-        "The mandate covers plant 1000. The agent acts alone up to EUR 10,000, a person approves above that, and nothing above EUR 100,000 is released.",
+        "The mandate covers plant 1000. The agent acts alone up to EUR 10,000, a person approves \
+         above that, and nothing above EUR 100,000 is released.",
     );
     let mut rows = Vec::new();
     for record in mock.requisitions()? {

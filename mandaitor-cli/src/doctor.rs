@@ -147,7 +147,8 @@ impl Report {
             ),
             Some(off) => {
                 let message = format!(
-                    "{} s off the service's. This program makes up for that, others may not: set the clock",
+                    "{} s off the service's. This program makes up for that, others may not: set \
+                     the clock",
                     off.abs()
                 );
                 self.say("clock", Status::Warning, &message);
@@ -239,7 +240,8 @@ impl Report {
         self.mandates(&registered, &mandates);
     }
 
-    /// A flaw is a problem if no other mandate serves, or if it stops requests that another would allow.
+    /// A flaw is a problem if no other mandate serves, or if it stops requests that another would
+    /// allow.
     fn mandates(&mut self, agent: &Agent, mandates: &[Mandate]) {
         let is_bound = |mandate: &Mandate| {
             agent.mandate_ids.as_ref().is_none_or(|ids| ids.contains(&mandate.mandate_id))

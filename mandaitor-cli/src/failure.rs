@@ -173,13 +173,15 @@ impl From<mandaitor_sdk::Error> for Failure {
             (true, Some(_)) => (
                 Exit::MayHaveBeenTaken,
                 Some(
-                    "Run the same command again, without --new, to find out: it resumes this request and cannot write twice.",
+                    "Run the same command again, without --new, to find out: it resumes this \
+                     request and cannot write twice.",
                 ),
             ),
             (true, None) => (
                 Exit::MayHaveBeenTaken,
                 Some(
-                    "It was not sent again. Look with the matching `list` or `show` command before you repeat it.",
+                    "It was not sent again. Look with the matching `list` or `show` command \
+                     before you repeat it.",
                 ),
             ),
             (false, _) => (exit, hint),
@@ -192,8 +194,10 @@ impl From<mandaitor_sdk::Error> for Failure {
     }
 }
 
-const RECEIPT_HINT: &str = "The write may well have happened, so do not ask anew. Check again with `mandaitor get`, or tell an administrator.";
-const JOURNAL_HINT: &str = "Pass --new to start afresh, or clear it with `mandaitor journal forget`. `mandaitor executions list` shows what was taken.";
+const RECEIPT_HINT: &str = "The write may well have happened, so do not ask anew. Check again \
+                            with `mandaitor get`, or tell an administrator.";
+const JOURNAL_HINT: &str = "Pass --new to start afresh, or clear it with `mandaitor journal \
+                            forget`. `mandaitor executions list` shows what was taken.";
 
 pub fn exit_of_receipt(error: &ReceiptError) -> Exit {
     if error.is_unchecked() { Exit::Unreachable } else { Exit::BadReceipt }
@@ -208,7 +212,8 @@ fn classify(refusal: &ApiError) -> (Exit, &str, Option<&'static str>) {
         }
         (Some(ToolNotEnabled), _) => (
             Other,
-            "`mandaitor tools` lists the tools. An administrator enables one with `mandaitor connectors enable`.",
+            "`mandaitor tools` lists the tools. An administrator enables one with `mandaitor \
+             connectors enable`.",
         ),
         (Some(IdempotencyConflict), _) => {
             (Other, "Send the first request unchanged, or give the new one a key of its own.")
@@ -218,7 +223,8 @@ fn classify(refusal: &ApiError) -> (Exit, &str, Option<&'static str>) {
         }
         (Some(NotTheApprover), _) => (
             Credential,
-            "The mandate names someone else. Ask them, or compare `mandaitor whoami` with the mandate.",
+            "The mandate names someone else. Ask them, or compare `mandaitor whoami` with the \
+             mandate.",
         ),
         (Some(MfaRequired), _) => {
             (Credential, "Sign in again with your second factor: `mandaitor login`.")
@@ -237,11 +243,13 @@ fn classify(refusal: &ApiError) -> (Exit, &str, Option<&'static str>) {
         ),
         (Some(ExecutionDenied), _) => (
             NothingDecided,
-            "The record or the mandate has changed, and nothing was written. The agent must ask again.",
+            "The record or the mandate has changed, and nothing was written. The agent must ask \
+             again.",
         ),
         (Some(NotAwaitingApproval), _) => (
             NothingDecided,
-            "It was decided or withdrawn already. `mandaitor executions show` tells what became of it.",
+            "It was decided or withdrawn already. `mandaitor executions show` tells what became \
+             of it.",
         ),
         (Some(OutcomeContradicted | NotUnknown), _) => (
             NothingDecided,

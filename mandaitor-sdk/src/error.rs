@@ -256,7 +256,8 @@ pub enum ConfigError {
     BaseUrl(&'static str),
     /// Plain HTTP beyond loopback was not allowed.
     #[error(
-        "plain HTTP to {0} would expose credentials: use https, or set MANDAITOR_ALLOW_HTTP=1 for a mock"
+        "plain HTTP to {0} would expose credentials: use https, or set MANDAITOR_ALLOW_HTTP=1 for \
+         a mock"
     )]
     PlainHttp(String),
     /// A credential is not set.

@@ -91,7 +91,8 @@ fn check_host_and_origin(service: &Service, parts: &Parts) -> Result<()> {
     let host = header_text(&parts.headers, header::HOST).unwrap_or_default();
     if !service.site.is_own_host(host) {
         return forbidden(
-            "The Host header names another server: start the mock with --public-url to be reached by that name",
+            "The Host header names another server: start the mock with --public-url to be reached \
+             by that name",
         );
     }
     let is_own = |origin: &HeaderValue| {

@@ -61,7 +61,8 @@ impl MockServerBuilder {
         self
     }
 
-    /// The port to take, instead of a free one, when neither the caller nor the data folder names one.
+    /// The port to take, instead of a free one, when neither the caller nor the data folder names
+    /// one.
     pub fn default_port(mut self, port: u16) -> Self {
         self.default_port = port;
         self

@@ -1,6 +1,7 @@
 //! Runs each interface beside its peer, and prints the ratios as Markdown.
 //!
-//! Name parts to run only those: `clients`, `mock`, `store`, `verify`. `verify` reads what `store` saved.
+//! Name parts to run only those: `clients`, `mock`, `store`, `verify`. `verify` reads what `store`
+//! saved.
 
 mod clients;
 mod measure;

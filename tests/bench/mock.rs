@@ -101,7 +101,8 @@ fn prism() -> Command {
     command
 }
 
-/// Starts a server on a free port. Gives its base URL, and the time until it serves the issuer's document.
+/// Starts a server on a free port. Gives its base URL, and the time until it serves the issuer's
+/// document.
 async fn serve(http: &Client, mut command: Command) -> (Server, String, f64) {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let (base_url, start) = (format!("http://127.0.0.1:{port}/v1"), Instant::now());

@@ -68,7 +68,8 @@ pub fn verifications_a_second() -> f64 {
     })
 }
 
-/// An execution takes two DPoP proofs, made and checked; a Proof-of-Mandate; and a receipt, made and checked.
+/// An execution takes two DPoP proofs, made and checked; a Proof-of-Mandate; and a receipt, made
+/// and checked.
 pub fn executions_a_second() -> f64 {
     let keys = Rsa::all();
     rate_on_all_cores(|| {

@@ -121,9 +121,23 @@ fn each_resource_is_managed_by_its_commands() {
     let world = World::new();
     let admin = &world.admin;
     let agent = text(&admin.json("agents register Second --key-file second.pem", 0)["agent_id"]);
-    let mandate = text(&admin.json(&format!("mandates create --agent {agent} --plant 2000 --approval-above 1 --max-amount 2 --require-mfa"), 0)["mandate_id"]);
+    let mandate = text(
+        &admin.json(
+            &format!(
+                "mandates create --agent {agent} --plant 2000 --approval-above 1 --max-amount 2 \
+                 --require-mfa"
+            ),
+            0,
+        )["mandate_id"],
+    );
     let connector = text(&admin.json("connectors create", 0)["connector_id"]);
-    let policy = text(&admin.json("policies create --name Small --action auto_approve --max-amount 500 --tool-pattern 'pay.*'", 0)["policy_id"]);
+    let policy = text(
+        &admin.json(
+            "policies create --name Small --action auto_approve --max-amount 500 --tool-pattern \
+             'pay.*'",
+            0,
+        )["policy_id"],
+    );
     for (line, pointer, expected) in [
         (format!("agents bind {agent} {mandate}"), "/mandate_ids/0", json!(mandate)),
         (format!("agents suspend {agent}"), "/status", json!("SUSPENDED")),

@@ -55,7 +55,8 @@ fn redirect(address: &str, method: &str, form: &str) -> Option<String> {
     let url = url::Url::parse(address).unwrap();
     let mut stream = TcpStream::connect(url.authority()).unwrap();
     let head = format!(
-        "Host: {}\r\nConnection: close\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: {}",
+        "Host: {}\r\nConnection: close\r\nContent-Type: \
+         application/x-www-form-urlencoded\r\nContent-Length: {}",
         url.authority(),
         form.len()
     );

@@ -69,7 +69,8 @@ impl Executions {
             Self::Resolve { id, outcome, evidence, transaction_ref, confirm } => {
                 if outcome == ExecutionState::Failed {
                     ui::warn(
-                        "FAILED invites a second write: the agent may ask again. Be sure that the first write is absent.",
+                        "FAILED invites a second write: the agent may ask again. Be sure that the \
+                         first write is absent.",
                     );
                 }
                 confirm.that(&format!("This records {id} as {outcome}, and cannot be undone."))?;

@@ -87,7 +87,8 @@ impl Terms {
         Ok(if self.require_mfa { mandate.require_mfa() } else { mandate })
     }
 
-    /// Whether a mandate has every term that a flag names. The expiry is often relative, so it is left out.
+    /// Whether a mandate has every term that a flag names. The expiry is often relative, so it is
+    /// left out.
     pub fn are_met_by(&self, mandate: &Mandate) -> Result<bool> {
         let limits = mandate.limits();
         let resources = Vec::from_iter(self.plant.iter().map(|plant| release_resource(plant, "*")));
@@ -115,6 +116,7 @@ fn plant(text: &str) -> Result<String, String> {
 }
 
 fn person(text: &str) -> Result<String, String> {
-    let why = "a subject id is cognito:ID or oidc:PREFIX:SUB, not an email address; `mandaitor whoami` shows it";
+    let why = "a subject id is cognito:ID or oidc:PREFIX:SUB, not an email address; `mandaitor \
+               whoami` shows it";
     is_person_id(text).then(|| text.to_owned()).ok_or_else(|| why.to_owned())
 }

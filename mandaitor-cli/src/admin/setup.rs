@@ -123,7 +123,8 @@ impl Setup {
         }
         if Settings::from_env()?.agent_did.is_some() {
             ui::warn(&format!(
-                "MANDAITOR_AGENT_DID is set, and goes before this agent: unset the agent's variables, or pass --profile {name}."
+                "MANDAITOR_AGENT_DID is set, and goes before this agent: unset the agent's \
+                 variables, or pass --profile {name}."
             ));
         }
 
@@ -195,8 +196,15 @@ impl Setup {
             }
         }
         match own.first() {
-            Some(other) => Err(Failure::usage(format!("the agent has a mandate with other terms: {}", mandates::summary(other)))
-                .hint(format!("Run `mandaitor mandates revoke {}` first, or set up a new agent with --save-as NAME.", other.mandate_id))),
+            Some(other) => Err(Failure::usage(format!(
+                "the agent has a mandate with other terms: {}",
+                mandates::summary(other)
+            ))
+            .hint(format!(
+                "Run `mandaitor mandates revoke {}` first, or set up a new agent with --save-as \
+                 NAME.",
+                other.mandate_id
+            ))),
             None => Ok(Plan::Create(self.terms.settle(context, client)?.into())),
         }
     }
@@ -231,7 +239,8 @@ async fn enable_tool(client: &TenantClient) -> mandaitor_sdk::Result<Option<Stri
         .find(|tool| tool.id == RELEASE_TOOL && tool.available != Some(false))
     else {
         return Ok(Some(format!(
-            "{RELEASE_TOOL} is not available at this service yet: run setup again once `mandaitor tools` lists it as available."
+            "{RELEASE_TOOL} is not available at this service yet: run setup again once `mandaitor \
+             tools` lists it as available."
         )));
     };
     if in_use.is_none() {
@@ -243,7 +252,11 @@ async fn enable_tool(client: &TenantClient) -> mandaitor_sdk::Result<Option<Stri
 
 fn leave_to_an_administrator(error: mandaitor_sdk::Error) -> Result<Option<String>> {
     match error.api().map(|refusal| refusal.status) {
-        Some(403) => Ok(Some("Unless it is done, a tenant administrator must run `mandaitor connectors create` and `mandaitor connectors enable`.".to_owned())),
+        Some(403) => Ok(Some(
+            "Unless it is done, a tenant administrator must run `mandaitor connectors create` and \
+             `mandaitor connectors enable`."
+                .to_owned(),
+        )),
         _ => Err(resumable(error)),
     }
 }

@@ -18,7 +18,8 @@ pub enum JournalCommand {
     /// Clear entries. Asking again is then a new request, which can write a second time
     #[command(after_help = example("journal forget exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W"))]
     Forget {
-        /// An entry's id or the first 8 characters of it, its execution's id, or its idempotency key
+        /// An entry's id or the first 8 characters of it, its execution's id, or its idempotency
+        /// key
         #[arg(required_unless_present = "all")]
         id: Option<String>,
         /// Every entry

@@ -17,7 +17,8 @@ pub fn meaning(execution: &Execution, verified: bool) -> (Exit, &'static str) {
         ),
         (Failed, StateReason::ResolvedByOperator) => (
             Exit::ResolvedByPerson,
-            "A person declared it not done, so there is no receipt; ask again only if it is still wanted.",
+            "A person declared it not done, so there is no receipt; ask again only if it is still \
+             wanted.",
         ),
         _ if execution.promises_receipt() && !verified => (
             Exit::BadReceipt,
@@ -38,7 +39,8 @@ pub fn meaning(execution: &Execution, verified: bool) -> (Exit, &'static str) {
         ) => (Exit::Denied, "Nothing was written; ask again if it is still wanted."),
         (Denied, _) => (
             Exit::Denied,
-            "Nothing was written, and asking again will not help until the mandate or the record changes.",
+            "Nothing was written, and asking again will not help until the mandate or the record \
+             changes.",
         ),
         (AwaitingApproval, _) => (
             Exit::NotFinished,
@@ -46,7 +48,8 @@ pub fn meaning(execution: &Execution, verified: bool) -> (Exit, &'static str) {
         ),
         (Unknown, _) => (
             Exit::Unknown,
-            "The write may have happened, so do not ask anew, and check this execution again later.",
+            "The write may have happened, so do not ask anew, and check this execution again \
+             later.",
         ),
         _ => (Exit::NotFinished, "It is still under way, so check this execution again shortly."),
     }
@@ -59,10 +62,12 @@ pub fn origin_note(origin: Origin) -> Option<String> {
             Some("Replayed: this idempotency key had named the request already.".to_owned())
         }
         Origin::Resumed { asked_at } => Some(format!(
-            "Resumed the request from {asked_at:.0}, as it was made then; nothing new was asked for."
+            "Resumed the request from {asked_at:.0}, as it was made then; nothing new was asked \
+             for."
         )),
         Origin::Replayed { ended_at } => Some(format!(
-            "Replayed the outcome from {ended_at:.0}, of the request as it was made then; nothing new was asked for."
+            "Replayed the outcome from {ended_at:.0}, of the request as it was made then; nothing \
+             new was asked for."
         )),
         _ => None,
     }

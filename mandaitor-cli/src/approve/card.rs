@@ -27,7 +27,8 @@ pub fn heading(context: &Context, client: &TenantClient) -> Vec<String> {
     rows.into_iter().map(|row| style(row).dim().for_stderr().to_string()).collect()
 }
 
-/// `whole` shows all of the requester's words. Without it they cannot push the facts off the screen.
+/// `whole` shows all of the requester's words. Without it they cannot push the facts off the
+/// screen.
 pub fn lines(consent: &Consent, whole: bool) -> Vec<String> {
     let card = Card::of(consent);
     let mut rows = card.rows;
@@ -54,7 +55,12 @@ pub fn lines(consent: &Consent, whole: bool) -> Vec<String> {
     let mut lines = [Vec::from_iter(headline), ui::rows(&rows)].concat();
 
     if !card.is_understood {
-        lines.extend(ui::wrap("The record or its amount is not where this program expects it. This is all that the service sent:", "  ", "  "));
+        lines.extend(ui::wrap(
+            "The record or its amount is not where this program expects it. This is all that the \
+             service sent:",
+            "  ",
+            "  ",
+        ));
         let mut raw = json!(consent);
         if let Some(words) = raw.pointer_mut("/execution/purpose") {
             *words = "(below)".into();
@@ -83,7 +89,8 @@ pub fn differences(old: &Consent, new: &Consent) -> Vec<String> {
         Vec::from_iter(changed.iter().map(|(label, old, new)| (label, format!("{old}  →  {new}"))));
     let title = match rows.is_empty() {
         true => {
-            "The facts are the same, but a mandate or the execution policy has changed. Nothing was approved."
+            "The facts are the same, but a mandate or the execution policy has changed. Nothing \
+             was approved."
         }
         false => "It has changed since that card, so nothing was approved:",
     };

@@ -140,10 +140,16 @@ impl Desk<'_> {
             }
         };
         let receipt = match execution.promises_receipt() {
-            true => Some(self.context.verifier()?.verify_execution(&execution).await.map_err(|error| {
-                let hint = format!("Your approval was taken and the service says {}, but that is not verified. Tell an administrator.", execution.state);
-                Failure::from(error).hint(hint).about(Some(&execution.execution_id))
-            })?),
+            true => Some(self.context.verifier()?.verify_execution(&execution).await.map_err(
+                |error| {
+                    let hint = format!(
+                        "Your approval was taken and the service says {}, but that is not \
+                         verified. Tell an administrator.",
+                        execution.state
+                    );
+                    Failure::from(error).hint(hint).about(Some(&execution.execution_id))
+                },
+            )?),
             false => None,
         };
         let exit = outcome::show(out, &execution, receipt.as_ref());
@@ -154,10 +160,12 @@ impl Desk<'_> {
             }
             Exit::Failed => "The target system did not apply it. The agent may ask again.",
             Exit::Unknown => {
-                "Whether it was written is not known yet. Mandaitor keeps checking; do not do it by hand."
+                "Whether it was written is not known yet. Mandaitor keeps checking; do not do it \
+                 by hand."
             }
             _ => {
-                "It has not finished with a receipt yet. `mandaitor executions show` tells how it stands."
+                "It has not finished with a receipt yet. `mandaitor executions show` tells how it \
+                 stands."
             }
         });
         Ok(exit)

@@ -21,7 +21,8 @@ pub fn id_in(text: &str) -> Result<String, Failure> {
         .ok_or_else(|| Failure::usage("that link names no execution or consent request"))
 }
 
-/// Ids are opaque, so each route is asked in turn. The inbox comes first, as every approver may read it.
+/// Ids are opaque, so each route is asked in turn. The inbox comes first, as every approver may
+/// read it.
 pub async fn consent(client: &TenantClient, id: &str) -> Result<Option<Consent>> {
     let is_meant =
         |consent: &Consent| consent.consent_id == id || execution_id(consent) == Some(id);

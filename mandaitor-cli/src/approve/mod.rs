@@ -108,8 +108,14 @@ pub async fn show(context: &Context, id: &str) -> Result<Exit> {
 }
 
 fn needs_digest() -> Failure {
-    Failure::usage("there is no terminal to show the card on: give the ID and, with --digest, the digest that you saw")
-        .hint("`mandaitor consents show ID` prints the card. A plain consent request takes --yes instead.")
+    Failure::usage(
+        "there is no terminal to show the card on: give the ID and, with --digest, the digest \
+         that you saw",
+    )
+    .hint(
+        "`mandaitor consents show ID` prints the card. A plain consent request takes --yes \
+         instead.",
+    )
 }
 
 /// Oldest first. Each card is read again just before it is shown.

@@ -45,7 +45,8 @@ impl Callback {
         })
     }
 
-    /// Waits for the answer that carries `state`. Any other request is turned away and ends nothing.
+    /// Waits for the answer that carries `state`. Any other request is turned away and ends
+    /// nothing.
     pub async fn code(self, state: CsrfToken) -> Result<AuthorizationCode> {
         let (answered, mut answers) = mpsc::unbounded_channel();
         let page = async move |Query(answer): Query<Answer>| {

@@ -71,7 +71,8 @@ impl Login {
                 Home::find()?.profile(&context.profile_name)?.save(profile)?;
             }
             None => ui::note(
-                "The profile is for another service, so it stays as it is. To use this sign-in, pass the same base URL.",
+                "The profile is for another service, so it stays as it is. To use this sign-in, \
+                 pass the same base URL.",
             ),
         }
         if context.settings.token.is_some() {

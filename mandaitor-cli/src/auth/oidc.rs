@@ -168,7 +168,8 @@ impl Registration {
             || nonce.is_some_and(|nonce| claims["nonce"] != nonce)
         {
             return Err(Failure::no_credential(
-                "the provider gave no ID token for this sign-in: its issuer, audience or nonce is another",
+                "the provider gave no ID token for this sign-in: its issuer, audience or nonce is \
+                 another",
             ));
         }
         let refresh_token = tokens.refresh_token().cloned().or(kept);

@@ -64,11 +64,10 @@ fn every_command_has_an_example_that_parses() {
 #[test]
 fn the_command_reference_is_current() {
     let root = Cli::command();
-    let mut page =
-        "# Commands\n\nGenerated from `--help`. Variables, JSON output and exit codes are in \
-                    [settings.md](settings.md).\n\n## Global options\n\n"
-            .to_owned()
-            + &table(root.get_arguments());
+    let mut page = "# Commands\n\nGenerated from `--help`. Variables, JSON output and exit codes \
+                    are in [settings.md](settings.md).\n\n## Global options\n\n"
+        .to_owned()
+        + &table(root.get_arguments());
     for (path, command) in leaves(&root, "mandaitor") {
         let about = command.get_long_about().or(command.get_about()).unwrap().to_string();
         let about =

@@ -136,7 +136,8 @@ impl Context {
         let nobody = || {
             self.lacking(
                 Failure::no_credential("you are not signed in"),
-                "Run `mandaitor login`, with the same --profile if any, or set MANDAITOR_TOKEN and name no profile.",
+                "Run `mandaitor login`, with the same --profile if any, or set MANDAITOR_TOKEN \
+                 and name no profile.",
             )
         };
         self.client_for(&token.ok_or_else(nobody)?)

@@ -63,9 +63,15 @@ impl Remote {
         let answer =
             self.client.raw(method, &Vec::from_iter(encoded).join("/"), body.as_ref()).await;
         answer.map_err(|error| match Failure::from(error) {
-            failure if failure.exit == Exit::Unreachable => failure.hint("Start one with `mandaitor mock serve`, or name it with --base-url."),
-            failure if failure.exit == Exit::Credential => failure.hint("Set MANDAITOR_MOCK_TOKEN to the value that the mock was started with."),
-            failure if failure.message.contains("no such tenant") => failure.hint("If the mock has restarted, run: eval \"$(MANDAITOR_TENANT_ID= mandaitor mock env)\""),
+            failure if failure.exit == Exit::Unreachable => {
+                failure.hint("Start one with `mandaitor mock serve`, or name it with --base-url.")
+            }
+            failure if failure.exit == Exit::Credential => failure
+                .hint("Set MANDAITOR_MOCK_TOKEN to the value that the mock was started with."),
+            failure if failure.message.contains("no such tenant") => failure.hint(
+                "If the mock has restarted, run: eval \"$(MANDAITOR_TENANT_ID= mandaitor mock \
+                 env)\"",
+            ),
             failure => failure,
         })
     }

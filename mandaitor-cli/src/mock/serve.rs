@@ -47,7 +47,8 @@ pub struct Exec {
 
 impl Serve {
     pub async fn run(self, out: Out) -> Result<Exit> {
-        // A thread that waits for its tenant's lock serves nobody else, so there are more than cores.
+        // A thread that waits for its tenant's lock serves nobody else, so there are more than
+        // cores.
         let threads = 2 * std::thread::available_parallelism().map_or(1, usize::from);
         let builder =
             MockServer::builder().host(self.host).default_port(DEFAULT_PORT).threads(threads);
@@ -100,7 +101,10 @@ impl Exec {
         let status = tokio::select! {
             status = child.wait() => Some(status.map_err(cannot_run)?),
             // A Ctrl-C reaches the command too, which gets a moment to end by itself.
-            () = stopped => tokio::time::timeout(std::time::Duration::from_secs(5), child.wait()).await.ok().and_then(|it| it.ok()),
+            () = stopped => {
+                let grace = std::time::Duration::from_secs(5);
+                tokio::time::timeout(grace, child.wait()).await.ok().and_then(std::io::Result::ok)
+            }
         };
         forget_journal_entries(mock.fixture());
         Ok(status.and_then(exit_code).map_or(Exit::Other, Exit::Passed))

@@ -1,6 +1,7 @@
 //! The terminal. Results go to stdout; progress, prompts and hints to stderr.
 //!
-//! Every text passes through [`visible`] here, so callers hand over other people's words as they are.
+//! Every text passes through [`visible`] here, so callers hand over other people's words as they
+//! are.
 
 mod out;
 pub mod prompt;

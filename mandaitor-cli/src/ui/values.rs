@@ -49,7 +49,8 @@ pub fn amount(text: &str) -> Result<String, String> {
     if let Some(fraction) = fraction.filter(|it| it.len() == 3 && is_digits(it) && is_digits(whole))
     {
         return Err(format!(
-            "{text} reads two ways, as {whole}{fraction} or as {whole} with three decimals: write it without a thousands separator, and with two decimals at most"
+            "{text} reads two ways, as {whole}{fraction} or as {whole} with three decimals: write \
+             it without a thousands separator, and with two decimals at most"
         ));
     }
     let separator = whole.chars().find(|c| ".,'_ \u{a0}\u{202f}".contains(*c));
@@ -92,7 +93,7 @@ pub fn object_of(assignments: Vec<(String, Value)>) -> Result<Map<String, Value>
 
 /// A small text file, or stdin for `-`.
 pub fn text_file(path: &Path) -> Result<String> {
-    let text = if path == "-" {
+    let text = if path == Path::new("-") {
         files::read_text(std::io::stdin())
     } else {
         File::open(path).and_then(files::read_text)
@@ -121,7 +122,8 @@ pub fn write_file(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
 
 /// Finds out before the work, and without touching it, whether its result can be saved.
 pub fn check_writable(path: &Path) -> Result<()> {
-    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let opened = if path.exists() {
         File::options().append(true).open(path)
     } else {

@@ -46,7 +46,8 @@ impl IssuerCommand {
                 ));
                 values::write_file(&kept, older)?;
                 ui::warn(&format!(
-                    "the document has changed. The older one is now {}: pin both for receipts from before",
+                    "the document has changed. The older one is now {}: pin both for receipts \
+                     from before",
                     kept.display()
                 ));
             }

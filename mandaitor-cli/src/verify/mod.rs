@@ -31,7 +31,8 @@ const MOST_BATCHES: usize = 32;
 #[derive(Args)]
 #[command(after_help = example("verify receipts/ --did-document issuer.json --tenant tnt_01J9 && deploy"))]
 pub struct Verify {
-    /// Files and folders of executions, receipts, JSON Lines, arrays, pages or evidence packs; stdin for - or none
+    /// Files and folders of executions, receipts, JSON Lines, arrays, pages or evidence packs;
+    /// stdin for - or none
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -194,7 +195,8 @@ impl Tally {
         if !quiet || exit != Exit::Done {
             let nothing = if verified == 0 { " Nothing was verified." } else { "" };
             ui::note(&format!(
-                "{verified} verified, {invalid} invalid, {unchecked} unchecked, {skipped} skipped.{nothing}"
+                "{verified} verified, {invalid} invalid, {unchecked} unchecked, {skipped} \
+                 skipped.{nothing}"
             ));
         }
         Ok(exit)

@@ -78,7 +78,7 @@ impl Sources {
     pub fn read(self, dispatch: &dyn Fn(Vec<Item>)) {
         let mut batcher = Batcher { dispatch, items: Vec::new(), bytes: 0 };
         for path in &self.paths {
-            if path == "-" {
+            if path == Path::new("-") {
                 self.read_file("stdin".into(), Ok(io::stdin()), &mut batcher);
                 continue;
             }

@@ -44,7 +44,10 @@ struct Binding {
 }
 
 /// List the agents, oldest first
-#[utoipa::path(get, path = "/v1/agents", tag = "agents", params(Paging), responses((status = OK, body = Items<Agent>)))]
+#[utoipa::path(
+    get, path = "/v1/agents", tag = "agents", params(Paging),
+    responses((status = OK, body = Items<Agent>)),
+)]
 async fn list_agents(
     call: Call<MandatesRead>,
     Query(paging): Query<Paging>,
@@ -56,20 +59,28 @@ async fn list_agents(
 }
 
 /// Register an agent
-#[utoipa::path(post, path = "/v1/agents", tag = "agents", request_body = NewAgent, responses((status = CREATED, body = Agent)))]
+#[utoipa::path(
+    post, path = "/v1/agents", tag = "agents", request_body = NewAgent,
+    responses((status = CREATED, body = Agent)),
+)]
 async fn register_agent(call: Call<MandatesWrite>, payload: Payload) -> Created<Agent> {
     let NewAgent { name, public_key } = payload.parse()?;
     call.run(|tenant, by| tenant.register_agent(by, &name, &public_key)).map(created)
 }
 
 /// Get an agent
-#[utoipa::path(get, path = "/v1/agents/{agent_id}", tag = "agents", responses((status = OK, body = Agent)))]
+#[utoipa::path(
+    get, path = "/v1/agents/{agent_id}", tag = "agents", responses((status = OK, body = Agent)),
+)]
 async fn get_agent(call: Call<MandatesRead>, Path(id): Path<String>) -> Reply<Agent> {
     call.run(|tenant, _| tenant.agent(&id).map(AgentRow::view))
 }
 
 /// Bind an agent to a mandate delegated to it
-#[utoipa::path(post, path = "/v1/agents/{agent_id}/bind", tag = "agents", request_body = Binding, responses((status = OK, body = Agent)))]
+#[utoipa::path(
+    post, path = "/v1/agents/{agent_id}/bind", tag = "agents", request_body = Binding,
+    responses((status = OK, body = Agent)),
+)]
 async fn bind_agent(
     call: Call<MandatesWrite>,
     Path(id): Path<String>,
@@ -80,19 +91,28 @@ async fn bind_agent(
 }
 
 /// Suspend an agent, which ends its sessions
-#[utoipa::path(post, path = "/v1/agents/{agent_id}/suspend", tag = "agents", responses((status = OK, body = Agent)))]
+#[utoipa::path(
+    post, path = "/v1/agents/{agent_id}/suspend", tag = "agents",
+    responses((status = OK, body = Agent)),
+)]
 async fn suspend_agent(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Agent> {
     call.run(|tenant, by| tenant.suspend_agent(by, &id, true))
 }
 
 /// Reactivate an agent
-#[utoipa::path(post, path = "/v1/agents/{agent_id}/reactivate", tag = "agents", responses((status = OK, body = Agent)))]
+#[utoipa::path(
+    post, path = "/v1/agents/{agent_id}/reactivate", tag = "agents",
+    responses((status = OK, body = Agent)),
+)]
 async fn reactivate_agent(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Agent> {
     call.run(|tenant, by| tenant.suspend_agent(by, &id, false))
 }
 
 /// Replace an agent's key, which ends its sessions
-#[utoipa::path(post, path = "/v1/agents/{agent_id}/keys", tag = "agents", request_body = NewKey, responses((status = OK, body = Agent)))]
+#[utoipa::path(
+    post, path = "/v1/agents/{agent_id}/keys", tag = "agents", request_body = NewKey,
+    responses((status = OK, body = Agent)),
+)]
 async fn rotate_agent_key(
     call: Call<MandatesWrite>,
     Path(id): Path<String>,

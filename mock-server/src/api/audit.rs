@@ -53,13 +53,19 @@ impl ProofQuery {
 }
 
 /// List the tenant's audit trail, oldest first
-#[utoipa::path(get, path = "/v1/events", tag = "audit", params(Paging), responses((status = OK, body = Events)))]
+#[utoipa::path(
+    get, path = "/v1/events", tag = "audit", params(Paging),
+    responses((status = OK, body = Events)),
+)]
 async fn list_events(call: Call<MandatesRead>, Query(paging): Query<Paging>) -> Reply<Events> {
     call.run(|tenant, _| paging.cut(|from| Ok(tenant.data.events.range(from..))).map(Events::from))
 }
 
 /// List a mandate's events, oldest first
-#[utoipa::path(get, path = "/v1/mandates/{mandate_id}/events", tag = "audit", params(Paging), responses((status = OK, body = Events)))]
+#[utoipa::path(
+    get, path = "/v1/mandates/{mandate_id}/events", tag = "audit", params(Paging),
+    responses((status = OK, body = Events)),
+)]
 async fn list_mandate_events(
     call: Call<MandatesRead>,
     Path(id): Path<String>,
@@ -69,7 +75,10 @@ async fn list_mandate_events(
 }
 
 /// Get a mandate with its events, Proofs-of-Mandate and receipts
-#[utoipa::path(get, path = "/v1/mandates/{mandate_id}/evidence-pack", tag = "audit", responses((status = OK, body = model::EvidencePack)))]
+#[utoipa::path(
+    get, path = "/v1/mandates/{mandate_id}/evidence-pack", tag = "audit",
+    responses((status = OK, body = model::EvidencePack)),
+)]
 async fn get_evidence_pack(
     call: Call<MandatesRead>,
     Path(id): Path<String>,
@@ -78,8 +87,10 @@ async fn get_evidence_pack(
 }
 
 /// Ask whether a delegate may act with its own credentials
-#[utoipa::path(post, path = "/v1/verify", tag = "decisions", params(ProofQuery), request_body = Question,
-    responses((status = OK, body = Authorization)))]
+#[utoipa::path(
+    post, path = "/v1/verify", tag = "decisions", params(ProofQuery), request_body = Question,
+    responses((status = OK, body = Authorization)),
+)]
 async fn verify(
     call: Call<Verify>,
     Query(query): Query<ProofQuery>,
@@ -90,8 +101,10 @@ async fn verify(
 }
 
 /// Ask whether the session's agent may act with its own credentials
-#[utoipa::path(post, path = "/v1/mcp/authorize", tag = "decisions", params(ProofQuery), request_body = Question,
-    responses((status = OK, body = Authorization)))]
+#[utoipa::path(
+    post, path = "/v1/mcp/authorize", tag = "decisions", params(ProofQuery),
+    request_body = Question, responses((status = OK, body = Authorization)),
+)]
 async fn authorize(
     call: AgentCall,
     Query(query): Query<ProofQuery>,

@@ -123,7 +123,8 @@ impl Checker {
 
     /// Every check of RFC 9449 §4.3. Gives the thumbprint of the proof's key, if there is a proof.
     ///
-    /// A refusal has the status of the token endpoint (§5, §8) or, with `token`, of a resource (§7, §9).
+    /// A refusal has the status of the token endpoint (§5, §8) or, with `token`, of a resource (§7,
+    /// §9).
     pub fn proof(
         &self,
         request: &Parts,

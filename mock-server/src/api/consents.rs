@@ -54,14 +54,20 @@ impl Limit {
 }
 
 /// Raise a consent request
-#[utoipa::path(post, path = "/v1/consents", tag = "consents", request_body = NewConsent, responses((status = CREATED, body = Consent)))]
+#[utoipa::path(
+    post, path = "/v1/consents", tag = "consents", request_body = NewConsent,
+    responses((status = CREATED, body = Consent)),
+)]
 async fn raise_consent(call: Call<MandatesWrite>, payload: Payload) -> Created<Consent> {
     let new = payload.parse()?;
     call.run(|tenant, by| tenant.raise_consent(by, new)).map(created)
 }
 
 /// List what awaits the caller's decision, newest first
-#[utoipa::path(get, path = "/v1/consents/pending", tag = "consents", params(Limit), responses((status = OK, body = Items<Consent>)))]
+#[utoipa::path(
+    get, path = "/v1/consents/pending", tag = "consents", params(Limit),
+    responses((status = OK, body = Items<Consent>)),
+)]
 async fn list_pending_consents(
     call: Call<MandatesRead>,
     Query(limit): Query<Limit>,
@@ -70,14 +76,19 @@ async fn list_pending_consents(
 }
 
 /// Get a consent request
-#[utoipa::path(get, path = "/v1/consents/{consent_id}", tag = "consents", responses((status = OK, body = Consent)))]
+#[utoipa::path(
+    get, path = "/v1/consents/{consent_id}", tag = "consents",
+    responses((status = OK, body = Consent)),
+)]
 async fn get_consent(call: Call<MandatesRead>, Path(id): Path<String>) -> Reply<Consent> {
     call.run(|tenant, _| tenant.consent(&id).cloned())
 }
 
 /// Decide a consent request that is not an execution's approval
-#[utoipa::path(post, path = "/v1/consents/{consent_id}/resolve", tag = "consents", request_body = ConsentDecision,
-    responses((status = OK, body = Consent)))]
+#[utoipa::path(
+    post, path = "/v1/consents/{consent_id}/resolve", tag = "consents",
+    request_body = ConsentDecision, responses((status = OK, body = Consent)),
+)]
 async fn resolve_consent(
     call: Call<Decide>,
     Path(id): Path<String>,
@@ -88,8 +99,10 @@ async fn resolve_consent(
 }
 
 /// List a mandate's consent requests, newest first
-#[utoipa::path(get, path = "/v1/mandates/{mandate_id}/consents", tag = "consents", params(Limit, StatusFilter),
-    responses((status = OK, body = Items<Consent>)))]
+#[utoipa::path(
+    get, path = "/v1/mandates/{mandate_id}/consents", tag = "consents",
+    params(Limit, StatusFilter), responses((status = OK, body = Items<Consent>)),
+)]
 async fn list_mandate_consents(
     call: Call<MandatesRead>,
     Path(id): Path<String>,
@@ -118,8 +131,10 @@ async fn list_consent_policies(
 }
 
 /// Create a consent policy
-#[utoipa::path(post, path = "/v1/consent-policies", tag = "consent policies", request_body = PolicyRules,
-    responses((status = CREATED, body = ConsentPolicy)))]
+#[utoipa::path(
+    post, path = "/v1/consent-policies", tag = "consent policies", request_body = PolicyRules,
+    responses((status = CREATED, body = ConsentPolicy)),
+)]
 async fn create_consent_policy(
     call: Call<TenantWrite>,
     payload: Payload,
@@ -129,7 +144,10 @@ async fn create_consent_policy(
 }
 
 /// Get a consent policy
-#[utoipa::path(get, path = "/v1/consent-policies/{policy_id}", tag = "consent policies", responses((status = OK, body = ConsentPolicy)))]
+#[utoipa::path(
+    get, path = "/v1/consent-policies/{policy_id}", tag = "consent policies",
+    responses((status = OK, body = ConsentPolicy)),
+)]
 async fn get_consent_policy(
     call: Call<TenantRead>,
     Path(id): Path<String>,
@@ -138,8 +156,10 @@ async fn get_consent_policy(
 }
 
 /// Change the fields that are sent
-#[utoipa::path(put, path = "/v1/consent-policies/{policy_id}", tag = "consent policies", request_body = PolicyRules,
-    responses((status = OK, body = ConsentPolicy)))]
+#[utoipa::path(
+    put, path = "/v1/consent-policies/{policy_id}", tag = "consent policies",
+    request_body = PolicyRules, responses((status = OK, body = ConsentPolicy)),
+)]
 async fn update_consent_policy(
     call: Call<TenantWrite>,
     Path(id): Path<String>,
@@ -150,7 +170,10 @@ async fn update_consent_policy(
 }
 
 /// Delete a consent policy
-#[utoipa::path(delete, path = "/v1/consent-policies/{policy_id}", tag = "consent policies", responses((status = NO_CONTENT)))]
+#[utoipa::path(
+    delete, path = "/v1/consent-policies/{policy_id}", tag = "consent policies",
+    responses((status = NO_CONTENT)),
+)]
 async fn delete_consent_policy(
     call: Call<TenantWrite>,
     Path(id): Path<String>,

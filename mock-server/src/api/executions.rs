@@ -23,10 +23,13 @@ pub(super) fn routes() -> OpenApiRouter {
 }
 
 /// Request an execution
-#[utoipa::path(post, path = "/v1/executions", tag = "executions", request_body = RequestBody, responses(
-    (status = CREATED, description = "The request created it, whatever its state", body = Execution),
-    (status = OK, description = "The key named this request already", body = Execution),
-))]
+#[utoipa::path(
+    post, path = "/v1/executions", tag = "executions", request_body = RequestBody,
+    responses(
+        (status = CREATED, description = "The request created it, whatever its state", body = Execution),
+        (status = OK, description = "The key named this request already", body = Execution),
+    ),
+)]
 async fn request_execution(
     Server(service): Server,
     call: AgentCall,
@@ -42,7 +45,10 @@ async fn request_execution(
 }
 
 /// Get one of the agent's own executions
-#[utoipa::path(get, path = "/v1/executions/{execution_id}", tag = "executions", responses((status = OK, body = Execution)))]
+#[utoipa::path(
+    get, path = "/v1/executions/{execution_id}", tag = "executions",
+    responses((status = OK, body = Execution)),
+)]
 async fn get_execution(call: AgentCall, Path(id): Path<String>) -> Reply<Execution> {
     call.tenant.run(|tenant| Ok(Json(tenant.own_execution(&call.session, &id)?.view())))
 }
@@ -74,8 +80,10 @@ struct ListQuery {
 }
 
 /// List the tenant's executions, newest first
-#[utoipa::path(get, path = "/v1/tenants/{tenant_id}/executions", tag = "executions", params(ListQuery),
-    responses((status = OK, body = Items<TenantExecution>)))]
+#[utoipa::path(
+    get, path = "/v1/tenants/{tenant_id}/executions", tag = "executions", params(ListQuery),
+    responses((status = OK, body = Items<TenantExecution>)),
+)]
 async fn list_tenant_executions(
     call: Call<TenantRead>,
     Query(query): Query<ListQuery>,
@@ -107,8 +115,11 @@ async fn get_tenant_execution(
 }
 
 /// Resolve an UNKNOWN execution
-#[utoipa::path(post, path = "/v1/tenants/{tenant_id}/executions/{execution_id}/resolution", tag = "executions",
-    request_body = ResolutionBody, responses((status = OK, body = TenantExecution)))]
+#[utoipa::path(
+    post, path = "/v1/tenants/{tenant_id}/executions/{execution_id}/resolution",
+    tag = "executions", request_body = ResolutionBody,
+    responses((status = OK, body = TenantExecution)),
+)]
 async fn resolve_execution(
     call: Call<Resolve>,
     Path((_, id)): Path<(String, String)>,

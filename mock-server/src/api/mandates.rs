@@ -29,7 +29,10 @@ struct KillSwitch {
 }
 
 /// List the mandates, oldest first
-#[utoipa::path(get, path = "/v1/mandates", tag = "mandates", params(Paging), responses((status = OK, body = Items<Mandate>)))]
+#[utoipa::path(
+    get, path = "/v1/mandates", tag = "mandates", params(Paging),
+    responses((status = OK, body = Items<Mandate>)),
+)]
 async fn list_mandates(
     call: Call<MandatesRead>,
     Query(paging): Query<Paging>,
@@ -41,45 +44,65 @@ async fn list_mandates(
 }
 
 /// Create a mandate
-#[utoipa::path(post, path = "/v1/mandates", tag = "mandates", request_body = NewMandate, responses((status = CREATED, body = Mandate)))]
+#[utoipa::path(
+    post, path = "/v1/mandates", tag = "mandates", request_body = NewMandate,
+    responses((status = CREATED, body = Mandate)),
+)]
 async fn create_mandate(call: Call<MandatesWrite>, payload: Payload) -> Created<Mandate> {
     let new = payload.parse()?;
     call.run(|tenant, by| tenant.create_mandate(by, new)).map(created)
 }
 
 /// Get a mandate
-#[utoipa::path(get, path = "/v1/mandates/{mandate_id}", tag = "mandates", responses((status = OK, body = Mandate)))]
+#[utoipa::path(
+    get, path = "/v1/mandates/{mandate_id}", tag = "mandates",
+    responses((status = OK, body = Mandate)),
+)]
 async fn get_mandate(call: Call<MandatesRead>, Path(id): Path<String>) -> Reply<Mandate> {
     call.run(|tenant, _| tenant.mandate(&id))
 }
 
 /// Approve a mandate that waits for a person
-#[utoipa::path(post, path = "/v1/mandates/{mandate_id}/approve", tag = "mandates", responses((status = OK, body = Mandate)))]
+#[utoipa::path(
+    post, path = "/v1/mandates/{mandate_id}/approve", tag = "mandates",
+    responses((status = OK, body = Mandate)),
+)]
 async fn approve_mandate(call: Call<ApproveMandate>, Path(id): Path<String>) -> Reply<Mandate> {
     call.run(|tenant, by| tenant.approve_mandate(by, &id))
 }
 
 /// Suspend a mandate
-#[utoipa::path(post, path = "/v1/mandates/{mandate_id}/suspend", tag = "mandates", responses((status = OK, body = Mandate)))]
+#[utoipa::path(
+    post, path = "/v1/mandates/{mandate_id}/suspend", tag = "mandates",
+    responses((status = OK, body = Mandate)),
+)]
 async fn suspend_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Mandate> {
     call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Suspend))
 }
 
 /// Reactivate a suspended mandate
-#[utoipa::path(post, path = "/v1/mandates/{mandate_id}/reactivate", tag = "mandates", responses((status = OK, body = Mandate)))]
+#[utoipa::path(
+    post, path = "/v1/mandates/{mandate_id}/reactivate", tag = "mandates",
+    responses((status = OK, body = Mandate)),
+)]
 async fn reactivate_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Mandate> {
     call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Reactivate))
 }
 
 /// Revoke a mandate for good
-#[utoipa::path(post, path = "/v1/mandates/{mandate_id}/revoke", tag = "mandates", responses((status = OK, body = Mandate)))]
+#[utoipa::path(
+    post, path = "/v1/mandates/{mandate_id}/revoke", tag = "mandates",
+    responses((status = OK, body = Mandate)),
+)]
 async fn revoke_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Mandate> {
     call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Revoke))
 }
 
 /// Revoke every active and suspended mandate
-#[utoipa::path(post, path = "/v1/tenants/{tenant_id}/kill-switch", tag = "mandates", request_body = KillSwitch,
-    responses((status = OK, body = KillSwitchReport)))]
+#[utoipa::path(
+    post, path = "/v1/tenants/{tenant_id}/kill-switch", tag = "mandates",
+    request_body = KillSwitch, responses((status = OK, body = KillSwitchReport)),
+)]
 async fn use_kill_switch(call: Call<TenantWrite>, payload: Payload) -> Reply<KillSwitchReport> {
     let KillSwitch { reason } = payload.parse()?;
     call.run(|tenant, by| tenant.kill_switch(by, &reason))

@@ -13,7 +13,8 @@ use super::Server;
 #[openapi(
     info(
         title = "Mandaitor mock",
-        description = "The execution API as this independent mock serves it, with the mock's control routes.",
+        description = "The execution API as this independent mock serves it, with the mock's \
+                       control routes.",
     ),
     components(schemas(ErrorBody))
 )]

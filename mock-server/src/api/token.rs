@@ -43,9 +43,11 @@ struct TokenRequest {
 /// Open an agent's session
 ///
 /// With a `DPoP` proof the token is bound to the proof's key; without one it is a bearer token.
-#[utoipa::path(post, path = "/v1/mcp/token", tag = "sessions", security(()),
+#[utoipa::path(
+    post, path = "/v1/mcp/token", tag = "sessions", security(()),
     request_body(content((TokenRequest = "application/x-www-form-urlencoded"), (TokenRequest = "application/json"))),
-    responses((status = OK, body = Grant)))]
+    responses((status = OK, body = Grant)),
+)]
 async fn open_session(Server(service): Server, parts: Parts, payload: Payload) -> Result<Response> {
     let request = token_request(payload.invalid_as(ErrorCode::InvalidTokenRequest))?;
     if request.grant_type != "client_credentials" {
@@ -129,7 +131,10 @@ fn refused(why: &str) -> Refusal {
 }
 
 /// Get the issuer's DID document
-#[utoipa::path(get, path = "/v1/did.json", tag = "receipts", security(()), responses((status = OK, body = Object)))]
+#[utoipa::path(
+    get, path = "/v1/did.json", tag = "receipts", security(()),
+    responses((status = OK, body = Object)),
+)]
 async fn get_did_document(Server(service): Server) -> Json<Value> {
     Json(service.site.did_document())
 }

@@ -35,20 +35,27 @@ struct NewSandbox {
 }
 
 /// List the registered tools
-#[utoipa::path(get, path = "/v1/tools", tag = "tools", responses((status = OK, body = Items<Tool>)))]
+#[utoipa::path(
+    get, path = "/v1/tools", tag = "tools", responses((status = OK, body = Items<Tool>)),
+)]
 async fn list_tools(call: Call<Anyone>) -> Reply<Items<Tool>> {
     call.run(|tenant, _| Ok(Items::from_iter(tenant.tools())))
 }
 
 /// Get the execution policy
-#[utoipa::path(get, path = "/v1/tenants/{tenant_id}/tools", tag = "tools", responses((status = OK, body = ExecutionPolicy)))]
+#[utoipa::path(
+    get, path = "/v1/tenants/{tenant_id}/tools", tag = "tools",
+    responses((status = OK, body = ExecutionPolicy)),
+)]
 async fn get_execution_policy(call: Call<TenantRead>) -> Reply<ExecutionPolicy> {
     call.run(|tenant, _| Ok(tenant.execution_policy()))
 }
 
 /// Enable a tool on a connector
-#[utoipa::path(put, path = "/v1/tenants/{tenant_id}/tools/{tool}", tag = "tools", request_body = Enablement,
-    responses((status = OK, body = ExecutionPolicy)))]
+#[utoipa::path(
+    put, path = "/v1/tenants/{tenant_id}/tools/{tool}", tag = "tools", request_body = Enablement,
+    responses((status = OK, body = ExecutionPolicy)),
+)]
 async fn enable_tool(
     call: Call<TenantWrite>,
     Path((_, tool)): Path<(String, String)>,
@@ -59,7 +66,10 @@ async fn enable_tool(
 }
 
 /// Disable a tool
-#[utoipa::path(delete, path = "/v1/tenants/{tenant_id}/tools/{tool}", tag = "tools", responses((status = OK, body = ExecutionPolicy)))]
+#[utoipa::path(
+    delete, path = "/v1/tenants/{tenant_id}/tools/{tool}", tag = "tools",
+    responses((status = OK, body = ExecutionPolicy)),
+)]
 async fn disable_tool(
     call: Call<TenantWrite>,
     Path((_, tool)): Path<(String, String)>,
@@ -68,7 +78,10 @@ async fn disable_tool(
 }
 
 /// List the connectors
-#[utoipa::path(get, path = "/v1/tenants/{tenant_id}/connectors", tag = "connectors", responses((status = OK, body = Items<Connector>)))]
+#[utoipa::path(
+    get, path = "/v1/tenants/{tenant_id}/connectors", tag = "connectors",
+    responses((status = OK, body = Items<Connector>)),
+)]
 async fn list_connectors(call: Call<TenantRead>) -> Reply<Items<Connector>> {
     call.run(|tenant, _| Ok(Items::from_iter(tenant.connectors())))
 }
@@ -84,16 +97,20 @@ async fn create_connector(_: Call<TenantWrite>) -> Refusal {
 }
 
 /// Provision a sandbox with its connector
-#[utoipa::path(post, path = "/v1/tenants/{tenant_id}/connectors/sandbox", tag = "connectors", request_body = NewSandbox,
-    responses((status = CREATED, body = Connector)))]
+#[utoipa::path(
+    post, path = "/v1/tenants/{tenant_id}/connectors/sandbox", tag = "connectors",
+    request_body = NewSandbox, responses((status = CREATED, body = Connector)),
+)]
 async fn create_sandbox(call: Call<TenantWrite>, payload: Payload) -> Created<Connector> {
     let sandbox: NewSandbox = payload.parse()?;
     call.run(|tenant, by| tenant.create_sandbox(by, &sandbox.r#type)).map(created)
 }
 
 /// Restore a sandbox's seeded records
-#[utoipa::path(post, path = "/v1/tenants/{tenant_id}/connectors/{connector_id}/reset", tag = "connectors",
-    responses((status = OK, body = Connector)))]
+#[utoipa::path(
+    post, path = "/v1/tenants/{tenant_id}/connectors/{connector_id}/reset", tag = "connectors",
+    responses((status = OK, body = Connector)),
+)]
 async fn reset_sandbox(
     call: Call<TenantWrite>,
     Path((_, id)): Path<(String, String)>,

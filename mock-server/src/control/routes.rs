@@ -89,42 +89,57 @@ struct Clock {
 }
 
 /// Get the default tenant's fixture
-#[utoipa::path(get, path = "/_mock/fixture", tag = "control", security(()), responses((status = OK, body = Fixture)))]
+#[utoipa::path(
+    get, path = "/_mock/fixture", tag = "control", security(()),
+    responses((status = OK, body = Fixture)),
+)]
 async fn get_default_fixture(control: Control) -> Reply<Fixture> {
     get_fixture(control).await
 }
 
 /// Create a tenant
-#[utoipa::path(post, path = "/_mock/tenants", tag = "control", security(()), request_body = Option<NewTenant>,
-    responses((status = CREATED, body = Fixture)))]
+#[utoipa::path(
+    post, path = "/_mock/tenants", tag = "control", security(()), request_body = Option<NewTenant>,
+    responses((status = CREATED, body = Fixture)),
+)]
 async fn create_tenant(control: Control, payload: Payload) -> Created<Fixture> {
     let NewTenant { empty } = payload.parse()?;
     control.service.add_tenant(empty)?.read(Tenant::fixture).map(Json).map(created)
 }
 
 /// Get a tenant's fixture
-#[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/fixture", tag = "control", security(()), responses((status = OK, body = Fixture)))]
+#[utoipa::path(
+    get, path = "/_mock/tenants/{tenant_id}/fixture", tag = "control", security(()),
+    responses((status = OK, body = Fixture)),
+)]
 async fn get_fixture(control: Control) -> Reply<Fixture> {
     control.run(|tenant| Ok(tenant.fixture()))
 }
 
 /// Go back to the fixture, keeping the credentials
-#[utoipa::path(post, path = "/_mock/tenants/{tenant_id}/reset", tag = "control", security(()), responses((status = OK, body = Fixture)))]
+#[utoipa::path(
+    post, path = "/_mock/tenants/{tenant_id}/reset", tag = "control", security(()),
+    responses((status = OK, body = Fixture)),
+)]
 async fn reset_tenant(control: Control) -> Reply<Fixture> {
     control.tenant.reset()?;
     get_fixture(control).await
 }
 
 /// Add a person, or sign a known one in again
-#[utoipa::path(post, path = "/_mock/tenants/{tenant_id}/people", tag = "control", security(()), request_body = Option<NewPerson>,
-    responses((status = CREATED, body = SignedIn)))]
+#[utoipa::path(
+    post, path = "/_mock/tenants/{tenant_id}/people", tag = "control", security(()),
+    request_body = Option<NewPerson>, responses((status = CREATED, body = SignedIn)),
+)]
 async fn add_person(control: Control, payload: Payload) -> Created<SignedIn> {
     control.run(|tenant| tenant.add_person(payload.parse()?)).map(created)
 }
 
 /// Move the tenant's clock on, and run all that falls due
-#[utoipa::path(post, path = "/_mock/tenants/{tenant_id}/clock", tag = "control", security(()), request_body = Advance,
-    responses((status = OK, body = Clock)))]
+#[utoipa::path(
+    post, path = "/_mock/tenants/{tenant_id}/clock", tag = "control", security(()),
+    request_body = Advance, responses((status = OK, body = Clock)),
+)]
 async fn advance_clock(control: Control, payload: Payload) -> Reply<Clock> {
     let by = Duration::try_from_secs_f64(payload.parse::<Advance>()?.advance_seconds);
     let by = by.map_err(|_| Refusal::bad_request("advance_seconds must be from 0 to 100 years"))?;
@@ -139,8 +154,10 @@ async fn list_requisitions(control: Control) -> Reply<Items<Requisition>> {
 }
 
 /// Create or edit a requisition, as someone in SAP would
-#[utoipa::path(put, path = "/_mock/tenants/{tenant_id}/requisitions/{number}", tag = "control", security(()),
-    request_body = Option<RequisitionEdit>, responses((status = OK, body = Requisition)))]
+#[utoipa::path(
+    put, path = "/_mock/tenants/{tenant_id}/requisitions/{number}", tag = "control", security(()),
+    request_body = Option<RequisitionEdit>, responses((status = OK, body = Requisition)),
+)]
 async fn edit_requisition(
     control: Control,
     Path((_, number)): Path<(String, String)>,
@@ -150,33 +167,46 @@ async fn edit_requisition(
 }
 
 /// Change the settings that are sent
-#[utoipa::path(patch, path = "/_mock/tenants/{tenant_id}/settings", tag = "control", security(()), request_body = Option<TenantSettings>,
-    responses((status = OK, body = TenantSettings)))]
+#[utoipa::path(
+    patch, path = "/_mock/tenants/{tenant_id}/settings", tag = "control", security(()),
+    request_body = Option<TenantSettings>, responses((status = OK, body = TenantSettings)),
+)]
 async fn change_settings(control: Control, payload: Payload) -> Reply<TenantSettings> {
     control.run(|tenant| tenant.patch_settings(payload.object()?))
 }
 
 /// Arm or clear a fault, and list those that are armed
-#[utoipa::path(post, path = "/_mock/tenants/{tenant_id}/faults", tag = "control", security(()), request_body = Fault,
-    responses((status = OK, body = Items<Fault>)))]
+#[utoipa::path(
+    post, path = "/_mock/tenants/{tenant_id}/faults", tag = "control", security(()),
+    request_body = Fault, responses((status = OK, body = Items<Fault>)),
+)]
 async fn arm_fault(control: Control, payload: Payload) -> Reply<Items<Fault>> {
     control.run(|tenant| Ok(Items::from_iter(tenant.arm(payload.parse()?))))
 }
 
 /// List every write that the target received
-#[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/writes", tag = "control", security(()), responses((status = OK, body = Items<Write>)))]
+#[utoipa::path(
+    get, path = "/_mock/tenants/{tenant_id}/writes", tag = "control", security(()),
+    responses((status = OK, body = Items<Write>)),
+)]
 async fn list_writes(control: Control) -> Reply<Items<Write>> {
     control.run(|tenant| Ok(tenant.data.writes.iter().cloned().collect()))
 }
 
 /// List the outbox
-#[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/mail", tag = "control", security(()), responses((status = OK, body = Items<Mail>)))]
+#[utoipa::path(
+    get, path = "/_mock/tenants/{tenant_id}/mail", tag = "control", security(()),
+    responses((status = OK, body = Items<Mail>)),
+)]
 async fn list_mail(control: Control) -> Reply<Items<Mail>> {
     control.run(|tenant| Ok(tenant.data.mail.iter().cloned().collect()))
 }
 
 /// List the last 1,000 calls, oldest first
-#[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/log", tag = "control", security(()), responses((status = OK, body = Items<LoggedCall>)))]
+#[utoipa::path(
+    get, path = "/_mock/tenants/{tenant_id}/log", tag = "control", security(()),
+    responses((status = OK, body = Items<LoggedCall>)),
+)]
 async fn list_calls(control: Control) -> Json<Items<LoggedCall>> {
     Json(Items::from_iter(control.tenant.logged_calls()))
 }

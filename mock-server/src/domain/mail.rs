@@ -66,8 +66,9 @@ impl Tenant {
             };
         let expiry = consent.expires_at.clone().unwrap_or_default();
         let text = format!(
-            "A request in {tenant} waits for you. {why}.\n\nReference: {reference}\nExpires: {expiry}\n\n\
-             Sign in to see it and decide:\n{link}\n\nYou will never be asked to decide by email.\n"
+            "A request in {tenant} waits for you. {why}.\n\nReference: {reference}\nExpires: \
+             {expiry}\n\nSign in to see it and decide:\n{link}\n\nYou will never be asked to \
+             decide by email.\n"
         );
         let (from, subject) =
             ("noreply@mandaitor.io".to_owned(), "A request waits for your decision".to_owned());

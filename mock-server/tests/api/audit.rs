@@ -14,7 +14,8 @@ async fn a_receipt_has_every_claim_and_its_proof_is_in_the_pack() {
         |value: &Value| Vec::from_iter(value.as_object().unwrap().keys().cloned()).join(" ");
     assert_eq!(
         names(&claims),
-        "approval authorization contract execution_id iat iss jti request_digest result_digest state sub target tenant_id timeline tool"
+        "approval authorization contract execution_id iat iss jti request_digest result_digest \
+         state sub target tenant_id timeline tool"
     );
     assert_eq!(names(&claims["target"]), "connector_id record system version_after version_before");
     assert_eq!(names(&claims["timeline"]), "completed_at decided_at dispatched_at");

@@ -131,7 +131,8 @@ impl Observer {
         }
     }
 
-    /// `records` and `mandate` are as they were before the step. No step both changes them and writes.
+    /// `records` and `mandate` are as they were before the step. No step both changes them and
+    /// writes.
     async fn check(&mut self, rig: &Rig, records: &[Requisition], mandate: &Mandate) {
         let seen = rig.admin().executions(None).all().await.unwrap();
         let record =

@@ -5,17 +5,26 @@ use crate::support::*;
 
 /// Who may call each route: an agent (`g`), an API key (`k`), a viewer, a member, an administrator.
 const ROUTES: &str = "
-    POST /executions g | GET /executions/x g | POST /mcp/authorize g | GET /tools gkvma | POST /executions/x/approval vma
-    GET /tenants/T/executions vma | GET /tenants/T/executions/x vma | POST /tenants/T/executions/x/resolution a
-    GET /tenants/T/tools vma | PUT /tenants/T/tools/x a | DELETE /tenants/T/tools/x a | POST /tenants/T/kill-switch a
-    GET /tenants/T/connectors vma | POST /tenants/T/connectors a | POST /tenants/T/connectors/sandbox a | POST /tenants/T/connectors/x/reset a
-    GET /agents kvma | GET /agents/x kvma | POST /agents kma | POST /agents/x/bind kma | POST /agents/x/keys kma
+    POST /executions g | GET /executions/x g | POST /mcp/authorize g | GET /tools gkvma | POST \
+                      /executions/x/approval vma
+    GET /tenants/T/executions vma | GET /tenants/T/executions/x vma | POST \
+                      /tenants/T/executions/x/resolution a
+    GET /tenants/T/tools vma | PUT /tenants/T/tools/x a | DELETE /tenants/T/tools/x a | POST \
+                      /tenants/T/kill-switch a
+    GET /tenants/T/connectors vma | POST /tenants/T/connectors a | POST \
+                      /tenants/T/connectors/sandbox a | POST /tenants/T/connectors/x/reset a
+    GET /agents kvma | GET /agents/x kvma | POST /agents kma | POST /agents/x/bind kma | POST \
+                      /agents/x/keys kma
     POST /agents/x/suspend kma | POST /agents/x/reactivate kma
-    GET /mandates kvma | GET /mandates/x kvma | POST /mandates kma | POST /mandates/x/approve ma | POST /mandates/x/suspend kma
-    POST /mandates/x/reactivate kma | POST /mandates/x/revoke kma | GET /mandates/x/consents kvma | GET /mandates/x/events kvma
+    GET /mandates kvma | GET /mandates/x kvma | POST /mandates kma | POST /mandates/x/approve ma | \
+                      POST /mandates/x/suspend kma
+    POST /mandates/x/reactivate kma | POST /mandates/x/revoke kma | GET /mandates/x/consents kvma \
+                      | GET /mandates/x/events kvma
     GET /mandates/x/evidence-pack kvma | GET /events kvma | POST /verify ka
-    POST /consents kma | GET /consents/pending kvma | GET /consents/x kvma | POST /consents/x/resolve vma
-    GET /consent-policies vma | GET /consent-policies/x vma | POST /consent-policies a | PUT /consent-policies/x a | DELETE /consent-policies/x a";
+    POST /consents kma | GET /consents/pending kvma | GET /consents/x kvma | POST \
+                      /consents/x/resolve vma
+    GET /consent-policies vma | GET /consent-policies/x vma | POST /consent-policies a | PUT \
+                      /consent-policies/x a | DELETE /consent-policies/x a";
 
 #[tokio::test]
 async fn every_route_has_its_rule_on_who_may_call() {

@@ -63,8 +63,12 @@ impl Catalog {
     pub fn mcp_tools(&self) -> Vec<rmcp::model::Tool> {
         let operations = self.0.iter().map(|(name, tool)| {
             let what = tool.description.as_deref().unwrap_or(&tool.id).trim_end_matches('.');
-            let description = format!("{what}. Mandaitor decides, and may first ask a person to approve. Calling again with the same arguments resumes the same execution.");
-            rmcp::model::Tool::new(name.clone(), description, input_schema(tool)).with_annotations(ToolAnnotations::new().read_only(false).destructive(true))
+            let description = format!(
+                "{what}. Mandaitor decides, and may first ask a person to approve. Calling again \
+                 with the same arguments resumes the same execution."
+            );
+            rmcp::model::Tool::new(name.clone(), description, input_schema(tool))
+                .with_annotations(ToolAnnotations::new().read_only(false).destructive(true))
         });
         let schema = json!({
             "type": "object",

@@ -27,9 +27,10 @@ use crate::failure::{Exit, Failure, Result};
 /// Leaves time for a last read and the receipt, within the 45 s that a call may take.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const LONGEST_CALL: Duration = Duration::from_secs(43);
-const INSTRUCTIONS: &str = "These tools change business records under a mandate. Calling one again with the same \
-    arguments is safe: it resumes the same execution. Report an operation as done only when receipt_verified is \
-    true and state is SUCCEEDED, and follow `next`.";
+const INSTRUCTIONS: &str = "These tools change business records under a mandate. Calling one \
+                            again with the same arguments is safe: it resumes the same execution. \
+                            Report an operation as done only when receipt_verified is true and \
+                            state is SUCCEEDED, and follow `next`.";
 
 /// Serve the agent's tools to an MCP host, on stdio
 ///
@@ -37,7 +38,8 @@ const INSTRUCTIONS: &str = "These tools change business records under a mandate.
 #[derive(Args)]
 #[command(after_help = example("mcp"))]
 pub struct Mcp {
-    /// Take the tools from this file, as `tools --json` prints them, where the agent may not list them
+    /// Take the tools from this file, as `tools --json` prints them, where the agent may not list
+    /// them
     #[arg(long, value_name = "FILE")]
     tools_file: Option<PathBuf>,
     #[command(flatten)]

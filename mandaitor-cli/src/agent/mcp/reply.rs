@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 use crate::agent::outcome::{meaning, origin_note};
 use crate::failure::Failure;
 
-const ASK_AGAIN: &str = "It is not known whether the request was accepted, so call this tool again with the same arguments, which cannot write twice.";
-const READ_AGAIN: &str = "Its outcome could not be checked yet, so call get_execution again shortly, and do not ask anew.";
+const ASK_AGAIN: &str = "It is not known whether the request was accepted, so call this tool \
+                         again with the same arguments, which cannot write twice.";
+const READ_AGAIN: &str = "Its outcome could not be checked yet, so call get_execution again \
+                          shortly, and do not ask anew.";
 
 #[derive(Default, Serialize)]
 pub struct Reply {
@@ -125,14 +127,24 @@ impl Reply {
             || error.api().is_some_and(|it| !it.problems.is_empty());
         let next = match (&known, is_passing) {
             (Some(_), true) => READ_AGAIN.to_owned(),
-            (Some(_), false) => "Its outcome is not verified, so neither rely on it nor ask anew, and tell a person.".to_owned(),
+            (Some(_), false) => "Its outcome is not verified, so neither rely on it nor ask anew, \
+                                 and tell a person."
+                .to_owned(),
             (None, _) if error.may_have_been_taken() => ASK_AGAIN.to_owned(),
             (None, true) => {
-                let seconds = error.api().and_then(|refusal| refusal.retry_after).map_or(5, |pause| pause.as_secs() + 1);
-                format!("The call has not been accepted yet, so make it again with the same arguments in {seconds} seconds.")
+                let seconds = error
+                    .api()
+                    .and_then(|refusal| refusal.retry_after)
+                    .map_or(5, |pause| pause.as_secs() + 1);
+                format!(
+                    "The call has not been accepted yet, so make it again with the same arguments \
+                     in {seconds} seconds."
+                )
             }
             (None, false) if is_correctable => Self::invalid_call("").next,
-            (None, false) => "This call cannot go on, so tell a person instead of repeating it.".to_owned(),
+            (None, false) => {
+                "This call cannot go on, so tell a person instead of repeating it.".to_owned()
+            }
         };
         let failure = Failure::from(error);
         Self {

@@ -59,7 +59,8 @@ pub enum JournalError {
         /// Its format version.
         format: u32,
     },
-    /// The request was never answered, and its key may have lapsed, so sending it could write twice.
+    /// The request was never answered, and its key may have lapsed, so sending it could write
+    /// twice.
     #[error(
         "this was asked for at {asked_at:.0} and never answered, and its key may have lapsed: \
          check the tenant's executions, then start afresh or forget the journal entry {entry}"
