@@ -42,7 +42,10 @@ pub(super) fn card(
             @if let Some(comment) = &consent.comment { dt { "Comment" } dd { (text(comment)) } }
         }
         @if let Some(words) = &card.unchecked_words {
-            figure { figcaption { "The requester's own words. Nobody has checked them." } blockquote tabindex="0" { (text(words)) } }
+            figure {
+                figcaption { "The requester's own words. Nobody has checked them." }
+                blockquote tabindex="0" { (text(words)) }
+            }
         }
         @if is_pending && approver == visit.1.subject_id() {
             form .row method="post" action=(visit.link(&format!("/inbox/{}", consent.consent_id))) {
@@ -54,7 +57,10 @@ pub(super) fn card(
                 button .danger name="decision" value="reject" { "Reject" }
             }
         } @else if is_pending {
-            p { "Only " (person_name(tenant, approver)) " can decide this. " a href=(visit.sign_in_link(&visit.here)) { "Sign in as them" } }
+            p {
+                "Only " (person_name(tenant, approver)) " can decide this. "
+                a href=(visit.sign_in_link(&visit.here)) { "Sign in as them" }
+            }
         }
         @if let Some(id) = card.execution_id.as_ref().filter(|id| !visit.here.contains(*id)) {
             p { a href=(visit.link(&format!("/executions/{id}"))) { "Why this needs approval, step by step" } }

@@ -37,7 +37,10 @@ pub(super) async fn page(visit: SignedInVisit) -> Response {
             (table(&["Connector", "Type", "Status", "Expires", "Change"], sandboxes, "No sandbox yet."))
             (form(&visit, HERE, "create", html! { button { "Create a demo sandbox" } }))
             h2 { "Registered tools" }
-            p .muted { "The execution policy is at version " (policy.version) ". After a change, waiting approvals must be given again." }
+            p .muted {
+                "The execution policy is at version " (policy.version)
+                ". After a change, waiting approvals must be given again."
+            }
             (table(&["Tool", "Business action", "Status", "Enabled on", "Change"], tools, ""))
         })
     })

@@ -26,13 +26,22 @@ pub(super) async fn page(
 ) -> Response {
     visit.page("Execution", |tenant| {
         let row = tenant.execution(&id)?;
-        let consent = row.approval.as_ref().map(|approval| tenant.consent(&approval.consent_id)).transpose()?;
+        let consent = row
+            .approval
+            .as_ref()
+            .map(|approval| tenant.consent(&approval.consent_id))
+            .transpose()?;
         let seen = query.get("saw").and_then(|id| tenant.consent(id).ok());
-        let approval = consent.map(|consent| html! { h2 { "Approval" } (card(&visit, tenant, consent, seen)) });
-        let (first, later) = if matches!(row.phase, Phase::AwaitingApproval { .. }) { (approval, None) } else { (None, approval) };
+        let approval = consent
+            .map(|consent| html! { h2 { "Approval" } (card(&visit, tenant, consent, seen)) });
+        let is_waiting = matches!(row.phase, Phase::AwaitingApproval { .. });
+        let (first, later) = if is_waiting { (approval, None) } else { (None, approval) };
         let is_in_flight = matches!(row.phase, Phase::Authorized { .. } | Phase::Executing { .. });
         Ok(html! { #live data-live[is_in_flight] {
-            p .lead { (badge(row.state())) " " code { (row.state_reason()) } " · requisition " (row.requisition) " · " code { (row.execution_id) } }
+            p .lead {
+                (badge(row.state())) " " code { (row.state_reason()) }
+                " · requisition " (row.requisition) " · " code { (row.execution_id) }
+            }
             .columns {
                 section { h2 { "What happened" } (timeline(tenant, row)) }
                 section {
@@ -40,9 +49,13 @@ pub(super) async fn page(
                     (resolution(&visit, row))
                     h2 { "The facts and the mandates" }
                     @for finding in &row.verdict.findings {
-                        @if let Some(mandate) = tenant.data.mandates.get(&finding.mandate_id) { (comparison(row, mandate, finding)) }
+                        @if let Some(mandate) = tenant.data.mandates.get(&finding.mandate_id) {
+                            (comparison(row, mandate, finding))
+                        }
                     }
-                    @if row.verdict.findings.is_empty() { p .empty { "No mandate was looked at: " (text(&row.verdict.reason)) "." } }
+                    @if row.verdict.findings.is_empty() {
+                        p .empty { "No mandate was looked at: " (text(&row.verdict.reason)) "." }
+                    }
                     (read_backs(row))
                     (later.unwrap_or_default())
                     (receipt(&visit, row))
@@ -134,8 +147,12 @@ fn comparison(row: &ExecutionRow, mandate: &Mandate, finding: &Finding) -> Marku
         }
     });
     html! { article .card {
-        h3 { code { (mandate.mandate_id) } " " (badge(said))
-            @if row.verdict.mandate_id.as_ref() == Some(&mandate.mandate_id) { " " span .muted { "this mandate decided" } } }
+        h3 {
+            code { (mandate.mandate_id) } " " (badge(said))
+            @if row.verdict.mandate_id.as_ref() == Some(&mandate.mandate_id) {
+                " " span .muted { "this mandate decided" }
+            }
+        }
         p { code { (finding.rule) } ": " (text(&finding.reason)) "." }
         (table(&["Rule", "The mandate", "The facts"], rows, ""))
     } }
@@ -159,9 +176,18 @@ fn read_backs(row: &ExecutionRow) -> Markup {
 fn resolution(visit: &SignedInVisit, row: &ExecutionRow) -> Markup {
     html! { @match &row.phase {
         Phase::Unknown { .. } => { h2 { "Resolve it" } .card {
-            p { "Look at the target system, then record what you found. " strong { "FAILED invites a second write" } ": be sure that the first is absent." }
+            p {
+                "Look at the target system, then record what you found. "
+                strong { "FAILED invites a second write" }
+                ": be sure that the first is absent."
+            }
             (form(visit, &format!("/executions/{}/resolution", row.execution_id), "resolve", html! {
-                label { "Outcome" select name="outcome" required { option value="" { "Choose…" } option { "SUCCEEDED" } option { "FAILED" } } }
+                label {
+                    "Outcome"
+                    select name="outcome" required {
+                        option value="" { "Choose…" } option { "SUCCEEDED" } option { "FAILED" }
+                    }
+                }
                 label .wide { "What you checked and saw" input name="evidence" required maxlength="2000"; }
                 (field("Target's reference (optional)", "transaction_ref", ""))
                 button { "Resolve" }
@@ -182,8 +208,12 @@ fn receipt(visit: &SignedInVisit, row: &ExecutionRow) -> Markup {
     };
     html! {
         h2 { "Receipt" }
-        p { a href=(visit.link(&format!("/executions/{}/receipt", row.execution_id))) download { "Download the receipt" }
-            " and check it with " code { "mandaitor verify" } ". These are its claims, decoded:" }
+        p {
+            a href=(visit.link(&format!("/executions/{}/receipt", row.execution_id))) download {
+                "Download the receipt"
+            }
+            " and check it with " code { "mandaitor verify" } ". These are its claims, decoded:"
+        }
         (json_block(&claims))
     }
 }

@@ -34,7 +34,11 @@ pub(super) async fn page(visit: SignedInVisit, Query(query): Query<Fields>) -> R
                 }
             }
             #live data-live {
-                (table(&["Requisition", "Amount", "State", "Reason", "Agent", "Requested"], rows, "No executions here yet. Send one from the lab."))
+                (table(
+                    &["Requisition", "Amount", "State", "Reason", "Agent", "Requested"],
+                    rows,
+                    "No executions here yet. Send one from the lab.",
+                ))
                 (pager)
             }
         })

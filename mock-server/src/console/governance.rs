@@ -20,25 +20,45 @@ const HERE: &str = "/governance";
 
 pub(super) async fn page(visit: SignedInVisit) -> Response {
     visit.page("Governance", |tenant| {
-        let mandates = tenant.data.mandates.iter().rev().map(|it| mandate_row(&visit, tenant, &tenant.mandate_view(it)));
+        let mandates = tenant.data.mandates.iter().rev().map(|it| tenant.mandate_view(it));
+        let mandates = mandates.map(|mandate| mandate_row(&visit, tenant, &mandate));
         let agents = tenant.data.agents.iter().rev().map(|agent| agent_row(&visit, agent));
         let policies = tenant.consent_policies().into_iter().map(|policy| policy_row(&visit, policy));
         Ok(html! {
             h2 { "Mandates" }
-            (table(&["Mandate", "Status", "Covers", "Limits", "Change"], mandates, "No mandates. `mandaitor setup` creates one."))
+            (table(
+                &["Mandate", "Status", "Covers", "Limits", "Change"],
+                mandates,
+                "No mandates. `mandaitor setup` creates one.",
+            ))
             h2 { "Agents" }
             (table(&["Agent", "Status", "Bound to", "Change"], agents, "No agents."))
             h2 { "Consent policies" }
-            p .muted { "They settle requests that applications raise, never an execution's approval. The first that matches applies." }
-            (table(&["Priority", "Name", "Action", "Filters", "Change"], policies, "No policies, so every request waits for a person."))
+            p .muted {
+                "They settle requests that applications raise, never an execution's approval. The first that matches applies."
+            }
+            (table(
+                &["Priority", "Name", "Action", "Filters", "Change"],
+                policies,
+                "No policies, so every request waits for a person.",
+            ))
             (form(&visit, HERE, "create-policy", html! {
-                (field("Name", "name", "")) (select("Action", "effect", PolicyAction::KNOWN, "REQUIRE_APPROVAL"))
-                (field("Tool pattern", "pattern", "")) (field("Up to amount", "amount", "")) (field("Currency", "currency", ""))
+                (field("Name", "name", ""))
+                (select("Action", "effect", PolicyAction::KNOWN, "REQUIRE_APPROVAL"))
+                (field("Tool pattern", "pattern", ""))
+                (field("Up to amount", "amount", ""))
+                (field("Currency", "currency", ""))
                 button { "Add policy" }
             }))
             h2 { "Kill switch" }
-            (irreversible("Use the kill switch", "It revokes every active and suspended mandate for good, and ends every waiting approval.",
-                form(&visit, HERE, "kill", html! { label .wide { "Reason" input name="reason" required; } button .danger { "Revoke everything" } })))
+            (irreversible(
+                "Use the kill switch",
+                "It revokes every active and suspended mandate for good, and ends every waiting approval.",
+                form(&visit, HERE, "kill", html! {
+                    label .wide { "Reason" input name="reason" required; }
+                    button .danger { "Revoke everything" }
+                }),
+            ))
         })
     })
 }
@@ -107,9 +127,20 @@ fn mandate_row(visit: &SignedInVisit, tenant: &Tenant, mandate: &Mandate) -> Mar
         .find(|agent| mandate.is_delegated_to(&agent.did))
         .map(|agent| &agent.name);
     html! {
-        td { code { (id) } br; "for " (optional(delegate.or(mandate.delegate.as_ref().map(|it| &it.subject_id)))) }
-        td { @if let Some(status) = &mandate.status { (badge(status)) } @for flaw in flaws { p .flaw { (text(&flaw.to_string())) } } }
-        td { @for pattern in mandate.actions().iter().chain(mandate.resources()) { code { (text(pattern)) } br; } }
+        td {
+            code { (id) }
+            br;
+            "for " (optional(delegate.or(mandate.delegate.as_ref().map(|it| &it.subject_id))))
+        }
+        td {
+            @if let Some(status) = &mandate.status { (badge(status)) }
+            @for flaw in flaws { p .flaw { (text(&flaw.to_string())) } }
+        }
+        td {
+            @for pattern in mandate.actions().iter().chain(mandate.resources()) {
+                code { (text(pattern)) } br;
+            }
+        }
         td {
             "Denies above " (optional(limits.max_amount)) br;
             "Asks " (person_name(tenant, &limits.approver)) " above " (optional(limits.approval_above))
@@ -124,7 +155,9 @@ fn mandate_row(visit: &SignedInVisit, tenant: &Tenant, mandate: &Mandate) -> Mar
                 _ => {}
             }
             @if mandate.status != Some(MandateStatus::Revoked) {
-                (irreversible("Revoke", "This cannot be undone.", form(visit, HERE, "revoke", html! { (hidden("id", id)) button .danger { "Revoke" } })))
+                (irreversible("Revoke", "This cannot be undone.", form(visit, HERE, "revoke", html! {
+                    (hidden("id", id)) button .danger { "Revoke" }
+                })))
             }
         }
     }
@@ -161,7 +194,16 @@ fn policy_row(visit: &SignedInVisit, ConsentPolicy { policy_id, rules }: &Consen
         td .number { (optional(rules.priority)) }
         td { (optional(rules.name.as_ref())) @if rules.enabled != Some(true) { " " (badge("DISABLED")) } }
         td { code { (optional(rules.action.as_ref())) } }
-        td { @for (name, filter) in filters.as_object().into_iter().flatten() { code { (name) } " " (value(filter)) br; } }
-        td { .row { (button(visit, HERE, action, policy_id, label)) (button(visit, HERE, "delete-policy", policy_id, "Delete")) } }
+        td {
+            @for (name, filter) in filters.as_object().into_iter().flatten() {
+                code { (name) } " " (value(filter)) br;
+            }
+        }
+        td {
+            .row {
+                (button(visit, HERE, action, policy_id, label))
+                (button(visit, HERE, "delete-policy", policy_id, "Delete"))
+            }
+        }
     }
 }

@@ -21,7 +21,11 @@ pub(super) async fn page(visit: SignedInVisit, Query(query): Query<Fields>) -> R
             #live data-live[cards.is_empty()] {
                 @for consent in &cards { (card(&visit, tenant, consent, None)) }
                 @if cards.is_empty() {
-                    p .empty { "Nothing waits for your decision. Ask for 10000124 in the " a href=(visit.link("/lab")) { "lab" } " to raise an approval." }
+                    p .empty {
+                        "Nothing waits for your decision. Ask for 10000124 in the "
+                        a href=(visit.link("/lab")) { "lab" }
+                        " to raise an approval."
+                    }
                 }
             }
             @if waiting.next().is_some() { p { "These are the newest " (MOST_CARDS) ". More are waiting." } }

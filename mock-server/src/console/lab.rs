@@ -27,32 +27,51 @@ pub(super) async fn page(visit: Visit) -> Response {
         Ok(html! {
             .grid {
                 section .card { h2 { "Ask as the fixture's agent" }
-                    (form("request", html! { (field("Requisition", "number", "10000124")) (field("Purpose", "purpose", "")) button { "Send" } }))
+                    (form("request", html! {
+                        (field("Requisition", "number", "10000124")) (field("Purpose", "purpose", ""))
+                        button { "Send" }
+                    }))
                 }
                 section .card { h2 { "Clock" } p { "It is " (time(tenant.now)) "." }
-                    (form("advance", html! { (field("Advance by (90s, 15m, 24h, 30d)", "by", "24h")) button { "Advance" } }))
+                    (form("advance", html! {
+                        (field("Advance by (90s, 15m, 24h, 30d)", "by", "24h")) button { "Advance" }
+                    }))
                 }
                 section .card { h2 { "Faults" }
                     p { "Armed: " (optional(Some(armed(tenant)).filter(|list| !list.is_empty()))) "." }
                     (form("fault", html! {
-                        (select("Kind", "kind", FaultKind::ALL.iter().map(wire_name), "")) (field("Times (0 clears)", "times", "1"))
+                        (select("Kind", "kind", FaultKind::ALL.iter().map(wire_name), ""))
+                        (field("Times (0 clears)", "times", "1"))
                         button { "Arm" }
                     }))
                 }
             }
             h2 { "Requisitions" }
-            p .muted { "Saving one changes it as someone in SAP would, and raises its version. The first " (PAGE_SIZE) " are listed; the last row takes any number." }
+            p .muted {
+                "Saving one changes it as someone in SAP would, and raises its version. The first "
+                (PAGE_SIZE) " are listed; the last row takes any number."
+            }
             .card .requisitions {
-                @for record in tenant.requisitions(&sandbox).take(PAGE_SIZE) { (form("edit", requisition_fields(Some(record)))) }
+                @for record in tenant.requisitions(&sandbox).take(PAGE_SIZE) {
+                    (form("edit", requisition_fields(Some(record))))
+                }
                 (form("edit", requisition_fields(None)))
             }
             h2 { "Settings" }
             .card .settings { (form("settings", settings_fields(tenant))) }
             h2 { "Call log" }
             #live data-live {
-                (table(&["When", "Call", "Status", "Why"], calls.iter().rev().take(PAGE_SIZE).map(call_row), "No calls to the API yet."))
+                (table(
+                    &["When", "Call", "Status", "Why"],
+                    calls.iter().rev().take(PAGE_SIZE).map(call_row),
+                    "No calls to the API yet.",
+                ))
             }
-            (irreversible("Reset this tenant", "Everything goes back to the fixture. Credentials stay.", form("reset", html! { button .danger { "Reset" } })))
+            (irreversible(
+                "Reset this tenant",
+                "Everything goes back to the fixture. Credentials stay.",
+                form("reset", html! { button .danger { "Reset" } }),
+            ))
         })
     })
 }
@@ -151,14 +170,19 @@ fn requisition_fields(known: Option<&Requisition>) -> Markup {
     let new = Requisition::new("");
     let record = known.unwrap_or(&new);
     html! {
-        label { "Number" input name="number" value=(record.purchase_requisition) readonly[known.is_some()] required placeholder="new"; }
+        label {
+            "Number" input name="number" value=(record.purchase_requisition)
+            readonly[known.is_some()] required placeholder="new";
+        }
         (field("Plant", "plant", &record.plant))
         (field("Amount", "amount", &record.amount.value().to_string()))
         (field("Currency", "currency", record.amount.currency()))
         (select("Behavior", "behavior", Behavior::ALL.iter().map(wire_name), &wire_name(&record.behavior)))
         (hidden("was_released", &record.released.to_string()))
         label .check { input type="checkbox" name="released" checked[record.released]; "Released" }
-        @if known.is_some() { button .quiet { "Save" } span .muted { "version " (record.version) } } @else { button { "Create" } }
+        @if known.is_some() {
+            button .quiet { "Save" } span .muted { "version " (record.version) }
+        } @else { button { "Create" } }
     }
 }
 
@@ -167,8 +191,18 @@ fn settings_fields(tenant: &Tenant) -> Markup {
     let (switches, numbers): (Vec<_>, Vec<_>) =
         settings.as_object().into_iter().flatten().partition(|(_, it)| it.is_boolean());
     html! {
-        .row { @for (name, value) in numbers { (field(name, name, &value.as_u64().map(|it| it.to_string()).unwrap_or_default())) } }
-        .row { @for (name, value) in switches { label .check { input type="checkbox" name=(name) checked[*value == Value::Bool(true)]; (name) } } }
+        .row {
+            @for (name, value) in numbers {
+                (field(name, name, &value.as_u64().map(|it| it.to_string()).unwrap_or_default()))
+            }
+        }
+        .row {
+            @for (name, value) in switches {
+                label .check {
+                    input type="checkbox" name=(name) checked[*value == Value::Bool(true)]; (name)
+                }
+            }
+        }
         button { "Save settings" }
     }
 }
@@ -178,6 +212,9 @@ fn call_row(call: &LoggedCall) -> Markup {
         td { (time(call.at)) }
         td { code { (text(&call.method)) " " (text(&call.path)) } }
         td { @match call.status { Some(status) => (status), None => "dropped" } }
-        td { @if let Some(error) = &call.error { code { (error) } " " } @if let Some(reason) = &call.reason { (text(reason)) } }
+        td {
+            @if let Some(error) = &call.error { code { (error) } " " }
+            @if let Some(reason) = &call.reason { (text(reason)) }
+        }
     }
 }

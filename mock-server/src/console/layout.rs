@@ -45,7 +45,8 @@ pub(super) fn console(visit: &Visit, tenant: &Tenant, title: &str, body: Markup)
         main #main {
             h1 { (title) }
             @if let Some((worked, text)) = &visit.notice {
-                p .notice .good[*worked] .bad[!worked] role=(if *worked { "status" } else { "alert" }) { (text) }
+                @let role = if *worked { "status" } else { "alert" };
+                p .notice .good[*worked] .bad[!worked] role=(role) { (text) }
             }
             (body)
         }

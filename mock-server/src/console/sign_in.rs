@@ -60,7 +60,10 @@ pub(super) fn chooser(tenant: &Tenant, action: &str, carried: Markup) -> Markup 
             } }
         }
     });
-    html! { p { "Choose who to be. The mock asks for no password." } (table(&["Person", "Role", "Sign in"], rows, "")) }
+    html! {
+        p { "Choose who to be. The mock asks for no password." }
+        (table(&["Person", "Role", "Sign in"], rows, ""))
+    }
 }
 
 pub(super) fn chosen(

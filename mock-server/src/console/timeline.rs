@@ -90,7 +90,10 @@ fn write(row: &ExecutionRow) -> Step {
             (
                 look,
                 Some(attempt.dispatched_at),
-                html! { "Decided again, on " (attempt.reading.amount) " at version " (attempt.reading.version) ". " (said) },
+                html! {
+                    "Decided again, on " (attempt.reading.amount) " at version "
+                    (attempt.reading.version) ". " (said)
+                },
             )
         }
         (Phase::Authorized { .. }, _) => {

@@ -105,7 +105,9 @@ pub(super) fn select(
     chosen: &str,
 ) -> Markup {
     html! { label { (label) select name=(name) {
-        @for option in options.into_iter().map(|it| it.to_string()) { option selected[option == chosen] { (option) } }
+        @for option in options.into_iter().map(|it| it.to_string()) {
+            option selected[option == chosen] { (option) }
+        }
     } } }
 }
 
@@ -117,8 +119,12 @@ pub(super) fn paged<T>(
 ) -> (Vec<T>, Markup) {
     let page = rows.by_ref().take(PAGE_SIZE).map(|(_, row)| row).collect();
     let links = html! { p .pager {
-        @if visit.here.contains("from=") { a href=(visit.link(path.trim_end_matches(['?', '&']))) { "← Newest" } }
-        @if let Some((position, _)) = rows.next() { a rel="next" href=(visit.link(&format!("{path}from={position}"))) { "Older →" } }
+        @if visit.here.contains("from=") {
+            a href=(visit.link(path.trim_end_matches(['?', '&']))) { "← Newest" }
+        }
+        @if let Some((position, _)) = rows.next() {
+            a rel="next" href=(visit.link(&format!("{path}from={position}"))) { "Older →" }
+        }
     } };
     (page, links)
 }
