@@ -5,6 +5,7 @@ use std::process::ExitStatus;
 
 use clap::Args;
 use mandaitor_mock_server::{DEFAULT_PORT, MockServer};
+use mandaitor_sdk::BaseUrl;
 
 use super::TOKEN_VARIABLE;
 use super::control::forget_journal_entries;
@@ -71,9 +72,12 @@ impl Serve {
             ]));
         }
         let is_default = fixture.base_url == super::remote::default_url();
-        let flag =
+        let mut flags =
             if is_default { String::new() } else { format!(" --base-url {}", fixture.base_url) };
-        ui::note(&format!("In another terminal: eval \"$(mandaitor mock env{flag})\""));
+        if BaseUrl::parse(&fixture.base_url).is_err() {
+            flags += " --allow-http";
+        }
+        ui::note(&format!("In another terminal: eval \"$(mandaitor mock env{flags})\""));
         stopped.await;
         Ok(Exit::Done)
     }
