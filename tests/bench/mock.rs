@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use mandaitor_mock_server::MockServer;
+use mandaitor_sdk::Connection;
 use mandaitor_sdk::reqwest::Client;
 
 use crate::measure::*;
@@ -37,6 +38,9 @@ pub async fn run() {
     let id = mock.one_execution().await;
     let (_prism, prism_url, _) = serve(http, prism()).await;
     let reads = async |url: String, token: &str| {
+        // New connections, because Node closes idle ones just as the other side's turn ends.
+        let connection = Connection::new(mock.connection.base_url().clone());
+        let http = connection.http_client(connection.base_url().url()).unwrap();
         throughput(async || {
             drop(
                 http.get(&url)

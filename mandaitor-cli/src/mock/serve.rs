@@ -48,9 +48,9 @@ pub struct Exec {
 
 impl Serve {
     pub async fn run(self, out: Out) -> Result<Exit> {
-        // A thread that waits for its tenant's lock serves nobody else, so there are more than
-        // cores.
-        let threads = 2 * std::thread::available_parallelism().map_or(1, usize::from);
+        // A thread that waits for its tenant's lock serves nobody else, so there is a spare one.
+        // Any more only queue at that lock.
+        let threads = std::thread::available_parallelism().map_or(1, usize::from) + 1;
         let builder =
             MockServer::builder().host(self.host).default_port(DEFAULT_PORT).threads(threads);
         let builder = self.port.into_iter().fold(builder, |it, port| it.port(port));
