@@ -160,7 +160,7 @@ impl Report {
         let Some(tools) = tools else {
             return self.say("tool", Status::Skipped, "the list of tools cannot be read");
         };
-        if !tools.iter().any(|tool| tool.id == RELEASE_TOOL && tool.available != Some(false)) {
+        if !tools.iter().any(|tool| tool.id == RELEASE_TOOL && tool.is_available()) {
             return self.say(
                 "tool",
                 Status::Problem,

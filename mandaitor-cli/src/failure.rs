@@ -105,6 +105,10 @@ impl Failure {
         Self::new(Exit::Other, "IO", format!("{doing}: {}", explain(cause)))
     }
 
+    pub fn cannot_write(path: &std::path::Path, cause: &std::io::Error) -> Self {
+        Self::io(format_args!("cannot write {}", path.display()), cause)
+    }
+
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self

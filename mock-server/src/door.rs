@@ -46,7 +46,7 @@ pub(crate) async fn answer(
         Err(refusal) => Err(refusal),
     };
     let is_api = uri.path().starts_with("/v1/");
-    let tenant = service.claimed_tenant(&parts.headers).filter(|_| is_api);
+    let tenant = is_api.then(|| service.claimed_tenant(&parts.headers)).flatten();
     let fault = tenant
         .as_ref()
         .filter(|_| admitted.is_ok())

@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::MockError;
 
+pub(crate) const PROVIDER_KEY_ID: &str = "sign-in-1";
 const MOST_SEARCHES: usize = 4;
 const SIGNING_WORKS: &str = "signing JSON with a valid key fails only without system randomness";
 
@@ -98,7 +99,7 @@ impl Keys {
 
     /// An ES256 token of the mock's identity provider.
     pub fn sign_as_provider(&self, typ: &str, claims: &impl Serialize) -> String {
-        let header = json!({ "alg": "ES256", "typ": typ, "kid": "sign-in-1" });
+        let header = json!({ "alg": "ES256", "typ": typ, "kid": PROVIDER_KEY_ID });
         let unsigned = Unsigned::new(&header, claims).expect(SIGNING_WORKS);
         let signature = self.sign_in.sign(&SystemRandom::new(), unsigned.signing_input());
         unsigned.with_signature(signature.expect(SIGNING_WORKS).as_ref())

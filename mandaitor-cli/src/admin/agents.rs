@@ -122,7 +122,7 @@ pub fn new_key(path: &Path) -> Result<AgentKey> {
     let key = AgentKey::generate().map_err(ConfigError::from)?;
     let pem = key.to_pem().map_err(ConfigError::from)?;
     files::create_private(path, pem.expose_secret().as_bytes())
-        .map_err(|error| Failure::io(format_args!("cannot write {}", path.display()), &error))?;
+        .map_err(|error| Failure::cannot_write(path, &error))?;
     ui::note(&format!("Made a new key in {}.", path.display()));
     Ok(key)
 }

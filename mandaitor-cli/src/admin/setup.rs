@@ -67,15 +67,12 @@ impl Setup {
 
         let mut to_do =
             Vec::from_iter(enable_tool(&client).await.or_else(leave_to_an_administrator)?);
-        let agent = match (agent, key) {
-            (Some(agent), _) => agent,
-            (None, Some(key)) => {
+        let agent = match agent {
+            Some(agent) => agent,
+            None => {
+                let key = key.map_or_else(|| agents::new_key(&key_file), Ok)?;
                 client.register_agent(&self.name, &key.public_jwk()).await.map_err(resumable)?
             }
-            (None, None) => client
-                .register_agent(&self.name, &agents::new_key(&key_file)?.public_jwk())
-                .await
-                .map_err(resumable)?,
         };
         let (agent_did, agent_key_id) = (agent.did.clone(), agent.key_id.clone());
         home.profile(name)?.save(&Profile {
@@ -236,7 +233,7 @@ async fn enable_tool(client: &TenantClient) -> mandaitor_sdk::Result<Option<Stri
         .tools()
         .await?
         .into_iter()
-        .find(|tool| tool.id == RELEASE_TOOL && tool.available != Some(false))
+        .find(|tool| tool.id == RELEASE_TOOL && tool.is_available())
     else {
         return Ok(Some(format!(
             "{RELEASE_TOOL} is not available at this service yet: run setup again once `mandaitor \

@@ -42,10 +42,7 @@ impl Credentials {
         };
         Environment([
             (variables::BASE_URL, Some(fixture.base_url.clone())),
-            (
-                variables::ALLOW_HTTP,
-                BaseUrl::parse(&fixture.base_url).is_err().then(|| "1".to_owned()),
-            ),
+            (variables::ALLOW_HTTP, needs_allow_http(fixture).then(|| "1".to_owned())),
             (variables::TENANT_ID, Some(fixture.tenant_id.clone())),
             (variables::AGENT_DID, agent.map(|agent| agent.did.clone())),
             (variables::AGENT_KEY_ID, agent.map(|agent| agent.key_id.clone())),
@@ -92,4 +89,9 @@ impl Environment {
 
 fn one_line(value: &str) -> String {
     Vec::from_iter(value.lines()).join(r"\n")
+}
+
+/// Whether the mock is reached by plain HTTP beyond loopback.
+pub fn needs_allow_http(fixture: &Fixture) -> bool {
+    BaseUrl::parse(&fixture.base_url).is_err()
 }

@@ -5,11 +5,10 @@ use std::process::ExitStatus;
 
 use clap::Args;
 use mandaitor_mock_server::{DEFAULT_PORT, MockServer};
-use mandaitor_sdk::BaseUrl;
 
 use super::TOKEN_VARIABLE;
 use super::control::forget_journal_entries;
-use super::environment::Credentials;
+use super::environment::{Credentials, needs_allow_http};
 use crate::cli::example;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::{self, Out, values};
@@ -74,7 +73,7 @@ impl Serve {
         let is_default = fixture.base_url == super::remote::default_url();
         let mut flags =
             if is_default { String::new() } else { format!(" --base-url {}", fixture.base_url) };
-        if BaseUrl::parse(&fixture.base_url).is_err() {
+        if needs_allow_http(fixture) {
             flags += " --allow-http";
         }
         ui::note(&format!("In another terminal: eval \"$(mandaitor mock env{flags})\""));

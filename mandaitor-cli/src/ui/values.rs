@@ -116,8 +116,7 @@ pub fn json_file<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
 }
 
 pub fn write_file(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    std::fs::write(path, contents)
-        .map_err(|error| Failure::io(format_args!("cannot write {}", path.display()), &error))
+    std::fs::write(path, contents).map_err(|error| Failure::cannot_write(path, &error))
 }
 
 /// Finds out before the work, and without touching it, whether its result can be saved.
@@ -129,9 +128,7 @@ pub fn check_writable(path: &Path) -> Result<()> {
     } else {
         tempfile::tempfile_in(folder)
     };
-    opened.map(drop).map_err(|error| {
-        Failure::io(format_args!("cannot write {}", path.display()), &error).exit(Exit::Usage)
-    })
+    opened.map(drop).map_err(|error| Failure::cannot_write(path, &error).exit(Exit::Usage))
 }
 
 /// Such as `23h 59m`.

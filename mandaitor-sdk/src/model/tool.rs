@@ -79,3 +79,10 @@ wire_object! {
         expires_at: Time,
     }
 }
+
+impl Tool {
+    /// Whether the service can run it. One that does not say is taken to be available.
+    pub fn is_available(&self) -> bool {
+        self.available != Some(false)
+    }
+}

@@ -12,7 +12,7 @@ pub(super) async fn page(visit: SignedInVisit, Query(query): Query<Fields>) -> R
         .as_ref()
         .map_or("/executions?".to_owned(), |state| format!("/executions?state={state}&"));
     visit.page("Executions", |tenant| {
-        let from = query.parsed("from")?.unwrap_or(u64::MAX);
+        let from = query.page_start()?;
         let (page, pager) = match &state {
             Some(state) => paged(&visit, &path, tenant.executions_in(state, from)),
             None => paged(&visit, &path, tenant.data.executions.range(..=from).rev()),

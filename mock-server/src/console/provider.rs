@@ -53,7 +53,7 @@ pub(super) async fn configuration(Server(service): Server) -> Json<Value> {
 
 pub(super) async fn keys(Server(service): Server) -> Json<Value> {
     let mut key = json!(service.site.keys.provider_jwk());
-    key["kid"] = "sign-in-1".into();
+    key["kid"] = crate::keys::PROVIDER_KEY_ID.into();
     Json(json!({ "keys": [key] }))
 }
 

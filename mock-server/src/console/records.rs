@@ -10,7 +10,7 @@ use super::widgets::{json_block, optional, paged, person_name, table, text, time
 
 pub(super) async fn audit_trail(visit: SignedInVisit, Query(query): Query<Fields>) -> Response {
     visit.page("Audit trail", |tenant| {
-        let from = query.parsed("from")?.unwrap_or(u64::MAX);
+        let from = query.page_start()?;
         let (page, pager) = paged(&visit, "/audit?", tenant.data.events.range(..=from).rev());
         let rows = page.into_iter().map(|row| row.parsed()).map(|event| {
             let execution_id = event.payload.as_ref().and_then(|payload| payload["execution_id"].as_str());
@@ -48,7 +48,7 @@ pub(super) async fn audit_trail(visit: SignedInVisit, Query(query): Query<Fields
 /// It stands for people's mailboxes, so it needs no sign-in.
 pub(super) async fn outbox(visit: Visit, Query(query): Query<Fields>) -> Response {
     visit.page("Outbox", |tenant| {
-        let from = query.parsed("from")?.unwrap_or(u64::MAX);
+        let from = query.page_start()?;
         let (page, pager) = paged(&visit, "/outbox?", tenant.data.mail.range(..=from).rev());
         Ok(html! { #live data-live {
             @if page.is_empty() {

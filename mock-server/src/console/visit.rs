@@ -58,6 +58,11 @@ impl Fields {
         self.get(name).map(parse).transpose()
     }
 
+    /// The position of a list's first row. Lists run from the newest.
+    pub fn page_start(&self) -> Result<u64> {
+        Ok(self.parsed("from")?.unwrap_or(u64::MAX))
+    }
+
     /// One of an enum's variants, by its name in JSON.
     pub fn choice<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<T> {
         T::deserialize(serde_json::Value::from(self.text(name)))

@@ -23,7 +23,7 @@ pub struct Catalog(BTreeMap<String, Tool>);
 impl Catalog {
     pub fn new(tools: Vec<Tool>) -> Self {
         let mut named = BTreeMap::new();
-        for tool in tools.into_iter().filter(|tool| tool.available != Some(false)) {
+        for tool in tools.into_iter().filter(|tool| tool.is_available()) {
             let name = tool.id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
             if name == GET_EXECUTION || named.contains_key(&name) {
                 ui::warn(&format!("{} is left out, because another tool is named {name}", tool.id));

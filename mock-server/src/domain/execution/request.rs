@@ -182,9 +182,11 @@ impl Tenant {
     /// The Proof-of-Mandate that this request will need, if nothing changes before its write.
     /// Signing it between two turns at the lock halves the time for which an execution holds that.
     pub fn likely_proof(&self, session: &Session, body: &RequestBody) -> Option<Proof> {
-        let is_new = self.named_by_key(&session.agent_id, &body.idempotency_key).is_none();
+        if self.named_by_key(&session.agent_id, &body.idempotency_key).is_some() {
+            return None;
+        }
         let draft = self.draft(session, body, String::new()).ok()?;
-        self.proof_for(&draft).filter(|_| is_new && draft.verdict.ruling == Ruling::Allow)
+        self.proof_for(&draft).filter(|_| draft.verdict.ruling == Ruling::Allow)
     }
 
     /// The execution as it would be decided now. Nothing is stored.
