@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use mandaitor_sdk::model::ErrorCode;
@@ -28,6 +29,8 @@ pub(crate) struct Service {
 pub(crate) struct TenantCell {
     pub id: String,
     tenant: Mutex<Tenant>,
+    /// A copy that clients' clocks can read without waiting for the tenant.
+    pub clock_ahead: Arc<Mutex<Duration>>,
     log: Mutex<VecDeque<LoggedCall>>,
     disk: Option<Arc<Disk>>,
 }
@@ -101,6 +104,7 @@ impl TenantCell {
     fn new(tenant: Tenant, disk: &Option<Arc<Disk>>) -> Arc<Self> {
         Arc::new(Self {
             id: tenant.id.clone(),
+            clock_ahead: Arc::new(Mutex::new(tenant.data.state.clock_ahead)),
             tenant: Mutex::new(tenant),
             log: Mutex::default(),
             disk: disk.clone(),
@@ -119,6 +123,7 @@ impl TenantCell {
         let mut tenant = lock(&self.tenant);
         tenant.catch_up();
         let result = operation(&mut tenant);
+        *lock(&self.clock_ahead) = tenant.data.state.clock_ahead;
         self.commit(&mut tenant)?;
         result
     }

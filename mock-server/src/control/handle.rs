@@ -7,9 +7,10 @@ use mandaitor_sdk::{
     AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, Clock, Connection, Credential,
     ReceiptVerifier, TenantClient,
 };
+use serde_json::{Map, Value, json};
 
 use crate::domain::Tenant;
-use crate::service::TenantCell;
+use crate::service::{TenantCell, lock};
 use crate::site::Site;
 use crate::{
     Fault, Fixture, LoggedCall, Mail, MockError, NewPerson, Requisition, RequisitionEdit, SignedIn,
@@ -31,7 +32,16 @@ pub struct MockTenant {
 impl MockTenant {
     pub(crate) fn new(cell: Arc<TenantCell>, site: &Site) -> Result<Self> {
         let fixture = Arc::new(cell.read(Tenant::fixture)?);
-        Ok(Self { cell, fixture, connection: Connection::new(site.base_url.clone()) })
+        let tenant = Self { cell, fixture, connection: Connection::new(site.base_url.clone()) };
+        Ok(tenant.with_clock(Clock::system()))
+    }
+
+    /// Clients read the time of day from the tenant's clock, so that their journals age with it.
+    fn with_clock(mut self, clock: Clock) -> Self {
+        let ahead = self.cell.clock_ahead.clone();
+        let clock = clock.with_time_of_day(move || Timestamp::now() + *lock(&ahead));
+        self.connection = self.connection.clock(clock);
+        self
     }
 
     /// The same tenant, with clients that never sleep: each of their pauses moves the tenant's
@@ -41,7 +51,7 @@ impl MockTenant {
         let clock = Clock::skipping(move |jump| {
             drop(cell.upgrade().map(|cell| cell.run(|tenant| tenant.advance(jump))))
         });
-        Self { connection: self.connection.clone().clock(clock), ..self.clone() }
+        self.clone().with_clock(clock)
     }
 
     /// Its URLs, ids and credentials.
@@ -116,7 +126,7 @@ impl MockTenant {
     }
 
     /// Moves the tenant's clock on, runs all that falls due in order, and gives the new time.
-    /// Assertions, proofs and tokens stay on real time.
+    /// The journals of its clients age with it. Assertions, proofs and tokens stay on real time.
     pub fn advance(&self, by: Duration) -> Result<Timestamp> {
         Ok(self.cell.run(|tenant| tenant.advance(by))?)
     }
@@ -140,11 +150,17 @@ impl MockTenant {
 
     /// Changes the settings, and gives them as they now are.
     pub fn configure(&self, change: impl FnOnce(&mut TenantSettings)) -> Result<TenantSettings> {
-        Ok(self.cell.run(|tenant| {
-            let mut settings = tenant.settings().clone();
-            change(&mut settings);
-            tenant.set_settings(settings)
-        })?)
+        let before = self.cell.read(|tenant| tenant.settings().clone())?;
+        let mut after = before.clone();
+        // It runs outside the tenant's lock, so only what it changed is written back.
+        change(&mut after);
+        let before = json!(before);
+        let mut changes = match json!(after) {
+            Value::Object(fields) => fields,
+            _ => Map::new(),
+        };
+        changes.retain(|name, value| before[name] != *value);
+        Ok(self.cell.run(|tenant| tenant.patch_settings(changes))?)
     }
 
     /// Arms a [`Fault`], or a [`FaultKind`](crate::FaultKind) once, and gives all that are armed.
