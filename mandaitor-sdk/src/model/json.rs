@@ -7,7 +7,7 @@ use std::ops::Deref;
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::map::Entry;
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
 /// A JSON object that refuses a repeated key, at any depth, as it is read.
 ///
@@ -89,6 +89,43 @@ pub(super) fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result
     whole.ok_or_else(|| de::Error::invalid_value(de::Unexpected::Float(number), &"a whole number"))
 }
 
+/// With serde_json's `arbitrary_precision` feature, which any crate in a user's build can turn on,
+/// a fraction arrives as an object with this key.
+const NUMBER_KEY: &str = "$serde_json::private::Number";
+
+fn numbers_are_text() -> bool {
+    "1.50".parse::<Number>().is_ok_and(|number| number.to_string() == "1.50")
+}
+
+/// The value under [`NUMBER_KEY`]. serde_json hands over a real number as an owned string, and
+/// lends out a string that stood in the input, so an object cannot pose as a number.
+struct NumberText(Number);
+
+impl<'de> Deserialize<'de> for NumberText {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Owned;
+
+        impl Visitor<'_> for Owned {
+            type Value = NumberText;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "no reserved key {NUMBER_KEY:?}")
+            }
+
+            fn visit_str<E: de::Error>(self, _: &str) -> Result<NumberText, E> {
+                Err(E::custom(format_args!("reserved key {NUMBER_KEY:?}")))
+            }
+
+            fn visit_string<E: de::Error>(self, text: String) -> Result<NumberText, E> {
+                // As in any other build, a number is a finite double.
+                let number = text.parse().ok().and_then(Number::from_f64);
+                number.map(NumberText).ok_or_else(|| E::custom("number out of range"))
+            }
+        }
+        deserializer.deserialize_string(Owned)
+    }
+}
+
 struct StrictVisitor(&'static str);
 
 impl<'de> Visitor<'de> for StrictVisitor {
@@ -133,6 +170,9 @@ impl<'de> Visitor<'de> for StrictVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let mut object = Map::new();
         while let Some(key) = access.next_key::<String>()? {
+            if key == NUMBER_KEY && object.is_empty() && numbers_are_text() {
+                return access.next_value::<NumberText>().map(|number| number.0.into());
+            }
             // serde_json gives such keys a meaning of its own when the value is read again.
             if key.starts_with("$serde_json::private") {
                 return Err(de::Error::custom(format_args!("reserved key {key:?}")));

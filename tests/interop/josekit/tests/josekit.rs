@@ -86,3 +86,47 @@ async fn the_sdk_verifies_a_receipt_that_josekit_signed() {
         );
     }
 }
+
+/// This workspace builds the SDK with `serde_json/arbitrary_precision`.
+#[tokio::test]
+async fn a_result_with_a_fraction_verifies_and_an_object_cannot_pose_as_one() {
+    let issuer = "did:web:issuer.example";
+    let kid = format!("{issuer}#receipt-key-1");
+    let pair = PS256.generate_key_pair(2048).unwrap();
+    let claims = json!({
+        "iss": issuer, "sub": "did:example:agent", "contract": "mandaitor.execution-receipt/v1",
+        "tenant_id": "tnt_1", "execution_id": "exe_1", "state": "SUCCEEDED",
+        "request_digest": "sha-256:r", "tool": { "id": "t", "version": 1 }, "target": { "n": 0.5 },
+        "result_digest": digest::of_bytes(br#"{"quantity":12.5}"#),
+    });
+    let mut header = JwsHeader::new();
+    header.set_token_type("mandaitor-receipt+jwt");
+    header.set_key_id(&kid);
+    let signer = PS256.signer_from_der(pair.to_der_private_key()).unwrap();
+    let receipt = jws::serialize_compact(claims.to_string().as_bytes(), &header, &signer).unwrap();
+    let key = json!({ "id": kid, "publicKeyJwk": pair.to_jwk_public_key() });
+    let document =
+        DidDocument::parse(&json!({ "id": issuer, "assertionMethod": [key] }).to_string());
+    let verifier = ReceiptVerifier::builder().pin(document.unwrap()).build().unwrap();
+
+    let execution = json!({
+        "contract": "mandaitor.execution/v1", "execution_id": "exe_1", "state": "SUCCEEDED",
+        "state_reason": "CONFIRMED", "tool": { "id": "t", "version": 1 },
+        "request_digest": "sha-256:r", "decision": { "event_id": "evt_1", "outcome": "ALLOW" },
+        "result": { "quantity": "QUANTITY" }, "receipt": receipt, "novel": 0.25,
+        "created_at": "2027-01-15T08:00:00Z", "updated_at": "2027-01-15T08:00:00Z",
+    });
+    for (quantity, code) in [
+        ("12.5", None),
+        ("1.250e1", None),
+        ("12.6", Some("RESULT_MISMATCH")),
+        ("1e999", Some("MALFORMED")),
+        (r#"{"$serde_json::private::Number":"12.5"}"#, Some("MALFORMED")),
+        (r#"{"$serde_json::private::Number":"12\u002e5"}"#, Some("MALFORMED")),
+    ] {
+        let text = execution.to_string().replace(r#""QUANTITY""#, quantity);
+        let input = receipt::InputReader::new(text.as_bytes()).next().unwrap().unwrap();
+        let verdict = verifier.verify_evidence(&input.evidence).await;
+        assert_eq!(verdict.err().map(|error| error.code()), code, "{quantity}");
+    }
+}
