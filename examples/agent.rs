@@ -14,7 +14,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     match agent.execute(&request).await? {
         Outcome::Succeeded(done) => println!("released, says {}", done.receipt.claims().iss),
         Outcome::AwaitingApproval(it) => println!("resume {} later", it.execution.execution_id),
-        Outcome::Denied(_) | Outcome::Failed(_) => println!("nothing was written"),
+        Outcome::Denied(_) | Outcome::Failed(_) => println!("this request wrote nothing"),
         Outcome::Unknown(_) | Outcome::ResolvedByOperator(_) => println!("a person must look"),
     }
     assert_eq!(mock.writes()?.len(), 1);

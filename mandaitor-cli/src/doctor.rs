@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use mandaitor_sdk::model::{
     Agent, AgentStatus, Mandate, MandateFlaw, MandateStatus, RELEASE_ACTION, RELEASE_TOOL, Tool,
 };
-use mandaitor_sdk::{AgentClient, AgentKey, TenantClient, reqwest};
+use mandaitor_sdk::{AgentClient, AgentKey, Journal, TenantClient, reqwest};
 use serde::Serialize;
 
 use crate::auth;
@@ -53,6 +53,9 @@ pub async fn run(context: &Context) -> Result<Exit> {
     let agent = report.check("key", key, |(_, key)| {
         format!("P-256, thumbprint {}", key.public_jwk().thumbprint())
     });
+    if agent.is_some() {
+        report.check("journal", journal().await, |()| "requests can be recorded".to_owned());
+    }
     if server_time.is_none() {
         return Ok(report.exit);
     }
@@ -318,6 +321,10 @@ async fn reach(context: &Context) -> Result<Option<Timestamp>> {
     };
     let date = answer.map_err(unreachable)?.headers().get(reqwest::header::DATE).cloned();
     Ok(date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()))
+}
+
+async fn journal() -> Result<()> {
+    Ok(Journal::from_env().check().await?)
 }
 
 async fn issuer(context: &Context) -> Result<String> {

@@ -4,9 +4,10 @@ use std::process::ExitCode;
 
 use mandaitor_mock_server::MockError;
 use mandaitor_sdk::model::ErrorCode;
-use mandaitor_sdk::{ApiError, ConfigError, ErrorKind, JournalError, ReceiptError};
+use mandaitor_sdk::{ApiError, ConfigError, ErrorKind, JournalError, NextStep, ReceiptError};
 use serde::Serialize;
 
+use crate::next_step::{AT_A_SHELL, from_when};
 use crate::ui::{self, Out};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -69,6 +70,9 @@ pub struct Details {
     pub execution_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_id: Option<String>,
+    /// Of the execution, as it was last seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
 }
 
 impl std::ops::Deref for Failure {
@@ -90,6 +94,7 @@ impl Failure {
             idempotency_key: None,
             execution_id: None,
             request_id: None,
+            state: None,
         }))
     }
 
@@ -143,65 +148,80 @@ pub fn explain(error: &dyn std::error::Error) -> String {
 
 impl From<mandaitor_sdk::Error> for Failure {
     fn from(error: mandaitor_sdk::Error) -> Self {
-        let (exit, code, hint) = match error.kind() {
-            ErrorKind::Config(cause) => return cause.clone().into(),
-            ErrorKind::InvalidRequest(_) => (Exit::Usage, "INVALID_REQUEST", None),
-            ErrorKind::Api(refusal) => classify(refusal),
-            ErrorKind::NoAnswer { .. } => (
-                Exit::Unreachable,
-                "UNREACHABLE",
-                Some("Check the base URL and the network; `mandaitor doctor` helps."),
-            ),
-            ErrorKind::Redirect { .. } => (Exit::Other, "REDIRECT", None),
-            ErrorKind::Unreadable { .. } => (
-                Exit::Other,
-                "UNREADABLE_ANSWER",
-                Some("Check that the base URL is the API's, with its /v1."),
-            ),
-            ErrorKind::Timeout => (Exit::NotFinished, "NOT_FINISHED", None),
-            ErrorKind::Receipt(cause) => (exit_of_receipt(cause), cause.code(), Some(RECEIPT_HINT)),
-            ErrorKind::Journal(JournalError::KeyLapsed { .. }) => {
-                (Exit::MayHaveBeenTaken, "KEY_LAPSED", Some(JOURNAL_HINT))
-            }
-            ErrorKind::Journal(JournalError::ExecutionGone { .. }) => {
-                (Exit::Other, "EXECUTION_GONE", Some(JOURNAL_HINT))
-            }
-            ErrorKind::Journal(_) => (
-                Exit::Other,
-                "JOURNAL",
-                Some("Nothing was sent. MANDAITOR_HOME chooses the journal's folder."),
-            ),
-            _ => (Exit::Other, "ERROR", None),
-        };
-        let (exit, hint) = match (error.may_have_been_taken(), error.idempotency_key()) {
-            (true, Some(_)) => (
-                Exit::MayHaveBeenTaken,
-                Some(
-                    "Run the same command again, without --new, to find out: it resumes this \
-                     request and cannot write twice.",
-                ),
-            ),
-            (true, None) => (
-                Exit::MayHaveBeenTaken,
-                Some(
-                    "It was not sent again. Look with the matching `list` or `show` command \
-                     before you repeat it.",
-                ),
-            ),
-            (false, _) => (exit, hint),
-        };
-        let mut failure = Self::new(exit, code, explain(&error)).about(error.execution_id());
-        failure.0.hint = hint.map(str::to_owned);
-        failure.0.idempotency_key = error.idempotency_key().map(str::to_owned);
-        failure.0.request_id = error.api().and_then(|refusal| refusal.request_id.clone());
+        let mut failure = cause_of(&error).about(error.execution_id());
+        let details = &mut failure.0;
+        if is_in_doubt(&error) {
+            details.exit = Exit::MayHaveBeenTaken;
+        }
+        details.message = explain(&error);
+        details.hint = hint_for(&error, details.hint.take());
+        details.idempotency_key = error.idempotency_key().map(str::to_owned);
+        details.state = error.last_state().map(ToString::to_string);
+        details.request_id = error.api().and_then(|refusal| refusal.request_id.clone());
         failure
     }
 }
 
-const RECEIPT_HINT: &str = "The write may well have happened, so do not ask anew. Check again \
-                            with `mandaitor get`, or tell an administrator.";
-const JOURNAL_HINT: &str = "Pass --new to start afresh, or clear it with `mandaitor journal \
-                            forget`. `mandaitor executions list` shows what was taken.";
+/// A change went out and nothing is known of it, not even its execution's id.
+fn is_in_doubt(error: &mandaitor_sdk::Error) -> bool {
+    let is_unread_journal =
+        matches!(error.kind(), ErrorKind::Journal(_)) && error.idempotency_key().is_none();
+    // `IDEMPOTENCY_IN_PROGRESS` names an execution that may yet come to nothing.
+    let is_named =
+        error.execution_id().is_some() && error.code() != Some(&ErrorCode::IdempotencyInProgress);
+    error.may_have_been_taken() && !is_named && !is_unread_journal
+}
+
+/// The exit code and error code of the cause, and how to remove that cause.
+fn cause_of(error: &mandaitor_sdk::Error) -> Failure {
+    let (exit, code, remedy) = match error.kind() {
+        ErrorKind::Config(cause) => return cause.clone().into(),
+        ErrorKind::Journal(cause) => return cause.clone().into(),
+        ErrorKind::InvalidRequest(_) => (Exit::Usage, "INVALID_REQUEST", None),
+        ErrorKind::Api(refusal) => classify(refusal),
+        ErrorKind::NoAnswer { .. } => (
+            Exit::Unreachable,
+            "UNREACHABLE",
+            Some("Check the base URL and the network; `mandaitor doctor` helps."),
+        ),
+        ErrorKind::Redirect { .. } => (Exit::Other, "REDIRECT", None),
+        ErrorKind::Unreadable { .. } => (
+            Exit::Other,
+            "UNREADABLE_ANSWER",
+            Some("Check that the base URL is the API's, with its /v1."),
+        ),
+        ErrorKind::Timeout => (Exit::NotFinished, "NOT_FINISHED", None),
+        ErrorKind::Receipt(cause) => {
+            (exit_of_receipt(cause), cause.code(), Some("The write may well have happened."))
+        }
+        _ => (Exit::Other, "ERROR", None),
+    };
+    let mut failure = Failure::new(exit, code, "");
+    failure.0.hint = remedy.map(str::to_owned);
+    failure
+}
+
+/// The remedy for the cause, and then the SDK's next step.
+fn hint_for(error: &mandaitor_sdk::Error, remedy: Option<String>) -> Option<String> {
+    let is_about_an_execution = error.idempotency_key().is_some()
+        || error.may_have_been_taken() && error.execution_id().is_some();
+    let step = match error.next_step() {
+        NextStep::Retry { at } | NextStep::Resume { at } if !is_about_an_execution => {
+            Some(format!("{}, try again.", from_when(at, "In a moment")))
+        }
+        _ if is_in_doubt(error) && !is_about_an_execution => Some(
+            "It was not sent again. Look with the matching `list` or `show` command before you \
+             repeat it."
+                .to_owned(),
+        ),
+        // The journal's messages say what the person is to do.
+        _ if !is_about_an_execution => None,
+        NextStep::TellAPerson if matches!(error.kind(), ErrorKind::Journal(_)) => None,
+        step => Some(AT_A_SHELL.after_error(step)),
+    };
+    let sentences = Vec::from_iter(remedy.into_iter().chain(step));
+    (!sentences.is_empty()).then(|| sentences.join(" "))
+}
 
 pub fn exit_of_receipt(error: &ReceiptError) -> Exit {
     if error.is_unchecked() { Exit::Unreachable } else { Exit::BadReceipt }
@@ -239,7 +259,7 @@ fn classify(refusal: &ApiError) -> (Exit, &str, Option<&'static str>) {
         ),
         (Some(ApprovalExpired), _) => (
             NothingDecided,
-            "Nothing was written. If it is still wanted, the agent must ask again.",
+            "This execution wrote nothing. If it is still wanted, the agent must ask again.",
         ),
         (Some(ApprovalInProgress | ResolutionInProgress), _) => (
             NothingDecided,
@@ -247,8 +267,8 @@ fn classify(refusal: &ApiError) -> (Exit, &str, Option<&'static str>) {
         ),
         (Some(ExecutionDenied), _) => (
             NothingDecided,
-            "The record or the mandate has changed, and nothing was written. The agent must ask \
-             again.",
+            "The record or the mandate has changed, so this execution wrote nothing. The agent \
+             must ask again.",
         ),
         (Some(NotAwaitingApproval), _) => (
             NothingDecided,
@@ -266,7 +286,7 @@ fn classify(refusal: &ApiError) -> (Exit, &str, Option<&'static str>) {
         (_, 403) => {
             (Credential, "Ask someone whose role allows it. `mandaitor whoami` shows who you are.")
         }
-        (_, 408 | 429 | 500..) => (Unreachable, "Nothing changed. Try again later."),
+        (_, 408 | 429 | 500..) => (Unreachable, ""),
         _ => (Other, ""),
     };
     (
@@ -296,7 +316,29 @@ impl From<ConfigError> for Failure {
 
 impl From<JournalError> for Failure {
     fn from(error: JournalError) -> Self {
-        Self::new(Exit::Other, "JOURNAL", explain(&error))
+        let failure = |exit, code| Self::new(exit, code, explain(&error));
+        let forget = |entry: &str| {
+            format!(
+                "`mandaitor executions list` shows what was taken. Then `mandaitor journal forget \
+                 {entry}` lets you ask again."
+            )
+        };
+        match &error {
+            JournalError::KeyLapsed { entry, .. } => {
+                failure(Exit::MayHaveBeenTaken, "KEY_LAPSED").hint(forget(entry))
+            }
+            JournalError::KeyConflict { entry } => {
+                failure(Exit::MayHaveBeenTaken, "KEY_CONFLICT").hint(forget(entry))
+            }
+            JournalError::ExecutionGone { entry, .. } => {
+                failure(Exit::Other, "EXECUTION_GONE").hint(forget(entry) + " So does --new, once.")
+            }
+            JournalError::Damaged { path } => {
+                let entry = path.file_stem().unwrap_or_default().to_string_lossy();
+                failure(Exit::Other, "JOURNAL").hint(forget(&entry))
+            }
+            _ => failure(Exit::Other, "JOURNAL"),
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod demo;
 mod doctor;
 mod failure;
 mod mock;
+mod next_step;
 mod ui;
 mod verify;
 

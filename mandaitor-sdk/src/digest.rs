@@ -23,6 +23,11 @@ pub fn sha256_base64url(bytes: &[u8]) -> String {
     URL_SAFE_NO_PAD.encode(digest(&SHA256, bytes))
 }
 
+/// 128 bits of a SHA-256 in hex, which any file system takes as a name and none folds.
+pub(crate) fn short_hex(bytes: &[u8]) -> String {
+    digest(&SHA256, bytes).as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// Private, because only types with string keys and finite numbers may be passed.
 pub(crate) fn canonical_json(value: &impl Serialize) -> Vec<u8> {
     serde_jcs::to_vec(value).expect("parsed JSON has string keys and finite numbers")

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 /// The most that [`read_text`] reads: 1 MiB.
 pub const MAX_TEXT_BYTES: u64 = 1 << 20;
@@ -44,29 +44,41 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 
 /// Replaces `path` whole or not at all, on disk before it returns, readable by its owner alone.
 pub fn replace_private(path: &Path, contents: &[u8]) -> io::Result<()> {
-    staged(path, contents)?.persist(path)?;
+    Staged::new(folder_of(path), contents)?.rename_to(path)?;
     sync_folder_of(path)
 }
 
 /// As [`replace_private`], but fails if `path` exists.
 pub fn create_private(path: &Path, contents: &[u8]) -> io::Result<()> {
-    staged(path, contents)?.persist_noclobber(path)?;
+    Staged::new(folder_of(path), contents)?.0.persist_noclobber(path)?;
     sync_folder_of(path)
 }
 
-fn staged(path: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
-    create_private_dir(folder_of(path))?;
-    let mut file = NamedTempFile::new_in(folder_of(path))?;
-    file.write_all(contents)?;
-    file.as_file().sync_all()?;
-    Ok(file)
+/// A private file that is on disk under a temporary name. It is removed unless it is renamed.
+pub(crate) struct Staged(TempPath);
+
+impl Staged {
+    pub fn new(folder: &Path, contents: &[u8]) -> io::Result<Self> {
+        create_private_dir(folder)?;
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(contents)?;
+        file.as_file().sync_all()?;
+        Ok(Self(file.into_temp_path()))
+    }
+
+    /// On Windows the standard library's rename, unlike tempfile's, replaces a file that another
+    /// process is reading.
+    pub fn rename_to(self, path: &Path) -> io::Result<()> {
+        let staged = self.0.keep()?;
+        fs::rename(&staged, path).inspect_err(|_| _ = fs::remove_file(&staged))
+    }
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Windows cannot open a folder as a file; NTFS journals the rename itself.
-fn sync_folder_of(path: &Path) -> io::Result<()> {
+pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
 }

@@ -27,11 +27,17 @@
 
 mod agent;
 mod clock;
+mod conclude;
 pub mod digest;
 mod error;
 pub mod files;
+mod home;
+mod journal;
 pub mod jws;
 pub mod model;
+mod next_step;
+mod origin;
+mod outcome;
 pub mod receipt;
 mod settings;
 mod tenant;
@@ -40,15 +46,27 @@ mod transport;
 mod wait;
 
 pub use agent::{
-    AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, Entry, Es256Signature, Journal,
-    JournalError, KeyError, Origin, Outcome, Report, Requested, SessionInfo, SignFuture, Signer,
+    AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, Es256Signature, KeyError,
+    Requested, SessionInfo, SignFuture, Signer,
 };
 pub use clock::Clock;
-pub use error::{ApiError, ConfigError, Error, ErrorKind, Result};
+pub use error::{
+    ApiError, ConfigError, Error, ErrorKind, JournalError, Result, TransientSignerError,
+};
+#[doc(hidden)]
+pub use home::Folders;
+pub use journal::{DamagedEntry, Entries, Entry, Journal};
 pub use model::{ApprovalDecision, Execution, ExecutionState, StateReason, ToolRequest};
+pub use next_step::NextStep;
+pub use origin::{Asked, Origin};
+pub use outcome::{EarlierSuccess, Outcome, Progress, Report};
 pub use receipt::{ReceiptError, ReceiptPolicy, ReceiptVerifier, VerifiedReceipt};
 pub use settings::{Settings, variables};
 pub use tenant::{Credential, Identity, Paged, TenantClient};
 pub use transport::{BaseUrl, Connection, DEFAULT_BASE_URL, RetryPolicy, is_loopback};
 pub use wait::Wait;
 pub use {jiff, reqwest, secrecy};
+
+fn random_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}

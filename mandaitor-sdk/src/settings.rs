@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::receipt::DidDocument;
+use crate::receipt::{DidDocument, ReceiptVerifierBuilder};
 use crate::{
     AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, BaseUrl, ConfigError, Connection,
-    Credential, DEFAULT_BASE_URL, ReceiptVerifier, Result, TenantClient, files,
+    Credential, DEFAULT_BASE_URL, Folders, Journal, ReceiptVerifier, Result, TenantClient, files,
 };
 
 /// The names of the environment variables.
@@ -35,6 +35,10 @@ pub mod variables {
     pub const TENANT_ID: &str = "MANDAITOR_TENANT_ID";
     /// An API key, with or without `<tenant>:` before it.
     pub const API_KEY: &str = "MANDAITOR_API_KEY";
+    /// Where the journal is: a folder, or `memory`.
+    pub const JOURNAL: &str = "MANDAITOR_JOURNAL";
+    /// One folder for the journal, and for the command's profiles, in place of the platform's.
+    pub const HOME: &str = crate::home::HOME_VARIABLE;
 }
 
 /// Everything that the [`variables`] configure, to change before clients are made from it.
@@ -63,6 +67,54 @@ pub struct Settings {
     pub tenant_id: Option<String>,
     /// An API key.
     pub api_key: Option<SecretString>,
+    /// The agent's journal. Without one, each client has its own in memory.
+    pub journal: Option<Journal>,
+}
+
+impl AgentClient {
+    /// A client configured by the `MANDAITOR_*` variables; see [`Settings`]. Its journal is
+    /// [`Journal::from_env`].
+    pub fn from_env() -> Result<Self> {
+        Settings::from_env()?.agent()?.build()
+    }
+}
+
+impl TenantClient {
+    /// A client for `MANDAITOR_TOKEN`, or else `MANDAITOR_API_KEY`; see [`Settings`].
+    pub fn from_env() -> Result<Self> {
+        Settings::from_env()?.tenant_client()
+    }
+}
+
+impl Journal {
+    /// The journal that `MANDAITOR_JOURNAL` names, or else the durable one that the `mandaitor`
+    /// command uses.
+    ///
+    /// If that cannot be used, each request that needs it fails before anything is sent.
+    /// [`check`](Self::check) finds that out beforehand.
+    pub fn from_env() -> Self {
+        let place = match variable(variables::JOURNAL) {
+            Ok(Some(place)) => place,
+            Ok(None) => {
+                return match Folders::find() {
+                    Some(folders) => Self::new(folders.state.join("journal")),
+                    None => Self::unusable("there is no home folder, so set MANDAITOR_JOURNAL"),
+                };
+            }
+            Err(_) => return Self::unusable("MANDAITOR_JOURNAL is not UTF-8"),
+        };
+        if place.eq_ignore_ascii_case("memory") {
+            Self::memory()
+        } else if place.contains("://") {
+            // It is not quoted, because a URL may hold a password.
+            Self::unusable("MANDAITOR_JOURNAL is a URL, and must be a folder or `memory`")
+        } else if place.starts_with('~') {
+            Self::unusable("MANDAITOR_JOURNAL starts with a ~ that no shell expanded: write it out")
+        } else {
+            // The process may change its working folder later.
+            Self::new(std::path::absolute(&place).unwrap_or_else(|_| place.into()))
+        }
+    }
 }
 
 impl Settings {
@@ -88,6 +140,7 @@ impl Settings {
             token: variable(TOKEN)?.map(Into::into),
             tenant_id: variable(TENANT_ID)?,
             api_key: variable(API_KEY)?.map(Into::into),
+            journal: Some(Journal::from_env()),
         })
     }
 
@@ -114,7 +167,11 @@ impl Settings {
 
     /// A verifier for the trusted issuers and pinned documents, which fetches over `connection`.
     pub fn verifier(&self, connection: Connection) -> Result<ReceiptVerifier, ConfigError> {
-        let mut builder = ReceiptVerifier::builder().connection(connection);
+        self.trust()?.connection(connection).build()
+    }
+
+    fn trust(&self) -> Result<ReceiptVerifierBuilder, ConfigError> {
+        let mut builder = ReceiptVerifier::builder();
         if self.allow_http {
             builder = builder.danger_allow_http();
         }
@@ -124,7 +181,7 @@ impl Settings {
         for path in &self.did_documents {
             builder = builder.pin(from_file(path, DidDocument::parse)?);
         }
-        builder.build()
+        Ok(builder)
     }
 
     /// The agent's private key.
@@ -144,7 +201,7 @@ impl Settings {
         }
     }
 
-    /// A builder for the agent, with its connection and verifier set.
+    /// A builder for the agent, with its connection, its trusted issuers and its journal set.
     pub fn agent(&self) -> Result<AgentClientBuilder, ConfigError> {
         let connection = self.connection()?;
         let missing = |what, variables| ConfigError::MissingCredential { what, variables };
@@ -152,8 +209,12 @@ impl Settings {
         let key_id =
             self.agent_key_id.as_ref().ok_or(missing("key id", variables::AGENT_KEY_ID))?;
         let credentials = AgentCredentials::new(did, key_id, self.load_agent_key()?);
-        let verifier = self.verifier(connection.clone())?;
-        Ok(AgentClient::builder(credentials).connection(connection).verifier(verifier))
+        let mut builder = AgentClient::builder(credentials).connection(connection);
+        builder.trust = self.trust()?;
+        if let Some(journal) = &self.journal {
+            builder = builder.journal(journal.clone());
+        }
+        Ok(builder)
     }
 
     /// A client for the token, or else for the API key.

@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::model::{Execution, ExecutionState};
-use crate::transport::DEFAULT_DEADLINE;
-use crate::{Clock, Error, ErrorKind, Result};
+use crate::transport::{Call, DEFAULT_DEADLINE, Deadline, PauseWatcher};
+use crate::{Clock, Error, ErrorKind, ReceiptError, Result};
 
 /// Reads fall 4, 60, 300, 1,000, 2,000 and 3,500 ms after the answer, then every 2 s.
 const FIRST_PAUSES_MS: [u64; 6] = [4, 56, 240, 700, 1000, 1500];
@@ -21,13 +21,15 @@ type Watcher<T> = Arc<dyn Fn(&Execution) -> T + Send + Sync>;
 
 /// How long to wait, and for what.
 ///
-/// By default: for 60 s, until the execution is final, awaits an approval or is `UNKNOWN`.
+/// By default: for 60 s, until the execution is final, awaits an approval or is `UNKNOWN`. Time spent
+/// waiting for the rate limit does not count against those 60 s.
 #[derive(Clone, Default)]
 pub struct Wait {
     goal: Goal,
     timeout: Option<Duration>,
     interval: Option<Duration>,
     on_read: Option<Watcher<()>>,
+    on_rate_limit: Option<PauseWatcher>,
 }
 
 #[derive(Clone, Default)]
@@ -56,7 +58,7 @@ impl Wait {
         Self { goal: Goal::Condition(Arc::new(condition)), ..Self::default() }
     }
 
-    /// The one deadline for the request, its retries and the wait.
+    /// The one deadline for the request, its retries, the rate limit and the wait.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
@@ -71,6 +73,12 @@ impl Wait {
     /// Calls `watcher` with each state that is read, for progress.
     pub fn on_read(mut self, watcher: impl Fn(&Execution) + Send + Sync + 'static) -> Self {
         self.on_read = Some(Arc::new(watcher));
+        self
+    }
+
+    /// Calls `watcher` whenever the call is about to wait for the rate limit, with how long.
+    pub fn on_rate_limit(mut self, watcher: impl Fn(Duration) + Send + Sync + 'static) -> Self {
+        self.on_rate_limit = Some(Arc::new(watcher));
         self
     }
 
@@ -94,118 +102,156 @@ impl fmt::Debug for Wait {
 pub(crate) trait Source: Sync {
     fn clock(&self) -> &Clock;
 
+    fn read_call(&self, execution_id: &str) -> Result<Call>;
+
+    fn send_read(&self, call: &Call) -> impl Future<Output = Result<Execution>> + Send;
+
+    /// Reads it once, and checks that it is the one asked for.
     fn read_by(
         &self,
         execution_id: &str,
-        deadline: Instant,
-    ) -> impl Future<Output = Result<Execution>> + Send;
+        deadline: &Deadline,
+    ) -> impl Future<Output = Result<Execution>> + Send {
+        async move {
+            let mut call = self.read_call(execution_id)?;
+            call.deadline = deadline.clone();
+            call.execution_id = Some(execution_id.to_owned());
+            let execution = self.send_read(&call).await?;
+            if execution.execution_id != execution_id {
+                return Err(Error::from(ReceiptError::NotAsRequested {
+                    what: "execution",
+                    requested: execution_id.to_owned(),
+                    found: execution.execution_id,
+                }));
+            }
+            Ok(execution)
+        }
+    }
 }
 
 /// One wait, under its one deadline.
 pub(crate) struct Waiting<'a, S> {
     source: &'a S,
     wait: &'a Wait,
-    pub deadline: Instant,
+    pub deadline: Deadline,
 }
 
 impl<'a, S: Source> Waiting<'a, S> {
     pub fn start(source: &'a S, wait: &'a Wait) -> Self {
-        Self {
-            source,
-            wait,
-            deadline: source.clock().after(wait.timeout.unwrap_or(DEFAULT_DEADLINE)),
-        }
+        let mut deadline = Deadline::new(source.clock(), wait.timeout);
+        deadline.on_rate_limit = wait.on_rate_limit.clone();
+        Self { source, wait, deadline }
     }
 
+    pub fn clock(&self) -> &Clock {
+        self.source.clock()
+    }
+
+    /// Past the deadline, the error is a timeout with the last execution read.
     pub async fn for_execution(self, execution_id: &str) -> Result<Execution> {
-        self.follow(self.first_read(execution_id).await?, Duration::ZERO).await
+        let last = self.follow(self.first_read(execution_id).await?).await?;
+        if !self.wait.is_over(&last) {
+            return Err(Error::from(ErrorKind::Timeout).with_execution(last));
+        }
+        Ok(last)
     }
 
     /// Gives up early only where there is no server to wait for, or no wait was asked for.
     pub async fn first_read(&self, execution_id: &str) -> Result<Execution> {
-        let Self { wait, deadline, .. } = *self;
         loop {
-            let error = match self.source.read_by(execution_id, deadline).await {
+            let error = match self.source.read_by(execution_id, &self.deadline).await {
                 Ok(execution) => return Ok(execution),
-                Err(error) => error,
+                Err(error) if error.is_not_found() => return Err(error),
+                Err(error) if matches!(error.kind(), ErrorKind::InvalidRequest(_)) => {
+                    return Err(error);
+                }
+                Err(error) => error.with_execution_id(execution_id, None),
             };
-            let again_at = self.source.clock().after(LONGEST_PAUSE.max(asked_pause(&error)));
+            let pause = LONGEST_PAUSE.max(error.retry_after());
             let is_busy = error.is_transient() && error.api().is_some();
-            if !is_busy || matches!(wait.goal, Goal::FirstAnswer) || again_at > deadline {
+            if !is_busy
+                || matches!(self.wait.goal, Goal::FirstAnswer)
+                || pause > self.deadline.left()
+            {
                 return Err(error);
             }
-            self.source.clock().sleep_until(again_at).await;
+            self.deadline.sleep(pause).await;
         }
     }
 
+    /// Gives the last execution read, whether or not the wait was satisfied in time.
     pub async fn follow_with_grace(&self, first: Execution) -> Result<Execution> {
-        let own_goal = matches!(self.wait.goal, Goal::FirstAnswer | Goal::Condition(_));
-        self.follow(first, if own_goal { Duration::ZERO } else { UNKNOWN_GRACE }).await
+        let last = self.follow(first).await?;
+        let has_own_goal = matches!(self.wait.goal, Goal::FirstAnswer | Goal::Condition(_));
+        if last.state != ExecutionState::Unknown || has_own_goal {
+            return Ok(last);
+        }
+        let mut settled = Wait::until(|execution| execution.state.is_final());
+        settled.interval = self.wait.interval;
+        settled.on_read = self.wait.on_read.clone();
+        let grace = Deadline::new(self.clock(), Some(UNKNOWN_GRACE.min(self.deadline.left())));
+        Waiting { source: self.source, wait: &settled, deadline: grace }.read_on(last).await
+    }
+
+    async fn follow(&self, first: Execution) -> Result<Execution> {
+        self.announce(&first);
+        self.read_on(first).await
     }
 
     #[tracing::instrument(name = "wait", skip_all, fields(execution_id = last.execution_id))]
-    async fn follow(&self, mut last: Execution, unknown_grace: Duration) -> Result<Execution> {
-        let Self { wait, mut deadline, .. } = *self;
-        let clock = self.source.clock();
-        let (mut pause, mut asked) = (Duration::ZERO, Duration::ZERO);
-        let mut grace_until = None;
-        loop {
-            if let Some(watcher) = &wait.on_read {
-                watcher(&last);
-            }
-            if wait.is_over(&last) {
-                if last.state != ExecutionState::Unknown {
-                    return Ok(last);
-                }
-                deadline = deadline.min(*grace_until.get_or_insert(clock.after(unknown_grace)));
-            }
-            if clock.instant() >= deadline || asked > clock.until(deadline) {
-                let timeout = || Error::from(ErrorKind::Timeout).with_execution(Some(last.clone()));
-                return if wait.is_over(&last) { Ok(last) } else { Err(timeout()) };
-            }
-
+    async fn read_on(&self, mut last: Execution) -> Result<Execution> {
+        let Self { wait, deadline, .. } = self;
+        let outlasts_approvals = matches!(wait.goal, Goal::RestAfterApproval);
+        let mut pause = Duration::ZERO;
+        let mut asked_pause = Duration::ZERO;
+        while !wait.is_over(&last) && !deadline.left().is_zero() && asked_pause <= deadline.left() {
             let awaited_approval = awaits_approval(&last);
-            let open_ended = wait.timeout.is_none() && matches!(wait.goal, Goal::RestAfterApproval);
-            if awaited_approval && open_ended {
-                deadline = deadline.max(self.end_of_approval(&last));
+            if awaited_approval && outlasts_approvals {
+                deadline.set_budget(deadline.left().max(self.until_approval_ends(&last)));
             }
-            pause = wait.interval.unwrap_or(if awaited_approval {
-                (pause * 3 / 2).clamp(FIRST_APPROVAL_PAUSE, LONGEST_APPROVAL_PAUSE)
-            } else {
-                let mut pauses = FIRST_PAUSES_MS.into_iter().map(Duration::from_millis);
-                pauses.find(|next| *next > pause).unwrap_or(LONGEST_PAUSE)
-            });
-            clock.sleep_until(deadline.min(clock.after(pause.max(asked)))).await;
+            pause = wait.interval.unwrap_or(next_pause(pause, awaited_approval));
+            deadline.sleep(pause.max(asked_pause).min(deadline.left())).await;
 
-            asked = Duration::ZERO;
+            asked_pause = Duration::ZERO;
             match self.source.read_by(&last.execution_id, deadline).await {
                 Ok(execution) => last = execution,
-                Err(error) if error.is_transient() => asked = asked_pause(&error),
-                Err(error) => return Err(error.with_execution(Some(last))),
+                Err(error) if error.is_transient() => asked_pause = error.retry_after(),
+                Err(error) => return Err(error.with_execution(last)),
             }
+            self.announce(&last);
             if awaited_approval && !awaits_approval(&last) {
                 pause = Duration::ZERO;
-                if open_ended {
-                    deadline = clock.after(DEFAULT_DEADLINE);
+                if outlasts_approvals {
+                    deadline.set_budget(DEFAULT_DEADLINE);
                 }
             }
         }
+        Ok(last)
     }
 
-    /// A minute past the approval's expiry, by when the execution must have moved on.
-    fn end_of_approval(&self, execution: &Execution) -> Instant {
-        let clock = self.source.clock();
+    fn announce(&self, execution: &Execution) {
+        if let Some(watcher) = &self.wait.on_read {
+            watcher(execution);
+        }
+    }
+
+    /// Until a minute past the approval's expiry, by when the execution must have moved on.
+    fn until_approval_ends(&self, execution: &Execution) -> Duration {
         let expiry = execution.approval.as_ref().and_then(|it| it.expires_at.timestamp());
         let end = expiry.and_then(|expiry| expiry.checked_add(DEFAULT_DEADLINE).ok());
-        let left = end.and_then(|end| end.duration_since(clock.now()).try_into().ok());
-        clock.after(left.unwrap_or(Duration::ZERO).min(LONGEST_APPROVAL + DEFAULT_DEADLINE))
+        let left = end.and_then(|end| end.duration_since(self.clock().now()).try_into().ok());
+        left.unwrap_or(Duration::ZERO).min(LONGEST_APPROVAL + DEFAULT_DEADLINE)
     }
+}
+
+fn next_pause(last_pause: Duration, awaits_approval: bool) -> Duration {
+    if awaits_approval {
+        return (last_pause * 3 / 2).clamp(FIRST_APPROVAL_PAUSE, LONGEST_APPROVAL_PAUSE);
+    }
+    let mut pauses = FIRST_PAUSES_MS.into_iter().map(Duration::from_millis);
+    pauses.find(|next| *next > last_pause).unwrap_or(LONGEST_PAUSE)
 }
 
 fn awaits_approval(execution: &Execution) -> bool {
     execution.state == ExecutionState::AwaitingApproval
-}
-
-fn asked_pause(error: &Error) -> Duration {
-    error.api().and_then(|refusal| refusal.retry_after).unwrap_or_default()
 }

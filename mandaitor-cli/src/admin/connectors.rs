@@ -1,10 +1,10 @@
 use clap::Subcommand;
 use mandaitor_sdk::model::{RELEASE_TOOL, SAP_CONNECTOR};
-use mandaitor_sdk::{Entry, TenantClient};
+use mandaitor_sdk::{Entry, Journal, TenantClient};
 use serde_json::json;
 
 use crate::cli::example;
-use crate::config::{Context, Home};
+use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::prompt::Confirm;
 
@@ -21,7 +21,7 @@ pub enum Connectors {
         #[arg(long = "type", value_name = "TYPE", default_value = SAP_CONNECTOR)]
         kind: String,
     },
-    /// Restore a sandbox's seeded records, and clear the journal entries for them
+    /// Restore a sandbox's seeded records, and clear the journal's closed entries for them
     #[command(after_help = example("connectors reset con_01J9"))]
     Reset {
         /// The connector
@@ -71,10 +71,12 @@ impl Connectors {
                 confirm.that(&format!("This discards every change to the records of {id}."))?;
                 let is_its_own = entries_on(context, &client, &id).await?;
                 client.reset_sandbox(&id).await?;
-                let forgotten = Home::find()?.journal().forget(is_its_own)?;
+                let forgotten = Journal::from_env()
+                    .forget(|entry| !entry.is_open() && is_its_own(entry))
+                    .await?;
                 out.done(
                     &json!({ "connector_id": id, "forgotten": forgotten }),
-                    &format!("{id} is reset. Journal entries cleared: {forgotten}."),
+                    &format!("{id} is reset. Closed journal entries cleared: {forgotten}."),
                 )
             }
             Self::Tools => {

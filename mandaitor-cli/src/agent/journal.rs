@@ -1,20 +1,35 @@
 use clap::Subcommand;
-use mandaitor_sdk::Entry;
 use mandaitor_sdk::text::plain;
+use mandaitor_sdk::{DamagedEntry, Entries, Entry, Journal, JournalError};
 use serde_json::json;
 
 use crate::cli::example;
-use crate::config::Home;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::Out;
 use crate::ui::prompt::Confirm;
+use crate::ui::{self, Out};
+
+/// The fewest characters of an id that name an entry, and what `list` shows.
+const SHORT_ID: usize = 8;
 
 /// Show and clear what `request` and `mcp` remember
 #[derive(Subcommand)]
 pub enum JournalCommand {
-    /// List the entries, oldest first. With --json each has its service, tool and key
-    #[command(after_help = example("journal list"))]
-    List,
+    /// List the open entries and the last 90 days of closed ones, oldest first
+    ///
+    /// With --json each has its service, tool and key, and its execution as it was last seen.
+    #[command(after_help = example("journal list --open"))]
+    List {
+        /// Only those that are not settled yet
+        #[arg(long)]
+        open: bool,
+    },
+    /// Print an entry's execution as it was last seen, with its receipt. Nothing is sent or verified
+    #[command(after_help = example("journal show exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W | mandaitor verify"))]
+    Show {
+        /// An entry's id or the first 8 characters of it, its execution's id, or its idempotency
+        /// key
+        id: String,
+    },
     /// Clear entries. Asking again is then a new request, which can write a second time
     #[command(after_help = example("journal forget exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W"))]
     Forget {
@@ -22,7 +37,7 @@ pub enum JournalCommand {
         /// key
         #[arg(required_unless_present = "all")]
         id: Option<String>,
-        /// Every entry
+        /// Every entry, the damaged ones too
         #[arg(long, conflicts_with = "id")]
         all: bool,
         #[command(flatten)]
@@ -31,52 +46,117 @@ pub enum JournalCommand {
 }
 
 impl JournalCommand {
-    pub fn run(self, out: Out) -> Result<Exit> {
-        let journal = Home::find()?.journal();
-        let Self::Forget { id, confirm, .. } = self else {
-            let entries = journal.entries()?;
-            if out.is_json() {
-                return out.list(&entries, &[]);
+    pub async fn run(self, out: Out) -> Result<Exit> {
+        let journal = Journal::from_env();
+        match self {
+            Self::List { open } => list(journal.entries().await?, open, out),
+            Self::Show { id } => show(journal.entries().await?, &id, out),
+            Self::Forget { id, confirm, .. } => {
+                if id.is_none() {
+                    confirm.that(
+                        "This forgets every open request too, so asking for one again can write \
+                         twice.",
+                    )?;
+                }
+                let forgotten = forget(&journal, id.as_deref()).await?;
+                let sentence = format!("Entries forgotten: {forgotten}.");
+                out.done(&json!({ "forgotten": forgotten }), &sentence)
             }
-            out.table(
-                &["ENTRY", "ASKED (UTC)", "FOR", "STATE", "EXECUTION"],
-                entries.iter().map(row),
-            );
-            return Ok(Exit::Done);
-        };
-        let forgotten = match &id {
-            Some(id) => journal.forget(|entry| {
-                id.len() >= 8 && entry.id.starts_with(id)
-                    || entry.execution_id.as_ref() == Some(id)
-                    || entry.request.key() == id
-            })?,
-            None => {
-                confirm.that(
-                    "This forgets every open request too, so asking for one again can write twice.",
-                )?;
-                journal.forget(|_| true)?
-            }
-        };
-        if let Some(id) = id.filter(|_| forgotten == 0) {
-            return Err(Failure::new(
-                Exit::Other,
-                "NOT_FOUND",
-                format!("the journal has no entry {id}"),
-            )
-            .hint("`mandaitor journal list` shows them."));
         }
-        out.done(&json!({ "forgotten": forgotten }), &format!("Entries forgotten: {forgotten}."))
     }
+}
+
+fn list(
+    Entries { mut readable, mut damaged, .. }: Entries,
+    only_open: bool,
+    out: Out,
+) -> Result<Exit> {
+    readable.retain(|entry| entry.is_open() || !only_open);
+    if out.is_json() {
+        out.list(&readable, &[])?;
+    } else if !readable.is_empty() || damaged.is_empty() {
+        out.table(&["ENTRY", "ASKED (UTC)", "FOR", "STATE", "EXECUTION"], readable.iter().map(row));
+    }
+    let Some(last) = damaged.pop() else { return Ok(Exit::Done) };
+    for entry in damaged {
+        ui::warn(&entry.error.to_string());
+    }
+    Err(last.error.into())
+}
+
+fn show(entries: Entries, id: &str, out: Out) -> Result<Exit> {
+    if let Some(damaged) = entries.damaged.into_iter().find(|entry| is_start_of(id, &entry.id)) {
+        return Err(damaged.error.into());
+    }
+    let entry = entries.readable.iter().rfind(|entry| is_named(entry, id));
+    let entry = entry.ok_or_else(|| no_such_entry(id))?;
+    let Some(execution) = &entry.execution else {
+        let failure = Failure::new(Exit::Other, "NOT_FOUND", "this entry holds no execution");
+        return Err(failure.hint(match &entry.execution_id {
+            Some(execution_id) => format!("`mandaitor get {execution_id}` reads it from the API."),
+            None => "Its request was never answered. Asking for it again finds out.".to_owned(),
+        }));
+    };
+    if out.is_json() {
+        out.json(execution);
+    } else {
+        out.pretty(&json!(execution));
+    }
+    Ok(Exit::Done)
+}
+
+/// With no `id`, everything.
+async fn forget(journal: &Journal, id: Option<&str>) -> Result<usize> {
+    let mut forgotten = 0;
+    let mut unremovable: Option<JournalError> = None;
+    // These go first: a damaged file can keep others from being read.
+    for DamagedEntry { id: damaged, error, .. } in journal.entries().await?.damaged {
+        if id.is_some_and(|id| id != damaged && !is_start_of(id, &damaged)) {
+            continue;
+        }
+        if journal.forget_damaged(&damaged).await? {
+            forgotten += 1;
+        } else if !matches!(error, JournalError::Damaged { .. }) {
+            unremovable = Some(error);
+        }
+    }
+    forgotten += journal.forget(|entry| id.is_none_or(|id| is_named(entry, id))).await?;
+    match (unremovable, id) {
+        (Some(error), _) => Err(error.into()),
+        (None, Some(id)) if forgotten == 0 => Err(no_such_entry(id)),
+        _ => Ok(forgotten),
+    }
+}
+
+fn is_named(entry: &Entry, name: &str) -> bool {
+    is_start_of(name, &entry.id)
+        || entry.execution_id.as_deref() == Some(name)
+        || entry.request.key() == name
+}
+
+fn is_start_of(name: &str, id: &str) -> bool {
+    name.len() >= SHORT_ID && id.starts_with(name)
+}
+
+fn no_such_entry(id: &str) -> Failure {
+    Failure::new(Exit::Other, "NOT_FOUND", format!("the journal has no entry {id}"))
+        .hint("`mandaitor journal list` shows them.")
 }
 
 fn row(entry: &Entry) -> Vec<String> {
     let arguments = entry.request.arguments().values().map(plain);
-    let state = entry.state.as_ref().map_or("unanswered", |state| state.as_str());
+    let mut state = entry.state.as_ref().map_or("unanswered".to_owned(), ToString::to_string);
+    if entry.is_open() && entry.state.as_ref().is_some_and(|state| state.is_final()) {
+        state += ", unreported";
+    }
+    if entry.replaced_at.is_some() {
+        state += ", replaced";
+    }
     vec![
-        entry.id.chars().take(8).collect(),
+        entry.id.chars().take(SHORT_ID).collect(),
         entry.asked_at.strftime("%F %R").to_string(),
         Vec::from_iter(arguments).join(" "),
-        if entry.replaced_at.is_some() { format!("{state}, replaced") } else { state.to_owned() },
+        state,
         entry.execution_id.clone().unwrap_or_default(),
     ]
 }

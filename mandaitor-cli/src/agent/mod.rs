@@ -4,6 +4,7 @@ mod journal;
 mod mcp;
 pub mod outcome;
 mod request;
+mod save;
 
 pub use journal::JournalCommand;
 pub use mcp::Mcp;

@@ -1,58 +1,78 @@
-//! What an execution's state means for whoever asked, in an exit code and in words.
+//! An execution's report as an exit code, as words and as JSON.
 
 use console::style;
+use jiff::Timestamp;
 use mandaitor_sdk::text::{plain, visible};
-use mandaitor_sdk::{Execution, ExecutionState, Origin, StateReason, VerifiedReceipt};
+use mandaitor_sdk::{
+    EarlierSuccess, Execution, ExecutionState, Origin, StateReason, VerifiedReceipt,
+};
+use serde::Serialize;
+use serde_json::{Map, Value};
 
 use crate::failure::Exit;
 use crate::ui::{self, Out};
 
-/// The exit code and one sentence on what to do next. `verified` says that its receipt was.
-pub fn meaning(execution: &Execution, verified: bool) -> (Exit, &'static str) {
-    use ExecutionState::{AwaitingApproval, Denied, Failed, Succeeded, Unknown};
-    match (&execution.state, &execution.state_reason) {
-        (Succeeded, StateReason::ResolvedByOperator) => (
-            Exit::ResolvedByPerson,
-            "A person declared it done, so there is no receipt; do not ask again.",
-        ),
-        (Failed, StateReason::ResolvedByOperator) => (
-            Exit::ResolvedByPerson,
-            "A person declared it not done, so there is no receipt; ask again only if it is still \
-             wanted.",
-        ),
-        _ if execution.promises_receipt() && !verified => (
-            Exit::BadReceipt,
-            "Its receipt is not verified, so neither rely on it nor ask again, and tell a person.",
-        ),
-        (Succeeded, _) => {
-            (Exit::Done, "It is done and its receipt is verified, so nothing more is needed.")
-        }
-        (Failed, _) => (Exit::Failed, "Nothing was written; asking again makes a new request."),
-        (Denied, StateReason::ApprovalRejected) => {
-            (Exit::Denied, "A person rejected it and nothing was written; do not ask again.")
-        }
-        (
-            Denied,
-            StateReason::ApprovalExpired
-            | StateReason::RecordChanged
-            | StateReason::DecisionExpired,
-        ) => (Exit::Denied, "Nothing was written; ask again if it is still wanted."),
-        (Denied, _) => (
-            Exit::Denied,
-            "Nothing was written, and asking again will not help until the mandate or the record \
-             changes.",
-        ),
-        (AwaitingApproval, _) => (
-            Exit::NotFinished,
-            "A person must approve it first, so check this execution again later.",
-        ),
-        (Unknown, _) => (
-            Exit::Unknown,
-            "The write may have happened, so do not ask anew, and check this execution again \
-             later.",
-        ),
-        _ => (Exit::NotFinished, "It is still under way, so check this execution again shortly."),
+/// Of an execution in any state. It has its receipt wherever one is promised.
+pub type Report = mandaitor_sdk::Report<Option<VerifiedReceipt>>;
+
+/// The API's own object, and after its fields what only this side knows.
+#[derive(Serialize)]
+struct Printed<'a> {
+    #[serde(flatten)]
+    execution: Execution,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    asked: Option<PrintedAsked<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    earlier_success: Option<&'a EarlierSuccess>,
+}
+
+#[derive(Serialize)]
+struct PrintedAsked<'a> {
+    arguments: &'a Map<String, Value>,
+    at: Timestamp,
+    replayed: bool,
+}
+
+pub fn exit_of(execution: &Execution) -> Exit {
+    match execution.state {
+        _ if execution.state_reason == StateReason::ResolvedByOperator => Exit::ResolvedByPerson,
+        ExecutionState::Succeeded => Exit::Done,
+        ExecutionState::Failed => Exit::Failed,
+        ExecutionState::Denied => Exit::Denied,
+        ExecutionState::Unknown => Exit::Unknown,
+        _ => Exit::NotFinished,
     }
+}
+
+/// What happened, in a sentence. It speaks of this execution alone: another may have written.
+pub fn summary(report: &Report) -> String {
+    use ExecutionState::{AwaitingApproval, Denied, Failed, Succeeded, Unknown};
+    if let Some(EarlierSuccess { execution_id, asked_at, .. }) = &report.earlier_success {
+        return format!(
+            "This execution wrote nothing, but this agent's request of {asked_at:.0} had already \
+             succeeded, as {execution_id}."
+        );
+    }
+    let sentence = match (&report.execution.state, &report.execution.state_reason) {
+        (Succeeded, StateReason::ResolvedByOperator) => {
+            "A person declared it done, so there is no receipt."
+        }
+        (Failed, StateReason::ResolvedByOperator) => {
+            "A person declared it not done, so there is no receipt."
+        }
+        (Succeeded, _) => "It is done, and the receipt is verified.",
+        (Denied, StateReason::ApprovalRejected) => {
+            "A person rejected it, so this execution wrote nothing."
+        }
+        (Denied, StateReason::MandateNotYetValid) => {
+            "This execution wrote nothing. Asking again helps only once the mandate has started."
+        }
+        (Denied | Failed, _) => "This execution wrote nothing.",
+        (AwaitingApproval, _) => "A person must approve it first.",
+        (Unknown, _) => "The write may have happened.",
+        _ => "It is still under way.",
+    };
+    sentence.to_owned()
 }
 
 /// Says so when a call did not make its execution.
@@ -61,10 +81,9 @@ pub fn origin_note(origin: Origin) -> Option<String> {
         Origin::KnownKey => {
             Some("Replayed: this idempotency key had named the request already.".to_owned())
         }
-        Origin::Resumed { asked_at } => Some(format!(
-            "Resumed the request from {asked_at:.0}, as it was made then; nothing new was asked \
-             for."
-        )),
+        Origin::Resumed { asked_at } => {
+            Some(format!("Resumed the request from {asked_at:.0}; no second execution was made."))
+        }
         Origin::Replayed { ended_at } => Some(format!(
             "Replayed the outcome from {ended_at:.0}, of the request as it was made then; nothing \
              new was asked for."
@@ -73,22 +92,26 @@ pub fn origin_note(origin: Origin) -> Option<String> {
     }
 }
 
-pub fn show(out: Out, execution: &Execution, receipt: Option<&VerifiedReceipt>) -> Exit {
-    let (exit, _) = meaning(execution, receipt.is_some());
+pub fn show(out: Out, report: &Report) -> Exit {
+    let Report { execution, receipt, .. } = report;
+    let exit = exit_of(execution);
     if out.is_json() {
-        out.json(execution);
+        out.json(&printed(report));
         return exit;
     }
     let state = style(visible(execution.state.as_str())).bold();
     let state = match exit {
         Exit::Done => state.green(),
-        Exit::Denied | Exit::Failed | Exit::BadReceipt => state.red(),
+        Exit::Denied | Exit::Failed => state.red(),
         _ => state.yellow(),
     };
     let mut rows = vec![
         ("Execution", execution.execution_id.clone()),
         ("Decision", execution.decision.reason.clone()),
     ];
+    if let Some(asked) = report.asked.as_ref().filter(|_| report.origin.is_repeat()) {
+        rows.push(("Replayed", format!("it was asked for at {:.0}, and not now", asked.at)));
+    }
     if let Some(approval) =
         execution.approval.as_ref().filter(|_| execution.state == ExecutionState::AwaitingApproval)
     {
@@ -97,7 +120,7 @@ pub fn show(out: Out, execution: &Execution, receipt: Option<&VerifiedReceipt>) 
             ("Expires", approval.expires_at.to_string()),
         ]);
     }
-    if let Some(claims) = receipt.map(VerifiedReceipt::claims) {
+    if let Some(claims) = receipt.as_ref().map(VerifiedReceipt::claims) {
         let result = execution.result.iter().filter_map(|result| result.as_object()).flatten();
         rows.extend(result.map(|(name, value)| ("Result", format!("{name} = {}", plain(value)))));
         rows.extend(claims.approved_by().map(|person| ("Approver", person.to_owned())));
@@ -108,4 +131,18 @@ pub fn show(out: Out, execution: &Execution, receipt: Option<&VerifiedReceipt>) 
             .concat(),
     );
     exit
+}
+
+fn printed(report: &Report) -> Printed<'_> {
+    let asked = report.asked.as_ref().map(|asked| PrintedAsked {
+        arguments: &asked.arguments,
+        at: asked.at,
+        replayed: report.origin.is_repeat(),
+    });
+    // A field of the API's own by one of these names would pass for ours, or repeat a key.
+    let mut execution = report.execution.clone();
+    let mut extra = Map::from(std::mem::take(&mut execution.extra));
+    extra.retain(|name, _| name != "asked" && name != "earlier_success");
+    execution.extra = extra.into();
+    Printed { execution, asked, earlier_success: report.earlier_success.as_ref() }
 }

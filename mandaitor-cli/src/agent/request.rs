@@ -1,14 +1,19 @@
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use clap::Args;
-use mandaitor_sdk::{ErrorKind, Execution, ExecutionState, Origin, Outcome, ToolRequest, Wait};
+use indicatif::ProgressBar;
+use mandaitor_sdk::text::visible;
+use mandaitor_sdk::{ExecutionState, Outcome, Progress, ToolRequest, Wait};
 use serde_json::Value;
 
-use super::outcome;
+use super::outcome::{self, Report};
+use super::save;
 use crate::cli::example;
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Result};
+use crate::next_step::AT_A_SHELL;
 use crate::ui::{self, Out, values};
 
 /// Ask for an operation, wait for it, and verify its receipt
@@ -74,14 +79,14 @@ struct Waiting {
     /// Also wait for a person's decision, until the approval expires
     #[arg(long)]
     wait_for_approval: bool,
-    /// Give up after this long; 60s unless it waits for an approval
+    /// Give up after this long. Unless set: 60s, plus any wait for the rate limit or an approval
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     timeout: Option<Duration>,
 }
 
 #[derive(Args)]
 struct Reporting {
-    /// Also save the execution, for `mandaitor verify`
+    /// Also save the execution, for `mandaitor verify`. A receipt in the file is never lost
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -153,64 +158,57 @@ impl Reporting {
         let agent = context.trusting(self.trust).agent()?;
         self.out.as_deref().map_or(Ok(()), values::check_writable)?;
         let spinner = ui::spinner("Asking");
-        let shown = spinner.clone();
-        let wait = wait.on_read(move |it| {
-            shown.set_message(
-                mandaitor_sdk::text::visible(&format!("{} is {}", it.execution_id, it.state))
-                    .into_owned(),
-            )
-        });
-        let asked = ask(&agent, &wait).await;
+        let asked = ask(&agent, &with_progress(wait, &spinner)).await;
         spinner.finish_and_clear();
 
-        let (execution, receipt, origin) = match &asked {
-            Ok(outcome) => (outcome.execution(), outcome.receipt(), Some(outcome.origin())),
-            Err(error) => {
-                match error.execution().filter(|_| matches!(error.kind(), ErrorKind::Timeout)) {
-                    Some(in_flight) => (in_flight, None, error.origin()),
-                    None => return Err(error.clone().into()),
-                }
-            }
-        };
-        if let Some((claims, set)) = receipt
-            .map(|it| it.claims())
-            .zip(tenant)
-            .filter(|(claims, set)| claims.tenant_id != *set)
+        let report = Progress::from_result(asked)?.into_report();
+        if let (Some(receipt), Some(set)) = (&report.receipt, tenant)
+            && receipt.claims().tenant_id != set
         {
             ui::warn(&format!(
                 "this agent acts in {}, and not in {set}, which the settings name",
-                claims.tenant_id
+                receipt.claims().tenant_id
             ));
         }
-        let exit = show(out, execution, receipt, origin);
+        let exit = show(out, &report);
         if let Some(path) = &self.out {
-            let json = serde_json::to_string(execution).unwrap_or_default() + "\n";
-            values::write_file(path, json)
-                .map_err(|failure| failure.about(Some(&execution.execution_id)))?;
+            save::execution(path, &report)
+                .map_err(|failure| failure.about(Some(&report.execution.execution_id)))?;
         }
         Ok(exit)
     }
 }
 
-fn show(
-    out: Out,
-    execution: &Execution,
-    receipt: Option<&mandaitor_sdk::VerifiedReceipt>,
-    origin: Option<Origin>,
-) -> Exit {
-    if let Some(note) = origin.and_then(outcome::origin_note) {
+/// With no terminal there is no spinner, so the first wait for the rate limit gets a line.
+fn with_progress(wait: Wait, spinner: &ProgressBar) -> Wait {
+    let (for_reads, for_pauses) = (spinner.clone(), spinner.clone());
+    let is_told = AtomicBool::new(false);
+    wait.on_read(move |execution| {
+        let message = format!("{} is {}", execution.execution_id, execution.state);
+        for_reads.set_message(visible(&message).into_owned());
+    })
+    .on_rate_limit(move |pause| {
+        let message = format!("Waiting {} s for the API's rate limit", pause.as_secs_f64().ceil());
+        if !for_pauses.is_hidden() {
+            for_pauses.set_message(message);
+        } else if !is_told.swap(true, Ordering::Relaxed) {
+            ui::note(&format!("{message}."));
+        }
+    })
+}
+
+fn show(out: Out, report: &Report) -> Exit {
+    if let Some(note) = outcome::origin_note(report.origin) {
         ui::note(&note);
     }
-    let exit = outcome::show(out, execution, receipt);
+    let exit = outcome::show(out, report);
     if exit != Exit::Done {
-        ui::note(outcome::meaning(execution, receipt.is_some()).1);
+        ui::note(&format!("{} {}", outcome::summary(report), AT_A_SHELL.of(report.next_step)));
     }
+    let execution = &report.execution;
     if !execution.state.is_final() {
-        let flag = if execution.state == ExecutionState::AwaitingApproval {
-            " --wait-for-approval"
-        } else {
-            ""
-        };
+        let awaits_approval = execution.state == ExecutionState::AwaitingApproval;
+        let flag = if awaits_approval { " --wait-for-approval" } else { "" };
         ui::note(&format!("  mandaitor wait {}{flag}", execution.execution_id));
     }
     exit

@@ -1,7 +1,7 @@
 //! Sending a decision, and seeing it through.
 
 use mandaitor_sdk::model::{Consent, ConsentChoice, ConsentStatus, ErrorCode};
-use mandaitor_sdk::{ApprovalDecision, Error, ErrorKind, Execution, Wait};
+use mandaitor_sdk::{ApprovalDecision, Error, ErrorKind, Execution, NextStep, Progress, Wait};
 
 use super::desk::{Choice, Desk};
 use super::lookup;
@@ -117,7 +117,7 @@ impl Desk<'_> {
             (Taken::Consent(consent), Choice::Approve) => return out.done(&consent, "Approved."),
             (Taken::Consent(consent), Choice::Reject) => return out.done(&consent, "Rejected."),
             (Taken::Execution(execution), Choice::Reject) => {
-                return out.done(&execution, "Rejected. Nothing will be written.");
+                return out.done(&execution, "Rejected. This execution will write nothing.");
             }
             (Taken::Execution(execution), Choice::Approve) if !self.follow => {
                 return out.done(&execution, "Approved. Mandaitor writes it next.");
@@ -125,49 +125,32 @@ impl Desk<'_> {
             (Taken::Execution(execution), Choice::Approve) => *execution,
         };
         ui::note("Approved.");
+        let (id, verifier) = (&execution.execution_id, self.context.verifier()?);
         let spinner = ui::spinner("Waiting for the write");
-        let followed =
-            self.client.wait_for_execution(&execution.execution_id, &Wait::default()).await;
+        let followed = self.client.wait_for_outcome(id, &Wait::default(), &verifier).await;
         drop(spinner);
-        let execution = match followed {
-            Ok(ended) => ended,
-            Err(error) if matches!(error.kind(), ErrorKind::Timeout) => {
-                error.execution().cloned().unwrap_or(execution)
+        let report = match Progress::from_result(followed) {
+            Ok(progress) => progress.into_report(),
+            Err(error) if matches!(error.kind(), ErrorKind::Receipt(_)) => {
+                let hint = "Your approval was taken, but what the service says of the write is \
+                            not verified. Tell an administrator.";
+                return Err(Failure::from(error).hint(hint));
             }
             Err(error) => {
                 ui::warn(&error.to_string());
                 return out.done(&execution, UNREAD).map(|_| Exit::NotFinished);
             }
         };
-        let receipt = match execution.promises_receipt() {
-            true => Some(self.context.verifier()?.verify_execution(&execution).await.map_err(
-                |error| {
-                    let hint = format!(
-                        "Your approval was taken and the service says {}, but that is not \
-                         verified. Tell an administrator.",
-                        execution.state
-                    );
-                    Failure::from(error).hint(hint).about(Some(&execution.execution_id))
-                },
-            )?),
-            false => None,
+        let exit = outcome::show(out, &report);
+        let for_the_approver = match report.next_step {
+            NextStep::AskAgain { .. } => " The agent may ask again.",
+            NextStep::Resume { .. } => {
+                " Do not do it by hand; `mandaitor executions show` tells how it stands."
+            }
+            NextStep::TellAPerson => " Tell an administrator.",
+            _ => "",
         };
-        let exit = outcome::show(out, &execution, receipt.as_ref());
-        ui::note(match exit {
-            Exit::Done => "It is done, and the receipt is verified.",
-            Exit::Denied => {
-                "It was stopped before the write, so nothing was written. The agent may ask again."
-            }
-            Exit::Failed => "The target system did not apply it. The agent may ask again.",
-            Exit::Unknown => {
-                "Whether it was written is not known yet. Mandaitor keeps checking; do not do it \
-                 by hand."
-            }
-            _ => {
-                "It has not finished with a receipt yet. `mandaitor executions show` tells how it \
-                 stands."
-            }
-        });
+        ui::note(&(outcome::summary(&report) + for_the_approver));
         Ok(exit)
     }
 }

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use clap::Args;
 use mandaitor_sdk::secrecy::SecretString;
 use mandaitor_sdk::{
-    AgentClient, AgentClientBuilder, BaseUrl, Connection, Credential, ReceiptVerifier, Settings,
-    TenantClient,
+    AgentClient, AgentClientBuilder, BaseUrl, Connection, Credential, Journal, ReceiptVerifier,
+    Settings, TenantClient,
 };
 
 use super::{Home, Profile, Stored};
@@ -110,9 +110,10 @@ impl Context {
         Ok(self.settings.verifier(self.connection.clone())?)
     }
 
-    /// The agent, with the journal. It has no way to a person's token.
+    /// The agent, which has no way to a person's token. Its journal is the same under every
+    /// profile, because a second one would not know what the first has sent.
     pub fn agent(&self) -> Result<AgentClient> {
-        Ok(self.agent_builder()?.journal(Home::find()?.journal()).build()?)
+        Ok(self.agent_builder()?.journal(Journal::from_env()).build()?)
     }
 
     pub fn agent_builder(&self) -> Result<AgentClientBuilder> {

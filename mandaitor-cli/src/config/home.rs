@@ -1,12 +1,11 @@
-//! Where profiles, keys, sign-ins and the journal are kept.
+//! Where profiles, keys and sign-ins are kept.
 
 use std::fs::File;
 use std::io;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use etcetera::BaseStrategy;
-use mandaitor_sdk::{BaseUrl, Journal, digest, files};
+use mandaitor_sdk::{BaseUrl, Folders, digest, files};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -19,25 +18,14 @@ const FORMAT: u32 = 1;
 
 pub struct Home {
     config: PathBuf,
-    state: PathBuf,
 }
 
 impl Home {
     pub fn find() -> Result<Self> {
-        if let Some(folder) = std::env::var_os("MANDAITOR_HOME").filter(|folder| !folder.is_empty())
-        {
-            let folder = std::path::absolute(folder)
-                .map_err(|error| Failure::io("cannot use MANDAITOR_HOME", &error))?;
-            return Ok(Self { config: folder.clone(), state: folder });
+        match Folders::find() {
+            Some(folders) => Ok(Self { config: folders.config }),
+            None => Err(Failure::usage("there is no home folder: set MANDAITOR_HOME")),
         }
-        let platform = etcetera::choose_base_strategy()
-            .map_err(|_| Failure::usage("there is no home folder: set MANDAITOR_HOME"))?;
-        let state = platform.state_dir().unwrap_or_else(|| platform.data_dir());
-        Ok(Self { config: platform.config_dir().join("mandaitor"), state: state.join("mandaitor") })
-    }
-
-    pub fn journal(&self) -> Journal {
-        Journal::new(self.state.join("journal"))
     }
 
     pub fn profile(&self, name: &str) -> Result<Stored<Profile>> {

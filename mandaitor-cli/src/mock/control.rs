@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use mandaitor_mock_server::{Behavior, FaultKind, Fixture, NewPerson, RequisitionEdit, Role};
+use mandaitor_sdk::Journal;
 use mandaitor_sdk::reqwest::Method;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -12,8 +13,7 @@ use serde_json::{Map, Value, json};
 use super::environment::{Credentials, Syntax};
 use super::remote::Remote;
 use crate::cli::{Global, example};
-use crate::config::Home;
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Result, explain};
 use crate::ui::{self, Columns, Out, values};
 
 #[derive(Subcommand)]
@@ -144,7 +144,7 @@ impl Control {
             Self::Reset => {
                 let fixture = mock.fixture().await?;
                 let reset = mock.change(Method::POST, &["reset"], json!({})).await?;
-                forget_journal_entries(&fixture);
+                forget_journal_entries(&fixture).await;
                 return out.done(&reset, &format!("{} is back at its fixture.", fixture.tenant_id));
             }
             Self::Person(Person { role, mfa, subject_id, email, email_verified, role_email }) => {
@@ -241,11 +241,11 @@ impl Control {
     }
 }
 
-pub fn forget_journal_entries(fixture: &Fixture) {
-    if let Err(failure) = Home::find()
-        .and_then(|home| Ok(home.journal().forget(|entry| fixture.owns_agent(&entry.agent_did))?))
-    {
-        ui::warn(&format!("this mock's journal entries stay: {}", failure.message));
+/// The open ones go too, because their executions are gone.
+async fn forget_journal_entries(fixture: &Fixture) {
+    let journal = Journal::from_env();
+    if let Err(error) = journal.forget(|entry| fixture.owns_agent(&entry.agent_did)).await {
+        ui::warn(&format!("this mock's journal entries stay: {}", explain(&error)));
     }
 }
 

@@ -7,7 +7,6 @@ use clap::Args;
 use mandaitor_mock_server::{DEFAULT_PORT, MockServer};
 
 use super::TOKEN_VARIABLE;
-use super::control::forget_journal_entries;
 use super::environment::{Credentials, needs_allow_http};
 use crate::cli::example;
 use crate::failure::{Exit, Failure, Result};
@@ -31,7 +30,7 @@ pub struct Serve {
     data_dir: Option<PathBuf>,
 }
 
-/// Run a command against a fresh mock, and exit as it does
+/// Run a command against a fresh mock and a temporary journal, and exit as it does
 #[derive(Args)]
 #[command(after_help = example("mock exec -- cargo test"))]
 pub struct Exec {
@@ -95,6 +94,9 @@ impl Exec {
                 None => command.env_remove(name),
             };
         }
+        let journal = tempfile::tempdir()
+            .map_err(|error| Failure::io("cannot make a temporary journal", &error))?;
+        command.env(mandaitor_sdk::variables::JOURNAL, journal.path());
         let cannot_run = |error: std::io::Error| {
             Failure::io(format_args!("cannot run {}", self.command[0].display()), &error)
         };
@@ -109,7 +111,6 @@ impl Exec {
                 tokio::time::timeout(grace, child.wait()).await.ok().and_then(std::io::Result::ok)
             }
         };
-        forget_journal_entries(mock.fixture());
         Ok(status.and_then(exit_code).map_or(Exit::Other, Exit::Passed))
     }
 }

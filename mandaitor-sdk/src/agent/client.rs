@@ -1,18 +1,20 @@
 use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
 
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::session::Session;
-use super::{AgentCredentials, Journal, SessionInfo};
+use super::signer::RegisteredKey;
+use super::{AgentCredentials, SessionInfo, Signer};
+use crate::clock::lock;
 use crate::model::{Authorization, Execution, Page, Question, Tool, ToolRequest};
-use crate::transport::{Answer, Call, DEFAULT_DEADLINE, Transport};
+use crate::receipt::ReceiptVerifierBuilder;
+use crate::transport::{Call, Deadline, Effect, Response, Transport};
 use crate::wait::{Source, Waiting};
 use crate::{
-    Clock, Connection, Error, ErrorKind, ReceiptError, ReceiptVerifier, Result, Settings, Wait,
+    Clock, Connection, Error, ErrorKind, Journal, ReceiptError, ReceiptVerifier, Result, Wait,
 };
 
 /// The execution API for one agent. It opens and renews the agent's session itself.
@@ -23,7 +25,7 @@ pub(super) struct Inner {
     pub transport: Transport,
     pub session: Session,
     pub verifier: ReceiptVerifier,
-    pub journal: Option<Journal>,
+    pub journal: Journal,
 }
 
 /// Configures an [`AgentClient`].
@@ -34,6 +36,8 @@ pub struct AgentClientBuilder {
     token_audience: Option<String>,
     mandate_ids: Vec<String>,
     verifier: Option<ReceiptVerifier>,
+    /// Whom the default verifier trusts. It is built last, on the client's own connection.
+    pub(crate) trust: ReceiptVerifierBuilder,
     journal: Option<Journal>,
 }
 
@@ -71,7 +75,8 @@ impl AgentClientBuilder {
         self
     }
 
-    /// Makes [`AgentClient::execute`] remember its intents across crashes and processes.
+    /// Where [`AgentClient::execute`] remembers its intents. Unless it is set here or by
+    /// [`Settings`](crate::Settings), the client has a [`Journal::memory`] of its own.
     pub fn journal(mut self, journal: Journal) -> Self {
         self.journal = Some(journal);
         self
@@ -81,13 +86,13 @@ impl AgentClientBuilder {
     pub fn build(self) -> Result<AgentClient> {
         let verifier = match self.verifier {
             Some(verifier) => verifier,
-            None => ReceiptVerifier::builder().connection(self.connection.clone()).build()?,
+            None => self.trust.connection(self.connection.clone()).build()?,
         };
         Ok(AgentClient(Arc::new(Inner {
             transport: Transport::new(self.connection),
             session: Session::new(self.credentials, self.token_audience, self.mandate_ids)?,
             verifier,
-            journal: self.journal,
+            journal: self.journal.unwrap_or_else(Journal::memory),
         })))
     }
 }
@@ -101,18 +106,14 @@ impl AgentClient {
             token_audience: None,
             mandate_ids: Vec::new(),
             verifier: None,
+            trust: ReceiptVerifier::builder(),
             journal: None,
         }
     }
 
-    /// A client configured by the `MANDAITOR_*` variables; see [`Settings`].
-    pub fn from_env() -> Result<Self> {
-        Settings::from_env()?.agent()?.build()
-    }
-
     /// The agent's DID.
     pub fn did(&self) -> &str {
-        &self.0.session.credentials.did
+        &self.0.session.did
     }
 
     /// What checks its receipts.
@@ -120,22 +121,33 @@ impl AgentClient {
         &self.0.verifier
     }
 
-    /// Opens a session now, unless one is open. Every other call does so by itself.
-    pub async fn session(&self) -> Result<SessionInfo> {
-        let deadline = self.clock().after(DEFAULT_DEADLINE);
-        Ok(self.0.session.token(&self.0.transport, deadline).await?.info.clone())
+    /// Where it remembers its intents.
+    pub fn journal(&self) -> &Journal {
+        &self.0.journal
     }
 
-    /// Sends exactly this request, under its key, and returns the first answer. It neither
+    /// Signs with another registered key from the next session on, in every clone of this client.
+    /// Calls under way go on, and the open session is used for as long as the API takes it.
+    pub fn rotate_key(&self, key_id: impl Into<String>, signer: impl Signer) {
+        *lock(&self.0.session.key) = RegisteredKey { id: key_id.into(), signer: Arc::new(signer) };
+    }
+
+    /// Opens a session now, unless one is open. Every other call does so by itself.
+    pub async fn session(&self) -> Result<SessionInfo> {
+        let deadline = Deadline::new(self.clock(), None);
+        Ok(self.0.session.token(&self.0.transport, &deadline).await?.info.clone())
+    }
+
+    /// Sends exactly this request, under its key, and returns the first response. It neither
     /// waits, verifies nor uses the journal; [`execute`](Self::execute) does all three.
     pub async fn request_execution(&self, request: &ToolRequest) -> Result<Requested> {
         check(request)?;
-        self.request_by(request, self.clock().after(DEFAULT_DEADLINE)).await
+        self.request_by(request, &Deadline::new(self.clock(), None)).await
     }
 
     /// Reads one of this agent's executions, without verifying its receipt.
     pub async fn get_execution(&self, execution_id: &str) -> Result<Execution> {
-        self.read_by(execution_id, self.clock().after(DEFAULT_DEADLINE)).await
+        self.read_by(execution_id, &Deadline::new(self.clock(), None)).await
     }
 
     /// Reads an execution until `wait` is satisfied, without verifying its receipt.
@@ -155,7 +167,7 @@ impl AgentClient {
     /// Asks whether the agent may act with its own credentials. Nothing is written.
     pub async fn authorize(&self, question: &Question) -> Result<Authorization> {
         let call = self.0.transport.call(Method::POST, &["mcp", "authorize"])?.json(question)?;
-        self.send(&Call { changes: false, repeatable: true, ..call }).await?.json()
+        self.send(&Call { effect: Effect::Read, ..call }).await?.json()
     }
 
     /// Calls any path under the base URL, with an optional query. An empty answer is `null`.
@@ -163,40 +175,34 @@ impl AgentClient {
         self.0.transport.raw(method, path, body, &self.0.session).await
     }
 
+    pub(super) fn request_call(&self, deadline: &Deadline) -> Result<Call> {
+        let call = self.0.transport.call(Method::POST, &["executions"])?;
+        Ok(Call { effect: Effect::KeyedChange, deadline: deadline.clone(), ..call })
+    }
+
     #[tracing::instrument(skip_all, fields(tool = request.tool()))]
     pub(super) async fn request_by(
         &self,
         request: &ToolRequest,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<Requested> {
-        let call = self.0.transport.call(Method::POST, &["executions"])?.json(&request.wire())?;
-        let answered = self.send(&Call { repeatable: true, deadline, ..call }).await;
-        let requested = answered.and_then(|answer| {
-            let replayed = answer.status == StatusCode::OK;
-            Ok(Requested { execution: execution_in(&answer)?, replayed })
-        });
-        requested.map_err(|error| error.with_key(request.key()))
+        let response = self.send(&self.request_call(deadline)?.json(&request.wire())?).await;
+        let answered = response.and_then(|response| requested(&response));
+        answered.map_err(|error| error.about_request(request))
     }
 
-    async fn send(&self, call: &Call) -> Result<Answer> {
+    async fn send(&self, call: &Call) -> Result<Response> {
         self.0.transport.send(call, &self.0.session).await
     }
 }
 
 impl Source for AgentClient {
-    async fn read_by(&self, execution_id: &str, deadline: Instant) -> Result<Execution> {
-        let call = self.0.transport.call(Method::GET, &["executions", execution_id])?;
-        let answer = self.send(&Call { deadline, ..call }).await?;
-        let execution = execution_in(&answer)?;
-        if execution.execution_id != execution_id {
-            let mismatch = ReceiptError::NotAsRequested {
-                what: "execution",
-                requested: execution_id.to_owned(),
-                found: execution.execution_id,
-            };
-            return Err(mismatch.into());
-        }
-        Ok(execution)
+    fn read_call(&self, execution_id: &str) -> Result<Call> {
+        self.0.transport.call(Method::GET, &["executions", execution_id])
+    }
+
+    async fn send_read(&self, call: &Call) -> Result<Execution> {
+        execution_in(&self.send(call).await?)
     }
 
     fn clock(&self) -> &Clock {
@@ -209,16 +215,21 @@ pub(super) fn check(request: &ToolRequest) -> Result<()> {
     if problems.is_empty() { Ok(()) } else { Err(ErrorKind::InvalidRequest(problems).into()) }
 }
 
+pub(super) fn requested(response: &Response) -> Result<Requested> {
+    let execution = execution_in(response).map_err(|error| error.maybe_taken(true))?;
+    Ok(Requested { execution, replayed: response.status == StatusCode::OK })
+}
+
 /// A result that repeats a key cannot be bound to a receipt. That is reported as a bad receipt
-/// of a known execution, not as an unreadable answer.
-fn execution_in(answer: &Answer) -> Result<Execution> {
-    answer.json().map_err(|error| match error.kind() {
+/// of a known execution, not as an unreadable response.
+fn execution_in(response: &Response) -> Result<Execution> {
+    response.json().map_err(|error| match error.kind() {
         ErrorKind::Unreadable { problem, .. } if problem.path.starts_with("result") => {
-            let mut object = answer.json::<serde_json::Map<_, _>>().unwrap_or_default();
+            let mut object = response.json::<serde_json::Map<_, _>>().unwrap_or_default();
             object.remove("result");
             let ambiguous = ReceiptError::Malformed(problem.to_string());
             match Execution::deserialize(object) {
-                Ok(rest) => Error::from(ambiguous).with_execution(Some(rest)),
+                Ok(rest) => Error::from(ambiguous).with_execution(rest),
                 Err(_) => error,
             }
         }

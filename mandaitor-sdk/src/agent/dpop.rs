@@ -9,13 +9,12 @@ use serde::Serialize;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 use url::Position;
-use uuid::Uuid;
 
 use super::AgentKey;
 use crate::clock::lock;
 use crate::jws::Unsigned;
-use crate::transport::{Answer, Call};
-use crate::{Error, ErrorKind, Result};
+use crate::transport::{Call, Response};
+use crate::{Error, ErrorKind, Result, random_id};
 
 pub(super) const DPOP: HeaderName = HeaderName::from_static("dpop");
 /// `Date` has whole seconds and arrives late, so a smaller offset is noise.
@@ -68,7 +67,7 @@ impl Prover {
         nonce: &Nonce,
     ) -> Result<HeaderValue> {
         let proof = Proof {
-            jti: Uuid::new_v4().to_string(),
+            jti: random_id(),
             htm: call.method.as_str(),
             // Without query and fragment (§4.2).
             htu: &call.url[..Position::AfterPath],
@@ -81,14 +80,12 @@ impl Prover {
         secret_header(unsigned.with_signature(&signature.0))
     }
 
-    /// Takes up the nonce and the time that came with an answer. True if the time is news.
-    pub fn learn(&self, answer: &Answer, nonce: &Nonce) -> bool {
-        if let Some(fresh) = answer.header("dpop-nonce") {
+    /// Takes up the nonce and the time that came with a response. True if the time is news.
+    pub fn learn(&self, response: &Response, nonce: &Nonce) -> bool {
+        if let Some(fresh) = response.header("dpop-nonce") {
             *lock(&nonce.0) = Some(fresh.to_owned());
         }
-        let Some(date) = answer.date().and_then(|date| Timestamp::try_from(date).ok()) else {
-            return false;
-        };
+        let Some(date) = response.date() else { return false };
         let skew = date.as_second() - Timestamp::now().as_second();
         let is_news = (skew - self.skew_seconds()).abs() > SKEW_NOISE_SECONDS;
         if is_news {

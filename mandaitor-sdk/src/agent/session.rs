@@ -1,7 +1,7 @@
 //! Opening and renewing the agent's session (RFC 7523, RFC 9449).
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use reqwest::Method;
@@ -9,22 +9,24 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 use url::form_urlencoded;
-use uuid::Uuid;
 
 use super::AgentCredentials;
 use super::dpop::{DPOP, Nonce, Prover, secret_header, signing_failed};
+use super::signer::RegisteredKey;
+use crate::clock::lock;
 use crate::jws::Unsigned;
 use crate::model::ErrorCode;
-use crate::transport::{Answer, Authorize, Call, Transport};
-use crate::{Error, Result, digest};
+use crate::transport::{Call, Caller, Deadline, Effect, FailedAttempt, Response, Transport};
+use crate::{Error, Result, TransientSignerError, digest, random_id};
 
 /// Well within the five minutes that the API allows, even if the clocks differ by some seconds.
 const ASSERTION_SECONDS: i64 = 120;
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 const DEFAULT_LIFETIME_SECONDS: f64 = 900.0;
-/// The encoding, a nonce and the clock can each need mending, and the nonce twice.
-const MAX_REPAIRS: u32 = 4;
+/// The encoding, a nonce and the clock can each need a second try, and the nonce a third.
+const MAX_IMMEDIATE_RETRIES: u32 = 4;
 
 /// What is known of the agent's open session.
 #[derive(Clone, Debug)]
@@ -39,7 +41,9 @@ pub struct SessionInfo {
 }
 
 pub(super) struct Session {
-    pub credentials: AgentCredentials,
+    pub did: String,
+    /// Replaced when the key is rotated.
+    pub key: Mutex<RegisteredKey>,
     audience: Option<String>,
     mandate_ids: Vec<String>,
     prover: Prover,
@@ -47,6 +51,8 @@ pub(super) struct Session {
     api_nonce: Nonce,
     /// Counts finished openings, so that callers who waited on one can share its failure.
     openings: AtomicU64,
+    /// The opening under way waits for the signer, so a timeout is not the API's doing.
+    is_signing: AtomicBool,
     state: tokio::sync::Mutex<State>,
 }
 
@@ -89,19 +95,59 @@ impl Session {
         mandate_ids: Vec<String>,
     ) -> Result<Self> {
         Ok(Self {
-            credentials,
+            did: credentials.did,
+            key: Mutex::new(credentials.key),
             audience,
             mandate_ids,
             prover: Prover::new()?,
             token_nonce: Nonce::default(),
             api_nonce: Nonce::default(),
             openings: AtomicU64::new(0),
+            is_signing: AtomicBool::new(false),
             state: Default::default(),
         })
     }
 
     /// A token that is good for a while yet. One request opens it, however many callers wait.
-    pub async fn token(&self, transport: &Transport, deadline: Instant) -> Result<Arc<Token>> {
+    pub async fn token(&self, transport: &Transport, deadline: &Deadline) -> Result<Arc<Token>> {
+        match timeout(deadline.for_attempt(), self.shared_token(transport, deadline)).await {
+            Ok(token) => token,
+            Err(_) if self.is_signing.load(Ordering::Relaxed) => Err(signer_stalled()),
+            Err(elapsed) => Err(token_call(transport, deadline)?.no_answer(elapsed)),
+        }
+    }
+
+    /// Sends one attempt under `token`, and learns from its response.
+    pub async fn exchange(
+        &self,
+        transport: &Transport,
+        call: &Call,
+        token: &Token,
+    ) -> Result<Response, FailedAttempt> {
+        let proof = self.prover.prove(call, Some(&token.hash), &self.api_nonce)?;
+        let headers = [(AUTHORIZATION, token.authorization.clone()), (DPOP, proof)];
+        let response = transport.exchange(call, HeaderMap::from_iter(headers)).await?;
+        self.prover.learn(&response, &self.api_nonce);
+        let Some(error) = response.refusal() else { return Ok(response) };
+        let retry_now = match error.code() {
+            // The session is sound: the next proof has the new nonce and time.
+            Some(ErrorCode::UseDpopNonce | ErrorCode::InvalidDpopProof) => true,
+            // Only the token that was refused is dropped; another task may have renewed it.
+            _ if response.status == 401 => {
+                token.refused.store(true, Ordering::Relaxed);
+                true
+            }
+            _ => false,
+        };
+        Err(FailedAttempt { error, retry_now })
+    }
+
+    /// How far the service's clock is ahead of this machine's.
+    pub fn skew_seconds(&self) -> i64 {
+        self.prover.skew_seconds()
+    }
+
+    async fn shared_token(&self, transport: &Transport, deadline: &Deadline) -> Result<Arc<Token>> {
         let openings_before = self.openings.load(Ordering::Acquire);
         let mut state = self.state.lock().await;
         let opened_meanwhile = self.openings.load(Ordering::Acquire) != openings_before;
@@ -124,50 +170,45 @@ impl Session {
         &self,
         transport: &Transport,
         known_encoding: &mut Option<Encoding>,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<Token> {
-        let call = transport.call(Method::POST, &["mcp", "token"])?;
-        let mut call = Call { changes: false, deadline, ..call };
+        let mut call = token_call(transport, deadline)?;
         let mut encoding = known_encoding.unwrap_or(Encoding::Form);
-        let mut repairs = 0;
+        let mut retries = 0;
         loop {
-            call.body = Some(self.token_request(&call, encoding).await?);
+            let assertion = self.assertion(&call, transport.connection.timeout).await?;
+            call.body = Some(self.token_request(&assertion, encoding));
             let proof = self.prover.prove(&call, None, &self.token_nonce)?;
-            let answer = transport.exchange(&call, HeaderMap::from_iter([(DPOP, proof)])).await?;
-            let clock_was_off = self.prover.learn(&answer, &self.token_nonce);
-            let Some(error) = answer.refusal() else {
+            let response = transport.exchange(&call, HeaderMap::from_iter([(DPOP, proof)])).await?;
+            let clock_was_off = self.prover.learn(&response, &self.token_nonce);
+            let Some(error) = response.refusal() else {
                 *known_encoding = Some(encoding);
-                return self.token_from(answer.json()?, transport);
+                return self.token_from(response.json()?, transport);
             };
             let try_json =
                 known_encoding.is_none() && encoding == Encoding::Form && is_malformed(&error);
             if try_json {
                 encoding = Encoding::Json;
             }
-            let mended = try_json
+            let retry_now = try_json
                 || error.code() == Some(&ErrorCode::UseDpopNonce)
-                || (clock_was_off && matches!(answer.status.as_u16(), 400 | 401));
-            if !mended || repairs == MAX_REPAIRS {
+                || (clock_was_off && matches!(response.status.as_u16(), 400 | 401));
+            if !retry_now || retries == MAX_IMMEDIATE_RETRIES {
                 return Err(error);
             }
-            repairs += 1;
+            retries += 1;
         }
     }
 
-    async fn token_request(
-        &self,
-        call: &Call,
-        encoding: Encoding,
-    ) -> Result<(&'static str, bytes::Bytes)> {
-        let assertion = self.assertion(call).await?;
+    fn token_request(&self, assertion: &str, encoding: Encoding) -> (&'static str, bytes::Bytes) {
         let fields = [
             ("grant_type", "client_credentials"),
-            ("client_id", &self.credentials.did),
+            ("client_id", &self.did),
             ("client_assertion_type", ASSERTION_TYPE),
-            ("client_assertion", &assertion),
+            ("client_assertion", assertion),
         ];
         let mandate_ids = (!self.mandate_ids.is_empty()).then_some(&self.mandate_ids);
-        Ok(match encoding {
+        match encoding {
             Encoding::Form => {
                 let form = form_urlencoded::Serializer::new(String::new())
                     .extend_pairs(fields)
@@ -182,23 +223,26 @@ impl Session {
                 }
                 ("application/json", object.to_string().into())
             }
-        })
+        }
     }
 
-    async fn assertion(&self, call: &Call) -> Result<String> {
-        let AgentCredentials { did, key_id, signer } = &self.credentials;
+    async fn assertion(&self, call: &Call, patience: Duration) -> Result<String> {
+        let RegisteredKey { id: key_id, signer } = lock(&self.key).clone();
         let now = self.prover.server_time();
         let header = json!({ "alg": "ES256", "typ": "JWT", "kid": key_id });
         let claims = json!({
-            "iss": did,
-            "sub": did,
+            "iss": self.did,
+            "sub": self.did,
             "aud": self.audience.as_deref().unwrap_or(call.url.as_str()),
-            "jti": Uuid::new_v4().to_string(),
+            "jti": random_id(),
             "iat": now,
             "exp": now + ASSERTION_SECONDS,
         });
         let unsigned = Unsigned::new(&header, &claims).map_err(signing_failed)?;
-        let signature = signer.sign(unsigned.signing_input()).await.map_err(signing_failed)?;
+        self.is_signing.store(true, Ordering::Relaxed);
+        let signed = timeout(patience, signer.sign(unsigned.signing_input())).await;
+        self.is_signing.store(false, Ordering::Relaxed);
+        let signature = signed.map_err(|_| signer_stalled())?.map_err(signing_failed)?;
         Ok(unsigned.with_signature(&signature.0))
     }
 
@@ -223,33 +267,26 @@ impl Session {
     }
 }
 
-impl Authorize for Session {
-    type Ticket = Arc<Token>;
+impl Caller for &Session {
+    type Output = Response;
 
-    async fn authorize(
-        &self,
+    async fn attempt(
+        &mut self,
         transport: &Transport,
         call: &Call,
-    ) -> Result<(HeaderMap, Arc<Token>)> {
-        let token = self.token(transport, call.deadline).await?;
-        let proof = self.prover.prove(call, Some(&token.hash), &self.api_nonce)?;
-        let headers = [(AUTHORIZATION, token.authorization.clone()), (DPOP, proof)];
-        Ok((HeaderMap::from_iter(headers), token))
+    ) -> Result<Response, FailedAttempt> {
+        let token = self.token(transport, &call.deadline).await?;
+        self.exchange(transport, call, &token).await
     }
+}
 
-    fn observe(&self, token: Arc<Token>, answer: &Answer, refusal: Option<&Error>) -> bool {
-        self.prover.learn(answer, &self.api_nonce);
-        match refusal.and_then(Error::code) {
-            // The session is sound: the next proof has the new nonce and time.
-            Some(ErrorCode::UseDpopNonce | ErrorCode::InvalidDpopProof) => true,
-            // Only the token that was refused is dropped; another task may have renewed it.
-            _ if answer.status == 401 => {
-                token.refused.store(true, Ordering::Relaxed);
-                true
-            }
-            _ => false,
-        }
-    }
+fn token_call(transport: &Transport, deadline: &Deadline) -> Result<Call> {
+    let call = transport.call(Method::POST, &["mcp", "token"])?;
+    Ok(Call { effect: Effect::Read, deadline: deadline.clone(), ..call })
+}
+
+fn signer_stalled() -> Error {
+    signing_failed(TransientSignerError::new("it gave no signature in time"))
 }
 
 /// Whether the token endpoint refused the body's encoding, rather than what it said.

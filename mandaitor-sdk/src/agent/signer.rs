@@ -18,6 +18,9 @@ pub type SignFuture<'a> = Pin<
 /// It is called once a session. The proofs on each request use a separate key in memory.
 pub trait Signer: Send + Sync + 'static {
     /// Signs `message` with ECDSA on P-256 over SHA-256. `message` is not hashed yet.
+    ///
+    /// After a [`TransientSignerError`](crate::TransientSignerError), or when it takes longer than
+    /// one attempt of a call may, it is called again. Any other error ends the call.
     fn sign<'a>(&'a self, message: &'a [u8]) -> SignFuture<'a>;
 }
 
@@ -44,14 +47,19 @@ impl Es256Signature {
 #[derive(Clone)]
 pub struct AgentCredentials {
     pub(super) did: String,
-    pub(super) key_id: String,
-    pub(super) signer: Arc<dyn Signer>,
+    pub(super) key: RegisteredKey,
+}
+
+#[derive(Clone)]
+pub(super) struct RegisteredKey {
+    pub id: String,
+    pub signer: Arc<dyn Signer>,
 }
 
 impl AgentCredentials {
     /// `signer` is an [`AgentKey`], or your own [`Signer`].
     pub fn new(did: impl Into<String>, key_id: impl Into<String>, signer: impl Signer) -> Self {
-        Self { did: did.into(), key_id: key_id.into(), signer: Arc::new(signer) }
+        Self { did: did.into(), key: RegisteredKey { id: key_id.into(), signer: Arc::new(signer) } }
     }
 }
 
@@ -59,7 +67,7 @@ impl fmt::Debug for AgentCredentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AgentCredentials")
             .field("did", &self.did)
-            .field("key_id", &self.key_id)
+            .field("key_id", &self.key.id)
             .finish_non_exhaustive()
     }
 }

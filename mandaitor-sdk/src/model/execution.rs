@@ -62,7 +62,7 @@ impl Execution {
 wire_enum! {
     /// The state of an execution. One that this version does not know is neither final nor success.
     ExecutionState {
-        /// Final. Nothing was written, and nothing will be.
+        /// Final. This execution wrote nothing, and never will.
         Denied = "DENIED",
         /// A person must approve this exact request.
         AwaitingApproval = "AWAITING_APPROVAL",

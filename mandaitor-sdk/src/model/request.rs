@@ -126,8 +126,18 @@ impl ToolRequest {
         self.fields.tool_version
     }
 
+    pub(crate) fn names_a_mandate(&self) -> bool {
+        self.fields.mandate_id.is_some()
+    }
+
     pub(crate) fn with_renewed_key(self) -> Self {
         self.changed(|_| ())
+    }
+
+    /// The same request, to go out under the key of an earlier one.
+    pub(crate) fn under_key(mut self, key: &str) -> Self {
+        key.clone_into(&mut self.fields.idempotency_key);
+        self
     }
 
     /// The body of `POST /executions`.
@@ -144,7 +154,7 @@ impl ToolRequest {
     fn changed(mut self, change: impl FnOnce(&mut Fields)) -> Self {
         change(&mut self.fields);
         if self.key_is_generated {
-            self.fields.idempotency_key = uuid::Uuid::new_v4().to_string();
+            self.fields.idempotency_key = crate::random_id();
         }
         self
     }

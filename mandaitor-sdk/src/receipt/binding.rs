@@ -95,13 +95,15 @@ impl VerifiedReceipt {
     /// Checks that a sound receipt answers this agent's request, and not some other.
     pub(crate) fn check_answers(
         &self,
-        agent_did: &str,
+        agent_did: Option<&str>,
         request_digest: &str,
         request: Option<&ToolRequest>,
         execution: &Execution,
     ) -> Result<(), ReceiptError> {
         let claims = self.claims();
-        as_requested("agent", agent_did, &claims.sub)?;
+        if let Some(agent_did) = agent_did {
+            as_requested("agent", agent_did, &claims.sub)?;
+        }
         as_requested("request", request_digest, &claims.request_digest)?;
         let Some(request) = request else { return Ok(()) };
         as_requested("tool", request.tool(), &claims.tool.id)?;

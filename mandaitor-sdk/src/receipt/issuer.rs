@@ -10,7 +10,7 @@ use url::Url;
 use super::{DidDocument, ReceiptError};
 use crate::clock::lock;
 use crate::files::{self, MAX_TEXT_BYTES};
-use crate::transport::{Anonymous, Call, Transport};
+use crate::transport::{Anonymous, Call, Deadline, Transport};
 
 const CACHE_LIFETIME: Duration = Duration::from_secs(300);
 /// So that a run of forged receipts cannot cause a run of fetches.
@@ -90,15 +90,15 @@ impl FetchedIssuer {
     #[tracing::instrument(level = "debug", name = "resolve_issuer", skip_all, fields(did = self.did))]
     async fn fetch(&self, transport: &Transport) -> Result<DidDocument, String> {
         let call = Call {
-            max_answer_bytes: MAX_TEXT_BYTES as usize,
-            deadline: transport.clock().after(FETCH_DEADLINE),
+            max_response_bytes: MAX_TEXT_BYTES as usize,
+            deadline: Deadline::new(transport.clock(), Some(FETCH_DEADLINE)),
             ..transport.call_url(Method::GET, self.url.clone())
         };
-        let answer = transport.send(&call, &Anonymous).await.map_err(|error| {
+        let response = transport.send(&call, Anonymous).await.map_err(|error| {
             let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
             root.map_or_else(|| error.to_string(), |root| format!("{error}: {root}"))
         })?;
-        let text = files::read_text(&answer.body[..]).map_err(|error| error.to_string())?;
+        let text = files::read_text(&response.body[..]).map_err(|error| error.to_string())?;
         let document = DidDocument::parse(&text).map_err(|error| error.to_string())?;
         if document.id() != self.did {
             return Err(format!("{} is the document of {:?}", self.url, document.id()));

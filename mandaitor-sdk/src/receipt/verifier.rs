@@ -1,8 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::did_web::locate;
@@ -47,9 +47,13 @@ pub struct ReceiptVerifierBuilder {
 }
 
 /// A receipt whose signature is a trusted issuer's. Only a [`ReceiptVerifier`] can make one.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// It serializes as its claims.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(transparent)]
 pub struct VerifiedReceipt {
     claims: Box<ReceiptClaims>,
+    #[serde(skip)]
     matches_execution: bool,
 }
 

@@ -4,7 +4,7 @@ use super::client::MAX_LIMIT;
 use super::{Paged, TenantClient};
 use crate::Result;
 use crate::model::{Authorization, Event, EvidencePack, Question};
-use crate::transport::Call;
+use crate::transport::{Call, Effect};
 
 impl TenantClient {
     /// The tenant's audit trail. Needs `mandates:read`.
@@ -35,6 +35,6 @@ impl TenantClient {
     async fn ask(&self, question: &Question, query: Option<&str>) -> Result<Authorization> {
         let mut call = self.transport.call(Method::POST, &["verify"])?.json(question)?;
         call.url.set_query(query);
-        self.send(&Call { changes: false, repeatable: true, ..call }).await?.json()
+        self.send(&Call { effect: Effect::Read, ..call }).await?.json()
     }
 }

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::Credential;
 use crate::model::{Limited, Page};
-use crate::transport::{Answer, Call, Transport};
-use crate::{ConfigError, Connection, Result, Settings};
+use crate::transport::{Call, Response, Transport};
+use crate::{ConfigError, Connection, Result};
 
 /// The most that a list gives at once.
 pub(super) const MAX_LIMIT: usize = 200;
@@ -28,11 +28,6 @@ impl TenantClient {
     /// A client for `credential`. Nothing is sent yet.
     pub fn new(connection: Connection, credential: Credential) -> Self {
         Self { transport: Arc::new(Transport::new(connection)), credential }
-    }
-
-    /// A client for `MANDAITOR_TOKEN`, or else `MANDAITOR_API_KEY`; see [`Settings`].
-    pub fn from_env() -> Result<Self> {
-        Settings::from_env()?.tenant_client()
     }
 
     /// Names the tenant, for a token that does not.
@@ -56,7 +51,7 @@ impl TenantClient {
         self.transport.raw(method, path, body, &self.credential).await
     }
 
-    pub(super) async fn send(&self, call: &Call) -> Result<Answer> {
+    pub(super) async fn send(&self, call: &Call) -> Result<Response> {
         self.transport.send(call, &self.credential).await
     }
 
@@ -86,11 +81,11 @@ impl TenantClient {
         &self,
         path: &[&str],
         query: &[(&str, &str)],
-    ) -> Result<(Page<T>, Answer)> {
+    ) -> Result<(Page<T>, Response)> {
         let mut call = self.transport.call(Method::GET, path)?;
         call.url.query_pairs_mut().extend_pairs(query);
-        let answer = self.send(&call).await?;
-        Ok((answer.json()?, answer))
+        let response = self.send(&call).await?;
+        Ok((response.json()?, response))
     }
 
     /// Asks a list that has no cursor for as much as it gives.

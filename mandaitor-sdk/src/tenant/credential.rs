@@ -4,7 +4,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
 use crate::model::is_person_id;
-use crate::transport::{Authorize, Call, Transport};
+use crate::transport::{Call, Caller, FailedAttempt, Response, Transport};
 use crate::{ConfigError, Result, jws};
 
 /// A person's token, or a tenant's API key.
@@ -99,11 +99,16 @@ impl Identity {
     }
 }
 
-impl Authorize for Credential {
-    type Ticket = ();
+impl Caller for &Credential {
+    type Output = Response;
 
-    async fn authorize(&self, _: &Transport, _: &Call) -> Result<(HeaderMap, ())> {
-        Ok((HeaderMap::from_iter([(AUTHORIZATION, self.authorization.clone())]), ()))
+    async fn attempt(
+        &mut self,
+        transport: &Transport,
+        call: &Call,
+    ) -> Result<Response, FailedAttempt> {
+        let headers = HeaderMap::from_iter([(AUTHORIZATION, self.authorization.clone())]);
+        Ok(transport.exchange(call, headers).await?.error_for_status()?)
     }
 }
 

@@ -1,13 +1,12 @@
-use std::time::Instant;
-
 use reqwest::Method;
 use serde_json::json;
 
 use super::{Paged, TenantClient};
+use crate::conclude::Expected;
 use crate::model::{ApprovalDecision, Execution, ExecutionState, TenantExecution};
 use crate::transport::Call;
 use crate::wait::{Source, Waiting};
-use crate::{Clock, Result, Wait};
+use crate::{Clock, Origin, Outcome, ReceiptVerifier, Result, Wait};
 
 const MAX_LIMIT: usize = 50;
 
@@ -44,6 +43,26 @@ impl TenantClient {
         Waiting::start(self, wait).for_execution(execution_id).await
     }
 
+    /// Waits for an execution to come to rest, and has `verifier` check its receipt, as
+    /// [`AgentClient::resume`](crate::AgentClient::resume) does for its agent. Needs `tenant:read`.
+    pub async fn wait_for_outcome(
+        &self,
+        execution_id: &str,
+        wait: &Wait,
+        verifier: &ReceiptVerifier,
+    ) -> Result<Outcome> {
+        let waiting = Waiting::start(self, wait);
+        let first = waiting.first_read(execution_id).await?;
+        let expected = Expected {
+            verifier,
+            agent_did: None,
+            request: None,
+            origin: Origin::Read,
+            asked: None,
+        };
+        expected.conclude(first, &waiting).await.map(Outcome::of)
+    }
+
     /// Ends an `UNKNOWN` execution with what a person found in the target system. Needs
     /// `tenant:write` and a person's session.
     ///
@@ -69,8 +88,12 @@ impl Source for TenantClient {
         self.transport.clock()
     }
 
-    async fn read_by(&self, execution_id: &str, deadline: Instant) -> Result<Execution> {
-        let path = ["tenants", self.tenant_id()?, "executions", execution_id];
-        self.send(&Call { deadline, ..self.transport.call(Method::GET, &path)? }).await?.json()
+    fn read_call(&self, execution_id: &str) -> Result<Call> {
+        self.transport
+            .call(Method::GET, &["tenants", self.tenant_id()?, "executions", execution_id])
+    }
+
+    async fn send_read(&self, call: &Call) -> Result<Execution> {
+        self.send(call).await?.json()
     }
 }

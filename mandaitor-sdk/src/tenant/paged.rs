@@ -56,10 +56,12 @@ impl Reader {
         let mut query = vec![("limit", self.limit.as_str())];
         query.extend(self.filter.as_ref().map(|(name, value)| (*name, value.as_str())));
         query.extend(self.cursor.as_deref().map(|cursor| ("cursor", cursor)));
-        let (page, answer) = self.client.page(&path, &query).await?;
+        let (page, response) = self.client.page(&path, &query).await?;
         let Some(next) = page.next_cursor else { return Ok((page.items, None)) };
         if !self.seen.insert(next.clone()) {
-            return Err(answer.unreadable("next_cursor", "it repeats, so the list would never end"));
+            return Err(
+                response.unreadable("next_cursor", "it repeats, so the list would never end")
+            );
         }
         self.cursor = Some(next);
         Ok((page.items, Some(self)))

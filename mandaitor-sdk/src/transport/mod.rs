@@ -1,13 +1,18 @@
-//! How a call gets to the API and back: URLs, one attempt, retries, and the rate limit.
+//! How a call gets to the API and back: URLs, one attempt, retries, deadlines and the rate limit.
 
-mod answer;
 mod base_url;
+mod call;
 mod connection;
-mod gate;
+mod deadline;
+mod rate_limit;
+mod response;
+mod retry;
 mod send;
 
-pub(crate) use answer::Answer;
 pub use base_url::{BaseUrl, DEFAULT_BASE_URL, is_loopback};
+pub(crate) use call::{Call, Effect};
 pub use connection::Connection;
-pub use send::RetryPolicy;
-pub(crate) use send::{Anonymous, Authorize, Call, DEFAULT_DEADLINE, Transport};
+pub(crate) use deadline::{DEFAULT_DEADLINE, Deadline, PauseWatcher};
+pub(crate) use response::Response;
+pub use retry::RetryPolicy;
+pub(crate) use send::{Anonymous, Caller, FailedAttempt, Transport};

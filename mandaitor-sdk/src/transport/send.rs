@@ -1,130 +1,73 @@
 //! The one send loop.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::time::Instant;
 
-use bytes::Bytes;
+use jiff::Timestamp;
 use reqwest::Method;
 use reqwest::header::{self, HeaderMap, HeaderValue};
-use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
-use super::gate::Gate;
-use super::{Answer, Connection};
-use crate::error::Cause;
-use crate::model::Problem;
-use crate::receipt::MAX_VALUE_BYTES;
+use super::rate_limit::RateLimiter;
+use super::{Call, Connection, Deadline, Effect, Response};
+use crate::clock::lock;
 use crate::{Clock, Error, ErrorKind, Result};
 
-/// How long a call may take, retries included, unless its caller says otherwise.
-pub(crate) const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
-/// An attempt that starts at the deadline still gets this long.
-const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
 /// A nonce, a clock offset and a new session can each be needed in turn, and one of them twice.
-const MAX_REPAIRS: u32 = 4;
+const MAX_IMMEDIATE_RETRIES: u32 = 4;
+/// Ends a call that is refused every time while the client's other calls get through.
+const MAX_RATE_LIMITED_ATTEMPTS: u32 = 20;
 
-/// How a call is tried again after a retryable code, a gateway error or no answer.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct RetryPolicy {
-    /// Attempts after the first; 4 by default.
-    pub retries: u32,
-    /// The first pause, 200 ms by default. It doubles each time, less up to half as jitter.
-    pub first_pause: Duration,
-    /// The longest pause that `Retry-After` did not ask for; 5 s by default.
-    pub longest_pause: Duration,
-}
+/// Someone who calls the API. They put their credentials on each attempt afresh, so that a proof
+/// is never older than the pause before it.
+pub(crate) trait Caller: Send {
+    type Output: Send;
 
-impl Default for RetryPolicy {
-    fn default() -> Self {
-        let (first_pause, longest_pause) = (Duration::from_millis(200), Duration::from_secs(5));
-        Self { retries: 4, first_pause, longest_pause }
-    }
-}
-
-impl RetryPolicy {
-    /// The default pauses, with this many retries.
-    pub fn retries(retries: u32) -> Self {
-        Self { retries, ..Self::default() }
-    }
-
-    fn pause(&self, retry: u32) -> Duration {
-        let ceiling = self.first_pause.saturating_mul(2_u32.saturating_pow(retry));
-        ceiling.min(self.longest_pause).mul_f64(0.5 + fastrand::f64() / 2.0)
-    }
-}
-
-/// One call, the same on every attempt.
-pub(crate) struct Call {
-    pub method: Method,
-    pub url: Url,
-    pub body: Option<(&'static str, Bytes)>,
-    /// It may change something.
-    pub changes: bool,
-    /// Sending it twice does no more than sending it once.
-    pub repeatable: bool,
-    pub max_answer_bytes: usize,
-    pub deadline: Instant,
-}
-
-impl Call {
-    pub fn json(mut self, body: &impl Serialize) -> Result<Self> {
-        let body = serde_json::to_vec(body).map_err(|error| {
-            ErrorKind::InvalidRequest(vec![Problem::new("", "invalid_json", error.to_string())])
-        })?;
-        self.body = Some(("application/json", body.into()));
-        Ok(self)
-    }
-}
-
-/// Puts a caller's credentials on each attempt.
-pub(crate) trait Authorize: Sync {
-    /// What an attempt was sent with.
-    type Ticket: Send;
-
-    fn authorize(
-        &self,
+    fn attempt(
+        &mut self,
         transport: &Transport,
         call: &Call,
-    ) -> impl Future<Output = Result<(HeaderMap, Self::Ticket)>> + Send;
+    ) -> impl Future<Output = Result<Self::Output, FailedAttempt>> + Send;
+}
 
-    /// Learns from an answer. True if a refusal is thereby mended, so that a new attempt is due.
-    fn observe(&self, _ticket: Self::Ticket, _answer: &Answer, _refusal: Option<&Error>) -> bool {
-        false
+pub(crate) struct FailedAttempt {
+    pub error: Error,
+    /// The caller has removed the cause, such as an ended session, so no pause is needed.
+    pub retry_now: bool,
+}
+
+impl From<Error> for FailedAttempt {
+    fn from(error: Error) -> Self {
+        Self { error, retry_now: false }
     }
 }
 
 pub(crate) struct Anonymous;
 
-impl Authorize for Anonymous {
-    type Ticket = ();
+impl Caller for Anonymous {
+    type Output = Response;
 
-    async fn authorize(&self, _: &Transport, _: &Call) -> Result<(HeaderMap, ())> {
-        Ok((HeaderMap::new(), ()))
+    async fn attempt(
+        &mut self,
+        transport: &Transport,
+        call: &Call,
+    ) -> Result<Response, FailedAttempt> {
+        Ok(transport.exchange(call, HeaderMap::new()).await?.error_for_status()?)
     }
 }
 
 pub(crate) struct Transport {
     pub connection: Connection,
-    /// Apart, because reads may not count against the limit that stops changes.
-    read_gate: Gate,
-    change_gate: Gate,
-}
-
-struct Miss {
-    error: Error,
-    mended: bool,
-}
-
-impl From<Error> for Miss {
-    fn from(error: Error) -> Self {
-        Self { error, mended: false }
-    }
+    limiter: RateLimiter,
+    /// The latest `Date` from the service, and when it arrived.
+    latest_date: Mutex<Option<(Timestamp, Instant)>>,
 }
 
 impl Transport {
     pub fn new(connection: Connection) -> Self {
-        Self { connection, read_gate: Gate::default(), change_gate: Gate::default() }
+        let limiter = RateLimiter::new(connection.clock.clone());
+        Self { connection, limiter, latest_date: Mutex::default() }
     }
 
     pub fn clock(&self) -> &Clock {
@@ -136,57 +79,74 @@ impl Transport {
     }
 
     pub fn call_url(&self, method: Method, url: Url) -> Call {
-        Call {
-            changes: !method.is_safe(),
-            repeatable: method.is_safe(),
-            method,
-            url,
-            body: None,
-            max_answer_bytes: MAX_VALUE_BYTES,
-            deadline: self.clock().after(DEFAULT_DEADLINE),
-        }
+        Call::new(method, url, Deadline::new(self.clock(), None))
+    }
+
+    /// The service's time, reckoned from its latest `Date` without this machine's time of day.
+    pub fn service_time(&self) -> Option<Timestamp> {
+        let (date, arrived) = (*lock(&self.latest_date))?;
+        date.checked_add(self.clock().instant().saturating_duration_since(arrived)).ok()
+    }
+
+    pub fn has_date_since(&self, instant: Instant) -> bool {
+        lock(&self.latest_date).is_some_and(|(_, arrived)| arrived >= instant)
     }
 
     /// Sends `call` until it is answered with success, refused for good, or out of tries or time.
     #[tracing::instrument(level = "debug", skip_all, fields(method = %call.method, path = call.url.path()))]
-    pub async fn send(&self, call: &Call, caller: &impl Authorize) -> Result<Answer> {
-        let (clock, policy) = (self.clock(), self.connection.retry);
-        let gate = if call.changes { &self.change_gate } else { &self.read_gate };
-        let (mut retries, mut repairs, mut maybe_taken) = (0, 0, false);
+    pub async fn send<C: Caller>(&self, call: &Call, mut caller: C) -> Result<C::Output> {
+        let policy = self.connection.retry;
+        let patience = self.limiter.patience(policy.retries);
+        let (mut retries, mut immediate_retries, mut rate_limited) = (0, 0, 0);
+        let mut maybe_taken = false;
         let error = loop {
-            if let Err(still_limited) = gate.wait_until_open(clock, call.deadline).await {
-                break still_limited;
-            }
-            let pass = match self.in_time(call, gate.pass(clock)).await {
-                Ok(Some(pass)) => pass,
-                Ok(None) => continue,
-                Err(queued_too_long) => break queued_too_long,
+            let pass = match self.limiter.admit(call, patience).await {
+                Ok(pass) => pass,
+                Err(error) => break error,
             };
-            let Miss { error, mended } = match self.attempt(call, caller).await {
-                Ok(answer) => return Ok(answer),
-                Err(miss) => miss,
+            let started = Instant::now();
+            let attempted = caller.attempt(self, call).await;
+            call.deadline.spend(started.elapsed());
+            let FailedAttempt { error, retry_now } = match attempted {
+                Ok(output) => {
+                    self.limiter.note_success(call);
+                    return Ok(output);
+                }
+                Err(failed) => failed,
             };
             maybe_taken |= error.may_have_been_taken();
-            if mended && repairs < MAX_REPAIRS {
-                repairs += 1;
+            let may_repeat = call.effect != Effect::Change || !maybe_taken;
+            if retry_now && may_repeat && immediate_retries < MAX_IMMEDIATE_RETRIES {
+                immediate_retries += 1;
+                log_failed_attempt(call, &error, true);
                 continue;
             }
 
-            let asked = error.api().and_then(|refusal| refusal.retry_after).unwrap_or_default();
-            let resume_at = clock.after(asked.max(policy.pause(retries)));
-            if let Some(refusal) = error.api().filter(|refusal| refusal.status == 429) {
-                gate.close(resume_at, refusal);
-            }
+            let pause = error.retry_after().max(policy.pause(retries + rate_limited));
+            let too_many_requests = error.api().filter(|refusal| refusal.status == 429);
+            let has_tries_and_time = match too_many_requests {
+                Some(refusal) => {
+                    self.limiter.pause(call, refusal, pause);
+                    rate_limited += 1;
+                    rate_limited < MAX_RATE_LIMITED_ATTEMPTS
+                        && call.deadline.allows_rate_limit_pause(pause)
+                }
+                None => retries < policy.retries && pause <= call.deadline.left(),
+            };
             drop(pass);
-            let safe = error.is_transient() && (call.repeatable || !maybe_taken);
-            if !safe || retries >= policy.retries || resume_at > call.deadline {
+            let will_retry = error.is_transient() && may_repeat && has_tries_and_time;
+            log_failed_attempt(call, &error, will_retry);
+            if !will_retry {
                 break error;
             }
-            retries += 1;
-            tracing::debug!(retries, %error, "trying again");
-            clock.sleep_until(resume_at).await;
+            if too_many_requests.is_none() {
+                retries += 1;
+                call.deadline.sleep(pause).await;
+            } else {
+                self.limiter.wait_beyond_shared_pause(call, pause).await;
+            }
         };
-        Err(error.maybe_taken(maybe_taken))
+        Err(error.maybe_taken(maybe_taken).with_retry_time(self.clock().now()))
     }
 
     pub async fn raw(
@@ -194,27 +154,18 @@ impl Transport {
         method: Method,
         path: &str,
         body: Option<&Value>,
-        caller: &impl Authorize,
+        caller: impl Caller<Output = Response>,
     ) -> Result<Value> {
         let mut call = self.call_url(method, self.connection.base_url.below(path)?);
         if let Some(body) = body {
             call = call.json(body)?;
         }
-        let answer = self.send(&call, caller).await?;
-        if answer.body.is_empty() { Ok(Value::Null) } else { answer.json() }
+        let response = self.send(&call, caller).await?;
+        if response.body.is_empty() { Ok(Value::Null) } else { response.json() }
     }
 
-    /// Signs afresh, so that a proof is never older than the pause before it.
-    async fn attempt(&self, call: &Call, caller: &impl Authorize) -> Result<Answer, Miss> {
-        let (headers, ticket) = self.in_time(call, caller.authorize(self, call)).await??;
-        let answer = self.exchange(call, headers).await?;
-        let refusal = answer.refusal();
-        let mended = caller.observe(ticket, &answer, refusal.as_ref());
-        refusal.map_or(Ok(answer), |error| Err(Miss { error, mended }))
-    }
-
-    /// One request and its answer, of any status.
-    pub async fn exchange(&self, call: &Call, mut headers: HeaderMap) -> Result<Answer> {
+    /// One request and its response, of any status.
+    pub async fn exchange(&self, call: &Call, mut headers: HeaderMap) -> Result<Response> {
         let client = self.connection.http_client(&call.url)?;
         let mut request = reqwest::Request::new(call.method.clone(), call.url.clone());
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, */*;q=0.5"));
@@ -223,43 +174,50 @@ impl Transport {
             *request.body_mut() = Some(body.clone().into());
         }
         *request.headers_mut() = headers;
-        *request.timeout_mut() = Some(self.time_left(call).min(self.connection.timeout));
+        *request.timeout_mut() = Some(call.deadline.for_attempt().min(self.connection.timeout));
 
         let lost = |error: reqwest::Error| {
-            let sent = !error.is_connect() && !error.is_builder();
-            no_answer(call, Arc::new(error.without_url())).maybe_taken(sent && call.changes)
+            let was_sent = !error.is_connect() && !error.is_builder();
+            call.no_answer(error.without_url()).maybe_taken(was_sent && call.effect != Effect::Read)
         };
-        let mut response = client.execute(request).await.map_err(lost)?;
-        let mut answer = Answer {
+        let mut incoming = client.execute(request).await.map_err(lost)?;
+        let mut response = Response {
             url: call.url.clone(),
-            status: response.status(),
-            headers: std::mem::take(response.headers_mut()),
+            status: incoming.status(),
+            headers: std::mem::take(incoming.headers_mut()),
             body: Vec::new(),
-            to_change: call.changes,
+            effect: call.effect,
         };
-        while let Some(chunk) = response.chunk().await.map_err(lost)? {
-            if answer.body.len() + chunk.len() > call.max_answer_bytes {
-                let limit = call.max_answer_bytes >> 20;
-                return Err(answer.unreadable("", format!("it is larger than {limit} MiB")));
-            }
-            answer.body.extend_from_slice(&chunk);
+        if let Some(date) = response.date() {
+            *lock(&self.latest_date) = Some((date, self.clock().instant()));
         }
-        let request_id = answer.header("x-request-id");
-        tracing::debug!(status = answer.status.as_u16(), request_id, "answered");
-        Ok(answer)
-    }
-
-    fn time_left(&self, call: &Call) -> Duration {
-        self.clock().until(call.deadline).max(SHORTEST_ATTEMPT)
-    }
-
-    /// Bounds a step that waits on other tasks, before anything of `call` is sent.
-    async fn in_time<T>(&self, call: &Call, step: impl Future<Output = T>) -> Result<T> {
-        let bounded = tokio::time::timeout(self.time_left(call), step).await;
-        bounded.map_err(|elapsed| no_answer(call, Arc::new(elapsed)))
+        while let Some(chunk) = incoming.chunk().await.map_err(lost)? {
+            if response.body.len() + chunk.len() > call.max_response_bytes {
+                let limit = call.max_response_bytes >> 20;
+                return Err(response.unreadable("", format!("it is larger than {limit} MiB")));
+            }
+            response.body.extend_from_slice(&chunk);
+        }
+        let request_id = response.header("x-request-id");
+        tracing::debug!(status = response.status.as_u16(), request_id, "answered");
+        Ok(response)
     }
 }
 
-fn no_answer(call: &Call, source: Cause) -> Error {
-    ErrorKind::NoAnswer { url: call.url.to_string(), source }.into()
+/// A refusal that ends the call is its caller's to report.
+fn log_failed_attempt(call: &Call, error: &Error, will_retry: bool) {
+    let was_lost =
+        error.may_have_been_taken() || matches!(error.kind(), ErrorKind::NoAnswer { .. });
+    let message = match (was_lost, will_retry) {
+        (true, true) => "no answer from the API; trying again",
+        (true, false) => "no answer from the API",
+        (false, true) => "trying again",
+        (false, false) => return,
+    };
+    tracing::warn!(
+        execution_id = call.execution_id.as_deref().or(error.execution_id()),
+        idempotency_key = error.idempotency_key(),
+        error = ?error.kind().to_string(),
+        "{message}"
+    );
 }

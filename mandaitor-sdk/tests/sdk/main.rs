@@ -2,11 +2,16 @@
 
 mod clock;
 mod execute;
+mod gateway;
 mod inputs;
 mod journal;
 mod keys;
+mod next_step;
+mod rate_limit;
 mod receipts;
 mod sessions;
+mod signers;
 mod support;
+mod tracing_events;
 mod transport;
 mod waiting;

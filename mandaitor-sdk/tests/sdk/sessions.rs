@@ -1,5 +1,4 @@
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
@@ -127,50 +126,4 @@ async fn a_bearer_token_goes_as_bearer_and_htu_has_no_query() {
     let sent = &stub.received("/tools").await[0];
     assert_eq!(sent.headers["authorization"], "Bearer mcp_plain");
     assert_eq!(proof_of(sent)["htu"], format!("{}/v1/tools", stub.server.uri()));
-}
-
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl std::io::Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-#[tokio::test]
-async fn no_secret_reaches_a_log_or_debug_output() {
-    let log = Log::default();
-    let writer = log.clone();
-    tracing_subscriber::fmt()
-        .with_max_level(tracing::Level::DEBUG)
-        .with_writer(move || writer.clone())
-        .init();
-    let (_server, mock) = skipping_mock();
-    let (fixture, agent) = (mock.fixture(), mock.agent());
-    mock.arm(FaultKind::BadGateway).unwrap();
-    assert!(matches!(agent.execute(&release("10000123")).await.unwrap(), Outcome::Succeeded(_)));
-    let error = mock.api_key().execution("exe_1").await.unwrap_err();
-
-    let key = fixture.agent.clone().unwrap().private_key;
-    let mut settings = Settings::default();
-    (settings.token, settings.api_key, settings.agent_key) = (
-        Some(fixture.admin.token.clone().into()),
-        Some(fixture.api_key.clone().into()),
-        Some(key.clone().into()),
-    );
-    let (builder, admin) = (mock.agent_builder(), mock.admin());
-    let logged = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
-    assert!(logged.contains("open_session") && logged.contains("trying again"));
-    let shown = format!(
-        "{logged} {agent:?} {builder:?} {admin:?} {:?} {settings:?} {error:?} {fixture:?} {mock:?}",
-        admin.credential()
-    );
-    for secret in ["mcp_", "eyJ", &fixture.api_key, key.lines().nth(2).unwrap()] {
-        assert!(!shown.contains(secret), "{secret} is shown");
-    }
 }

@@ -14,6 +14,13 @@ use wiremock::{Mock, Request, Respond, ResponseTemplate};
 
 pub const AGENT: &str = "did:example:agent";
 pub const ISSUER: &str = "did:web:issuer.example:v1";
+/// Requisitions in the mock's sandbox, by what becomes of a request for them.
+pub const RELEASED_AT_ONCE: &str = "10000123";
+pub const NEEDS_APPROVAL: &str = "10000124";
+pub const ABOVE_THE_LIMIT: &str = "10000125";
+pub const FAILS: &str = "10000128";
+/// A test creates this one, with the behavior `Inconclusive`.
+pub const STAYS_UNKNOWN: &str = "1";
 static KEYS: LazyLock<[RsaKeyPair; 2]> =
     LazyLock::new(|| [(); 2].map(|()| RsaKeyPair::generate(KeySize::Rsa2048).unwrap()));
 

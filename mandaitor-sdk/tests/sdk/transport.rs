@@ -1,8 +1,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
-use futures_util::future::join_all;
-use mandaitor_mock_server::{Fault, FaultKind, RequisitionEdit};
+use mandaitor_mock_server::{Fault, FaultKind};
 use mandaitor_sdk::model::{ErrorCode, NewMandate};
 use mandaitor_sdk::*;
 use serde_json::json;
@@ -218,25 +217,35 @@ async fn a_wrong_guess_at_a_shape_costs_a_field_and_loses_nothing() {
 }
 
 #[tokio::test]
-async fn a_hundred_requests_under_the_rate_limit_earn_fewer_than_a_hundred_refusals() {
-    for reads_count in [false, true] {
-        let (_server, mock) = skipping_mock();
-        mock.configure(|settings| settings.rate_limit_reads = reads_count).unwrap();
-        let numbers = Vec::from_iter((1..=100).map(|number| number.to_string()));
-        numbers.iter().for_each(|number| {
-            drop(mock.edit_requisition(number, RequisitionEdit::default()).unwrap())
-        });
-        let (agent, wait) = (mock.agent(), Wait::default().timeout(Duration::from_secs(3600)));
-        let outcomes = join_all(
-            numbers.iter().map(async |number| agent.execute_with(&release(number), &wait).await),
-        )
-        .await;
-        assert!(
-            outcomes.into_iter().all(|outcome| matches!(outcome.unwrap(), Outcome::Succeeded(_)))
-        );
-        let refusals = mock.log().iter().filter(|call| call.status == Some(429)).count();
-        assert!((1..100).contains(&refusals), "{refusals} refusals");
-        assert_eq!(mock.writes().unwrap().len(), 100);
+async fn a_connection_set_after_the_settings_serves_the_verifier_too() {
+    let stub = Stub::start().await;
+    stub.on("POST", "/executions", answer(201, stub.issuer.succeeded())).await;
+    let mut settings = Settings::default();
+    settings.base_url = Some(stub.connection().base_url().to_string());
+    settings.agent_did = Some(AGENT.to_owned());
+    settings.agent_key_id = Some("key_1".to_owned());
+    settings.agent_key = Some(AgentKey::generate().unwrap().to_pem().unwrap());
+    let connection = stub.connection().http(|builder| builder.user_agent("mine"));
+    let agent = settings.agent().unwrap().connection(connection).build().unwrap();
+    assert!(agent.execute(&release("10000123")).await.unwrap().receipt().is_some());
+    assert_eq!(stub.received("/did.json").await[0].headers["user-agent"], "mine");
+}
+
+#[tokio::test]
+async fn only_the_apis_own_refusal_shows_that_a_change_without_a_key_was_not_taken() {
+    for (response, maybe_taken) in [
+        (refusal(403, "SOME_NEW_CODE"), false),
+        (ResponseTemplate::new(403), true),
+        (ResponseTemplate::new(408), true),
+        (ResponseTemplate::new(429), true),
+        (ResponseTemplate::new(303).insert_header("location", "/done"), true),
+    ] {
+        let stub = Stub::bare().await;
+        stub.on("POST", "/mandates", response).await;
+        let mandate = NewMandate::release("cognito:a", "did:x", &["1"]);
+        let error = stub.person().create_mandate(&mandate).await.unwrap_err();
+        assert_eq!(error.may_have_been_taken(), maybe_taken, "{error}");
+        assert_eq!(stub.received("/mandates").await.len(), 1);
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use clap::Args;
+use mandaitor_sdk::model::ErrorCode;
 use mandaitor_sdk::{AgentClient, Execution, Outcome, ToolRequest, Wait};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, JsonObject, ListToolsResult,
@@ -20,9 +21,10 @@ use tokio::sync::OnceCell;
 
 use self::catalog::{Catalog, GET_EXECUTION, PURPOSE};
 use self::reply::Reply;
-use crate::cli::example;
+use crate::cli::{Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
+use crate::ui::Out;
 
 /// Leaves time for a last read and the receipt, within the 45 s that a call may take.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -48,17 +50,19 @@ pub struct Mcp {
 
 struct Server {
     agent: AgentClient,
+    /// To read the settings again when the key has been rotated.
+    global: Global,
     /// Fetched on first use, so that a host can start while the API is down.
     catalog: OnceCell<Catalog>,
 }
 
 impl Mcp {
-    pub async fn run(self, context: Context) -> Result<Exit> {
+    pub async fn run(self, global: &Global, context: Context) -> Result<Exit> {
         let from_file = self.tools_file.as_deref().map(Catalog::from_file).transpose()?;
-        let server = Server {
-            agent: context.trusting(self.trust).agent()?,
-            catalog: OnceCell::new_with(from_file),
-        };
+        let agent = context.trusting(self.trust).agent()?;
+        agent.journal().check().await?;
+        let server =
+            Server { agent, global: global.clone(), catalog: OnceCell::new_with(from_file) };
         let running = server
             .serve(rmcp::transport::stdio())
             .await
@@ -96,7 +100,7 @@ impl ServerHandler for Server {
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let first_seen = Arc::new(OnceLock::<Execution>::new());
         let noted = first_seen.clone();
@@ -104,9 +108,12 @@ impl ServerHandler for Server {
             wait.on_read(move |execution| _ = noted.get_or_init(|| execution.clone()))
         };
         let answering = self.answer(&call.name, call.arguments.unwrap_or_default(), note);
-        let reply = match tokio::time::timeout(LONGEST_CALL, answering).await {
-            Ok(reply) => reply?,
-            Err(_) => Reply::out_of_time(first_seen.get()),
+        // Dropping the call stops its attempts, and the journal keeps what is known of them.
+        let reply = tokio::select! {
+            biased;
+            () = context.ct.cancelled() => Reply::cut_off(first_seen.get()),
+            () = tokio::time::sleep(LONGEST_CALL) => Reply::cut_off(first_seen.get()),
+            reply = answering => reply?,
         };
         Ok(reply.into_result().into())
     }
@@ -114,7 +121,36 @@ impl ServerHandler for Server {
 
 impl Server {
     async fn catalog(&self) -> mandaitor_sdk::Result<&Catalog> {
-        self.catalog.get_or_try_init(async || self.agent.tools().await.map(Catalog::new)).await
+        let fetch = async || self.with_current_key(|| self.agent.tools()).await.map(Catalog::new);
+        self.catalog.get_or_try_init(fetch).await
+    }
+
+    /// If the API refuses the agent's key, the call is made once more with the key that the
+    /// profile and the key file hold now.
+    async fn with_current_key<T, Call>(&self, call: impl Fn() -> Call) -> mandaitor_sdk::Result<T>
+    where
+        Call: Future<Output = mandaitor_sdk::Result<T>>,
+    {
+        match call().await {
+            Err(error) if error.code() == Some(&ErrorCode::InvalidClient) && self.reload_key() => {
+                call().await
+            }
+            result => result,
+        }
+    }
+
+    fn reload_key(&self) -> bool {
+        let Ok(Context { settings, .. }) = Context::load(&self.global, Out::new(true)) else {
+            return false;
+        };
+        let (Some(key_id), Ok(key)) = (&settings.agent_key_id, settings.load_agent_key()) else {
+            return false;
+        };
+        let is_same_agent = settings.agent_did.as_deref() == Some(self.agent.did());
+        if is_same_agent {
+            self.agent.rotate_key(key_id, key);
+        }
+        is_same_agent
     }
 
     async fn answer(
@@ -143,11 +179,8 @@ impl Server {
         let request = arguments
             .into_iter()
             .fold(request, |request, (name, value)| request.argument(name, value));
-        Ok(Reply::of(
-            self.agent
-                .execute_with(&request, &watched(Wait::default().timeout(LONGEST_WAIT)))
-                .await,
-        ))
+        let wait = watched(Wait::default().timeout(LONGEST_WAIT));
+        Ok(Reply::of(self.with_current_key(|| self.agent.execute_with(&request, &wait)).await))
     }
 
     async fn get_execution(
@@ -171,6 +204,7 @@ impl Server {
             seconds => Wait::for_approval()
                 .timeout(Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64()))),
         };
-        Ok(self.agent.resume_with(id, &watched(wait)).await)
+        let wait = watched(wait);
+        Ok(self.with_current_key(|| self.agent.resume_with(id, &wait)).await)
     }
 }

@@ -1,18 +1,17 @@
 //! What a model is told.
 
 use mandaitor_sdk::model::StrictValue;
-use mandaitor_sdk::{Error, ErrorKind, Execution, ExecutionState, Origin, Outcome, StateReason};
+use mandaitor_sdk::{Error, Execution, ExecutionState, NextStep, Outcome, Progress, StateReason};
 use rmcp::model::CallToolResult;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::agent::outcome::{meaning, origin_note};
+use crate::agent::outcome::{Report, origin_note, summary};
 use crate::failure::Failure;
+use crate::next_step::FOR_A_MODEL;
 
-const ASK_AGAIN: &str = "It is not known whether the request was accepted, so call this tool \
-                         again with the same arguments, which cannot write twice.";
-const READ_AGAIN: &str = "Its outcome could not be checked yet, so call get_execution again \
-                          shortly, and do not ask anew.";
+const IN_DOUBT: &str = "It is not known whether the request was accepted.";
+const UNCHECKED: &str = "Its outcome could not be checked, so do not rely on it.";
 
 #[derive(Default, Serialize)]
 pub struct Reply {
@@ -52,39 +51,30 @@ impl Reply {
     }
 
     pub fn of(asked: mandaitor_sdk::Result<Outcome>) -> Self {
-        match asked {
-            Ok(outcome) => Self::about(
-                outcome.execution(),
-                outcome.receipt().is_some(),
-                Some(outcome.origin()),
-            ),
-            Err(error) => match error.execution() {
-                Some(execution) if matches!(error.kind(), ErrorKind::Timeout) => {
-                    Self::about(execution, false, error.origin())
-                }
-                _ => Self::failed(error),
-            },
+        match Progress::from_result(asked) {
+            Ok(progress) => Self::about(progress.into_report()),
+            Err(error) => Self::failed(error),
         }
     }
 
     pub fn invalid_call(problem: &str) -> Self {
-        let next = "Nothing was asked for; correct the arguments and call again.".to_owned();
         Self {
             error: Some("INVALID_ARGUMENTS".to_owned()),
             detail: Some(problem.to_owned()),
-            next,
+            next: next("This call asked for nothing.", NextStep::Correct),
             is_error: true,
             ..Self::default()
         }
     }
 
-    pub fn out_of_time(seen: Option<&Execution>) -> Self {
+    /// For a call that was cut off, and so has no word from the SDK.
+    pub fn cut_off(seen: Option<&Execution>) -> Self {
+        let next = match seen {
+            Some(_) => next(UNCHECKED, NextStep::Resume { at: None }),
+            None => next(IN_DOUBT, NextStep::Retry { at: None }),
+        };
         let execution_id = seen.map(|execution| execution.execution_id.clone());
-        Self {
-            next: if seen.is_some() { READ_AGAIN } else { ASK_AGAIN }.to_owned(),
-            execution_id,
-            ..Self::default()
-        }
+        Self { execution_id, next, ..Self::default() }
     }
 
     pub fn into_result(self) -> CallToolResult {
@@ -95,65 +85,48 @@ impl Reply {
         }
     }
 
-    fn about(execution: &Execution, receipt_verified: bool, origin: Option<Origin>) -> Self {
-        let note = origin.and_then(origin_note);
+    fn about(report: Report) -> Self {
+        let next = format!("{} {}", summary(&report), FOR_A_MODEL.of(report.next_step));
+        let Report { execution, receipt, origin, .. } = report;
+        let detail = origin_note(origin).into_iter().chain([execution.decision.reason]);
         Self {
-            execution_id: Some(execution.execution_id.clone()),
-            state: Some(execution.state.clone()),
-            state_reason: Some(execution.state_reason.clone()),
-            result: execution
-                .result
-                .clone()
-                .filter(|result| receipt_verified && result.is_object()),
-            receipt_verified,
-            replayed: note.is_some(),
-            detail: Some(
-                Vec::from_iter(note.into_iter().chain([execution.decision.reason.clone()]))
-                    .join(" "),
-            ),
-            next: meaning(execution, receipt_verified)
-                .1
-                .replace("check this execution", "call get_execution"),
+            execution_id: Some(execution.execution_id),
+            state: Some(execution.state),
+            state_reason: Some(execution.state_reason),
+            result: execution.result.filter(|result| receipt.is_some() && result.is_object()),
+            receipt_verified: receipt.is_some(),
+            replayed: origin.is_repeat(),
+            detail: Some(Vec::from_iter(detail).join(" ")),
+            next,
             ..Self::default()
         }
     }
 
     fn failed(error: Error) -> Self {
-        let known =
-            error.execution().map(|execution| Self::about(execution, false, error.origin()));
-        let is_passing = error.is_transient()
-            || matches!(error.kind(), ErrorKind::Receipt(cause) if cause.is_unchecked());
-        let is_correctable = matches!(error.kind(), ErrorKind::InvalidRequest(_))
-            || error.api().is_some_and(|it| !it.problems.is_empty());
-        let next = match (&known, is_passing) {
-            (Some(_), true) => READ_AGAIN.to_owned(),
-            (Some(_), false) => "Its outcome is not verified, so neither rely on it nor ask anew, \
-                                 and tell a person."
-                .to_owned(),
-            (None, _) if error.may_have_been_taken() => ASK_AGAIN.to_owned(),
-            (None, true) => {
-                let seconds = error
-                    .api()
-                    .and_then(|refusal| refusal.retry_after)
-                    .map_or(5, |pause| pause.as_secs() + 1);
-                format!(
-                    "The call has not been accepted yet, so make it again with the same arguments \
-                     in {seconds} seconds."
-                )
-            }
-            (None, false) if is_correctable => Self::invalid_call("").next,
-            (None, false) => {
-                "This call cannot go on, so tell a person instead of repeating it.".to_owned()
-            }
+        let step = error.next_step();
+        let known = match (error.last_state(), error.execution_id()) {
+            (Some(_), _) => UNCHECKED,
+            (None, Some(_)) if matches!(step, NextStep::Resume { .. }) => UNCHECKED,
+            _ if error.may_have_been_taken() => IN_DOUBT,
+            _ if error.idempotency_key().is_some() => "The request has not been accepted yet.",
+            _ => "This call did not go through.",
         };
-        let failure = Failure::from(error);
+        let failure = Failure::from(error.clone());
         Self {
             execution_id: failure.execution_id.clone(),
+            state: error.last_state().cloned(),
+            state_reason: error.execution().map(|execution| execution.state_reason.clone()),
+            replayed: error.origin().is_some_and(|origin| origin.is_repeat()),
             error: Some(failure.error.clone()),
             detail: Some(failure.message.clone()),
-            next,
-            is_error: !is_passing,
-            ..known.unwrap_or_default()
+            next: next(known, step),
+            // What passes by itself is a result, so that the model goes on.
+            is_error: !matches!(step, NextStep::Resume { .. } | NextStep::Retry { .. }),
+            ..Self::default()
         }
     }
+}
+
+fn next(what_is_known: &str, step: NextStep) -> String {
+    format!("{what_is_known} {}", FOR_A_MODEL.after_error(step))
 }

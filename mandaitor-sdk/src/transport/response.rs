@@ -1,29 +1,35 @@
 use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use reqwest::StatusCode;
 use reqwest::header::{self, AsHeaderName, HeaderMap};
 use serde::de::DeserializeOwned;
 use url::Url;
 
+use super::Effect;
 use crate::model::{ErrorBody, ErrorCode, Problem};
 use crate::{ApiError, Error, ErrorKind, Result};
 
-/// A whole HTTP answer, of any status.
-pub(crate) struct Answer {
+/// A whole HTTP response, of any status.
+pub(crate) struct Response {
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    /// It answers a call that changes something.
-    pub to_change: bool,
+    /// Of the call that it answers.
+    pub effect: Effect,
 }
 
-impl Answer {
+impl Response {
     pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
 
-    pub fn date(&self) -> Option<SystemTime> {
+    pub fn date(&self) -> Option<Timestamp> {
+        self.sent_at()?.try_into().ok()
+    }
+
+    fn sent_at(&self) -> Option<SystemTime> {
         httpdate::parse_http_date(self.header(header::DATE)?).ok()
     }
 
@@ -40,17 +46,22 @@ impl Answer {
     pub fn unreadable(&self, path: &str, message: impl Into<String>) -> Error {
         let problem = Problem::new(path, "unreadable", message);
         let error = Error::from(ErrorKind::Unreadable { url: self.url.to_string(), problem });
-        error.maybe_taken(self.to_change)
+        error.maybe_taken(self.effect != Effect::Read)
     }
 
-    /// The error that this answer is, unless it is a success.
+    pub fn error_for_status(self) -> Result<Self> {
+        self.refusal().map_or(Ok(self), Err)
+    }
+
+    /// The error that this response is, unless it is a success.
     pub fn refusal(&self) -> Option<Error> {
         if self.status.is_success() {
             return None;
         }
         if self.status.is_redirection() {
             let location = self.header(header::LOCATION).unwrap_or_default().to_owned();
-            return Some(ErrorKind::Redirect { url: self.url.to_string(), location }.into());
+            let redirect = Error::from(ErrorKind::Redirect { url: self.url.to_string(), location });
+            return Some(redirect.maybe_taken(self.effect != Effect::Read));
         }
         let body: ErrorBody = serde_json::from_slice(&self.body).unwrap_or_default();
         let oauth_message = body.extra.get("error_description").and_then(|text| text.as_str());
@@ -65,8 +76,13 @@ impl Answer {
             retry_after: self.retry_after(),
             request_id: self.header("x-request-id").map(str::to_owned),
         };
-        let open = self.to_change && refusal.is_inconclusive();
-        Some(Error::from(Box::new(refusal)).maybe_taken(open))
+        let maybe_taken = match self.effect {
+            Effect::Read => false,
+            Effect::Change => !refusal.is_refusal(),
+            // Doubt costs only a resend here, so nothing short of a documented refusal ends it.
+            Effect::KeyedChange => !refusal.is_documented_refusal(),
+        };
+        Some(Error::from(Box::new(refusal)).maybe_taken(maybe_taken))
     }
 
     /// A resource server names these in `WWW-Authenticate` (RFC 9449 §7.1, §9).
@@ -82,7 +98,7 @@ impl Answer {
         let text = self.header(header::RETRY_AFTER)?.trim();
         text.parse().map(Duration::from_secs).ok().or_else(|| {
             let at = httpdate::parse_http_date(text).ok()?;
-            at.duration_since(self.date().unwrap_or_else(SystemTime::now)).ok()
+            at.duration_since(self.sent_at().unwrap_or_else(SystemTime::now)).ok()
         })
     }
 }

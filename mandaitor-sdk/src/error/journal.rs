@@ -1,0 +1,78 @@
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+/// Why the journal stopped a request, or could not be read.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum JournalError {
+    /// There is no place for the journal.
+    #[error("there is no place for the journal: {0}")]
+    Location(&'static str),
+    /// A file could not be read or written.
+    #[error("cannot use the journal at {} (MANDAITOR_JOURNAL chooses its place)", .path.display())]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// Why.
+        source: Arc<io::Error>,
+    },
+    /// Another process held the journal's lock until the deadline.
+    #[error("another process holds the journal's lock, {}", .path.display())]
+    Busy {
+        /// The lock file.
+        path: PathBuf,
+    },
+    /// An entry is not readable.
+    #[error(
+        "the journal entry {} is damaged and may stand for a request that was taken: check the \
+         tenant's executions, then forget the entry",
+        .path.display()
+    )]
+    Damaged {
+        /// The file. Its name, less `.json`, is the id to forget it by.
+        path: PathBuf,
+    },
+    /// A later release wrote the journal.
+    #[error("the journal file {} has format {format}: use a newer release", .path.display())]
+    NewerFormat {
+        /// The file.
+        path: PathBuf,
+        /// Its format version.
+        format: u32,
+    },
+    /// The request was never answered, and its key may have lapsed, so sending it could write
+    /// twice.
+    #[error(
+        "this was asked for at {asked_at:.0} and never answered, and its key may have lapsed: \
+         check the tenant's executions, then forget the journal entry {entry}"
+    )]
+    KeyLapsed {
+        /// The entry's id.
+        entry: String,
+        /// When it was first sent.
+        asked_at: Timestamp,
+    },
+    /// The entry's key names an execution, and none of the requests in the journal finds it.
+    #[error(
+        "its key names a request that the journal does not hold: check the tenant's executions, \
+         then forget the journal entry {entry}"
+    )]
+    KeyConflict {
+        /// The entry's id.
+        entry: String,
+    },
+    /// The API no longer knows the entry's execution.
+    #[error(
+        "the API no longer knows this execution: check the record, then forget the journal entry \
+         {entry}"
+    )]
+    ExecutionGone {
+        /// The entry's id.
+        entry: String,
+        /// The execution that is gone.
+        execution_id: String,
+    },
+}

@@ -1,0 +1,322 @@
+//! What can go wrong, and what is then known of the request.
+
+mod api;
+mod config;
+mod journal;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub use api::ApiError;
+pub use config::ConfigError;
+pub use journal::JournalError;
+
+use crate::model::{ErrorCode, Execution, ExecutionState, Problem, ToolRequest};
+use crate::{Asked, NextStep, Origin, ReceiptError};
+
+/// The result of a call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+pub(crate) type Cause = Arc<dyn std::error::Error + Send + Sync>;
+
+/// A call that did not end as asked: the cause, and what is known of the request.
+///
+/// [`next_step`](Self::next_step) says what to do about it. A denial is not an error; see
+/// [`Outcome`](crate::Outcome).
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    may_have_been_taken: bool,
+    idempotency_key: Option<String>,
+    /// The request pinned a version of the tool, so `TOOL_NOT_ENABLED` may be about that.
+    pins_version: bool,
+    /// An execution that is known to exist.
+    execution_id: Option<String>,
+    last_state: Option<ExecutionState>,
+    execution: Option<Execution>,
+    origin: Option<Origin>,
+    asked: Option<Asked>,
+    retry_at: Option<Timestamp>,
+}
+
+/// The cause of an [`Error`].
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is missing or wrong. This call sent nothing.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The request failed the local checks. This call sent nothing.
+    #[error("the request is not valid: {}", listed(.0))]
+    InvalidRequest(Vec<Problem>),
+    /// The agent's signer failed, or gave no signature in time.
+    #[error("the agent's signer could not sign")]
+    Signing(#[source] Cause),
+    /// The API, or a gateway before it, answered with an error status.
+    #[error(transparent)]
+    Api(#[from] Box<ApiError>),
+    /// No connection, or no answer on it in time.
+    #[error("no answer from {url}")]
+    NoAnswer {
+        /// What was called.
+        url: String,
+        /// What the connection did.
+        source: Cause,
+    },
+    /// Redirects are not followed, because credentials would go with them.
+    #[error("{url} redirects to {location:?}, which is not followed: check the base URL")]
+    Redirect {
+        /// What was called.
+        url: String,
+        /// Where it points.
+        location: String,
+    },
+    /// The answer is not what the API documents.
+    #[error("could not read the answer from {url}: {problem}")]
+    Unreadable {
+        /// What was called.
+        url: String,
+        /// What is wrong, and where in the answer.
+        problem: Problem,
+    },
+    /// The wait ended first. [`Error::execution`] is the last state read; resume it by its id.
+    #[error("the execution has not finished yet")]
+    Timeout,
+    /// The receipt is bad, missing or could not be checked. This is never a reason to ask again:
+    /// the write may well have happened.
+    #[error(transparent)]
+    Receipt(#[from] ReceiptError),
+    /// The journal stopped the request.
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+}
+
+/// What a [`Signer`](crate::Signer) returns for a failure that may pass, such as a throttled KMS.
+/// The call is then tried again.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct TransientSignerError(Box<dyn std::error::Error + Send + Sync>);
+
+impl TransientSignerError {
+    /// Marks `cause` as one that may pass.
+    pub fn new(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self(cause.into())
+    }
+}
+
+impl Error {
+    /// What to do now.
+    pub fn next_step(&self) -> NextStep {
+        let at = self.0.retry_at;
+        let is_taken = self.0.execution_id.is_some();
+        let is_keyless_change = self.may_have_been_taken() && self.idempotency_key().is_none();
+        match self.kind() {
+            ErrorKind::Timeout => NextStep::Resume { at },
+            ErrorKind::Receipt(cause) if cause.is_unchecked() => NextStep::Resume { at },
+            ErrorKind::Journal(JournalError::Busy { .. }) => NextStep::Retry { at },
+            ErrorKind::Receipt(_) | ErrorKind::Journal(_) => NextStep::TellAPerson,
+            _ if self.is_correctable() => NextStep::Correct,
+            _ if !self.may_pass() => NextStep::TellAPerson,
+            _ if is_taken => NextStep::Resume { at },
+            _ if is_keyless_change => NextStep::TellAPerson,
+            _ => NextStep::Retry { at },
+        }
+    }
+
+    /// The cause.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.kind
+    }
+
+    /// The API's refusal, if that is the cause.
+    pub fn api(&self) -> Option<&ApiError> {
+        match self.kind() {
+            ErrorKind::Api(refusal) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    /// The API's error code, if it gave one.
+    pub fn code(&self) -> Option<&ErrorCode> {
+        self.api()?.code.as_ref()
+    }
+
+    /// Whether the request, or the change, was taken or may have been. It is false only when it
+    /// is known that it was not.
+    ///
+    /// That covers what the journal holds of earlier calls for the same intent. A request with
+    /// your own key bypasses the journal, so for it this speaks of the one call alone.
+    pub fn may_have_been_taken(&self) -> bool {
+        self.0.may_have_been_taken
+    }
+
+    /// Whether the same call may succeed later, unchanged.
+    pub fn is_transient(&self) -> bool {
+        match self.kind() {
+            ErrorKind::NoAnswer { .. } | ErrorKind::Journal(JournalError::Busy { .. }) => true,
+            ErrorKind::Signing(cause) => cause.is::<TransientSignerError>(),
+            ErrorKind::Api(refusal) => refusal.is_transient(),
+            _ => false,
+        }
+    }
+
+    /// The key that the request was sent under.
+    pub fn idempotency_key(&self) -> Option<&str> {
+        self.0.idempotency_key.as_deref()
+    }
+
+    /// The execution as it was last seen. Its receipt has not been verified.
+    pub fn execution(&self) -> Option<&Execution> {
+        self.0.execution.as_ref().or_else(|| self.api()?.execution.as_ref())
+    }
+
+    /// The id of the execution concerned, if one is known.
+    pub fn execution_id(&self) -> Option<&str> {
+        let seen = || Some(self.execution()?.execution_id.as_str());
+        let named = || self.api()?.execution_id.as_deref();
+        self.0.execution_id.as_deref().or_else(seen).or_else(named)
+    }
+
+    /// The state in which that execution was last seen, by this call or an earlier one.
+    pub fn last_state(&self) -> Option<&ExecutionState> {
+        self.execution().map(|execution| &execution.state).or(self.0.last_state.as_ref())
+    }
+
+    /// How the call came by [`execution`](Self::execution), where it got that far.
+    pub fn origin(&self) -> Option<Origin> {
+        self.0.origin
+    }
+
+    fn is_correctable(&self) -> bool {
+        use ErrorCode::*;
+        match self.code() {
+            Some(InvalidRequest | InvalidArguments | IdempotencyConflict | ExecutionNotFound) => {
+                true
+            }
+            Some(ToolNotEnabled) => self.0.pins_version,
+            _ => matches!(self.kind(), ErrorKind::InvalidRequest(_)),
+        }
+    }
+
+    /// Whatever a gateway made of a request that may have been taken, asking again finds out.
+    fn may_pass(&self) -> bool {
+        let is_garbled = match self.kind() {
+            ErrorKind::Redirect { .. } | ErrorKind::Unreadable { .. } => true,
+            ErrorKind::Api(refusal) => !refusal.is_documented_refusal(),
+            _ => false,
+        };
+        self.is_transient() || is_garbled && self.may_have_been_taken()
+    }
+
+    pub(crate) fn asked(&self) -> Option<&Asked> {
+        self.0.asked.as_ref()
+    }
+
+    /// Zero unless the API asked for a pause.
+    pub(crate) fn retry_after(&self) -> Duration {
+        self.api().and_then(|refusal| refusal.retry_after).unwrap_or_default()
+    }
+
+    /// Whether the API itself says that there is no such object.
+    pub(crate) fn is_not_found(&self) -> bool {
+        matches!(self.code(), Some(ErrorCode::ExecutionNotFound | ErrorCode::NotFound))
+    }
+
+    pub(crate) fn with_retry_time(mut self, now: Timestamp) -> Self {
+        let pause = self.api().and_then(|refusal| refusal.retry_after);
+        self.0.retry_at = pause.map(|pause| now.checked_add(pause).unwrap_or(Timestamp::MAX));
+        self
+    }
+
+    pub(crate) fn with_origin(mut self, origin: Origin, asked: Option<Asked>) -> Self {
+        self.0.origin = Some(origin);
+        self.0.asked = asked;
+        self
+    }
+
+    pub(crate) fn maybe_taken(mut self, maybe: bool) -> Self {
+        self.0.may_have_been_taken |= maybe;
+        self
+    }
+
+    pub(crate) fn about_request(mut self, request: &ToolRequest) -> Self {
+        self.0.pins_version = request.pinned_version().is_some();
+        self.with_key(request.key())
+    }
+
+    pub(crate) fn with_key(mut self, key: &str) -> Self {
+        self.0.idempotency_key = Some(key.to_owned());
+        self
+    }
+
+    /// What the error holds already is newer, and stays.
+    pub(crate) fn with_execution(mut self, execution: Execution) -> Self {
+        self.0.execution_id.get_or_insert_with(|| execution.execution_id.clone());
+        self.0.execution.get_or_insert(execution);
+        self
+    }
+
+    pub(crate) fn with_execution_id(mut self, id: &str, state: Option<&ExecutionState>) -> Self {
+        self.0.execution_id.get_or_insert_with(|| id.to_owned());
+        self.0.last_state = state.cloned();
+        self
+    }
+}
+
+macro_rules! error_from {
+    ($($cause:ty),+) => {$(
+        impl From<$cause> for Error {
+            fn from(cause: $cause) -> Self {
+                Self(Box::new(Details {
+                    kind: cause.into(),
+                    may_have_been_taken: false,
+                    idempotency_key: None,
+                    pins_version: false,
+                    execution_id: None,
+                    last_state: None,
+                    execution: None,
+                    origin: None,
+                    asked: None,
+                    retry_at: None,
+                }))
+            }
+        }
+    )+};
+}
+error_from!(ErrorKind, ConfigError, ReceiptError, JournalError, Box<ApiError>);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(id) = &self.0.execution_id {
+            if let Some(state) = self.last_state() {
+                write!(f, "{id} was last seen as {state}: ")?;
+            }
+        } else if self.may_have_been_taken() {
+            match (self.kind(), self.idempotency_key()) {
+                // These say it themselves.
+                (ErrorKind::Journal(_), None) => {}
+                (_, None) => f.write_str("the change may have been taken: ")?,
+                (_, Some(key)) => {
+                    write!(f, "the request may have been taken (idempotency key {key}): ")?;
+                }
+            }
+        }
+        self.kind().fmt(f)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.kind().source()
+    }
+}
+
+fn listed(problems: &[Problem]) -> String {
+    problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; ")
+}

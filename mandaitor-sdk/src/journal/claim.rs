@@ -1,0 +1,180 @@
+//! One call's use of the journal.
+
+use jiff::Timestamp;
+
+use super::intent::{Attempt, Intent, Moment};
+use super::rules::{self, Asker, Event, Step};
+use super::store::{Hold, Selection};
+use super::{Journal, Result};
+use crate::model::{Execution, ExecutionState, StateReason, ToolRequest};
+use crate::transport::Deadline;
+use crate::{Asked, EarlierSuccess, Error, JournalError, Origin};
+
+/// An intent as a call last saw it.
+pub(crate) struct Record {
+    journal: Journal,
+    intent: Intent,
+    deadline: Deadline,
+    _hold: Option<Hold>,
+}
+
+/// The hold of a call that asks on its intent.
+pub(crate) struct Claim {
+    pub record: Record,
+    asker: Asker,
+    /// What the rules last told it to do.
+    pub step: Step,
+}
+
+impl Journal {
+    /// Reads the intent of `request`. Nothing is written yet.
+    pub(crate) async fn claim(
+        &self,
+        (base_url, agent_did): (&str, &str),
+        request: &ToolRequest,
+        is_override: bool,
+        now: Moment,
+        deadline: &Deadline,
+    ) -> Result<Claim> {
+        let mut claim = Claim {
+            record: self.record(Intent::new(base_url, agent_did, request), deadline)?,
+            asker: Asker::new(request, is_override),
+            step: Step::Send(request.clone()),
+        };
+        claim.apply(Event::Ask { replays: self.store()?.is_durable() }, now).await?;
+        Ok(claim)
+    }
+
+    /// Reading an execution works without the journal, so a failure here only finds nothing.
+    pub(crate) async fn record_of(
+        &self,
+        execution_id: &str,
+        deadline: &Deadline,
+    ) -> Option<Record> {
+        let selection = Selection::Execution(execution_id.to_owned());
+        let listed = self.store().ok()?.list(selection, deadline.for_attempt()).await.ok()?;
+        let intent = listed.intents.into_iter().find(|it| it.attempt_of(execution_id).is_some())?;
+        self.record(intent, deadline).ok()
+    }
+
+    fn record(&self, intent: Intent, deadline: &Deadline) -> Result<Record> {
+        let _hold = self.store()?.hold(&intent.id);
+        Ok(Record { journal: self.clone(), intent, deadline: deadline.clone(), _hold })
+    }
+}
+
+impl Record {
+    /// The request that made the execution, and what a report says of it.
+    pub fn request_of(&self, execution_id: &str) -> Option<(&ToolRequest, Asked)> {
+        let Attempt { request, asked_at, .. } = self.intent.attempt_of(execution_id)?;
+        Some((request, Asked { arguments: request.arguments().clone(), at: *asked_at }))
+    }
+
+    /// What explains a denial for a record that is in the wanted state already.
+    pub fn success_before(&self, denial: &Execution) -> Option<EarlierSuccess> {
+        if denial.state_reason != StateReason::PreconditionFailed {
+            return None;
+        }
+        let attempts = &self.intent.attempts;
+        let denied = attempts.iter().position(|it| it.execution_id() == Some(&denial.execution_id));
+        let earlier = &attempts[..denied.unwrap_or(attempts.len())];
+        let success = earlier.iter().rfind(|it| it.state() == Some(&ExecutionState::Succeeded))?;
+        let execution_id = success.execution_id()?.to_owned();
+        Some(EarlierSuccess { execution_id, asked_at: success.asked_at })
+    }
+
+    /// Notes a checked state that the caller is about to be told. A failure leaves the attempt
+    /// open, which is safe, so it must not hide the outcome from the caller.
+    pub async fn report(&mut self, execution: &Execution, now: Timestamp) {
+        let report = |intent: &mut Intent| rules::report(intent, execution, now);
+        match self.journal.update(&self.intent, self.deadline.for_attempt(), report).await {
+            Ok((intent, ())) => self.intent = intent,
+            Err(error) => warn_not_recorded(Some(&execution.execution_id), &error),
+        }
+    }
+
+    /// Adds what is known of this execution to an error.
+    pub fn explain(&self, execution_id: &str, error: Error) -> Error {
+        let attempt = self.intent.attempt_of(execution_id);
+        let error = error.with_execution_id(execution_id, attempt.and_then(Attempt::state));
+        match attempt.and_then(|attempt| attempt.taken()?.execution.clone()) {
+            Some(last_seen) => error.with_execution(last_seen),
+            None => error,
+        }
+    }
+}
+
+impl Claim {
+    pub fn key(&self) -> &str {
+        self.asker.key()
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.asker.origin
+    }
+
+    pub fn entry_id(&self) -> String {
+        self.record.intent.entry_id(self.key())
+    }
+
+    pub fn has_sends_in_doubt(&self) -> bool {
+        self.attempt().is_some_and(|attempt| attempt.sends_in_doubt().next().is_some())
+    }
+
+    /// Records the send that is about to leave, if [`step`](Self::step) is still to send.
+    pub async fn sending(&mut self, send: &str, now: Moment) -> Result<()> {
+        self.apply(Event::Sending { send }, now).await
+    }
+
+    pub async fn conflict(&mut self, request: &ToolRequest, now: Moment) -> Result<()> {
+        self.apply(Event::Conflict(request), now).await
+    }
+
+    pub async fn not_taken(&mut self, send: &str, now: Moment) {
+        self.note(Event::NotTaken { send }, now).await;
+    }
+
+    pub async fn answered(&mut self, request: &ToolRequest, execution: &Execution, now: Moment) {
+        self.note(Event::Answered(request, execution), now).await;
+    }
+
+    /// Adds to an error what is known of the attempt, from this call and from earlier ones.
+    pub fn explain(&self, error: Error) -> Error {
+        let error = error.with_key(self.key()).maybe_taken(self.attempt().is_some());
+        match self.attempt().and_then(Attempt::execution_id) {
+            Some(execution_id) => self.record.explain(execution_id, error),
+            None => error,
+        }
+    }
+
+    fn attempt(&self) -> Option<&Attempt> {
+        self.record.intent.attempt(self.key())
+    }
+
+    /// If the journal cannot be written, the send stays in doubt there, which is safe. This call
+    /// goes on with what it has learnt.
+    async fn note(&mut self, event: Event<'_>, now: Moment) {
+        if let Err(error) = self.apply(event, now).await {
+            self.step = rules::next(&mut self.record.intent, &mut self.asker, event, now);
+            warn_not_recorded(self.attempt().and_then(Attempt::execution_id), &error);
+        }
+    }
+
+    async fn apply(&mut self, event: Event<'_>, now: Moment) -> Result<()> {
+        let Record { journal, intent, deadline, .. } = &self.record;
+        let next = |intent: &mut Intent| {
+            let mut asker = self.asker.clone();
+            let step = rules::next(intent, &mut asker, event, now);
+            (asker, step)
+        };
+        let (intent, (asker, step)) = journal.update(intent, deadline.for_attempt(), next).await?;
+        self.record.intent = intent;
+        self.asker = asker;
+        self.step = step;
+        Ok(())
+    }
+}
+
+fn warn_not_recorded(execution_id: Option<&str>, error: &JournalError) {
+    tracing::warn!(execution_id, %error, "the journal entry stays open");
+}

@@ -1,0 +1,144 @@
+//! Upgrading a folder from format 1, which had a file for each attempt.
+//!
+//! Each step can be repeated, and `format.json` is written last, so an upgrade that is killed
+//! half-way goes on at the next use.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, ErrorKind};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::files::{FORMAT_ID, Files, Result, failed_at};
+use super::index;
+use crate::journal::intent::{
+    Attempt, Body, Ending, FORMAT, Intent, Moment, Sent, Standing, Taken,
+};
+use crate::model::{ExecutionState, ToolRequest};
+use crate::{JournalError, files};
+
+/// An intent's current attempt was filed under the intent's id, and replaced ones under other ids.
+#[derive(Deserialize)]
+struct Entry {
+    base_url: String,
+    agent_did: String,
+    request: ToolRequest,
+    asked_at: Timestamp,
+    unanswered: u32,
+    execution_id: Option<String>,
+    state: Option<ExecutionState>,
+    ended_at: Option<Timestamp>,
+    replaced_at: Option<Timestamp>,
+    replaces: Option<String>,
+}
+
+/// Brings the folder to the current format. False if there is no folder.
+pub(super) fn upgrade_if_present(files: &Files) -> Result<bool> {
+    if files.open_format()? {
+        return Ok(true);
+    }
+    if !files.folder.is_dir() {
+        return Ok(false);
+    }
+    let _lock = files.lock()?;
+    if !files.open_format()? {
+        shut_out_old_releases(files).map_err(failed_at(&files.folder))?;
+        convert_entries(files)?;
+        files.write(FORMAT_ID, &json!({ "format": FORMAT }))?;
+    }
+    Ok(true)
+}
+
+/// Release 0.1.0 looks for a format only in the file of the intent at hand, so it would go on to
+/// send any other. But it writes a file named `pruned` before it sends, and cannot if that is a
+/// folder.
+fn shut_out_old_releases(files: &Files) -> io::Result<()> {
+    let marker = files.folder.join("pruned");
+    match fs::remove_file(&marker) {
+        Err(error) if error.kind() != ErrorKind::NotFound && !marker.is_dir() => Err(error),
+        _ => files::create_private_dir(&marker),
+    }
+}
+
+/// The caller holds the lock. A damaged file stays as it is, and goes on stopping its intent.
+pub(super) fn convert_entries(files: &Files) -> Result<()> {
+    let mut by_intent = BTreeMap::<String, Vec<(String, Entry)>>::new();
+    for id in files.ids()? {
+        match read_entry(files, &id) {
+            Ok(Some(entry)) => by_intent.entry(entry.intent().id).or_default().push((id, entry)),
+            Ok(None) | Err(JournalError::Damaged { .. }) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    for (intent_id, entries) in by_intent {
+        match convert_intent(files, &intent_id, entries) {
+            Ok(()) | Err(JournalError::Damaged { .. }) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+fn read_entry(files: &Files, id: &str) -> Result<Option<Entry>> {
+    match files.open(id)? {
+        Some(file) if file.format == 1 => file.parse().map(Some),
+        _ => Ok(None),
+    }
+}
+
+fn convert_intent(files: &Files, intent_id: &str, mut entries: Vec<(String, Entry)>) -> Result<()> {
+    let is_unconverted = entries.iter().any(|(id, _)| id == intent_id);
+    let converted = if is_unconverted { None } else { files.read(intent_id)? };
+    let mut intent = converted.unwrap_or_else(|| entries[0].1.intent());
+
+    // Newest first: the current entry, then the replaced ones, each put before the last.
+    entries
+        .sort_by_key(|(_, entry)| std::cmp::Reverse(entry.replaced_at.unwrap_or(Timestamp::MAX)));
+    for (_, entry) in &entries {
+        if intent.attempt(entry.request.key()).is_none() {
+            intent.attempts.insert(0, entry.attempt());
+        }
+    }
+    intent.version = crate::random_id();
+    index::add(files, None, &intent)?;
+    files.write(intent_id, &intent)?;
+    for (id, _) in entries.iter().filter(|(id, _)| id != intent_id) {
+        files.remove(id)?;
+    }
+    Ok(())
+}
+
+impl Entry {
+    fn intent(&self) -> Intent {
+        Intent::new(&self.base_url, &self.agent_did, &self.request)
+    }
+
+    fn attempt(&self) -> Attempt {
+        let standing = match &self.execution_id {
+            Some(execution_id) => Standing::Taken(Box::new(Taken {
+                execution_id: execution_id.clone(),
+                state: self.state.clone(),
+                execution: None,
+                ending: self.ended_at.map(|reported_at| Ending { reported_at, is_replayed: true }),
+            })),
+            None => {
+                // Only the first send's time was kept, and it is the one that counts.
+                let sent = Sent { id: None, at: Moment { local: self.asked_at, service: None } };
+                let sends = vec![sent; self.unanswered.clamp(1, 16) as usize];
+                Standing::InDoubt(vec![Body {
+                    request: self.request.clone(),
+                    sends,
+                    conflicts: false,
+                }])
+            }
+        };
+        Attempt {
+            request: self.request.clone(),
+            asked_at: self.asked_at,
+            is_override: self.replaces.is_some(),
+            standing,
+        }
+    }
+}

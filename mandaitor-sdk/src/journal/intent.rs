@@ -1,0 +1,180 @@
+//! What the journal stores about one intent. This is format 2.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::digest;
+use crate::model::{Execution, ExecutionState, ToolRequest, normalize_arguments};
+
+pub(super) const FORMAT: u32 = 2;
+
+/// One agent's wish for one operation on one record, and each attempt to have it done.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Intent {
+    pub format: u32,
+    pub id: String,
+    /// Random at each write, so that it never repeats, even after the intent is forgotten.
+    pub version: String,
+    pub base_url: String,
+    pub agent_did: String,
+    /// Oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+/// One idempotency key, and what became of it. With no execution and no send in doubt there is
+/// nothing to remember, so such an attempt is not stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    /// The request that made the execution, or else the latest one sent. It carries the key.
+    pub request: ToolRequest,
+    pub asked_at: Timestamp,
+    /// A person started it, whatever the earlier attempts stood at.
+    pub is_override: bool,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    /// Each different request that went out under the key and may have been taken.
+    InDoubt(Vec<Body>),
+    Taken(Box<Taken>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Body {
+    pub request: ToolRequest,
+    /// Oldest first.
+    pub sends: Vec<Sent>,
+    /// The API has said that the key names another request than this.
+    pub conflicts: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sent {
+    /// By which its sender clears it. One without an id stays in doubt.
+    pub id: Option<String>,
+    pub at: Moment,
+}
+
+/// A time by two clocks, either of which may be wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Moment {
+    pub local: Timestamp,
+    pub service: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Taken {
+    pub execution_id: String,
+    /// As last seen. Format 1 kept the state, and not the execution.
+    pub state: Option<ExecutionState>,
+    pub execution: Option<Execution>,
+    /// Set once a final state has been checked and reported, which closes the attempt.
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub reported_at: Timestamp,
+    /// It is a success or a person's rejection.
+    pub is_replayed: bool,
+}
+
+impl Intent {
+    /// An intent with no attempt yet. The purpose and the hints are no part of its id.
+    pub fn new(base_url: &str, agent_did: &str, request: &ToolRequest) -> Self {
+        let arguments = normalize_arguments(request.tool(), request.arguments());
+        let identity = json!([base_url, agent_did, request.tool(), arguments]);
+        Self {
+            format: FORMAT,
+            id: digest::short_hex(&digest::canonical_json(&identity)),
+            version: String::new(),
+            base_url: base_url.to_owned(),
+            agent_did: agent_did.to_owned(),
+            attempts: Vec::new(),
+        }
+    }
+
+    pub fn without_attempts(&self) -> Self {
+        Self {
+            format: FORMAT,
+            id: self.id.clone(),
+            version: String::new(),
+            base_url: self.base_url.clone(),
+            agent_did: self.agent_did.clone(),
+            attempts: Vec::new(),
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.attempts.iter().any(Attempt::is_open)
+    }
+
+    pub fn attempt(&self, key: &str) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.key() == key)
+    }
+
+    pub fn attempt_mut(&mut self, key: &str) -> Option<&mut Attempt> {
+        self.attempts.iter_mut().find(|attempt| attempt.key() == key)
+    }
+
+    pub fn attempt_of(&self, execution_id: &str) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.execution_id() == Some(execution_id))
+    }
+
+    pub fn execution_ids(&self) -> impl Iterator<Item = &str> {
+        self.attempts.iter().filter_map(Attempt::execution_id)
+    }
+
+    /// The name by which a person forgets the attempt with this key.
+    pub fn entry_id(&self, key: &str) -> String {
+        digest::short_hex(format!("{} {key}", self.id).as_bytes())
+    }
+}
+
+impl Attempt {
+    pub fn key(&self) -> &str {
+        self.request.key()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.ending().is_none()
+    }
+
+    pub fn taken(&self) -> Option<&Taken> {
+        match &self.standing {
+            Standing::Taken(taken) => Some(taken),
+            Standing::InDoubt(_) => None,
+        }
+    }
+
+    pub fn execution_id(&self) -> Option<&str> {
+        Some(&self.taken()?.execution_id)
+    }
+
+    pub fn state(&self) -> Option<&ExecutionState> {
+        self.taken()?.state.as_ref()
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        self.taken()?.ending
+    }
+
+    pub fn sends_in_doubt(&self) -> impl Iterator<Item = &Sent> {
+        let bodies = match &self.standing {
+            Standing::InDoubt(bodies) => bodies.as_slice(),
+            Standing::Taken(_) => &[],
+        };
+        bodies.iter().flat_map(|body| &body.sends)
+    }
+
+    /// When it closed, by the later of the two clocks, so that a slow one shortens no history.
+    pub fn closed_at(&self) -> Option<Timestamp> {
+        let reported_at = self.ending()?.reported_at;
+        let execution = self.taken()?.execution.as_ref();
+        let ended_at = execution.and_then(|execution| execution.updated_at.timestamp());
+        Some(reported_at.max(ended_at.unwrap_or(reported_at)))
+    }
+}

@@ -1,0 +1,64 @@
+//! What the journal needs of the place where it keeps its intents.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use jiff::Timestamp;
+
+use super::DamagedEntry;
+use super::intent::Intent;
+use crate::JournalError;
+
+pub(super) type Pending<'a, T> = BoxFuture<'a, Result<T, JournalError>>;
+
+/// Read, compare-and-swap and list. `patience` bounds the wait for anyone else's lock.
+pub(super) trait Store: Debug + Send + Sync {
+    /// Whether it outlives the process, and so keeps history and replays it.
+    fn is_durable(&self) -> bool;
+
+    /// Finds out whether it can be written, and changes nothing.
+    fn check(&self) -> Pending<'_, ()>;
+
+    fn read<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, Option<Intent>>;
+
+    /// Puts `new` in the place of `old`, durably. False if the stored version is not `old`'s.
+    fn swap<'a>(
+        &'a self,
+        id: &'a str,
+        old: Option<&'a Intent>,
+        new: Option<&'a Intent>,
+        patience: Duration,
+    ) -> Pending<'a, bool>;
+
+    fn list(&self, selection: Selection, patience: Duration) -> Pending<'_, Listed>;
+
+    /// Removes what [`Listed::damaged`] names. False if `id` is not such an entry.
+    fn remove_damaged<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, bool>;
+
+    /// Keeps the intent's closed attempts for as long as the result lives, for the calls that are
+    /// still following them. A durable store keeps them anyway.
+    fn hold(&self, _id: &str) -> Option<Hold> {
+        None
+    }
+}
+
+pub(super) type Hold = Box<dyn Send + Sync>;
+
+#[derive(Clone, Debug)]
+pub(super) enum Selection {
+    All,
+    Execution(String),
+    /// A few of the intents with an attempt that closed before this time, and others next time.
+    ClosedBefore(Timestamp),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Listed {
+    pub intents: Vec<Intent>,
+    pub damaged: Vec<DamagedEntry>,
+}
+
+pub(super) fn is_same_version(stored: Option<&Intent>, expected: Option<&Intent>) -> bool {
+    stored.map(|intent| &intent.version) == expected.map(|intent| &intent.version)
+}

@@ -1,0 +1,129 @@
+//! One suite that every store must pass.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use jiff::Timestamp;
+
+use super::folder::Folder;
+use super::intent::{Attempt, Intent, Standing, Taken};
+use super::memory::Memory;
+use super::store::{Selection, Store};
+use super::{Journal, PATIENCE};
+use crate::model::ToolRequest;
+use crate::random_id;
+
+macro_rules! for_each_store {
+    ($($test:ident),+) => {
+        mod in_memory {$(
+            #[tokio::test(flavor = "multi_thread")]
+            async fn $test() {
+                super::$test(super::Arc::new(super::Memory::default())).await;
+            }
+        )+}
+
+        mod in_a_folder {$(
+            #[tokio::test(flavor = "multi_thread")]
+            async fn $test() {
+                let parent = tempfile::tempdir().unwrap();
+                super::$test(super::Arc::new(super::Folder::new(parent.path().join("j")))).await;
+            }
+        )+}
+    };
+}
+
+for_each_store!(
+    an_empty_store_holds_nothing,
+    what_is_swapped_in_is_read_and_listed,
+    a_swap_from_a_stale_version_changes_nothing,
+    a_version_from_before_a_forget_stays_stale,
+    an_execution_leads_to_its_intent_until_it_is_forgotten,
+    no_update_is_lost_among_many_writers
+);
+
+fn taken(execution_id: &str) -> Attempt {
+    let execution_id = execution_id.to_owned();
+    let taken = Taken { execution_id, state: None, execution: None, ending: None };
+    Attempt {
+        request: ToolRequest::release("1"),
+        asked_at: Timestamp::UNIX_EPOCH,
+        is_override: false,
+        standing: Standing::Taken(Box::new(taken)),
+    }
+}
+
+fn intent_with(execution_id: &str) -> Intent {
+    let empty = Intent::new("https://api.example/v1", "did:a", &ToolRequest::release("1"));
+    Intent { version: random_id(), attempts: vec![taken(execution_id)], ..empty }
+}
+
+async fn swap(store: &dyn Store, old: Option<&Intent>, new: Option<&Intent>) -> bool {
+    store.swap(&intent_with("").id, old, new, PATIENCE).await.unwrap()
+}
+
+async fn read(store: &dyn Store) -> Option<Intent> {
+    store.read(&intent_with("").id, PATIENCE).await.unwrap()
+}
+
+async fn list(store: &dyn Store, selection: Selection) -> Vec<Intent> {
+    store.list(selection, PATIENCE).await.unwrap().intents
+}
+
+async fn an_empty_store_holds_nothing(store: Arc<dyn Store>) {
+    store.check().await.unwrap();
+    assert_eq!(read(&*store).await, None);
+    assert_eq!(list(&*store, Selection::All).await, []);
+}
+
+async fn what_is_swapped_in_is_read_and_listed(store: Arc<dyn Store>) {
+    let intent = intent_with("exe_1");
+    assert!(swap(&*store, None, Some(&intent)).await);
+    assert_eq!(read(&*store).await.as_ref(), Some(&intent));
+    assert_eq!(list(&*store, Selection::All).await, [intent]);
+}
+
+async fn a_swap_from_a_stale_version_changes_nothing(store: Arc<dyn Store>) {
+    let [first, second, third] = ["exe_1", "exe_2", "exe_3"].map(intent_with);
+    assert!(swap(&*store, None, Some(&first)).await);
+    assert!(swap(&*store, Some(&first), Some(&second)).await);
+    assert!(!swap(&*store, None, Some(&third)).await);
+    assert!(!swap(&*store, Some(&first), Some(&third)).await);
+    assert!(!swap(&*store, Some(&first), None).await);
+    assert_eq!(read(&*store).await, Some(second));
+}
+
+async fn a_version_from_before_a_forget_stays_stale(store: Arc<dyn Store>) {
+    let (journal, known) = (Journal(Ok(store.clone())), intent_with("exe_1"));
+    let write = async || {
+        let fill = |intent: &mut Intent| intent.attempts = known.attempts.clone();
+        journal.update(&known, PATIENCE, fill).await.unwrap().0
+    };
+    let before = write().await;
+    assert_eq!(journal.forget(|_| true).await.unwrap(), 1);
+    assert!(!swap(&*store, Some(&before), Some(&known)).await);
+    write().await;
+    assert!(!swap(&*store, Some(&before), None).await);
+}
+
+async fn an_execution_leads_to_its_intent_until_it_is_forgotten(store: Arc<dyn Store>) {
+    let intent = intent_with("exe_1");
+    let find = async |id: &str| list(&*store, Selection::Execution(id.to_owned())).await;
+    swap(&*store, None, Some(&intent)).await;
+    assert_eq!(find("exe_1").await, std::slice::from_ref(&intent));
+    assert_eq!(find("exe_2").await, []);
+    swap(&*store, Some(&intent), Some(&intent_with("exe_2"))).await;
+    assert_eq!(find("exe_1").await, []);
+}
+
+async fn no_update_is_lost_among_many_writers(store: Arc<dyn Store>) {
+    let writers = (0..16).map(|writer| {
+        let journal = Journal(Ok(store.clone()));
+        tokio::spawn(async move {
+            let add = |intent: &mut Intent| intent.attempts.push(taken(&format!("exe_{writer}")));
+            journal.update(&intent_with(""), Duration::from_secs(60), add).await.unwrap();
+        })
+    });
+    assert!(join_all(writers).await.iter().all(Result::is_ok));
+    assert_eq!(read(&*store).await.unwrap().attempts.len(), 16);
+}

@@ -1,0 +1,63 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+use reqwest::Method;
+use serde::Serialize;
+use url::Url;
+
+use super::Deadline;
+use crate::model::Problem;
+use crate::{Error, ErrorKind, Result};
+
+/// The largest response that a call reads unless it sets a lower limit: 256 MiB.
+const MAX_RESPONSE_BYTES: usize = 256 << 20;
+
+/// One call, the same on every attempt.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub method: Method,
+    pub url: Url,
+    /// The content type and the bytes.
+    pub body: Option<(&'static str, Bytes)>,
+    pub effect: Effect,
+    pub max_response_bytes: usize,
+    pub deadline: Deadline,
+    /// The execution that it is about, for the log.
+    pub execution_id: Option<String>,
+}
+
+/// What a call does at the service, and so whether it may be sent twice.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effect {
+    Read,
+    /// Sending it twice may do it twice.
+    Change,
+    /// Its idempotency key makes a second copy harmless.
+    KeyedChange,
+}
+
+impl Call {
+    pub fn new(method: Method, url: Url, deadline: Deadline) -> Self {
+        Self {
+            effect: if method.is_safe() { Effect::Read } else { Effect::Change },
+            method,
+            url,
+            body: None,
+            max_response_bytes: MAX_RESPONSE_BYTES,
+            deadline,
+            execution_id: None,
+        }
+    }
+
+    pub fn json(mut self, body: &impl Serialize) -> Result<Self> {
+        let body = serde_json::to_vec(body).map_err(|error| {
+            ErrorKind::InvalidRequest(vec![Problem::new("", "invalid_json", error.to_string())])
+        })?;
+        self.body = Some(("application/json", body.into()));
+        Ok(self)
+    }
+
+    pub fn no_answer(&self, cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+        ErrorKind::NoAnswer { url: self.url.to_string(), source: Arc::new(cause) }.into()
+    }
+}

@@ -1,0 +1,91 @@
+//! How long a call, or a request and the wait for its outcome, may take.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::Clock;
+use crate::clock::lock;
+
+/// How long a call may spend on its own attempts and pauses, unless its caller sets a deadline.
+pub(crate) const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
+/// The longest pause for the rate limit that one 429 imposes on a client. The API counts by the
+/// minute, so a longer `Retry-After` is a spent quota or a mistake.
+pub(super) const LONGEST_SHARED_PAUSE: Duration = Duration::from_secs(120);
+/// An attempt that starts at the deadline still gets this long.
+const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
+
+/// Hears how long a call is about to wait for the rate limit.
+pub(crate) type PauseWatcher = Arc<dyn Fn(Duration) + Send + Sync>;
+
+/// Clones share the time that is left.
+#[derive(Clone)]
+pub(crate) struct Deadline {
+    clock: Clock,
+    limit: Limit,
+    pub on_rate_limit: Option<PauseWatcher>,
+}
+
+#[derive(Clone)]
+enum Limit {
+    /// The caller's own. Everything counts against it.
+    Fixed(Instant),
+    /// The default. Only what is spent counts, and waiting for the rate limit is not spent.
+    Budget(Arc<Mutex<Duration>>),
+}
+
+impl Deadline {
+    /// The caller's `timeout` from now, or else the default budget.
+    pub fn new(clock: &Clock, timeout: Option<Duration>) -> Self {
+        let limit = match timeout {
+            Some(timeout) => Limit::Fixed(clock.after(timeout)),
+            None => Limit::Budget(Arc::new(Mutex::new(DEFAULT_DEADLINE))),
+        };
+        Self { clock: clock.clone(), limit, on_rate_limit: None }
+    }
+
+    pub fn is_fixed(&self) -> bool {
+        matches!(self.limit, Limit::Fixed(_))
+    }
+
+    pub fn left(&self) -> Duration {
+        match &self.limit {
+            Limit::Fixed(end) => self.clock.until(*end),
+            Limit::Budget(left) => *lock(left),
+        }
+    }
+
+    /// How long a step that starts now may take.
+    pub fn for_attempt(&self) -> Duration {
+        self.left().max(SHORTEST_ATTEMPT)
+    }
+
+    /// Whether a call sits out a pause for the rate limit, rather than say when to come back.
+    pub fn allows_rate_limit_pause(&self, pause: Duration) -> bool {
+        pause <= if self.is_fixed() { self.left() } else { LONGEST_SHARED_PAUSE }
+    }
+
+    pub fn announce_rate_limit(&self, pause: Duration) {
+        if let Some(watcher) = &self.on_rate_limit {
+            watcher(pause);
+        }
+    }
+
+    pub fn spend(&self, time: Duration) {
+        if let Limit::Budget(left) = &self.limit {
+            let mut left = lock(left);
+            *left = left.saturating_sub(time);
+        }
+    }
+
+    /// A deadline that the caller set stays as it is.
+    pub fn set_budget(&self, time: Duration) {
+        if let Limit::Budget(left) = &self.limit {
+            *lock(left) = time;
+        }
+    }
+
+    pub async fn sleep(&self, pause: Duration) {
+        self.clock.sleep(pause).await;
+        self.spend(pause);
+    }
+}

@@ -1,0 +1,97 @@
+//! What a durable journal does with closed intents.
+
+use super::*;
+
+#[tokio::test]
+async fn a_success_is_replayed_for_a_day_and_says_so() {
+    let rig = Rig::start().await;
+    let done = rig.ask(release(RELEASED_AT_ONCE)).await;
+    rig.clock.sleep(DAY - Duration::from_secs(60)).await;
+    let replayed = rig.ask(release(RELEASED_AT_ONCE)).await;
+    assert!(matches!(replayed.origin, Origin::Replayed { .. }));
+    assert_eq!((id(&replayed), &replayed.asked), (id(&done), &done.asked));
+    rig.clock.sleep(Duration::from_secs(61)).await;
+    assert_eq!(rig.ask(release(RELEASED_AT_ONCE)).await.origin, Origin::New);
+}
+
+#[tokio::test]
+async fn a_rejection_is_replayed_for_a_day_from_its_report() {
+    let rig = Rig::start().await;
+    let waiting = rig.ask(release(NEEDS_APPROVAL)).await;
+    rig.mock.approver().decide(id(&waiting), &ApprovalDecision::reject()).await.unwrap();
+    rig.clock.sleep(DAY * 2).await;
+    rig.ask(release(NEEDS_APPROVAL)).await;
+    rig.clock.sleep(HOUR * 23).await;
+    assert_eq!(id(&rig.ask(release(NEEDS_APPROVAL)).await), id(&waiting));
+    rig.clock.sleep(HOUR).await;
+    assert_eq!(rig.ask(release(NEEDS_APPROVAL)).await.origin, Origin::New);
+}
+
+#[tokio::test]
+async fn any_other_ending_is_not_replayed() {
+    let rig = Rig::start().await;
+    for number in [ABOVE_THE_LIMIT, FAILS] {
+        assert_ne!(id(&rig.ask(release(number)).await), id(&rig.ask(release(number)).await));
+    }
+}
+
+#[tokio::test]
+async fn the_same_request_value_keeps_its_execution_and_says_so() {
+    let rig = Rig::start().await;
+    let request = release(FAILS);
+    let failed = rig.ask(request.clone()).await;
+    rig.clock.sleep(DAY * 2).await;
+    let again = rig.ask(request).await;
+    assert_eq!((id(&again), again.origin), (id(&failed), Origin::KnownKey));
+}
+
+#[tokio::test]
+async fn a_denial_for_a_released_record_names_the_earlier_success() {
+    let rig = Rig::start().await;
+    let done = rig.ask(release(RELEASED_AT_ONCE)).await;
+    rig.clock.sleep(HOUR * 25).await;
+    let denied = rig.ask(release(RELEASED_AT_ONCE)).await;
+    assert_eq!(denied.execution.state_reason, StateReason::PreconditionFailed);
+    assert_eq!(denied.earlier_success.unwrap().execution_id, id(&done));
+}
+
+#[tokio::test]
+async fn a_receipt_is_kept_for_ninety_days() {
+    let rig = Rig::start().await;
+    let done = rig.ask(release(RELEASED_AT_ONCE)).await;
+    for (days, is_kept) in [(89, true), (92, false)] {
+        rig.set_clock_error(days);
+        rig.ask(release(ABOVE_THE_LIMIT)).await;
+        let kept = rig.entries().await.into_iter().filter_map(|entry| entry.execution);
+        assert_eq!(kept.into_iter().any(|it| it == done.execution), is_kept, "after {days} days");
+    }
+}
+
+#[tokio::test]
+async fn a_clock_that_runs_ahead_of_the_service_prunes_nothing_early() {
+    let stub = Stub::start().await;
+    let folder = TempDir::new().unwrap();
+    let journal = Journal::new(folder.path());
+    let now = jiff::Timestamp::now();
+    // By the service's `Date`, this machine is 200 days ahead, and the denial is 100 days old.
+    let denied = with(execution("DENIED"), "/updated_at", (now - DAY * 100).to_string());
+    let date = httpdate::fmt_http_date(std::time::SystemTime::now() - DAY * 200);
+    stub.on("POST", "/executions", answer(201, denied).insert_header("date", date)).await;
+    for (number, local_time) in [("1", now - DAY * 100), ("2", now)] {
+        let clock = stub.clock.clone().with_time_of_day(move || local_time);
+        let builder = stub.builder().connection(stub.connection().clock(clock));
+        let agent = builder.journal(journal.clone()).build().unwrap();
+        assert!(matches!(agent.execute(&release(number)).await.unwrap(), Outcome::Denied(_)));
+    }
+    assert_eq!(journal.entries().await.unwrap().readable.len(), 2);
+}
+
+#[tokio::test]
+async fn a_loop_of_denials_keeps_the_latest_hundred() {
+    let rig = Rig::start().await;
+    let agent = rig.agent();
+    for _ in 0..102 {
+        let _denied = agent.execute(&release(ABOVE_THE_LIMIT)).await.unwrap();
+    }
+    assert_eq!(rig.entries().await.len(), 100);
+}
