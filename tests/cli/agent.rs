@@ -1,8 +1,4 @@
-use std::io::Write;
-use std::time::Duration;
-
-use mandaitor_mock_server::{Behavior, Fault, FaultKind};
-use serde_json::{Value, json};
+use mandaitor_mock_server::Behavior;
 
 use crate::support::*;
 
@@ -100,32 +96,6 @@ fn a_result_that_cannot_be_saved_is_not_asked_for() {
 }
 
 #[test]
-fn an_unanswered_request_is_resumed_by_the_same_command() {
-    let world = World::new();
-    world.arm(Fault::times(FaultKind::DropResponse, 1)).unwrap();
-    let lost = world.agent.json(&format!("{RELEASE}10000123 --timeout 1ms"), 11);
-    assert_eq!(
-        world.agent.json("journal list", 0)["request"]["idempotency_key"],
-        lost["idempotency_key"]
-    );
-    world.agent.run(&format!("{RELEASE}10000123 --purpose Reworded")).exits(0).says("Resumed");
-    world.agent.run(&format!("{RELEASE}010000123")).exits(0).says("Replayed the outcome from");
-    world.agent.run(&format!("{RELEASE}10000123 --new")).exits(6).says("PRECONDITION_FAILED");
-    world.arm(Fault::times(FaultKind::DropRequest, 1)).unwrap();
-    world
-        .agent
-        .run(&format!("{RELEASE}10000123 --new --timeout 1ms"))
-        .exits(11)
-        .says("without --new");
-    world.agent.run("journal list").exits(0).says("SUCCEEDED, replaced");
-    assert_eq!(
-        world.agent.json(&format!("journal forget {}", text(&lost["idempotency_key"])), 0)["forgotten"],
-        1
-    );
-    assert_eq!(world.writes().unwrap().len(), 1);
-}
-
-#[test]
 fn resetting_from_the_cli_clears_only_its_own_journal_entries() {
     let (world, other) = (World::new(), World::new());
     let fixture = other.fixture().agent.as_ref().unwrap();
@@ -146,66 +116,4 @@ fn resetting_from_the_cli_clears_only_its_own_journal_entries() {
     }
     other.reset().unwrap();
     elsewhere.run(&format!("{RELEASE}10000124")).exits(1).says("--new");
-}
-
-#[test]
-fn the_mcp_server_answers_in_every_case_with_what_to_do_next() {
-    let world = World::new();
-    world.agent.write("tools.json", world.agent.run("tools --json").out);
-    let mut server = world.agent.spawn("mcp --tools-file tools.json");
-    let (mut stdin, mut lines) = (server.0.stdin.take().unwrap(), server.stdout_lines());
-    let mut send = |method: &str, params: Value| {
-        writeln!(
-            stdin,
-            "{}",
-            json!({ "jsonrpc": "2.0", "id": fastrand::u32(..), "method": method, "params": params })
-        )
-        .unwrap();
-        serde_json::from_str::<Value>(&lines.next().unwrap()).unwrap()["result"].take()
-    };
-    send(
-        "initialize",
-        json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } }),
-    );
-    assert_eq!(send("tools/list", json!({}))["tools"].as_array().unwrap().len(), 2);
-    assert_eq!(
-        world.log().iter().filter(|call| call.path == "/v1/tools").count(),
-        1,
-        "the file serves in place of the route"
-    );
-    let mut call = |name: &str, arguments: Value| {
-        let mut result = send("tools/call", json!({ "name": name, "arguments": arguments }));
-        assert!(text(&result["structuredContent"]["next"]).ends_with('.'));
-        (result["isError"] == true, result["structuredContent"].take())
-    };
-    let release = "sap_purchase_requisition_release";
-    let (is_error, denied) = call(release, json!({ "purchase_requisition": "10000125" }));
-    assert!(
-        !is_error
-            && denied["state_reason"] == "AMOUNT_ABOVE_LIMIT"
-            && denied["receipt_verified"] == false
-    );
-    let (is_error, refused) = call(
-        release,
-        json!({ "purchase_requisition": "10000123", "idempotency_key": "made-up-key" }),
-    );
-    assert!(is_error && refused["error"] == "INVALID_ARGUMENTS");
-
-    let (_, waiting) = call(release, json!({ "purchase_requisition": "10000124" }));
-    world.advance(Duration::from_secs(86_400)).unwrap();
-    assert_eq!(
-        call(
-            "get_execution",
-            json!({ "execution_id": waiting["execution_id"], "wait_seconds": 1e9 })
-        )
-        .1["state_reason"],
-        "APPROVAL_EXPIRED"
-    );
-    world.configure(|it| it.rate_limit_per_minute = Some(0)).unwrap();
-    let (is_error, limited) = call(release, json!({ "purchase_requisition": "10000123" }));
-    assert!(
-        !is_error
-            && limited["execution_id"].is_null()
-            && text(&limited["next"]).contains("not been accepted yet")
-    );
 }

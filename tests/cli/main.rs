@@ -4,9 +4,12 @@ mod admin;
 mod agent;
 mod approve;
 mod crashes;
+mod journal;
+mod mcp;
 mod mock;
 mod settings;
 mod support;
 #[cfg(unix)]
 mod terminal;
+mod upgrade;
 mod verify;

@@ -14,7 +14,7 @@ fn exec_runs_a_command_against_a_fresh_mock_and_passes_its_exit_code_on() {
     exec("", &format!("{RELEASE}10000125")).exits(6);
     exec("", "whoami").exits(4).says("not signed in");
     exec("--as approver", "whoami").exits(0).says("approver@example.com");
-    assert_eq!(user.run("journal list --json").exits(0).out, "");
+    assert!(!user.path("home").exists(), "its journal is a temporary one");
 }
 
 #[test]

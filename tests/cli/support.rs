@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
@@ -51,6 +51,19 @@ impl User {
         user
     }
 
+    /// Plain HTTP beyond loopback goes to this address instead.
+    pub fn behind_proxy(mut self, url: &str) -> Self {
+        for (name, value) in [("HTTP_PROXY", url), ("NO_PROXY", "")] {
+            self.variables.insert(name.to_owned(), value.to_owned());
+            self.variables.insert(name.to_lowercase(), value.to_owned());
+        }
+        self
+    }
+
+    pub fn read_json(&self, name: &str) -> Value {
+        serde_json::from_slice(&std::fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.home.path().join(name)
     }
@@ -61,7 +74,11 @@ impl User {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(BINARY);
+        self.program(Path::new(BINARY), line)
+    }
+
+    pub fn program(&self, program: &Path, line: &str) -> Command {
+        let mut command = Command::new(program);
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("MANDAITOR_"))
         {
@@ -147,6 +164,10 @@ pub struct Running(pub Child);
 impl Running {
     pub fn stdout_lines(&mut self) -> impl Iterator<Item = String> + use<> {
         BufReader::new(self.0.stdout.take().unwrap()).lines().map(Result::unwrap)
+    }
+
+    pub fn stderr_lines(&mut self) -> impl Iterator<Item = String> + use<> {
+        BufReader::new(self.0.stderr.take().unwrap()).lines().map(Result::unwrap)
     }
 
     /// For `mock serve --json`.

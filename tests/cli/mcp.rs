@@ -1,0 +1,176 @@
+//! What a model is told by `mandaitor mcp`.
+
+use std::io::Write;
+use std::time::Duration;
+
+use mandaitor_mock_server::{Fault, FaultKind};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const RELEASE_TOOL: &str = "sap_purchase_requisition_release";
+
+struct Host {
+    server: Running,
+    replies: Box<dyn Iterator<Item = String>>,
+    last_id: u32,
+}
+
+struct Reply {
+    is_error: bool,
+    content: Value,
+}
+
+impl Host {
+    fn start(user: &User, line: &str) -> Self {
+        let mut server = user.spawn(line);
+        let mut host = Self { replies: Box::new(server.stdout_lines()), server, last_id: 0 };
+        let client = json!({ "name": "test", "version": "1" });
+        host.ask(
+            "initialize",
+            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client }),
+        );
+        host
+    }
+
+    fn write(&mut self, mut message: Value) {
+        message["jsonrpc"] = json!("2.0");
+        writeln!(self.server.0.stdin.as_mut().unwrap(), "{message}").unwrap();
+    }
+
+    fn send(&mut self, method: &str, params: Value) -> u32 {
+        self.last_id += 1;
+        self.write(json!({ "id": self.last_id, "method": method, "params": params }));
+        self.last_id
+    }
+
+    fn ask(&mut self, method: &str, params: Value) -> Value {
+        let id = self.send(method, params);
+        let mut replies =
+            self.replies.by_ref().map(|line| serde_json::from_str::<Value>(&line).unwrap());
+        replies.find(|reply| reply["id"] == id).unwrap()["result"].take()
+    }
+
+    fn call(&mut self, name: &str, arguments: Value) -> Reply {
+        let mut result = self.ask("tools/call", json!({ "name": name, "arguments": arguments }));
+        Reply { is_error: result["isError"] == true, content: result["structuredContent"].take() }
+    }
+
+    fn release(&mut self, number: &str) -> Reply {
+        self.call(RELEASE_TOOL, json!({ "purchase_requisition": number }))
+    }
+}
+
+impl Reply {
+    /// With its times left out.
+    fn next(&self) -> String {
+        let next = text(&self.content["next"]);
+        let words = next.split(' ').map(|word| if word.starts_with("20") { "TIME" } else { word });
+        Vec::from_iter(words).join(" ")
+    }
+}
+
+#[test]
+fn a_file_of_tools_serves_in_place_of_the_route() {
+    let world = World::new();
+    world.agent.write("tools.json", world.agent.run("tools --json").out);
+    let mut host = Host::start(&world.agent, "mcp --tools-file tools.json");
+    assert_eq!(host.ask("tools/list", json!({}))["tools"].as_array().unwrap().len(), 2);
+    assert_eq!(world.log().iter().filter(|call| call.path == "/v1/tools").count(), 1);
+}
+
+#[test]
+fn a_denial_is_a_result() {
+    let world = World::new();
+    let denied = Host::start(&world.agent, "mcp").release("10000125");
+    assert!(!denied.is_error && denied.content["receipt_verified"] == false);
+    assert_eq!(denied.content["state_reason"], "AMOUNT_ABOVE_LIMIT");
+    insta::assert_snapshot!(denied.next(), @"This execution wrote nothing. Do not ask again as it is; tell a person.");
+}
+
+#[test]
+fn a_model_cannot_choose_the_key() {
+    let world = World::new();
+    let arguments = json!({ "purchase_requisition": "10000123", "idempotency_key": "made-up-key" });
+    let refused = Host::start(&world.agent, "mcp").call(RELEASE_TOOL, arguments);
+    assert!(refused.is_error && refused.content["error"] == "INVALID_ARGUMENTS");
+    insta::assert_snapshot!(refused.next(), @"The request has not been accepted yet. Correct the request, and ask again.");
+}
+
+#[test]
+fn an_approval_is_followed_with_get_execution() {
+    let world = World::new();
+    let mut host = Host::start(&world.agent, "mcp");
+    let waiting = host.release("10000124");
+    insta::assert_snapshot!(waiting.next(), @"A person must approve it first. Do not ask anew; call get_execution later. News is due by TIME");
+    world.advance(Duration::from_secs(86_400)).unwrap();
+    let arguments = json!({ "execution_id": waiting.content["execution_id"], "wait_seconds": 1e9 });
+    assert_eq!(host.call("get_execution", arguments).content["state_reason"], "APPROVAL_EXPIRED");
+}
+
+#[test]
+fn a_request_under_the_rate_limit_is_a_result_that_says_when() {
+    let world = World::new();
+    world.configure(|settings| settings.rate_limit_per_minute = Some(0)).unwrap();
+    let limited = Host::start(&world.agent, "mcp").release("10000123");
+    assert!(!limited.is_error && limited.content["execution_id"].is_null());
+    insta::assert_snapshot!(limited.next(), @"The request has not been accepted yet. At TIME or later, call this tool again with the same arguments; that cannot write twice.");
+}
+
+#[test]
+fn an_execution_that_cannot_be_read_is_not_called_unaccepted() {
+    let world = World::new();
+    let mut host = Host::start(&world.agent, "mcp");
+    let done = host.release("10000123").content;
+    world
+        .configure(|settings| {
+            settings.rate_limit_per_minute = Some(0);
+            settings.rate_limit_reads = true;
+        })
+        .unwrap();
+    let unread = host.release("10000123");
+    assert_eq!(unread.content["execution_id"], done["execution_id"]);
+    assert_eq!(unread.content["state"], "SUCCEEDED");
+    assert_eq!(unread.content["receipt_verified"], false);
+    insta::assert_snapshot!(unread.next(), @"Its outcome could not be checked, so do not rely on it. At TIME or later, call get_execution; do not ask anew.");
+}
+
+#[test]
+fn a_call_that_is_cancelled_during_a_pause_makes_no_further_attempt() {
+    let world = World::new();
+    world.arm(Fault::times(FaultKind::RateLimited, 1)).unwrap();
+    let mut host = Host::start(&world.agent, "-v mcp");
+    let call = json!({ "name": RELEASE_TOOL, "arguments": { "purchase_requisition": "10000123" } });
+    let id = host.send("tools/call", call);
+    let mut log = host.server.stderr_lines();
+    log.find(|line| line.contains("trying again")).unwrap();
+    host.write(json!({ "method": "notifications/cancelled", "params": { "requestId": id } }));
+
+    // Calls go on in the order in which they came, so the first would have gone before this one.
+    assert_eq!(host.release("10000125").content["state"], "DENIED");
+    assert_eq!(world.log().iter().filter(|call| call.path == "/v1/executions").count(), 2);
+    assert_eq!(world.agent.json("journal list", 0)["state"], "DENIED");
+}
+
+#[test]
+fn a_rotated_key_is_taken_up_from_the_profile_without_a_restart() {
+    let world = World::new();
+    let user = User::at(world.fixture());
+    let admin = user.with("TOKEN", &world.fixture().admin.token);
+    admin.run("setup --plant 1000 --approval-above 5000 --max-amount 9000").exits(0);
+    let mut host = Host::start(&user, "mcp");
+    assert_eq!(host.release("10000125").content["state"], "DENIED");
+
+    let mut profile = user.read_json("home/profiles/default.json");
+    let agents = block_on(world.admin().agents().all()).unwrap();
+    let agent = agents.iter().find(|agent| agent.did.as_deref() == profile["agent_did"].as_str());
+    let key = mandaitor_sdk::AgentKey::generate().unwrap();
+    let (agent_id, public_key) = (&agent.unwrap().agent_id, key.public_jwk());
+    let rotated = block_on(world.admin().rotate_agent_key(agent_id, &public_key)).unwrap();
+    let pem = key.to_pem().unwrap();
+    user.write("home/keys/default.pem", mandaitor_sdk::secrecy::ExposeSecret::expose_secret(&pem));
+    profile["agent_key_id"] = json!(rotated.key_id);
+    user.write("home/profiles/default.json", profile.to_string());
+
+    assert_eq!(host.release("10000123").content["receipt_verified"], true);
+}
