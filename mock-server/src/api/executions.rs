@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::auth::{AgentCall, Call};
-use super::{Created, Items, Payload, Reply, Server, lists};
+use super::{Created, Items, Payload, Reply, lists};
 use crate::domain::Refusal;
 use crate::domain::caller::{Decide, Resolve, TenantRead};
 use crate::domain::execution::{ApprovalBody, RequestBody, Requested, ResolutionBody};
@@ -30,17 +30,10 @@ pub(super) fn routes() -> OpenApiRouter {
         (status = OK, description = "The key named this request already", body = Execution),
     ),
 )]
-async fn request_execution(
-    Server(service): Server,
-    call: AgentCall,
-    payload: Payload,
-) -> Created<Execution> {
+async fn request_execution(call: AgentCall, payload: Payload) -> Created<Execution> {
     let body = payload.invalid_as(ErrorCode::InvalidRequest).object().and_then(RequestBody::parse);
-    let likely =
-        call.tenant.read(|tenant| tenant.likely_proof(&call.session, body.as_ref().ok()?))?;
-    let early_proof = likely.map(|proof| proof.sign(&service.site));
     let Requested { execution, is_new } =
-        call.tenant.run(|tenant| tenant.request_execution(&call.session, body, early_proof))?;
+        call.tenant.run(|tenant| tenant.request_execution(&call.session, body))?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(execution)))
 }
 

@@ -110,7 +110,7 @@ fn request(tenant: &mut Tenant, form: &Fields) -> Result<String> {
     let body = serde_json::from_value(json!(request.wire()))
         .map_err(|error| Refusal::bad_request(error.to_string()));
     let id = tenant
-        .request_execution(&session, body.and_then(RequestBody::parse), None)?
+        .request_execution(&session, body.and_then(RequestBody::parse))?
         .execution
         .execution_id;
     tenant.catch_up();

@@ -81,7 +81,7 @@ impl Tenant {
             mandate_id: mandate_id.clone(),
             issued_at: self.now.as_second(),
         });
-        let proof = proof.map(|proof| proof.sign(&self.site).compact);
+        let proof = proof.map(|proof| proof.sign(&self.site));
         let payload = json!({
             "delegate_subject_id": delegate,
             "action": case.action,

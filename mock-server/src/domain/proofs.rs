@@ -15,7 +15,6 @@ use crate::site::{POM_KEY_FRAGMENT, Site};
 const PROOF_SECONDS: i64 = 300;
 
 /// What a Proof-of-Mandate says.
-#[derive(Clone, PartialEq)]
 pub(crate) struct Proof {
     pub delegate: String,
     pub action: String,
@@ -24,15 +23,9 @@ pub(crate) struct Proof {
     pub issued_at: i64,
 }
 
-#[derive(Clone)]
-pub(crate) struct SignedProof {
-    pub says: Proof,
-    pub compact: String,
-}
-
 impl Proof {
     /// An SD-JWT with nothing held back, so its compact form ends in a lone `~`.
-    pub fn sign(self, site: &Site) -> SignedProof {
+    pub fn sign(&self, site: &Site) -> String {
         let claims = json!({
             "vct": "ProofOfMandate",
             "iss": site.issuer,
@@ -46,8 +39,7 @@ impl Proof {
             "mandate_id": self.mandate_id,
         });
         let kid = format!("{}{POM_KEY_FRAGMENT}", site.issuer);
-        let compact = site.keys.proof_of_mandate.sign("dc+sd-jwt", &kid, &claims) + "~";
-        SignedProof { says: self, compact }
+        site.keys.proof_of_mandate.sign("dc+sd-jwt", &kid, &claims) + "~"
     }
 }
 

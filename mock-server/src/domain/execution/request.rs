@@ -13,7 +13,6 @@ use super::{ExecutionRow, Phase, idempotency_slot};
 use crate::domain::connectors::TOOL_VERSION;
 use crate::domain::decision::{Ruling, Verdict};
 use crate::domain::knobs::FaultKind;
-use crate::domain::proofs::{Proof, SignedProof};
 use crate::domain::refusal::Problems;
 use crate::domain::sessions::Session;
 use crate::domain::{Refusal, Result, Tenant, new_id};
@@ -150,7 +149,6 @@ impl Tenant {
         &mut self,
         session: &Session,
         body: Result<RequestBody>,
-        early_proof: Option<SignedProof>,
     ) -> Result<Requested> {
         self.count_against_rate_limit(&session.agent_id, true)?;
         let body = body?;
@@ -164,8 +162,7 @@ impl Tenant {
                 return Err(Refusal::new(409, ErrorCode::IdempotencyConflict, message));
             }
             None => Requested {
-                execution: self
-                    .create_execution(self.draft(session, &body, request_digest)?, early_proof)?,
+                execution: self.create_execution(self.draft(session, &body, request_digest)?)?,
                 is_new: true,
             },
         };
@@ -177,16 +174,6 @@ impl Tenant {
             return Err(refusal);
         }
         Ok(requested)
-    }
-
-    /// The Proof-of-Mandate that this request will need, if nothing changes before its write.
-    /// Signing it between two turns at the lock halves the time for which an execution holds that.
-    pub fn likely_proof(&self, session: &Session, body: &RequestBody) -> Option<Proof> {
-        if self.named_by_key(&session.agent_id, &body.idempotency_key).is_some() {
-            return None;
-        }
-        let draft = self.draft(session, body, String::new()).ok()?;
-        self.proof_for(&draft).filter(|_| draft.verdict.ruling == Ruling::Allow)
     }
 
     /// The execution as it would be decided now. Nothing is stored.
@@ -225,20 +212,14 @@ impl Tenant {
             decided_at: self.now,
             approval: None,
             phase: Phase::Authorized { since: self.now, due: self.now },
-            early_proof: None,
             created_at: self.now,
             updated_at: self.now,
         }))
     }
 
-    fn create_execution(
-        &mut self,
-        mut execution: ExecutionRow,
-        early_proof: Option<SignedProof>,
-    ) -> Result<Execution> {
+    fn create_execution(&mut self, mut execution: ExecutionRow) -> Result<Execution> {
         self.reach_target()?;
         self.reach_audit_trail()?;
-        execution.early_proof = early_proof.map(Box::new);
         let slot = idempotency_slot(&execution.agent_id, &execution.idempotency_key);
         if matches!(execution.verdict.ruling, Ruling::Ask(_))
             && !self.count_approval(&execution.agent_id)

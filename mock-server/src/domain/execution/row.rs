@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::domain::decision::Verdict;
-use crate::domain::proofs::SignedProof;
 use crate::sandbox::{ReadBack, Reading, WriteAnswer};
 use crate::store::Row;
 
@@ -28,10 +27,6 @@ pub(crate) struct ExecutionRow {
     pub decided_at: Timestamp,
     pub approval: Option<Box<ApprovalRow>>,
     pub phase: Phase,
-    /// Signed before the tenant was locked. The dispatch uses it only if it says exactly what is
-    /// decided then.
-    #[serde(skip)]
-    pub early_proof: Option<Box<SignedProof>>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }

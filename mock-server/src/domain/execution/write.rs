@@ -38,8 +38,7 @@ pub(crate) struct ResolutionBody {
 
 impl Tenant {
     /// Reads again, decides again, records the dispatch, and writes.
-    pub(super) fn dispatch(&mut self, mut execution: ExecutionRow, since: Timestamp) {
-        let early_proof = execution.early_proof.take();
+    pub(super) fn dispatch(&mut self, execution: ExecutionRow, since: Timestamp) {
         let expires_at = since + DECISION_LIFETIME;
         if self.now >= expires_at {
             let detail = "the decision did not lead to a write within 15 minutes";
@@ -74,10 +73,7 @@ impl Tenant {
         let execution = ExecutionRow { connector_id: fresh.connector_id, ..execution };
 
         let mandate_id = proof.mandate_id.clone();
-        let proof = match early_proof {
-            Some(early) if early.says == proof => early.compact,
-            _ => proof.sign(&self.site).compact,
-        };
+        let proof = proof.sign(&self.site);
         let pom_digest = digest::of_bytes(proof.as_bytes());
         let reading = record.read();
         let payload = json!({
