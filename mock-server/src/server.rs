@@ -19,7 +19,7 @@ use crate::keys::Keys;
 use crate::service::Service;
 use crate::site::Site;
 use crate::store::{Disk, ServerRecord};
-use crate::{MockError, MockTenant, door};
+use crate::{MockError, MockTenant, middleware};
 
 /// The port of `mandaitor mock serve`.
 pub const DEFAULT_PORT: u16 = 7447;
@@ -237,7 +237,7 @@ async fn accept(listener: tokio::net::TcpListener, service: Arc<Service>) {
         };
         stream.set_nodelay(true).ok();
         let service = service.clone();
-        let handler = service_fn(move |request| door::answer(service.clone(), request));
+        let handler = service_fn(move |request| middleware::handle(service.clone(), request));
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), handler));
     }
 }

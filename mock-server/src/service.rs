@@ -1,7 +1,7 @@
 //! The server's tenants, each behind its own lock.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,16 +10,17 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::MockError;
-use crate::api::Checker;
 use crate::domain::{Refusal, Result, Tenant, new_id};
 use crate::site::Site;
 use crate::store::Disk;
+use crate::sync::lock;
+use crate::token_verifier::TokenVerifier;
 
 const LOGGED_CALLS: usize = 1000;
 
 pub(crate) struct Service {
     pub site: Arc<Site>,
-    pub checker: Checker,
+    pub token_verifier: TokenVerifier,
     pub control_token: Option<String>,
     pub default_tenant: Arc<TenantCell>,
     tenants: Mutex<BTreeMap<String, Arc<TenantCell>>>,
@@ -74,10 +75,10 @@ impl Service {
             None => TenantCell::found(&site, &disk, false)?,
         };
         tenants.insert(default_tenant.id.clone(), default_tenant.clone());
-        let checker = Checker::new(site.clone())?;
+        let token_verifier = TokenVerifier::new(site.clone())?;
         Ok(Self {
             site,
-            checker,
+            token_verifier,
             control_token,
             default_tenant,
             tenants: Mutex::new(tenants),
@@ -187,9 +188,4 @@ fn load(disk: &Disk, site: &Arc<Site>) -> Result<Vec<Tenant>, MockError> {
     })?;
     tenants.values_mut().for_each(Tenant::reopen);
     Ok(tenants.into_values().collect())
-}
-
-/// One panicking request must not take its tenant down with it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

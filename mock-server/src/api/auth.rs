@@ -103,8 +103,10 @@ impl Service {
 
     pub fn person(&self, token: &str) -> Result<(Arc<TenantCell>, Caller)> {
         let refused = |why: &str| unauthorized(&format!("The token is refused: {why}"));
-        let claims: PersonClaims =
-            self.checker.provider_token(token, PERSON_TOKEN_TYPE).map_err(|why| refused(&why))?;
+        let claims: PersonClaims = self
+            .token_verifier
+            .provider_token(token, PERSON_TOKEN_TYPE)
+            .map_err(|why| refused(&why))?;
         let tenant =
             self.tenant(&claims.tenant_id).map_err(|_| refused("its tenant is not known"))?;
         let caller = tenant.read(|tenant| tenant.person_calling(&claims))?;
@@ -147,21 +149,23 @@ impl Service {
             (None, false) => {}
             (None, true) => return Err(invalid_token("A bearer token was sent as DPoP")),
             (Some(_), false) => return Err(invalid_token("A DPoP-bound token was sent as Bearer")),
-            (Some(bound), true) => match self.checker.proof(parts, Some(token), needs_nonce)? {
-                Some(thumbprint) if thumbprint == *bound => {}
-                Some(_) => {
-                    return Err(invalid_token(
-                        "The DPoP proof's key is not the one that the token is bound to",
-                    ));
+            (Some(bound), true) => {
+                match self.token_verifier.proof(parts, Some(token), needs_nonce)? {
+                    Some(thumbprint) if thumbprint == *bound => {}
+                    Some(_) => {
+                        return Err(invalid_token(
+                            "The DPoP proof's key is not the one that the token is bound to",
+                        ));
+                    }
+                    None => {
+                        return Err(Refusal::new(
+                            401,
+                            ErrorCode::InvalidDpopProof,
+                            "The DPoP proof is missing",
+                        ));
+                    }
                 }
-                None => {
-                    return Err(Refusal::new(
-                        401,
-                        ErrorCode::InvalidDpopProof,
-                        "The DPoP proof is missing",
-                    ));
-                }
-            },
+            }
         }
         Ok((tenant, session))
     }

@@ -3,7 +3,6 @@
 mod agents;
 mod audit;
 mod auth;
-mod checker;
 mod consents;
 mod executions;
 mod lists;
@@ -19,9 +18,8 @@ use axum::response::{IntoResponse, Response};
 use utoipa_axum::router::OpenApiRouter;
 
 pub(crate) use auth::{CalledTenant, Server, bearer_token};
-pub(crate) use checker::Checker;
 pub(crate) use lists::Items;
-pub(crate) use payload::Payload;
+pub(crate) use payload::{MAX_BODY_BYTES, Payload};
 
 use crate::domain::{Refusal, Result};
 

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::header_text;
 use crate::domain::{Refusal, Result};
-use crate::door::MAX_BODY_BYTES;
 
+pub(crate) const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 32;
 
 /// A request's body, to be read once the caller's rights have been checked.

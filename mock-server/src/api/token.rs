@@ -88,9 +88,9 @@ fn grant(
         return Err(refused("client_id is not its iss"));
     }
     // First, so that the challenge for a nonce does not use the assertion up.
-    let thumbprint = service.checker.proof(parts, None, needs_nonce)?;
+    let thumbprint = service.token_verifier.proof(parts, None, needs_nonce)?;
     service
-        .checker
+        .token_verifier
         .assertion(&request.client_assertion.unwrap_or_default(), &agent)
         .map_err(|why| refused(&why))?;
     tenant.run(|tenant| {

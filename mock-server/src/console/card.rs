@@ -4,7 +4,7 @@ use mandaitor_sdk::model::{Consent, ConsentStatus};
 use mandaitor_sdk::text::{Card, changes};
 use maud::{Markup, html};
 
-use super::visit::SignedInVisit;
+use super::extract::SignedInVisit;
 use super::widgets::{badge, hidden, person_name, table, text, wire_time};
 use crate::domain::Tenant;
 

@@ -3,7 +3,7 @@ use axum::response::Response;
 use mandaitor_sdk::model::{RELEASE_TOOL, SAP_CONNECTOR};
 use maud::html;
 
-use super::visit::{Fields, SignedInVisit};
+use super::extract::{Fields, SignedInVisit};
 use super::widgets::{badge, button, form, optional, table, wire_time};
 use crate::domain::Refusal;
 use crate::domain::connectors::TOOL_VERSION;

@@ -9,8 +9,8 @@ use mandaitor_sdk::model::Mandate;
 use maud::{Markup, html};
 
 use super::card::card;
+use super::extract::{Fields, SignedInVisit, refused};
 use super::timeline::timeline;
-use super::visit::{Fields, SignedInVisit, refused};
 use super::widgets::{badge, field, form, json_block, optional, table, text, time};
 use crate::domain::decision::{Finding, Ruling};
 use crate::domain::execution::{Ending, ExecutionRow, Phase, ResolutionBody};

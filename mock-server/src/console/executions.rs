@@ -3,7 +3,7 @@ use axum::response::Response;
 use mandaitor_sdk::model::ExecutionState;
 use maud::html;
 
-use super::visit::{Fields, SignedInVisit};
+use super::extract::{Fields, SignedInVisit};
 use super::widgets::{badge, optional, paged, table, time};
 
 pub(super) async fn page(visit: SignedInVisit, Query(query): Query<Fields>) -> Response {

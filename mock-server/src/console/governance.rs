@@ -7,7 +7,7 @@ use mandaitor_sdk::model::{
 use maud::{Markup, html};
 use serde_json::{Map, json};
 
-use super::visit::{Fields, SignedInVisit};
+use super::extract::{Fields, SignedInVisit};
 use super::widgets::{
     badge, button, field, form, hidden, irreversible, optional, person_name, select, table, text,
     time, value,

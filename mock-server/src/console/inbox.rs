@@ -5,7 +5,7 @@ use mandaitor_sdk::model::{ApprovalChoice, ConsentChoice, ErrorCode};
 use maud::html;
 
 use super::card::card;
-use super::visit::{Fields, SignedInVisit};
+use super::extract::{Fields, SignedInVisit};
 use crate::domain::Refusal;
 use crate::domain::execution::ApprovalBody;
 

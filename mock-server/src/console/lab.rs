@@ -9,7 +9,7 @@ use mandaitor_sdk::text::parse_duration;
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::visit::{Fields, Visit};
+use super::extract::{Fields, Visit};
 use super::widgets::{
     PAGE_SIZE, field, form, hidden, irreversible, optional, select, table, text, time,
 };

@@ -1,7 +1,7 @@
 use axum::response::Html;
 use maud::{DOCTYPE, Markup, html};
 
-use super::visit::Visit;
+use super::extract::Visit;
 use super::widgets::{person_name, time};
 use crate::domain::caller::Caller;
 use crate::domain::{Tenant, wire_name};

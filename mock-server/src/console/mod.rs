@@ -4,6 +4,7 @@ mod card;
 mod connectors;
 mod execution;
 mod executions;
+mod extract;
 mod governance;
 mod inbox;
 mod lab;
@@ -12,7 +13,6 @@ mod provider;
 mod records;
 mod sign_in;
 mod timeline;
-mod visit;
 mod widgets;
 
 use axum::Router;
@@ -54,7 +54,7 @@ pub(crate) fn routes() -> Router {
         .nest("/t/{tenant_id}", tenant)
         .route(
             "/t/{tenant_id}/",
-            get(|visit: visit::Visit| async move { Redirect::to(&visit.link("/")) }),
+            get(|visit: extract::Visit| async move { Redirect::to(&visit.link("/")) }),
         )
         .route("/oidc/authorize", get(provider::choose).post(provider::authorize))
         .route_layer(from_fn(sign_in::require_control_token))

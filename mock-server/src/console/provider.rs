@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::visit::{Fields, refused};
+use super::extract::{Fields, refused};
 use super::{layout, sign_in};
 use crate::api::Server;
 use crate::domain::people::{PERSON_TOKEN_TYPE, PersonClaims};
@@ -104,13 +104,13 @@ pub(super) async fn token(
     let person = match form.text("grant_type") {
         "authorization_code" => {
             let code: Code = service
-                .checker
+                .token_verifier
                 .provider_token(form.text("code"), "code+jwt")
                 .map_err(|why| invalid(&why))?;
             let is_theirs = code.code_challenge
                 == sha256_base64url(form.text("code_verifier").as_bytes())
                 && code.redirect_uri == form.text("redirect_uri");
-            if !service.checker.spend_grant(&code.jti) || !is_theirs {
+            if !service.token_verifier.spend_grant(&code.jti) || !is_theirs {
                 return Err(invalid(
                     "the code is used, or the verifier or redirect URI is another",
                 ));
@@ -118,7 +118,7 @@ pub(super) async fn token(
             code.person
         }
         "refresh_token" => service
-            .checker
+            .token_verifier
             .provider_token(form.text("refresh_token"), "refresh+jwt")
             .map_err(|why| invalid(&why))?,
         _ => {

@@ -5,7 +5,7 @@ use axum::response::Response;
 use maud::html;
 use serde_json::json;
 
-use super::visit::{Fields, SignedInVisit, Visit};
+use super::extract::{Fields, SignedInVisit, Visit};
 use super::widgets::{json_block, optional, paged, person_name, table, text, time, wire_time};
 
 pub(super) async fn audit_trail(visit: SignedInVisit, Query(query): Query<Fields>) -> Response {

@@ -7,8 +7,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 
+use super::extract::{Fields, PERSON_COOKIE, Visit, cookie, refused, set_cookie};
 use super::layout;
-use super::visit::{Fields, PERSON_COOKIE, Visit, cookie, refused, set_cookie};
 use super::widgets::{hidden, person_name, table, text};
 use crate::api::{Server, bearer_token};
 use crate::domain::people::{PERSON_TOKEN_TYPE, PersonClaims};

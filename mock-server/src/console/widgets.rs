@@ -6,7 +6,7 @@ use mandaitor_sdk::text::{plain, visible};
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::visit::Visit;
+use super::extract::Visit;
 use crate::domain::Tenant;
 
 pub(super) const PAGE_SIZE: usize = 25;

@@ -10,8 +10,9 @@ use mandaitor_sdk::{
 use serde_json::{Map, Value, json};
 
 use crate::domain::Tenant;
-use crate::service::{TenantCell, lock};
+use crate::service::TenantCell;
 use crate::site::Site;
+use crate::sync::lock;
 use crate::{
     Fault, Fixture, LoggedCall, Mail, MockError, NewPerson, Requisition, RequisitionEdit, SignedIn,
     TenantSettings, Write,

@@ -10,14 +10,16 @@ pub(crate) mod consent_policies;
 pub(crate) mod consents;
 pub(crate) mod decision;
 pub(crate) mod execution;
+pub(crate) mod faults;
 pub(crate) mod fixture;
-pub(crate) mod knobs;
 pub(crate) mod mail;
 pub(crate) mod mandates;
 pub(crate) mod people;
 pub(crate) mod proofs;
+pub(crate) mod rate_limit;
 pub(crate) mod refusal;
 pub(crate) mod sessions;
+pub(crate) mod settings;
 pub(crate) mod tenant;
 
 pub(crate) use refusal::{Refusal, Result};

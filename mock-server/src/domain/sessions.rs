@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::agents::AgentRow;
-use super::knobs::FaultKind;
+use super::faults::FaultKind;
 use super::{Refusal, Result, Tenant};
 use crate::keys::random_secret;
 use crate::store::Row;

@@ -12,7 +12,7 @@ use crate::domain::audit::mandaitor;
 use crate::domain::caller::{Allowed, Decide};
 use crate::domain::consents::MAX_COMMENT_CHARS;
 use crate::domain::decision::Ruling;
-use crate::domain::knobs::FaultKind;
+use crate::domain::faults::FaultKind;
 use crate::domain::refusal::Problems;
 use crate::domain::{Refusal, Result, Tenant};
 

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::{ExecutionRow, Phase, idempotency_slot};
 use crate::domain::connectors::TOOL_VERSION;
 use crate::domain::decision::{Ruling, Verdict};
-use crate::domain::knobs::FaultKind;
+use crate::domain::faults::FaultKind;
 use crate::domain::refusal::Problems;
 use crate::domain::sessions::Session;
 use crate::domain::{Refusal, Result, Tenant, new_id};

@@ -13,7 +13,7 @@ use super::{Attempt, Ending, ExecutionRow, Phase};
 use crate::domain::audit::{PROOF_TOKEN, mandaitor};
 use crate::domain::caller::{Allowed, Resolve};
 use crate::domain::decision::Ruling;
-use crate::domain::knobs::FaultKind;
+use crate::domain::faults::FaultKind;
 use crate::domain::refusal::Problems;
 use crate::domain::{Result, Tenant};
 use crate::sandbox::{ReadBack, Write, WriteAnswer};

@@ -15,13 +15,12 @@ use mandaitor_sdk::model::ErrorCode;
 use tower::ServiceExt;
 use url::Url;
 
-use crate::api::{self, CalledTenant, header_text};
-use crate::domain::knobs::FaultKind;
+use crate::api::{self, CalledTenant, MAX_BODY_BYTES, header_text};
+use crate::domain::faults::FaultKind;
 use crate::domain::{Refusal, Result, new_id, wire_name};
 use crate::service::{LoggedCall, Service, TenantCell};
 use crate::{console, control};
 
-pub(crate) const MAX_BODY_BYTES: usize = 1 << 20;
 const LINGER: Duration = Duration::from_secs(2);
 const GATEWAY_PAGE: &str =
     "<html><head><title>502 Bad Gateway</title></head><body><h1>502 Bad Gateway</h1></body></html>";
@@ -35,7 +34,7 @@ static ROUTER: LazyLock<Router> =
 #[error("dropped by a fault")]
 pub(crate) struct Dropped;
 
-pub(crate) async fn answer(
+pub(crate) async fn handle(
     service: Arc<Service>,
     request: Request<Incoming>,
 ) -> Result<Response, Dropped> {

@@ -19,14 +19,14 @@ use crate::MockError;
 use crate::domain::agents::{AgentRow, public_p256};
 use crate::domain::{Refusal, Result};
 use crate::keys::random_secret;
-use crate::service::lock;
 use crate::site::Site;
+use crate::sync::lock;
 
 const SKEW_SECONDS: f64 = 60.0;
 const LONGEST_ASSERTION_SECONDS: f64 = 300.0;
 const NONCE_SECONDS: i64 = 300;
 
-pub(crate) struct Checker {
+pub(crate) struct TokenVerifier {
     site: Arc<Site>,
     provider_key: DecodingKey,
     /// Only the signature: each kind of token has rules of its own for the rest.
@@ -57,7 +57,7 @@ struct Assertion {
     nbf: Option<f64>,
 }
 
-impl Checker {
+impl TokenVerifier {
     pub fn new(site: Arc<Site>) -> Result<Self, MockError> {
         // jsonwebtoken panics without a provider when a user's build enables both of its own.
         DEFAULT_PROVIDER.install_default().ok();
