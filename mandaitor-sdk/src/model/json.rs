@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 
-use serde::de::{self, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::map::Entry;
 use serde_json::{Map, Number, Value};
@@ -39,7 +39,7 @@ impl From<StrictObject> for Map<String, Value> {
 
 impl<'de> Deserialize<'de> for StrictObject {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match deserializer.deserialize_map(StrictVisitor("an object"))? {
+        match deserializer.deserialize_map(Strict::Object)? {
             Value::Object(object) => Ok(Self(object)),
             _ => Err(de::Error::custom("expected an object")),
         }
@@ -73,7 +73,7 @@ impl From<Value> for StrictValue {
 
 impl<'de> Deserialize<'de> for StrictValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(StrictVisitor("a JSON value")).map(Self)
+        Strict::Value.deserialize(deserializer).map(Self)
     }
 }
 
@@ -97,42 +97,61 @@ fn numbers_are_text() -> bool {
     "1.50".parse::<Number>().is_ok_and(|number| number.to_string() == "1.50")
 }
 
-/// The value under [`NUMBER_KEY`]. serde_json hands over a real number as an owned string, and
-/// lends out a string that stood in the input, so an object cannot pose as a number.
-struct NumberText(Number);
+/// Which of the two types is being read, at any depth.
+#[derive(Clone, Copy, PartialEq)]
+enum Strict {
+    Object,
+    Value,
+}
 
-impl<'de> Deserialize<'de> for NumberText {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Owned;
+/// Reads the text under [`NUMBER_KEY`].
+///
+/// serde_json hands over a real number as an owned string, and only lends out a string that stood
+/// in the input. So in a value, which may be digested, an object cannot pose as a number. An object
+/// holds unknown fields, which serde has buffered, and lends out either way.
+struct NumberText(Strict);
 
-        impl Visitor<'_> for Owned {
-            type Value = NumberText;
+impl<'de> DeserializeSeed<'de> for NumberText {
+    type Value = Number;
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, "no reserved key {NUMBER_KEY:?}")
-            }
-
-            fn visit_str<E: de::Error>(self, _: &str) -> Result<NumberText, E> {
-                Err(E::custom(format_args!("reserved key {NUMBER_KEY:?}")))
-            }
-
-            fn visit_string<E: de::Error>(self, text: String) -> Result<NumberText, E> {
-                // As in any other build, a number is a finite double.
-                let number = text.parse().ok().and_then(Number::from_f64);
-                number.map(NumberText).ok_or_else(|| E::custom("number out of range"))
-            }
-        }
-        deserializer.deserialize_string(Owned)
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Number, D::Error> {
+        deserializer.deserialize_string(self)
     }
 }
 
-struct StrictVisitor(&'static str);
+impl Visitor<'_> for NumberText {
+    type Value = Number;
 
-impl<'de> Visitor<'de> for StrictVisitor {
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "no reserved key {NUMBER_KEY:?}")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Number, E> {
+        match self.0 {
+            Strict::Object => self.visit_string(text.to_owned()),
+            Strict::Value => Err(E::custom(format_args!("reserved key {NUMBER_KEY:?}"))),
+        }
+    }
+
+    fn visit_string<E: de::Error>(self, text: String) -> Result<Number, E> {
+        // As in any other build, a number is a finite double.
+        text.parse().ok().and_then(Number::from_f64).ok_or_else(|| E::custom("number out of range"))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Strict {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Strict {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
+        f.write_str(if *self == Self::Object { "an object" } else { "a JSON value" })
     }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
@@ -161,7 +180,7 @@ impl<'de> Visitor<'de> for StrictVisitor {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
-        while let Some(StrictValue(item)) = access.next_element()? {
+        while let Some(item) = access.next_element_seed(self)? {
             items.push(item);
         }
         Ok(items.into())
@@ -171,14 +190,14 @@ impl<'de> Visitor<'de> for StrictVisitor {
         let mut object = Map::new();
         while let Some(key) = access.next_key::<String>()? {
             if key == NUMBER_KEY && object.is_empty() && numbers_are_text() {
-                return access.next_value::<NumberText>().map(|number| number.0.into());
+                return access.next_value_seed(NumberText(self)).map(Value::Number);
             }
             // serde_json gives such keys a meaning of its own when the value is read again.
             if key.starts_with("$serde_json::private") {
                 return Err(de::Error::custom(format_args!("reserved key {key:?}")));
             }
             match object.entry(key) {
-                Entry::Vacant(slot) => slot.insert(access.next_value::<StrictValue>()?.0),
+                Entry::Vacant(slot) => slot.insert(access.next_value_seed(self)?),
                 Entry::Occupied(first) => {
                     return Err(de::Error::custom(format_args!("repeated key {:?}", first.key())));
                 }
