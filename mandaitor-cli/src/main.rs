@@ -3,15 +3,19 @@
 mod admin;
 mod agent;
 mod approve;
+mod args;
 mod auth;
 mod cli;
 mod config;
 mod demo;
 mod doctor;
 mod failure;
+mod files;
 mod mock;
 mod next_step;
+mod report;
 mod ui;
+mod values;
 mod verify;
 
 use std::process::ExitCode;
@@ -49,7 +53,7 @@ fn main() -> ExitCode {
         result
     });
     let exit = result.and_then(|exit| out.finish().map(|()| exit));
-    exit.unwrap_or_else(|failure| failure.report(out)).into()
+    exit.unwrap_or_else(|failure| out.fail(&failure)).into()
 }
 
 fn usage_error(error: &clap::Error) -> ExitCode {

@@ -3,14 +3,15 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use mandaitor_sdk::model::PublicJwk;
 use mandaitor_sdk::secrecy::ExposeSecret;
-use mandaitor_sdk::{AgentKey, ConfigError, files};
+use mandaitor_sdk::{AgentKey, ConfigError};
 
 use super::Limit;
-use crate::cli::example;
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::files;
+use crate::ui;
 use crate::ui::prompt::Confirm;
-use crate::ui::{self, values};
 
 /// Agents and their keys
 #[derive(Subcommand)]
@@ -108,7 +109,7 @@ impl Key {
         if !self.key_file.exists() {
             return Ok(new_key(&self.key_file)?.public_jwk());
         }
-        let text = values::text_file(&self.key_file)?;
+        let text = files::read_text_from(&self.key_file)?;
         let private = AgentKey::parse(&text).map(|key| key.public_jwk());
         private.or_else(|error| {
             serde_json::from_str(&text)
@@ -121,7 +122,7 @@ impl Key {
 pub fn new_key(path: &Path) -> Result<AgentKey> {
     let key = AgentKey::generate().map_err(ConfigError::from)?;
     let pem = key.to_pem().map_err(ConfigError::from)?;
-    files::create_private(path, pem.expose_secret().as_bytes())
+    mandaitor_sdk::files::create_private(path, pem.expose_secret().as_bytes())
         .map_err(|error| Failure::cannot_write(path, &error))?;
     ui::note(&format!("Made a new key in {}.", path.display()));
     Ok(key)

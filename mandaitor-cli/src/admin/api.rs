@@ -2,10 +2,10 @@ use clap::{Args, ValueEnum};
 use mandaitor_sdk::reqwest::Method;
 use serde_json::Value;
 
-use crate::cli::example;
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::values;
+use crate::{files, values};
 
 /// Call any path under the base URL, and print the answer
 #[derive(Args)]
@@ -33,7 +33,7 @@ enum Caller {
 impl Api {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let body = match self.data.as_deref().map(|data| (data.strip_prefix('@'), data)) {
-            Some((Some(path), _)) => Some(values::json_file(path.as_ref())?),
+            Some((Some(path), _)) => Some(files::read_json(path.as_ref())?),
             Some((None, json)) => Some(Value::Object(values::json_object(json, "--data")?)),
             None => None,
         };

@@ -3,7 +3,7 @@ use mandaitor_sdk::model::{RELEASE_TOOL, SAP_CONNECTOR};
 use mandaitor_sdk::{Entry, Journal, TenantClient};
 use serde_json::json;
 
-use crate::cli::example;
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::prompt::Confirm;

@@ -5,11 +5,12 @@ use mandaitor_sdk::model::{Amount, ConsentStatus, NewConsent, ToolCall, Urgency}
 use serde_json::Value;
 
 use super::{known, policies};
-use crate::approve::{self, warn_if_cut};
-use crate::cli::example;
+use crate::approve;
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::ui::values;
+use crate::ui::warn_if_cut;
+use crate::values;
 
 /// Consent requests. `approve` and `reject` decide them
 #[derive(Subcommand)]

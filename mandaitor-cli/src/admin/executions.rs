@@ -2,7 +2,7 @@ use clap::Subcommand;
 use mandaitor_sdk::ExecutionState;
 
 use super::{Limit, known};
-use crate::cli::example;
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui;

@@ -5,12 +5,13 @@ use jiff::Timestamp;
 use mandaitor_sdk::model::{Mandate, NewMandate, RELEASE_ACTION, Subject};
 
 use super::Limit;
-use super::limits::Terms;
-use crate::cli::example;
+use super::terms::Terms;
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
+use crate::files;
 use crate::ui::prompt::Confirm;
-use crate::ui::{self, Out, values};
+use crate::ui::{self, Out};
 
 /// What principals let agents do
 #[derive(Subcommand)]
@@ -84,7 +85,7 @@ impl Mandates {
                 return Ok(Exit::Done);
             }
             Self::Create { file: Some(path), .. } => {
-                return show(out, &client.create_mandate(&values::json_file(&path)?).await?);
+                return show(out, &client.create_mandate(&files::read_json(&path)?).await?);
             }
             Self::Create { agent, terms, .. } => {
                 let did = client.agent(&agent.unwrap_or_default()).await?.did.unwrap_or_default();

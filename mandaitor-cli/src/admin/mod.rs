@@ -5,15 +5,15 @@ mod api;
 mod connectors;
 mod consents;
 mod executions;
-mod limits;
 mod mandates;
 mod policies;
 mod setup;
+mod terms;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 
-use crate::cli::{Global, example};
+use crate::args::{Global, example};
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::Out;

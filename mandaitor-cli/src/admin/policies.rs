@@ -5,12 +5,12 @@ use mandaitor_sdk::model::{Amount, PolicyAction, PolicyRules};
 use serde_json::json;
 
 use super::known;
-use crate::approve::warn_if_cut;
-use crate::cli::example;
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::prompt::Confirm;
-use crate::ui::values;
+use crate::ui::warn_if_cut;
+use crate::{files, values};
 
 /// Rules that settle applications' consent requests. They never settle an execution's approval
 #[derive(Subcommand)]
@@ -111,7 +111,7 @@ impl Policies {
 impl Rules {
     fn read(self) -> Result<PolicyRules> {
         let base: PolicyRules =
-            self.file.as_deref().map(values::json_file).transpose()?.unwrap_or_default();
+            self.file.as_deref().map(files::read_json).transpose()?.unwrap_or_default();
         Ok(PolicyRules {
             name: self.name.or(base.name),
             action: self.action.or(base.action),

@@ -9,9 +9,9 @@ use mandaitor_sdk::model::{
 use mandaitor_sdk::{AgentKey, Settings, TenantClient};
 use serde_json::json;
 
-use super::limits::Terms;
+use super::terms::Terms;
 use super::{agents, mandates};
-use crate::cli::example;
+use crate::args::example;
 use crate::config::{Context, Home, Profile};
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;

@@ -3,7 +3,7 @@ use mandaitor_sdk::text::plain;
 use mandaitor_sdk::{DamagedEntry, Entries, Entry, Journal, JournalError};
 use serde_json::json;
 
-use crate::cli::example;
+use crate::args::example;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::prompt::Confirm;
 use crate::ui::{self, Out};

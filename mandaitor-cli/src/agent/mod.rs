@@ -2,7 +2,6 @@
 
 mod journal;
 mod mcp;
-pub mod outcome;
 mod request;
 mod save;
 

@@ -8,13 +8,14 @@ use mandaitor_sdk::text::visible;
 use mandaitor_sdk::{ExecutionState, Outcome, Progress, ToolRequest, Wait};
 use serde_json::Value;
 
-use super::outcome::{self, Report};
 use super::save;
-use crate::cli::example;
+use crate::args::example;
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Result};
 use crate::next_step::AT_A_SHELL;
-use crate::ui::{self, Out, values};
+use crate::report::{self, Report};
+use crate::ui::{self, Out};
+use crate::{files, values};
 
 /// Ask for an operation, wait for it, and verify its receipt
 ///
@@ -156,7 +157,7 @@ impl Reporting {
     ) -> Result<Exit> {
         let (out, tenant) = (context.out, context.settings.tenant().map(str::to_owned));
         let agent = context.trusting(self.trust).agent()?;
-        self.out.as_deref().map_or(Ok(()), values::check_writable)?;
+        self.out.as_deref().map_or(Ok(()), files::check_writable)?;
         let spinner = ui::spinner("Asking");
         let asked = ask(&agent, &with_progress(wait, &spinner)).await;
         spinner.finish_and_clear();
@@ -198,12 +199,12 @@ fn with_progress(wait: Wait, spinner: &ProgressBar) -> Wait {
 }
 
 fn show(out: Out, report: &Report) -> Exit {
-    if let Some(note) = outcome::origin_note(report.origin) {
+    if let Some(note) = report::origin_note(report.origin) {
         ui::note(&note);
     }
-    let exit = outcome::show(out, report);
+    let exit = report::show(out, report);
     if exit != Exit::Done {
-        ui::note(&format!("{} {}", outcome::summary(report), AT_A_SHELL.of(report.next_step)));
+        ui::note(&format!("{} {}", report::summary(report), AT_A_SHELL.of(report.next_step)));
     }
     let execution = &report.execution;
     if !execution.state.is_final() {

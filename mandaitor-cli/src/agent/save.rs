@@ -7,9 +7,10 @@ use mandaitor_sdk::receipt::{Evidence, InputReader};
 use mandaitor_sdk::{Execution, ExecutionState};
 use serde::Deserialize;
 
-use super::outcome::Report;
 use crate::failure::{Failure, Result};
-use crate::ui::{self, values};
+use crate::files;
+use crate::report::Report;
+use crate::ui;
 
 /// A file that holds another receipt gives up its name only to a verified success, which is what
 /// a script that goes on after exit 0 expects there. Either way, both are kept.
@@ -17,7 +18,7 @@ pub fn execution(path: &Path, report: &Report) -> Result<()> {
     let json = serde_json::to_string(&report.execution).unwrap_or_default() + "\n";
     let held = receipts_in(path)?;
     if held.is_empty() {
-        return values::write_file(path, json);
+        return files::write(path, json);
     }
     if held == report.execution.receipt.as_slice() {
         return Ok(());
@@ -31,7 +32,7 @@ pub fn execution(path: &Path, report: &Report) -> Result<()> {
             path.display(),
             beside.display()
         ));
-        return values::write_file(&beside, json);
+        return files::write(&beside, json);
     }
     let kept = numbered(path, "kept").find(|name| !name.exists()).unwrap_or_default();
     fs::copy(path, &kept)
@@ -42,7 +43,7 @@ pub fn execution(path: &Path, report: &Report) -> Result<()> {
         path.display(),
         kept.display()
     ));
-    values::write_file(path, json)
+    files::write(path, json)
 }
 
 /// The first name that holds no receipt but the execution's own.

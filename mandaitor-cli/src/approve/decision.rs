@@ -3,10 +3,10 @@
 use mandaitor_sdk::model::{Consent, ConsentChoice, ConsentStatus, ErrorCode};
 use mandaitor_sdk::{ApprovalDecision, Error, ErrorKind, Execution, NextStep, Progress, Wait};
 
-use super::desk::{Choice, Desk};
 use super::lookup;
-use crate::agent::outcome;
+use super::review::{Choice, Reviewer};
 use crate::failure::{Exit, Failure, Result};
+use crate::report;
 use crate::ui;
 
 const UNREAD: &str =
@@ -18,7 +18,7 @@ pub enum Taken {
     Consent(Box<Consent>),
 }
 
-impl Desk<'_> {
+impl Reviewer<'_> {
     /// The inner error is the API's refusal, which the caller may be able to mend.
     pub async fn send(
         &self,
@@ -141,7 +141,7 @@ impl Desk<'_> {
                 return out.done(&execution, UNREAD).map(|_| Exit::NotFinished);
             }
         };
-        let exit = outcome::show(out, &report);
+        let exit = report::show(out, &report);
         let for_the_approver = match report.next_step {
             NextStep::AskAgain { .. } => " The agent may ask again.",
             NextStep::Resume { .. } => {
@@ -150,7 +150,7 @@ impl Desk<'_> {
             NextStep::TellAPerson => " Tell an administrator.",
             _ => "",
         };
-        ui::note(&(outcome::summary(&report) + for_the_approver));
+        ui::note(&(report::summary(&report) + for_the_approver));
         Ok(exit)
     }
 }

@@ -6,10 +6,11 @@ use clap::Args;
 use mandaitor_sdk::model::{Consent, Limited};
 use mandaitor_sdk::text::Card;
 
-use crate::cli::example;
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::{self, Out, values};
+use crate::ui::{self, Out};
+use crate::values;
 
 /// List what waits for your decision
 #[derive(Args)]
@@ -36,7 +37,7 @@ impl Inbox {
                 ui::note("Run `mandaitor approve` to go through them.");
             }
         }
-        warn_if_cut(&seen);
+        ui::warn_if_cut(&seen);
         let mut is_down = false;
         while self.watch && !out.is_closed() {
             tokio::time::sleep(self.interval.max(Duration::from_millis(50))).await;
@@ -70,16 +71,7 @@ fn announce(out: Out, seen: &Limited<Consent>, now: &Limited<Consent>) {
         out.line(&format!("New: {}", row(consent)[..2].join("  ")));
     }
     if !seen.may_be_cut {
-        warn_if_cut(now);
-    }
-}
-
-pub fn warn_if_cut<T>(list: &Limited<T>) {
-    if list.may_be_cut {
-        ui::warn(&format!(
-            "the list was cut at its limit of {}, so there may be more",
-            list.items.len()
-        ));
+        ui::warn_if_cut(now);
     }
 }
 

@@ -2,15 +2,15 @@
 
 mod card;
 mod decision;
-mod desk;
 mod inbox;
 mod lookup;
+mod review;
 
 use clap::Args;
 
-use self::desk::{Choice, Desk};
-pub use self::inbox::{Inbox, warn_if_cut};
-use crate::cli::example;
+pub use self::inbox::Inbox;
+use self::review::{Choice, Reviewer};
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
@@ -60,35 +60,35 @@ impl Approve {
         if !is_prepared && !prompt::is_interactive() {
             return Err(needs_digest());
         }
-        let mut desk = Desk::open(context, self.comment, !self.no_wait).await?;
-        let Some(id) = self.id else { return walk_inbox(&mut desk).await };
+        let mut reviewer = Reviewer::open(context, self.comment, !self.no_wait).await?;
+        let Some(id) = self.id else { return walk_inbox(&mut reviewer).await };
         let id = lookup::id_in(&id)?;
         // A stored sign-in never approves unasked, whatever the flags say.
         if is_prepared
             && context.settings.token.is_some()
             && (self.digest.is_some() || !prompt::is_interactive())
         {
-            return desk.decide_unasked(&id, Choice::Approve, self.digest).await;
+            return reviewer.decide_unasked(&id, Choice::Approve, self.digest).await;
         }
-        let consent = desk.find(&id).await?;
+        let consent = reviewer.find(&id).await?;
         let skipped =
             || Failure::new(Exit::NothingDecided, "SKIPPED", "nothing was decided; it still waits");
-        desk.review(consent, self.digest, None).await?.ok_or_else(skipped)
+        reviewer.review(consent, self.digest, None).await?.ok_or_else(skipped)
     }
 }
 
 impl Reject {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let id = lookup::id_in(&self.id)?;
-        let mut desk = Desk::open(context, self.comment, false).await?;
+        let mut reviewer = Reviewer::open(context, self.comment, false).await?;
         if self.confirm.yes || !prompt::is_interactive() {
-            return desk.decide_unasked(&id, Choice::Reject, None).await;
+            return reviewer.decide_unasked(&id, Choice::Reject, None).await;
         }
-        let consent = desk.find(&id).await?;
+        let consent = reviewer.find(&id).await?;
         let kept = || {
             Failure::new(Exit::NothingDecided, "SKIPPED", "nothing was rejected; it still waits")
         };
-        desk.review(consent, None, Some(Choice::Reject)).await?.ok_or_else(kept)
+        reviewer.review(consent, None, Some(Choice::Reject)).await?.ok_or_else(kept)
     }
 }
 
@@ -119,20 +119,20 @@ fn needs_digest() -> Failure {
 }
 
 /// Oldest first. Each card is read again just before it is shown.
-async fn walk_inbox(desk: &mut Desk<'_>) -> Result<Exit> {
-    let pending = desk.inbox().await?;
-    warn_if_cut(&pending);
+async fn walk_inbox(reviewer: &mut Reviewer<'_>) -> Result<Exit> {
+    let pending = reviewer.inbox().await?;
+    ui::warn_if_cut(&pending);
     let total = pending.items.len();
     let (mut exit, mut decided) = (Exit::Done, 0);
     for (index, listed) in pending.items.into_iter().rev().enumerate() {
         ui::note(&format!("Request {} of {total}", index + 1));
-        let reviewed = match desk.find(&listed.consent_id).await {
-            Ok(consent) => desk.review(consent, None, None).await,
+        let reviewed = match reviewer.find(&listed.consent_id).await {
+            Ok(consent) => reviewer.review(consent, None, None).await,
             Err(failure) => Err(failure),
         };
         let ended = match reviewed {
             Err(failure) if failure.error == prompt::CANCELLED => break,
-            Err(failure) => failure.report(desk.context.out),
+            Err(failure) => reviewer.context.out.fail(&failure),
             Ok(ended) => ended.inspect(|_| decided += 1).unwrap_or(Exit::Done),
         };
         exit = if exit == Exit::Done { ended } else { exit };

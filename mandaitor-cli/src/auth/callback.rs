@@ -25,7 +25,7 @@ pub struct Callback {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct AuthorizationResponse {
     state: Option<String>,
     code: Option<AuthorizationCode>,
     error: Option<String>,
@@ -49,7 +49,7 @@ impl Callback {
     /// nothing.
     pub async fn code(self, state: CsrfToken) -> Result<AuthorizationCode> {
         let (answered, mut answers) = mpsc::unbounded_channel();
-        let page = async move |Query(answer): Query<Answer>| {
+        let page = async move |Query(answer): Query<AuthorizationResponse>| {
             let (status, text) = match (answer.state.as_ref() == Some(state.secret()), &answer.code)
             {
                 (false, _) => (

@@ -1,23 +1,23 @@
-//! Signing in, and the stored sign-in.
+//! Signing in, and who a command acts as.
 
 mod callback;
+mod clients;
 mod oidc;
+mod sign_in;
 
 use std::io::IsTerminal;
 
 use clap::Args;
-use jiff::{SignedDuration, Timestamp};
-use mandaitor_sdk::secrecy::SecretString;
-use mandaitor_sdk::{Credential, TenantClient, files};
-use serde::{Deserialize, Serialize};
+use mandaitor_sdk::{TenantClient, files};
 use serde_json::json;
 
-use crate::cli::{Global, example};
+use self::sign_in::SignIn;
+pub use self::sign_in::token_on_disk;
+use crate::args::{Global, example};
 use crate::config::{Context, Home, Provider};
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::{self, Out, values};
-
-const RENEW_BEFORE: SignedDuration = SignedDuration::from_secs(60);
+use crate::ui::{self, Out};
+use crate::values;
 
 /// Sign in as a person, in the browser
 ///
@@ -33,25 +33,6 @@ pub struct Login {
     no_browser: bool,
     #[command(flatten)]
     provider: Provider,
-}
-
-/// It has no `Debug`, so that it cannot be logged.
-#[derive(Serialize, Deserialize)]
-pub struct SignIn {
-    token: String,
-    renewal: Option<oidc::Renewal>,
-}
-
-impl SignIn {
-    fn token(&self) -> SecretString {
-        self.token.as_str().into()
-    }
-
-    fn is_ending(&self) -> bool {
-        let expiry =
-            Credential::person(&self.token()).ok().and_then(|it| it.identity()?.expires_at);
-        expiry.is_some_and(|expiry| expiry.duration_since(Timestamp::now()) < RENEW_BEFORE)
-    }
 }
 
 impl Login {
@@ -90,29 +71,6 @@ pub async fn sign_in_again(context: &Context) -> Result<TenantClient> {
             .await?;
     context.sign_in()?.save(&sign_in)?;
     context.client_for(&sign_in.token())
-}
-
-/// The stored token as it is, even if it has ended.
-pub fn token_on_disk(context: &Context) -> Result<Option<SecretString>> {
-    Ok(context.sign_in()?.load()?.map(|sign_in| sign_in.token()))
-}
-
-/// The stored token, renewed if it is about to end. If that fails, the API's refusal says so.
-pub async fn stored_token(context: &Context) -> Result<Option<SecretString>> {
-    let stored = context.sign_in()?;
-    if stored.load()?.is_some_and(|sign_in| sign_in.renewal.is_some() && sign_in.is_ending()) {
-        // A refresh token may be good only once, so two commands must not both spend it.
-        let _lock = stored.lock()?;
-        if let Some(renewal) =
-            stored.load()?.filter(SignIn::is_ending).and_then(|sign_in| sign_in.renewal)
-        {
-            match oidc::renew(context, renewal).await {
-                Ok(renewed) => stored.save(&renewed)?,
-                Err(failure) => ui::warn(&failure.message),
-            }
-        }
-    }
-    token_on_disk(context)
 }
 
 pub fn logout(context: &Context) -> Result<Exit> {

@@ -7,11 +7,10 @@ use mandaitor_sdk::{
     Settings, TenantClient,
 };
 
-use super::{Home, Profile, Stored};
-use crate::auth::{self, SignIn};
-use crate::cli::Global;
+use super::{Home, Profile};
+use crate::args::Global;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::{Out, prompt};
+use crate::ui::Out;
 
 const DEFAULT_PROFILE: &str = "default";
 
@@ -128,43 +127,6 @@ impl Context {
         })
     }
 
-    /// A person: `MANDAITOR_TOKEN`, or else the stored sign-in. Never a key.
-    pub async fn person(&self) -> Result<TenantClient> {
-        let token = match &self.settings.token {
-            Some(token) => Some(token.clone()),
-            None => auth::stored_token(self).await?,
-        };
-        let nobody = || {
-            self.lacking(
-                Failure::no_credential("you are not signed in"),
-                "Run `mandaitor login`, with the same --profile if any, or set MANDAITOR_TOKEN \
-                 and name no profile.",
-            )
-        };
-        self.client_for(&token.ok_or_else(nobody)?)
-    }
-
-    /// A person who decides. With no terminal the stored sign-in does not count, so that an agent
-    /// with a shell does not approve itself by accident.
-    pub async fn decider(&self) -> Result<TenantClient> {
-        if self.settings.token.is_none() && !prompt::is_interactive() {
-            let message =
-                "with no terminal, deciding takes the approver's token from MANDAITOR_TOKEN alone";
-            return Err(Failure::no_credential(message)
-                .hint("The stored sign-in counts only where a person can be asked."));
-        }
-        self.person().await
-    }
-
-    /// `MANDAITOR_TOKEN`, `MANDAITOR_API_KEY` or the stored sign-in, whichever comes first.
-    pub async fn administrator(&self) -> Result<TenantClient> {
-        if self.settings.api_key.is_some() {
-            Ok(self.settings.tenant_client()?)
-        } else {
-            self.person().await
-        }
-    }
-
     pub fn client_for(&self, token: &SecretString) -> Result<TenantClient> {
         let client = TenantClient::new(self.connection.clone(), Credential::person(token)?);
         Ok(self.settings.tenant().into_iter().fold(client, TenantClient::in_tenant))
@@ -175,10 +137,6 @@ impl Context {
         let prefix =
             self.profile.as_ref().and_then(|profile| profile.provider.subject_prefix.as_deref());
         client.credential().identity()?.subject_id(prefix)
-    }
-
-    pub fn sign_in(&self) -> Result<Stored<SignIn>> {
-        Home::find()?.sign_in(&self.profile_name, self.base_url())
     }
 
     /// The profile `name` as it is, or a new one. `None` if it is for another service.
@@ -194,7 +152,8 @@ impl Context {
         })
     }
 
-    fn lacking(&self, failure: Failure, next_step: &str) -> Failure {
+    /// Adds to the failure for a missing credential why the profile did not supply it.
+    pub fn lacking(&self, failure: Failure, next_step: &str) -> Failure {
         failure.hint(match &self.passed_over {
             Some(url) => format!(
                 "The profile {} is for {url}, and its credentials go nowhere else. {next_step}",

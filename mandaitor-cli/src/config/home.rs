@@ -10,7 +10,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Profile;
-use crate::auth::SignIn;
 use crate::failure::{Exit, Failure, Result};
 
 /// Of profiles and sign-ins.
@@ -37,7 +36,11 @@ impl Home {
     }
 
     /// Its name includes the URL, so a token is never found for another service.
-    pub fn sign_in(&self, name: &str, base_url: &BaseUrl) -> Result<Stored<SignIn>> {
+    pub fn sign_in<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        base_url: &BaseUrl,
+    ) -> Result<Stored<T>> {
         let service = &digest::sha256_base64url(base_url.canonical().as_bytes())[..16];
         Ok(Stored::at(
             self.config.join("sign-ins").join(format!("{}.{service}.json", checked(name)?)),

@@ -12,9 +12,10 @@ use serde_json::{Map, Value, json};
 
 use super::environment::{Credentials, Syntax};
 use super::remote::Remote;
-use crate::cli::{Global, example};
+use crate::args::{Global, example};
 use crate::failure::{Exit, Result, explain};
-use crate::ui::{self, Columns, Out, values};
+use crate::ui::{self, Columns, Out};
+use crate::values;
 
 #[derive(Subcommand)]
 pub enum Control {

@@ -7,7 +7,7 @@ mod serve;
 
 use clap::Subcommand;
 
-use crate::cli::Global;
+use crate::args::Global;
 use crate::failure::{Exit, Result};
 use crate::ui::Out;
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::TOKEN_VARIABLE;
-use crate::cli::Global;
+use crate::args::Global;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::Out;

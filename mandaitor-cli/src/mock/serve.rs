@@ -8,9 +8,10 @@ use mandaitor_mock_server::{DEFAULT_PORT, MockServer};
 
 use super::TOKEN_VARIABLE;
 use super::environment::{Credentials, needs_allow_http};
-use crate::cli::example;
+use crate::args::example;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::{self, Out, values};
+use crate::files;
+use crate::ui::{self, Out};
 
 /// Serve the mock until it is stopped
 #[derive(Args)]
@@ -85,7 +86,7 @@ impl Exec {
     pub async fn run(self) -> Result<Exit> {
         let mock = MockServer::start().await?;
         if let Some(path) = &self.save_issuer {
-            values::write_file(path, format!("{:#}\n", mock.fixture().did_document))?;
+            files::write(path, format!("{:#}\n", mock.fixture().did_document))?;
         }
         let mut command = tokio::process::Command::new(&self.command[0]);
         for (name, value) in self.credentials.environment(mock.fixture()).0 {

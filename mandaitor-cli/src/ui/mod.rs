@@ -5,13 +5,13 @@
 
 mod out;
 pub mod prompt;
-pub mod values;
 
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use console::{Term, style};
 use indicatif::ProgressBar;
+use mandaitor_sdk::model::Limited;
 use mandaitor_sdk::text::visible;
 
 pub use out::{Columns, Out};
@@ -24,9 +24,18 @@ pub fn warn(text: &str) {
     labelled(style("warning:").yellow(), text);
 }
 
-pub fn error(message: &str, hint: Option<&str>) {
+fn error(message: &str, hint: Option<&str>) {
     labelled(style("error:").red(), message);
     hint.into_iter().for_each(note);
+}
+
+pub fn warn_if_cut<T>(list: &Limited<T>) {
+    if list.may_be_cut {
+        warn(&format!(
+            "the list was cut at its limit of {}, so there may be more",
+            list.items.len()
+        ));
+    }
 }
 
 /// For text that is already safe and laid out. A closed stderr is no reason to stop.

@@ -51,6 +51,15 @@ impl Out {
         error.map_or(Ok(()), |error| Err(Failure::io("cannot write the output", error)))
     }
 
+    /// Prints a failure, and gives its exit code.
+    pub fn fail(self, failure: &Failure) -> Exit {
+        if self.json {
+            self.json(failure);
+        }
+        super::error(&failure.message, failure.hint.as_deref());
+        failure.exit
+    }
+
     pub fn json(self, value: &impl Serialize) {
         let mut line = serde_json::to_vec(value).unwrap_or_default();
         line.push(b'\n');

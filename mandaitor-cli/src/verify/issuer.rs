@@ -2,10 +2,11 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use crate::cli::example;
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::ui::{self, values};
+use crate::files;
+use crate::ui;
 
 /// The issuer that signs receipts
 #[derive(Subcommand)]
@@ -44,14 +45,14 @@ impl IssuerCommand {
                     "{}.json",
                     jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S")
                 ));
-                values::write_file(&kept, older)?;
+                files::write(&kept, older)?;
                 ui::warn(&format!(
                     "the document has changed. The older one is now {}: pin both for receipts \
                      from before",
                     kept.display()
                 ));
             }
-            values::write_file(path, &pretty)?;
+            files::write(path, &pretty)?;
             ui::note(&format!("Saved the document of {} to {}.", document.id(), path.display()));
         }
         match (context.out.is_json(), path) {

@@ -5,7 +5,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::check::{Checked, Verdict};
 use crate::failure::{Failure, Result};
-use crate::ui::values;
+use crate::files;
 
 /// For each verdict. The rest become one case, so that memory and the report stay bounded.
 const MOST_CASES: u64 = 10_000;
@@ -49,7 +49,7 @@ impl Junit {
         }
         let mut report = Report::new("mandaitor verify");
         let xml = report.add_test_suite(self.suite).to_string();
-        values::write_file(
+        files::write(
             path,
             xml.map_err(|error| Failure::io("cannot make the JUnit report", &error))?,
         )

@@ -17,10 +17,11 @@ use self::check::{Checker, Verdict};
 pub use self::issuer::IssuerCommand;
 use self::junit::Junit;
 use self::sources::Sources;
-use crate::cli::{Global, example};
+use crate::args::{Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::{self, values};
+use crate::ui;
+use crate::{files, values};
 
 /// In flight at once, which bounds memory however many cores there are.
 const MOST_BATCHES: usize = 32;
@@ -98,7 +99,7 @@ impl Verify {
         if self.paths.is_empty() && std::io::stdin().is_terminal() {
             return Err(Failure::usage("give the files or folders to verify, or pipe them in"));
         }
-        self.junit.as_deref().map_or(Ok(()), values::check_writable)?;
+        self.junit.as_deref().map_or(Ok(()), files::check_writable)?;
         let (out, quiet) = (context.out, self.quiet);
         let runtime = tokio::runtime::Handle::current();
         let checker = Checker {

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::LONGEST_WAIT;
 use super::reply::Reply;
 use crate::failure::{Failure, Result};
-use crate::ui::{self, values};
+use crate::files;
+use crate::ui;
 
 pub const GET_EXECUTION: &str = "get_execution";
 pub const PURPOSE: &str = "purpose";
@@ -44,7 +45,7 @@ impl Catalog {
             One(Box<Tool>),
         }
         let mut tools = Vec::new();
-        for piece in serde_json::Deserializer::from_str(&values::text_file(path)?).into_iter() {
+        for piece in serde_json::Deserializer::from_str(&files::read_text_from(path)?).into_iter() {
             match piece.map_err(|error| Failure::usage(format!("{}: {error}", path.display())))? {
                 Piece::Page(Page { items, .. }) | Piece::Array(items) => tools.extend(items),
                 Piece::One(tool) => tools.push(*tool),

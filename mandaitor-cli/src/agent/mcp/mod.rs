@@ -21,7 +21,7 @@ use tokio::sync::OnceCell;
 
 use self::catalog::{Catalog, GET_EXECUTION, PURPOSE};
 use self::reply::Reply;
-use crate::cli::{Global, example};
+use crate::args::{Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::Out;

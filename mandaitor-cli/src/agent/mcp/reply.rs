@@ -6,9 +6,9 @@ use rmcp::model::CallToolResult;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::agent::outcome::{Report, origin_note, summary};
 use crate::failure::Failure;
 use crate::next_step::FOR_A_MODEL;
+use crate::report::{Report, origin_note, summary};
 
 const IN_DOUBT: &str = "It is not known whether the request was accepted.";
 const UNCHECKED: &str = "Its outcome could not be checked, so do not rely on it.";

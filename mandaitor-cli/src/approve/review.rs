@@ -17,14 +17,14 @@ pub enum Choice {
     Reject,
 }
 
-pub struct Desk<'a> {
+pub struct Reviewer<'a> {
     pub context: &'a Context,
     pub client: TenantClient,
     comment: Option<String>,
     pub follow: bool,
 }
 
-impl<'a> Desk<'a> {
+impl<'a> Reviewer<'a> {
     pub async fn open(context: &'a Context, comment: Option<String>, follow: bool) -> Result<Self> {
         Ok(Self { context, client: context.decider().await?, comment, follow })
     }

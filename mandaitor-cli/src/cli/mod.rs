@@ -1,7 +1,8 @@
 //! The command tree.
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::args::{Global, example};
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::Out;
@@ -15,29 +16,6 @@ pub struct Cli {
     pub global: Global,
     #[command(subcommand)]
     command: Command,
-}
-
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Global options")]
-pub struct Global {
-    /// Take the URL and credentials from this profile, and ignore the variables
-    #[arg(long, global = true, value_name = "NAME")]
-    pub profile: Option<String>,
-    /// Where the API is [env: MANDAITOR_BASE_URL]
-    #[arg(long, global = true, value_name = "URL")]
-    pub base_url: Option<String>,
-    /// The tenant [env: MANDAITOR_TENANT_ID]
-    #[arg(long, global = true, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub tenant: Option<String>,
-    /// Allow plain HTTP beyond loopback, for a mock [env: MANDAITOR_ALLOW_HTTP]
-    #[arg(long, global = true)]
-    pub allow_http: bool,
-    /// Print only JSON on stdout
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Log each call on stderr
-    #[arg(long, short, global = true)]
-    pub verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -112,11 +90,6 @@ impl Cli {
             }
         }
     }
-}
-
-/// The end of a command's help. Each line of `lines` is what follows `mandaitor`.
-pub fn example(lines: &str) -> String {
-    lines.lines().fold("Example:".to_owned(), |help, line| format!("{help}\n  mandaitor {line}"))
 }
 
 #[cfg(test)]

@@ -1,17 +1,15 @@
 //! Values as people type and read them.
 
-use std::fs::File;
-use std::path::Path;
 use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::model::{Money, StrictObject};
-use mandaitor_sdk::{files, text};
+use mandaitor_sdk::text;
 use serde_json::{Map, Value};
 
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Failure, Result};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     text::parse_duration(text)
@@ -91,44 +89,11 @@ pub fn object_of(assignments: Vec<(String, Value)>) -> Result<Map<String, Value>
     })
 }
 
-/// A small text file, or stdin for `-`.
-pub fn text_file(path: &Path) -> Result<String> {
-    let text = if path == Path::new("-") {
-        files::read_text(std::io::stdin())
-    } else {
-        File::open(path).and_then(files::read_text)
-    };
-    text.map_err(|error| {
-        Failure::io(format_args!("cannot read {}", path.display()), &error).exit(Exit::Usage)
-    })
-}
-
 pub fn json_object(text: &str, source: impl std::fmt::Display) -> Result<Map<String, Value>> {
     let object = serde_json::from_str::<StrictObject>(text);
     object
         .map(Map::from)
         .map_err(|error| Failure::usage(format!("{source} is not a JSON object: {error}")))
-}
-
-pub fn json_file<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
-    let object = json_object(&text_file(path)?, path.display())?;
-    T::deserialize(object).map_err(|error| Failure::usage(format!("{}: {error}", path.display())))
-}
-
-pub fn write_file(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    std::fs::write(path, contents).map_err(|error| Failure::cannot_write(path, &error))
-}
-
-/// Finds out before the work, and without touching it, whether its result can be saved.
-pub fn check_writable(path: &Path) -> Result<()> {
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let opened = if path.exists() {
-        File::options().append(true).open(path)
-    } else {
-        tempfile::tempfile_in(folder)
-    };
-    opened.map(drop).map_err(|error| Failure::cannot_write(path, &error).exit(Exit::Usage))
 }
 
 /// Such as `23h 59m`.

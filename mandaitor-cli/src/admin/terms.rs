@@ -7,7 +7,8 @@ use mandaitor_sdk::model::{Mandate, NewMandate, is_person_id, release_resource};
 
 use crate::config::Context;
 use crate::failure::{Failure, Result};
-use crate::ui::{prompt, values};
+use crate::ui::prompt;
+use crate::values;
 
 const DEFAULT_LIFETIME: &str = "90d";
 

@@ -1,0 +1,35 @@
+//! What the definitions of all commands share.
+
+use clap::Args;
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// Take the URL and credentials from this profile, and ignore the variables
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Where the API is [env: MANDAITOR_BASE_URL]
+    #[arg(long, global = true, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// The tenant [env: MANDAITOR_TENANT_ID]
+    #[arg(long, global = true, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub tenant: Option<String>,
+    /// Allow plain HTTP beyond loopback, for a mock [env: MANDAITOR_ALLOW_HTTP]
+    #[arg(long, global = true)]
+    pub allow_http: bool,
+    /// Print only JSON on stdout
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Log each call on stderr
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+}
+
+/// The end of a command's help. Each line of `lines` is what follows `mandaitor`.
+pub fn example(lines: &str) -> String {
+    let mut help = "Example:".to_owned();
+    for line in lines.lines() {
+        help += &format!("\n  mandaitor {line}");
+    }
+    help
+}

@@ -1,0 +1,47 @@
+//! Which credential a person's or an administrator's command uses.
+
+use mandaitor_sdk::TenantClient;
+
+use super::sign_in::stored_token;
+use crate::config::Context;
+use crate::failure::{Failure, Result};
+use crate::ui::prompt;
+
+impl Context {
+    /// A person: `MANDAITOR_TOKEN`, or else the stored sign-in. Never a key.
+    pub async fn person(&self) -> Result<TenantClient> {
+        let token = match &self.settings.token {
+            Some(token) => Some(token.clone()),
+            None => stored_token(self).await?,
+        };
+        let nobody = || {
+            self.lacking(
+                Failure::no_credential("you are not signed in"),
+                "Run `mandaitor login`, with the same --profile if any, or set MANDAITOR_TOKEN \
+                 and name no profile.",
+            )
+        };
+        self.client_for(&token.ok_or_else(nobody)?)
+    }
+
+    /// A person who decides. With no terminal the stored sign-in does not count, so that an agent
+    /// with a shell does not approve itself by accident.
+    pub async fn decider(&self) -> Result<TenantClient> {
+        if self.settings.token.is_none() && !prompt::is_interactive() {
+            let message =
+                "with no terminal, deciding takes the approver's token from MANDAITOR_TOKEN alone";
+            return Err(Failure::no_credential(message)
+                .hint("The stored sign-in counts only where a person can be asked."));
+        }
+        self.person().await
+    }
+
+    /// `MANDAITOR_TOKEN`, `MANDAITOR_API_KEY` or the stored sign-in, whichever comes first.
+    pub async fn administrator(&self) -> Result<TenantClient> {
+        if self.settings.api_key.is_some() {
+            Ok(self.settings.tenant_client()?)
+        } else {
+            self.person().await
+        }
+    }
+}

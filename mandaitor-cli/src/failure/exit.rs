@@ -1,0 +1,42 @@
+use std::process::ExitCode;
+
+/// How a command ends. docs/settings.md gives the meaning of each code.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    Done,
+    Other,
+    Usage,
+    BadReceipt,
+    Credential,
+    Unreachable,
+    Denied,
+    Failed,
+    NotFinished,
+    Unknown,
+    NothingDecided,
+    MayHaveBeenTaken,
+    ResolvedByPerson,
+    /// The code of a command that `mock exec` ran.
+    Passed(u8),
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Done => 0,
+            Exit::Other => 1,
+            Exit::Usage => 2,
+            Exit::BadReceipt => 3,
+            Exit::Credential => 4,
+            Exit::Unreachable => 5,
+            Exit::Denied => 6,
+            Exit::Failed => 7,
+            Exit::NotFinished => 8,
+            Exit::Unknown => 9,
+            Exit::NothingDecided => 10,
+            Exit::MayHaveBeenTaken => 11,
+            Exit::ResolvedByPerson => 12,
+            Exit::Passed(code) => code,
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! The SDK's errors as failures.
+
+use mandaitor_sdk::model::ErrorCode;
+use mandaitor_sdk::{ConfigError, ErrorKind, JournalError, NextStep, ReceiptError};
+
+use super::refusal::exit_code_and_remedy;
+use super::{Exit, Failure, explain};
+use crate::next_step::{AT_A_SHELL, from_when};
+
+impl From<mandaitor_sdk::Error> for Failure {
+    fn from(error: mandaitor_sdk::Error) -> Self {
+        let mut failure = cause_of(&error).about(error.execution_id());
+        let details = &mut failure.0;
+        if is_in_doubt(&error) {
+            details.exit = Exit::MayHaveBeenTaken;
+        }
+        details.message = explain(&error);
+        details.hint = hint_for(&error, details.hint.take());
+        details.idempotency_key = error.idempotency_key().map(str::to_owned);
+        details.state = error.last_state().map(ToString::to_string);
+        details.request_id = error.api().and_then(|refusal| refusal.request_id.clone());
+        failure
+    }
+}
+
+/// A change went out and nothing is known of it, not even its execution's id.
+fn is_in_doubt(error: &mandaitor_sdk::Error) -> bool {
+    let is_unread_journal =
+        matches!(error.kind(), ErrorKind::Journal(_)) && error.idempotency_key().is_none();
+    // `IDEMPOTENCY_IN_PROGRESS` names an execution that may yet come to nothing.
+    let is_named =
+        error.execution_id().is_some() && error.code() != Some(&ErrorCode::IdempotencyInProgress);
+    error.may_have_been_taken() && !is_named && !is_unread_journal
+}
+
+/// The exit code and error code of the cause, and how to remove that cause.
+fn cause_of(error: &mandaitor_sdk::Error) -> Failure {
+    let (exit, code, remedy) = match error.kind() {
+        ErrorKind::Config(cause) => return cause.clone().into(),
+        ErrorKind::Journal(cause) => return cause.clone().into(),
+        ErrorKind::InvalidRequest(_) => (Exit::Usage, "INVALID_REQUEST", None),
+        ErrorKind::Api(refusal) => exit_code_and_remedy(refusal),
+        ErrorKind::NoAnswer { .. } => (
+            Exit::Unreachable,
+            "UNREACHABLE",
+            Some("Check the base URL and the network; `mandaitor doctor` helps."),
+        ),
+        ErrorKind::Redirect { .. } => (Exit::Other, "REDIRECT", None),
+        ErrorKind::Unreadable { .. } => (
+            Exit::Other,
+            "UNREADABLE_ANSWER",
+            Some("Check that the base URL is the API's, with its /v1."),
+        ),
+        ErrorKind::Timeout => (Exit::NotFinished, "NOT_FINISHED", None),
+        ErrorKind::Receipt(cause) => {
+            (exit_of_receipt(cause), cause.code(), Some("The write may well have happened."))
+        }
+        _ => (Exit::Other, "ERROR", None),
+    };
+    let mut failure = Failure::new(exit, code, "");
+    failure.0.hint = remedy.map(str::to_owned);
+    failure
+}
+
+/// The remedy for the cause, and then the SDK's next step.
+fn hint_for(error: &mandaitor_sdk::Error, remedy: Option<String>) -> Option<String> {
+    let is_about_an_execution = error.idempotency_key().is_some()
+        || error.may_have_been_taken() && error.execution_id().is_some();
+    let step = match error.next_step() {
+        NextStep::Retry { at } | NextStep::Resume { at } if !is_about_an_execution => {
+            Some(format!("{}, try again.", from_when(at, "In a moment")))
+        }
+        _ if is_in_doubt(error) && !is_about_an_execution => Some(
+            "It was not sent again. Look with the matching `list` or `show` command before you \
+             repeat it."
+                .to_owned(),
+        ),
+        // The journal's messages say what the person is to do.
+        _ if !is_about_an_execution => None,
+        NextStep::TellAPerson if matches!(error.kind(), ErrorKind::Journal(_)) => None,
+        step => Some(AT_A_SHELL.after_error(step)),
+    };
+    let sentences = Vec::from_iter(remedy.into_iter().chain(step));
+    (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+fn exit_of_receipt(error: &ReceiptError) -> Exit {
+    if error.is_unchecked() { Exit::Unreachable } else { Exit::BadReceipt }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        match error {
+            ConfigError::MissingCredential { .. }
+            | ConfigError::MalformedCredential(_)
+            | ConfigError::Key(_) => Self::no_credential(explain(&error)),
+            ConfigError::PlainHttp(_) => {
+                Self::usage(explain(&error)).hint("--allow-http does the same.")
+            }
+            ConfigError::MissingTenant => {
+                Self::usage(explain(&error)).hint("--tenant does the same.")
+            }
+            ConfigError::Http(_) => Self::new(Exit::Other, "HTTP_SETUP", explain(&error)),
+            _ => Self::usage(explain(&error)),
+        }
+    }
+}
+
+impl From<JournalError> for Failure {
+    fn from(error: JournalError) -> Self {
+        let failure = |exit, code| Self::new(exit, code, explain(&error));
+        let forget = |entry: &str| {
+            format!(
+                "`mandaitor executions list` shows what was taken. Then `mandaitor journal forget \
+                 {entry}` lets you ask again."
+            )
+        };
+        match &error {
+            JournalError::KeyLapsed { entry, .. } => {
+                failure(Exit::MayHaveBeenTaken, "KEY_LAPSED").hint(forget(entry))
+            }
+            JournalError::KeyConflict { entry } => {
+                failure(Exit::MayHaveBeenTaken, "KEY_CONFLICT").hint(forget(entry))
+            }
+            JournalError::ExecutionGone { entry, .. } => {
+                failure(Exit::Other, "EXECUTION_GONE").hint(forget(entry) + " So does --new, once.")
+            }
+            JournalError::Damaged { path } => {
+                let entry = path.file_stem().unwrap_or_default().to_string_lossy();
+                failure(Exit::Other, "JOURNAL").hint(forget(&entry))
+            }
+            _ => failure(Exit::Other, "JOURNAL"),
+        }
+    }
+}
+
+impl From<ReceiptError> for Failure {
+    fn from(error: ReceiptError) -> Self {
+        Self::new(exit_of_receipt(&error), error.code(), error.to_string())
+    }
+}

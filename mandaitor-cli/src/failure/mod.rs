@@ -1,0 +1,105 @@
+//! Exit codes, and errors that name their cause and the next step.
+
+mod exit;
+mod from_sdk;
+mod refusal;
+
+use mandaitor_mock_server::MockError;
+use serde::Serialize;
+
+pub use self::exit::Exit;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
+pub struct Failure(Box<Details>);
+
+#[derive(Debug, Serialize)]
+pub struct Details {
+    #[serde(skip)]
+    pub exit: Exit,
+    pub error: String,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub execution_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
+    /// Of the execution, as it was last seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
+}
+
+impl std::ops::Deref for Failure {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl Failure {
+    pub fn new(exit: Exit, code: &str, message: impl Into<String>) -> Self {
+        let (error, message) = (code.to_owned(), message.into());
+        Self(Box::new(Details {
+            exit,
+            error,
+            message,
+            hint: None,
+            idempotency_key: None,
+            execution_id: None,
+            request_id: None,
+            state: None,
+        }))
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Exit::Usage, "USAGE", message)
+    }
+
+    pub fn no_credential(message: impl Into<String>) -> Self {
+        Self::new(Exit::Credential, "NO_CREDENTIAL", message)
+    }
+
+    pub fn io(doing: impl std::fmt::Display, cause: &dyn std::error::Error) -> Self {
+        Self::new(Exit::Other, "IO", format!("{doing}: {}", explain(cause)))
+    }
+
+    pub fn cannot_write(path: &std::path::Path, cause: &std::io::Error) -> Self {
+        Self::io(format_args!("cannot write {}", path.display()), cause)
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub fn exit(mut self, exit: Exit) -> Self {
+        self.0.exit = exit;
+        self
+    }
+
+    pub fn about(mut self, execution_id: Option<&str>) -> Self {
+        self.0.execution_id = self.0.execution_id.or(execution_id.map(str::to_owned));
+        self
+    }
+}
+
+/// An error and its root cause. The layers between add nothing for a reader.
+pub fn explain(error: &dyn std::error::Error) -> String {
+    match std::iter::successors(error.source(), |cause| cause.source()).last() {
+        Some(root) => format!("{error}: {root}"),
+        None => error.to_string(),
+    }
+}
+
+impl From<MockError> for Failure {
+    fn from(error: MockError) -> Self {
+        let is_usage = matches!(error, MockError::Exposed(_) | MockError::PublicUrl(_));
+        Self::new(if is_usage { Exit::Usage } else { Exit::Other }, "MOCK", explain(&error))
+    }
+}

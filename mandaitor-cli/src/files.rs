@@ -1,0 +1,42 @@
+//! The files that a command is given to read or to write.
+
+use std::fs::File;
+use std::path::Path;
+
+use mandaitor_sdk::files::read_text;
+
+use crate::failure::{Exit, Failure, Result};
+use crate::values::json_object;
+
+/// A small text file, or stdin for `-`.
+pub fn read_text_from(path: &Path) -> Result<String> {
+    let text = if path == Path::new("-") {
+        read_text(std::io::stdin())
+    } else {
+        File::open(path).and_then(read_text)
+    };
+    text.map_err(|error| {
+        Failure::io(format_args!("cannot read {}", path.display()), &error).exit(Exit::Usage)
+    })
+}
+
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    let object = json_object(&read_text_from(path)?, path.display())?;
+    T::deserialize(object).map_err(|error| Failure::usage(format!("{}: {error}", path.display())))
+}
+
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    std::fs::write(path, contents).map_err(|error| Failure::cannot_write(path, &error))
+}
+
+/// Finds out before the work, and without touching it, whether its result can be saved.
+pub fn check_writable(path: &Path) -> Result<()> {
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let opened = if path.exists() {
+        File::options().append(true).open(path)
+    } else {
+        tempfile::tempfile_in(folder)
+    };
+    opened.map(drop).map_err(|error| Failure::cannot_write(path, &error).exit(Exit::Usage))
+}
