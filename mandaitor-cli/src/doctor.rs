@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use console::style;
 use jiff::Timestamp;
+use mandaitor_sdk::internal::http_client;
 use mandaitor_sdk::model::{
     Agent, AgentStatus, Mandate, MandateFlaw, MandateStatus, RELEASE_ACTION, RELEASE_TOOL, Tool,
 };
@@ -308,9 +309,7 @@ impl Report {
 /// Any answer will do. Gives the service's time.
 async fn reach(context: &Context) -> Result<Option<Timestamp>> {
     let url = context.base_url().join(&["did.json"])?;
-    let answer = context
-        .connection
-        .http_client(&url)?
+    let answer = http_client(&context.connection, &url)?
         .get(url.clone())
         .timeout(Duration::from_secs(10))
         .send()

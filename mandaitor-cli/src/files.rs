@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use mandaitor_sdk::files::read_text;
+use mandaitor_sdk::internal::files::read_text;
 
 use crate::failure::{Exit, Failure, Result};
 use crate::values::json_object;

@@ -2,7 +2,8 @@
 
 use console::style;
 use jiff::Timestamp;
-use mandaitor_sdk::text::{plain, visible};
+use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::text::visible;
 use mandaitor_sdk::{
     EarlierSuccess, Execution, ExecutionState, Origin, StateReason, VerifiedReceipt,
 };

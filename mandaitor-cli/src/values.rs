@@ -5,14 +5,14 @@ use std::time::Duration;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use mandaitor_sdk::internal::parse_duration;
 use mandaitor_sdk::model::{Money, StrictObject};
-use mandaitor_sdk::text;
 use serde_json::{Map, Value};
 
 use crate::failure::{Failure, Result};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    text::parse_duration(text)
+    parse_duration(text)
         .ok_or_else(|| "write a length of time, such as 30s, 15m, 24h or 90d".to_owned())
 }
 
@@ -30,7 +30,7 @@ pub fn future_time(text: &str) -> Result<Timestamp, String> {
 fn time(text: &str, from_now: impl Fn(Duration) -> Option<Timestamp>) -> Result<Timestamp, String> {
     let date = || TimeZone::UTC.to_timestamp(Date::strptime("%F", text).ok()?.into()).ok();
     // A bare number could be seconds, days or a Unix time.
-    let length = || from_now(text::parse_duration(text).filter(|_| text.parse::<f64>().is_err())?);
+    let length = || from_now(parse_duration(text).filter(|_| text.parse::<f64>().is_err())?);
     let forms = "write 2027-01-31, 2027-01-31T09:00:00Z (with its offset) or a length such as 90d";
     text.parse().ok().or_else(date).or_else(length).ok_or_else(|| forms.to_owned())
 }

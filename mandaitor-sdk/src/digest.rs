@@ -1,15 +1,15 @@
 //! The digests that receipts carry.
 
-use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Serialize;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 /// `sha-256:` and the unpadded base64url SHA-256 of `bytes`.
 pub fn of_bytes(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(51) + "sha-256:";
-    URL_SAFE_NO_PAD.encode_string(digest(&SHA256, bytes), &mut text);
+    URL_SAFE_NO_PAD.encode_string(Sha256::digest(bytes), &mut text);
     text
 }
 
@@ -18,14 +18,9 @@ pub fn of_json(value: &Value) -> String {
     of_bytes(&canonical_json(value))
 }
 
-/// The unpadded base64url SHA-256 of `bytes`, as JOSE writes hashes.
-pub fn sha256_base64url(bytes: &[u8]) -> String {
-    URL_SAFE_NO_PAD.encode(digest(&SHA256, bytes))
-}
-
 /// 128 bits of a SHA-256 in hex, which any file system takes as a name and none folds.
 pub(crate) fn short_hex(bytes: &[u8]) -> String {
-    digest(&SHA256, bytes).as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Private, because only types with string keys and finite numbers may be passed.

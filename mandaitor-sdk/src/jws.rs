@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 /// A token that has its header and payload, and still needs its signature.
 #[derive(Debug)]
@@ -60,6 +61,11 @@ pub fn unverified_header<T: DeserializeOwned>(token: &str) -> Option<T> {
 /// Reads a token's claims without any check.
 pub fn unverified_claims<T: DeserializeOwned>(token: &str) -> Option<T> {
     serde_json::from_slice(&decode(Parts::of(token)?.payload).ok()?).ok()
+}
+
+/// The unpadded base64url SHA-256 of `bytes`, as JOSE writes hashes.
+pub fn sha256_base64url(bytes: &[u8]) -> String {
+    URL_SAFE_NO_PAD.encode(Sha256::digest(bytes))
 }
 
 /// Refuses padding and spare bits, so that each token has one spelling.

@@ -27,46 +27,44 @@
 
 mod agent;
 mod clock;
-mod conclude;
 pub mod digest;
 mod error;
-pub mod files;
+mod files;
 mod home;
+#[doc(hidden)]
+pub mod internal;
 mod journal;
-pub mod jws;
+mod jws;
 pub mod model;
 mod next_step;
 mod origin;
 mod outcome;
+mod random;
 pub mod receipt;
 mod settings;
+mod sync;
 mod tenant;
 pub mod text;
 mod transport;
 mod wait;
 
 pub use agent::{
-    AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, Es256Signature, KeyError,
-    Requested, SessionInfo, SignFuture, Signer,
+    AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, Es256Signature, Requested,
+    SessionInfo, SignFuture, Signer,
 };
 pub use clock::Clock;
 pub use error::{
-    ApiError, ConfigError, Error, ErrorKind, JournalError, Result, TransientSignerError,
+    ApiError, ConfigError, Error, ErrorKind, JournalError, KeyError, ReceiptError, Result,
+    TransientSignerError,
 };
-#[doc(hidden)]
-pub use home::Folders;
 pub use journal::{DamagedEntry, Entries, Entry, Journal};
 pub use model::{ApprovalDecision, Execution, ExecutionState, StateReason, ToolRequest};
 pub use next_step::NextStep;
 pub use origin::{Asked, Origin};
 pub use outcome::{EarlierSuccess, Outcome, Progress, Report};
-pub use receipt::{ReceiptError, ReceiptPolicy, ReceiptVerifier, VerifiedReceipt};
+pub use receipt::{ReceiptPolicy, ReceiptVerifier, VerifiedReceipt};
 pub use settings::{Settings, variables};
 pub use tenant::{Credential, Identity, Paged, TenantClient};
-pub use transport::{BaseUrl, Connection, DEFAULT_BASE_URL, RetryPolicy, is_loopback};
+pub use transport::{BaseUrl, Connection, DEFAULT_BASE_URL, RetryPolicy};
 pub use wait::Wait;
 pub use {jiff, reqwest, secrecy};
-
-fn random_id() -> String {
-    uuid::Uuid::new_v4().to_string()
-}

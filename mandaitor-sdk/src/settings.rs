@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::home::Folders;
 use crate::receipt::{DidDocument, ReceiptVerifierBuilder};
 use crate::{
     AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, BaseUrl, ConfigError, Connection,
-    Credential, DEFAULT_BASE_URL, Folders, Journal, ReceiptVerifier, Result, TenantClient, files,
+    Credential, DEFAULT_BASE_URL, Journal, ReceiptVerifier, Result, TenantClient, files,
 };
 
 /// The names of the environment variables.

@@ -11,7 +11,7 @@ use aws_lc_rs::signature::{
 };
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use mandaitor_sdk::jws::Unsigned;
+use mandaitor_sdk::internal::jws::Unsigned;
 use mandaitor_sdk::model::PublicJwk;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

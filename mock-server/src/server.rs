@@ -11,7 +11,7 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use mandaitor_sdk::is_loopback;
+use mandaitor_sdk::internal::is_loopback;
 use mandaitor_sdk::secrecy::{ExposeSecret, SecretString};
 use tokio::sync::oneshot;
 

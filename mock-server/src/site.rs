@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use mandaitor_sdk::receipt::{RECEIPT_KEY_FRAGMENT, issuer_of};
-use mandaitor_sdk::{BaseUrl, is_loopback};
+use mandaitor_sdk::BaseUrl;
+use mandaitor_sdk::internal::{RECEIPT_KEY_FRAGMENT, is_loopback, issuer_of};
 use serde_json::{Value, json};
 use url::Url;
 

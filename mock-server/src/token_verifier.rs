@@ -9,11 +9,12 @@ use axum::http::request::Parts;
 use jiff::Timestamp;
 use jsonwebtoken::crypto::aws_lc::DEFAULT_PROVIDER;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
-use mandaitor_sdk::digest::sha256_base64url;
+use mandaitor_sdk::internal::jws::sha256_base64url;
 use mandaitor_sdk::model::{ErrorCode, PublicJwk};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::MockError;
 use crate::domain::agents::{AgentRow, public_p256};
@@ -174,7 +175,7 @@ impl TokenVerifier {
     ) -> Result<(Proof, PublicJwk), String> {
         // jsonwebtoken looks at neither `typ` nor a private `d`.
         let header: Value =
-            mandaitor_sdk::jws::unverified_header(proof).ok_or("it is not a JWT")?;
+            mandaitor_sdk::internal::jws::unverified_header(proof).ok_or("it is not a JWT")?;
         require(header["typ"] == "dpop+jwt", "its typ is not dpop+jwt")?;
         require(header["alg"] == "ES256", "its alg is not ES256")?;
         let key = public_p256(&header["jwk"]).map_err(|problem| format!("its jwk {problem}"))?;
@@ -236,8 +237,8 @@ impl Spent {
     }
 
     fn spend_at(&self, id: &str, now: f64) -> bool {
-        let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, id.as_bytes());
-        let id = std::array::from_fn(|index| hash.as_ref()[index]);
+        let hash = Sha256::digest(id);
+        let id = std::array::from_fn(|index| hash[index]);
         let SpentIds { known, by_age } = &mut *lock(&self.ids);
         for (_, old) in by_age.drain(..by_age.partition_point(|(until, _)| *until < now)) {
             known.remove(&old);

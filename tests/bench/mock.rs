@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use mandaitor_mock_server::MockServer;
 use mandaitor_sdk::Connection;
+use mandaitor_sdk::internal::http_client;
 use mandaitor_sdk::reqwest::Client;
 
 use crate::measure::*;
@@ -40,7 +41,7 @@ pub async fn run() {
     let reads = async |url: String, token: &str| {
         // New connections, because Node closes idle ones just as the other side's turn ends.
         let connection = Connection::new(mock.connection.base_url().clone());
-        let http = connection.http_client(connection.base_url().url()).unwrap();
+        let http = http_client(&connection, connection.base_url().url()).unwrap();
         throughput(async || {
             drop(
                 http.get(&url)

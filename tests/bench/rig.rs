@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use futures_util::{StreamExt, stream};
 use mandaitor_mock_server::Fixture;
+use mandaitor_sdk::internal::http_client;
 use mandaitor_sdk::reqwest::{Client, Method};
 use mandaitor_sdk::{
     AgentClient, AgentCredentials, AgentKey, BaseUrl, Connection, Credential, TenantClient,
@@ -91,7 +92,7 @@ impl Mock {
     }
 
     pub fn http(&self) -> &Client {
-        self.connection.http_client(self.connection.base_url().url()).unwrap()
+        http_client(&self.connection, self.connection.base_url().url()).unwrap()
     }
 
     pub async fn control(&self, method: Method, route: &str, body: Value) {

@@ -9,9 +9,8 @@ use super::Limit;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::files;
-use crate::ui;
 use crate::ui::prompt::Confirm;
+use crate::{files, ui};
 
 /// Agents and their keys
 #[derive(Subcommand)]
@@ -122,7 +121,7 @@ impl Key {
 pub fn new_key(path: &Path) -> Result<AgentKey> {
     let key = AgentKey::generate().map_err(ConfigError::from)?;
     let pem = key.to_pem().map_err(ConfigError::from)?;
-    mandaitor_sdk::files::create_private(path, pem.expose_secret().as_bytes())
+    mandaitor_sdk::internal::files::create_private(path, pem.expose_secret().as_bytes())
         .map_err(|error| Failure::cannot_write(path, &error))?;
     ui::note(&format!("Made a new key in {}.", path.display()));
     Ok(key)

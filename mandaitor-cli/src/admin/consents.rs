@@ -5,12 +5,11 @@ use mandaitor_sdk::model::{Amount, ConsentStatus, NewConsent, ToolCall, Urgency}
 use serde_json::Value;
 
 use super::{known, policies};
-use crate::approve;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::warn_if_cut;
-use crate::values;
+use crate::{approve, values};
 
 /// Consent requests. `approve` and `reject` decide them
 #[derive(Subcommand)]

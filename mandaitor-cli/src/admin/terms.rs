@@ -3,7 +3,8 @@
 use clap::Args;
 use jiff::Timestamp;
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::model::{Mandate, NewMandate, is_person_id, release_resource};
+use mandaitor_sdk::internal::{is_person_id, release_resource};
+use mandaitor_sdk::model::{Mandate, NewMandate};
 
 use crate::config::Context;
 use crate::failure::{Failure, Result};

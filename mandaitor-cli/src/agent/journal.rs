@@ -1,5 +1,5 @@
 use clap::Subcommand;
-use mandaitor_sdk::text::plain;
+use mandaitor_sdk::internal::plain;
 use mandaitor_sdk::{DamagedEntry, Entries, Entry, Journal, JournalError};
 use serde_json::json;
 

@@ -8,9 +8,8 @@ use mandaitor_sdk::{Execution, ExecutionState};
 use serde::Deserialize;
 
 use crate::failure::{Failure, Result};
-use crate::files;
 use crate::report::Report;
-use crate::ui;
+use crate::{files, ui};
 
 /// A file that holds another receipt gives up its name only to a verified success, which is what
 /// a script that goes on after exit 0 expects there. Either way, both are kept.

@@ -7,8 +7,7 @@ use mandaitor_sdk::text::{Card, changes};
 use serde_json::json;
 
 use crate::config::Context;
-use crate::ui;
-use crate::values;
+use crate::{ui, values};
 
 const MOST_LINES_OF_WORDS: usize = 3;
 /// Of any one value. It also bounds marks that stack up without taking a column.

@@ -6,8 +6,7 @@ use mandaitor_sdk::{ApprovalDecision, Error, ErrorKind, Execution, NextStep, Pro
 use super::lookup;
 use super::review::{Choice, Reviewer};
 use crate::failure::{Exit, Failure, Result};
-use crate::report;
-use crate::ui;
+use crate::{report, ui};
 
 const UNREAD: &str =
     "Your approval was taken, but its outcome could not be read. The dashboard shows it.";

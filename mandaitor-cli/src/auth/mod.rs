@@ -8,7 +8,8 @@ mod sign_in;
 use std::io::IsTerminal;
 
 use clap::Args;
-use mandaitor_sdk::{TenantClient, files};
+use mandaitor_sdk::TenantClient;
+use mandaitor_sdk::internal::files;
 use serde_json::json;
 
 use self::sign_in::SignIn;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use mandaitor_sdk::{BaseUrl, ConfigError, jws, reqwest};
+use mandaitor_sdk::internal::{http_client, jws};
+use mandaitor_sdk::{BaseUrl, ConfigError, reqwest};
 use oauth2::basic::{
     BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse,
     BasicTokenType,
@@ -203,7 +204,7 @@ async fn discover(context: &Context, provider: &Provider) -> Result<Discovery> {
         )
         .hint(ask_for_flags)
     };
-    let request = context.connection.http_client(&url)?.get(url.clone()).timeout(CALL_TIMEOUT);
+    let request = http_client(&context.connection, &url)?.get(url.clone()).timeout(CALL_TIMEOUT);
     let body = async { request.send().await?.error_for_status()?.bytes().await }
         .await
         .map_err(|error| unusable(&error))?;
@@ -241,7 +242,7 @@ async fn send(context: &Context, request: HttpRequest) -> std::io::Result<HttpRe
         let mut request = reqwest::Request::try_from(request)?;
         *request.timeout_mut() = Some(CALL_TIMEOUT);
         let url: Url = request.url().clone();
-        let answer = context.connection.http_client(&url)?.execute(request).await?;
+        let answer = http_client(&context.connection, &url)?.execute(request).await?;
         let (status, headers) = (answer.status(), answer.headers().clone());
         let mut response = HttpResponse::new(answer.bytes().await?.into());
         (*response.status_mut(), *response.headers_mut()) = (status, headers);

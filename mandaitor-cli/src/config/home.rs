@@ -5,7 +5,8 @@ use std::io;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use mandaitor_sdk::{BaseUrl, Folders, digest, files};
+use mandaitor_sdk::BaseUrl;
+use mandaitor_sdk::internal::{Folders, files, jws};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +42,7 @@ impl Home {
         name: &str,
         base_url: &BaseUrl,
     ) -> Result<Stored<T>> {
-        let service = &digest::sha256_base64url(base_url.canonical().as_bytes())[..16];
+        let service = &jws::sha256_base64url(base_url.canonical().as_bytes())[..16];
         Ok(Stored::at(
             self.config.join("sign-ins").join(format!("{}.{service}.json", checked(name)?)),
         ))

@@ -3,7 +3,8 @@ use std::sync::OnceLock;
 
 use comfy_table::{Table, presets};
 use futures_util::{Stream, TryStreamExt};
-use mandaitor_sdk::text::{plain, visible};
+use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::text::visible;
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -5,8 +5,7 @@ use clap::Subcommand;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::files;
-use crate::ui;
+use crate::{files, ui};
 
 /// The issuer that signs receipts
 #[derive(Subcommand)]

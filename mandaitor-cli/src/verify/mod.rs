@@ -20,8 +20,7 @@ use self::sources::Sources;
 use crate::args::{Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
-use crate::ui;
-use crate::{files, values};
+use crate::{files, ui, values};
 
 /// In flight at once, which bounds memory however many cores there are.
 const MOST_BATCHES: usize = 32;

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::session::Session;
 use super::signer::RegisteredKey;
 use super::{AgentCredentials, SessionInfo, Signer};
-use crate::clock::lock;
-use crate::model::{Authorization, Execution, Page, Question, Tool, ToolRequest};
+use crate::model::{Authorization, Execution, Page, Question, Tool, ToolRequest, request_body};
 use crate::receipt::ReceiptVerifierBuilder;
+use crate::sync::lock;
 use crate::transport::{Call, Deadline, Effect, Response, Transport};
 use crate::wait::{Source, Waiting};
 use crate::{
@@ -186,7 +186,7 @@ impl AgentClient {
         request: &ToolRequest,
         deadline: &Deadline,
     ) -> Result<Requested> {
-        let response = self.send(&self.request_call(deadline)?.json(&request.wire())?).await;
+        let response = self.send(&self.request_call(deadline)?.json(&request_body(request))?).await;
         let answered = response.and_then(|response| requested(&response));
         answered.map_err(|error| error.about_request(request))
     }

@@ -11,10 +11,11 @@ use serde_json::value::{RawValue, to_raw_value};
 use url::Position;
 
 use super::AgentKey;
-use crate::clock::lock;
 use crate::jws::Unsigned;
+use crate::random::random_id;
+use crate::sync::lock;
 use crate::transport::{Call, Response};
-use crate::{Error, ErrorKind, Result, random_id};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) const DPOP: HeaderName = HeaderName::from_static("dpop");
 /// `Date` has whole seconds and arrives late, so a smaller offset is noise.

@@ -5,10 +5,9 @@ use jiff::SignedDuration;
 use super::client::check;
 use super::recorded::Found;
 use super::{AgentClient, Requested};
-use crate::conclude::Expected;
 use crate::journal::{Claim, Record, frees_correction};
 use crate::model::{Execution, ToolRequest};
-use crate::wait::{Source, Waiting};
+use crate::wait::{Expected, Source, Waiting};
 use crate::{Asked, Error, JournalError, Origin, Outcome, Progress, Result, Wait};
 
 impl AgentClient {

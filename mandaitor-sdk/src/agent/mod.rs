@@ -9,6 +9,6 @@ mod session;
 mod signer;
 
 pub use client::{AgentClient, AgentClientBuilder, Requested};
-pub use key::{AgentKey, KeyError};
+pub use key::AgentKey;
 pub use session::SessionInfo;
 pub use signer::{AgentCredentials, Es256Signature, SignFuture, Signer};

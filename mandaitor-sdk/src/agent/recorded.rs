@@ -7,10 +7,11 @@ use reqwest::Method;
 use super::client::requested;
 use super::{AgentClient, Requested};
 use crate::journal::{Claim, Moment, Step};
-use crate::model::{ErrorCode, Execution, ToolRequest};
+use crate::model::{ErrorCode, Execution, ToolRequest, request_body};
+use crate::random::random_id;
 use crate::transport::{Call, Caller, FailedAttempt, Transport};
 use crate::wait::{Source, Waiting};
-use crate::{Error, ErrorKind, JournalError, Origin, Result, random_id};
+use crate::{Error, ErrorKind, JournalError, Origin, Result};
 
 /// The execution that speaks for a claim's intent.
 pub(super) struct Found {
@@ -101,7 +102,7 @@ impl Caller for &mut RecordedSend<'_> {
         self.claim.sending(&send, agent.now()).await.map_err(Error::from)?;
         let Step::Send(request) = &self.claim.step else { return Ok(None) };
         let request = request.clone();
-        let call = call.clone().json(&request.wire())?;
+        let call = call.clone().json(&request_body(&request))?;
         let answered = match session.exchange(transport, &call, &token).await {
             Ok(response) => requested(&response).map_err(FailedAttempt::from),
             Err(failed) => Err(failed),

@@ -15,11 +15,12 @@ use url::form_urlencoded;
 use super::AgentCredentials;
 use super::dpop::{DPOP, Nonce, Prover, secret_header, signing_failed};
 use super::signer::RegisteredKey;
-use crate::clock::lock;
-use crate::jws::Unsigned;
+use crate::jws::{Unsigned, sha256_base64url};
 use crate::model::ErrorCode;
+use crate::random::random_id;
+use crate::sync::lock;
 use crate::transport::{Call, Caller, Deadline, Effect, FailedAttempt, Response, Transport};
-use crate::{Error, Result, TransientSignerError, digest, random_id};
+use crate::{Error, Result, TransientSignerError};
 
 /// Well within the five minutes that the API allows, even if the clocks differ by some seconds.
 const ASSERTION_SECONDS: i64 = 120;
@@ -255,7 +256,7 @@ impl Session {
         let usable = Duration::try_from_secs_f64(usable).unwrap_or_default();
         Ok(Token {
             authorization: secret_header(format!("{scheme} {secret}"))?,
-            hash: digest::sha256_base64url(secret.as_bytes()),
+            hash: sha256_base64url(secret.as_bytes()),
             renew_at: transport.clock().after(usable),
             refused: AtomicBool::new(false),
             info: SessionInfo {

@@ -2,7 +2,8 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use super::{AgentKey, KeyError};
+use super::AgentKey;
+use crate::KeyError;
 
 /// What [`Signer::sign`] returns.
 pub type SignFuture<'a> = Pin<

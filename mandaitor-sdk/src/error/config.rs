@@ -1,8 +1,6 @@
 use std::path::PathBuf;
 
-use super::Cause;
-use crate::KeyError;
-use crate::receipt::DidError;
+use super::{Cause, DidError, KeyError};
 
 /// A setting that is missing or wrong.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -2,7 +2,10 @@
 
 mod api;
 mod config;
+mod did;
 mod journal;
+mod key;
+mod receipt;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,10 +15,13 @@ use jiff::Timestamp;
 
 pub use api::ApiError;
 pub use config::ConfigError;
+pub use did::DidError;
 pub use journal::JournalError;
+pub use key::KeyError;
+pub use receipt::ReceiptError;
 
 use crate::model::{ErrorCode, Execution, ExecutionState, Problem, ToolRequest};
-use crate::{Asked, NextStep, Origin, ReceiptError};
+use crate::{Asked, NextStep, Origin};
 
 /// The result of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::intent::{Attempt, Intent};
 use super::store::{Hold, Listed, Pending, Selection, Store, is_same_version};
-use crate::clock::lock;
+use crate::sync::lock;
 
 #[derive(Default)]
 pub(super) struct Memory(Arc<Mutex<Tables>>);

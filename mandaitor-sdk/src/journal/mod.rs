@@ -27,7 +27,8 @@ use self::folder::Folder;
 use self::intent::Intent;
 use self::memory::Memory;
 use self::store::{Selection, Store};
-use crate::{JournalError, random_id};
+use crate::JournalError;
+use crate::random::random_id;
 
 /// How long a call that has no deadline waits for another process's lock.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -12,7 +12,7 @@ use super::memory::Memory;
 use super::store::{Selection, Store};
 use super::{Journal, PATIENCE};
 use crate::model::ToolRequest;
-use crate::random_id;
+use crate::random::random_id;
 
 macro_rules! for_each_store {
     ($($test:ident),+) => {

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::wire::{wire_enum, wire_object};
-use crate::digest;
+use crate::{digest, jws};
 
 wire_object! {
     /// A registered agent.
@@ -51,6 +51,6 @@ pub struct PublicJwk {
 impl PublicJwk {
     /// The RFC 7638 thumbprint.
     pub fn thumbprint(&self) -> String {
-        digest::sha256_base64url(&digest::canonical_json(self))
+        jws::sha256_base64url(&digest::canonical_json(self))
     }
 }

@@ -12,7 +12,7 @@ pub const EXECUTION_CONTRACT: &str = "mandaitor.execution/v1";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Execution {
-    /// [`EXECUTION_CONTRACT`].
+    /// Always `mandaitor.execution/v1`.
     pub contract: String,
     /// An opaque id.
     pub execution_id: String,

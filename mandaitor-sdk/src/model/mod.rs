@@ -7,33 +7,47 @@ mod agent;
 mod audit;
 mod consent;
 mod consent_policy;
-mod execution;
-mod fitness;
+pub(crate) mod execution;
 mod json;
-mod list;
-mod mandate;
+pub(crate) mod list;
+pub(crate) mod mandate;
+pub(crate) mod mandate_rules;
 mod money;
-mod oversight;
-mod pattern;
-mod problem;
-mod request;
+pub(crate) mod pattern;
+pub(crate) mod problem;
+pub(crate) mod request;
+pub(crate) mod tenant_execution;
 mod time;
 mod tool;
 mod wire;
 
-pub use agent::*;
-pub use audit::*;
-pub use consent::*;
-pub use consent_policy::*;
-pub use execution::*;
-pub use fitness::*;
+pub use agent::{Agent, AgentStatus, PublicJwk};
+pub use audit::{Authorization, Event, EvidencePack, ProofOfMandate, Question};
+pub use consent::{
+    Amount, ApprovalCard, Consent, ConsentChoice, ConsentStatus, NewConsent, Notification,
+    ToolCall, Urgency,
+};
+pub use consent_policy::{
+    Condition, ConditionField, ConsentPolicy, Operator, PolicyAction, PolicyRules,
+};
+pub use execution::{
+    Approval, Decision, DecisionOutcome, Execution, ExecutionState, StateReason, ToolRef,
+};
 pub use json::{StrictObject, StrictValue};
-pub use list::*;
-pub use mandate::*;
-pub use money::*;
-pub use oversight::*;
-pub use pattern::*;
-pub use problem::*;
-pub use request::*;
-pub use time::*;
-pub use tool::*;
+pub use list::Limited;
+pub(crate) use list::Page;
+pub use mandate::{Effect, KillSwitchReport, Mandate, MandateStatus, NewMandate, Scope, Subject};
+pub use mandate_rules::{Limits, MandateFlaw};
+pub use money::{Money, MoneyError};
+pub(crate) use problem::ErrorBody;
+pub use problem::{ErrorCode, Problem};
+pub use request::{
+    MAX_PURPOSE_CHARS, RELEASE_ACTION, RELEASE_TOOL, REQUISITION_ARGUMENT, ToolRequest,
+};
+pub(crate) use request::{normalize_arguments, normalize_requisition, request_body};
+pub use tenant_execution::{
+    AgentRef, ApprovalDecision, Approver, ExecutionDetails, Reconciliation, RecordRef, Resolution,
+    TenantExecution,
+};
+pub use time::Time;
+pub use tool::{Connector, EnabledTool, ExecutionPolicy, SAP_CONNECTOR, Tool};

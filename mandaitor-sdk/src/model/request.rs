@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Problem;
+use crate::random::random_id;
 
 /// The `contract` of a request.
 pub const TOOL_REQUEST_CONTRACT: &str = "mandaitor.tool-request/v1";
@@ -140,24 +141,24 @@ impl ToolRequest {
         self
     }
 
-    /// The body of `POST /executions`.
-    pub fn wire(&self) -> impl Serialize {
-        #[derive(Serialize)]
-        struct Wire<'a> {
-            contract: &'static str,
-            #[serde(flatten)]
-            fields: &'a Fields,
-        }
-        Wire { contract: TOOL_REQUEST_CONTRACT, fields: &self.fields }
-    }
-
     fn changed(mut self, change: impl FnOnce(&mut Fields)) -> Self {
         change(&mut self.fields);
         if self.key_is_generated {
-            self.fields.idempotency_key = crate::random_id();
+            self.fields.idempotency_key = random_id();
         }
         self
     }
+}
+
+/// The body of `POST /executions`.
+pub fn request_body(request: &ToolRequest) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Wire<'a> {
+        contract: &'static str,
+        #[serde(flatten)]
+        fields: &'a Fields,
+    }
+    Wire { contract: TOOL_REQUEST_CONTRACT, fields: &request.fields }
 }
 
 /// Whether `key` is 8 to 128 visible ASCII characters.

@@ -8,7 +8,6 @@ use crate::model::{
     DecisionOutcome, Execution, ExecutionState, RELEASE_TOOL, REQUISITION_ARGUMENT, StateReason,
     ToolRequest, normalize_arguments,
 };
-use crate::text::plain;
 
 const NONE: &str = "none";
 
@@ -126,12 +125,20 @@ fn check_arguments(
     for (name, asked) in normalize_arguments(tool, arguments) {
         let must_be_named = tool == RELEASE_TOOL && name == REQUISITION_ARGUMENT;
         match result.get(&name) {
-            Some(found) => as_requested("record", &plain(&asked), &plain(found))?,
-            None if must_be_named => as_requested("record", &plain(&asked), NONE)?,
+            Some(found) => as_requested("record", &identifier(&asked), &identifier(found))?,
+            None if must_be_named => as_requested("record", &identifier(&asked), NONE)?,
             None => {}
         }
     }
     Ok(())
+}
+
+/// An id is the same whether it is written as a string or as a number.
+fn identifier(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
 }
 
 pub(super) fn agree(field: &'static str, signed: &str, stated: &str) -> Result<(), ReceiptError> {

@@ -25,7 +25,7 @@ pub struct ReceiptClaims {
     /// The receipt's own id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jti: Option<String>,
-    /// [`RECEIPT_CONTRACT`].
+    /// Always `mandaitor.execution-receipt/v1`.
     pub contract: String,
     /// The tenant. One issuer signs for all of them.
     pub tenant_id: String,

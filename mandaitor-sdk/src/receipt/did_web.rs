@@ -4,21 +4,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use url::Url;
 
 use crate::BaseUrl;
+use crate::error::DidError;
 
 /// Everything but a DID's `idchar` (DID Core §3.1).
 const NOT_IDCHAR: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
-
-/// Why an issuer or its document cannot be used.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum DidError {
-    /// The identifier is not a well-formed `did:web`.
-    #[error("{0:?} is not an issuer: it should look like did:web:api.mandaitor.io:v1")]
-    NotDidWeb(String),
-    /// The text is not a DID document.
-    #[error("not a DID document: {0}")]
-    NotADocument(String),
-}
 
 /// The issuer that a base URL maps to. A loopback host maps to `localhost`.
 pub fn issuer_of(base_url: &BaseUrl) -> String {

@@ -16,9 +16,9 @@ use crate::model::{Execution, Mandate};
 use crate::{digest, files, jws};
 
 /// The largest single execution: 1 MiB. A real one has about 2 KiB.
-pub const MAX_EXECUTION_BYTES: usize = 1 << 20;
+const MAX_EXECUTION_BYTES: usize = 1 << 20;
 /// The most items in one array, page or evidence pack.
-pub const MAX_ITEMS: usize = 1_000_000;
+const MAX_ITEMS: usize = 1_000_000;
 
 /// Reads executions and bare receipts from text: alone, as JSON Lines, in an array, in a page of
 /// the tenant's list, or in an evidence pack.

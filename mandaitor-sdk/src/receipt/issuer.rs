@@ -8,8 +8,8 @@ use reqwest::Method;
 use url::Url;
 
 use super::{DidDocument, ReceiptError};
-use crate::clock::lock;
 use crate::files::{self, MAX_TEXT_BYTES};
+use crate::sync::lock;
 use crate::transport::{Anonymous, Call, Deadline, Transport};
 
 const CACHE_LIFETIME: Duration = Duration::from_secs(300);

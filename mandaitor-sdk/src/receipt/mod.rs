@@ -16,24 +16,22 @@
 //! ```
 
 mod binding;
-mod claims;
-mod did_web;
+pub(crate) mod claims;
+pub(crate) mod did_web;
 mod document;
-mod error;
 mod input;
 mod issuer;
 mod policy;
 mod splitter;
 mod verifier;
 
-pub use claims::{
-    RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE, ReceiptClaims, SignedApproval,
-    SignedAuthorization,
-};
-pub use did_web::{DidError, did_web_url, issuer_of};
+use claims::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
+pub use claims::{ReceiptClaims, SignedApproval, SignedAuthorization};
+use did_web::issuer_of;
 pub use document::DidDocument;
-pub use error::ReceiptError;
-pub use input::{Evidence, Input, InputReader, MAX_EXECUTION_BYTES, MAX_ITEMS, Pack};
+pub use input::{Evidence, Input, InputReader, Pack};
 pub use policy::ReceiptPolicy;
-pub use splitter::MAX_VALUE_BYTES;
-pub use verifier::{MAX_TOKEN_BYTES, ReceiptVerifier, ReceiptVerifierBuilder, VerifiedReceipt};
+use verifier::MAX_TOKEN_BYTES;
+pub use verifier::{ReceiptVerifier, ReceiptVerifierBuilder, VerifiedReceipt};
+
+pub use crate::error::{DidError, ReceiptError};

@@ -7,7 +7,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 use super::ReceiptError;
 
 /// The largest single JSON value, such as an array or an evidence pack: 256 MiB.
-pub const MAX_VALUE_BYTES: usize = 256 << 20;
+const MAX_VALUE_BYTES: usize = 256 << 20;
 const READ_SIZE: usize = 256 << 10;
 
 /// What a parser made of the start of some text.

@@ -13,11 +13,11 @@ use super::{
 };
 use crate::jws::{self, Parts};
 use crate::model::{Execution, ExecutionState, StrictObject};
-use crate::transport::Transport;
-use crate::{BaseUrl, ConfigError, Connection, is_loopback};
+use crate::transport::{Transport, is_loopback};
+use crate::{BaseUrl, ConfigError, Connection};
 
 /// The longest receipt: 64 KiB. A real one has about 1.5 KiB.
-pub const MAX_TOKEN_BYTES: usize = 64 << 10;
+pub(super) const MAX_TOKEN_BYTES: usize = 64 << 10;
 
 /// Checks receipts against trusted issuers. Clones share their cache of DID documents.
 ///

@@ -3,7 +3,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
-use crate::model::is_person_id;
+use crate::model::mandate_rules::is_person_id;
 use crate::transport::{Call, Caller, FailedAttempt, Response, Transport};
 use crate::{ConfigError, Result, jws};
 

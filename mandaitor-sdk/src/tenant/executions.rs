@@ -2,10 +2,9 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::{Paged, TenantClient};
-use crate::conclude::Expected;
 use crate::model::{ApprovalDecision, Execution, ExecutionState, TenantExecution};
 use crate::transport::Call;
-use crate::wait::{Source, Waiting};
+use crate::wait::{Expected, Source, Waiting};
 use crate::{Clock, Origin, Outcome, ReceiptVerifier, Result, Wait};
 
 const MAX_LIMIT: usize = 50;

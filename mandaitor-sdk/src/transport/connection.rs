@@ -75,20 +75,6 @@ impl Connection {
         &self.base_url
     }
 
-    /// The reqwest client that calls to `url` go through. It is built on first use, because
-    /// loading the system's roots is slow and fails where there are none.
-    pub fn http_client(&self, url: &Url) -> Result<&Client, ConfigError> {
-        let route = match (is_loopback(url), url.scheme()) {
-            (true, "http") => Route::PlainLoopback,
-            (true, _) => Route::TlsLoopback,
-            (false, _) => Route::Network,
-        };
-        self.clients[route as usize]
-            .get_or_init(|| self.build(route))
-            .as_ref()
-            .map_err(Clone::clone)
-    }
-
     fn build(&self, route: Route) -> Result<Client, ConfigError> {
         let user_agent = concat!("mandaitor-sdk-rust/", env!("CARGO_PKG_VERSION"));
         let mut builder = Client::builder().user_agent(user_agent);
@@ -104,6 +90,20 @@ impl Connection {
         let built = builder.redirect(redirect::Policy::none()).build();
         built.map_err(|error| ConfigError::Http(Arc::new(error)))
     }
+}
+
+/// The reqwest client that calls to `url` go through. It is built on first use, because
+/// loading the system's roots is slow and fails where there are none.
+pub fn http_client<'a>(connection: &'a Connection, url: &Url) -> Result<&'a Client, ConfigError> {
+    let route = match (is_loopback(url), url.scheme()) {
+        (true, "http") => Route::PlainLoopback,
+        (true, _) => Route::TlsLoopback,
+        (false, _) => Route::Network,
+    };
+    connection.clients[route as usize]
+        .get_or_init(|| connection.build(route))
+        .as_ref()
+        .map_err(Clone::clone)
 }
 
 impl Default for Connection {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::Clock;
-use crate::clock::lock;
+use crate::sync::lock;
 
 /// How long a call may spend on its own attempts and pauses, unless its caller sets a deadline.
 pub(crate) const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);

@@ -1,15 +1,16 @@
 //! How a call gets to the API and back: URLs, one attempt, retries, deadlines and the rate limit.
 
-mod base_url;
+pub(crate) mod base_url;
 mod call;
-mod connection;
+pub(crate) mod connection;
 mod deadline;
 mod rate_limit;
 mod response;
 mod retry;
 mod send;
 
-pub use base_url::{BaseUrl, DEFAULT_BASE_URL, is_loopback};
+pub(crate) use base_url::is_loopback;
+pub use base_url::{BaseUrl, DEFAULT_BASE_URL};
 pub(crate) use call::{Call, Effect};
 pub use connection::Connection;
 pub(crate) use deadline::{DEFAULT_DEADLINE, Deadline, PauseWatcher};

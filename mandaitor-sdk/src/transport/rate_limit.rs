@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::deadline::LONGEST_SHARED_PAUSE;
 use super::{Call, Effect};
-use crate::clock::lock;
+use crate::sync::lock;
 use crate::{ApiError, Clock, Error, Result};
 
 /// Of changes, and again of reads.

@@ -9,9 +9,10 @@ use reqwest::header::{self, HeaderMap, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
+use super::connection::http_client;
 use super::rate_limit::RateLimiter;
 use super::{Call, Connection, Deadline, Effect, Response};
-use crate::clock::lock;
+use crate::sync::lock;
 use crate::{Clock, Error, ErrorKind, Result};
 
 /// A nonce, a clock offset and a new session can each be needed in turn, and one of them twice.
@@ -166,7 +167,7 @@ impl Transport {
 
     /// One request and its response, of any status.
     pub async fn exchange(&self, call: &Call, mut headers: HeaderMap) -> Result<Response> {
-        let client = self.connection.http_client(&call.url)?;
+        let client = http_client(&self.connection, &call.url)?;
         let mut request = reqwest::Request::new(call.method.clone(), call.url.clone());
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, */*;q=0.5"));
         if let Some((content_type, body)) = &call.body {

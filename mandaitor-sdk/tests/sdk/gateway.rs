@@ -16,6 +16,7 @@ use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use mandaitor_mock_server::MockTenant;
+use mandaitor_sdk::internal::{http_client, jws};
 use mandaitor_sdk::*;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -107,7 +108,7 @@ impl Gateway {
             hung: Notify::new(),
             mock: mock.clone(),
             base_url: BaseUrl::parse(&base_url).unwrap(),
-            http: connection.http_client(connection.base_url().url()).unwrap().clone(),
+            http: http_client(&connection, connection.base_url().url()).unwrap().clone(),
             key: AgentKey::generate().unwrap(),
             token: String::new(),
             script: Mutex::default(),
@@ -297,7 +298,7 @@ impl Gateway {
         let claims = json!({
             "jti": new_id(), "htm": method.as_str(), "htu": url,
             "iat": Timestamp::now().as_second(),
-            "ath": digest::sha256_base64url(self.token.as_bytes()),
+            "ath": jws::sha256_base64url(self.token.as_bytes()),
         });
         signed(&self.key, header, claims).await
     }

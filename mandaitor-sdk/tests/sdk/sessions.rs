@@ -3,6 +3,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
 use mandaitor_mock_server::FaultKind;
+use mandaitor_sdk::internal::jws;
 use mandaitor_sdk::model::ErrorCode;
 use mandaitor_sdk::*;
 use serde_json::{Value, json};

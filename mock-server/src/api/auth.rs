@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
-use mandaitor_sdk::jws::unverified_claims;
+use mandaitor_sdk::internal::jws::unverified_claims;
 use mandaitor_sdk::model::ErrorCode;
 
 use super::{Reply, header_text};

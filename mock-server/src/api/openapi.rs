@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::routing::get;
-use mandaitor_sdk::model::ErrorBody;
+use mandaitor_sdk::internal::ErrorBody;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;

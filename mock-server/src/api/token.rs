@@ -6,7 +6,7 @@ use axum::http::header::CACHE_CONTROL;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use mandaitor_sdk::jws::unverified_claims;
+use mandaitor_sdk::internal::jws::unverified_claims;
 use mandaitor_sdk::model::ErrorCode;
 use serde::Deserialize;
 use serde_json::{Map, Value};

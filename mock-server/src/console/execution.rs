@@ -4,7 +4,7 @@ use axum::Form;
 use axum::extract::{Path, Query};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use mandaitor_sdk::jws::unverified_claims;
+use mandaitor_sdk::internal::jws::unverified_claims;
 use mandaitor_sdk::model::Mandate;
 use maud::{Markup, html};
 

@@ -1,7 +1,8 @@
 use axum::Form;
 use axum::extract::{Path, Query};
 use axum::response::Response;
-use mandaitor_sdk::model::{ApprovalChoice, ConsentChoice, ErrorCode};
+use mandaitor_sdk::internal::ApprovalChoice;
+use mandaitor_sdk::model::{ConsentChoice, ErrorCode};
 use maud::html;
 
 use super::card::card;

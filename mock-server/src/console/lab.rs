@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use axum::Form;
 use axum::response::Response;
+use mandaitor_sdk::internal::{parse_duration, request_body};
 use mandaitor_sdk::model::{Money, ToolRequest};
-use mandaitor_sdk::text::parse_duration;
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
@@ -107,7 +107,7 @@ fn request(tenant: &mut Tenant, form: &Fields) -> Result<String> {
         .get("purpose")
         .into_iter()
         .fold(ToolRequest::release(form.text("number")), ToolRequest::purpose);
-    let body = serde_json::from_value(json!(request.wire()))
+    let body = serde_json::from_value(json!(request_body(&request)))
         .map_err(|error| Refusal::bad_request(error.to_string()));
     let id = tenant
         .request_execution(&session, body.and_then(RequestBody::parse))?

@@ -1,8 +1,9 @@
 //! Small pieces that several pages use.
 
 use jiff::Timestamp;
+use mandaitor_sdk::internal::plain;
 use mandaitor_sdk::model::Time;
-use mandaitor_sdk::text::{plain, visible};
+use mandaitor_sdk::text::visible;
 use maud::{Markup, html};
 use serde_json::Value;
 

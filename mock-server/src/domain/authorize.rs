@@ -1,5 +1,6 @@
 //! `/verify` and `/mcp/authorize`: the decision alone, on facts that the asker states.
 
+use mandaitor_sdk::internal::action_matching;
 use mandaitor_sdk::model::{
     Authorization, DecisionOutcome, Mandate, MandateStatus, Money, ProofOfMandate, Question,
     RELEASE_ACTION, StateReason,
@@ -56,7 +57,7 @@ impl Tenant {
         let verdict = decide(&mandates, &case);
         let waits_for_a_person = |mandate: &&Mandate| {
             mandate.status == Some(MandateStatus::PendingApproval)
-                && mandate.action_matching(case.action).is_some()
+                && action_matching(mandate, case.action).is_some()
                 && mandate.covers_resource(case.resource)
         };
         let code = match verdict.ruling {

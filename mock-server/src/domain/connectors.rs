@@ -1,9 +1,10 @@
 //! Sandbox connectors, the one tool, and the policy that joins them.
 
 use jiff::{SignedDuration, Timestamp};
+use mandaitor_sdk::internal::normalize_requisition;
 use mandaitor_sdk::model::{
     Connector, EnabledTool, ErrorCode, ExecutionPolicy, RELEASE_ACTION, RELEASE_TOOL,
-    REQUISITION_ARGUMENT, SAP_CONNECTOR, Tool, normalize_requisition,
+    REQUISITION_ARGUMENT, SAP_CONNECTOR, Tool,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;

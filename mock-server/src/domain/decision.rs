@@ -1,6 +1,7 @@
 //! The decision: one pure function of mandates, facts and time.
 
 use jiff::Timestamp;
+use mandaitor_sdk::internal::{action_flaw, outside_window};
 use mandaitor_sdk::model::{Limits, Mandate, MandateFlaw, MandateStatus, Money, StateReason};
 use serde::{Deserialize, Serialize};
 
@@ -165,7 +166,7 @@ fn standing(mandate: &Mandate, case: &Case<'_>) -> Standing {
     if must_be_exact && !mandate.has_person_behind_it() {
         return aside("created_by", MandateFlaw::NoPerson);
     }
-    match mandate.action_flaw(case.action) {
+    match action_flaw(mandate, case.action) {
         Some(MandateFlaw::WildcardAction(_)) if !must_be_exact => {}
         Some(flaw) => return aside("scope.actions", flaw),
         None => {}
@@ -174,7 +175,7 @@ fn standing(mandate: &Mandate, case: &Case<'_>) -> Standing {
         return Standing::Aside("scope.resources", format!("it does not cover {}", case.resource));
     }
     let limits = mandate.limits();
-    match limits.outside_window(case.now) {
+    match outside_window(&limits, case.now) {
         Some(MandateFlaw::Expired(end)) => Standing::OutOfTime(
             StateReason::MandateExpired,
             format!("the mandate expired at {end}"),

@@ -1,7 +1,7 @@
 //! A tenant's people and their tokens.
 
 use jiff::Timestamp;
-use mandaitor_sdk::model::is_person_id;
+use mandaitor_sdk::internal::is_person_id;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

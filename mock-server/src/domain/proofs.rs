@@ -1,10 +1,10 @@
 //! The two things that Mandaitor signs.
 
 use mandaitor_sdk::digest;
-use mandaitor_sdk::model::{
-    ExecutionState, RELEASE_ACTION, RELEASE_TOOL, SAP_CONNECTOR, Time, release_resource,
+use mandaitor_sdk::internal::{
+    RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE, release_resource,
 };
-use mandaitor_sdk::receipt::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
+use mandaitor_sdk::model::{ExecutionState, RELEASE_ACTION, RELEASE_TOOL, SAP_CONNECTOR, Time};
 use serde_json::json;
 
 use super::connectors::TOOL_VERSION;

@@ -1,4 +1,5 @@
-use mandaitor_sdk::model::{ErrorBody, ErrorCode, Execution, Problem};
+use mandaitor_sdk::internal::ErrorBody;
+use mandaitor_sdk::model::{ErrorCode, Execution, Problem};
 use serde_json::{Map, Value};
 
 pub(crate) type Result<T, E = Refusal> = std::result::Result<T, E>;

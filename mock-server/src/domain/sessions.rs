@@ -1,7 +1,7 @@
 //! Agents' sessions. They run on real time, whatever the tenant's clock says.
 
 use jiff::{SignedDuration, Timestamp};
-use mandaitor_sdk::digest::sha256_base64url;
+use mandaitor_sdk::internal::jws::sha256_base64url;
 use mandaitor_sdk::model::{ErrorCode, MandateStatus};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

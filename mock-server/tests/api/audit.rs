@@ -1,5 +1,6 @@
+use mandaitor_sdk::digest;
+use mandaitor_sdk::internal::{jws, release_resource};
 use mandaitor_sdk::model::*;
-use mandaitor_sdk::{digest, jws};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,6 +1,7 @@
 //! What guards the server, and its control routes.
 
 use mandaitor_mock_server::{MockError, MockServer};
+use mandaitor_sdk::internal::http_client;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -84,7 +85,7 @@ async fn beyond_loopback_it_needs_a_public_url_and_a_control_token() {
     let agent = server.agent_builder().connection(connection.clone()).build().unwrap();
     let done = agent.execute(&mandaitor_sdk::ToolRequest::release("10000123")).await.unwrap();
     assert_eq!(done.receipt().unwrap().claims().iss, "did:web:mock.test:v1");
-    let http = connection.http_client(connection.base_url().url()).unwrap();
+    let http = http_client(&connection, connection.base_url().url()).unwrap();
     for path in
         ["/_mock/fixture", &format!("/t/{}/lab", server.fixture().tenant_id), "/oidc/authorize"]
     {

@@ -1,7 +1,8 @@
 //! Assertions and proofs made by hand, each wrong in one way.
 
-use mandaitor_sdk::jws::Unsigned;
-use mandaitor_sdk::{AgentKey, Signer, digest};
+use mandaitor_sdk::internal::jws;
+use mandaitor_sdk::internal::jws::Unsigned;
+use mandaitor_sdk::{AgentKey, Signer};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -97,7 +98,7 @@ async fn a_proof_passes_every_check_of_rfc_9449() {
     let (_, grant) =
         send(token_request(&rig, &assertion(&rig, None).await).header("dpop", opening)).await;
     let token = grant["access_token"].as_str().unwrap();
-    let claims = json!({ "htm": "GET", "htu": rig.url("/v1/tools"), "ath": digest::sha256_base64url(token.as_bytes()) });
+    let claims = json!({ "htm": "GET", "htu": rig.url("/v1/tools"), "ath": jws::sha256_base64url(token.as_bytes()) });
     let call = || {
         rig.http(Method::GET, "/v1/tools?limit=1").header("authorization", format!("DPoP {token}"))
     };

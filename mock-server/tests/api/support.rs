@@ -2,6 +2,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use mandaitor_mock_server::*;
+use mandaitor_sdk::internal::http_client;
 use mandaitor_sdk::model::*;
 use mandaitor_sdk::{AgentClient, Connection, Error, RetryPolicy, TenantClient};
 use reqwest::{Method, RequestBuilder};
@@ -99,7 +100,9 @@ impl Rig {
 
     pub fn http(&self, method: Method, path: &str) -> RequestBuilder {
         let connection = self.connection();
-        connection.http_client(connection.base_url().url()).unwrap().request(method, self.url(path))
+        http_client(&connection, connection.base_url().url())
+            .unwrap()
+            .request(method, self.url(path))
     }
 }
 

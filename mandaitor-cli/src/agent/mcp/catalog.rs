@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use mandaitor_sdk::model::{MAX_PURPOSE_CHARS, Page, Tool};
+use mandaitor_sdk::internal::Page;
+use mandaitor_sdk::model::{MAX_PURPOSE_CHARS, Tool};
 use rmcp::model::{JsonObject, ToolAnnotations};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,8 +13,7 @@ use serde_json::{Value, json};
 use super::LONGEST_WAIT;
 use super::reply::Reply;
 use crate::failure::{Failure, Result};
-use crate::files;
-use crate::ui;
+use crate::{files, ui};
 
 pub const GET_EXECUTION: &str = "get_execution";
 pub const PURPOSE: &str = "purpose";

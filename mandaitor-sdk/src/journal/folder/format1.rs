@@ -17,6 +17,7 @@ use crate::journal::intent::{
     Attempt, Body, Ending, FORMAT, Intent, Moment, Sent, Standing, Taken,
 };
 use crate::model::{ExecutionState, ToolRequest};
+use crate::random::random_id;
 use crate::{JournalError, files};
 
 /// An intent's current attempt was filed under the intent's id, and replaced ones under other ids.
@@ -101,7 +102,7 @@ fn convert_intent(files: &Files, intent_id: &str, mut entries: Vec<(String, Entr
             intent.attempts.insert(0, entry.attempt());
         }
     }
-    intent.version = crate::random_id();
+    intent.version = random_id();
     index::add(files, None, &intent)?;
     files.write(intent_id, &intent)?;
     for (id, _) in entries.iter().filter(|(id, _)| id != intent_id) {

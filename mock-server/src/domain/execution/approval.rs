@@ -1,8 +1,9 @@
 //! Raising, deciding and ending an execution's approval.
 
+use mandaitor_sdk::internal::ApprovalChoice;
 use mandaitor_sdk::model::{
-    Amount, ApprovalChoice, Consent, ConsentStatus, ErrorCode, Execution, RELEASE_TOOL,
-    StateReason, Subject, ToolCall, Urgency,
+    Amount, Consent, ConsentStatus, ErrorCode, Execution, RELEASE_TOOL, StateReason, Subject,
+    ToolCall, Urgency,
 };
 use serde::Deserialize;
 use utoipa::ToSchema;

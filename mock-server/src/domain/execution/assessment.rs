@@ -2,7 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::digest;
-use mandaitor_sdk::model::{Mandate, MandateStatus, RELEASE_ACTION, StateReason, release_resource};
+use mandaitor_sdk::internal::release_resource;
+use mandaitor_sdk::model::{Mandate, MandateStatus, RELEASE_ACTION, StateReason};
 use serde_json::json;
 
 use super::{ApprovalRow, ExecutionRow};

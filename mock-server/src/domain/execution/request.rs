@@ -1,9 +1,10 @@
 //! `POST /executions`: checking the request, its key, and the first decision.
 
 use mandaitor_sdk::digest;
+use mandaitor_sdk::internal::{TOOL_REQUEST_CONTRACT, is_idempotency_key, normalize_requisition};
 use mandaitor_sdk::model::{
     ErrorCode, Execution, MAX_PURPOSE_CHARS, RELEASE_TOOL, REQUISITION_ARGUMENT, StateReason,
-    Subject, TOOL_REQUEST_CONTRACT, is_idempotency_key, normalize_requisition,
+    Subject,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};

@@ -1,9 +1,10 @@
 //! An execution as its agent, its approver and the tenant's people see it.
 
+use mandaitor_sdk::internal::{EXECUTION_CONTRACT, release_resource};
 use mandaitor_sdk::model::{
-    AgentRef, Approval, ApprovalCard, Approver, Decision, DecisionOutcome, EXECUTION_CONTRACT,
-    Execution, ExecutionDetails, ExecutionState, RELEASE_TOOL, REQUISITION_ARGUMENT,
-    Reconciliation, RecordRef, SAP_CONNECTOR, TenantExecution, Time, ToolRef, release_resource,
+    AgentRef, Approval, ApprovalCard, Approver, Decision, DecisionOutcome, Execution,
+    ExecutionDetails, ExecutionState, RELEASE_TOOL, REQUISITION_ARGUMENT, Reconciliation,
+    RecordRef, SAP_CONNECTOR, TenantExecution, Time, ToolRef,
 };
 use serde_json::{Value, json};
 

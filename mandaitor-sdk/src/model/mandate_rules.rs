@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Effect, Mandate, MandateStatus, Money, Subject, Time, pattern_covers};
+use super::pattern::pattern_covers;
+use super::{Effect, Mandate, MandateStatus, Money, Subject, Time};
 
 /// The constraints of a mandate that an execution's decision can evaluate.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,20 +104,6 @@ impl Mandate {
         self.scope.as_ref().and_then(|scope| scope.resources.as_deref()).unwrap_or_default()
     }
 
-    /// Why it grants no execution of `action`, unless it names that exactly.
-    pub fn action_flaw(&self, action: &str) -> Option<MandateFlaw> {
-        match self.action_matching(action) {
-            _ if self.actions().iter().any(|named| named == action) => None,
-            Some(pattern) => Some(MandateFlaw::WildcardAction(pattern.clone())),
-            None => Some(MandateFlaw::ActionNotNamed(action.to_owned())),
-        }
-    }
-
-    /// The first of its actions that is `action` or a pattern for it.
-    pub fn action_matching(&self, action: &str) -> Option<&String> {
-        self.actions().iter().find(|pattern| pattern_covers(pattern, action))
-    }
-
     /// Whether one of its resource patterns covers `resource`.
     pub fn covers_resource(&self, resource: &str) -> bool {
         self.resources().iter().any(|pattern| pattern_covers(pattern, resource))
@@ -125,7 +112,7 @@ impl Mandate {
     /// Everything that keeps it from backing executions of `action` at `now`.
     pub fn flaws(&self, action: &str, now: Timestamp) -> Vec<MandateFlaw> {
         let limits = self.limits();
-        let mut flaws = Vec::from_iter(limits.outside_window(now));
+        let mut flaws = Vec::from_iter(outside_window(&limits, now));
         match &self.status {
             None | Some(MandateStatus::Active) => {}
             Some(MandateStatus::Expired) if !flaws.is_empty() => {}
@@ -134,7 +121,7 @@ impl Mandate {
         if !self.has_person_behind_it() && self.status != Some(MandateStatus::PendingApproval) {
             flaws.push(MandateFlaw::NoPerson);
         }
-        flaws.extend(self.action_flaw(action));
+        flaws.extend(action_flaw(self, action));
         if self.forbids() {
             flaws.push(MandateFlaw::Forbids);
         }
@@ -147,12 +134,6 @@ impl Mandate {
 }
 
 impl Limits {
-    /// `Expired` or `NotYetValid`, if `now` lies outside the mandate's time.
-    pub fn outside_window(&self, now: Timestamp) -> Option<MandateFlaw> {
-        let expired = self.expires_at.filter(|&end| now >= end).map(MandateFlaw::Expired);
-        expired.or(self.not_before.filter(|&start| now < start).map(MandateFlaw::NotYetValid))
-    }
-
     fn read(&mut self, path: &str, value: &Value) {
         if self.try_read(path, value).is_none() {
             let name = if path.is_empty() { "constraints" } else { path };
@@ -192,6 +173,26 @@ impl Limits {
         }
         Some(())
     }
+}
+
+/// Why the mandate grants no execution of `action`, unless it names that exactly.
+pub fn action_flaw(mandate: &Mandate, action: &str) -> Option<MandateFlaw> {
+    match action_matching(mandate, action) {
+        _ if mandate.actions().iter().any(|named| named == action) => None,
+        Some(pattern) => Some(MandateFlaw::WildcardAction(pattern.clone())),
+        None => Some(MandateFlaw::ActionNotNamed(action.to_owned())),
+    }
+}
+
+/// The first of the mandate's actions that is `action` or a pattern for it.
+pub fn action_matching<'a>(mandate: &'a Mandate, action: &str) -> Option<&'a String> {
+    mandate.actions().iter().find(|pattern| pattern_covers(pattern, action))
+}
+
+/// `Expired` or `NotYetValid`, if `now` lies outside the mandate's time.
+pub fn outside_window(limits: &Limits, now: Timestamp) -> Option<MandateFlaw> {
+    let expired = limits.expires_at.filter(|&end| now >= end).map(MandateFlaw::Expired);
+    expired.or(limits.not_before.filter(|&start| now < start).map(MandateFlaw::NotYetValid))
 }
 
 /// Whether `subject_id` is one that a person can sign in as: `cognito:<id>` or

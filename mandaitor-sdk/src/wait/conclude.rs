@@ -1,7 +1,7 @@
 //! From a first sight of an execution to its checked outcome, for an agent and a person alike.
 
+use super::{Source, Waiting};
 use crate::model::{Execution, ExecutionState, ToolRequest};
-use crate::wait::{Source, Waiting};
 use crate::{
     Asked, Error, ErrorKind, NextStep, Origin, ReceiptError, ReceiptVerifier, Report, Result,
     VerifiedReceipt,

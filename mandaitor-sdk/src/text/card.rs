@@ -1,59 +1,15 @@
-//! Showing people what the API and agents wrote, so that it stays text.
+//! The card that a person reads before deciding.
 
-use std::borrow::Cow;
-use std::time::Duration;
-
-use jiff::{Span, SpanRelativeTo};
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::model::{ApprovalCard, Consent, Money, RELEASE_TOOL};
+use super::value::plain;
+use crate::model::{ApprovalCard, Consent, RELEASE_TOOL};
 
 const WHY: &str = "Why";
 const DIGEST: &str = "Digest";
 
-/// Spells out line breaks, escapes, direction marks and other invisible characters.
-pub fn visible(text: &str) -> Cow<'_, str> {
-    let is_plain_ascii = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
-    if is_plain_ascii || !text.chars().any(is_invisible) {
-        return text.into();
-    }
-    let shown = |c: char| if is_invisible(c) { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(shown).collect::<String>().into()
-}
-
-fn is_invisible(c: char) -> bool {
-    match c {
-        ' '..='~' => false,
-        // Fillers and selectors that Unicode classes as letters and marks.
-        '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}' => true,
-        '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}' => true,
-        // After a first character, the standard library escapes exactly what is not printable.
-        _ => format!("a{c}").escape_debug().nth(1) != Some(c),
-    }
-}
-
-/// A value for people: a string without its quotes, money as an amount, anything else as JSON.
-pub fn plain(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Object(_) => {
-            Money::deserialize(value).map_or_else(|_| value.to_string(), |it| it.to_string())
-        }
-        other => other.to_string(),
-    }
-}
-
-/// Reads a length of time such as `90`, `500ms`, `15m`, `1h30m` or `30d`. A bare number is seconds.
-pub fn parse_duration(text: &str) -> Option<Duration> {
-    if let Ok(seconds) = text.parse() {
-        return Duration::try_from_secs_f64(seconds).ok();
-    }
-    let span: Span = text.parse().ok()?;
-    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
-}
-
-/// What a person must see before deciding a consent request. Pass each text through [`visible`].
+/// What a person must see before deciding a consent request. Pass each text through
+/// [`visible`](super::visible).
 ///
 /// Nothing of an execution's approval is left out: fields that this version does not know become
 /// rows too.
@@ -180,31 +136,4 @@ pub fn changes(old: &Card, new: &Card) -> Vec<(String, String, String)> {
         (old != new && label != DIGEST && label != WHY).then(|| (label.clone(), old, new))
     };
     new.rows.iter().chain(dropped).filter_map(both).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn what_cannot_be_seen_is_spelled_out() {
-        let hostile = "a\n\u{1b}[2J\u{202e}b\u{200b}\u{9b}\u{2028}\u{3164}";
-        assert_eq!(visible(hostile), r"a\n\u{1b}[2J\u{202e}b\u{200b}\u{9b}\u{2028}\u{3164}");
-        let ordinary = "Ersatzteile für \"Werk\" C:\\ 部品 नमस्ते e\u{301} €";
-        assert_eq!(visible(ordinary), ordinary);
-    }
-
-    #[test]
-    fn durations_read_as_people_write_them() {
-        for (text, millis) in
-            [("2", 2000), ("0.5", 500), ("500ms", 500), ("1h30m", 5_400_000), ("1d", 86_400_000)]
-        {
-            assert_eq!(parse_duration(text), Some(Duration::from_millis(millis)), "{text}");
-        }
-        assert!(
-            ["", "-1", "-5m", "soon", "inf", "1mo"]
-                .iter()
-                .all(|text| parse_duration(text).is_none())
-        );
-    }
 }

@@ -80,7 +80,7 @@ pub enum ReceiptError {
     /// The evidence pack lacks the Proof-of-Mandate that the receipt names.
     #[error("the evidence pack has no Proof-of-Mandate with the receipt's pom_digest")]
     ProofMissing,
-    /// It is sound, but breaks a rule of a [`ReceiptPolicy`](super::ReceiptPolicy).
+    /// It is sound, but breaks a rule of a [`ReceiptPolicy`](crate::ReceiptPolicy).
     #[error("its {rule} is {found}, and the policy wants {wanted}")]
     Policy {
         /// The stable code of the rule, such as `WRONG_TENANT`.
@@ -120,7 +120,7 @@ impl ReceiptError {
         matches!(self, Self::IssuerUnavailable { .. })
     }
 
-    pub(super) fn missing(execution: &Execution) -> Self {
+    pub(crate) fn missing(execution: &Execution) -> Self {
         use ExecutionState::*;
         let (why, by_design) = match &execution.state {
             _ if execution.promises_receipt() => ("this outcome must come with one", false),

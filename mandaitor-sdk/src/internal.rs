@@ -1,0 +1,28 @@
+//! What the `mandaitor` command and the mock share with the SDK. It is no part of the public API
+//! and may change in any release, which is why the three crates pin each other's exact version.
+
+pub use crate::home::Folders;
+pub use crate::model::execution::EXECUTION_CONTRACT;
+pub use crate::model::list::Page;
+pub use crate::model::mandate::release_resource;
+pub use crate::model::mandate_rules::{action_flaw, action_matching, is_person_id, outside_window};
+pub use crate::model::pattern::pattern_covers;
+pub use crate::model::problem::ErrorBody;
+pub use crate::model::request::{
+    TOOL_REQUEST_CONTRACT, is_idempotency_key, normalize_requisition, request_body,
+};
+pub use crate::model::tenant_execution::ApprovalChoice;
+pub use crate::receipt::claims::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
+pub use crate::receipt::did_web::{did_web_url, issuer_of};
+pub use crate::text::duration::parse_duration;
+pub use crate::text::value::plain;
+pub use crate::transport::base_url::is_loopback;
+pub use crate::transport::connection::http_client;
+
+pub mod files {
+    pub use crate::files::{create_private, create_private_dir, read_text, replace_private};
+}
+
+pub mod jws {
+    pub use crate::jws::{Parts, Unsigned, sha256_base64url, unverified_claims, unverified_header};
+}

@@ -1,0 +1,99 @@
+//! Waiting for an execution: what to wait for, the schedule of reads, and the checks at the end.
+
+mod conclude;
+mod polling;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use conclude::Expected;
+pub(crate) use polling::{Source, Waiting};
+
+use crate::model::{Execution, ExecutionState};
+use crate::transport::PauseWatcher;
+
+type Watcher<T> = Arc<dyn Fn(&Execution) -> T + Send + Sync>;
+
+/// How long to wait, and for what.
+///
+/// By default: for 60 s, until the execution is final, awaits an approval or is `UNKNOWN`. Time spent
+/// waiting for the rate limit does not count against those 60 s.
+#[derive(Clone, Default)]
+pub struct Wait {
+    goal: Goal,
+    timeout: Option<Duration>,
+    interval: Option<Duration>,
+    on_read: Option<Watcher<()>>,
+    on_rate_limit: Option<PauseWatcher>,
+}
+
+#[derive(Clone, Default)]
+enum Goal {
+    #[default]
+    Rest,
+    RestAfterApproval,
+    FirstAnswer,
+    Condition(Watcher<bool>),
+}
+
+impl Wait {
+    /// Does not wait: the first answer stands.
+    pub fn not_at_all() -> Self {
+        Self { goal: Goal::FirstAnswer, ..Self::default() }
+    }
+
+    /// Also waits for a person's decision: unless a timeout is set, until the approval expires.
+    /// The reads slow to one every 15 s.
+    pub fn for_approval() -> Self {
+        Self { goal: Goal::RestAfterApproval, ..Self::default() }
+    }
+
+    /// Waits until `condition` holds.
+    pub fn until(condition: impl Fn(&Execution) -> bool + Send + Sync + 'static) -> Self {
+        Self { goal: Goal::Condition(Arc::new(condition)), ..Self::default() }
+    }
+
+    /// The one deadline for the request, its retries, the rate limit and the wait.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Reads at a fixed interval, instead of starting fast and backing off.
+    pub fn interval(mut self, interval: Duration) -> Self {
+        self.interval = Some(interval);
+        self
+    }
+
+    /// Calls `watcher` with each state that is read, for progress.
+    pub fn on_read(mut self, watcher: impl Fn(&Execution) + Send + Sync + 'static) -> Self {
+        self.on_read = Some(Arc::new(watcher));
+        self
+    }
+
+    /// Calls `watcher` whenever the call is about to wait for the rate limit, with how long.
+    pub fn on_rate_limit(mut self, watcher: impl Fn(Duration) + Send + Sync + 'static) -> Self {
+        self.on_rate_limit = Some(Arc::new(watcher));
+        self
+    }
+
+    fn is_over(&self, execution: &Execution) -> bool {
+        match &self.goal {
+            Goal::Rest => execution.is_at_rest(),
+            Goal::RestAfterApproval => execution.is_at_rest() && !awaits_approval(execution),
+            Goal::FirstAnswer => true,
+            Goal::Condition(condition) => condition(execution),
+        }
+    }
+}
+
+impl fmt::Debug for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Wait").field("timeout", &self.timeout).finish_non_exhaustive()
+    }
+}
+
+fn awaits_approval(execution: &Execution) -> bool {
+    execution.state == ExecutionState::AwaitingApproval
+}
