@@ -6,7 +6,8 @@ use console::style;
 use jiff::Timestamp;
 use mandaitor_sdk::internal::http_client;
 use mandaitor_sdk::model::{
-    Agent, AgentStatus, Mandate, MandateFlaw, MandateStatus, RELEASE_ACTION, RELEASE_TOOL, Tool,
+    Agent, AgentStatus, ConnectorId, Mandate, MandateFlaw, MandateStatus, RELEASE_ACTION,
+    RELEASE_TOOL, Tool,
 };
 use mandaitor_sdk::{AgentClient, AgentKey, Journal, TenantClient, reqwest};
 use serde::Serialize;
@@ -182,7 +183,7 @@ impl Report {
         };
         let enabled = policy
             .map(|policy| policy.tools.into_iter().flatten().find(|tool| tool.id == RELEASE_TOOL));
-        let has_expired = |id: &Option<String>| {
+        let has_expired = |id: &Option<ConnectorId>| {
             connectors.iter().any(|it| {
                 Some(&it.connector_id) == id.as_ref() && it.status.as_deref() == Some("EXPIRED")
             })
@@ -230,7 +231,7 @@ impl Report {
                 format!("it is suspended: run `mandaitor agents reactivate {agent_id}`"),
             ),
             Agent { key_id: Some(active), .. }
-                if Some(active) != context.settings.agent_key_id.as_ref() =>
+                if Some(active.as_str()) != context.settings.agent_key_id.as_deref() =>
             {
                 (Status::Problem, format!("its active key is {active}, not the one that is set"))
             }

@@ -2,7 +2,6 @@
 //! and may change in any release, which is why the three crates pin each other's exact version.
 
 pub use crate::home::Folders;
-pub use crate::model::execution::EXECUTION_CONTRACT;
 pub use crate::model::list::Page;
 pub use crate::model::mandate::release_resource;
 pub use crate::model::mandate_rules::{action_flaw, action_matching, is_person_id, outside_window};
@@ -26,3 +25,22 @@ pub mod files {
 pub mod jws {
     pub use crate::jws::{Parts, Unsigned, sha256_base64url, unverified_claims, unverified_header};
 }
+
+/// A struct literal for the SDK's `#[non_exhaustive]` types, which other crates cannot write. The
+/// fields that it does not name come from `..base`, or else from `Default`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __build {
+    (@value $field:ident) => { $field };
+    (@value $field:ident $value:expr) => { $value };
+    ($type:path { $($field:ident $(: $value:expr)?,)* ..$base:expr }) => {{
+        let mut built: $type = $base;
+        $(built.$field = $crate::__build!(@value $field $($value)?);)*
+        built
+    }};
+    ($type:path { $($field:ident $(: $value:expr)?),* $(,)? }) => {
+        $crate::__build!($type { $($field $(: $value)?,)* ..Default::default() })
+    };
+}
+
+pub use __build as build;

@@ -44,6 +44,8 @@ pub mod receipt;
 mod settings;
 mod sync;
 mod tenant;
+#[cfg(feature = "testing")]
+pub mod testing;
 pub mod text;
 mod transport;
 mod wait;
@@ -67,4 +69,8 @@ pub use settings::{Settings, variables};
 pub use tenant::{Credential, Identity, Paged, TenantClient};
 pub use transport::{BaseUrl, Connection, DEFAULT_BASE_URL, RetryPolicy};
 pub use wait::Wait;
-pub use {jiff, reqwest, secrecy};
+
+// The crates whose types appear in this one's signatures.
+#[doc(no_inline)]
+pub use futures_util::Stream;
+pub use {jiff, reqwest, rust_decimal, secrecy, serde_json, url};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::home::Folders;
+use crate::model::{AgentDid, KeyId};
 use crate::receipt::{DidDocument, ReceiptVerifierBuilder};
 use crate::{
     AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, BaseUrl, ConfigError, Connection,
@@ -209,7 +210,8 @@ impl Settings {
         let did = self.agent_did.as_ref().ok_or(missing("agent", variables::AGENT_DID))?;
         let key_id =
             self.agent_key_id.as_ref().ok_or(missing("key id", variables::AGENT_KEY_ID))?;
-        let credentials = AgentCredentials::new(did, key_id, self.load_agent_key()?);
+        let credentials =
+            AgentCredentials::new(&AgentDid::new(did), &KeyId::new(key_id), self.load_agent_key()?);
         let mut builder = AgentClient::builder(credentials).connection(connection);
         builder.trust = self.trust()?;
         if let Some(journal) = &self.journal {

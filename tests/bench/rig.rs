@@ -162,8 +162,8 @@ impl Mock {
             .env("MANDAITOR_BASE_URL", &self.fixture.base_url)
             .env("MANDAITOR_TOKEN", &self.fixture.approver.token);
         command
-            .env("MANDAITOR_AGENT_DID", &agent.did)
-            .env("MANDAITOR_AGENT_KEY_ID", &agent.key_id)
+            .env("MANDAITOR_AGENT_DID", agent.did.as_str())
+            .env("MANDAITOR_AGENT_KEY_ID", agent.key_id.as_str())
             .env("MANDAITOR_AGENT_KEY", &agent.private_key);
         command
     }

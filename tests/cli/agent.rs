@@ -112,7 +112,7 @@ fn resetting_from_the_cli_clears_only_its_own_journal_entries() {
     ] {
         world.agent.run(&format!("{RELEASE}10000123")).exits(0);
         world.agent.with("TOKEN", &world.fixture().admin.token).run(&reset).exits(0);
-        assert_eq!(world.agent.json("journal list", 0)["agent_did"], fixture.did);
+        assert_eq!(world.agent.json("journal list", 0)["agent_did"], fixture.did.as_str());
     }
     other.reset().unwrap();
     elsewhere.run(&format!("{RELEASE}10000124")).exits(1).says("--new");

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use mandaitor_sdk::model::PublicJwk;
+use mandaitor_sdk::model::{AgentId, MandateId, PublicJwk};
 use mandaitor_sdk::secrecy::ExposeSecret;
 use mandaitor_sdk::{AgentKey, ConfigError};
 
@@ -85,7 +85,9 @@ impl Agents {
             Self::Register { name, key } => {
                 client.register_agent(&name, &key.public_half()?).await?
             }
-            Self::Bind { agent, mandate } => client.bind_agent(&agent.id, &mandate).await?,
+            Self::Bind { agent, mandate } => {
+                client.bind_agent(&AgentId::new(agent.id), &MandateId::new(mandate)).await?
+            }
             Self::Suspend(Id { id }) => client.suspend_agent(&id).await?,
             Self::Reactivate(Id { id }) => client.reactivate_agent(&id).await?,
             Self::RotateKey { agent, key, confirm } => {

@@ -1,5 +1,5 @@
 use clap::Subcommand;
-use mandaitor_sdk::model::{RELEASE_TOOL, SAP_CONNECTOR};
+use mandaitor_sdk::model::{ConnectorId, RELEASE_TOOL, SAP_CONNECTOR};
 use mandaitor_sdk::{Entry, Journal, TenantClient};
 use serde_json::json;
 
@@ -90,7 +90,7 @@ impl Connectors {
                 )
             }
             Self::Enable { id, tool, tool_version } => out.done(
-                &client.enable_tool(&tool, tool_version, &id).await?,
+                &client.enable_tool(&tool, tool_version, &ConnectorId::new(&id)).await?,
                 &format!("{tool} runs on {id}."),
             ),
             Self::Disable { tool } => {
@@ -112,6 +112,6 @@ async fn entries_on(
     Ok(move |entry: &Entry| {
         entry.base_url == service
             && tools.iter().any(|tool| tool.id == entry.request.tool())
-            && agents.iter().any(|agent| agent.did.as_ref() == Some(&entry.agent_did))
+            && agents.iter().any(|agent| agent.did.as_deref() == Some(&entry.agent_did))
     })
 }

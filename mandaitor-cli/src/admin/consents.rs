@@ -84,22 +84,15 @@ impl Consents {
                 )
             }
             Self::Raise(raise) => {
-                let arguments = Some(values::object_of(raise.arguments)?.into());
-                let consent = NewConsent {
-                    mandate_id: raise.mandate,
-                    tool_call: ToolCall {
-                        tool_name: Some(raise.tool),
-                        arguments,
-                        ..ToolCall::default()
-                    },
-                    agent_id: raise.agent,
-                    reason: raise.reason,
-                    amount: raise.amount,
-                    currency: raise.currency.map(|code| code.to_uppercase()),
-                    urgency: raise.urgency,
-                    ttl_seconds: raise.ttl.map(|ttl| ttl.as_secs().try_into().unwrap_or(u32::MAX)),
-                    ..NewConsent::default()
-                };
+                let call = ToolCall::new(raise.tool, values::object_of(raise.arguments)?.into());
+                let mut consent = NewConsent::new(raise.mandate, call);
+                consent.agent_id = raise.agent;
+                consent.reason = raise.reason;
+                consent.amount = raise.amount;
+                consent.currency = raise.currency.map(|code| code.to_uppercase());
+                consent.urgency = raise.urgency;
+                consent.ttl_seconds =
+                    raise.ttl.map(|ttl| ttl.as_secs().try_into().unwrap_or(u32::MAX));
                 context.out.object(&context.administrator().await?.raise_consent(&consent).await?)
             }
         }

@@ -1,5 +1,6 @@
-use clap::Subcommand;
+use clap::{Subcommand, ValueEnum};
 use mandaitor_sdk::ExecutionState;
+use mandaitor_sdk::model::{NewResolution, ResolvedAs};
 
 use super::{Limit, known};
 use crate::args::example;
@@ -32,8 +33,8 @@ pub enum Executions {
         /// The execution
         id: String,
         /// What you found
-        #[arg(long, ignore_case = true, value_parser = known::<ExecutionState>(&["SUCCEEDED", "FAILED"]))]
-        outcome: ExecutionState,
+        #[arg(long, ignore_case = true)]
+        outcome: Finding,
         /// What you checked and saw
         #[arg(long, value_name = "TEXT")]
         evidence: String,
@@ -43,6 +44,13 @@ pub enum Executions {
         #[command(flatten)]
         confirm: Confirm,
     },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "UPPER")]
+pub enum Finding {
+    Succeeded,
+    Failed,
 }
 
 impl Executions {
@@ -67,16 +75,22 @@ impl Executions {
                 out.object(&found)
             }
             Self::Resolve { id, outcome, evidence, transaction_ref, confirm } => {
-                if outcome == ExecutionState::Failed {
+                let (resolved_as, outcome) = match outcome {
+                    Finding::Succeeded => (ResolvedAs::Succeeded, ExecutionState::Succeeded),
+                    Finding::Failed => (ResolvedAs::Failed, ExecutionState::Failed),
+                };
+                if resolved_as == ResolvedAs::Failed {
                     ui::warn(
                         "FAILED invites a second write: the agent may ask again. Be sure that the \
                          first write is absent.",
                     );
                 }
                 confirm.that(&format!("This records {id} as {outcome}, and cannot be undone."))?;
-                let resolved = client
-                    .resolve_execution(&id, outcome, &evidence, transaction_ref.as_deref())
-                    .await?;
+                let mut resolution = NewResolution::new(resolved_as, evidence);
+                if let Some(reference) = transaction_ref {
+                    resolution = resolution.transaction_ref(reference);
+                }
+                let resolved = client.resolve_execution(&id, &resolution).await?;
                 out.done(
                     &resolved,
                     &format!(

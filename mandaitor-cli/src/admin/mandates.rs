@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
+use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{Mandate, NewMandate, RELEASE_ACTION, Subject};
 
 use super::Limit;
@@ -89,8 +90,10 @@ impl Mandates {
             }
             Self::Create { agent, terms, .. } => {
                 let did = client.agent(&agent.unwrap_or_default()).await?.did.unwrap_or_default();
-                let mandate =
-                    NewMandate { delegate: Subject::agent(did), ..terms.settle(context, &client)? };
+                let mandate = build!(NewMandate {
+                    delegate: Subject::agent(did),
+                    ..terms.settle(context, &client)?
+                });
                 return show(out, &client.create_mandate(&mandate).await?);
             }
             Self::Approve { mandate: Id { id }, confirm } => {

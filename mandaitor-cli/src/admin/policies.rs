@@ -110,22 +110,20 @@ impl Policies {
 
 impl Rules {
     fn read(self) -> Result<PolicyRules> {
-        let base: PolicyRules =
-            self.file.as_deref().map(files::read_json).transpose()?.unwrap_or_default();
-        Ok(PolicyRules {
-            name: self.name.or(base.name),
-            action: self.action.or(base.action),
-            priority: self.priority.or(base.priority),
-            enabled: self.enabled.or(base.enabled),
-            trusted_agent_ids: self.agent.or(base.trusted_agent_ids),
-            trusted_tool_patterns: self.tool_pattern.or(base.trusted_tool_patterns),
-            max_auto_amount: self.max_amount.or(base.max_auto_amount),
-            max_auto_currency: self
-                .currency
-                .map(|code| code.to_uppercase())
-                .or(base.max_auto_currency),
-            ..base
-        })
+        let mut rules: PolicyRules = match &self.file {
+            Some(path) => files::read_json(path)?,
+            None => PolicyRules::default(),
+        };
+        let currency = self.currency.map(|code| code.to_uppercase());
+        rules.name = self.name.or(rules.name);
+        rules.action = self.action.or(rules.action);
+        rules.priority = self.priority.or(rules.priority);
+        rules.enabled = self.enabled.or(rules.enabled);
+        rules.trusted_agent_ids = self.agent.or(rules.trusted_agent_ids);
+        rules.trusted_tool_patterns = self.tool_pattern.or(rules.trusted_tool_patterns);
+        rules.max_auto_amount = self.max_amount.or(rules.max_auto_amount);
+        rules.max_auto_currency = currency.or(rules.max_auto_currency);
+        Ok(rules)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{
     Agent, AgentStatus, Mandate, MandateStatus, NewMandate, RELEASE_TOOL, SAP_CONNECTOR, Subject,
 };
@@ -74,11 +75,10 @@ impl Setup {
                 client.register_agent(&self.name, &key.public_jwk()).await.map_err(resumable)?
             }
         };
-        let (agent_did, agent_key_id) = (agent.did.clone(), agent.key_id.clone());
         home.profile(name)?.save(&Profile {
             tenant_id: Some(tenant_id),
-            agent_did,
-            agent_key_id,
+            agent_did: agent.did.as_ref().map(String::from),
+            agent_key_id: agent.key_id.as_ref().map(String::from),
             agent_key_file: Some(key_file.clone()),
             ..profile
         })?;
@@ -93,7 +93,10 @@ impl Setup {
             }
             Plan::Create(new) => {
                 let delegate = Subject::agent(agent.did.clone().unwrap_or_default());
-                client.create_mandate(&NewMandate { delegate, ..*new }).await.map_err(resumable)?
+                client
+                    .create_mandate(&build!(NewMandate { delegate, ..*new }))
+                    .await
+                    .map_err(resumable)?
             }
         };
         if !agent.mandate_ids.iter().flatten().any(|id| *id == mandate.mandate_id) {
@@ -152,7 +155,9 @@ impl Setup {
         key: Option<&AgentKey>,
     ) -> Result<Option<Agent>> {
         let agents = client.agents().all().await?;
-        let is_the_profiles = |agent: &Agent| agent.did.is_some() && agent.did == profile.agent_did;
+        let is_the_profiles = |agent: &Agent| {
+            agent.did.is_some() && agent.did.as_deref() == profile.agent_did.as_deref()
+        };
         let has_the_key = |agent: &&Agent| match (key, &agent.public_key) {
             (None, _) => false,
             (Some(key), Some(public)) => *public == key.public_jwk(),

@@ -4,7 +4,7 @@ use clap::Args;
 use jiff::Timestamp;
 use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::internal::{is_person_id, release_resource};
-use mandaitor_sdk::model::{Mandate, NewMandate};
+use mandaitor_sdk::model::{AgentDid, Mandate, NewMandate};
 
 use crate::config::Context;
 use crate::failure::{Failure, Result};
@@ -80,7 +80,7 @@ impl Terms {
             .expires
             .map_or_else(|| values::future_time(DEFAULT_LIFETIME).map_err(Failure::usage), Ok)?;
 
-        let mut mandate = NewMandate::release(&approver, "", &plants)
+        let mut mandate = NewMandate::release(&approver, &AgentDid::default(), &plants)
             .approval_above(&threshold)
             .max_amount(&cap)
             .valid_until(expiry);

@@ -81,7 +81,7 @@ fn receipts_in(path: &Path) -> Result<Vec<String>> {
                 let execution = serde_json::from_slice::<WithReceipt>(&json);
                 receipts.extend(execution.map(|execution| execution.receipt));
             }
-            Evidence::Unreadable(_) => {}
+            _ => {}
         }
     }
     Ok(receipts)

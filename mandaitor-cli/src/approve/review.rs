@@ -1,5 +1,6 @@
 //! Showing one request and asking, until it is decided.
 
+use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{Consent, ErrorCode, Limited};
 use mandaitor_sdk::text::Card;
 use mandaitor_sdk::{Error, TenantClient};
@@ -202,9 +203,6 @@ fn ask(card: &Card, only: Option<Choice>) -> Result<Option<Choice>> {
 
 /// An approver may be allowed to decide what they cannot read. The API then says what `id` is.
 fn unread_approval(id: &str) -> Consent {
-    let card = mandaitor_sdk::model::ApprovalCard {
-        execution_id: Some(id.to_owned()),
-        ..Default::default()
-    };
-    Consent { execution: Some(card), ..Consent::default() }
+    let card = build!(mandaitor_sdk::model::ApprovalCard { execution_id: Some(id.to_owned()) });
+    build!(Consent { execution: Some(card) })
 }

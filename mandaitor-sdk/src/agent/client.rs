@@ -8,7 +8,9 @@ use serde_json::Value;
 use super::session::Session;
 use super::signer::RegisteredKey;
 use super::{AgentCredentials, SessionInfo, Signer};
-use crate::model::{Authorization, Execution, Page, Question, Tool, ToolRequest, request_body};
+use crate::model::{
+    Authorization, Execution, KeyId, Page, Question, Tool, ToolRequest, request_body,
+};
 use crate::receipt::ReceiptVerifierBuilder;
 use crate::sync::lock;
 use crate::transport::{Call, Deadline, Effect, Response, Transport};
@@ -43,6 +45,7 @@ pub struct AgentClientBuilder {
 
 /// The answer to [`AgentClient::request_execution`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Requested {
     /// The execution as it is now. Its receipt, if any, has not been verified.
     pub execution: Execution,
@@ -128,7 +131,7 @@ impl AgentClient {
 
     /// Signs with another registered key from the next session on, in every clone of this client.
     /// Calls under way go on, and the open session is used for as long as the API takes it.
-    pub fn rotate_key(&self, key_id: impl Into<String>, signer: impl Signer) {
+    pub fn rotate_key(&self, key_id: &KeyId, signer: impl Signer) {
         *lock(&self.0.session.key) = RegisteredKey { id: key_id.into(), signer: Arc::new(signer) };
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::AgentKey;
 use crate::KeyError;
+use crate::model::{AgentDid, KeyId};
 
 /// What [`Signer::sign`] returns.
 pub type SignFuture<'a> = Pin<
@@ -59,7 +60,7 @@ pub(super) struct RegisteredKey {
 
 impl AgentCredentials {
     /// `signer` is an [`AgentKey`], or your own [`Signer`].
-    pub fn new(did: impl Into<String>, key_id: impl Into<String>, signer: impl Signer) -> Self {
+    pub fn new(did: &AgentDid, key_id: &KeyId, signer: impl Signer) -> Self {
         Self { did: did.into(), key: RegisteredKey { id: key_id.into(), signer: Arc::new(signer) } }
     }
 }

@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::wire::{wire_enum, wire_object};
+use super::{AgentDid, AgentId, KeyId, MandateId};
 use crate::{digest, jws};
 
 wire_object! {
@@ -8,13 +9,16 @@ wire_object! {
     Agent
     required {
         /// An opaque id, for the tenant's routes.
-        agent_id: String,
+        #[cfg_attr(feature = "openapi", schema(value_type = String))]
+        agent_id: AgentId,
     }
     optional {
         /// Its DID, which mandates and receipts name.
-        did: String,
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+        did: AgentDid,
         /// The `kid` of its active key.
-        key_id: String,
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+        key_id: KeyId,
         /// Its active key.
         public_key: PublicJwk,
         /// For people to read.
@@ -22,7 +26,8 @@ wire_object! {
         /// Whether it may act.
         status: AgentStatus,
         /// The mandates that it is bound to.
-        mandate_ids: Vec<String>,
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<String>>))]
+        mandate_ids: Vec<MandateId>,
     }
 }
 

@@ -162,10 +162,27 @@ wire_object! {
     }
 }
 
-wire_enum! {
-    /// A person's answer to a consent request that is not an execution's approval.
-    ConsentChoice {
-        Approved = "APPROVED",
-        Rejected = "REJECTED",
+impl NewConsent {
+    /// A request to the mandate's principal for this call. Set the other fields as you need them.
+    pub fn new(mandate_id: impl Into<String>, tool_call: ToolCall) -> Self {
+        Self { mandate_id: mandate_id.into(), tool_call, ..Self::default() }
     }
+}
+
+impl ToolCall {
+    /// A call of the tool with these arguments.
+    pub fn new(tool_name: impl Into<String>, arguments: Value) -> Self {
+        Self { tool_name: Some(tool_name.into()), arguments: Some(arguments), ..Self::default() }
+    }
+}
+
+/// A person's answer to a consent request that is not an execution's approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "UPPERCASE")]
+pub enum ConsentChoice {
+    /// The action may go ahead.
+    Approved,
+    /// The action must not go ahead.
+    Rejected,
 }

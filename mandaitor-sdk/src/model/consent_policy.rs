@@ -5,8 +5,9 @@ use super::Amount;
 use super::wire::{wire_enum, wire_object};
 
 /// A rule that settles some consent requests without a person. It never settles an execution's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct ConsentPolicy {
     /// An opaque id.
     pub policy_id: String,
@@ -57,6 +58,7 @@ wire_enum! {
 /// A comparison of one field of a consent request with a value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Condition {
     /// What to compare.
     pub field: ConditionField,
@@ -64,6 +66,13 @@ pub struct Condition {
     pub operator: Operator,
     /// With what.
     pub value: Value,
+}
+
+impl Condition {
+    /// Holds when the request's `field` stands in this relation to `value`.
+    pub fn new(field: ConditionField, operator: Operator, value: impl Into<Value>) -> Self {
+        Self { field, operator, value: value.into() }
+    }
 }
 
 wire_enum! {

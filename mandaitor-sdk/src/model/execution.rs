@@ -3,14 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::wire::wire_enum;
-use super::{StrictObject, StrictValue, Time};
+use super::{RELEASE_TOOL, StrictObject, StrictValue, Time};
 
 /// The `contract` of an execution.
-pub const EXECUTION_CONTRACT: &str = "mandaitor.execution/v1";
+const EXECUTION_CONTRACT: &str = "mandaitor.execution/v1";
 
 /// One requested operation and what became of it. Nothing here is signed but the `receipt`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Execution {
     /// Always `mandaitor.execution/v1`.
     pub contract: String,
@@ -43,6 +44,40 @@ pub struct Execution {
 }
 
 impl Execution {
+    /// An allowed release with no times, digests or receipt. It is for tests and mocks, which set
+    /// the other fields that they need.
+    pub fn new(
+        execution_id: impl Into<String>,
+        state: ExecutionState,
+        state_reason: StateReason,
+    ) -> Self {
+        Self {
+            contract: EXECUTION_CONTRACT.to_owned(),
+            execution_id: execution_id.into(),
+            state,
+            state_reason,
+            tool: ToolRef {
+                id: RELEASE_TOOL.to_owned(),
+                version: 1,
+                extra: StrictObject::default(),
+            },
+            request_digest: String::new(),
+            decision: Decision {
+                event_id: String::new(),
+                outcome: DecisionOutcome::Allow,
+                mandate_id: None,
+                reason: String::new(),
+                extra: StrictObject::default(),
+            },
+            approval: None,
+            result: None,
+            receipt: None,
+            created_at: Time::default(),
+            updated_at: Time::default(),
+            extra: StrictObject::default(),
+        }
+    }
+
     /// Whether a read-back established its outcome, so that it must carry a receipt.
     pub fn promises_receipt(&self) -> bool {
         match (&self.state, &self.state_reason) {
@@ -122,6 +157,7 @@ wire_enum! {
 /// One version of a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct ToolRef {
     /// Such as `sap.purchase_requisition.release`.
     pub id: String,
@@ -137,6 +173,7 @@ pub struct ToolRef {
 /// The decision on a request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Decision {
     /// Its event on the audit trail.
     pub event_id: String,
@@ -164,8 +201,9 @@ wire_enum! {
 }
 
 /// The approval that an execution needs or had.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Approval {
     /// The consent request in the approver's inbox.
     pub consent_id: String,

@@ -32,6 +32,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Page<T> {
 
 /// A list that has a limit and no cursor.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Limited<T> {
     /// The items, up to the limit.
     pub items: Vec<T>,

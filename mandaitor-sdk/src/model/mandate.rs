@@ -1,14 +1,15 @@
 use serde_json::{Map, Value, json};
 
 use super::wire::{wire_enum, wire_object};
-use super::{Money, RELEASE_ACTION, Time};
+use super::{AgentDid, MandateId, Money, RELEASE_ACTION, Time};
 
 wire_object! {
     /// What a principal lets an agent do.
     Mandate
     required {
         /// An opaque id.
-        mandate_id: String,
+        #[cfg_attr(feature = "openapi", schema(value_type = String))]
+        mandate_id: MandateId,
     }
     optional {
         /// Its tenant.
@@ -131,7 +132,7 @@ wire_object! {
 
 impl NewMandate {
     /// Lets the agent release the requisitions of these plants, with no limit yet.
-    pub fn release(principal: &str, agent_did: &str, plants: &[impl AsRef<str>]) -> Self {
+    pub fn release(principal: &str, agent_did: &AgentDid, plants: &[impl AsRef<str>]) -> Self {
         let resources = plants.iter().map(|plant| release_resource(plant.as_ref(), "*"));
         Self {
             principal: Subject::person(principal),

@@ -7,7 +7,8 @@ mod agent;
 mod audit;
 mod consent;
 mod consent_policy;
-pub(crate) mod execution;
+mod execution;
+mod id;
 mod json;
 pub(crate) mod list;
 pub(crate) mod mandate;
@@ -33,6 +34,7 @@ pub use consent_policy::{
 pub use execution::{
     Approval, Decision, DecisionOutcome, Execution, ExecutionState, StateReason, ToolRef,
 };
+pub use id::{AgentDid, AgentId, ConnectorId, KeyId, MandateId};
 pub use json::{StrictObject, StrictValue};
 pub use list::Limited;
 pub(crate) use list::Page;
@@ -46,8 +48,8 @@ pub use request::{
 };
 pub(crate) use request::{normalize_arguments, normalize_requisition, request_body};
 pub use tenant_execution::{
-    AgentRef, ApprovalDecision, Approver, ExecutionDetails, Reconciliation, RecordRef, Resolution,
-    TenantExecution,
+    AgentRef, ApprovalDecision, Approver, ExecutionDetails, NewResolution, Reconciliation,
+    RecordRef, Resolution, ResolvedAs, TenantExecution,
 };
 pub use time::Time;
 pub use tool::{Connector, EnabledTool, ExecutionPolicy, SAP_CONNECTOR, Tool};

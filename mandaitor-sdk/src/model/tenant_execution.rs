@@ -9,6 +9,7 @@ use super::{Execution, ExecutionState, Time};
 /// An execution with what it rested on.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct TenantExecution {
     /// What the agent sees too.
     #[serde(flatten)]
@@ -16,6 +17,13 @@ pub struct TenantExecution {
     /// What only the tenant's people see.
     #[serde(flatten)]
     pub details: ExecutionDetails,
+}
+
+impl TenantExecution {
+    /// Joins the two parts, for tests and mocks.
+    pub fn new(execution: Execution, details: ExecutionDetails) -> Self {
+        Self { execution, details }
+    }
 }
 
 impl<'de> Deserialize<'de> for TenantExecution {
@@ -98,6 +106,7 @@ wire_object! {
 /// The read-backs of an execution that was `UNKNOWN`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Reconciliation {
     /// How many have run, the first included.
     pub read_backs: u32,
@@ -123,6 +132,38 @@ wire_object! {
         resolved_by: String,
         /// When.
         resolved_at: Time,
+    }
+}
+
+/// What a person found to have become of an `UNKNOWN` execution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum ResolvedAs {
+    /// The target system applied the write.
+    Succeeded,
+    /// The target system did not apply it. This invites the agent to write again.
+    Failed,
+}
+
+/// A person's finding, for [`TenantClient::resolve_execution`](crate::TenantClient::resolve_execution).
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct NewResolution {
+    outcome: ResolvedAs,
+    evidence: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    transaction_ref: Option<String>,
+}
+
+impl NewResolution {
+    /// `evidence` says what the person checked and saw, in up to 2,000 characters.
+    pub fn new(outcome: ResolvedAs, evidence: impl Into<String>) -> Self {
+        Self { outcome, evidence: evidence.into(), transaction_ref: None }
+    }
+
+    /// Adds the target system's own reference to the write.
+    pub fn transaction_ref(mut self, reference: impl Into<String>) -> Self {
+        self.transaction_ref = Some(reference.into());
+        self
     }
 }
 

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Time;
 use super::wire::wire_object;
+use super::{ConnectorId, Time};
 
 /// The type of a SAP S/4HANA connector.
 pub const SAP_CONNECTOR: &str = "sap-s4hana";
@@ -55,7 +55,8 @@ wire_object! {
         /// Its version.
         version: u32,
         /// Where it runs.
-        connector_id: String,
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+        connector_id: ConnectorId,
     }
 }
 
@@ -64,7 +65,8 @@ wire_object! {
     Connector
     required {
         /// An opaque id.
-        connector_id: String,
+        #[cfg_attr(feature = "openapi", schema(value_type = String))]
+        connector_id: ConnectorId,
     }
     optional {
         /// Such as [`SAP_CONNECTOR`].

@@ -88,6 +88,7 @@ macro_rules! wire_object {
         $(#[$attribute])*
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
         #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+        #[non_exhaustive]
         pub struct $name {
             $($($(#[$required_doc])* pub $required: $required_type,)+)?
             $(

@@ -14,6 +14,7 @@ pub const RECEIPT_KEY_FRAGMENT: &str = "#receipt-key-1";
 /// What a receipt says. Trust it only when it comes from a
 /// [`VerifiedReceipt`](super::VerifiedReceipt).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ReceiptClaims {
     /// The issuer's DID.
     pub iss: String,
@@ -60,6 +61,7 @@ pub struct ReceiptClaims {
 
 /// A person's approval, as a receipt states it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct SignedApproval {
     /// The consent request.
     pub consent_id: String,
@@ -77,6 +79,7 @@ pub struct SignedApproval {
 
 /// What a write was dispatched on, as a receipt states it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct SignedAuthorization {
     /// The dispatch event on the audit trail.
     pub event_id: String,

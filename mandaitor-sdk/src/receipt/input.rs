@@ -34,6 +34,7 @@ pub struct InputReader<'a> {
 
 /// One thing to verify, and where it stood.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Input {
     /// Its first line, counted from 1.
     pub line: u64,
@@ -45,6 +46,7 @@ pub struct Input {
 
 /// What an [`Input`] holds. Pass it to [`ReceiptVerifier::verify_evidence`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Evidence {
     /// A JSON object that should be an execution. It is parsed when it is verified.
     Execution(Vec<u8>),
@@ -234,7 +236,7 @@ fn pack_inputs(
     let proofs = Vec::from_iter(tokens.0.iter().map(|item| proof(item)));
     let mandate = mandate.and_then(|json| serde_json::from_str::<Mandate>(json.get()).ok());
     let pack = Arc::new(Pack {
-        mandate_id: mandate.map(|mandate| mandate.mandate_id),
+        mandate_id: mandate.map(|mandate| mandate.mandate_id.into()),
         proof_digests: proofs.iter().flatten().cloned().collect(),
     });
     let mut inputs = located(text, line, tokens, |item| match serde_json::from_str(item.get()) {

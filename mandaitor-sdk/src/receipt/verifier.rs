@@ -58,6 +58,11 @@ pub struct VerifiedReceipt {
 }
 
 impl VerifiedReceipt {
+    #[cfg(feature = "testing")]
+    pub(crate) fn made_up(claims: ReceiptClaims) -> Self {
+        Self { claims: Box::new(claims), matches_execution: true }
+    }
+
     /// What is signed.
     pub fn claims(&self) -> &ReceiptClaims {
         &self.claims

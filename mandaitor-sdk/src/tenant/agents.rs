@@ -3,7 +3,7 @@ use serde_json::json;
 use super::client::MAX_LIMIT;
 use super::{Paged, TenantClient};
 use crate::Result;
-use crate::model::{Agent, PublicJwk};
+use crate::model::{Agent, AgentId, MandateId, PublicJwk};
 
 /// Reading agents needs `mandates:read`, and changing them `mandates:write`.
 impl TenantClient {
@@ -23,7 +23,7 @@ impl TenantClient {
     }
 
     /// Binds an agent to a mandate delegated to it. Without one it cannot open a session.
-    pub async fn bind_agent(&self, agent_id: &str, mandate_id: &str) -> Result<Agent> {
+    pub async fn bind_agent(&self, agent_id: &AgentId, mandate_id: &MandateId) -> Result<Agent> {
         self.post(&["agents", agent_id, "bind"], &json!({ "mandate_id": mandate_id })).await
     }
 

@@ -1,8 +1,7 @@
 use reqwest::Method;
-use serde_json::json;
 
 use super::{Paged, TenantClient};
-use crate::model::{ApprovalDecision, Execution, ExecutionState, TenantExecution};
+use crate::model::{ApprovalDecision, Execution, ExecutionState, NewResolution, TenantExecution};
 use crate::transport::Call;
 use crate::wait::{Expected, Source, Waiting};
 use crate::{Clock, Origin, Outcome, ReceiptVerifier, Result, Wait};
@@ -64,21 +63,13 @@ impl TenantClient {
 
     /// Ends an `UNKNOWN` execution with what a person found in the target system. Needs
     /// `tenant:write` and a person's session.
-    ///
-    /// `outcome` is `SUCCEEDED` or `FAILED`. `FAILED` invites the agent to write again.
     pub async fn resolve_execution(
         &self,
         execution_id: &str,
-        outcome: ExecutionState,
-        evidence: &str,
-        transaction_ref: Option<&str>,
+        resolution: &NewResolution,
     ) -> Result<TenantExecution> {
-        let mut body = json!({ "outcome": outcome, "evidence": evidence });
-        if let Some(reference) = transaction_ref {
-            body["transaction_ref"] = reference.into();
-        }
         let path = ["tenants", self.tenant_id()?, "executions", execution_id, "resolution"];
-        self.post(&path, &body).await
+        self.post(&path, resolution).await
     }
 }
 

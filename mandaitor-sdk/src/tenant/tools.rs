@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::TenantClient;
 use crate::Result;
-use crate::model::{Connector, ExecutionPolicy, Page, Tool};
+use crate::model::{Connector, ConnectorId, ExecutionPolicy, Page, Tool};
 
 /// Reading connectors and the policy needs `tenant:read`, and changing them `tenant:write`.
 impl TenantClient {
@@ -22,7 +22,7 @@ impl TenantClient {
         &self,
         tool: &str,
         version: u32,
-        connector_id: &str,
+        connector_id: &ConnectorId,
     ) -> Result<ExecutionPolicy> {
         let body = json!({ "version": version, "connector_id": connector_id });
         self.change(Method::PUT, &["tenants", self.tenant_id()?, "tools", tool], &body).await

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 /// How a call is tried again after a retryable code, a gateway error or no answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct RetryPolicy {
     /// Attempts after the first; 4 by default. Under the rate limit, it is how many pauses in a
     /// row a call sits out while none of the client's calls gets through.

@@ -103,7 +103,7 @@ async fn a_key_can_live_elsewhere() {
     let agent = mock.fixture().agent.clone().unwrap();
     let secret =
         p256::SecretKey::from_der(pem::parse(agent.private_key).unwrap().contents()).unwrap();
-    let credentials = AgentCredentials::new(agent.did, agent.key_id, Kms(secret.into()));
+    let credentials = AgentCredentials::new(&agent.did, &agent.key_id, Kms(secret.into()));
     let client = AgentClient::builder(credentials).connection(mock.connection()).build().unwrap();
     assert!(client.session().await.unwrap().bound);
 }

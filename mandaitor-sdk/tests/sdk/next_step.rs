@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_mock_server::{Behavior, Fault, FaultKind, MockTenant};
-use mandaitor_sdk::model::NewMandate;
+use mandaitor_sdk::model::{AgentDid, NewMandate};
 use mandaitor_sdk::*;
 use serde_json::json;
 
@@ -115,7 +115,7 @@ async fn a_refused_request_is_corrected_or_shown_to_a_person() {
 async fn a_lost_change_without_a_key_needs_a_person() {
     let (_server, mock) = skipping_mock();
     mock.arm(Fault::times(FaultKind::DropResponse, 1)).unwrap();
-    let mandate = NewMandate::release("cognito:a", "did:x", &["1"]);
+    let mandate = NewMandate::release("cognito:a", &AgentDid::new("did:x"), &["1"]);
     let error = mock.admin().create_mandate(&mandate).await.unwrap_err();
     assert_eq!(error.next_step(), NextStep::TellAPerson);
 }

@@ -85,7 +85,7 @@ async fn a_key_is_rotated_under_a_running_client_which_keeps_its_open_intents() 
     let refused = agent.execute(&release(NEEDS_APPROVAL)).await.unwrap_err();
     assert_eq!(refused.code(), Some(&model::ErrorCode::InvalidClient));
 
-    agent.clone().rotate_key(rotated.unwrap().key_id.unwrap(), key);
+    agent.clone().rotate_key(&rotated.unwrap().key_id.unwrap(), key);
     let resumed = agent.execute(&release(NEEDS_APPROVAL)).await.unwrap();
     assert_eq!(resumed.execution(), waiting.execution());
 }

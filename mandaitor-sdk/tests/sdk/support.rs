@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use mandaitor_mock_server::{MockServer, MockTenant};
 use mandaitor_sdk::internal::{issuer_of, jws};
+use mandaitor_sdk::model::{AgentDid, KeyId};
 use mandaitor_sdk::receipt::DidDocument;
 use mandaitor_sdk::*;
 use serde_json::{Value, json};
@@ -191,8 +192,12 @@ impl Stub {
     }
 
     pub fn builder(&self) -> AgentClientBuilder {
-        AgentClient::builder(AgentCredentials::new(AGENT, "key_1", AgentKey::generate().unwrap()))
-            .connection(self.connection())
+        AgentClient::builder(AgentCredentials::new(
+            &AgentDid::new(AGENT),
+            &KeyId::new("key_1"),
+            AgentKey::generate().unwrap(),
+        ))
+        .connection(self.connection())
     }
 
     pub fn agent(&self) -> AgentClient {

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use mandaitor_mock_server::{Fault, FaultKind};
-use mandaitor_sdk::model::{ErrorCode, NewMandate};
+use mandaitor_sdk::model::{AgentDid, ErrorCode, NewMandate};
 use mandaitor_sdk::*;
 use serde_json::json;
 use wiremock::ResponseTemplate;
@@ -165,7 +165,7 @@ async fn a_change_without_a_key_is_not_sent_again() {
     mock.arm(FaultKind::DropResponse).unwrap();
     let error = mock
         .admin()
-        .create_mandate(&NewMandate::release("cognito:a", "did:x", &["1"]))
+        .create_mandate(&NewMandate::release("cognito:a", &AgentDid::new("did:x"), &["1"]))
         .await
         .unwrap_err();
     assert!(error.may_have_been_taken());
@@ -242,7 +242,7 @@ async fn only_the_apis_own_refusal_shows_that_a_change_without_a_key_was_not_tak
     ] {
         let stub = Stub::bare().await;
         stub.on("POST", "/mandates", response).await;
-        let mandate = NewMandate::release("cognito:a", "did:x", &["1"]);
+        let mandate = NewMandate::release("cognito:a", &AgentDid::new("did:x"), &["1"]);
         let error = stub.person().create_mandate(&mandate).await.unwrap_err();
         assert_eq!(error.may_have_been_taken(), maybe_taken, "{error}");
         assert_eq!(stub.received("/mandates").await.len(), 1);

@@ -20,7 +20,7 @@ pub(super) async fn page(visit: SignedInVisit) -> Response {
             td { (wire_time(connector.expires_at.as_ref())) }
             td { .row {
                 (button(&visit, HERE, "reset", &connector.connector_id, "Reset records"))
-                @if policy.connector_id.as_ref() != Some(&connector.connector_id) {
+                @if policy.connector_id.as_deref() != Some(connector.connector_id.as_str()) {
                     (button(&visit, HERE, "enable", &connector.connector_id, "Run the tool here"))
                 }
             } }

@@ -149,7 +149,7 @@ fn comparison(row: &ExecutionRow, mandate: &Mandate, finding: &Finding) -> Marku
     html! { article .card {
         h3 {
             code { (mandate.mandate_id) } " " (badge(said))
-            @if row.verdict.mandate_id.as_ref() == Some(&mandate.mandate_id) {
+            @if row.verdict.mandate_id.as_deref() == Some(mandate.mandate_id.as_str()) {
                 " " span .muted { "this mandate decided" }
             }
         }

@@ -1,5 +1,6 @@
 use axum::Form;
 use axum::response::Response;
+use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{
     Amount, ConsentPolicy, Mandate, MandateFlaw, MandateStatus, PolicyAction, PolicyRules,
     RELEASE_ACTION,
@@ -104,14 +105,13 @@ pub(super) async fn act(visit: SignedInVisit, Form(form): Form<Fields>) -> Respo
 }
 
 fn new_policy(form: &Fields) -> Result<PolicyRules> {
-    Ok(PolicyRules {
+    Ok(build!(PolicyRules {
         name: form.owned("name"),
         action: Some(form.choice("effect")?),
         trusted_tool_patterns: form.owned("pattern").map(|pattern| vec![pattern]),
         max_auto_amount: form.parsed("amount")?.map(Amount),
         max_auto_currency: form.owned("currency"),
-        ..PolicyRules::default()
-    })
+    }))
 }
 
 fn mandate_row(visit: &SignedInVisit, tenant: &Tenant, mandate: &Mandate) -> Markup {
@@ -176,15 +176,18 @@ fn agent_row(visit: &SignedInVisit, agent: &AgentRow) -> Markup {
     }
 }
 
-fn policy_row(visit: &SignedInVisit, ConsentPolicy { policy_id, rules }: &ConsentPolicy) -> Markup {
-    let filters = json!(PolicyRules {
+fn policy_row(
+    visit: &SignedInVisit,
+    ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy,
+) -> Markup {
+    let filters = json!(build!(PolicyRules {
         name: None,
         description: None,
         action: None,
         enabled: None,
         priority: None,
         ..rules.clone()
-    });
+    }));
     let (action, label) = if rules.enabled == Some(true) {
         ("disable-policy", "Disable")
     } else {

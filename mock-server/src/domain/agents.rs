@@ -1,7 +1,10 @@
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, ParsedPublicKey};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use mandaitor_sdk::model::{Agent, AgentStatus, MandateStatus, PublicJwk};
+use mandaitor_sdk::internal::build;
+use mandaitor_sdk::model::{
+    Agent, AgentDid, AgentId, AgentStatus, KeyId, MandateId, MandateStatus, PublicJwk,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,7 +21,7 @@ pub(crate) struct AgentRow {
     pub key_id: String,
     pub public_key: PublicJwk,
     pub suspended: bool,
-    pub mandate_ids: Vec<String>,
+    pub mandate_ids: Vec<MandateId>,
     /// A UTC day, counted from 1970, and the approvals raised on it.
     pub approvals: (i64, u32),
 }
@@ -55,16 +58,15 @@ impl AgentRow {
     }
 
     pub fn view(&self) -> Agent {
-        Agent {
-            agent_id: self.agent_id.clone(),
-            did: Some(self.did.clone()),
-            key_id: Some(self.key_id.clone()),
+        build!(Agent {
+            agent_id: AgentId::new(&self.agent_id),
+            did: Some(AgentDid::new(&self.did)),
+            key_id: Some(KeyId::new(&self.key_id)),
             public_key: Some(self.public_key.clone()),
             name: Some(self.name.clone()),
             status: Some(if self.suspended { AgentStatus::Suspended } else { AgentStatus::Active }),
             mandate_ids: Some(self.mandate_ids.clone()),
-            extra: Default::default(),
-        }
+        })
     }
 }
 

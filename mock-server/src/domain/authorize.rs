@@ -1,6 +1,6 @@
 //! `/verify` and `/mcp/authorize`: the decision alone, on facts that the asker states.
 
-use mandaitor_sdk::internal::action_matching;
+use mandaitor_sdk::internal::{action_matching, build};
 use mandaitor_sdk::model::{
     Authorization, DecisionOutcome, Mandate, MandateStatus, Money, ProofOfMandate, Question,
     RELEASE_ACTION, StateReason,
@@ -91,7 +91,7 @@ impl Tenant {
             "reason": verdict.reason,
             PROOF_TOKEN: proof,
         });
-        Ok(Authorization {
+        Ok(build!(Authorization {
             decision: Some(decision),
             event_id: Some(self.record(
                 "VERIFICATION",
@@ -102,9 +102,8 @@ impl Tenant {
             mandate_id,
             reason_codes: Some(code.into_iter().map(str::to_owned).collect()),
             proof_of_mandate: proof
-                .map(|compact| ProofOfMandate { compact: Some(compact), ..Default::default() }),
-            extra: Default::default(),
-        })
+                .map(|compact| build!(ProofOfMandate { compact: Some(compact) })),
+        }))
     }
 }
 

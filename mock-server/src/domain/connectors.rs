@@ -1,9 +1,9 @@
 //! Sandbox connectors, the one tool, and the policy that joins them.
 
 use jiff::{SignedDuration, Timestamp};
-use mandaitor_sdk::internal::normalize_requisition;
+use mandaitor_sdk::internal::{build, normalize_requisition};
 use mandaitor_sdk::model::{
-    Connector, EnabledTool, ErrorCode, ExecutionPolicy, RELEASE_ACTION, RELEASE_TOOL,
+    Connector, ConnectorId, EnabledTool, ErrorCode, ExecutionPolicy, RELEASE_ACTION, RELEASE_TOOL,
     REQUISITION_ARGUMENT, SAP_CONNECTOR, Tool,
 };
 use serde::{Deserialize, Serialize};
@@ -64,7 +64,7 @@ impl Tenant {
             "required": [REQUISITION_ARGUMENT],
             "additionalProperties": false,
         });
-        vec![Tool {
+        vec![build!(Tool {
             id: RELEASE_TOOL.to_owned(),
             version: Some(TOOL_VERSION),
             description: Some("Release a purchase requisition in SAP S/4HANA".to_owned()),
@@ -73,23 +73,19 @@ impl Tenant {
             arguments_schema: Some(schema),
             returnable: Some(vec![REQUISITION_ARGUMENT.to_owned(), "release_state".to_owned()]),
             available: Some(self.settings().taxonomy_loaded),
-            extra: Default::default(),
-        }]
+        })]
     }
 
     pub fn execution_policy(&self) -> ExecutionPolicy {
         let ToolPolicy { version, connector_id } = &self.data.state.tool_policy;
-        let enabled = connector_id.iter().map(|connector_id| EnabledTool {
-            id: RELEASE_TOOL.to_owned(),
-            version: Some(TOOL_VERSION),
-            connector_id: Some(connector_id.clone()),
-            extra: Default::default(),
+        let enabled = connector_id.iter().map(|connector_id| {
+            build!(EnabledTool {
+                id: RELEASE_TOOL.to_owned(),
+                version: Some(TOOL_VERSION),
+                connector_id: Some(ConnectorId::new(connector_id)),
+            })
         });
-        ExecutionPolicy {
-            version: Some(*version),
-            tools: Some(enabled.collect()),
-            extra: Default::default(),
-        }
+        build!(ExecutionPolicy { version: Some(*version), tools: Some(enabled.collect()) })
     }
 
     pub fn enable_tool(
@@ -249,14 +245,13 @@ impl Tenant {
     }
 
     fn connector_view(&self, row: &ConnectorRow) -> Connector {
-        Connector {
-            connector_id: row.connector_id.clone(),
+        build!(Connector {
+            connector_id: ConnectorId::new(&row.connector_id),
             r#type: Some(SAP_CONNECTOR.to_owned()),
             status: Some(if self.now < row.expires_at { "ACTIVE" } else { "EXPIRED" }.to_owned()),
             sandbox: Some(true),
             created_at: Some(row.created_at.into()),
             expires_at: Some(row.expires_at.into()),
-            extra: Default::default(),
-        }
+        })
     }
 }

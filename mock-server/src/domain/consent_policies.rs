@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{
     Amount, Condition, ConditionField, Consent, ConsentPolicy, Operator, PolicyAction, PolicyRules,
     Urgency,
@@ -95,7 +96,7 @@ impl Tenant {
         rules.extra.clear();
         rules.enabled.get_or_insert(true);
         rules.priority.get_or_insert(100);
-        let policy = ConsentPolicy { policy_id, rules };
+        let policy = build!(ConsentPolicy { policy_id, rules });
         self.record(event, None, by.subject(), json!(policy));
         self.data.consent_policies.put(policy.clone());
         Ok(policy)
@@ -119,7 +120,7 @@ fn check(rules: &PolicyRules) -> Result<()> {
     );
     let conditions = rules.conditions.as_deref().unwrap_or_default();
     problems.require(conditions.len() <= MAX_LIST, "/conditions", "must be at most 100");
-    for (index, Condition { field, operator, value }) in
+    for (index, Condition { field, operator, value, .. }) in
         conditions.iter().take(MAX_LIST).enumerate()
     {
         let fits = |value: &Value| match field {
@@ -168,7 +169,7 @@ fn matches(rules: &PolicyRules, consent: &Consent) -> bool {
 }
 
 /// A condition on a field that the request lacks does not hold, whatever its operator.
-fn holds(Condition { field, operator, value }: &Condition, consent: &Consent) -> bool {
+fn holds(Condition { field, operator, value, .. }: &Condition, consent: &Consent) -> bool {
     let actual = match field {
         ConditionField::ToolName => json!(tool_name(consent)),
         ConditionField::AgentId => json!(consent.agent_id),

@@ -1,6 +1,7 @@
 //! Consent requests: those that applications raise, and the inbox side of an execution's approval.
 
 use jiff::{SignedDuration, Timestamp};
+use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{
     Amount, Consent, ConsentChoice, ConsentStatus, ErrorCode, MandateStatus, NewConsent,
     PolicyAction, Subject, Urgency,
@@ -93,7 +94,7 @@ impl Tenant {
             return Err(Refusal::conflict("The mandate is not ACTIVE"));
         }
         let consent_id = new_id("cns");
-        let consent = Consent {
+        let consent = build!(Consent {
             consent_id: consent_id.clone(),
             mandate_id: Some(new.mandate_id),
             agent_id: new.agent_id,
@@ -104,8 +105,7 @@ impl Tenant {
             currency: new.currency,
             urgency: new.urgency.or(Some(Urgency::Medium)),
             drift_score: new.drift_score,
-            ..Consent::default()
-        };
+        });
         let settled = self.matching_policy(&consent).and_then(|rules| {
             let status = match rules.action.as_ref()? {
                 PolicyAction::AutoApprove => ConsentStatus::AutoApproved,
@@ -116,7 +116,11 @@ impl Tenant {
         });
         let notification = settled.as_ref().map(|_| self.not_sent("DECIDED_BY_POLICY"));
         let ttl = SignedDuration::from_secs(new.ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS).into());
-        self.open_consent(Consent { notification, ..consent }, self.after(ttl), by.subject());
+        self.open_consent(
+            build!(Consent { notification, ..consent }),
+            self.after(ttl),
+            by.subject(),
+        );
         if let Some((status, comment)) = settled {
             let engine = Subject::of_type("SYSTEM", "system:policy-engine");
             self.close_consent(&consent_id, status, Some(engine), Some(comment));
@@ -132,7 +136,6 @@ impl Tenant {
         comment: Option<String>,
     ) -> Result<Consent> {
         let mut problems = Problems::default();
-        problems.require(decision.is_known(), "/decision", "must be APPROVED or REJECTED");
         problems.text("/comment", comment.as_deref(), 0..=MAX_COMMENT_CHARS);
         problems.refuse()?;
         let consent = self.consent(consent_id)?;
@@ -150,18 +153,22 @@ impl Tenant {
         {
             return Err(Refusal::conflict(format!("The request is {status}")));
         }
-        self.close_consent(consent_id, decision.as_str().into(), Some(by.subject()), comment);
+        let status = match decision {
+            ConsentChoice::Approved => ConsentStatus::Approved,
+            ConsentChoice::Rejected => ConsentStatus::Rejected,
+        };
+        self.close_consent(consent_id, status, Some(by.subject()), comment);
         self.consent(consent_id).cloned()
     }
 
     pub(super) fn open_consent(&mut self, consent: Consent, expires_at: Timestamp, actor: Subject) {
-        let view = Consent {
+        let view = build!(Consent {
             tenant_id: Some(self.id.clone()),
             status: Some(ConsentStatus::Pending),
             created_at: Some(self.now.into()),
             expires_at: Some(expires_at.into()),
             ..consent
-        };
+        });
         self.record_consent("CONSENT_REQUESTED", &view, actor);
         let notify_at =
             Some(self.after(SignedDuration::from_millis(self.settings().mail_delay_ms.into())));

@@ -86,7 +86,7 @@ pub(crate) fn decide(mandates: &[&Mandate], case: &Case<'_>) -> Verdict {
             }
         };
         findings.push(Finding {
-            mandate_id: mandate.mandate_id.clone(),
+            mandate_id: mandate.mandate_id.to_string(),
             ruling,
             rule: rule.to_owned(),
             reason,

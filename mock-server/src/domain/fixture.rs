@@ -4,7 +4,9 @@ use std::fmt;
 
 use jiff::SignedDuration;
 use mandaitor_sdk::AgentKey;
-use mandaitor_sdk::model::{ErrorCode, NewMandate, RELEASE_TOOL};
+use mandaitor_sdk::model::{
+    AgentDid, AgentId, ConnectorId, ErrorCode, KeyId, MandateId, NewMandate, RELEASE_TOOL,
+};
 use mandaitor_sdk::secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -38,9 +40,11 @@ pub struct Fixture {
     /// Its API key, `mk_…`. It is sent as `<tenant_id>:<api_key>`.
     pub api_key: String,
     /// The sandbox's connector. An empty tenant has none.
-    pub connector_id: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub connector_id: Option<ConnectorId>,
     /// The example mandate. An empty tenant has none.
-    pub mandate_id: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub mandate_id: Option<MandateId>,
     /// The agent that is bound to it. An empty tenant has none.
     pub agent: Option<FixtureAgent>,
     /// The mandate's principal: a `member`, signed in with MFA.
@@ -54,11 +58,14 @@ pub struct Fixture {
 #[non_exhaustive]
 pub struct FixtureAgent {
     /// Its id in the tenant's routes.
-    pub agent_id: String,
+    #[schema(value_type = String)]
+    pub agent_id: AgentId,
     /// Its DID.
-    pub did: String,
+    #[schema(value_type = String)]
+    pub did: AgentDid,
     /// Its key's id.
-    pub key_id: String,
+    #[schema(value_type = String)]
+    pub key_id: KeyId,
     /// Its key, as PKCS #8 in PEM.
     pub private_key: String,
 }
@@ -112,8 +119,8 @@ impl Tenant {
             console_url: format!("{}/t/{}", self.site.origin, self.id),
             tenant_id: self.id.clone(),
             api_key: api_key.clone(),
-            connector_id: setup.as_ref().map(|setup| setup.connector_id.clone()),
-            mandate_id: setup.as_ref().map(|setup| setup.mandate_id.clone()),
+            connector_id: setup.as_ref().map(|setup| ConnectorId::new(&setup.connector_id)),
+            mandate_id: setup.as_ref().map(|setup| MandateId::new(&setup.mandate_id)),
             agent: setup.as_ref().map(|setup| setup.agent.clone()),
             approver: approver.clone(),
             admin: admin.clone(),
@@ -165,7 +172,12 @@ impl Tenant {
         let AgentRow { agent_id, did, key_id, public_key, .. } =
             AgentRow::new(&self.id, new_id("agt"), new_id("key"), "", key.public_jwk());
         let private_key = key.to_pem().map_err(failed)?.expose_secret().to_owned();
-        let agent = FixtureAgent { agent_id, did, key_id, private_key };
+        let agent = FixtureAgent {
+            agent_id: AgentId::new(agent_id),
+            did: AgentDid::new(did),
+            key_id: KeyId::new(key_id),
+            private_key,
+        };
         Ok(Setup { connector_id: new_id("con"), mandate_id: new_id("mdt"), agent, public_key })
     }
 
@@ -181,8 +193,8 @@ impl Tenant {
         self.enable_tool(&tenant_write, RELEASE_TOOL, TOOL_VERSION, &connector_id)?;
         let row = AgentRow::new(
             &self.id,
-            agent.agent_id.clone(),
-            agent.key_id,
+            agent.agent_id.to_string(),
+            agent.key_id.into(),
             "Procurement agent",
             public_key,
         );

@@ -1,6 +1,7 @@
 //! The approver's email. It goes to the outbox and nowhere else.
 
 use jiff::{SignedDuration, Timestamp};
+use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{Consent, Notification};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -81,12 +82,11 @@ impl Tenant {
     }
 
     fn notification(&self, status: &str, reason: Option<&str>) -> Notification {
-        Notification {
+        build!(Notification {
             status: Some(status.to_owned()),
             channel: Some("email".to_owned()),
             reason: reason.map(str::to_owned),
             at: Some(self.now.into()),
-            extra: Default::default(),
-        }
+        })
     }
 }

@@ -1,4 +1,7 @@
-use mandaitor_sdk::model::{Effect, KillSwitchReport, Mandate, MandateStatus, NewMandate, Subject};
+use mandaitor_sdk::internal::build;
+use mandaitor_sdk::model::{
+    Effect, KillSwitchReport, Mandate, MandateId, MandateStatus, NewMandate, Subject,
+};
 use serde_json::{Value, json};
 
 use super::caller::{Allowed, ApproveMandate, Caller, MandatesWrite, TenantWrite};
@@ -56,8 +59,8 @@ impl Tenant {
         check(&new)?;
         new.scope.effect.get_or_insert(Effect::Allow);
         let waits = new.require_approval.unwrap_or(false);
-        let mandate = Mandate {
-            mandate_id,
+        let mandate = build!(Mandate {
+            mandate_id: MandateId::new(mandate_id),
             tenant_id: Some(self.id.clone()),
             principal: Some(new.principal),
             delegate: Some(new.delegate),
@@ -68,8 +71,7 @@ impl Tenant {
             created_by: Some(by.subject()),
             metadata: new.metadata.filter(Value::is_object),
             created_at: Some(self.now.into()),
-            ..Mandate::default()
-        };
+        });
         let status = if waits { MandateStatus::PendingApproval } else { MandateStatus::Active };
         Ok(self.save_mandate(by, "MANDATE_CREATED", mandate, status))
     }
@@ -80,7 +82,7 @@ impl Tenant {
         mandate_id: &str,
     ) -> Result<Mandate> {
         let mandate = self.mandate_in(mandate_id, &[MandateStatus::PendingApproval])?;
-        let approved = Mandate { approved_by: Some(by.subject()), ..mandate };
+        let approved = build!(Mandate { approved_by: Some(by.subject()), ..mandate });
         Ok(self.save_mandate(by, "MANDATE_APPROVED", approved, MandateStatus::Active))
     }
 
@@ -114,12 +116,11 @@ impl Tenant {
         let (live, skipped): (Vec<_>, Vec<_>) = views.partition(|it| {
             matches!(it.status, Some(MandateStatus::Active | MandateStatus::Suspended))
         });
-        let report = KillSwitchReport {
+        let report = build!(KillSwitchReport {
             tenant_id: Some(self.id.clone()),
             revoked_count: Some(live.len() as u64),
             skipped_count: Some(skipped.len() as u64),
-            extra: Default::default(),
-        };
+        });
         self.record(
             "KILL_SWITCH",
             None,
@@ -150,7 +151,7 @@ impl Tenant {
     ) -> Mandate {
         self.record(event, Some(&mandate.mandate_id), by.subject(), json!({ "status": status }));
         let mandate =
-            Mandate { status: Some(status), updated_at: Some(self.now.into()), ..mandate };
+            build!(Mandate { status: Some(status), updated_at: Some(self.now.into()), ..mandate });
         let view = self.mandate_view(&mandate);
         self.data.mandates.put(mandate);
         view

@@ -51,10 +51,9 @@ impl Tenant {
         mandate_ids: Option<Vec<String>>,
         key_thumbprint: Option<String>,
     ) -> Result<(Session, Grant)> {
-        let is_active = |id: &&String| {
-            self.mandate(id).is_ok_and(|it| it.status == Some(MandateStatus::Active))
-        };
-        let usable = Vec::from_iter(agent.mandate_ids.iter().filter(is_active).cloned());
+        let is_active =
+            |id: &String| self.mandate(id).is_ok_and(|it| it.status == Some(MandateStatus::Active));
+        let usable = Vec::from_iter(agent.mandate_ids.iter().map(String::from).filter(is_active));
         let refused = |message| Err(Refusal::new(400, ErrorCode::InvalidGrant, message));
         if agent.suspended {
             return Err(Refusal::new(401, ErrorCode::InvalidClient, "The agent is suspended"));

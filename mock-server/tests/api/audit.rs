@@ -1,5 +1,5 @@
 use mandaitor_sdk::digest;
-use mandaitor_sdk::internal::{jws, release_resource};
+use mandaitor_sdk::internal::{build, jws, release_resource};
 use mandaitor_sdk::model::*;
 use serde_json::{Value, json};
 
@@ -56,10 +56,10 @@ async fn a_question_is_decided_on_what_the_asker_states_and_raises_nothing() {
     let rig = Rig::new();
     let did = &rig.agent_ids().did;
     rig.grant(rig.terms().require_mfa()).await;
-    rig.grant(NewMandate {
+    rig.grant(build!(NewMandate {
         require_approval: Some(true),
         ..NewMandate::release("cognito:a", did, &["4000"])
-    })
+    }))
     .await;
     for (plant, amount, code) in [
         ("1000", "10000", None),
@@ -68,13 +68,12 @@ async fn a_question_is_decided_on_what_the_asker_states_and_raises_nothing() {
         ("3000", "1", Some("MFA_REQUIRED")),
         ("4000", "1", Some("APPROVAL_REQUIRED")),
     ] {
-        let own = Question {
+        let own = build!(Question {
             action: RELEASE_ACTION.into(),
             resource: release_resource(plant, "1"),
             context: Some(json!({ "amount": eur(amount) })),
-            ..Default::default()
-        };
-        let about = Question { delegate_subject_id: Some(did.clone()), ..own.clone() };
+        });
+        let about = build!(Question { delegate_subject_id: Some(did.to_string()), ..own.clone() });
         let with_proof = rig.api_key().verify_with_proof(&about).await.unwrap();
         assert_eq!(with_proof.proof_of_mandate.is_some(), code.is_none());
         for answer in [

@@ -1,4 +1,5 @@
 use mandaitor_mock_server::RequisitionEdit;
+use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::*;
 use serde_json::json;
 
@@ -59,7 +60,10 @@ async fn the_outcome_follows_the_record_and_not_its_number() {
 #[tokio::test]
 async fn a_mandate_must_name_the_action_and_use_only_known_constraints() {
     let for_ever = Some(json!({ "time": { "expires_at": "9999-12-31T23:59:59Z" } }));
-    assert_eq!(under(|terms, _| vec![NewMandate { constraints: for_ever, ..terms }]).await, DONE);
+    assert_eq!(
+        under(|terms, _| vec![build!(NewMandate { constraints: for_ever, ..terms })]).await,
+        DONE
+    );
     for pattern in ["*", "procurement.*"] {
         assert_eq!(
             under(|terms, _| vec![scoped(terms, |it| it.actions = Some(vec![pattern.into()]))])
@@ -76,7 +80,8 @@ async fn a_mandate_must_name_the_action_and_use_only_known_constraints() {
         json!({ "time": { "expires_at": "soon" } }),
     ] {
         assert_eq!(
-            under(|terms, _| vec![NewMandate { constraints: Some(constraints), ..terms }]).await,
+            under(|terms, _| vec![build!(NewMandate { constraints: Some(constraints), ..terms })])
+                .await,
             "DENIED UNSUPPORTED_CONSTRAINT"
         );
     }
@@ -97,26 +102,26 @@ async fn the_earlier_expiry_and_the_start_are_in_force() {
         "DENIED MANDATE_NOT_YET_VALID"
     );
     assert_eq!(
-        under(|terms, now| vec![NewMandate {
+        under(|terms, now| vec![build!(NewMandate {
             expires_at: Some((now + HOUR).into()),
             ..terms.valid_until(now)
-        }])
+        })])
         .await,
         "DENIED MANDATE_EXPIRED"
     );
     assert_eq!(
-        under(|terms, now| vec![NewMandate {
+        under(|terms, now| vec![build!(NewMandate {
             expires_at: Some(now.into()),
             ..terms.valid_until(now + HOUR)
-        }])
+        })])
         .await,
         "DENIED MANDATE_EXPIRED"
     );
     assert_eq!(
-        under(|terms, now| vec![NewMandate {
+        under(|terms, now| vec![build!(NewMandate {
             constraints: Some(json!({ "expires_at": now })),
             ..terms
-        }])
+        })])
         .await,
         "DENIED MANDATE_EXPIRED"
     );
@@ -153,7 +158,7 @@ async fn a_person_must_stand_behind_a_mandate() {
     let alone = rig.api_key().create_mandate(&rig.terms()).await.unwrap();
     let pending = rig
         .api_key()
-        .create_mandate(&NewMandate { require_approval: Some(true), ..rig.terms() })
+        .create_mandate(&build!(NewMandate { require_approval: Some(true), ..rig.terms() }))
         .await
         .unwrap();
     assert_eq!(

@@ -110,9 +110,15 @@ impl Observer {
             }
             Step::Resolve { which, succeeded } => {
                 let Some(unknown) = self.pick(which, &ExecutionState::Unknown) else { return };
-                let outcome =
-                    if succeeded { ExecutionState::Succeeded } else { ExecutionState::Failed };
-                drop(admin.resolve_execution(&unknown.execution_id, outcome, "Looked", None).await);
+                let outcome = if succeeded { ResolvedAs::Succeeded } else { ResolvedAs::Failed };
+                drop(
+                    admin
+                        .resolve_execution(
+                            &unknown.execution_id,
+                            &NewResolution::new(outcome, "Looked"),
+                        )
+                        .await,
+                );
             }
             Step::Edit { number, amount, released, behavior } => {
                 rig.edit_requisition(
@@ -137,7 +143,7 @@ impl Observer {
         let seen = rig.admin().executions(None).all().await.unwrap();
         let record =
             |number: &str| records.iter().find(|it| it.purchase_requisition == number).unwrap();
-        for TenantExecution { execution, details } in &seen {
+        for TenantExecution { execution, details, .. } in &seen {
             let before = self.last_seen.iter().find(|it| it.execution_id == execution.execution_id);
             assert!(
                 before.is_none_or(|before| !before.state.is_final() || before == execution),

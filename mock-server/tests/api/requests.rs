@@ -71,7 +71,7 @@ async fn an_empty_tenant_is_set_up_in_the_guides_four_steps() {
     admin.enable_tool(RELEASE_TOOL, 1, &connector.connector_id).await.unwrap();
     let agent = mock.api_key().register_agent("Buyer", &key.public_jwk()).await.unwrap();
     let did = agent.did.unwrap();
-    let client = AgentClient::builder(AgentCredentials::new(&did, agent.key_id.unwrap(), key))
+    let client = AgentClient::builder(AgentCredentials::new(&did, &agent.key_id.unwrap(), key))
         .connection(mock.connection())
         .build()
         .unwrap();

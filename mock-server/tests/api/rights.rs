@@ -112,7 +112,7 @@ async fn another_tenants_or_agents_object_is_not_found() {
     let own =
         rig.grant(mandaitor_sdk::model::NewMandate::release("cognito:a", &did, &["1000"])).await;
     rig.admin().bind_agent(&second.agent_id, &own).await.unwrap();
-    let credentials = mandaitor_sdk::AgentCredentials::new(did, second.key_id.unwrap(), key);
+    let credentials = mandaitor_sdk::AgentCredentials::new(&did, &second.key_id.unwrap(), key);
     let second = mandaitor_sdk::AgentClient::builder(credentials)
         .connection(rig.connection())
         .build()

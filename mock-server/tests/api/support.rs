@@ -2,7 +2,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use mandaitor_mock_server::*;
-use mandaitor_sdk::internal::http_client;
+use mandaitor_sdk::internal::{build, http_client};
 use mandaitor_sdk::model::*;
 use mandaitor_sdk::{AgentClient, Connection, Error, RetryPolicy, TenantClient};
 use reqwest::{Method, RequestBuilder};
@@ -41,7 +41,7 @@ impl Rig {
         TenantClient::new(impatient(self), self.client_for(person).credential().clone())
     }
 
-    pub fn mandate_id(&self) -> &str {
+    pub fn mandate_id(&self) -> &MandateId {
         self.fixture().mandate_id.as_ref().unwrap()
     }
 
@@ -67,7 +67,7 @@ impl Rig {
         .unwrap();
     }
 
-    pub async fn grant(&self, mandate: NewMandate) -> String {
+    pub async fn grant(&self, mandate: NewMandate) -> MandateId {
         self.admin().create_mandate(&mandate).await.unwrap().mandate_id
     }
 
@@ -148,7 +148,7 @@ pub async fn send(request: RequestBuilder) -> (u16, Value) {
 pub fn assert_unbroken(events: &[Event]) {
     let mut previous = None;
     for event in events {
-        let unhashed = serde_json::json!(Event { event_hash: None, ..event.clone() });
+        let unhashed = serde_json::json!(build!(Event { event_hash: None, ..event.clone() }));
         assert_eq!(
             (&event.previous_hash, &event.event_hash),
             (&previous, &Some(mandaitor_sdk::digest::of_json(&unhashed)))

@@ -1,5 +1,4 @@
 use mandaitor_mock_server::{Behavior, Fault, FaultKind, RequisitionEdit};
-use mandaitor_sdk::model::ExecutionState::{Failed, Succeeded};
 use mandaitor_sdk::model::*;
 
 use crate::support::*;
@@ -174,47 +173,61 @@ async fn a_later_read_back_settles_what_it_can_prove() {
 #[tokio::test]
 async fn a_person_resolves_what_no_read_back_settles() {
     let (rig, asked) = asked_under(Behavior::Inconclusive).await;
-    let (admin, id) = (rig.person(&rig.fixture().admin), &asked.execution_id);
-    let resolve = async |outcome, evidence: &str| {
-        admin.resolve_execution(id, outcome, evidence, Some("4711")).await
-    };
-    assert_eq!(refusal(resolve(ExecutionState::Denied, "x").await), "400 INVALID_REQUEST");
-    assert_eq!(refusal(resolve(Failed, &"x".repeat(2001)).await), "400 INVALID_REQUEST");
-    assert_eq!(
-        refusal(admin.resolve_execution("exe_0", Failed, "x", None).await),
-        "404 EXECUTION_NOT_FOUND"
-    );
+    let found = NewResolution::new(ResolvedAs::Succeeded, "Seen in ME53N").transaction_ref("4711");
+    let resolved = rig.admin().resolve_execution(&asked.execution_id, &found).await.unwrap();
+    assert_eq!(standing(&resolved.execution), "SUCCEEDED RESOLVED_BY_OPERATOR");
+    assert_eq!(resolved.execution.receipt, None);
+    assert_eq!(resolved.details.resolution.unwrap().transaction_ref.as_deref(), Some("4711"));
+    let events = rig.admin().events().all().await.unwrap();
+    assert!(serde_json::json!(events.last()).to_string().contains("Seen in ME53N"));
+}
+
+#[tokio::test]
+async fn a_resolution_needs_a_final_outcome_short_evidence_and_an_execution() {
+    let (rig, asked) = asked_under(Behavior::Inconclusive).await;
+    for (id, outcome, evidence, refused) in [
+        (&*asked.execution_id, "DENIED", "x", "400 INVALID_REQUEST"),
+        (&asked.execution_id, "FAILED", &"x".repeat(2001), "400 INVALID_REQUEST"),
+        ("exe_0", "FAILED", "x", "404 EXECUTION_NOT_FOUND"),
+    ] {
+        let path = format!("tenants/{}/executions/{id}/resolution", rig.fixture().tenant_id);
+        let body = serde_json::json!({ "outcome": outcome, "evidence": evidence });
+        assert_eq!(
+            refusal(rig.admin().raw(reqwest::Method::POST, &path, Some(&body)).await),
+            refused
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_resolution_outlasts_faults_and_is_taken_once() {
+    let (rig, asked) = asked_under(Behavior::Inconclusive).await;
+    let admin = rig.person(&rig.fixture().admin);
+    let found = NewResolution::new(ResolvedAs::Failed, "Looked");
+    let resolve = async || admin.resolve_execution(&asked.execution_id, &found).await;
     for (fault, refused) in [
         (FaultKind::ResolutionInProgress, "409 RESOLUTION_IN_PROGRESS"),
         (FaultKind::AuditUnavailable, "503 AUDIT_UNAVAILABLE"),
     ] {
         rig.arm(fault).unwrap();
-        assert_eq!(refusal(resolve(Failed, "x").await), refused);
+        assert_eq!(refusal(resolve().await), refused);
     }
-    let resolved = resolve(Succeeded, "Seen in ME53N").await.unwrap();
-    assert_eq!(
-        (standing(&resolved.execution).as_str(), resolved.execution.receipt),
-        ("SUCCEEDED RESOLVED_BY_OPERATOR", None)
-    );
-    assert_eq!(resolved.details.resolution.unwrap().transaction_ref.as_deref(), Some("4711"));
-    assert!(
-        serde_json::json!(admin.events().all().await.unwrap().last())
-            .to_string()
-            .contains("Seen in ME53N")
-    );
-    assert_eq!(conflict(resolve(Failed, "x").await).0, "409 NOT_UNKNOWN");
+    resolve().await.unwrap();
+    assert_eq!(conflict(resolve().await).0, "409 NOT_UNKNOWN");
 }
 
 #[tokio::test]
 async fn the_targets_record_comes_before_a_persons_word() {
-    for said in [Succeeded, Failed] {
+    for said in [ResolvedAs::Succeeded, ResolvedAs::Failed] {
         let (rig, asked) = asked_under(Behavior::AcknowledgedNotVisible).await;
         rig.edit_requisition("1", Behavior::Normal).unwrap();
-        let answer =
-            rig.admin().resolve_execution(&asked.execution_id, said.clone(), "Looked", None).await;
+        let answer = rig
+            .admin()
+            .resolve_execution(&asked.execution_id, &NewResolution::new(said, "Looked"))
+            .await;
         assert_eq!(
             answer.is_err().then(|| conflict(answer).0),
-            (said == Failed).then(|| "409 OUTCOME_CONTRADICTED".to_owned())
+            (said == ResolvedAs::Failed).then(|| "409 OUTCOME_CONTRADICTED".to_owned())
         );
         assert_eq!(rig.standing(&asked).await, "SUCCEEDED RESOLVED_BY_READ_BACK");
     }

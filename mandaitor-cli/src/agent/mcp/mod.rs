@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use clap::Args;
-use mandaitor_sdk::model::ErrorCode;
+use mandaitor_sdk::model::{ErrorCode, KeyId};
 use mandaitor_sdk::{AgentClient, Execution, Outcome, ToolRequest, Wait};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, JsonObject, ListToolsResult,
@@ -148,7 +148,7 @@ impl Server {
         };
         let is_same_agent = settings.agent_did.as_deref() == Some(self.agent.did());
         if is_same_agent {
-            self.agent.rotate_key(key_id, key);
+            self.agent.rotate_key(&KeyId::new(key_id), key);
         }
         is_same_agent
     }

@@ -17,6 +17,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures_util::future::join_all;
 use mandaitor_mock_server::{Behavior, Fault, FaultKind, MockServer, MockTenant};
+use mandaitor_sdk::model::{NewResolution, ResolvedAs};
 use mandaitor_sdk::*;
 use tempfile::TempDir;
 use tokio::sync::Notify;
@@ -337,7 +338,10 @@ impl World {
                 Ok(Outcome::Unknown(unknown)) => {
                     let (admin, id) = (self.mock.admin(), &unknown.execution.execution_id);
                     // A last read-back may settle it otherwise, which is refused as a conflict.
-                    admin.resolve_execution(id, ExecutionState::Failed, "Looked", None).await.ok();
+                    admin
+                        .resolve_execution(id, &NewResolution::new(ResolvedAs::Failed, "Looked"))
+                        .await
+                        .ok();
                 }
                 Ok(_) => return Ok(()),
                 Err(error) => {

@@ -1,6 +1,6 @@
 //! Raising, deciding and ending an execution's approval.
 
-use mandaitor_sdk::internal::ApprovalChoice;
+use mandaitor_sdk::internal::{ApprovalChoice, build};
 use mandaitor_sdk::model::{
     Amount, Consent, ConsentStatus, ErrorCode, Execution, RELEASE_TOOL, StateReason, Subject,
     ToolCall, Urgency,
@@ -168,12 +168,11 @@ impl Tenant {
     pub(super) fn raise_approval(&mut self, execution: &mut ExecutionRow) -> Phase {
         let approval = self.approval_for(execution);
         let amount = execution.reading.as_ref().map(|reading| &reading.amount);
-        let tool_call = ToolCall {
+        let tool_call = build!(ToolCall {
             tool_name: Some(RELEASE_TOOL.to_owned()),
             arguments: Some(execution.arguments()),
-            extra: Default::default(),
-        };
-        let consent = Consent {
+        });
+        let consent = build!(Consent {
             consent_id: approval.consent_id.clone(),
             mandate_id: execution.verdict.mandate_id.clone(),
             agent_id: Some(execution.agent_id.clone()),
@@ -186,8 +185,7 @@ impl Tenant {
             currency: amount.map(|money| money.currency().to_owned()),
             urgency: Some(Urgency::Medium),
             execution: Some(self.card(execution, &approval)),
-            ..Consent::default()
-        };
+        });
         let expires_at = approval.expires_at;
         self.open_consent(consent, expires_at, Subject::agent(&execution.agent_did));
         execution.approval = Some(Box::new(approval));

@@ -1,10 +1,10 @@
 //! An execution as its agent, its approver and the tenant's people see it.
 
-use mandaitor_sdk::internal::{EXECUTION_CONTRACT, release_resource};
+use mandaitor_sdk::internal::{build, release_resource};
 use mandaitor_sdk::model::{
-    AgentRef, Approval, ApprovalCard, Approver, Decision, DecisionOutcome, Execution,
-    ExecutionDetails, ExecutionState, RELEASE_TOOL, REQUISITION_ARGUMENT, Reconciliation,
-    RecordRef, SAP_CONNECTOR, TenantExecution, Time, ToolRef,
+    AgentRef, Approval, ApprovalCard, Approver, DecisionOutcome, Execution, ExecutionDetails,
+    ExecutionState, REQUISITION_ARGUMENT, Reconciliation, RecordRef, SAP_CONNECTOR,
+    TenantExecution, Time,
 };
 use serde_json::{Value, json};
 
@@ -16,39 +16,28 @@ use crate::sandbox::Reading;
 
 impl ExecutionRow {
     pub fn view(&self) -> Execution {
-        let (state, receipt) = (self.state(), self.receipt().map(str::to_owned));
-        let was_read_back = state == ExecutionState::Succeeded && receipt.is_some();
-        Execution {
-            contract: EXECUTION_CONTRACT.to_owned(),
-            execution_id: self.execution_id.clone(),
-            state,
-            state_reason: self.state_reason(),
-            tool: ToolRef {
-                id: RELEASE_TOOL.to_owned(),
-                version: TOOL_VERSION,
-                extra: Default::default(),
-            },
-            request_digest: self.request_digest.clone(),
-            decision: Decision {
-                event_id: self.decision_event_id.clone(),
-                outcome: self.decision_outcome(),
-                mandate_id: self.verdict.mandate_id.clone(),
-                reason: self.verdict.reason.clone(),
-                extra: Default::default(),
-            },
-            approval: self.approval.as_ref().map(|approval| Approval {
+        let mut view = Execution::new(&self.execution_id, self.state(), self.state_reason());
+        view.tool.version = TOOL_VERSION;
+        view.request_digest = self.request_digest.clone();
+        view.decision.event_id = self.decision_event_id.clone();
+        view.decision.outcome = self.decision_outcome();
+        view.decision.mandate_id = self.verdict.mandate_id.clone();
+        view.decision.reason = self.verdict.reason.clone();
+        view.approval = self.approval.as_ref().map(|approval| {
+            build!(Approval {
                 consent_id: approval.consent_id.clone(),
                 digest: approval.digest.clone(),
                 expires_at: approval.expires_at.into(),
                 approved_at: approval.decided_at.filter(|_| approval.approved).map(Time::from),
-                extra: Default::default(),
-            }),
-            result: was_read_back.then(|| self.release_result().into()),
-            receipt,
-            created_at: self.created_at.into(),
-            updated_at: self.updated_at.into(),
-            extra: Default::default(),
+            })
+        });
+        view.receipt = self.receipt().map(str::to_owned);
+        if view.state == ExecutionState::Succeeded && view.receipt.is_some() {
+            view.result = Some(self.release_result().into());
         }
+        view.created_at = self.created_at.into();
+        view.updated_at = self.updated_at.into();
+        view
     }
 
     pub fn decision_outcome(&self) -> DecisionOutcome {
@@ -68,11 +57,12 @@ impl ExecutionRow {
     }
 
     pub fn record(&self) -> Option<RecordRef> {
-        self.reading.as_ref().map(|read| RecordRef {
-            system: Some(SAP_CONNECTOR.to_owned()),
-            id: Some(self.requisition.clone()),
-            version: Some(read.version.to_string().into()),
-            extra: Default::default(),
+        self.reading.as_ref().map(|read| {
+            build!(RecordRef {
+                system: Some(SAP_CONNECTOR.to_owned()),
+                id: Some(self.requisition.clone()),
+                version: Some(read.version.to_string().into()),
+            })
         })
     }
 }
@@ -80,20 +70,19 @@ impl ExecutionRow {
 impl Tenant {
     pub fn tenant_view(&self, row: &ExecutionRow) -> TenantExecution {
         let attempt = row.phase.attempt();
-        let details = ExecutionDetails {
+        let details = build!(ExecutionDetails {
             agent: Some(self.agent_of(row)),
             arguments: Some(row.arguments()),
             purpose: row.purpose.clone(),
             record: row.record(),
             facts: row.facts(),
-            approver: row.approval.as_ref().map(|approval| Approver {
+            approver: row.approval.as_ref().map(|approval| build!(Approver {
                 subject_id: Some(approval.approver.clone()),
                 mfa_required: Some(approval.mfa_required),
                 decided_by: approval.decided_at.map(|_| approval.approver.clone()),
                 decided_at: approval.decided_at.map(Time::from),
                 comment: approval.comment.clone(),
-                extra: Default::default(),
-            }),
+            })),
             dispatch: attempt.map(|attempt| {
                 json!({
                     "event_id": attempt.event_id,
@@ -108,11 +97,10 @@ impl Tenant {
                 .filter(|_| !matches!(row.phase, Phase::Executing { .. }))
                 .map(|attempt| json!({ "answer": attempt.answer })),
             reconciliation: attempt.filter(|attempt| !attempt.was_plain()).map(|attempt| {
-                Reconciliation {
+                build!(Reconciliation {
                     read_backs: attempt.read_backs.len() as u32,
                     next_at: row.phase.due().map(Time::from),
-                    extra: Default::default(),
-                }
+                })
             }),
             resolution: match &row.phase {
                 Phase::Settled { ending: Ending::Operator(resolution), .. } => {
@@ -120,13 +108,12 @@ impl Tenant {
                 }
                 _ => None,
             },
-            extra: Default::default(),
-        };
-        TenantExecution { execution: row.view(), details }
+        });
+        TenantExecution::new(row.view(), details)
     }
 
     pub(super) fn card(&self, row: &ExecutionRow, approval: &ApprovalRow) -> ApprovalCard {
-        ApprovalCard {
+        build!(ApprovalCard {
             execution_id: Some(row.execution_id.clone()),
             approval_digest: Some(approval.digest.clone()),
             agent: Some(self.agent_of(row)),
@@ -139,12 +126,11 @@ impl Tenant {
                 .map(|read| release_resource(&read.plant, &row.requisition)),
             reason: Some(row.verdict.reason.clone()),
             mfa_required: Some(approval.mfa_required),
-            extra: Default::default(),
-        }
+        })
     }
 
     pub fn agent_of(&self, row: &ExecutionRow) -> AgentRef {
         let name = self.data.agents.get(&row.agent_id).map(|agent| agent.name.clone());
-        AgentRef { did: Some(row.agent_did.clone()), name, extra: Default::default() }
+        build!(AgentRef { did: Some(row.agent_did.clone()), name })
     }
 }

@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::digest;
+use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{
     ErrorCode, ExecutionState, Resolution, StateReason, Subject, TenantExecution,
 };
@@ -167,14 +168,13 @@ impl Tenant {
             }
             Some(_) => {}
             None => {
-                let resolution = Resolution {
+                let resolution = build!(Resolution {
                     outcome: Some(outcome.clone()),
                     evidence: Some(evidence),
                     transaction_ref,
                     resolved_by: Some(by.subject_id().to_owned()),
                     resolved_at: Some(self.now.into()),
-                    extra: Default::default(),
-                };
+                });
                 self.settle(
                     execution,
                     attempt,

@@ -2,6 +2,7 @@
 
 use josekit::jwk::{Jwk, KeyPair};
 use josekit::jws::{self, ES256, JwsHeader, PS256};
+use mandaitor_sdk::model::{AgentDid, KeyId};
 use mandaitor_sdk::receipt::DidDocument;
 use mandaitor_sdk::*;
 use serde_json::{Value, json};
@@ -30,7 +31,7 @@ async fn josekit_verifies_assertions_and_proofs_made_with_its_own_keys() {
             .mount(&server)
             .await;
         let credentials =
-            AgentCredentials::new("did:example:agent", "key_1", AgentKey::parse(&private).unwrap());
+            AgentCredentials::new(&AgentDid::new("did:example:agent"), &KeyId::new("key_1"), AgentKey::parse(&private).unwrap());
         let connection = Connection::new(BaseUrl::parse(&server.uri()).unwrap());
         AgentClient::builder(credentials)
             .connection(connection)
