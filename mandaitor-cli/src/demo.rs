@@ -30,7 +30,8 @@ pub async fn run(out: Out) -> Result<Exit> {
             approve(&mock, &waiting.execution.execution_id).await?;
             outcome = agent.resume(&waiting.execution.execution_id).await?;
         }
-        let (execution, receipt) = (outcome.execution(), outcome.receipt());
+        let execution = outcome.execution();
+        let receipt = outcome.receipt();
         if out.is_json() {
             out.json(&Ended {
                 purchase_requisition: number,

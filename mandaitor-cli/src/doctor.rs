@@ -65,21 +65,19 @@ pub async fn run(context: &Context) -> Result<Exit> {
     let reader = reader(context).unwrap_or_default();
     let mut tools = None;
     if let Some((agent, _)) = &agent {
-        let opened =
-            report.check("session", agent.session().await.map_err(Failure::from), |session| {
-                let binding = if session.bound {
-                    "bound to this client's key (DPoP)"
-                } else {
-                    "a plain bearer token"
-                };
-                format!(
-                    "{binding}; mandates: {}",
-                    session
-                        .mandate_ids
-                        .as_ref()
-                        .map_or("not stated".to_owned(), |ids| ids.join(", "))
-                )
-            });
+        // The usual hint would send the reader to this very command.
+        let session = agent.session().await.map_err(|error| Failure::from(error).without_hint());
+        let opened = report.check("session", session, |session| {
+            let binding = if session.bound {
+                "bound to this client's key (DPoP)"
+            } else {
+                "a plain bearer token"
+            };
+            format!(
+                "{binding}; mandates: {}",
+                session.mandate_ids.as_ref().map_or("not stated".to_owned(), |ids| ids.join(", "))
+            )
+        });
         if opened.is_some() {
             tools = agent.tools().await.ok();
         }
@@ -127,11 +125,7 @@ impl Report {
             Ok(found) => self.say(check, Status::Ok, &describe(found)),
             Err(failure) => {
                 self.exit = if self.exit == Exit::Done { failure.exit } else { self.exit };
-                let hint = failure
-                    .hint
-                    .as_deref()
-                    .filter(|hint| !hint.contains("doctor"))
-                    .map(|hint| format!(". {hint}"));
+                let hint = failure.hint.as_ref().map(|hint| format!(". {hint}"));
                 self.say(
                     check,
                     Status::Problem,
@@ -266,7 +260,8 @@ impl Report {
             .iter()
             .filter(|mandate| !one_serves || mandate.status != Some(MandateStatus::Revoked))
         {
-            let (id, flaws) = (&mandate.mandate_id, flaws(mandate));
+            let id = &mandate.mandate_id;
+            let flaws = flaws(mandate);
             let harms = |flaw: &MandateFlaw| {
                 matches!(
                     flaw,
@@ -330,7 +325,9 @@ async fn journal() -> Result<()> {
 async fn issuer(context: &Context) -> Result<String> {
     let verifier = context.verifier()?;
     for issuer in verifier.issuers() {
-        verifier.document(issuer).await?.key_problem().cloned().map_or(Ok(()), Err)?;
+        if let Some(problem) = verifier.document(issuer).await?.key_problem() {
+            return Err(problem.clone().into());
+        }
     }
     Ok(Vec::from_iter(verifier.issuers()).join(", "))
 }

@@ -52,7 +52,7 @@ pub fn amount(text: &str) -> Result<String, String> {
         ));
     }
     let separator = whole.chars().find(|c| ".,'_ \u{a0}\u{202f}".contains(*c));
-    let groups = Vec::from_iter(whole.split(|c| Some(c) == separator));
+    let groups: Vec<_> = whole.split(|c| Some(c) == separator).collect();
     let is_grouped = groups.len() == 1
         || groups[0].len() <= 3 && groups[1..].iter().all(|group| group.len() == 3);
     if !is_grouped || !groups.iter().copied().chain(fraction).all(is_digits) {
@@ -81,12 +81,13 @@ pub fn assignment(text: &str) -> Result<(String, Value), String> {
 }
 
 pub fn object_of(assignments: Vec<(String, Value)>) -> Result<Map<String, Value>> {
-    assignments.into_iter().try_fold(Map::new(), |mut object, (key, value)| {
-        match object.insert(key.clone(), value) {
-            Some(_) => Err(Failure::usage(format!("{key} is given twice"))),
-            None => Ok(object),
+    let mut object = Map::new();
+    for (key, value) in assignments {
+        if object.insert(key.clone(), value).is_some() {
+            return Err(Failure::usage(format!("{key} is given twice")));
         }
-    })
+    }
+    Ok(object)
 }
 
 pub fn json_object(text: &str, source: impl std::fmt::Display) -> Result<Map<String, Value>> {

@@ -40,7 +40,7 @@ pub enum NextStep {
     },
     /// Something in the request is wrong. Correct it, and ask again.
     Correct,
-    /// The agent can neither settle nor mend this. Do not ask again until a person has looked.
+    /// The agent can neither settle nor correct this. Do not ask again until a person has looked.
     TellAPerson,
     /// The answer is no, and asking again will not change it.
     GiveUp,

@@ -51,7 +51,8 @@ impl Keys {
         let (found, keys) = mpsc::channel();
         let is_done = Arc::new(AtomicBool::new(false));
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(MOST_SEARCHES) {
-            let (found, is_done) = (found.clone(), is_done.clone());
+            let found = found.clone();
+            let is_done = is_done.clone();
             let search = move || {
                 while !is_done.load(Ordering::Relaxed) {
                     found.send(RsaKeyPair::generate(KeySize::Rsa2048).ok().map(RsaKey)).ok();
@@ -61,7 +62,8 @@ impl Keys {
         }
         drop(found);
         let generate = || {
-            let (receipt, proof_of_mandate) = (keys.recv().ok()??, keys.recv().ok()??);
+            let receipt = keys.recv().ok()??;
+            let proof_of_mandate = keys.recv().ok()??;
             let sign_in = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).ok()?;
             Some(Arc::new(Self { receipt, proof_of_mandate, sign_in }))
         };
@@ -107,7 +109,8 @@ impl Keys {
 
     pub fn provider_jwk(&self) -> PublicJwk {
         let (x, y) = self.sign_in.public_key().as_ref()[1..].split_at(32);
-        let (x, y) = (URL_SAFE_NO_PAD.encode(x), URL_SAFE_NO_PAD.encode(y));
+        let x = URL_SAFE_NO_PAD.encode(x);
+        let y = URL_SAFE_NO_PAD.encode(y);
         PublicJwk { crv: "P-256".into(), kty: "EC".into(), x, y }
     }
 }

@@ -39,7 +39,8 @@ pub(crate) async fn handle(
     request: Request<Incoming>,
 ) -> Result<Response, Dropped> {
     let (mut parts, body) = request.into_parts();
-    let (method, uri) = (parts.method.clone(), parts.uri.clone());
+    let method = parts.method.clone();
+    let uri = parts.uri.clone();
     let admitted = match check_host_and_origin(&service, &parts) {
         Ok(()) => read_body(body).await,
         Err(refusal) => Err(refusal),

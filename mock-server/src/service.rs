@@ -58,7 +58,7 @@ pub struct LoggedCall {
 }
 
 impl Service {
-    /// Loads the tenants on `disk`, and founds the default one unless it is among them.
+    /// Loads the tenants on `disk`, and creates the default one unless it is among them.
     pub fn open(
         site: Site,
         control_token: Option<String>,
@@ -72,7 +72,7 @@ impl Service {
         let mut tenants = BTreeMap::from_iter(cells);
         let default_tenant = match default_id.and_then(|id| tenants.get(id)) {
             Some(known) => known.clone(),
-            None => TenantCell::found(&site, &disk, false)?,
+            None => TenantCell::create(&site, &disk, false)?,
         };
         tenants.insert(default_tenant.id.clone(), default_tenant.clone());
         let token_verifier = TokenVerifier::new(site.clone())?;
@@ -95,7 +95,7 @@ impl Service {
     }
 
     pub fn add_tenant(&self, empty: bool) -> Result<Arc<TenantCell>> {
-        let cell = TenantCell::found(&self.site, &self.disk, empty)?;
+        let cell = TenantCell::create(&self.site, &self.disk, empty)?;
         lock(&self.tenants).insert(cell.id.clone(), cell.clone());
         Ok(cell)
     }
@@ -112,9 +112,9 @@ impl TenantCell {
         })
     }
 
-    fn found(site: &Arc<Site>, disk: &Option<Arc<Disk>>, empty: bool) -> Result<Arc<Self>> {
+    fn create(site: &Arc<Site>, disk: &Option<Arc<Disk>>, empty: bool) -> Result<Arc<Self>> {
         let cell = Self::new(Tenant::blank(new_id("tnt"), site.clone()), disk);
-        cell.run(|tenant| tenant.found(empty)).map(|()| cell)
+        cell.run(|tenant| tenant.initialize(empty)).map(|()| cell)
     }
 
     /// The only way to a tenant: catch up on its timers, operate, commit.
@@ -163,7 +163,9 @@ impl TenantCell {
                 Refusal::new(500, ErrorCode::InternalError, format!("{error}: {cause}"))
             })?;
         }
-        tables.iter_mut().for_each(|(_, table)| table.mark_committed());
+        for (_, table) in &mut tables {
+            table.mark_committed();
+        }
         Ok(())
     }
 }

@@ -64,7 +64,8 @@ impl TokenVerifier {
         DEFAULT_PROVIDER.install_default().ok();
         let mut signature_only = Validation::new(Algorithm::ES256);
         signature_only.required_spec_claims.clear();
-        (signature_only.validate_exp, signature_only.validate_aud) = (false, false);
+        signature_only.validate_exp = false;
+        signature_only.validate_aud = false;
         Ok(Self {
             provider_key: decoding_key(&site.keys.provider_jwk()).map_err(|_| MockError::Keys)?,
             site,
@@ -244,7 +245,9 @@ impl Spent {
             known.remove(&old);
         }
         let is_new = known.insert(id);
-        by_age.extend(is_new.then_some((now + self.seconds, id)));
+        if is_new {
+            by_age.push_back((now + self.seconds, id));
+        }
         is_new
     }
 }

@@ -17,7 +17,8 @@ pub async fn run() {
     let mock = Mock::start(false);
     mock.stock(0..1000, 1).await;
     mock.stock(1000..1100, 20_000).await;
-    let (agent, fixture) = (mock.agent(), mock.folder.path().join("fixture.json"));
+    let agent = mock.agent();
+    let fixture = mock.folder.path().join("fixture.json");
     let id = mock.one_execution().await;
 
     let before = usage(std::process::id()).1;
@@ -32,10 +33,13 @@ pub async fn run() {
         "0.25 or less",
     );
 
-    let ours = median(Vec::from_iter((0..RUNS).map(|run| wall_time(&mut mock.request(run), 0))));
-    let theirs = median(Vec::from_iter(
-        (100..105).map(|run| wall_time(peer("request").arg(&fixture).arg(run.to_string()), 0)),
-    ));
+    let ours =
+        median((0..RUNS).map(|run| wall_time(&mut mock.request(run), 0)).collect::<Vec<_>>());
+    let theirs = median(
+        (100..105)
+            .map(|run| wall_time(peer("request").arg(&fixture).arg(run.to_string()), 0))
+            .collect::<Vec<_>>(),
+    );
     beside(
         "`request`, cold, to a verified receipt, beside Node with the guide's loop",
         ours,
@@ -80,7 +84,7 @@ pub async fn run() {
     ] {
         alone(
             &format!("{what}, cold"),
-            median(Vec::from_iter((0..RUNS).map(|_| wall_time(&mut command, 0)))),
+            median((0..RUNS).map(|_| wall_time(&mut command, 0)).collect::<Vec<_>>()),
             "ms",
             "",
         );
@@ -90,8 +94,8 @@ pub async fn run() {
 async fn mcp_call(mock: &Mock) -> f64 {
     let mut server =
         Server(mock.command("mcp").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
-    let (mut stdin, mut lines) =
-        (server.0.stdin.take().unwrap(), BufReader::new(server.0.stdout.take().unwrap()).lines());
+    let mut stdin = server.0.stdin.take().unwrap();
+    let mut lines = BufReader::new(server.0.stdout.take().unwrap()).lines();
     let mut send = |id: usize, method: &str, params| {
         writeln!(
             stdin,

@@ -69,7 +69,8 @@ pub fn printed(command: &mut Command) -> f64 {
 
 /// A process's resident bytes, and its CPU time in milliseconds.
 pub fn usage(pid: u32) -> (f64, f64) {
-    let (mut system, pid) = (System::new(), Pid::from_u32(pid));
+    let mut system = System::new();
+    let pid = Pid::from_u32(pid);
     system.refresh_processes_specifics(
         ProcessesToUpdate::Some(&[pid]),
         false,

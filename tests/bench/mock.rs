@@ -15,7 +15,8 @@ use crate::rig::{Mock, Server, mandaitor, saved, tests_folder};
 pub async fn run() {
     heading(&BESIDE_A_PEER);
     let mock = Mock::start(false);
-    let (http, fixture) = (mock.http(), &mock.fixture);
+    let http = mock.http();
+    let fixture = &mock.fixture;
     let document = http
         .get(format!("{}/openapi.json", fixture.base_url))
         .send()
@@ -66,10 +67,8 @@ pub async fn run() {
             format!("/tenants/{}/executions/{id}", fixture.tenant_id),
         ),
     ] {
-        let (ours, theirs) = (
-            reads(format!("{}{path}", fixture.base_url), token).await,
-            reads(format!("{prism_url}{path}"), token).await,
-        );
+        let ours = reads(format!("{}{path}", fixture.base_url), token).await;
+        let theirs = reads(format!("{prism_url}{path}"), token).await;
         beside(&format!("Reads with {who}, beside Prism"), ours, theirs, "/s", "5 or more");
     }
     let ours = throughput(async || drop(agent.get_execution(&id).await.unwrap())).await;
@@ -110,7 +109,8 @@ fn prism() -> Command {
 /// document.
 async fn serve(http: &Client, mut command: Command) -> (Server, String, f64) {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let (base_url, start) = (format!("http://127.0.0.1:{port}/v1"), Instant::now());
+    let base_url = format!("http://127.0.0.1:{port}/v1");
+    let start = Instant::now();
     let server = Server(
         command
             .args(["--port", &port.to_string()])

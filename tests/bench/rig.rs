@@ -156,7 +156,8 @@ impl Mock {
 
     /// The command, with the agent's and the approver's credentials.
     pub fn command(&self, line: &str) -> Command {
-        let (mut command, agent) = (mandaitor(line), self.fixture.agent.as_ref().unwrap());
+        let mut command = mandaitor(line);
+        let agent = self.fixture.agent.as_ref().unwrap();
         command
             .env("MANDAITOR_HOME", self.folder.path())
             .env("MANDAITOR_BASE_URL", &self.fixture.base_url)

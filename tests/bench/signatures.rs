@@ -13,7 +13,9 @@ const MESSAGE: [u8; 1300] = [b'e'; 1300];
 
 fn rate_on_all_cores<Work: FnMut()>(prepare: impl Fn() -> Work + Sync) -> f64 {
     let on_one_core = || {
-        let (mut work, start, mut count) = (prepare(), Instant::now(), 0_u32);
+        let mut work = prepare();
+        let start = Instant::now();
+        let mut count = 0_u32;
         while start.elapsed() < Duration::from_secs(3) {
             work();
             count += 1;
@@ -21,7 +23,9 @@ fn rate_on_all_cores<Work: FnMut()>(prepare: impl Fn() -> Work + Sync) -> f64 {
         f64::from(count) / start.elapsed().as_secs_f64()
     };
     std::thread::scope(|threads| {
-        Vec::from_iter((0..cores()).map(|_| threads.spawn(on_one_core)))
+        (0..cores())
+            .map(|_| threads.spawn(on_one_core))
+            .collect::<Vec<_>>()
             .into_iter()
             .map(|it| it.join().unwrap())
             .sum()
@@ -46,7 +50,7 @@ impl Rsa {
             rsa.sign();
             rsa
         };
-        Vec::from_iter((0..cores()).map(one)).into()
+        (0..cores()).map(one).collect::<Vec<_>>().into()
     }
 
     fn sign(&mut self) {
@@ -73,10 +77,8 @@ pub fn verifications_a_second() -> f64 {
 pub fn executions_a_second() -> f64 {
     let keys = Rsa::all();
     rate_on_all_cores(|| {
-        let (mut rsa, prover) = (
-            keys.lock().unwrap().pop().unwrap(),
-            EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap(),
-        );
+        let mut rsa = keys.lock().unwrap().pop().unwrap();
+        let prover = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
         let checker = ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, prover.public_key()).unwrap();
         move || {
             for _ in 0..2 {

@@ -19,7 +19,9 @@ const ROUNDS: usize = 301;
 
 pub async fn run() {
     heading(&BESIDE_A_PEER);
-    let (few, many, on_disk) = (Mock::start(false), Mock::start(false), Mock::start(true));
+    let few = Mock::start(false);
+    let many = Mock::start(false);
+    let on_disk = Mock::start(true);
     for (mock, count) in [(&few, FEW), (&many, MANY), (&on_disk, FEW)] {
         mock.stock(0..count, 1).await;
     }
@@ -51,7 +53,8 @@ pub async fn run() {
 
     heading(&["What", "100,000 stored", "1,000 stored", "Ratio", "Target"]);
     let both = [&many, &few];
-    let (agents, approvers) = (both.map(Mock::agent), both.map(Mock::approver));
+    let agents = both.map(Mock::agent);
+    let approvers = both.map(Mock::approver);
     for (mock, agent) in both.iter().zip(&agents) {
         mock.stock(MANY..MANY + ROUNDS, 1).await;
         for _ in 0..20 {
@@ -78,7 +81,8 @@ pub async fn run() {
     .await;
     for page in ["executions", "executions?state=UNKNOWN", "inbox", "audit", "governance", "lab"] {
         compare(&format!("Console, `{page}`"), "", async |side, _| {
-            let (mock, fixture) = (both[side], &both[side].fixture);
+            let mock = both[side];
+            let fixture = &both[side].fixture;
             let request = mock
                 .http()
                 .get(format!("{}/{page}", fixture.console_url))
@@ -105,7 +109,9 @@ async fn compare(what: &str, target: &str, once: impl AsyncFn(usize, usize)) {
 
 /// Requests, waits for and verifies each. Gives how many a second.
 async fn fill(mock: &Mock, numbers: Range<usize>, mut lines: impl Write) -> f64 {
-    let (agent, count, start) = (mock.agent(), numbers.len(), Instant::now());
+    let agent = mock.agent();
+    let count = numbers.len();
+    let start = Instant::now();
     let release = async |number: usize| {
         agent
             .execute(&ToolRequest::release(number.to_string()).purpose("Spare parts"))

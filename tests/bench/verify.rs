@@ -24,14 +24,15 @@ fn theirs(input: &Path) -> Command {
 }
 
 fn time(runs: usize, mut command: Command) -> f64 {
-    median(Vec::from_iter((0..runs).map(|_| wall_time(&mut command, 0))))
+    median((0..runs).map(|_| wall_time(&mut command, 0)).collect::<Vec<_>>())
 }
 
 pub fn run() {
     heading(&BESIDE_A_PEER);
     let all = saved("executions.jsonl");
     let rate = |runs, command| MANY as f64 * 1e3 / time(runs, command);
-    let (bulk, bare) = (rate(5, ours("", &all)), signatures::verifications_a_second());
+    let bulk = rate(5, ours("", &all));
+    let bare = signatures::verifications_a_second();
     beside(
         "`verify`, 100,000 executions, beside jose",
         bulk,
@@ -81,7 +82,8 @@ fn peak_memory(lines: &Path) -> f64 {
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    let (mut stdin, mut peak) = (child.stdin.take().unwrap(), 0.0_f64);
+    let mut stdin = child.stdin.take().unwrap();
+    let mut peak = 0.0_f64;
     std::thread::scope(|threads| {
         threads.spawn(move || {
             (0..10).for_each(|_| {

@@ -61,8 +61,8 @@ fn setup_says_what_still_needs_a_person() {
 #[test]
 fn doctor_finds_each_trap_and_writes_nothing() {
     let world = World::new();
-    let (fixture, doctor) =
-        (world.fixture(), world.agent.with("TOKEN", &world.fixture().admin.token));
+    let fixture = world.fixture();
+    let doctor = world.agent.with("TOKEN", &world.fixture().admin.token);
     let events = || world.admin.run("events --json").lines().len();
     let before = events();
     assert!(

@@ -16,7 +16,7 @@ fn the_demo_shows_the_guides_six_outcomes_and_touches_no_settings() {
     ");
     let lines = user.run("demo --json").exits(0).lines();
     assert_eq!(
-        Vec::from_iter(lines.iter().map(|line| line["receipt_verified"] == true)),
+        lines.iter().map(|line| line["receipt_verified"] == true).collect::<Vec<_>>(),
         [true, true, false, false, true, true]
     );
     assert!(
@@ -97,7 +97,8 @@ fn a_result_that_cannot_be_saved_is_not_asked_for() {
 
 #[test]
 fn resetting_from_the_cli_clears_only_its_own_journal_entries() {
-    let (world, other) = (World::new(), World::new());
+    let world = World::new();
+    let other = World::new();
     let fixture = other.fixture().agent.as_ref().unwrap();
     let elsewhere = world
         .agent

@@ -111,7 +111,8 @@ fn a_plain_consent_goes_to_its_own_route() {
             )["consent_id"],
         )
     };
-    let (first, second) = (raise(), raise());
+    let first = raise();
+    let second = raise();
     world.approver.run(&format!("approve {first}")).exits(2).says("--yes");
     assert_eq!(world.approver.json(&format!("approve {first} --yes"), 0)["status"], "APPROVED");
     world.approver.run(&format!("approve {first} --yes")).exits(10);

@@ -30,7 +30,9 @@ fn world_with(intents: u64) -> World {
 
 /// `held` are the executions whose verified receipts the callers hold.
 fn assert_one_execution_each(mock: &MockTenant, held: Vec<String>) {
-    FAULTS.into_iter().for_each(|kind| drop(mock.arm(Fault::times(kind, 0)).unwrap()));
+    for kind in FAULTS {
+        mock.arm(Fault::times(kind, 0)).unwrap();
+    }
     let stored = block_on(mock.admin().executions(None).all()).unwrap();
     assert_eq!((stored.len(), mock.writes().unwrap().len()), (held.len(), held.len()));
     assert_eq!(
@@ -73,18 +75,20 @@ fn a_hundred_intents_outlive_their_processes() {
     let world = world_with(100);
     let mut random = fastrand::Rng::with_seed(SEED);
     let mut killed = 0;
-    let held = Vec::from_iter((1..=100).map(|number| {
-        for _ in 0..random.u8(1..3) {
-            // Each line of its log is a step on its way, so this picks a moment without a clock.
-            let mut doomed = world.agent.spawn(&format!("-v {RELEASE}{number}"));
-            let log = std::io::BufReader::new(doomed.0.stderr.take().unwrap());
-            std::io::BufRead::lines(log).take(random.usize(0..5)).for_each(drop);
-            (0..random.u32(..200_000)).for_each(|_| std::hint::spin_loop());
-            doomed.0.kill().unwrap();
-            killed += usize::from(!doomed.0.wait().unwrap().success());
-        }
-        text(&world.agent.json(&format!("{RELEASE}{number}"), 0)["execution_id"])
-    }));
+    let held: Vec<_> = (1..=100)
+        .map(|number| {
+            for _ in 0..random.u8(1..3) {
+                // Each line of its log is a step on its way, so this picks a moment without a clock.
+                let mut doomed = world.agent.spawn(&format!("-v {RELEASE}{number}"));
+                let log = std::io::BufReader::new(doomed.0.stderr.take().unwrap());
+                std::io::BufRead::lines(log).take(random.usize(0..5)).for_each(drop);
+                (0..random.u32(..200_000)).for_each(|_| std::hint::spin_loop());
+                doomed.0.kill().unwrap();
+                killed += usize::from(!doomed.0.wait().unwrap().success());
+            }
+            text(&world.agent.json(&format!("{RELEASE}{number}"), 0)["execution_id"])
+        })
+        .collect();
     assert!(killed > 50, "only {killed} were killed in time");
     assert_one_execution_each(&world, held);
 }

@@ -165,7 +165,8 @@ fn a_rotated_key_is_taken_up_from_the_profile_without_a_restart() {
     let agents = block_on(world.admin().agents().all()).unwrap();
     let agent = agents.iter().find(|agent| agent.did.as_deref() == profile["agent_did"].as_str());
     let key = mandaitor_sdk::AgentKey::generate().unwrap();
-    let (agent_id, public_key) = (&agent.unwrap().agent_id, key.public_jwk());
+    let agent_id = &agent.unwrap().agent_id;
+    let public_key = key.public_jwk();
     let rotated = block_on(world.admin().rotate_agent_key(agent_id, &public_key)).unwrap();
     let pem = key.to_pem().unwrap();
     user.write("home/keys/default.pem", mandaitor_sdk::secrecy::ExposeSecret::expose_secret(&pem));

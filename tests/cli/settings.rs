@@ -2,7 +2,8 @@ use crate::support::*;
 
 #[test]
 fn a_stored_credential_goes_only_to_its_own_url() {
-    let (world, other) = (World::new(), World::new());
+    let world = World::new();
+    let other = World::new();
     let user = User::at(world.fixture());
     user.pipe("login --with-token", "not.a.token").exits(4).says("Nothing was stored");
     user.pipe("login --with-token", &format!("\u{feff}{}\r\n", world.fixture().admin.token))
@@ -60,7 +61,8 @@ fn secrets_are_for_their_owner_alone_and_agents_never_read_a_sign_in() {
 #[test]
 fn a_profile_in_format_1_opens_and_a_later_one_is_refused() {
     let world = World::new();
-    let (fixture, user) = (world.fixture(), User::new());
+    let fixture = world.fixture();
+    let user = User::new();
     let agent = fixture.agent.as_ref().unwrap();
     user.write("key.pem", &agent.private_key);
     let mut profile = serde_json::json!({
@@ -76,7 +78,8 @@ fn a_profile_in_format_1_opens_and_a_later_one_is_refused() {
 #[test]
 fn no_secret_is_shown_in_help_logs_or_errors() {
     let world = World::new();
-    let (fixture, key) = (world.fixture(), &world.fixture().agent.as_ref().unwrap().private_key);
+    let fixture = world.fixture();
+    let key = &world.fixture().agent.as_ref().unwrap().private_key;
     let user = world.agent.with("TOKEN", &fixture.admin.token).with("API_KEY", &fixture.api_key);
     let misplaced = user.with("AGENT_KEY", "").with("AGENT_KEY_FILE", key).run("tools").exits(4);
     let lines = [

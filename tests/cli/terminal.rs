@@ -133,7 +133,8 @@ fn a_record_that_changes_under_the_card_is_shown_old_beside_new_and_asked_afresh
 #[test]
 fn missing_mfa_offers_a_new_sign_in_and_returns_to_the_card() {
     let world = World::new();
-    let (fixture, person) = (world.fixture(), User::at(world.fixture()));
+    let fixture = world.fixture();
+    let person = User::at(world.fixture());
     let strict = NewMandate::release(
         &fixture.approver.subject_id,
         &fixture.agent.as_ref().unwrap().did,
@@ -201,12 +202,11 @@ fn a_card_with_renamed_fields_is_shown_raw_and_needs_a_typed_confirmation() {
         // This server cannot say how it ended, which must not pass for success.
         terminal.exits(code);
     }
-    let sent = Vec::from_iter(
-        block_on(server.received_requests())
-            .unwrap()
-            .into_iter()
-            .filter_map(|it| it.body_json::<serde_json::Value>().ok()),
-    );
+    let sent: Vec<_> = block_on(server.received_requests())
+        .unwrap()
+        .into_iter()
+        .filter_map(|it| it.body_json::<serde_json::Value>().ok())
+        .collect();
     assert_eq!(
         sent,
         [

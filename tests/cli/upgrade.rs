@@ -126,7 +126,8 @@ fn an_upgrade_that_stopped_after_any_of_its_writes_goes_on() {
 
 #[test]
 fn an_upgrade_that_is_killed_again_and_again_loses_nothing() {
-    let (user, mut entries) = (user_with_old_home(), old_entries());
+    let user = user_with_old_home();
+    let mut entries = old_entries();
     let replaced = entries.iter().rfind(|entry| entry["replaced_at"].is_string()).unwrap().clone();
     for number in 100..400 {
         let mut entry = replaced.clone();

@@ -22,7 +22,7 @@ fn reasons(ran: &Ran) -> String {
         assert_eq!(line["claims"].is_object(), line["verdict"] == "verified");
         line["reason"].as_str().unwrap_or("-").to_owned()
     };
-    Vec::from_iter(ran.lines().iter().map(reason)).join(" ")
+    ran.lines().iter().map(reason).collect::<Vec<_>>().join(" ")
 }
 
 #[test]

@@ -70,7 +70,8 @@ pub struct Key {
 
 impl Agents {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let (client, out) = (context.administrator().await?, context.out);
+        let client = context.administrator().await?;
+        let out = context.out;
         let mut agent = match self {
             Self::List(limit) => {
                 return out

@@ -55,7 +55,8 @@ pub enum Connectors {
 
 impl Connectors {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let (client, out) = (context.administrator().await?, context.out);
+        let client = context.administrator().await?;
+        let out = context.out;
         match self {
             Self::List => {
                 let columns = &[
@@ -108,7 +109,8 @@ async fn entries_on(
 ) -> Result<impl Fn(&Entry) -> bool + use<>> {
     let mut tools = client.execution_policy().await?.tools.unwrap_or_default();
     tools.retain(|tool| tool.connector_id.as_deref() == Some(connector_id));
-    let (agents, service) = (client.agents().all().await?, context.base_url().canonical());
+    let agents = client.agents().all().await?;
+    let service = context.base_url().canonical();
     Ok(move |entry: &Entry| {
         entry.base_url == service
             && tools.iter().any(|tool| tool.id == entry.request.tool())

@@ -55,7 +55,8 @@ pub enum Finding {
 
 impl Executions {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let (client, out) = (context.administrator().await?, context.out);
+        let client = context.administrator().await?;
+        let out = context.out;
         match self {
             Self::List { state, limit } => {
                 let columns = &[

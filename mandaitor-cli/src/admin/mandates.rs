@@ -70,7 +70,8 @@ pub struct Id {
 
 impl Mandates {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let (client, out) = (context.administrator().await?, context.out);
+        let client = context.administrator().await?;
+        let out = context.out;
         let changed = match self {
             Self::List(limit) => {
                 let columns = &[
@@ -138,7 +139,7 @@ pub fn summary(mandate: &Mandate) -> String {
         limits.require_mfa.then(|| "every release needs an approval with MFA".to_owned()),
         limits.expires_at.map(|end| format!("until {end:.0}")),
     ];
-    Vec::from_iter(terms.into_iter().flatten()).join("; ") + "."
+    terms.into_iter().flatten().collect::<Vec<_>>().join("; ") + "."
 }
 
 fn show(out: Out, mandate: &Mandate) -> Result<Exit> {

@@ -78,7 +78,8 @@ pub struct Rules {
 
 impl Policies {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let (client, out) = (context.administrator().await?, context.out);
+        let client = context.administrator().await?;
+        let out = context.out;
         match self {
             Self::List => {
                 let policies = client.consent_policies().await?;

@@ -45,7 +45,8 @@ enum Plan {
 impl Setup {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let client = context.administrator().await?;
-        let (home, name) = (Home::find()?, self.save_as.as_ref().unwrap_or(&context.profile_name));
+        let home = Home::find()?;
+        let name = self.save_as.as_ref().unwrap_or(&context.profile_name);
         let tenant_id = client.tenant_id()?.to_owned();
         let is_free = |profile: &Profile| {
             profile.agent_did.is_none() || profile.tenant_id.as_ref() == Some(&tenant_id)
@@ -54,15 +55,14 @@ impl Setup {
             Failure::usage(format!("the profile {name} is for another service or tenant"))
                 .hint("Choose another with --save-as NAME.")
         })?;
-        let key_file = self
-            .key_file
-            .clone()
-            .or(profile.agent_key_file.clone())
-            .map_or_else(|| home.key_path(name), Ok)?;
+        let key_file = match self.key_file.as_ref().or(profile.agent_key_file.as_ref()) {
+            Some(path) => path.clone(),
+            None => home.key_path(name)?,
+        };
         let key_file = std::path::absolute(&key_file).unwrap_or(key_file);
 
         // Nothing is changed until every answer is in.
-        let key = key_file.exists().then(|| load_key(key_file.clone())).transpose()?;
+        let key = if key_file.exists() { Some(load_key(key_file.clone())?) } else { None };
         let agent = self.registered(&client, &profile, key.as_ref()).await?;
         let plan = self.plan(context, &client, agent.as_ref()).await?;
 
@@ -71,7 +71,10 @@ impl Setup {
         let agent = match agent {
             Some(agent) => agent,
             None => {
-                let key = key.map_or_else(|| agents::new_key(&key_file), Ok)?;
+                let key = match key {
+                    Some(key) => key,
+                    None => agents::new_key(&key_file)?,
+                };
                 client.register_agent(&self.name, &key.public_jwk()).await.map_err(resumable)?
             }
         };
@@ -136,15 +139,12 @@ impl Setup {
             "mandate_id": mandate.mandate_id,
             "still_to_do": to_do,
         });
-        context.out.done(
-            &report,
-            &match to_do.is_empty() {
-                true => format!(
-                    "The agent is ready. Check it with `mandaitor doctor --profile {name}`."
-                ),
-                false => format!("Still to do: {}", to_do.join(" ")),
-            },
-        )
+        let sentence = if to_do.is_empty() {
+            format!("The agent is ready. Check it with `mandaitor doctor --profile {name}`.")
+        } else {
+            format!("Still to do: {}", to_do.join(" "))
+        };
+        context.out.done(&report, &sentence)
     }
 
     /// The agent that has this key. Where the API shows no keys, the profile or the name tells.

@@ -76,9 +76,10 @@ impl Terms {
             "Who approves? (the subject id from their `mandaitor whoami`)",
             person,
         )?;
-        let expiry = self
-            .expires
-            .map_or_else(|| values::future_time(DEFAULT_LIFETIME).map_err(Failure::usage), Ok)?;
+        let expiry = match self.expires {
+            Some(time) => time,
+            None => values::future_time(DEFAULT_LIFETIME).map_err(Failure::usage)?,
+        };
 
         let mut mandate = NewMandate::release(&approver, &AgentDid::default(), &plants)
             .approval_above(&threshold)
@@ -93,7 +94,8 @@ impl Terms {
     /// left out.
     pub fn are_met_by(&self, mandate: &Mandate) -> Result<bool> {
         let limits = mandate.limits();
-        let resources = Vec::from_iter(self.plant.iter().map(|plant| release_resource(plant, "*")));
+        let resources: Vec<_> =
+            self.plant.iter().map(|plant| release_resource(plant, "*")).collect();
         let mut are_met = (resources.is_empty() || resources == mandate.resources())
             && self.approver.as_ref().is_none_or(|approver| *approver == limits.approver)
             && (!self.require_mfa || limits.require_mfa);
@@ -112,13 +114,14 @@ impl Terms {
 fn plant(text: &str) -> Result<String, String> {
     let text = text.trim();
     let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    is_plain
-        .then(|| text.to_owned())
-        .ok_or_else(|| "a plant is letters and digits, such as 1000".to_owned())
+    if !is_plain {
+        return Err("a plant is letters and digits, such as 1000".to_owned());
+    }
+    Ok(text.to_owned())
 }
 
 fn person(text: &str) -> Result<String, String> {
     let why = "a subject id is cognito:ID or oidc:PREFIX:SUB, not an email address; `mandaitor \
                whoami` shows it";
-    is_person_id(text).then(|| text.to_owned()).ok_or_else(|| why.to_owned())
+    if is_person_id(text) { Ok(text.to_owned()) } else { Err(why.to_owned()) }
 }

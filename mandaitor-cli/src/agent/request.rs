@@ -100,10 +100,18 @@ impl Request {
         for (name, value) in values::object_of(self.arguments)? {
             request = request.argument(name, value);
         }
-        let request = self.purpose.into_iter().fold(request, ToolRequest::purpose);
-        let request = self.mandate.into_iter().fold(request, ToolRequest::mandate_id);
-        let request = self.tool_version.into_iter().fold(request, ToolRequest::tool_version);
-        let request = self.idempotency_key.into_iter().fold(request, ToolRequest::idempotency_key);
+        if let Some(purpose) = self.purpose {
+            request = request.purpose(purpose);
+        }
+        if let Some(mandate_id) = self.mandate {
+            request = request.mandate_id(mandate_id);
+        }
+        if let Some(version) = self.tool_version {
+            request = request.tool_version(version);
+        }
+        if let Some(key) = self.idempotency_key {
+            request = request.idempotency_key(key);
+        }
         let wait = self.waiting.wait(self.no_wait);
         self.reporting
             .report(context, wait, async |agent, wait| {
@@ -144,7 +152,10 @@ impl Waiting {
             (_, true) => Wait::for_approval(),
             _ => Wait::default(),
         };
-        self.timeout.into_iter().fold(wait, Wait::timeout)
+        match self.timeout {
+            Some(timeout) => wait.timeout(timeout),
+            None => wait,
+        }
     }
 }
 
@@ -155,9 +166,12 @@ impl Reporting {
         wait: Wait,
         ask: impl AsyncFnOnce(&mandaitor_sdk::AgentClient, &Wait) -> mandaitor_sdk::Result<Outcome>,
     ) -> Result<Exit> {
-        let (out, tenant) = (context.out, context.settings.tenant().map(str::to_owned));
+        let out = context.out;
+        let tenant = context.settings.tenant().map(str::to_owned);
         let agent = context.trusting(self.trust).agent()?;
-        self.out.as_deref().map_or(Ok(()), files::check_writable)?;
+        if let Some(path) = &self.out {
+            files::check_writable(path)?;
+        }
         let spinner = ui::spinner("Asking");
         let asked = ask(&agent, &with_progress(wait, &spinner)).await;
         spinner.finish_and_clear();
@@ -182,7 +196,8 @@ impl Reporting {
 
 /// With no terminal there is no spinner, so the first wait for the rate limit gets a line.
 fn with_progress(wait: Wait, spinner: &ProgressBar) -> Wait {
-    let (for_reads, for_pauses) = (spinner.clone(), spinner.clone());
+    let for_reads = spinner.clone();
+    let for_pauses = spinner.clone();
     let is_told = AtomicBool::new(false);
     wait.on_read(move |execution| {
         let message = format!("{} is {}", execution.execution_id, execution.state);

@@ -22,7 +22,7 @@ pub fn heading(context: &Context, client: &TenantClient) -> Vec<String> {
     let rows = ui::rows(&[
         ("Service", context.base_url().to_string()),
         ("Tenant", client.tenant_id().unwrap_or("not known").to_owned()),
-        ("You", Vec::from_iter(names.chain([mfa.to_owned()])).join(", ")),
+        ("You", names.chain([mfa.to_owned()]).collect::<Vec<_>>().join(", ")),
     ]);
     rows.into_iter().map(|row| style(row).dim().for_stderr().to_string()).collect()
 }
@@ -85,14 +85,13 @@ pub fn lines(consent: &Consent, whole: bool) -> Vec<String> {
 
 pub fn differences(old: &Consent, new: &Consent) -> Vec<String> {
     let changed = changes(&Card::of(old), &Card::of(new));
-    let rows =
-        Vec::from_iter(changed.iter().map(|(label, old, new)| (label, format!("{old}  →  {new}"))));
-    let title = match rows.is_empty() {
-        true => {
-            "The facts are the same, but a mandate or the execution policy has changed. Nothing \
-             was approved."
-        }
-        false => "It has changed since that card, so nothing was approved:",
+    let rows: Vec<_> =
+        changed.iter().map(|(label, old, new)| (label, format!("{old}  →  {new}"))).collect();
+    let title = if rows.is_empty() {
+        "The facts are the same, but a mandate or the execution policy has changed. Nothing was \
+         approved."
+    } else {
+        "It has changed since that card, so nothing was approved:"
     };
     let title = ui::wrap(title, "", "")
         .into_iter()

@@ -18,7 +18,7 @@ pub enum Taken {
 }
 
 impl Reviewer<'_> {
-    /// The inner error is the API's refusal, which the caller may be able to mend.
+    /// The inner error is the API's refusal, which the caller may be able to overcome.
     pub async fn send(
         &self,
         consent: &Consent,
@@ -40,17 +40,18 @@ impl Reviewer<'_> {
             }
             (Some(_), None) => return Err(unusable_card("execution")),
             (Some(_), Some(execution_id)) => {
-                let decision = match choice {
+                let mut decision = match choice {
                     Choice::Approve => {
                         ApprovalDecision::approve(digest.ok_or_else(|| unusable_card("digest"))?)
                     }
                     Choice::Reject => ApprovalDecision::reject(),
                 };
-                let shown = Some(&consent.consent_id).filter(|id| !id.is_empty());
-                let decision = comment.into_iter().fold(
-                    shown.into_iter().fold(decision, ApprovalDecision::consent_id),
-                    ApprovalDecision::comment,
-                );
+                if !consent.consent_id.is_empty() {
+                    decision = decision.consent_id(&consent.consent_id);
+                }
+                if let Some(comment) = comment {
+                    decision = decision.comment(comment);
+                }
                 self.client
                     .decide(execution_id, &decision)
                     .await
@@ -124,7 +125,8 @@ impl Reviewer<'_> {
             (Taken::Execution(execution), Choice::Approve) => *execution,
         };
         ui::note("Approved.");
-        let (id, verifier) = (&execution.execution_id, self.context.verifier()?);
+        let id = &execution.execution_id;
+        let verifier = self.context.verifier()?;
         let spinner = ui::spinner("Waiting for the write");
         let followed = self.client.wait_for_outcome(id, &Wait::default(), &verifier).await;
         drop(spinner);

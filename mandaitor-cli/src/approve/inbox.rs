@@ -29,13 +29,13 @@ impl Inbox {
         let out = context.out;
         let look = async || Ok::<_, Failure>(context.person().await?.pending_consents().await?);
         let mut seen = look().await?;
-        match (out.is_json(), seen.items.is_empty()) {
-            (true, _) => seen.items.iter().for_each(|consent| out.json(consent)),
-            (false, true) => ui::note("Nothing waits for your decision."),
-            (false, false) => {
-                out.table(&["ID", "REQUEST", "TIME LEFT"], seen.items.iter().map(row));
-                ui::note("Run `mandaitor approve` to go through them.");
-            }
+        if out.is_json() {
+            out.list(&seen.items, &[])?;
+        } else if seen.items.is_empty() {
+            ui::note("Nothing waits for your decision.");
+        } else {
+            out.table(&["ID", "REQUEST", "TIME LEFT"], seen.items.iter().map(row));
+            ui::note("Run `mandaitor approve` to go through them.");
         }
         ui::warn_if_cut(&seen);
         let mut is_down = false;
@@ -44,7 +44,8 @@ impl Inbox {
             match look().await {
                 Ok(now) => {
                     announce(out, &seen, &now);
-                    (seen, is_down) = (now, false);
+                    seen = now;
+                    is_down = false;
                 }
                 Err(failure) if failure.exit != Exit::Unreachable => return Err(failure),
                 Err(_) if is_down => {}

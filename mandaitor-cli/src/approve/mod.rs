@@ -123,7 +123,8 @@ async fn walk_inbox(reviewer: &mut Reviewer<'_>) -> Result<Exit> {
     let pending = reviewer.inbox().await?;
     ui::warn_if_cut(&pending);
     let total = pending.items.len();
-    let (mut exit, mut decided) = (Exit::Done, 0);
+    let mut exit = Exit::Done;
+    let mut decided = 0;
     for (index, listed) in pending.items.into_iter().rev().enumerate() {
         ui::note(&format!("Request {} of {total}", index + 1));
         let reviewed = match reviewer.find(&listed.consent_id).await {
@@ -133,7 +134,11 @@ async fn walk_inbox(reviewer: &mut Reviewer<'_>) -> Result<Exit> {
         let ended = match reviewed {
             Err(failure) if failure.error == prompt::CANCELLED => break,
             Err(failure) => reviewer.context.out.fail(&failure),
-            Ok(ended) => ended.inspect(|_| decided += 1).unwrap_or(Exit::Done),
+            Ok(Some(exit)) => {
+                decided += 1;
+                exit
+            }
+            Ok(None) => Exit::Done,
         };
         exit = if exit == Exit::Done { ended } else { exit };
         ui::to_stderr("");

@@ -40,9 +40,10 @@ impl Login {
     pub async fn run(self, global: &Global, out: Out) -> Result<Exit> {
         let mut context = Context::load_to_save(global, out)?;
         let provider = self.provider.or(&context.profile.clone().unwrap_or_default().provider);
-        let sign_in = match self.with_token {
-            true => token_from_stdin(&context).await?,
-            false => oidc::sign_in(&context, &provider, !self.no_browser, false).await?,
+        let sign_in = if self.with_token {
+            token_from_stdin(&context).await?
+        } else {
+            oidc::sign_in(&context, &provider, !self.no_browser, false).await?
         };
         context.sign_in()?.save(&sign_in)?;
         context.profile = context.profile_to_save(&context.profile_name)?;
@@ -102,7 +103,8 @@ pub async fn whoami(context: &Context) -> Result<Exit> {
 
 fn show_identity(context: &Context, client: &TenantClient) -> Result<Exit> {
     let identity = client.credential().identity().cloned().unwrap_or_default();
-    let (subject_id, tenant_id) = (context.subject_id(client), client.tenant_id().ok());
+    let subject_id = context.subject_id(client);
+    let tenant_id = client.tenant_id().ok();
     if context.out.is_json() {
         context.out.json(&json!({
             "base_url": context.base_url().to_string(),
@@ -153,7 +155,8 @@ async fn token_from_stdin(context: &Context) -> Result<SignIn> {
             Err(Failure::from(error).hint("Nothing was stored."))
         }
         Err(error) => {
-            Ok(sign_in).inspect(|_| ui::warn(&format!("the token could not be checked: {error}")))
+            ui::warn(&format!("the token could not be checked: {error}"));
+            Ok(sign_in)
         }
         Ok(_) => Ok(sign_in),
     }

@@ -98,24 +98,25 @@ pub async fn sign_in(
         .into_iter()
         .filter(|scope| *scope == "openid" || offers(scope));
     // A refresh token needs `consent` (OpenID Connect Core §11).
-    let prompts = Vec::from_iter(
-        anew.then_some("login").into_iter().chain(offers("offline_access").then_some("consent")),
-    );
+    let mut prompts = Vec::new();
+    if anew {
+        prompts.push("login");
+    }
+    if offers("offline_access") {
+        prompts.push("consent");
+    }
     let (mut url, state) = client
         .authorize_url(CsrfToken::new_random)
         .add_scopes(scopes.map(|scope| Scope::new(scope.to_owned())))
         .add_extra_param("nonce", &nonce)
         .set_pkce_challenge(challenge)
         .url();
-    url.query_pairs_mut()
-        .extend_pairs((!prompts.is_empty()).then(|| ("prompt", prompts.join(" "))))
-        .extend_pairs(
-            context
-                .settings
-                .tenant()
-                .filter(|_| provider.issuer.is_none())
-                .map(|tenant| ("tenant", tenant)),
-        );
+    if !prompts.is_empty() {
+        url.query_pairs_mut().append_pair("prompt", &prompts.join(" "));
+    }
+    if let (None, Some(tenant)) = (&provider.issuer, context.settings.tenant()) {
+        url.query_pairs_mut().append_pair("tenant", tenant);
+    }
 
     ui::to_stderr(&format!("Sign in at this address:\n{url}"));
     if open_browser && (prompt::is_interactive() || std::env::var_os("BROWSER").is_some()) {
@@ -243,9 +244,11 @@ async fn send(context: &Context, request: HttpRequest) -> std::io::Result<HttpRe
         *request.timeout_mut() = Some(CALL_TIMEOUT);
         let url: Url = request.url().clone();
         let answer = http_client(&context.connection, &url)?.execute(request).await?;
-        let (status, headers) = (answer.status(), answer.headers().clone());
+        let status = answer.status();
+        let headers = answer.headers().clone();
         let mut response = HttpResponse::new(answer.bytes().await?.into());
-        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        *response.status_mut() = status;
+        *response.headers_mut() = headers;
         Ok::<_, Box<dyn std::error::Error + Send + Sync>>(response)
     };
     exchange.await.map_err(std::io::Error::other)

@@ -29,9 +29,11 @@ fn table<'a>(arguments: impl Iterator<Item = &'a Arg>) -> String {
             None => value,
         };
         let mut help = argument.get_help().expect("every argument has help").to_string();
-        let choices = Vec::from_iter(
-            argument.get_possible_values().iter().map(|it| format!("`{}`", it.get_name())),
-        );
+        let choices: Vec<_> = argument
+            .get_possible_values()
+            .iter()
+            .map(|it| format!("`{}`", it.get_name()))
+            .collect();
         if argument.get_action().takes_values() && !choices.is_empty() {
             help += &format!(": {}", choices.join(", "));
         }
@@ -73,7 +75,8 @@ fn the_command_reference_is_current() {
         let about =
             Vec::from_iter(about.split("\n\n").map(|it| it.trim_end_matches('.').to_owned() + "."))
                 .join(" ");
-        let (arguments, examples) = (table(command.get_arguments()), examples(&command).join("\n"));
+        let arguments = table(command.get_arguments());
+        let examples = examples(&command).join("\n");
         page += &format!("## {path}\n\n{about}\n\n{arguments}```sh\n{examples}\n```\n\n");
     }
     let page = page.trim_end().to_owned() + "\n";

@@ -52,7 +52,8 @@ impl Context {
     /// For the commands that create a profile. The variables may then supply a named one with its
     /// URL and with the credential to set it up, as long as they are for the same service.
     pub fn load_to_save(global: &Global, out: Out) -> Result<Self> {
-        let (stored, variables) = (stored_profile(global)?, Settings::from_env()?);
+        let stored = stored_profile(global)?;
+        let variables = Settings::from_env()?;
         let service = variables.base_url.as_deref().unwrap_or(mandaitor_sdk::DEFAULT_BASE_URL);
         let are_foreign = global.profile.is_some()
             && stored.as_ref().is_some_and(|profile| !profile.is_for(service));
@@ -79,7 +80,9 @@ impl Context {
             }
             stored => (stored, None),
         };
-        profile.iter().for_each(|profile| profile.fill(&mut settings));
+        if let Some(profile) = &profile {
+            profile.fill(&mut settings);
+        }
         let profile_name = global.profile.clone().unwrap_or_else(|| DEFAULT_PROFILE.to_owned());
         Ok(Self {
             out,
@@ -129,7 +132,10 @@ impl Context {
 
     pub fn client_for(&self, token: &SecretString) -> Result<TenantClient> {
         let client = TenantClient::new(self.connection.clone(), Credential::person(token)?);
-        Ok(self.settings.tenant().into_iter().fold(client, TenantClient::in_tenant))
+        Ok(match self.settings.tenant() {
+            Some(tenant_id) => client.in_tenant(tenant_id),
+            None => client,
+        })
     }
 
     /// The id that a mandate must name for this client's person.

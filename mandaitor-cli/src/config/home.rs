@@ -52,9 +52,11 @@ impl Home {
 fn checked(name: &str) -> Result<&str> {
     let is_plain = (1..=64).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-    is_plain.then_some(name).ok_or_else(|| {
-        Failure::usage(format!("{name:?} is not a profile's name: use letters, digits, - and _"))
-    })
+    if !is_plain {
+        let message = format!("{name:?} is not a profile's name: use letters, digits, - and _");
+        return Err(Failure::usage(message));
+    }
+    Ok(name)
 }
 
 /// A JSON file with a format version, written whole and for its owner alone.
@@ -92,7 +94,7 @@ impl<T: Serialize + DeserializeOwned> Stored<T> {
         };
         // The parser's own message could quote a token.
         let damaged = |error: serde_json::Error| {
-            unusable(format!("is damaged at line {}: mend or delete it", error.line()))
+            unusable(format!("is damaged at line {}: correct or delete it", error.line()))
         };
         match serde_json::from_str::<Versioned<()>>(&text).map_err(damaged)?.format {
             FORMAT => serde_json::from_str(&text).map(Some).map_err(damaged),

@@ -80,7 +80,7 @@ fn hint_for(error: &mandaitor_sdk::Error, remedy: Option<String>) -> Option<Stri
         NextStep::TellAPerson if matches!(error.kind(), ErrorKind::Journal(_)) => None,
         step => Some(AT_A_SHELL.after_error(step)),
     };
-    let sentences = Vec::from_iter(remedy.into_iter().chain(step));
+    let sentences: Vec<_> = remedy.into_iter().chain(step).collect();
     (!sentences.is_empty()).then(|| sentences.join(" "))
 }
 

@@ -44,7 +44,8 @@ impl std::ops::Deref for Failure {
 
 impl Failure {
     pub fn new(exit: Exit, code: &str, message: impl Into<String>) -> Self {
-        let (error, message) = (code.to_owned(), message.into());
+        let error = code.to_owned();
+        let message = message.into();
         Self(Box::new(Details {
             exit,
             error,
@@ -75,6 +76,11 @@ impl Failure {
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub fn without_hint(mut self) -> Self {
+        self.0.hint = None;
         self
     }
 

@@ -83,12 +83,12 @@ impl Environment {
             (Syntax::Powershell, None) => Some(format!("$env:{name} = $null")),
             (Syntax::Dotenv, None) => Some(format!("{name}=")),
         };
-        out.lines(&Vec::from_iter(self.0.iter().filter_map(line)));
+        out.lines(&self.0.iter().filter_map(line).collect::<Vec<_>>());
     }
 }
 
 fn one_line(value: &str) -> String {
-    Vec::from_iter(value.lines()).join(r"\n")
+    value.lines().collect::<Vec<_>>().join(r"\n")
 }
 
 /// Whether the mock is reached by plain HTTP beyond loopback.

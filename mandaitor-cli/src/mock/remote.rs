@@ -68,7 +68,7 @@ impl Remote {
             }
             failure if failure.exit == Exit::Credential => failure
                 .hint("Set MANDAITOR_MOCK_TOKEN to the value that the mock was started with."),
-            failure if failure.message.contains("no such tenant") => failure.hint(
+            failure if failure.error == "NOT_FOUND" && self.tenant_id.is_some() => failure.hint(
                 "If the mock has restarted, run: eval \"$(MANDAITOR_TENANT_ID= mandaitor mock \
                  env)\"",
             ),

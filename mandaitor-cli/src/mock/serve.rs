@@ -50,15 +50,21 @@ impl Serve {
         // A thread that waits for its tenant's lock serves nobody else, so there is a spare one.
         // Any more only queue at that lock.
         let threads = std::thread::available_parallelism().map_or(1, usize::from) + 1;
-        let builder =
+        let mut builder =
             MockServer::builder().host(self.host).default_port(DEFAULT_PORT).threads(threads);
-        let builder = self.port.into_iter().fold(builder, |it, port| it.port(port));
-        let builder = self.public_url.into_iter().fold(builder, |it, url| it.public_url(url));
-        let builder = self.data_dir.into_iter().fold(builder, |it, folder| it.data_dir(folder));
-        let mock = std::env::var(TOKEN_VARIABLE)
-            .into_iter()
-            .fold(builder, |it, token| it.control_token(token))
-            .start()?;
+        if let Some(port) = self.port {
+            builder = builder.port(port);
+        }
+        if let Some(url) = self.public_url {
+            builder = builder.public_url(url);
+        }
+        if let Some(folder) = self.data_dir {
+            builder = builder.data_dir(folder);
+        }
+        if let Ok(token) = std::env::var(TOKEN_VARIABLE) {
+            builder = builder.control_token(token);
+        }
+        let mock = builder.start()?;
         let stopped = stop_signal()?;
         let fixture = mock.fixture();
         if out.is_json() {
@@ -143,8 +149,8 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let listen =
         |kind| signal(kind).map_err(|error| Failure::io("cannot listen for signals", &error));
-    let (mut interrupt, mut terminate) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut terminate = listen(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     })

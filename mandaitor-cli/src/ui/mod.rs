@@ -26,7 +26,9 @@ pub fn warn(text: &str) {
 
 fn error(message: &str, hint: Option<&str>) {
     labelled(style("error:").red(), message);
-    hint.into_iter().for_each(note);
+    if let Some(hint) = hint {
+        note(hint);
+    }
 }
 
 pub fn warn_if_cut<T>(list: &Limited<T>) {

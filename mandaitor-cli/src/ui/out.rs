@@ -38,10 +38,11 @@ impl Out {
 
     /// For bytes that are already safe and laid out.
     pub fn write(self, bytes: &[u8]) {
+        if self.is_closed() {
+            return;
+        }
         let mut stdout = io::stdout().lock();
-        if let Some(Err(error)) =
-            (!self.is_closed()).then(|| stdout.write_all(bytes).and_then(|()| stdout.flush()))
-        {
+        if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush()) {
             STDOUT_ERROR.set(error).ok();
         }
     }
@@ -72,7 +73,7 @@ impl Out {
         let shown = |line: &str| {
             if io::stdout().is_terminal() { visible(line).into_owned() } else { line.to_owned() }
         };
-        self.lines(&Vec::from_iter(format!("{value:#}").lines().map(shown)));
+        self.lines(&format!("{value:#}").lines().map(shown).collect::<Vec<_>>());
     }
 
     pub fn line(self, text: &str) {
@@ -108,19 +109,20 @@ impl Out {
 
     pub fn list<T: Serialize>(self, items: &[T], columns: Columns) -> Result<Exit> {
         if self.json {
-            items.iter().for_each(|item| self.json(item));
+            for item in items {
+                self.json(item);
+            }
             return Ok(Exit::Done);
         }
         let cells = |item| {
             let item = json!(item);
-            Vec::from_iter(
-                columns
-                    .iter()
-                    .map(|(_, pointer)| item.pointer(pointer).map(cell).unwrap_or_default()),
-            )
+            columns
+                .iter()
+                .map(|(_, pointer)| item.pointer(pointer).map(cell).unwrap_or_default())
+                .collect::<Vec<_>>()
         };
         self.table(
-            &Vec::from_iter(columns.iter().map(|(heading, _)| *heading)),
+            &columns.iter().map(|(heading, _)| *heading).collect::<Vec<_>>(),
             items.iter().map(cells),
         );
         Ok(Exit::Done)
@@ -135,7 +137,9 @@ impl Out {
     ) -> Result<Exit> {
         let on_terminal = !self.json && io::stdout().is_terminal();
         let limit = limit.or(on_terminal.then_some(ROWS_ON_A_TERMINAL));
-        let (mut rows, mut count, mut was_cut) = (Vec::new(), 0, false);
+        let mut rows = Vec::new();
+        let mut count = 0;
+        let mut was_cut = false;
         while let Some(item) = items.try_next().await?.filter(|_| !self.is_closed()) {
             was_cut = Some(count) == limit;
             if was_cut {
@@ -155,9 +159,13 @@ impl Out {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).set_header(headings);
         table.add_rows(
-            rows.map(|cells| Vec::from_iter(cells.iter().map(|cell| visible(cell).into_owned()))),
+            rows.map(|cells| {
+                cells.iter().map(|cell| visible(cell).into_owned()).collect::<Vec<_>>()
+            }),
         );
-        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+        for column in table.column_iter_mut() {
+            column.set_padding((0, 2));
+        }
         if table.is_empty() {
             super::note("There are none.")
         } else {
@@ -169,7 +177,7 @@ impl Out {
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::Array(items) => Vec::from_iter(items.iter().map(plain)).join(", "),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
         other => plain(other),
     }
 }

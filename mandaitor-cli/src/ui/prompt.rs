@@ -25,7 +25,7 @@ impl Confirm {
             )));
         }
         super::note(warning);
-        agrees("Go ahead?")?.then_some(()).ok_or_else(cancelled)
+        if agrees("Go ahead?")? { Ok(()) } else { Err(cancelled()) }
     }
 }
 

@@ -31,7 +31,9 @@ impl IssuerCommand {
         }
         let verifier = context.verifier()?;
         let document = verifier.document(verifier.issuers().next().unwrap_or_default()).await?;
-        document.key_problem().cloned().map_or(Ok(()), Err)?;
+        if let Some(problem) = document.key_problem() {
+            return Err(problem.clone().into());
+        }
 
         let pretty = format!("{:#}\n", document.json());
         if let Some(path) = &path {

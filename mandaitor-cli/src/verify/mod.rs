@@ -98,8 +98,11 @@ impl Verify {
         if self.paths.is_empty() && std::io::stdin().is_terminal() {
             return Err(Failure::usage("give the files or folders to verify, or pipe them in"));
         }
-        self.junit.as_deref().map_or(Ok(()), files::check_writable)?;
-        let (out, quiet) = (context.out, self.quiet);
+        if let Some(path) = &self.junit {
+            files::check_writable(path)?;
+        }
+        let out = context.out;
+        let quiet = self.quiet;
         let runtime = tokio::runtime::Handle::current();
         let checker = Checker {
             verifier: context.verifier()?,
@@ -111,15 +114,17 @@ impl Verify {
         };
         let own_files = context.settings.did_documents.iter().chain(&self.junit);
         let sources = Sources::new(self.paths, own_files, quiet);
-        let (mut tally, mut junit) =
-            (Tally::default(), self.junit.as_ref().map(|_| Junit::default()));
+        let mut tally = Tally::default();
+        let mut junit = self.junit.as_ref().map(|_| Junit::default());
 
         // One thread reads, the pool checks batches, and their verdicts queue up in input order.
         let (queue, in_order) =
             mpsc::sync_channel((4 * rayon::current_num_threads()).min(MOST_BATCHES));
-        let (progress, checker) = (sources.progress.clone(), Arc::new(checker));
+        let progress = sources.progress.clone();
+        let checker = Arc::new(checker);
         let dispatch = move |batch| {
-            let (checker, (done, verdicts)) = (checker.clone(), mpsc::sync_channel(1));
+            let checker = checker.clone();
+            let (done, verdicts) = mpsc::sync_channel(1);
             rayon::spawn(move || drop(done.send(checker.check_all(batch))));
             queue.send(verdicts).ok();
         };
@@ -128,10 +133,14 @@ impl Verify {
                 threads.spawn(move || sources.read(&dispatch));
                 for checked in in_order.iter().flatten() {
                     let lines =
-                        Vec::from_iter(checked.iter().map(|it| it.line.as_slice())).concat();
+                        checked.iter().map(|it| it.line.as_slice()).collect::<Vec<_>>().concat();
                     progress.suspend(|| out.write(&lines));
-                    checked.iter().for_each(|it| tally.0[it.verdict as usize] += 1);
-                    junit.iter_mut().for_each(|junit| checked.iter().for_each(|it| junit.add(it)));
+                    for input in &checked {
+                        tally.0[input.verdict as usize] += 1;
+                        if let Some(junit) = &mut junit {
+                            junit.add(input);
+                        }
+                    }
                 }
             });
         });
@@ -168,7 +177,8 @@ impl Verify {
         policy.connector_id.clone_from(&self.connector);
         policy.record.clone_from(&self.record);
         policy.approver.clone_from(&self.approver);
-        (policy.since, policy.require_approval) = (self.since, self.require_approval);
+        policy.since = self.since;
+        policy.require_approval = self.require_approval;
         Ok(policy)
     }
 }

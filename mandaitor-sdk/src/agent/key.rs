@@ -66,7 +66,7 @@ impl AgentKey {
             return Err(KeyError::Encrypted);
         }
         // The parser would take a blank line for the end of a block's headers.
-        let lines = Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()));
+        let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let blocks = pem::parse_many(lines.join("\n")).map_err(|_| KeyError::Damaged)?;
         let mut private = blocks.iter().filter(|block| block.tag().ends_with("PRIVATE KEY"));
         let block = match (private.next(), private.next()) {
@@ -102,7 +102,11 @@ impl AgentKey {
         let key = Self::from_secret(&secret)?;
         let public = key.public_jwk();
         let agrees = |name: &str, derived: &str| jwk.get(name).is_none_or(|given| given == derived);
-        (agrees("x", &public.x) && agrees("y", &public.y)).then_some(key).ok_or(KeyError::Damaged)
+        if agrees("x", &public.x) && agrees("y", &public.y) {
+            Ok(key)
+        } else {
+            Err(KeyError::Damaged)
+        }
     }
 
     fn from_secret(secret: &p256::SecretKey) -> Result<Self, KeyError> {

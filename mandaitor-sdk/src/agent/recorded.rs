@@ -85,7 +85,8 @@ impl Caller for &mut RecordedSend<'_> {
         transport: &Transport,
         call: &Call,
     ) -> Result<Self::Output, FailedAttempt> {
-        let (agent, session) = (self.agent, &self.agent.0.session);
+        let agent = self.agent;
+        let session = &self.agent.0.session;
         let token = session.token(transport, &call.deadline).await?;
         if self.needs_fresh_date(transport) {
             // Any response has a `Date`, so only the lack of one stops the attempt.
@@ -137,7 +138,8 @@ impl RecordedSend<'_> {
         request: &ToolRequest,
         failed: FailedAttempt,
     ) -> Result<(), FailedAttempt> {
-        let (error, now) = (failed.error.about_request(request), self.agent.now());
+        let error = failed.error.about_request(request);
+        let now = self.agent.now();
         if error.code() == Some(&ErrorCode::IdempotencyConflict) {
             self.saw_conflict = true;
             return Ok(self.claim.conflict(request, now).await.map_err(Error::from)?);

@@ -134,7 +134,8 @@ impl ReceiptError {
             AwaitingApproval | AuthorizedNotExecuted | Executing => ("it has not finished", true),
             Other(_) => ("this version does not know the state", false),
         };
-        let (state, reason) = (execution.state.clone(), execution.state_reason.clone());
+        let state = execution.state.clone();
+        let reason = execution.state_reason.clone();
         Self::Missing { state, reason, why, by_design }
     }
 }

@@ -100,10 +100,11 @@ impl Drop for Holder {
     /// The last call to leave an intent takes its closed attempts with it.
     fn drop(&mut self) {
         let mut tables = lock(&self.tables);
-        match tables.holders.get_mut(&self.id) {
-            Some(holders) if *holders > 1 => return *holders -= 1,
-            _ => tables.holders.remove(&self.id),
-        };
+        if let Some(holders @ 2..) = tables.holders.get_mut(&self.id) {
+            *holders -= 1;
+            return;
+        }
+        tables.holders.remove(&self.id);
         if let Some(mut intent) = tables.remove(&self.id).filter(Intent::is_open) {
             intent.attempts.retain(Attempt::is_open);
             tables.insert(intent);

@@ -73,7 +73,7 @@ impl Journal {
     /// Everything that it holds.
     pub async fn entries(&self) -> Result<Entries> {
         let listed = self.store()?.list(Selection::All, PATIENCE).await?;
-        let mut readable = Vec::from_iter(listed.intents.iter().flat_map(Entry::all_of));
+        let mut readable: Vec<_> = listed.intents.iter().flat_map(Entry::all_of).collect();
         readable.sort_by_key(|entry| entry.asked_at);
         Ok(Entries { readable, damaged: listed.damaged })
     }

@@ -94,7 +94,8 @@ async fn a_swap_from_a_stale_version_changes_nothing(store: Arc<dyn Store>) {
 }
 
 async fn a_version_from_before_a_forget_stays_stale(store: Arc<dyn Store>) {
-    let (journal, known) = (Journal(Ok(store.clone())), intent_with("exe_1"));
+    let journal = Journal(Ok(store.clone()));
+    let known = intent_with("exe_1");
     let write = async || {
         let fill = |intent: &mut Intent| intent.attempts = known.attempts.clone();
         journal.update(&known, PATIENCE, fill).await.unwrap().0

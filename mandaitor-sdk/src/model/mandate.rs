@@ -178,12 +178,13 @@ impl NewMandate {
     }
 
     fn constrain(mut self, path: &[&str], value: Value) -> Self {
-        let slot = path.iter().fold(self.constraints.get_or_insert_default(), |parent, key| {
-            if !parent.is_object() {
-                *parent = Map::new().into();
+        let mut slot = self.constraints.get_or_insert_default();
+        for key in path {
+            if !slot.is_object() {
+                *slot = Map::new().into();
             }
-            &mut parent[key]
-        });
+            slot = &mut slot[key];
+        }
         *slot = value;
         self
     }

@@ -28,7 +28,8 @@ pub(super) fn check_execution(
         )?;
     }
 
-    let (signed, stated) = (claims.approval.as_ref(), execution.approval.as_ref());
+    let signed = claims.approval.as_ref();
+    let stated = execution.approval.as_ref();
     let consent_id = signed.map_or(NONE, |it| &it.consent_id);
     agree("approval.consent_id", consent_id, stated.map_or(NONE, |it| &it.consent_id))?;
     agree(

@@ -13,10 +13,12 @@ const NOT_IDCHAR: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove
 pub fn issuer_of(base_url: &BaseUrl) -> String {
     let canonical = base_url.canonical();
     let location = canonical.split_once("://").map_or("", |(_, location)| location);
-    location.split('/').fold("did:web".to_owned(), |did, part| {
+    let mut did = "did:web".to_owned();
+    for part in location.split('/') {
         let plain = percent_decode_str(part).decode_utf8_lossy();
-        format!("{did}:{}", utf8_percent_encode(&plain, NOT_IDCHAR))
-    })
+        did += &format!(":{}", utf8_percent_encode(&plain, NOT_IDCHAR));
+    }
+    did
 }
 
 /// The HTTPS URL of a `did:web`'s document.
@@ -40,8 +42,9 @@ pub(super) fn locate(did: &str, scheme: &str) -> Option<Url> {
         parts.push(".well-known".into());
     }
     let url = Url::parse(&format!("{scheme}://{}/did.json", parts.join("/"))).ok()?;
-    // URL parsers mend odd hosts, such as `0x7f.1` or `a:`. A DID must name its host as it is.
-    let (host, port) = (url.host_str()?, url.port_or_known_default()?);
+    // URL parsers repair odd hosts, such as `0x7f.1` or `a:`. A DID must name its host as it is.
+    let host = url.host_str()?;
+    let port = url.port_or_known_default()?;
     let is_as_written =
         [host.to_owned(), format!("{host}:{port}")].contains(&parts[0].to_lowercase());
     (is_as_written && !host.starts_with('.')).then_some(url)

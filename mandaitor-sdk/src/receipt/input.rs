@@ -74,7 +74,10 @@ impl ReceiptVerifier {
             Evidence::Execution(json) => self.verify_execution(&parse_execution(json)?).await,
             Evidence::Receipt(token, pack) => {
                 let receipt = self.verify(token).await?;
-                pack.as_ref().map_or(Ok(()), |pack| pack.check(&receipt)).map(|()| receipt)
+                if let Some(pack) = pack {
+                    pack.check(&receipt)?;
+                }
+                Ok(receipt)
             }
         }
     }
@@ -233,7 +236,7 @@ fn pack_inputs(
         vct: Option<IgnoredAny>,
         contract: Option<IgnoredAny>,
     }
-    let proofs = Vec::from_iter(tokens.0.iter().map(|item| proof(item)));
+    let proofs: Vec<_> = tokens.0.iter().map(|item| proof(item)).collect();
     let mandate = mandate.and_then(|json| serde_json::from_str::<Mandate>(json.get()).ok());
     let pack = Arc::new(Pack {
         mandate_id: mandate.map(|mandate| mandate.mandate_id.into()),

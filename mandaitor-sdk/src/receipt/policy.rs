@@ -58,7 +58,8 @@ impl ReceiptPolicy {
     pub fn check(&self, receipt: &VerifiedReceipt) -> Result<(), ReceiptError> {
         let claims = receipt.claims();
         let broken = |code, rule, wanted: &str, found: Option<&str>| {
-            let (wanted, found) = (wanted.to_owned(), found.unwrap_or("none").to_owned());
+            let wanted = wanted.to_owned();
+            let found = found.unwrap_or("none").to_owned();
             Err(ReceiptError::Policy { code, rule, wanted, found })
         };
         let record = self.record.as_ref().and_then(|_| claims.record());

@@ -99,8 +99,10 @@ impl<R: Read> Splitter<R> {
         let mut indented = false;
         loop {
             match self.buffer[self.start..] {
-                [b'\n', ..] => (indented, _) = (false, self.consume(1)),
-                [b' ' | b'\t' | b'\r', ..] => (indented, _) = (true, self.consume(1)),
+                [byte @ (b'\n' | b' ' | b'\t' | b'\r'), ..] => {
+                    indented = byte != b'\n';
+                    self.consume(1);
+                }
                 // Each of several files joined by `cat` may bring its own byte order mark.
                 [0xEF, 0xBB, 0xBF, ..] => self.consume(3),
                 [] if self.at_end => return Ok(None),

@@ -52,7 +52,7 @@ struct Reader {
 impl Reader {
     /// One page, and the reader for the next if there is one.
     async fn read<T: DeserializeOwned>(mut self) -> Result<(Vec<T>, Option<Self>)> {
-        let path = Vec::from_iter(self.path.iter().map(String::as_str));
+        let path: Vec<_> = self.path.iter().map(String::as_str).collect();
         let mut query = vec![("limit", self.limit.as_str())];
         query.extend(self.filter.as_ref().map(|(name, value)| (*name, value.as_str())));
         query.extend(self.cursor.as_deref().map(|cursor| ("cursor", cursor)));

@@ -44,10 +44,8 @@ impl Card {
     }
 
     fn of_execution(approval: &ApprovalCard, tool: &str) -> Self {
-        let (record, agent) = (
-            approval.record.clone().unwrap_or_default(),
-            approval.agent.clone().unwrap_or_default(),
-        );
+        let record = approval.record.clone().unwrap_or_default();
+        let agent = approval.agent.clone().unwrap_or_default();
         let mut facts = match &approval.facts {
             Some(Value::Object(facts)) => facts.clone(),
             other => Map::from_iter(other.clone().map(|facts| ("facts".to_owned(), facts))),

@@ -2,6 +2,7 @@ use std::borrow::Cow;
 
 /// Spells out line breaks, escapes, direction marks and other invisible characters.
 pub fn visible(text: &str) -> Cow<'_, str> {
+    // Unlike `all`, a fold has no early exit, so it is vectorized.
     let is_plain_ascii = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
     if is_plain_ascii || !text.chars().any(is_invisible) {
         return text.into();

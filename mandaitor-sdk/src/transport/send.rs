@@ -98,7 +98,9 @@ impl Transport {
     pub async fn send<C: Caller>(&self, call: &Call, mut caller: C) -> Result<C::Output> {
         let policy = self.connection.retry;
         let patience = self.limiter.patience(policy.retries);
-        let (mut retries, mut immediate_retries, mut rate_limited) = (0, 0, 0);
+        let mut retries = 0;
+        let mut immediate_retries = 0;
+        let mut rate_limited = 0;
         let mut maybe_taken = false;
         let error = loop {
             let pass = match self.limiter.admit(call, patience).await {

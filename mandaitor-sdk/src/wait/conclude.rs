@@ -69,7 +69,8 @@ impl Expected<'_> {
 
 fn log_outcome(execution: &Execution, origin: Origin) {
     let execution_id = execution.execution_id.as_str();
-    let (state, reason) = (execution.state.as_str(), execution.state_reason.as_str());
+    let state = execution.state.as_str();
+    let reason = execution.state_reason.as_str();
     if execution.state == ExecutionState::Unknown {
         tracing::warn!(execution_id, state, reason, ?origin, "the write may have happened");
     } else {

@@ -10,8 +10,10 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 #[tokio::test]
 async fn a_skipping_clock_can_be_read_from_its_own_callback() {
-    let (shared, seen) = (Arc::new(OnceLock::<Clock>::new()), Arc::new(OnceLock::new()));
-    let (inner, noted) = (shared.clone(), seen.clone());
+    let shared = Arc::new(OnceLock::<Clock>::new());
+    let seen = Arc::new(OnceLock::new());
+    let inner = shared.clone();
+    let noted = seen.clone();
     let clock = shared.get_or_init(|| {
         Clock::skipping(move |_| noted.set(inner.get().unwrap().skipped()).unwrap())
     });

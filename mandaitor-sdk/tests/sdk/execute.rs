@@ -30,8 +30,8 @@ async fn an_approval_is_resumed_from_another_client() {
     else {
         panic!()
     };
-    let (id, approval) =
-        (&waiting.execution.execution_id, waiting.execution.approval.clone().unwrap());
+    let id = &waiting.execution.execution_id;
+    let approval = waiting.execution.approval.clone().unwrap();
     mock.approver()
         .decide(id, &ApprovalDecision::approve(approval.digest).consent_id(approval.consent_id))
         .await

@@ -258,7 +258,8 @@ impl Gateway {
             .send()
             .await
             .unwrap();
-        let (status, headers) = (response.status(), response.headers().clone());
+        let status = response.status();
+        let headers = response.headers().clone();
         let text_body = response.text().await.unwrap();
         let body: Value = serde_json::from_str(&text_body).unwrap();
         if let Some(post) = post.filter(|_| status == 201) {

@@ -20,7 +20,8 @@ fn read(issuer: &Issuer, text: impl Read + Send) -> String {
 #[test]
 fn every_form_gives_the_same_receipts_however_it_is_saved() {
     let issuer = Issuer::new(ISSUER, 0);
-    let (one, token) = (issuer.succeeded(), issuer.sign(&issuer.claims()));
+    let one = issuer.succeeded();
+    let token = issuer.sign(&issuer.claims());
     let page = json!({ "items": [one, one], "count": 2 });
     for text in [
         format!("{one}\n{token}\n"),
@@ -34,7 +35,7 @@ fn every_form_gives_the_same_receipts_however_it_is_saved() {
     ] {
         let marked = format!("\u{feff}{}", text.replace('\n', "\r\n\r\n"));
         let utf16 = [u16::to_le_bytes, u16::to_be_bytes]
-            .map(|bytes| Vec::from_iter(marked.encode_utf16().flat_map(bytes)));
+            .map(|bytes| marked.encode_utf16().flat_map(bytes).collect::<Vec<_>>());
         for saved in utf16.into_iter().chain([
             marked.into(),
             format!("\n  {text}  \n\n").into(),

@@ -47,7 +47,8 @@ fn a_key_file_that_powershell_wrote_is_read() {
     let key = AgentKey::generate().unwrap();
     let text = format!("\u{feff}{}", key.to_pem().unwrap().expose_secret());
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
+    std::fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+        .unwrap();
     let mut settings = Settings::default();
     settings.agent_key_file = Some(file.path().into());
     assert_eq!(settings.load_agent_key().unwrap().public_jwk(), key.public_jwk());

@@ -136,7 +136,9 @@ async fn a_caller_who_does_not_wait_gets_in_flight_as_a_value() {
 async fn a_person_gets_the_same_checked_outcome_as_the_agent() {
     let (_server, mock) = skipping_mock();
     let in_flight = mock.agent().submit(&release(RELEASED_AT_ONCE)).await.unwrap();
-    let (id, admin, wait) = (&in_flight.execution().execution_id, mock.admin(), Wait::default());
+    let id = &in_flight.execution().execution_id;
+    let admin = mock.admin();
+    let wait = Wait::default();
     let outcome = admin.wait_for_outcome(id, &wait, &mock.verifier()).await.unwrap();
     assert!(matches!(outcome, Outcome::Succeeded(_)));
     let distrusted = admin.wait_for_outcome(id, &wait, &Issuer::new(ISSUER, 0).verifier()).await;

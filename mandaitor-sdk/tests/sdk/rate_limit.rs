@@ -46,7 +46,8 @@ async fn two_hundred_calls_with_the_defaults_all_finish_and_earn_few_refusals() 
 async fn with_no_limit_nothing_is_paced() {
     let (_server, mock) = skipping_mock();
     mock.configure(|settings| settings.rate_limit_per_minute = None).unwrap();
-    let (agent, requests) = (mock.agent(), stocked(&mock, 100));
+    let agent = mock.agent();
+    let requests = stocked(&mock, 100);
     let wait = Wait::default().on_rate_limit(|pause| panic!("it waits {pause:?}"));
     let outcomes =
         join_all(requests.iter().map(|request| agent.execute_with(request, &wait))).await;
@@ -56,7 +57,8 @@ async fn with_no_limit_nothing_is_paced() {
 #[tokio::test]
 async fn calls_that_are_dropped_while_they_wait_leave_nothing_in_doubt() {
     let (_server, mock) = skipping_mock();
-    let (folder, requests) = (tempfile::tempdir().unwrap(), stocked(&mock, 200));
+    let folder = tempfile::tempdir().unwrap();
+    let requests = stocked(&mock, 200);
     let journal = Journal::new(folder.path());
     // On a real clock, and dropped once all but the first minute's calls wait.
     let connection = mock.connection().clock(Clock::system());
@@ -64,7 +66,8 @@ async fn calls_that_are_dropped_while_they_wait_leave_nothing_in_doubt() {
         mock.agent_builder().connection(connection).journal(journal.clone()).build().unwrap();
     let (settled, mut count) = tokio::sync::mpsc::unbounded_channel();
     let calls = join_all(requests.iter().map(async |request| {
-        let (on_pause, is_first) = (settled.clone(), std::sync::Once::new());
+        let on_pause = settled.clone();
+        let is_first = std::sync::Once::new();
         let wait =
             Wait::default().on_rate_limit(move |_| is_first.call_once(|| _ = on_pause.send(())));
         drop(agent.execute_with(request, &wait).await);
@@ -93,7 +96,8 @@ async fn calls_that_are_dropped_while_they_wait_leave_nothing_in_doubt() {
 async fn a_limit_that_never_lifts_ends_every_call_after_a_few_pauses() {
     let (_server, mock) = skipping_mock();
     mock.configure(|settings| settings.rate_limit_per_minute = Some(0)).unwrap();
-    let (agent, requests) = (mock.agent(), stocked(&mock, 20));
+    let agent = mock.agent();
+    let requests = stocked(&mock, 20);
     let began = mock.now().unwrap();
     for result in join_all(requests.iter().map(|request| agent.execute(request))).await {
         let error = result.unwrap_err();
@@ -105,7 +109,8 @@ async fn a_limit_that_never_lifts_ends_every_call_after_a_few_pauses() {
 #[tokio::test]
 async fn a_deadline_that_the_caller_set_counts_the_wait() {
     let (_server, mock) = skipping_mock();
-    let (agent, requests) = (mock.agent(), stocked(&mock, 100));
+    let agent = mock.agent();
+    let requests = stocked(&mock, 100);
     let wait = Wait::not_at_all().timeout(MINUTE * 3 / 2);
     join_all(requests.iter().map(|request| agent.execute_with(request, &wait))).await;
     assert_eq!(mock.admin().executions(None).all().await.unwrap().len(), 60);

@@ -24,7 +24,8 @@ fn verdict(
 #[tokio::test]
 async fn nothing_is_fetched_for_a_wrong_header_or_an_untrusted_issuer() {
     let stub = Stub::start().await;
-    let (issuer, verifier) = (&stub.issuer, stub.verifier());
+    let issuer = &stub.issuer;
+    let verifier = stub.verifier();
     let with_header = |pointer, value: Value| {
         issuer.sign_text(
             &with(issuer.header(), pointer, value).to_string(),
@@ -54,7 +55,8 @@ async fn nothing_is_fetched_for_a_wrong_header_or_an_untrusted_issuer() {
 #[tokio::test]
 async fn a_changed_key_costs_one_fetch_and_the_cache_expires() {
     let stub = Stub::bare().await;
-    let (old, new) = (&stub.issuer, Issuer::new(&stub.issuer.did, 1));
+    let old = &stub.issuer;
+    let new = Issuer::new(&stub.issuer.did, 1);
     stub.on(
         "GET",
         "/did.json",
@@ -66,8 +68,9 @@ async fn a_changed_key_costs_one_fetch_and_the_cache_expires() {
         ]),
     )
     .await;
-    let (verifier, by_old, by_new) =
-        (stub.verifier(), old.sign(&old.claims()), new.sign(&new.claims()));
+    let verifier = stub.verifier();
+    let by_old = old.sign(&old.claims());
+    let by_new = new.sign(&new.claims());
     for (seconds_later, token, code, fetches) in [
         (0, &by_old, None, 1),
         (0, &by_old, None, 1),
@@ -103,8 +106,8 @@ async fn a_document_of_another_issuer_or_past_the_limit_checks_nothing() {
 #[test]
 fn the_key_must_be_an_assertion_method_in_any_of_its_forms() {
     let issuer = Issuer::new(ISSUER, 0);
-    let (relative, foreign) =
-        (issuer.method("#receipt-key-1"), json!({ "id": "#other", "publicKeyMultibase": "z6Mk" }));
+    let relative = issuer.method("#receipt-key-1");
+    let foreign = json!({ "id": "#other", "publicKeyMultibase": "z6Mk" });
     for (methods, assertions, expected) in [
         (json!([foreign, relative]), json!(["#other", format!("{ISSUER}#receipt-key-1")]), None),
         (json!(null), json!([foreign, relative]), None),
@@ -152,7 +155,8 @@ fn a_result_is_any_json_value_and_numbers_count_by_their_value() {
 #[test]
 fn a_repeated_key_is_invalid_wherever_it_stands() {
     let issuer = Issuer::new(ISSUER, 0);
-    let (header, claims) = (issuer.header().to_string(), issuer.claims().to_string());
+    let header = issuer.header().to_string();
+    let claims = issuer.claims().to_string();
     let carrying = |header: &str, claims: &str| {
         with(execution("SUCCEEDED"), "/receipt", issuer.sign_text(header, claims)).to_string()
     };
@@ -208,7 +212,8 @@ fn no_change_to_the_token_or_to_a_bound_field_verifies() {
         "/arguments/purchase_requisition",
     ];
     let issuer = Issuer::new(ISSUER, 0);
-    let (verifier, sound) = (issuer.verifier(), issuer.succeeded());
+    let verifier = issuer.verifier();
+    let sound = issuer.succeeded();
     assert!(verdict(&verifier, &sound).is_ok());
     let token = sound["receipt"].as_str().unwrap().to_owned();
     let mut runner = TestRunner::new(Config {
@@ -246,10 +251,14 @@ fn a_policy_holds_each_signed_claim() {
     let receipt = verdict(&issuer.verifier(), issuer.succeeded()).unwrap();
     let text = |text: &str| Some(text.to_owned());
     let mut met = ReceiptPolicy::for_tenant("tnt_1");
-    (met.agent, met.tool, met.mandate_id, met.connector_id) =
-        (text(AGENT), text(model::RELEASE_TOOL), text("mdt_1"), text("con_1"));
-    (met.record, met.approver, met.require_approval, met.since) =
-        (text("010000123"), text("cognito:lead"), true, receipt.claims().issued_at());
+    met.agent = text(AGENT);
+    met.tool = text(model::RELEASE_TOOL);
+    met.mandate_id = text("mdt_1");
+    met.connector_id = text("con_1");
+    met.record = text("010000123");
+    met.approver = text("cognito:lead");
+    met.require_approval = true;
+    met.since = receipt.claims().issued_at();
     assert_eq!(met.check(&receipt), Ok(()));
 
     let broken = |change: &dyn Fn(&mut ReceiptPolicy)| {

@@ -51,7 +51,7 @@ async fn a_nonce_is_taken_up_at_both_endpoints_and_the_session_is_kept() {
     agent.tools().await.unwrap();
     agent.tools().await.unwrap();
     assert_eq!(
-        Vec::from_iter(mock.log().iter().filter_map(|call| call.status)),
+        mock.log().iter().filter_map(|call| call.status).collect::<Vec<_>>(),
         [400, 200, 401, 200, 200]
     );
 }
@@ -102,7 +102,8 @@ async fn a_refused_form_is_sent_once_as_json_and_that_is_kept() {
     let [first, second, third] = &stub.received("/mcp/token").await[..] else {
         panic!("three token requests")
     };
-    let (first, second) = (form(first), second.body_json::<Value>().unwrap());
+    let first = form(first);
+    let second = second.body_json::<Value>().unwrap();
     assert_eq!(first["mandate_ids"], "mdt_1 mdt_2");
     assert_eq!(second["mandate_ids"], json!(["mdt_1", "mdt_2"]));
     assert_ne!(second["client_assertion"], first["client_assertion"]);

@@ -80,7 +80,8 @@ async fn a_key_is_rotated_under_a_running_client_which_keeps_its_open_intents() 
     let agent = mock.agent();
     let waiting = agent.execute(&release(NEEDS_APPROVAL)).await.unwrap();
 
-    let (key, registered) = (AgentKey::generate().unwrap(), mock.fixture().agent.as_ref().unwrap());
+    let key = AgentKey::generate().unwrap();
+    let registered = mock.fixture().agent.as_ref().unwrap();
     let rotated = mock.admin().rotate_agent_key(&registered.agent_id, &key.public_jwk()).await;
     let refused = agent.execute(&release(NEEDS_APPROVAL)).await.unwrap_err();
     assert_eq!(refused.code(), Some(&model::ErrorCode::InvalidClient));

@@ -58,10 +58,8 @@ impl Issuer {
 
     pub fn method(&self, id: &str) -> Value {
         let public = self.key.public_key();
-        let (n, e) = (
-            public.modulus().big_endian_without_leading_zero(),
-            public.exponent().big_endian_without_leading_zero(),
-        );
+        let n = public.modulus().big_endian_without_leading_zero();
+        let e = public.exponent().big_endian_without_leading_zero();
         json!({ "id": id, "publicKeyJwk": { "kty": "RSA", "n": base64url(n), "e": base64url(e) } })
     }
 
@@ -143,7 +141,8 @@ pub fn grant() -> ResponseTemplate {
 
 /// Gives these answers in turn, and then the last one for ever.
 pub fn in_turn(answers: impl IntoIterator<Item = ResponseTemplate>) -> impl Respond {
-    let (answers, next) = (Vec::from_iter(answers), std::sync::atomic::AtomicUsize::new(0));
+    let answers = Vec::from_iter(answers);
+    let next = std::sync::atomic::AtomicUsize::new(0);
     move |_: &Request| {
         answers[next.fetch_add(1, std::sync::atomic::Ordering::Relaxed).min(answers.len() - 1)]
             .clone()

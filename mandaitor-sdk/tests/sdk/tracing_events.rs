@@ -49,7 +49,8 @@ async fn outcomes_are_info_and_unknown_is_a_warning() {
 async fn a_lost_response_is_a_warning_with_the_key_or_the_execution() {
     LazyLock::force(&LOG);
     let (_server, mock) = skipping_mock();
-    let (agent, request) = (mock.agent(), release(NEEDS_APPROVAL));
+    let agent = mock.agent();
+    let request = release(NEEDS_APPROVAL);
     mock.arm(FaultKind::DropResponse).unwrap();
     let id = agent.execute(&request).await.unwrap().execution().execution_id.clone();
     assert_logged("WARN", "no answer from the API; trying again", "idempotency_key", request.key());
@@ -75,19 +76,19 @@ impl std::io::Write for Log {
 async fn no_secret_reaches_a_log_or_debug_output() {
     LazyLock::force(&LOG);
     let (_server, mock) = skipping_mock();
-    let (fixture, agent) = (mock.fixture(), mock.agent());
+    let fixture = mock.fixture();
+    let agent = mock.agent();
     mock.arm(FaultKind::BadGateway).unwrap();
     assert!(matches!(agent.execute(&release("10000123")).await.unwrap(), Outcome::Succeeded(_)));
     let error = mock.api_key().execution("exe_1").await.unwrap_err();
 
     let key = fixture.agent.clone().unwrap().private_key;
     let mut settings = Settings::default();
-    (settings.token, settings.api_key, settings.agent_key) = (
-        Some(fixture.admin.token.clone().into()),
-        Some(fixture.api_key.clone().into()),
-        Some(key.clone().into()),
-    );
-    let (builder, admin) = (mock.agent_builder(), mock.admin());
+    settings.token = Some(fixture.admin.token.clone().into());
+    settings.api_key = Some(fixture.api_key.clone().into());
+    settings.agent_key = Some(key.clone().into());
+    let builder = mock.agent_builder();
+    let admin = mock.admin();
     let logged = logged();
     assert!(logged.contains("open_session") && logged.contains("trying again"));
     let shown = format!(

@@ -115,7 +115,8 @@ async fn with_no_answer_the_error_has_the_key_and_says_that_it_may_have_been_tak
     for kind in [FaultKind::BadGateway, FaultKind::DropRequest, FaultKind::DropResponse] {
         let (_server, mock) = skipping_mock();
         mock.arm(Fault::times(kind, 5)).unwrap();
-        let (agent, request) = (mock.agent(), release("10000123"));
+        let agent = mock.agent();
+        let request = release("10000123");
         let error = agent.execute(&request).await.unwrap_err();
         assert!(
             error.may_have_been_taken() && error.to_string().contains(request.key()),
@@ -174,7 +175,8 @@ async fn a_change_without_a_key_is_not_sent_again() {
 
 #[tokio::test]
 async fn redirects_and_proxies_stay_off_whatever_the_caller_sets() {
-    let (stub, proxy) = (Stub::start().await, Stub::bare().await);
+    let stub = Stub::start().await;
+    let proxy = Stub::bare().await;
     stub.on("GET", "/tools", ResponseTemplate::new(307).insert_header("location", "/elsewhere"))
         .await;
     let proxy_url = proxy.server.uri();
@@ -255,8 +257,9 @@ fn clients_and_their_futures_move_between_threads() {
         client
     }
     let (_server, mock) = skipping_mock();
-    let (agent, admin, verifier) =
-        (shareable(mock.agent()), shareable(mock.admin()), shareable(mock.verifier()));
+    let agent = shareable(mock.agent());
+    let admin = shareable(mock.admin());
+    let verifier = shareable(mock.verifier());
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let task = runtime.spawn(async move {
         let id =

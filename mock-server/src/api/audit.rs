@@ -96,7 +96,8 @@ async fn verify(
     Query(query): Query<ProofQuery>,
     payload: Payload,
 ) -> Reply<Authorization> {
-    let (question, with_proof) = (payload.parse()?, query.wants_proof()?);
+    let question = payload.parse()?;
+    let with_proof = query.wants_proof()?;
     call.run(|tenant, by| tenant.authorize(by, &question, with_proof))
 }
 
@@ -110,7 +111,8 @@ async fn authorize(
     Query(query): Query<ProofQuery>,
     payload: Payload,
 ) -> Reply<Authorization> {
-    let (question, with_proof) = (payload.parse()?, query.wants_proof()?);
+    let question = payload.parse()?;
+    let with_proof = query.wants_proof()?;
     call.tenant
         .run(|tenant| tenant.authorize(&Caller::Agent(call.session), &question, with_proof))
         .map(Json)

@@ -126,7 +126,7 @@ impl Service {
                 let tenant = self.tenant(tenant_id).map_err(|_| refused())?;
                 let is_theirs =
                     tenant.read(|tenant| same_secret(key, &tenant.credentials.api_key))?;
-                is_theirs.then_some((tenant, Caller::ApiKey)).ok_or_else(refused)
+                if is_theirs { Ok((tenant, Caller::ApiKey)) } else { Err(refused()) }
             }
         }
     }

@@ -72,5 +72,5 @@ pub(super) fn limit(asked: Option<usize>) -> Result<usize> {
 pub(super) fn limit_within(limit: usize, range: RangeInclusive<usize>) -> Result<usize> {
     let problem =
         || Refusal::bad_request(format!("limit must be {} to {}", range.start(), range.end()));
-    range.contains(&limit).then_some(limit).ok_or_else(problem)
+    if range.contains(&limit) { Ok(limit) } else { Err(problem()) }
 }

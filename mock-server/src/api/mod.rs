@@ -31,17 +31,15 @@ pub(crate) fn created<T>(Json(body): Json<T>) -> (StatusCode, Json<T>) {
 }
 
 pub(crate) fn routes() -> OpenApiRouter {
-    let parts = [
-        token::routes,
-        executions::routes,
-        tools::routes,
-        agents::routes,
-        mandates::routes,
-        consents::routes,
-        audit::routes,
-        openapi::routes,
-    ];
-    parts.into_iter().fold(OpenApiRouter::new(), |all, part| all.merge(part()))
+    OpenApiRouter::new()
+        .merge(token::routes())
+        .merge(executions::routes())
+        .merge(tools::routes())
+        .merge(agents::routes())
+        .merge(mandates::routes())
+        .merge(consents::routes())
+        .merge(audit::routes())
+        .merge(openapi::routes())
 }
 
 pub(crate) fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {

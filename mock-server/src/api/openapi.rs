@@ -39,10 +39,9 @@ async fn document(Server(service): Server) -> Json<Value> {
         "description": "A person's token, `<tenant>:<API key>`, or an agent's session token. A bound session token is sent with the DPoP scheme.",
     } });
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
-        item.as_object_mut()
-            .into_iter()
-            .flat_map(|item| item.values_mut())
-            .for_each(|operation| complete(path, operation));
+        for operation in item.as_object_mut().into_iter().flat_map(|item| item.values_mut()) {
+            complete(path, operation);
+        }
     }
     merge(&mut document["components"]["schemas"], &stricter_than_the_sdk());
     let token_request = &mut document["paths"]["/v1/mcp/token"]["post"]["requestBody"]["content"];
@@ -103,7 +102,9 @@ fn bound_unsigned(schemas: &mut Value) {
 fn merge(target: &mut Value, patch: &Value) {
     match (target.is_object(), patch) {
         (true, Value::Object(fields)) => {
-            fields.iter().for_each(|(name, inner)| merge(&mut target[name], inner))
+            for (name, inner) in fields {
+                merge(&mut target[name], inner);
+            }
         }
         _ => target.clone_from(patch),
     }

@@ -48,7 +48,8 @@ pub(super) async fn page(visit: SignedInVisit) -> Response {
 
 pub(super) async fn act(visit: SignedInVisit, Form(form): Form<Fields>) -> Response {
     let result = visit.tenant.run(|tenant| {
-        let (by, id) = (visit.allowed()?, form.text("id"));
+        let by = visit.allowed()?;
+        let id = form.text("id");
         match form.text("action") {
             "create" => tenant.create_sandbox(&by, SAP_CONNECTOR).map(|_| "The sandbox is ready."),
             "reset" => tenant.reset_sandbox(&by, id).map(|_| "The seeded records are restored."),

@@ -106,7 +106,8 @@ pub(super) async fn resolve(
 
 /// Each of a mandate's rules beside the fact that it was held against.
 fn comparison(row: &ExecutionRow, mandate: &Mandate, finding: &Finding) -> Markup {
-    let (limits, read) = (mandate.limits(), row.reading.as_ref());
+    let limits = mandate.limits();
+    let read = row.reading.as_ref();
     let amount = || optional(read.map(|read| &read.amount));
     let rules = [
         (

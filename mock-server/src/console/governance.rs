@@ -115,7 +115,8 @@ fn new_policy(form: &Fields) -> Result<PolicyRules> {
 }
 
 fn mandate_row(visit: &SignedInVisit, tenant: &Tenant, mandate: &Mandate) -> Markup {
-    let (id, limits) = (&mandate.mandate_id, mandate.limits());
+    let id = &mandate.mandate_id;
+    let limits = mandate.limits();
     let flaws = mandate
         .flaws(RELEASE_ACTION, tenant.now)
         .into_iter()
@@ -164,9 +165,10 @@ fn mandate_row(visit: &SignedInVisit, tenant: &Tenant, mandate: &Mandate) -> Mar
 }
 
 fn agent_row(visit: &SignedInVisit, agent: &AgentRow) -> Markup {
-    let (status, action, label) = match agent.suspended {
-        true => ("SUSPENDED", "reactivate-agent", "Reactivate"),
-        false => ("ACTIVE", "suspend-agent", "Suspend"),
+    let (status, action, label) = if agent.suspended {
+        ("SUSPENDED", "reactivate-agent", "Reactivate")
+    } else {
+        ("ACTIVE", "suspend-agent", "Suspend")
     };
     html! {
         td { (text(&agent.name)) br; code .muted { (agent.did) } }

@@ -16,7 +16,7 @@ pub(super) async fn page(visit: SignedInVisit, Query(query): Query<Fields>) -> R
     visit.page("Consent inbox", |tenant| {
         let focus = query.get("focus").map(|id| tenant.consent(id)).transpose()?;
         let mut waiting = tenant.pending_consents(&visit.1).filter(|it| Some(*it) != focus);
-        let cards = Vec::from_iter(focus.into_iter().chain(waiting.by_ref().take(MOST_CARDS)));
+        let cards: Vec<_> = focus.into_iter().chain(waiting.by_ref().take(MOST_CARDS)).collect();
         Ok(html! {
             // Only an empty inbox updates by itself: a card must not move under the pointer.
             #live data-live[cards.is_empty()] {
@@ -46,7 +46,8 @@ pub(super) async fn decide(
             "reject" => (ApprovalChoice::Reject, ConsentChoice::Rejected, "You rejected it."),
             _ => return Err(Refusal::bad_request("Choose Approve or Reject")),
         };
-        let (by, comment) = (visit.allowed()?, form.owned("comment"));
+        let by = visit.allowed()?;
+        let comment = form.owned("comment");
         let Some(execution_id) =
             tenant.consent(&consent_id)?.execution.as_ref().and_then(|it| it.execution_id.clone())
         else {

@@ -103,10 +103,10 @@ fn request(tenant: &mut Tenant, form: &Fields) -> Result<String> {
         .ok_or_else(|| Refusal::conflict("An empty tenant has no fixture agent"))?;
     let agent = tenant.agent(&setup.agent.agent_id)?.clone();
     let (session, _) = tenant.open_session(&agent, None, None)?;
-    let request = form
-        .get("purpose")
-        .into_iter()
-        .fold(ToolRequest::release(form.text("number")), ToolRequest::purpose);
+    let mut request = ToolRequest::release(form.text("number"));
+    if let Some(purpose) = form.get("purpose") {
+        request = request.purpose(purpose);
+    }
     let body = serde_json::from_value(json!(request_body(&request)))
         .map_err(|error| Refusal::bad_request(error.to_string()));
     let id = tenant

@@ -132,7 +132,8 @@ pub(super) async fn token(
     if person.aud != form.text("client_id") {
         return Err(invalid("it is another client's"));
     }
-    let (keys, now) = (&service.site.keys, Timestamp::now().as_second());
+    let keys = &service.site.keys;
+    let now = Timestamp::now().as_second();
     let id_token = keys.sign_as_provider(
         PERSON_TOKEN_TYPE,
         &PersonClaims { iat: now, exp: now + TOKEN_SECONDS, ..person.clone() },

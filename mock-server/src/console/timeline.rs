@@ -14,7 +14,8 @@ use crate::sandbox::WriteAnswer;
 type Step = (&'static str, Option<Timestamp>, Markup);
 
 pub(super) fn timeline(tenant: &Tenant, row: &ExecutionRow) -> Markup {
-    let (asked_at, at) = (Some(row.created_at), Some(row.decided_at));
+    let asked_at = Some(row.created_at);
+    let at = Some(row.decided_at);
     let agent = tenant.agent_of(row).name.unwrap_or_default();
     let read = match &row.reading {
         Some(read) => (

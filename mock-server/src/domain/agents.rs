@@ -44,7 +44,8 @@ impl AgentRow {
         let did = format!("did:mandaitor:{tenant_id}:{agent_id}")
             .replace(":tnt_", ":")
             .replace(":agt_", ":");
-        let (name, mandate_ids) = (name.to_owned(), Vec::new());
+        let name = name.to_owned();
+        let mandate_ids = Vec::new();
         Self {
             agent_id,
             did,
@@ -85,8 +86,9 @@ pub(crate) fn public_p256(jwk: &Value) -> Result<PublicJwk, &'static str> {
     let key = key.ok_or("is not an EC P-256 JWK")?;
     let coordinate =
         |text: &str| URL_SAFE_NO_PAD.decode(text).ok().filter(|bytes| bytes.len() == 32);
-    let (x, y) =
-        coordinate(&key.x).zip(coordinate(&key.y)).ok_or("needs coordinates of 32 bytes")?;
+    let (Some(x), Some(y)) = (coordinate(&key.x), coordinate(&key.y)) else {
+        return Err("needs coordinates of 32 bytes");
+    };
     ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, [&[4], &x[..], &y[..]].concat())
         .map_or(Err("is not a point on P-256"), |_| Ok(key))
 }

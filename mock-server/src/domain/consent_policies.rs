@@ -58,7 +58,9 @@ impl Tenant {
         // A policy may be sent back as it was read.
         let changes =
             changes.into_iter().filter(|(name, value)| name != "policy_id" || value != policy_id);
-        changes.for_each(|(name, value)| merged[name] = value);
+        for (name, value) in changes {
+            merged[name] = value;
+        }
         let rules = PolicyRules::deserialize(merged)
             .map_err(|error| Refusal::bad_request(error.to_string()))?;
         self.save_consent_policy(by, "CONSENT_POLICY_UPDATED", policy_id.to_owned(), rules)
@@ -194,9 +196,10 @@ fn holds(Condition { field, operator, value, .. }: &Condition, consent: &Consent
         Operator::Lte => order(value).is_some_and(Ordering::is_le),
         Operator::Gt => order(value).is_some_and(Ordering::is_gt),
         Operator::Gte => order(value).is_some_and(Ordering::is_ge),
-        Operator::Matches => {
-            value.as_str().zip(actual.as_str()).is_some_and(|(it, text)| glob(it, text))
-        }
+        Operator::Matches => match (value.as_str(), actual.as_str()) {
+            (Some(pattern), Some(text)) => glob(pattern, text),
+            _ => false,
+        },
         Operator::In => value.as_array().is_some_and(|values| values.iter().any(equals)),
         _ => false,
     }

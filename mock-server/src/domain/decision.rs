@@ -73,7 +73,9 @@ pub(crate) fn decide(mandates: &[&Mandate], case: &Case<'_>) -> Verdict {
         let (ruling, rule, reason) = match standing(mandate, case) {
             Standing::Aside(rule, reason) => (None, rule, reason),
             Standing::OutOfTime(denial, reason) => {
-                lapsed.extend((!mandate.forbids()).then_some((findings.len(), denial)));
+                if !mandate.forbids() {
+                    lapsed.push((findings.len(), denial));
+                }
                 (None, "time", reason)
             }
             Standing::InForce(_) if mandate.forbids() => {

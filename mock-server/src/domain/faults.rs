@@ -92,7 +92,9 @@ impl Tenant {
     pub fn arm(&mut self, fault: Fault) -> Vec<Fault> {
         let faults = &mut self.data.state.faults;
         faults.retain(|armed| armed.kind != fault.kind);
-        faults.extend((fault.times > 0).then_some(fault));
+        if fault.times > 0 {
+            faults.push(fault);
+        }
         faults.clone()
     }
 

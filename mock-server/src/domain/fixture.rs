@@ -128,7 +128,7 @@ impl Tenant {
     }
 
     /// Gives a blank tenant its people and API key and, unless it is to be `empty`, the rest.
-    pub fn found(&mut self, empty: bool) -> Result<()> {
+    pub fn initialize(&mut self, empty: bool) -> Result<()> {
         let [approver, admin] = self.fixture_people([None, None])?;
         let setup = if empty { None } else { Some(self.new_setup()?) };
         *self.credentials =
@@ -143,13 +143,17 @@ impl Tenant {
         let setup = self.credentials.setup.clone();
         let kept = setup.as_ref().map(|setup| setup.agent.agent_id.as_str());
         self.end_sessions(|session| Some(session.agent_id.as_str()) != kept);
-        setup.map_or(Ok(()), |setup| self.set_up(setup))
+        match setup {
+            Some(setup) => self.set_up(setup),
+            None => Ok(()),
+        }
     }
 
     /// Adds the approver and the administrator, or puts those with these ids back as they were.
     fn fixture_people(&mut self, [approver, admin]: [Option<String>; 2]) -> Result<[SignedIn; 2]> {
         let mut sign_in = |subject_id, role, name: &str| {
-            let (role, email) = (Some(role), Some(format!("{name}@example.com")));
+            let role = Some(role);
+            let email = Some(format!("{name}@example.com"));
             self.add_person(NewPerson {
                 subject_id,
                 role,
@@ -188,7 +192,8 @@ impl Tenant {
     ) -> Result<()> {
         let subject_id = self.credentials.admin.subject_id.clone();
         let admin = Caller::Person { subject_id, role: Role::TenantAdmin, mfa: true };
-        let (tenant_write, mandates_write) = (admin.clone().allowed()?, admin.allowed()?);
+        let tenant_write = admin.clone().allowed()?;
+        let mandates_write = admin.allowed()?;
         self.create_sandbox_as(connector_id.clone(), &tenant_write);
         self.enable_tool(&tenant_write, RELEASE_TOOL, TOOL_VERSION, &connector_id)?;
         let row = AgentRow::new(

@@ -53,7 +53,9 @@ impl Tenant {
         }
 
         // No amount, record or argument may appear, and nothing that the agent wrote.
-        let (origin, tenant, reference) = (&self.site.origin, &self.id, &consent.consent_id);
+        let origin = &self.site.origin;
+        let tenant = &self.id;
+        let reference = &consent.consent_id;
         let (why, link) =
             match consent.execution.as_ref().and_then(|card| card.execution_id.as_ref()) {
                 Some(id) => (
@@ -71,8 +73,8 @@ impl Tenant {
              {expiry}\n\nSign in to see it and decide:\n{link}\n\nYou will never be asked to \
              decide by email.\n"
         );
-        let (from, subject) =
-            ("noreply@mandaitor.io".to_owned(), "A request waits for your decision".to_owned());
+        let from = "noreply@mandaitor.io".to_owned();
+        let subject = "A request waits for your decision".to_owned();
         self.data.mail.put(Mail { from, to, subject, text, link, approver, at: self.now });
         self.notification("SENT", None)
     }

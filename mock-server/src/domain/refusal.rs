@@ -55,7 +55,7 @@ impl Refusal {
     /// The message and each problem, as one line.
     pub fn explanation(&self) -> String {
         let problems = self.body.errors.iter().flatten().map(Problem::to_string);
-        Vec::from_iter(self.body.message.clone().into_iter().chain(problems)).join(": ")
+        self.body.message.clone().into_iter().chain(problems).collect::<Vec<_>>().join(": ")
     }
 }
 

@@ -53,7 +53,7 @@ impl Tenant {
     ) -> Result<(Session, Grant)> {
         let is_active =
             |id: &String| self.mandate(id).is_ok_and(|it| it.status == Some(MandateStatus::Active));
-        let usable = Vec::from_iter(agent.mandate_ids.iter().map(String::from).filter(is_active));
+        let usable: Vec<_> = agent.mandate_ids.iter().map(String::from).filter(is_active).collect();
         let refused = |message| Err(Refusal::new(400, ErrorCode::InvalidGrant, message));
         if agent.suspended {
             return Err(Refusal::new(401, ErrorCode::InvalidClient, "The agent is suspended"));
@@ -100,9 +100,8 @@ impl Tenant {
     }
 
     pub fn end_sessions(&mut self, ended: impl Fn(&Session) -> bool) {
-        let hashes = Vec::from_iter(
-            self.sessions.iter().filter(|it| ended(it)).map(|it| it.token_hash.clone()),
-        );
+        let hashes: Vec<_> =
+            self.sessions.iter().filter(|it| ended(it)).map(|it| it.token_hash.clone()).collect();
         for hash in hashes {
             self.sessions.remove(&hash);
         }

@@ -71,7 +71,9 @@ impl Tenant {
 
     pub fn patch_settings(&mut self, changes: Map<String, Value>) -> Result<TenantSettings> {
         let mut merged = json!(self.settings());
-        changes.into_iter().for_each(|(name, value)| merged[name] = value);
+        for (name, value) in changes {
+            merged[name] = value;
+        }
         let settings = serde_path_to_error::deserialize(merged);
         self.set_settings(settings.map_err(|error| Refusal::bad_request(error.to_string()))?)
     }

@@ -49,7 +49,8 @@ async fn the_card_shows_what_is_approved_and_the_write_follows_the_answer() {
 #[tokio::test]
 async fn a_rejection_needs_no_digest_and_an_approval_does() {
     let (rig, execution) = waiting().await;
-    let (approver, id) = (rig.approver(), &execution.execution_id);
+    let approver = rig.approver();
+    let id = &execution.execution_id;
     assert_eq!(
         refusal(
             approver
@@ -133,7 +134,8 @@ async fn only_the_named_person_decides_and_with_mfa_where_it_is_required() {
     rig.third_plant(eur("1"));
     rig.grant(rig.terms().escalate_to(&named.subject_id).require_mfa()).await;
     let execution = rig.ask("3").await;
-    let (id, decision) = (&execution.execution_id, as_shown(&execution));
+    let id = &execution.execution_id;
+    let decision = as_shown(&execution);
     assert_eq!(refusal(rig.api_key().decide(id, &decision).await), "403 NOT_A_PERSON");
     assert_eq!(
         refusal(

@@ -12,7 +12,7 @@ async fn a_receipt_has_every_claim_and_its_proof_is_in_the_pack() {
     let done = rig.agent.get_execution(&approved.execution_id).await.unwrap();
     let claims = json!(rig.verifier().verify_execution(&done).await.unwrap().claims());
     let names =
-        |value: &Value| Vec::from_iter(value.as_object().unwrap().keys().cloned()).join(" ");
+        |value: &Value| value.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ");
     assert_eq!(
         names(&claims),
         "approval authorization contract execution_id iat iss jti request_digest result_digest \

@@ -32,14 +32,12 @@ async fn notification(rig: &Rig, consent: &Consent) -> Option<String> {
 #[tokio::test]
 async fn a_request_is_resolved_once_by_its_approver_or_expires() {
     let rig = Rig::new();
-    let (first, second) = (
-        raise(&rig, rig.mandate_id(), json!({})).await,
-        raise(&rig, rig.mandate_id(), json!({ "ttl_seconds": 7200 })).await,
-    );
+    let first = raise(&rig, rig.mandate_id(), json!({})).await;
+    let second = raise(&rig, rig.mandate_id(), json!({ "ttl_seconds": 7200 })).await;
     let third = raise(&rig, rig.mandate_id(), json!({})).await;
-    let (approver, ids) = (rig.approver(), |list: Limited<Consent>| {
-        Vec::from_iter(list.items.into_iter().map(|it| it.consent_id))
-    });
+    let approver = rig.approver();
+    let ids =
+        |list: Limited<Consent>| list.items.into_iter().map(|it| it.consent_id).collect::<Vec<_>>();
     assert_eq!(
         ids(approver.pending_consents().await.unwrap()),
         [&third, &second, &first].map(|it| it.consent_id.clone())

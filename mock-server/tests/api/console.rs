@@ -89,11 +89,10 @@ async fn an_agents_text_stays_text_and_a_changed_card_is_not_approved() {
 async fn pages_hold_people_to_the_apis_rights() {
     let rig = Rig::new();
     rig.edit_requisition("1", Behavior::Inconclusive).unwrap();
-    let (unknown, waiting) = (rig.ask("1").await, rig.ask("10000124").await.approval.unwrap());
-    let (mut member, mut admin) = (
-        Browser::signed_in(&rig, &rig.fixture().approver).await,
-        Browser::signed_in(&rig, &rig.fixture().admin).await,
-    );
+    let unknown = rig.ask("1").await;
+    let waiting = rig.ask("10000124").await.approval.unwrap();
+    let mut member = Browser::signed_in(&rig, &rig.fixture().approver).await;
+    let mut admin = Browser::signed_in(&rig, &rig.fixture().admin).await;
     let decision = [("decision", "approve"), ("digest", &waiting.digest)];
     assert!(
         admin

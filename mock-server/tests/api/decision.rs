@@ -199,8 +199,8 @@ async fn a_hint_or_a_narrowed_session_must_cover_the_call() {
 #[tokio::test]
 async fn a_mandate_moves_through_its_statuses() {
     let rig = Rig::new();
-    let (admin, id) =
-        (rig.admin(), rig.grant(rig.terms().valid_until(rig.now().unwrap() + HOUR)).await);
+    let admin = rig.admin();
+    let id = rig.grant(rig.terms().valid_until(rig.now().unwrap() + HOUR)).await;
     assert_eq!(refusal(admin.approve_mandate(&id).await), "409 CONFLICT");
     assert_eq!(admin.suspend_mandate(&id).await.unwrap().status, Some(MandateStatus::Suspended));
     assert_eq!(admin.reactivate_mandate(&id).await.unwrap().status, Some(MandateStatus::Active));

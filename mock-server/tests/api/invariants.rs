@@ -80,7 +80,7 @@ struct Observer {
 
 impl Observer {
     fn pick(&self, which: Index, state: &ExecutionState) -> Option<Execution> {
-        let fitting = Vec::from_iter(self.last_seen.iter().filter(|it| it.state == *state));
+        let fitting: Vec<_> = self.last_seen.iter().filter(|it| it.state == *state).collect();
         (!fitting.is_empty()).then(|| (*which.get(&fitting)).clone())
     }
 
@@ -215,7 +215,8 @@ fn what_must_always_hold_does() {
     });
     let run = runner.run(&prop::collection::vec(step(), 40..60), |steps| {
         runtime.block_on(async {
-            let (rig, mut observer) = (Rig::new(), Observer::default());
+            let rig = Rig::new();
+            let mut observer = Observer::default();
             for (number, amount) in [("1", 0), ("2", 1), ("3", 0), ("4", 2)] {
                 rig.edit_requisition(number, eur(AMOUNTS[amount])).unwrap();
             }
@@ -224,10 +225,8 @@ fn what_must_always_hold_does() {
                 if matches!(step, Step::Arm(FaultKind::RateLimited)) {
                     continue;
                 }
-                let (records, mandate) = (
-                    rig.requisitions().unwrap(),
-                    rig.api_key().mandate(rig.mandate_id()).await.unwrap(),
-                );
+                let records = rig.requisitions().unwrap();
+                let mandate = rig.api_key().mandate(rig.mandate_id()).await.unwrap();
                 observer.take(&rig, step).await;
                 observer.check(&rig, &records, &mandate).await;
             }

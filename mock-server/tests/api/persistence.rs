@@ -42,7 +42,8 @@ async fn a_restart_goes_on_where_the_last_run_stopped() {
             rig.requisitions().unwrap()
         ])
     };
-    let (before, agent) = (state(&rig).await, rig.agent.clone());
+    let before = state(&rig).await;
+    let agent = rig.agent.clone();
     drop(rig);
 
     let rig = Rig { server: start().unwrap(), agent };
@@ -63,7 +64,8 @@ async fn a_restart_goes_on_where_the_last_run_stopped() {
 #[test]
 fn a_file_that_is_not_a_mocks_is_refused_and_left_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, contents) = (folder.path().join("mock.redb"), "something else".repeat(1000));
+    let path = folder.path().join("mock.redb");
+    let contents = "something else".repeat(1000);
     std::fs::write(&path, &contents).unwrap();
     assert!(matches!(
         MockServer::builder().data_dir(folder.path()).start(),

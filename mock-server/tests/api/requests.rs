@@ -12,9 +12,15 @@ async fn every_problem_of_a_request_is_listed() {
     let rig = Rig::new();
     let body = json!({ "contract": "v2", "tool": RELEASE_TOOL, "arguments": {}, "idempotency_key": "short", "amount": 1 });
     let refused = rig.agent.raw(Method::POST, "executions", Some(&body)).await;
-    let paths = Vec::from_iter(
-        refused.as_ref().unwrap_err().api().unwrap().problems.iter().map(|it| it.path.clone()),
-    );
+    let paths: Vec<_> = refused
+        .as_ref()
+        .unwrap_err()
+        .api()
+        .unwrap()
+        .problems
+        .iter()
+        .map(|it| it.path.clone())
+        .collect();
     assert_eq!(paths, ["/contract", "/idempotency_key", "/amount"]);
     assert_eq!(refusal(refused), "400 INVALID_REQUEST");
 
@@ -36,7 +42,8 @@ async fn every_problem_of_a_request_is_listed() {
 #[tokio::test]
 async fn the_tool_runs_only_while_it_is_available_enabled_and_on_a_live_sandbox() {
     let rig = Rig::new();
-    let (admin, connector) = (rig.admin(), rig.fixture().connector_id.clone().unwrap());
+    let admin = rig.admin();
+    let connector = rig.fixture().connector_id.clone().unwrap();
     let is_refused = async || {
         refusal(rig.agent.request_execution(&ToolRequest::release("10000123")).await)
             == "403 TOOL_NOT_ENABLED"
@@ -66,7 +73,8 @@ async fn the_tool_runs_only_while_it_is_available_enabled_and_on_a_live_sandbox(
 async fn an_empty_tenant_is_set_up_in_the_guides_four_steps() {
     let server = MockServer::start().await.unwrap();
     let mock = server.empty_tenant().unwrap();
-    let (admin, key) = (mock.admin(), AgentKey::generate().unwrap());
+    let admin = mock.admin();
+    let key = AgentKey::generate().unwrap();
     let connector = admin.create_sandbox(SAP_CONNECTOR).await.unwrap();
     admin.enable_tool(RELEASE_TOOL, 1, &connector.connector_id).await.unwrap();
     let agent = mock.api_key().register_agent("Buyer", &key.public_jwk()).await.unwrap();
@@ -90,12 +98,11 @@ async fn an_empty_tenant_is_set_up_in_the_guides_four_steps() {
 async fn a_key_names_one_execution_until_a_day_after_it_ends() {
     let rig = Rig::new();
     let request = ToolRequest::release("10000124").idempotency_key("key-0001");
-    let first = Vec::from_iter(
-        join_all((0..8).map(|_| rig.agent.request_execution(&request)))
-            .await
-            .into_iter()
-            .map(Result::unwrap),
-    );
+    let first: Vec<_> = join_all((0..8).map(|_| rig.agent.request_execution(&request)))
+        .await
+        .into_iter()
+        .map(Result::unwrap)
+        .collect();
     assert_eq!(first.iter().filter(|it| !it.replayed).count(), 1);
     assert!(
         rig.agent

@@ -40,11 +40,11 @@ async fn every_route_has_its_rule_on_who_may_call() {
     let routes =
         Vec::from_iter(ROUTES.split(['|', '\n']).map(str::trim).filter(|route| !route.is_empty()));
     for route in &routes {
-        let [method, path, allowed] = Vec::from_iter(route.split(' '))[..] else {
+        let [method, path, allowed] = route.split(' ').collect::<Vec<_>>()[..] else {
             panic!("{route}")
         };
-        let (method, path) =
-            (method.parse::<Method>().unwrap(), path.replace('T', &rig.fixture().tenant_id));
+        let method = method.parse::<Method>().unwrap();
+        let path = path.replace('T', &rig.fixture().tenant_id);
         let mut answers = vec![('g', rig.agent.raw(method.clone(), &path, None).await)];
         for (letter, client) in &tenant_callers {
             answers.push((*letter, client.raw(method.clone(), &path, None).await));
@@ -87,7 +87,8 @@ async fn every_route_has_its_rule_on_who_may_call() {
 #[tokio::test]
 async fn another_tenants_or_agents_object_is_not_found() {
     let rig = Rig::new();
-    let (execution, other) = (rig.ask("10000124").await, rig.server.new_tenant().unwrap());
+    let execution = rig.ask("10000124").await;
+    let other = rig.server.new_tenant().unwrap();
     assert_eq!(
         refusal(other.agent().get_execution(&execution.execution_id).await),
         "404 EXECUTION_NOT_FOUND"
@@ -130,7 +131,8 @@ async fn a_forged_or_expired_credential_is_refused() {
         .add_person(NewPerson { token_ttl_seconds: Some(-1), ..Default::default() })
         .unwrap()
         .token;
-    let (fixture, signature) = (rig.fixture(), expired.rsplit('.').next().unwrap());
+    let fixture = rig.fixture();
+    let signature = expired.rsplit('.').next().unwrap();
     let forged = format!("{}.{signature}", fixture.admin.token.rsplit_once('.').unwrap().0);
     for token in [&expired, &forged, &format!("{}:mk_wrong", fixture.tenant_id), &fixture.api_key] {
         assert_eq!(send(rig.http(Method::GET, "/v1/mandates").bearer_auth(token)).await.0, 401);

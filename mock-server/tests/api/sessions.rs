@@ -92,7 +92,8 @@ async fn an_assertion_is_refused_with_its_exact_reason() {
 
 #[tokio::test]
 async fn a_proof_passes_every_check_of_rfc_9449() {
-    let (rig, key) = (Rig::new(), AgentKey::generate().unwrap());
+    let rig = Rig::new();
+    let key = AgentKey::generate().unwrap();
     let opening =
         proof(&key, json!({ "htm": "POST", "htu": rig.url("/v1/mcp/token") }), None).await;
     let (_, grant) =
@@ -103,7 +104,8 @@ async fn a_proof_passes_every_check_of_rfc_9449() {
         rig.http(Method::GET, "/v1/tools?limit=1").header("authorization", format!("DPoP {token}"))
     };
 
-    let (mut private, stranger) = (json!(key.public_jwk()), AgentKey::generate().unwrap());
+    let mut private = json!(key.public_jwk());
+    let stranger = AgentKey::generate().unwrap();
     private["d"] = "AA".into();
     for (name, value, reason) in [
         ("header.typ", json!("JWT"), "typ"),
@@ -148,7 +150,8 @@ async fn a_proof_passes_every_check_of_rfc_9449() {
 #[tokio::test]
 async fn suspending_an_agent_or_rotating_its_key_ends_its_sessions() {
     let rig = Rig::new();
-    let (admin, id) = (rig.admin(), &rig.agent_ids().agent_id);
+    let admin = rig.admin();
+    let id = &rig.agent_ids().agent_id;
     rig.agent.tools().await.unwrap();
     admin.suspend_agent(id).await.unwrap();
     assert_eq!(refusal(rig.agent.tools().await), "401 invalid_client");

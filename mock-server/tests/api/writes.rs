@@ -28,7 +28,7 @@ async fn each_behavior_of_the_target_has_its_outcome() {
             (outcome, has_receipt)
         );
         assert_eq!(
-            Vec::from_iter(rig.writes().unwrap().iter().map(|write| write.applied)),
+            rig.writes().unwrap().iter().map(|write| write.applied).collect::<Vec<_>>(),
             Vec::from_iter(applied)
         );
     }
@@ -49,7 +49,8 @@ async fn the_decision_is_made_again_before_the_write() {
     {
         let rig = Rig::new();
         rig.configure(|it| it.hold_writes = true).unwrap();
-        let (held, admin) = (rig.ask("10000123").await, rig.admin());
+        let held = rig.ask("10000123").await;
+        let admin = rig.admin();
         match change {
             0 => drop(admin.revoke_mandate(rig.mandate_id()).await),
             1 => drop(admin.suspend_mandate(rig.mandate_id()).await),

@@ -171,14 +171,14 @@ impl Server {
             })?,
             Err(error) => return Ok(Reply::of(Err(error))),
         };
-        let request = match arguments.remove(PURPOSE) {
+        let mut request = match arguments.remove(PURPOSE) {
             None | Some(Value::Null) => ToolRequest::new(&tool.id),
             Some(Value::String(purpose)) => ToolRequest::new(&tool.id).purpose(purpose),
             Some(_) => return Ok(Reply::invalid_call("purpose must be a string")),
         };
-        let request = arguments
-            .into_iter()
-            .fold(request, |request, (name, value)| request.argument(name, value));
+        for (name, value) in arguments {
+            request = request.argument(name, value);
+        }
         let wait = watched(Wait::default().timeout(LONGEST_WAIT));
         Ok(Reply::of(self.with_current_key(|| self.agent.execute_with(&request, &wait)).await))
     }

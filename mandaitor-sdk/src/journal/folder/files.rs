@@ -65,7 +65,8 @@ impl Files {
         let path = self.folder.join("lock");
         let opened = File::options().create(true).append(true).read(true).open(&path);
         let file = opened.map_err(failed_at(&path))?;
-        let (started, mut pause) = (Instant::now(), FIRST_LOCK_PAUSE);
+        let started = Instant::now();
+        let mut pause = FIRST_LOCK_PAUSE;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),

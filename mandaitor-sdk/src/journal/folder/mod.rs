@@ -61,7 +61,9 @@ impl Store for Folder {
         new: Option<&'a Intent>,
         patience: Duration,
     ) -> Pending<'a, bool> {
-        let (id, old, new) = (id.to_owned(), old.cloned(), new.cloned());
+        let id = id.to_owned();
+        let old = old.cloned();
+        let new = new.cloned();
         self.blocking(patience, move |files| {
             files.create()?;
             format1::upgrade_if_present(files)?;

@@ -97,7 +97,9 @@ impl Rig {
 /// Its pauses move the tenant's clock, and its time of day is ahead of that by so many seconds.
 fn clock_that_can_be_wrong(mock: &MockTenant) -> (Clock, Arc<AtomicI64>) {
     let seconds_ahead = Arc::new(AtomicI64::new(0));
-    let (moved, read, error) = (mock.clone(), mock.clone(), seconds_ahead.clone());
+    let moved = mock.clone();
+    let read = mock.clone();
+    let error = seconds_ahead.clone();
     let clock = Clock::skipping(move |jump| _ = moved.advance(jump).unwrap());
     let now =
         move || read.now().unwrap() + SignedDuration::from_secs(error.load(Ordering::Relaxed));

@@ -163,7 +163,8 @@ impl World {
 
     fn change_the_service(&mut self) {
         let limit = self.pick(&[None, Some(0), Some(1), Some(3)]);
-        let (reads_count, approvals) = (self.random.bool(), self.pick(&[0, 20, 20]));
+        let reads_count = self.random.bool();
+        let approvals = self.pick(&[0, 20, 20]);
         let behavior = self.pick(&[Behavior::Normal, Behavior::Inconclusive]);
         self.history.push(format!("limit {limit:?}, {approvals} approvals, 1 is {behavior:?}"));
         self.mock.edit_requisition(STAYS_UNKNOWN, behavior).unwrap();
@@ -181,8 +182,9 @@ impl World {
         let record = self.pick(&RECORDS);
         let manner = self.pick(&[Wait, Wait, Wait, Wait, NoWait, NoWait, Abandon, Afresh]);
         let callers = if manner == Afresh { 1 } else { self.pick(&[1, 1, 1, 2]) };
-        let requests = Vec::from_iter((0..callers).map(|_| self.some_request(record)));
-        let (mut posts, mut reads) = (self.some_mishaps(), self.some_mishaps());
+        let requests: Vec<_> = (0..callers).map(|_| self.some_request(record)).collect();
+        let mut posts = self.some_mishaps();
+        let mut reads = self.some_mishaps();
         if callers > 1 {
             // It would drop the other call too, at a point that the seed does not fix.
             posts.retain(|mishap| !matches!(mishap, Mishap::Hang { .. }));
@@ -231,7 +233,8 @@ impl World {
     /// Gives nothing if the calls were dropped.
     async fn ask(&mut self, requests: &[ToolRequest], manner: Manner) -> Vec<Result<Outcome>> {
         let waits = Arc::new(Notify::new());
-        let (limited, taken) = (waits.clone(), waits.clone());
+        let limited = waits.clone();
+        let taken = waits.clone();
         let wait = if manner == Manner::NoWait { Wait::not_at_all() } else { Wait::default() };
         let wait =
             wait.on_rate_limit(move |_| limited.notify_one()).on_read(move |_| taken.notify_one());
@@ -293,7 +296,8 @@ impl World {
 
     /// Rule 1.
     fn check_one_execution_at_a_time(&self) -> Result<(), String> {
-        let (mut made, mut read) = (Vec::<(String, String)>::new(), HashSet::new());
+        let mut made = Vec::<(String, String)>::new();
+        let mut read = HashSet::new();
         for seen in self.gateway.script().seen.clone() {
             match seen {
                 Seen::ReadAsFinal(id) => _ = read.insert(id),
@@ -336,7 +340,8 @@ impl World {
             match self.ask(&[release(record)], Manner::Wait).await.remove(0) {
                 Ok(Outcome::AwaitingApproval(_)) => self.decide_approvals().await,
                 Ok(Outcome::Unknown(unknown)) => {
-                    let (admin, id) = (self.mock.admin(), &unknown.execution.execution_id);
+                    let admin = self.mock.admin();
+                    let id = &unknown.execution.execution_id;
                     // A last read-back may settle it otherwise, which is refused as a conflict.
                     admin
                         .resolve_execution(id, &NewResolution::new(ResolvedAs::Failed, "Looked"))

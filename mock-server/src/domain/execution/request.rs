@@ -118,12 +118,9 @@ impl RequestBody {
         let number =
             fields.required(REQUISITION_ARGUMENT, "must be a string of 1 to 10 digits", is_number);
         fields.finish(ErrorCode::InvalidArguments).map_err(|mut refusal| {
-            refusal
-                .body
-                .errors
-                .iter_mut()
-                .flatten()
-                .for_each(|problem| problem.path.insert_str(0, "/arguments"));
+            for problem in refusal.body.errors.iter_mut().flatten() {
+                problem.path.insert_str(0, "/arguments");
+            }
             refusal
         })?;
         Ok(normalize_requisition(&number).unwrap_or_default().to_owned())
@@ -245,8 +242,8 @@ impl Tenant {
             "record": execution.record(),
             "facts": execution.facts(),
         });
-        let (mandate_id, agent) =
-            (execution.verdict.mandate_id.as_deref(), Subject::agent(&execution.agent_did));
+        let mandate_id = execution.verdict.mandate_id.as_deref();
+        let agent = Subject::agent(&execution.agent_did);
         execution.decision_event_id = self.record("EXECUTION_DECIDED", mandate_id, agent, payload);
         execution.decided_at = self.now;
         let phase = match &execution.verdict.ruling {

@@ -45,11 +45,12 @@ impl Tenant {
             let detail = "the decision did not lead to a write within 15 minutes";
             return self.deny(execution, mandaitor(), StateReason::DecisionExpired, detail);
         }
-        let put_off_until = match self.settings().hold_writes {
-            true => Some(expires_at),
-            false => {
-                self.strikes(FaultKind::DispatchAuditUnavailable).then(|| self.after(PICK_UP_AFTER))
-            }
+        let put_off_until = if self.settings().hold_writes {
+            Some(expires_at)
+        } else if self.strikes(FaultKind::DispatchAuditUnavailable) {
+            Some(self.after(PICK_UP_AFTER))
+        } else {
+            None
         };
         if let Some(until) = put_off_until {
             self.enter(execution, Phase::Authorized { since, due: until.min(expires_at) });
@@ -88,8 +89,8 @@ impl Tenant {
         let (answer, applied) = record.write(&execution.execution_id);
         self.save_requisition(&execution.connector_id, record);
         if answer != WriteAnswer::NotSent {
-            let (execution_id, purchase_requisition) =
-                (execution.execution_id.clone(), execution.requisition.clone());
+            let execution_id = execution.execution_id.clone();
+            let purchase_requisition = execution.requisition.clone();
             self.data.writes.put(Write { execution_id, purchase_requisition, applied });
         }
         let read_backs = Vec::new();
