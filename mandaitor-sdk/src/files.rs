@@ -18,7 +18,7 @@ pub fn decoded(reader: impl Read) -> impl Read {
         .build(BufReader::new(reader))
 }
 
-/// Reads a small text, such as a key or a token, through [`decoded`].
+/// Reads a small text, such as a key or a token, in UTF-8 or in UTF-16 with a byte order mark.
 pub fn read_text(reader: impl Read) -> io::Result<String> {
     let mut text = String::new();
     let read = decoded(reader).take(MAX_TEXT_BYTES + 1).read_to_string(&mut text)?;

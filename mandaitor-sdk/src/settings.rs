@@ -33,7 +33,7 @@ pub mod variables {
     pub const AGENT_KEY_FILE: &str = "MANDAITOR_AGENT_KEY_FILE";
     /// A person's token.
     pub const TOKEN: &str = "MANDAITOR_TOKEN";
-    /// The tenant.
+    /// The tenant's id.
     pub const TENANT_ID: &str = "MANDAITOR_TENANT_ID";
     /// An API key, with or without `<tenant>:` before it.
     pub const API_KEY: &str = "MANDAITOR_API_KEY";
@@ -65,9 +65,9 @@ pub struct Settings {
     pub agent_key_file: Option<PathBuf>,
     /// A person's token. It goes before `api_key`.
     pub token: Option<SecretString>,
-    /// The tenant.
+    /// The tenant's id.
     pub tenant_id: Option<String>,
-    /// An API key.
+    /// An API key, with or without `<tenant>:` before it.
     pub api_key: Option<SecretString>,
     /// The agent's journal. Without one, each client has its own in memory.
     pub journal: Option<Journal>,

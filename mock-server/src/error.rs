@@ -9,9 +9,9 @@ pub enum MockError {
     /// The address cannot be listened on.
     #[error("cannot listen on {address}: stop what uses it, or choose another port")]
     Listen {
-        /// The address.
+        /// The address that it tried to listen on.
         address: SocketAddr,
-        /// Why.
+        /// The operating system's error.
         source: io::Error,
     },
     /// It would be reachable from elsewhere, and lacks what that needs.
@@ -36,7 +36,7 @@ pub enum MockError {
     DataDir {
         /// The folder.
         path: PathBuf,
-        /// Why.
+        /// What went wrong with the folder.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
     /// Its signing keys could not be made or read.

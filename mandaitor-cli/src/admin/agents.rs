@@ -12,38 +12,38 @@ use crate::failure::{Exit, Failure, Result};
 use crate::ui::prompt::Confirm;
 use crate::{files, ui};
 
-/// Agents and their keys
+/// Register agents, bind them to mandates, and manage their keys
 #[derive(Subcommand)]
 pub enum Agents {
-    /// List them
+    /// List the tenant's agents
     #[command(after_help = example("agents list"))]
     List(Limit),
-    /// Show one
+    /// Show one agent
     #[command(after_help = example("agents show agt_01J9"))]
     Show(Id),
-    /// Register one. Only the public half of its key is sent
+    /// Register an agent. Only the public half of its key is sent
     #[command(after_help = example("agents register 'Procurement agent' --key-file agent.pem"))]
     Register {
-        /// Its name
+        /// The agent's name, which approvers see
         name: String,
         #[command(flatten)]
         key: Key,
     },
-    /// Bind one to a mandate that is delegated to it
+    /// Bind an agent to a mandate that is delegated to it, so that it can open sessions
     #[command(after_help = example("agents bind agt_01J9 mdt_01J9"))]
     Bind {
         #[command(flatten)]
         agent: Id,
-        /// The mandate
+        /// The mandate's id
         mandate: String,
     },
-    /// End its sessions, and stop what it has not yet had written
+    /// Suspend an agent. Its sessions end, and its executions that are not yet written are denied
     #[command(after_help = example("agents suspend agt_01J9"))]
     Suspend(Id),
-    /// Let a suspended one act again
+    /// Let a suspended agent act again
     #[command(after_help = example("agents reactivate agt_01J9"))]
     Reactivate(Id),
-    /// Replace its key
+    /// Replace an agent's key. The old key stops working at once
     #[command(after_help = example("agents rotate-key agt_01J9 --key-file new.pem"))]
     RotateKey {
         #[command(flatten)]
@@ -57,7 +57,7 @@ pub enum Agents {
 
 #[derive(Args)]
 pub struct Id {
-    /// The agent
+    /// The agent's id
     id: String,
 }
 

@@ -8,23 +8,23 @@ use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::prompt::Confirm;
 
-/// Sandboxes, and which tool runs on which
+/// Manage sandbox connectors, and choose which tool runs on which connector
 #[derive(Subcommand)]
 pub enum Connectors {
-    /// List them
+    /// List the tenant's connectors
     #[command(after_help = example("connectors list"))]
     List,
     /// Provision a sandbox, which lasts 30 days
     #[command(after_help = example("connectors create"))]
     Create {
-        /// Its type
+        /// The type of system that the sandbox emulates
         #[arg(long = "type", value_name = "TYPE", default_value = SAP_CONNECTOR)]
         kind: String,
     },
     /// Restore a sandbox's seeded records, and clear the journal's closed entries for them
     #[command(after_help = example("connectors reset con_01J9"))]
     Reset {
-        /// The connector
+        /// The connector's id
         id: String,
         #[command(flatten)]
         confirm: Confirm,
@@ -35,19 +35,19 @@ pub enum Connectors {
     /// Enable a tool on a connector. Waiting approvals must then be given again
     #[command(after_help = example("connectors enable con_01J9"))]
     Enable {
-        /// The connector
+        /// The connector's id
         id: String,
-        /// The tool
+        /// The tool's id
         #[arg(long, default_value = RELEASE_TOOL)]
         tool: String,
-        /// Its version
+        /// The tool's version
         #[arg(long, value_name = "N", default_value = "1")]
         tool_version: u32,
     },
-    /// Disable a tool
+    /// Disable a tool, so that every request for it is refused
     #[command(after_help = example("connectors disable"))]
     Disable {
-        /// The tool
+        /// The tool's id
         #[arg(long, default_value = RELEASE_TOOL)]
         tool: String,
     },

@@ -11,35 +11,35 @@ use crate::failure::{Exit, Result};
 use crate::ui::warn_if_cut;
 use crate::{approve, values};
 
-/// Consent requests. `approve` and `reject` decide them
+/// List, show and raise consent requests. `approve` and `reject` decide them
 #[derive(Subcommand)]
 pub enum Consents {
-    /// List those under a mandate, newest first
+    /// List the consent requests under a mandate, newest first
     #[command(after_help = example("consents list --mandate mdt_01J9 --status APPROVED"))]
     List {
-        /// The mandate
+        /// The mandate's id
         #[arg(long, value_name = "ID")]
         mandate: String,
-        /// Only those in this status
+        /// List only the requests in this status
         #[arg(long, ignore_case = true, value_parser = known::<ConsentStatus>(ConsentStatus::KNOWN))]
         status: Option<ConsentStatus>,
     },
-    /// Show one's card, with all of the requester's words
+    /// Show a consent request's card, with all of the requester's words
     #[command(after_help = example("consents show exe_01J9"))]
     Show {
-        /// Its id, its execution's id, or a link to either
+        /// The consent request's id, its execution's id, or a link to either
         id: String,
     },
     Raise(Raise),
 }
 
-/// Raise one, as an application would
+/// Raise a consent request, as an application would
 #[derive(Args)]
 #[command(after_help = example("consents raise payments.send to=ACME --mandate mdt_01J9 --amount 450 --currency EUR"))]
 pub struct Raise {
-    /// The tool
+    /// The name of the tool that needs the consent
     tool: String,
-    /// Its arguments, as KEY=TEXT or KEY:=JSON
+    /// The tool's arguments, as KEY=TEXT or KEY:=JSON
     #[arg(value_name = "KEY=VALUE", value_parser = values::assignment)]
     arguments: Vec<(String, Value)>,
     /// The mandate, whose principal decides
@@ -48,19 +48,19 @@ pub struct Raise {
     /// The agent that it concerns
     #[arg(long, value_name = "ID")]
     agent: Option<String>,
-    /// Why
+    /// Why the consent is needed, for the approver
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
-    /// The stakes
+    /// The amount of money at stake
     #[arg(long, value_parser = policies::number, requires = "currency")]
     amount: Option<Amount>,
-    /// Their currency
+    /// The currency of that amount
     #[arg(long, value_name = "CODE")]
     currency: Option<String>,
-    /// How pressing it is
+    /// How urgent the request is
     #[arg(long, ignore_case = true, value_parser = known::<Urgency>(Urgency::KNOWN))]
     urgency: Option<Urgency>,
-    /// How long it waits; an hour unless set
+    /// How long the request waits for a decision; an hour unless set
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     ttl: Option<Duration>,
 }

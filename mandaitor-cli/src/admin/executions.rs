@@ -9,36 +9,37 @@ use crate::failure::{Exit, Result};
 use crate::ui;
 use crate::ui::prompt::Confirm;
 
-/// The tenant's executions
+/// List, show and resolve the tenant's executions
 #[derive(Subcommand)]
 pub enum Executions {
-    /// List them, newest first
+    /// List the tenant's executions, newest first
     #[command(after_help = example("executions list --state UNKNOWN"))]
     List {
-        /// Only those in this state
+        /// List only the executions in this state
         #[arg(long, ignore_case = true, value_parser = known::<ExecutionState>(ExecutionState::KNOWN))]
         state: Option<ExecutionState>,
         #[command(flatten)]
         limit: Limit,
     },
-    /// Show one, with what it rested on. Its receipt is not verified here
+    /// Show an execution with the facts and the approval behind it. Its receipt is not verified
+    /// here
     #[command(after_help = example("executions show exe_01J9 --json | mandaitor verify"))]
     Show {
-        /// The execution
+        /// The execution's id
         id: String,
     },
     /// End an UNKNOWN execution with what you found in the target system
     #[command(after_help = example("executions resolve exe_01J9 --outcome SUCCEEDED --evidence 'ME53N shows it released at 12:01'"))]
     Resolve {
-        /// The execution
+        /// The execution's id
         id: String,
-        /// What you found
+        /// Whether the target system shows the write as applied
         #[arg(long, ignore_case = true)]
         outcome: Finding,
-        /// What you checked and saw
+        /// What you checked in the target system, and what you saw
         #[arg(long, value_name = "TEXT")]
         evidence: String,
-        /// The target's own reference
+        /// The target system's own reference to the write
         #[arg(long, value_name = "REF")]
         transaction_ref: Option<String>,
         #[command(flatten)]

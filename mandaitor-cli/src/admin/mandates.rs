@@ -14,16 +14,16 @@ use crate::files;
 use crate::ui::prompt::Confirm;
 use crate::ui::{self, Out};
 
-/// What principals let agents do
+/// Manage mandates, which say what an agent may do and within which limits
 #[derive(Subcommand)]
 pub enum Mandates {
-    /// List them
+    /// List the tenant's mandates
     #[command(after_help = example("mandates list"))]
     List(Limit),
-    /// Show one, and what keeps it from backing executions
+    /// Show a mandate, and warn of anything that keeps it from allowing executions
     #[command(after_help = example("mandates show mdt_01J9"))]
     Show(Id),
-    /// Create one that lets an agent release requisitions. Bind the agent to it afterwards
+    /// Create a mandate that lets an agent release requisitions. Bind the agent to it afterwards
     #[command(after_help = example("mandates create --agent agt_01J9 --plant 1000 --approval-above 10000 --max-amount 100000\nmandates create --file mandate.json"))]
     Create {
         /// The agent's id
@@ -35,7 +35,7 @@ pub enum Mandates {
         #[arg(long, value_name = "FILE", conflicts_with_all = ["agent", "Terms"])]
         file: Option<PathBuf>,
     },
-    /// Stand behind one that waits for a person
+    /// Approve a mandate that was created pending a person's approval, so that it takes effect
     #[command(after_help = example("mandates approve mdt_01J9"))]
     Approve {
         #[command(flatten)]
@@ -43,13 +43,13 @@ pub enum Mandates {
         #[command(flatten)]
         confirm: Confirm,
     },
-    /// Set one aside for now
+    /// Suspend a mandate. Nothing is written under it until it is reactivated
     #[command(after_help = example("mandates suspend mdt_01J9"))]
     Suspend(Id),
-    /// Put a suspended one back in force
+    /// Put a suspended mandate back in force
     #[command(after_help = example("mandates reactivate mdt_01J9"))]
     Reactivate(Id),
-    /// End one for good
+    /// Revoke a mandate. This cannot be undone
     #[command(after_help = example("mandates revoke mdt_01J9"))]
     Revoke {
         #[command(flatten)]
@@ -57,14 +57,14 @@ pub enum Mandates {
         #[command(flatten)]
         confirm: Confirm,
     },
-    /// Print one with its events, Proofs-of-Mandate and receipts, as JSON
+    /// Print a mandate with its events, Proofs-of-Mandate and receipts, as JSON
     #[command(after_help = example("mandates evidence-pack mdt_01J9 --json | mandaitor verify --expect-state any"))]
     EvidencePack(Id),
 }
 
 #[derive(Args)]
 pub struct Id {
-    /// The mandate
+    /// The mandate's id
     id: String,
 }
 

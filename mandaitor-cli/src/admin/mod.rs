@@ -37,7 +37,7 @@ pub enum AdminCommand {
     /// List the audit trail
     #[command(after_help = example("events --mandate mdt_01J9 --json"))]
     Events {
-        /// Only this mandate's events
+        /// List only this mandate's events
         #[arg(long, value_name = "ID")]
         mandate: Option<String>,
         #[command(flatten)]
@@ -46,7 +46,7 @@ pub enum AdminCommand {
     /// Revoke every mandate for good, and end every waiting approval
     #[command(after_help = example("kill-switch --reason 'Agent key leaked'"))]
     KillSwitch {
-        /// Why, for the audit trail
+        /// The reason, which goes on the audit trail
         #[arg(long, value_name = "TEXT")]
         reason: String,
         #[command(flatten)]

@@ -12,33 +12,33 @@ use crate::ui::prompt::Confirm;
 use crate::ui::warn_if_cut;
 use crate::{files, values};
 
-/// Rules that settle applications' consent requests. They never settle an execution's approval
+/// Manage the policies that settle applications' consent requests, but never an execution's
 #[derive(Subcommand)]
 pub enum Policies {
-    /// List them, in the order in which they are tried
+    /// List the consent policies, in the order in which they are tried
     #[command(after_help = example("policies list"))]
     List,
-    /// Show one
+    /// Show one consent policy
     #[command(after_help = example("policies show cpl_01J9"))]
     Show {
-        /// The policy
+        /// The policy's id
         id: String,
     },
-    /// Create one
+    /// Create a consent policy
     #[command(after_help = example("policies create --name 'Small payments' --action AUTO_APPROVE --tool-pattern 'payments.*' --max-amount 500 --currency EUR"))]
     Create(Rules),
-    /// Change the fields that you give
+    /// Change the fields of a consent policy that you give, and keep the others
     #[command(after_help = example("policies update cpl_01J9 --enabled false"))]
     Update {
-        /// The policy
+        /// The policy's id
         id: String,
         #[command(flatten)]
         rules: Rules,
     },
-    /// Delete one
+    /// Delete a consent policy
     #[command(after_help = example("policies delete cpl_01J9"))]
     Delete {
-        /// The policy
+        /// The policy's id
         id: String,
         #[command(flatten)]
         confirm: Confirm,
@@ -47,16 +47,16 @@ pub enum Policies {
 
 #[derive(Args)]
 pub struct Rules {
-    /// Its name
+    /// The policy's name
     #[arg(long)]
     name: Option<String>,
-    /// What it does
+    /// What the policy does to a request that it matches
     #[arg(long, ignore_case = true, value_parser = known::<PolicyAction>(PolicyAction::KNOWN))]
     action: Option<PolicyAction>,
-    /// The lowest is tried first
+    /// The policy's priority. The lowest number is tried first
     #[arg(long, value_name = "N")]
     priority: Option<i32>,
-    /// Whether it applies
+    /// Whether the policy is applied
     #[arg(long, value_name = "BOOL")]
     enabled: Option<bool>,
     /// Match this agent's id; may be repeated

@@ -24,7 +24,7 @@ pub struct Terms {
     /// Above this amount, nothing is released
     #[arg(long, value_name = "AMOUNT", value_parser = values::amount)]
     max_amount: Option<String>,
-    /// The currency of both
+    /// The currency of --approval-above and --max-amount
     #[arg(long, value_name = "CODE", default_value = "EUR")]
     currency: String,
     /// Who grants the mandate and approves, as `whoami` shows them; you, unless set
@@ -33,7 +33,7 @@ pub struct Terms {
     /// Make every release need an approval given with MFA
     #[arg(long)]
     require_mfa: bool,
-    /// When it ends: a time, a UTC date or a length; 90d unless set
+    /// When the mandate ends: a time, a UTC date or a length; 90d unless set
     #[arg(long, value_name = "TIME", value_parser = values::future_time)]
     expires: Option<Timestamp>,
 }

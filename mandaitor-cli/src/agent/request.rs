@@ -26,16 +26,16 @@ use crate::{files, values};
 pub struct Request {
     /// The tool's id
     tool: String,
-    /// Its arguments, as KEY=TEXT or KEY:=JSON
+    /// The tool's arguments, as KEY=TEXT or KEY:=JSON
     #[arg(value_name = "KEY=VALUE", value_parser = values::assignment)]
     arguments: Vec<(String, Value)>,
-    /// Text for the approver
+    /// Why you ask, for the person who may have to approve
     #[arg(long, value_name = "TEXT")]
     purpose: Option<String>,
-    /// Your own key, which bypasses the journal
+    /// Your own idempotency key, which bypasses the journal
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
-    /// The mandate that should cover it
+    /// The mandate that should cover the request. If it does not, the request is denied
     #[arg(long, value_name = "ID")]
     mandate: Option<String>,
     /// Pin the tool's version
@@ -44,7 +44,7 @@ pub struct Request {
     /// Make a new request, whatever the journal holds. This can write a second time
     #[arg(long, conflicts_with = "idempotency_key")]
     new: bool,
-    /// Stop at the first answer
+    /// Return as soon as the API has taken the request
     #[arg(long, conflicts_with = "wait_for_approval")]
     no_wait: bool,
     #[command(flatten)]
@@ -57,7 +57,7 @@ pub struct Request {
 #[derive(Args)]
 #[command(after_help = example("get exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W --out execution.json"))]
 pub struct Get {
-    /// The execution
+    /// The execution's id
     id: String,
     #[command(flatten)]
     reporting: Reporting,
@@ -67,7 +67,7 @@ pub struct Get {
 #[derive(Args)]
 #[command(after_help = example("wait exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W --wait-for-approval"))]
 pub struct WaitFor {
-    /// The execution
+    /// The execution's id
     id: String,
     #[command(flatten)]
     waiting: Waiting,

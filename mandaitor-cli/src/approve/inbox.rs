@@ -19,7 +19,7 @@ pub struct Inbox {
     /// Keep running, and announce each new request
     #[arg(long)]
     watch: bool,
-    /// How often --watch looks
+    /// How often --watch reads the inbox
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = values::duration)]
     interval: Duration,
 }

@@ -41,7 +41,7 @@ pub struct Approve {
     no_wait: bool,
 }
 
-/// Reject a request
+/// Reject a request that waits for your decision
 #[derive(Args)]
 #[command(after_help = example("reject exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W --comment 'Not in this quarter'"))]
 pub struct Reject {

@@ -55,7 +55,7 @@ enum Command {
     /// Print a shell's completion script
     #[command(after_help = example("completions bash"))]
     Completions {
-        /// The shell
+        /// The shell to print the script for
         shell: clap_complete::Shell,
     },
 }

@@ -24,7 +24,7 @@ pub enum Control {
     Env {
         #[command(flatten)]
         credentials: Credentials,
-        /// The syntax
+        /// The shell or file format to print them for
         #[arg(long, default_value = "sh")]
         shell: Syntax,
     },
@@ -34,7 +34,7 @@ pub enum Control {
     /// Create a tenant, and print its fixture as JSON
     #[command(after_help = example("mock tenant --empty"))]
     Tenant {
-        /// Give it only its people and its API key
+        /// Give the tenant only its people and its API key
         #[arg(long)]
         empty: bool,
     },
@@ -45,7 +45,7 @@ pub enum Control {
     /// Move the tenant's clock on, and run all that falls due
     #[command(after_help = example("mock advance 24h"))]
     Advance {
-        /// How far
+        /// How far to move the clock
         #[arg(value_parser = values::duration)]
         duration: Duration,
     },
@@ -56,27 +56,27 @@ pub enum Control {
     /// Show the tenant's settings, or change some
     #[command(after_help = example("mock settings hold_writes=true rate_limit_per_minute=null"))]
     Settings {
-        /// The changes
+        /// The settings to change, with their new values
         #[arg(value_name = "NAME=VALUE", value_parser = |text: &str| values::assignment(&text.replacen('=', ":=", 1)))]
         changes: Vec<(String, Value)>,
     },
-    /// Make something go wrong
+    /// Arm a fault, which then strikes the next calls
     #[command(after_help = example("mock fault drop_response --times 2"))]
     Fault {
-        /// What
+        /// The kind of fault
         #[arg(value_parser = one_of(FaultKind::ALL))]
         kind: FaultKind,
-        /// How often; 0 clears it
+        /// How many calls it strikes; 0 clears it
         #[arg(long, value_name = "N", default_value = "1")]
         times: u32,
-        /// Let reads pass
+        /// Strike only calls that change something
         #[arg(long)]
         changes_only: bool,
     },
     /// List every write that the target received
     #[command(after_help = example("mock writes"))]
     Writes,
-    /// List the outbox
+    /// List the emails that were sent to approvers
     #[command(after_help = example("mock mail"))]
     Mail,
     /// List recent calls, with the exact reason for each refusal
@@ -88,22 +88,22 @@ pub enum Control {
 #[derive(Args)]
 #[command(after_help = example("mock person --role viewer --email viewer@example.com"))]
 pub struct Person {
-    /// Their role; member for a new person
+    /// The person's role; member for a new person
     #[arg(long, value_parser = one_of([Role::TenantAdmin, Role::Member, Role::Viewer]))]
     role: Option<Role>,
-    /// Sign them in with MFA
+    /// Sign the person in with MFA
     #[arg(long)]
     mfa: bool,
-    /// Their subject id
+    /// The person's subject id
     #[arg(long, value_name = "ID")]
     subject_id: Option<String>,
-    /// Their sign-in address
+    /// The email address that the person signs in with
     #[arg(long, value_name = "ADDRESS")]
     email: Option<String>,
     /// Whether that address is verified
     #[arg(long, value_name = "BOOL")]
     email_verified: Option<bool>,
-    /// The address on their role assignment
+    /// The email address on the person's role assignment
     #[arg(long, value_name = "ADDRESS")]
     role_email: Option<String>,
 }
@@ -112,21 +112,21 @@ pub struct Person {
 #[derive(Args)]
 #[command(after_help = example("mock requisition 10000124 --amount 42000.00"))]
 pub struct Edit {
-    /// Its number
+    /// The requisition's number
     number: String,
-    /// Its plant
+    /// The plant that the requisition is for
     #[arg(long)]
     plant: Option<String>,
-    /// Its total
+    /// The requisition's total amount
     #[arg(long, value_parser = values::amount)]
     amount: Option<String>,
     /// The currency of --amount
     #[arg(long, value_name = "CODE", default_value = "EUR", requires = "amount")]
     currency: String,
-    /// Release it by hand, or take that back
+    /// Mark the requisition as released by hand, or as not released
     #[arg(long, value_name = "BOOL")]
     released: Option<bool>,
-    /// How the target treats a write to it
+    /// How the target system treats a write to this requisition
     #[arg(long, value_parser = one_of(Behavior::ALL))]
     behavior: Option<Behavior>,
 }

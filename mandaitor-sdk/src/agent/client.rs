@@ -20,6 +20,31 @@ use crate::{
 };
 
 /// The execution API for one agent. It opens and renews the agent's session itself.
+///
+/// Make one with [`from_env`](Self::from_env) or [`builder`](Self::builder), and call
+/// [`execute`](Self::execute). If the outcome is not final, [`resume`](Self::resume) it later.
+///
+/// ```
+/// use mandaitor_sdk::model::{AgentDid, KeyId};
+/// use mandaitor_sdk::{AgentClient, AgentCredentials, AgentKey, Journal, Outcome, ToolRequest};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let mock = mandaitor_mock_server::MockServer::start().await?;
+/// # let registered = mock.fixture().agent.clone().unwrap();
+/// # let (did, key_id, pem) = (&registered.did, &registered.key_id, registered.private_key);
+/// # let (connection, folder) = (mock.connection(), tempfile::tempdir()?);
+/// let key = AgentKey::parse(&pem)?;
+/// let credentials = AgentCredentials::new(&AgentDid::new(did), &KeyId::new(key_id), key);
+/// let agent = AgentClient::builder(credentials)
+///     .connection(connection)
+///     .journal(Journal::new(folder.path()))
+///     .build()?;
+///
+/// let outcome = agent.execute(&ToolRequest::release("10000124")).await?;
+/// assert!(matches!(outcome, Outcome::AwaitingApproval(_)));
+/// let later = agent.resume(&outcome.execution().execution_id).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct AgentClient(pub(super) Arc<Inner>);
 
@@ -161,7 +186,7 @@ impl AgentClient {
         Waiting::start(self, wait).for_execution(execution_id).await
     }
 
-    /// The registered tools.
+    /// Lists the registered tools, and whether each is available.
     pub async fn tools(&self) -> Result<Vec<Tool>> {
         let call = self.0.transport.call(Method::GET, &["tools"])?;
         Ok(self.send(&call).await?.json::<Page<Tool>>()?.items)

@@ -12,7 +12,7 @@ pub struct ApiError {
     pub status: u16,
     /// The code to act on. A gateway's answer has none.
     pub code: Option<ErrorCode>,
-    /// For people to read.
+    /// The reason for the refusal, in words for people. Do not branch on it.
     pub message: String,
     /// Each problem of an invalid request.
     pub problems: Vec<Problem>,

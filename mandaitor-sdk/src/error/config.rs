@@ -18,7 +18,7 @@ pub enum ConfigError {
     /// A credential is not set.
     #[error("no {what}: set {variables}")]
     MissingCredential {
-        /// Which.
+        /// The kind of credential, such as "agent key".
         what: &'static str,
         /// The variables that supply it.
         variables: &'static str,
@@ -32,7 +32,7 @@ pub enum ConfigError {
     /// A variable holds something that it must not.
     #[error("{name} {problem}")]
     Variable {
-        /// The variable.
+        /// The variable's name.
         name: &'static str,
         /// What is wrong with it.
         problem: &'static str,
@@ -46,9 +46,9 @@ pub enum ConfigError {
     /// A file cannot be read or used.
     #[error("cannot use {}", .path.display())]
     File {
-        /// The file.
+        /// The file's path.
         path: PathBuf,
-        /// Why.
+        /// Why it could not be read or parsed.
         source: Cause,
     },
     /// The HTTP client could not be built.

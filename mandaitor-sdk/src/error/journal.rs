@@ -16,7 +16,7 @@ pub enum JournalError {
     Io {
         /// The file or folder.
         path: PathBuf,
-        /// Why.
+        /// The operating system's error.
         source: Arc<io::Error>,
     },
     /// Another process held the journal's lock until the deadline.

@@ -32,6 +32,28 @@ pub(crate) type Cause = Arc<dyn std::error::Error + Send + Sync>;
 ///
 /// [`next_step`](Self::next_step) says what to do about it. A denial is not an error; see
 /// [`Outcome`](crate::Outcome).
+///
+/// ```
+/// use mandaitor_sdk::{NextStep, ToolRequest};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let mock = mandaitor_mock_server::MockServer::start().await?;
+/// # use mandaitor_mock_server::{Fault, FaultKind};
+/// # mock.arm(Fault::times(FaultKind::DropResponse, 5))?;
+/// # let agent = mock.skipping_time().agent();
+/// let request = ToolRequest::release("10000123");
+/// let outcome = match agent.execute(&request).await {
+///     Ok(outcome) => outcome,
+///     Err(error) => match (error.next_step(), error.execution_id()) {
+///         // In a real program, first wait until `at`, or back off.
+///         (NextStep::Retry { .. }, _) => agent.execute(&request).await?,
+///         (NextStep::Resume { .. }, Some(id)) => agent.resume(id).await?,
+///         _ => return Err(error.into()),
+///     },
+/// };
+/// # assert_eq!((outcome.next_step(), mock.writes()?.len()), (NextStep::Done, 1));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
@@ -70,7 +92,7 @@ pub enum ErrorKind {
     /// No connection, or no answer on it in time.
     #[error("no answer from {url}")]
     NoAnswer {
-        /// What was called.
+        /// The URL that was called.
         url: String,
         /// What the connection did.
         source: Cause,
@@ -78,15 +100,15 @@ pub enum ErrorKind {
     /// Redirects are not followed, because credentials would go with them.
     #[error("{url} redirects to {location:?}, which is not followed: check the base URL")]
     Redirect {
-        /// What was called.
+        /// The URL that was called.
         url: String,
-        /// Where it points.
+        /// The `Location` that the redirect names.
         location: String,
     },
     /// The answer is not what the API documents.
     #[error("could not read the answer from {url}: {problem}")]
     Unreadable {
-        /// What was called.
+        /// The URL that was called.
         url: String,
         /// What is wrong, and where in the answer.
         problem: Problem,
@@ -135,7 +157,7 @@ impl Error {
         }
     }
 
-    /// The cause.
+    /// What went wrong.
     pub fn kind(&self) -> &ErrorKind {
         &self.0.kind
     }

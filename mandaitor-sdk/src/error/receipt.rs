@@ -13,17 +13,17 @@ pub enum ReceiptError {
     /// Its `typ`, `alg`, `contract` or `kid` is not a receipt's.
     #[error("not a receipt: its {field} is {found:?}, not {expected:?}")]
     NotAReceipt {
-        /// Which of the four.
+        /// Which of those four fields is wrong.
         field: &'static str,
         /// What a receipt has there.
         expected: String,
-        /// What this has.
+        /// What this token has there.
         found: String,
     },
     /// Its issuer is not one of those trusted.
     #[error("the receipt's issuer {found:?} is not trusted (trusted: {})", .trusted.join(", "))]
     UntrustedIssuer {
-        /// Its `iss`.
+        /// The issuer that the receipt names as `iss`.
         found: String,
         /// The trusted issuers.
         trusted: Vec<String>,
@@ -31,7 +31,7 @@ pub enum ReceiptError {
     /// The issuer's document could not be had or used, so the receipt is unchecked.
     #[error("could not check the receipt, for want of the key of {issuer}: {cause}")]
     IssuerUnavailable {
-        /// The issuer.
+        /// The issuer's DID.
         issuer: String,
         /// What went wrong.
         cause: String,
@@ -45,7 +45,7 @@ pub enum ReceiptError {
     /// The execution, or the evidence pack, says something other than the receipt.
     #[error("the receipt says that {field} is {signed:?}, but it came with {stated:?}")]
     Contradiction {
-        /// The claim.
+        /// The name of the claim on which they disagree.
         field: &'static str,
         /// What is signed.
         signed: String,
@@ -58,11 +58,11 @@ pub enum ReceiptError {
     /// It is sound, but about something other than what was asked for.
     #[error("the answer is for the {what} {found:?}, not for {requested:?}")]
     NotAsRequested {
-        /// What differs.
+        /// What differs, such as "record" or "agent".
         what: &'static str,
         /// What was asked for.
         requested: String,
-        /// What came back.
+        /// What the API answered with.
         found: String,
     },
     /// The execution has none.
@@ -70,7 +70,7 @@ pub enum ReceiptError {
     Missing {
         /// The execution's unsigned state.
         state: ExecutionState,
-        /// Its unsigned reason.
+        /// Its unsigned `state_reason`.
         reason: StateReason,
         /// Why it has none.
         why: &'static str,

@@ -17,7 +17,7 @@ pub struct Entry {
     pub id: String,
     /// The service, as [`BaseUrl::canonical`](crate::BaseUrl::canonical) writes it.
     pub base_url: String,
-    /// The agent.
+    /// The DID of the agent that asked.
     pub agent_did: String,
     /// The request that made its execution, or else the latest one sent, with its key.
     pub request: ToolRequest,

@@ -21,7 +21,7 @@ wire_object! {
         key_id: KeyId,
         /// Its active key.
         public_key: PublicJwk,
-        /// For people to read.
+        /// The agent's name, which approvers see.
         name: String,
         /// Whether it may act.
         status: AgentStatus,
@@ -43,9 +43,9 @@ wire_enum! {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct PublicJwk {
-    /// `P-256`.
+    /// The curve, which is always `P-256`.
     pub crv: String,
-    /// `EC`.
+    /// The key type, which is always `EC`.
     pub kty: String,
     /// The x coordinate: 32 bytes, base64url.
     pub x: String,

@@ -9,25 +9,25 @@ wire_object! {
     /// One entry of a tenant's hash-chained audit trail.
     Event
     required {
-        /// An opaque id.
+        /// The event's id, which is opaque.
         event_id: String,
     }
     optional {
-        /// Its tenant.
+        /// The tenant whose audit trail it is on.
         tenant_id: String,
         /// The mandate that it concerns.
         mandate_id: String,
-        /// What happened.
+        /// What happened, such as `MANDATE_CREATED`.
         event_type: String,
-        /// Who did it.
+        /// The person, agent or system that caused it.
         actor: Subject,
-        /// The particulars.
+        /// The details, whose shape depends on `event_type`.
         payload: Value,
         /// The hash of the event before.
         previous_hash: String,
-        /// Its own hash.
+        /// This event's hash, which the next event repeats as `previous_hash`.
         event_hash: String,
-        /// When.
+        /// When the event was recorded.
         timestamp: Time,
     }
 }
@@ -36,7 +36,7 @@ wire_object! {
     /// Everything on record about one mandate.
     EvidencePack
     optional {
-        /// The mandate.
+        /// The mandate that the pack is about.
         mandate: Mandate,
         /// Its events, oldest first.
         events: Vec<Event>,
@@ -49,9 +49,9 @@ wire_object! {
     /// "May this be done?", asked by someone who would then act with their own credentials.
     Question
     required {
-        /// The business action.
+        /// The business action, such as `procurement.requisition.release`.
         action: String,
-        /// The resource.
+        /// The resource that the action would be performed on.
         resource: String,
     }
     optional {
@@ -66,7 +66,7 @@ wire_object! {
     /// The answer to a [`Question`].
     Authorization
     optional {
-        /// `ALLOW` or `DENY`.
+        /// The decision, which is `ALLOW` or `DENY`.
         decision: DecisionOutcome,
         /// Its event on the audit trail.
         event_id: String,
@@ -83,7 +83,7 @@ wire_object! {
     /// Mandaitor's signed statement of an authorization.
     ProofOfMandate
     optional {
-        /// An SD-JWT.
+        /// The proof as an SD-JWT in compact form.
         compact: String,
     }
 }

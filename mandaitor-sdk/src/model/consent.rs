@@ -7,11 +7,11 @@ wire_object! {
     /// A request for a person's decision.
     Consent
     required {
-        /// An opaque id.
+        /// The consent request's id, which is opaque.
         consent_id: String,
     }
     optional {
-        /// Its tenant.
+        /// The tenant in which it was raised.
         tenant_id: String,
         /// The mandate that it was raised under.
         mandate_id: String,
@@ -19,7 +19,7 @@ wire_object! {
         agent_id: String,
         /// The only person who can decide it.
         approver_subject_id: String,
-        /// What it is for.
+        /// The tool call that needs the consent.
         tool_call: ToolCall,
         /// Why it was raised.
         reason: String,
@@ -31,21 +31,21 @@ wire_object! {
         urgency: Urgency,
         /// How far the agent has drifted from its usual behaviour.
         drift_score: f64,
-        /// Where it stands.
+        /// Whether it still waits, and otherwise how it ended.
         status: ConsentStatus,
         /// What is being approved, if this is an execution's approval.
         execution: ApprovalCard,
         /// How the approver's email went.
         notification: Notification,
-        /// Who decided.
+        /// The subject id of the person or policy engine that decided.
         decided_by: String,
-        /// When.
+        /// When it was decided.
         decided_at: Time,
-        /// What they wrote.
+        /// The comment that came with the decision.
         comment: String,
         /// When it was raised.
         created_at: Time,
-        /// When it lapses.
+        /// When it expires, unless it is decided before.
         expires_at: Time,
     }
 }
@@ -66,9 +66,9 @@ wire_object! {
     /// A tool and its arguments.
     ToolCall
     optional {
-        /// The tool.
+        /// The name of the tool.
         tool_name: String,
-        /// Its arguments.
+        /// The arguments that the tool would be called with.
         arguments: Value,
     }
 }
@@ -77,11 +77,11 @@ wire_object! {
     /// What an approver of an execution is shown.
     ApprovalCard
     optional {
-        /// The execution.
+        /// The id of the execution that waits for this approval.
         execution_id: String,
         /// The digest to send back.
         approval_digest: String,
-        /// Who asks.
+        /// The agent that asked for the execution.
         agent: AgentRef,
         /// The agent's own, unchecked words.
         purpose: String,
@@ -124,13 +124,13 @@ wire_object! {
     /// How the email to an approver went.
     Notification
     optional {
-        /// `SENT` or `NOT_SENT`.
+        /// Whether the email went out: `SENT` or `NOT_SENT`.
         status: String,
-        /// `email`.
+        /// How the approver was notified, which is always `email`.
         channel: String,
         /// With `NOT_SENT`: `NO_ADDRESS`, `RATE_LIMITED` or `DECIDED_BY_POLICY`.
         reason: String,
-        /// When.
+        /// When the email was sent, or passed over.
         at: Time,
     }
 }
@@ -141,7 +141,7 @@ wire_object! {
     required {
         /// The mandate, whose principal decides.
         mandate_id: String,
-        /// What it is for.
+        /// The tool call that needs the consent.
         tool_call: ToolCall,
     }
     optional {
@@ -149,7 +149,7 @@ wire_object! {
         agent_id: String,
         /// Why it is raised.
         reason: String,
-        /// The stakes.
+        /// The amount of money at stake.
         amount: Amount,
         /// The currency of `amount`.
         currency: String,

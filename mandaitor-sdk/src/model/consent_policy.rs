@@ -9,7 +9,7 @@ use super::wire::{wire_enum, wire_object};
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ConsentPolicy {
-    /// An opaque id.
+    /// The policy's id, which is opaque.
     pub policy_id: String,
     /// What it matches and does.
     #[serde(flatten)]
@@ -23,11 +23,11 @@ wire_object! {
     optional {
         /// Named in the comment of each decision that it makes.
         name: String,
-        /// For people to read.
+        /// What the policy is for, in its author's words.
         description: String,
         /// What it does to a request that it matches.
         action: PolicyAction,
-        /// True unless set.
+        /// Whether the policy is applied. It is unless this is `false`.
         enabled: bool,
         /// The lowest is tried first; 100 unless set.
         priority: i32,
@@ -60,11 +60,11 @@ wire_enum! {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Condition {
-    /// What to compare.
+    /// The field of the consent request to compare.
     pub field: ConditionField,
-    /// How.
+    /// The comparison to make.
     pub operator: Operator,
-    /// With what.
+    /// The value to compare the field with.
     pub value: Value,
 }
 

@@ -15,11 +15,11 @@ const EXECUTION_CONTRACT: &str = "mandaitor.execution/v1";
 pub struct Execution {
     /// Always `mandaitor.execution/v1`.
     pub contract: String,
-    /// An opaque id.
+    /// The execution's id, which is opaque.
     pub execution_id: String,
-    /// Where it stands.
+    /// The state that it has reached.
     pub state: ExecutionState,
-    /// Why it stands there.
+    /// Why it is in that state.
     pub state_reason: StateReason,
     /// The tool that runs it.
     pub tool: ToolRef,
@@ -159,7 +159,7 @@ wire_enum! {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ToolRef {
-    /// Such as `sap.purchase_requisition.release`.
+    /// The tool's id, such as `sap.purchase_requisition.release`.
     pub id: String,
     /// The version of its definition.
     #[serde(deserialize_with = "super::json::whole_number")]
@@ -177,12 +177,12 @@ pub struct ToolRef {
 pub struct Decision {
     /// Its event on the audit trail.
     pub event_id: String,
-    /// What was decided.
+    /// Whether the request was allowed, denied, or sent to a person.
     pub outcome: DecisionOutcome,
     /// The mandate that decided, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mandate_id: Option<String>,
-    /// Why, for people to read.
+    /// The reason for the decision, in words for people.
     #[serde(default)]
     pub reason: String,
     /// The fields that this version does not know.
@@ -209,7 +209,7 @@ pub struct Approval {
     pub consent_id: String,
     /// The opaque digest that the approver sends back.
     pub digest: String,
-    /// When it lapses.
+    /// When the approval expires, unless it is decided before.
     pub expires_at: Time,
     /// When the person approved.
     #[serde(skip_serializing_if = "Option::is_none")]

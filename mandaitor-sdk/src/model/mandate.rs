@@ -7,12 +7,12 @@ wire_object! {
     /// What a principal lets an agent do.
     Mandate
     required {
-        /// An opaque id.
+        /// The mandate's id, which is opaque.
         #[cfg_attr(feature = "openapi", schema(value_type = String))]
         mandate_id: MandateId,
     }
     optional {
-        /// Its tenant.
+        /// The tenant that the mandate belongs to.
         tenant_id: String,
         /// Who grants it, and approves unless it names someone else.
         principal: Subject,
@@ -24,13 +24,13 @@ wire_object! {
         constraints: Value,
         /// An expiry beside those in `constraints`.
         expires_at: Time,
-        /// Where it stands.
+        /// Whether it is in force, and otherwise why not.
         status: MandateStatus,
         /// Whether it was created to wait for a person's approval.
         require_approval: bool,
-        /// Who created it.
+        /// The person or API key that created it.
         created_by: Subject,
-        /// Who approved it.
+        /// The person who approved it, if it waited for that.
         approved_by: Subject,
         /// The creator's own data.
         metadata: Value,
@@ -62,7 +62,7 @@ wire_object! {
     optional {
         /// Such as `NATURAL_PERSON` or `AGENT`.
         r#type: String,
-        /// For people to read.
+        /// The subject's name, for display.
         display_name: String,
     }
 }
@@ -90,7 +90,7 @@ wire_object! {
     optional {
         /// Business actions. For executions, only exact names count.
         actions: Vec<String>,
-        /// Resource patterns.
+        /// The patterns of the resources that the mandate covers.
         resources: Vec<String>,
         /// Whether it grants or forbids.
         effect: Effect,
@@ -111,9 +111,9 @@ wire_object! {
     /// A mandate to create.
     NewMandate
     required {
-        /// Who grants it.
+        /// The person who grants the mandate.
         principal: Subject,
-        /// The agent.
+        /// The agent that the mandate is granted to.
         delegate: Subject,
         /// The actions and resources.
         scope: Scope,
@@ -199,7 +199,7 @@ wire_object! {
     /// What the kill switch did.
     KillSwitchReport
     optional {
-        /// The tenant.
+        /// The tenant whose mandates were revoked.
         tenant_id: String,
         /// Mandates revoked for good.
         revoked_count: u64,

@@ -61,7 +61,7 @@ pub enum MandateFlaw {
 }
 
 impl Mandate {
-    /// Reads the constraints.
+    /// The limits that the mandate's constraints set.
     pub fn limits(&self) -> Limits {
         let approver = self.principal.as_ref().map(|principal| principal.subject_id.clone());
         let mut limits = Limits { approver: approver.unwrap_or_default(), ..Limits::default() };
@@ -99,7 +99,7 @@ impl Mandate {
         self.scope.as_ref().and_then(|scope| scope.actions.as_deref()).unwrap_or_default()
     }
 
-    /// Its resource patterns.
+    /// The patterns of the resources that the mandate covers.
     pub fn resources(&self) -> &[String] {
         self.scope.as_ref().and_then(|scope| scope.resources.as_deref()).unwrap_or_default()
     }

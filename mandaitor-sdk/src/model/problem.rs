@@ -11,7 +11,7 @@ wire_object! {
     optional {
         /// The code to act on.
         error: ErrorCode,
-        /// For people to read.
+        /// The reason for the refusal, in words for people.
         message: String,
         /// Each problem of an invalid request.
         errors: Vec<Problem>,

@@ -39,7 +39,7 @@ wire_object! {
     /// What an execution rested on.
     ExecutionDetails
     optional {
-        /// Who asked.
+        /// The agent that asked for the execution.
         agent: AgentRef,
         /// The normalized arguments.
         arguments: Value,
@@ -66,7 +66,7 @@ wire_object! {
     /// The agent behind an execution.
     AgentRef
     optional {
-        /// Its DID.
+        /// The agent's DID.
         did: String,
         /// The name that it was registered with.
         name: String,
@@ -94,11 +94,11 @@ wire_object! {
         subject_id: String,
         /// Whether they must have signed in with MFA.
         mfa_required: bool,
-        /// Who decided.
+        /// The subject id of the person who decided.
         decided_by: String,
-        /// When.
+        /// When the person decided.
         decided_at: Time,
-        /// What they wrote.
+        /// The comment that came with the decision.
         comment: String,
     }
 }
@@ -122,15 +122,15 @@ wire_object! {
     /// What a person found in the target system.
     Resolution
     optional {
-        /// `SUCCEEDED` or `FAILED`.
+        /// What the person declared: `SUCCEEDED` or `FAILED`.
         outcome: ExecutionState,
         /// What they checked and saw.
         evidence: String,
         /// The target's own reference.
         transaction_ref: String,
-        /// Who resolved it.
+        /// The subject id of the person who resolved it.
         resolved_by: String,
-        /// When.
+        /// When the person resolved it.
         resolved_at: Time,
     }
 }

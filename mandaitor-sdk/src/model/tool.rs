@@ -12,13 +12,13 @@ wire_object! {
     /// A registered tool.
     Tool
     required {
-        /// Such as `sap.purchase_requisition.release`.
+        /// The tool's id, such as `sap.purchase_requisition.release`.
         id: String,
     }
     optional {
         /// The version of its definition.
         version: u32,
-        /// What it does.
+        /// What the tool does, in words for people and models.
         description: String,
         /// The type of connector that it runs on.
         connector_type: String,
@@ -48,13 +48,13 @@ wire_object! {
     /// A tool that a tenant has enabled.
     EnabledTool
     required {
-        /// The tool.
+        /// The tool's id.
         id: String,
     }
     optional {
-        /// Its version.
+        /// The version of the tool that is enabled.
         version: u32,
-        /// Where it runs.
+        /// The connector that the tool runs on.
         #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
         connector_id: ConnectorId,
     }
@@ -64,14 +64,14 @@ wire_object! {
     /// A connection to a target system. Its credential is never shown.
     Connector
     required {
-        /// An opaque id.
+        /// The connector's id, which is opaque.
         #[cfg_attr(feature = "openapi", schema(value_type = String))]
         connector_id: ConnectorId,
     }
     optional {
-        /// Such as [`SAP_CONNECTOR`].
+        /// The type of its target system, such as [`SAP_CONNECTOR`].
         r#type: String,
-        /// `ACTIVE` or `EXPIRED`.
+        /// Whether it can still be used: `ACTIVE` or `EXPIRED`.
         status: String,
         /// Whether it leads to a sandbox.
         sandbox: bool,

@@ -30,11 +30,11 @@ pub struct ReceiptClaims {
     pub contract: String,
     /// The tenant. One issuer signs for all of them.
     pub tenant_id: String,
-    /// The execution.
+    /// The id of the execution that the receipt is for.
     pub execution_id: String,
-    /// `SUCCEEDED` or `FAILED`.
+    /// The outcome, which is `SUCCEEDED` or `FAILED`.
     pub state: ExecutionState,
-    /// The tool.
+    /// The tool that ran, and its version.
     pub tool: ToolRef,
     /// The execution's request digest.
     pub request_digest: String,
@@ -63,13 +63,13 @@ pub struct ReceiptClaims {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SignedApproval {
-    /// The consent request.
+    /// The id of the consent request that was approved.
     pub consent_id: String,
     /// The digest that they approved.
     pub digest: String,
-    /// Their subject id.
+    /// The subject id of the person who approved.
     pub decided_by: String,
-    /// When.
+    /// When the person approved. Its type is not published.
     #[serde(default, skip_serializing_if = "StrictValue::is_absent")]
     pub decided_at: StrictValue,
     /// The fields that this version does not know.

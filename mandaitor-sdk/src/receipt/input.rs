@@ -40,7 +40,7 @@ pub struct Input {
     pub line: u64,
     /// Its place in its array, page or pack, counted from 0.
     pub index: Option<usize>,
-    /// The thing.
+    /// What was read there.
     pub evidence: Evidence,
 }
 
@@ -52,7 +52,7 @@ pub enum Evidence {
     Execution(Vec<u8>),
     /// A bare receipt, and the evidence pack that it stood in.
     Receipt(String, Option<Arc<Pack>>),
-    /// Neither.
+    /// Text that is neither an execution nor a receipt, and why.
     Unreadable(Box<ReceiptError>),
 }
 

@@ -11,17 +11,17 @@ use crate::model::{ExecutionState, normalize_requisition};
 pub struct ReceiptPolicy {
     /// The outcome; `SUCCEEDED` at first.
     pub state: Option<ExecutionState>,
-    /// The tenant.
+    /// The tenant that the receipt must name.
     pub tenant_id: Option<String>,
-    /// The agent's DID.
+    /// The DID of the agent that must have asked.
     pub agent: Option<String>,
-    /// The tool's id.
+    /// The id of the tool that must have run.
     pub tool: Option<String>,
     /// The mandate that the write relied on.
     pub mandate_id: Option<String>,
     /// The connector that it went through.
     pub connector_id: Option<String>,
-    /// The record written.
+    /// The id of the record that must have been written.
     pub record: Option<String>,
     /// The earliest time at which it may have been signed.
     pub since: Option<Timestamp>,

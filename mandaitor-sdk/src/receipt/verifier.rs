@@ -24,6 +24,24 @@ pub(super) const MAX_TOKEN_BYTES: usize = 64 << 10;
 /// The trusted issuers never come from a receipt. They are those named with
 /// [`trust`](ReceiptVerifierBuilder::trust), else those of the pinned documents, else the one
 /// that the base URL maps to.
+///
+/// Call [`verify_execution`](Self::verify_execution), and then check the receipt against a
+/// [`ReceiptPolicy`](super::ReceiptPolicy): one issuer signs for every tenant.
+///
+/// ```
+/// use mandaitor_sdk::{ReceiptError, ReceiptVerifier};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let mock = mandaitor_mock_server::MockServer::start().await?;
+/// # let outcome = mock.agent().execute(&mandaitor_sdk::ToolRequest::release("10000123")).await?;
+/// # let (mut execution, issuer) = (outcome.execution().clone(), &mock.fixture().issuer);
+/// let verifier = ReceiptVerifier::builder().trust(issuer).build()?;
+/// assert!(verifier.verify_execution(&execution).await.is_ok());
+///
+/// execution.result = Some(serde_json::json!({ "purchase_requisition": "10000999" }).into());
+/// assert_eq!(verifier.verify_execution(&execution).await, Err(ReceiptError::ResultMismatch));
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct ReceiptVerifier(Arc<Inner>);
 

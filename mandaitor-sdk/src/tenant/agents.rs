@@ -12,12 +12,12 @@ impl TenantClient {
         self.post(&["agents"], &json!({ "name": name, "public_key": public_key })).await
     }
 
-    /// The tenant's agents.
+    /// Lists the tenant's agents.
     pub fn agents(&self) -> Paged<Agent> {
         self.paged(Ok(&["agents"]), MAX_LIMIT, None)
     }
 
-    /// One agent.
+    /// Reads one agent by its id.
     pub async fn agent(&self, agent_id: &str) -> Result<Agent> {
         self.get(&["agents", agent_id]).await
     }

@@ -18,6 +18,26 @@ pub(super) const MAX_LIMIT: usize = 200;
 ///
 /// A change that gets no answer is not sent again, because it has no idempotency key. Its error
 /// says that it [may have been taken](crate::Error::may_have_been_taken).
+///
+/// Make one with [`from_env`](Self::from_env) or [`new`](Self::new). An approver starts with
+/// [`pending_consents`](Self::pending_consents) and [`decide`](Self::decide), and an administrator
+/// with [`register_agent`](Self::register_agent) and [`create_mandate`](Self::create_mandate).
+///
+/// ```
+/// use mandaitor_sdk::AgentKey;
+/// use mandaitor_sdk::model::{Money, NewMandate};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let mock = mandaitor_mock_server::MockServer::start().await?;
+/// # let (admin, approver) = (mock.admin(), &mock.fixture().approver.subject_id);
+/// let key = AgentKey::generate()?;
+/// let agent = admin.register_agent("Buyer", &key.public_jwk()).await?;
+/// let did = agent.did.ok_or("the API named no DID")?;
+/// let terms = NewMandate::release(approver, &did, &["2000"]).max_amount(&Money::new("EUR", "500")?);
+/// let mandate = admin.create_mandate(&terms).await?;
+/// admin.bind_agent(&agent.agent_id, &mandate.mandate_id).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct TenantClient {
     pub(super) transport: Arc<Transport>,
@@ -41,7 +61,7 @@ impl TenantClient {
         self.credential.tenant_id.as_deref().ok_or(ConfigError::MissingTenant)
     }
 
-    /// Who calls.
+    /// The credential that this client calls with.
     pub fn credential(&self) -> &Credential {
         &self.credential
     }

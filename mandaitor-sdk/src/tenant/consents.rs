@@ -13,7 +13,7 @@ impl TenantClient {
         self.limited(&["consents", "pending"], None).await
     }
 
-    /// One consent request.
+    /// Reads one consent request by its id.
     pub async fn consent(&self, consent_id: &str) -> Result<Consent> {
         self.get(&["consents", consent_id]).await
     }
@@ -56,7 +56,7 @@ impl TenantClient {
         self.limited(&["consent-policies"], None).await
     }
 
-    /// One consent policy.
+    /// Reads one consent policy by its id.
     pub async fn consent_policy(&self, policy_id: &str) -> Result<ConsentPolicy> {
         self.get(&["consent-policies", policy_id]).await
     }

@@ -24,9 +24,9 @@ pub struct Identity {
     pub sub: Option<String>,
     /// The token's `iss`.
     pub issuer: Option<String>,
-    /// Their email address.
+    /// The person's email address.
     pub email: Option<String>,
-    /// Their tenant.
+    /// The id of the person's tenant.
     pub tenant_id: Option<String>,
     /// Whether they signed in with MFA.
     pub mfa: bool,

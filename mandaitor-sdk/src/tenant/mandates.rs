@@ -12,12 +12,12 @@ impl TenantClient {
         self.post(&["mandates"], mandate).await
     }
 
-    /// The tenant's mandates.
+    /// Lists the tenant's mandates.
     pub fn mandates(&self) -> Paged<Mandate> {
         self.paged(Ok(&["mandates"]), MAX_LIMIT, None)
     }
 
-    /// One mandate.
+    /// Reads one mandate by its id.
     pub async fn mandate(&self, mandate_id: &str) -> Result<Mandate> {
         self.get(&["mandates", mandate_id]).await
     }

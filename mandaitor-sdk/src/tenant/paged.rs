@@ -20,7 +20,7 @@ impl<T> Paged<T> {
         self.0.try_next().await
     }
 
-    /// Every item.
+    /// Fetches every remaining page, and gives all their items.
     pub async fn all(self) -> Result<Vec<T>> {
         self.0.try_collect().await
     }

@@ -7,7 +7,7 @@ use crate::model::{Connector, ConnectorId, ExecutionPolicy, Page, Tool};
 
 /// Reading connectors and the policy needs `tenant:read`, and changing them `tenant:write`.
 impl TenantClient {
-    /// The registered tools.
+    /// Lists the registered tools, and whether each is available.
     pub async fn tools(&self) -> Result<Vec<Tool>> {
         Ok(self.get::<Page<_>>(&["tools"]).await?.items)
     }
@@ -34,7 +34,7 @@ impl TenantClient {
         self.send(&self.transport.call(Method::DELETE, &path)?).await?.json()
     }
 
-    /// The tenant's connectors.
+    /// Lists the tenant's connectors.
     pub async fn connectors(&self) -> Result<Vec<Connector>> {
         Ok(self.get::<Page<_>>(&["tenants", self.tenant_id()?, "connectors"]).await?.items)
     }

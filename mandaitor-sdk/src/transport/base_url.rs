@@ -5,7 +5,7 @@ use url::{Host, Url};
 use crate::model::Problem;
 use crate::{ConfigError, ErrorKind, Result};
 
-/// The hosted service.
+/// The base URL of Mandaitor's hosted service.
 pub const DEFAULT_BASE_URL: &str = "https://api.mandaitor.io/v1";
 
 /// Where the API is. It prints without a final `/`.

@@ -174,7 +174,7 @@ impl MockTenant {
         Ok(self.cell.read(|tenant| tenant.data.writes.iter().cloned().collect())?)
     }
 
-    /// The outbox.
+    /// The emails that Mandaitor has sent to approvers.
     pub fn mail(&self) -> Result<Vec<Mail>> {
         Ok(self.cell.read(|tenant| tenant.data.mail.iter().cloned().collect())?)
     }

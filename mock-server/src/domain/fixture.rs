@@ -35,7 +35,7 @@ pub struct Fixture {
     pub did_document: Value,
     /// Where the console is.
     pub console_url: String,
-    /// The tenant.
+    /// The tenant's id.
     pub tenant_id: String,
     /// Its API key, `mk_…`. It is sent as `<tenant_id>:<api_key>`.
     pub api_key: String,
@@ -60,10 +60,10 @@ pub struct FixtureAgent {
     /// Its id in the tenant's routes.
     #[schema(value_type = String)]
     pub agent_id: AgentId,
-    /// Its DID.
+    /// The agent's DID.
     #[schema(value_type = String)]
     pub did: AgentDid,
-    /// Its key's id.
+    /// The id of the agent's registered key.
     #[schema(value_type = String)]
     pub key_id: KeyId,
     /// Its key, as PKCS #8 in PEM.

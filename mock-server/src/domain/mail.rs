@@ -17,7 +17,7 @@ const MOST_AN_HOUR: usize = 20;
 pub struct Mail {
     /// The sender.
     pub from: String,
-    /// The address.
+    /// The recipient's address.
     pub to: String,
     /// The subject line.
     pub subject: String,

@@ -18,12 +18,12 @@ pub(crate) const PERSON_TOKEN_TYPE: &str = "JWT";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// Every right.
+    /// An administrator, who has every right.
     TenantAdmin,
     /// Reads the tenant, and reads and writes mandates and agents.
     #[default]
     Member,
-    /// Only reads.
+    /// Someone who may only read.
     Viewer,
 }
 

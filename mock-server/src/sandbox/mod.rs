@@ -45,13 +45,13 @@ impl Behavior {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Requisition {
-    /// Its number.
+    /// The requisition's number.
     pub purchase_requisition: String,
     /// Raised by every change.
     pub version: u64,
-    /// Its plant.
+    /// The plant that the requisition is for.
     pub plant: String,
-    /// Its total.
+    /// The requisition's total amount.
     pub amount: Money,
     /// Whether it shows as released.
     pub released: bool,
@@ -69,7 +69,7 @@ pub struct RequisitionEdit {
     /// Its plant: 1 to 16 letters and digits.
     #[schema(pattern = "^[A-Za-z0-9]{1,16}$")]
     pub plant: Option<String>,
-    /// Its total.
+    /// The requisition's new total amount.
     pub amount: Option<Money>,
     /// Releases it by hand, or takes a release back.
     pub released: Option<bool>,
@@ -95,7 +95,7 @@ impl From<Money> for RequisitionEdit {
 pub struct Write {
     /// The execution that sent it.
     pub execution_id: String,
-    /// The requisition.
+    /// The number of the requisition that was written to.
     pub purchase_requisition: String,
     /// Whether the target applied it.
     pub applied: bool,
