@@ -32,6 +32,7 @@ mod domain;
 mod error;
 mod keys;
 mod middleware;
+mod openapi;
 mod sandbox;
 mod server;
 mod service;

@@ -19,15 +19,17 @@ use crate::api::{self, CalledTenant, MAX_BODY_BYTES, header_text};
 use crate::domain::faults::FaultKind;
 use crate::domain::{Refusal, Result, new_id, wire_name};
 use crate::service::{LoggedCall, Service, TenantCell};
-use crate::{console, control};
+use crate::{console, control, openapi};
 
 const LINGER: Duration = Duration::from_secs(2);
 const GATEWAY_PAGE: &str =
     "<html><head><title>502 Bad Gateway</title></head><body><h1>502 Bad Gateway</h1></body></html>";
 
 /// Routes hold no state, so one router serves every server in the process.
-static ROUTER: LazyLock<Router> =
-    LazyLock::new(|| Router::from(api::routes()).merge(control::routes()).merge(console::routes()));
+static ROUTER: LazyLock<Router> = LazyLock::new(|| {
+    let described = Router::from(api::routes()).merge(control::routes());
+    described.merge(openapi::routes()).merge(console::routes())
+});
 
 /// Makes hyper close the connection without a word.
 #[derive(Debug, thiserror::Error)]

@@ -7,7 +7,6 @@ mod consents;
 mod executions;
 mod lists;
 mod mandates;
-mod openapi;
 mod payload;
 mod token;
 mod tools;
@@ -39,7 +38,6 @@ pub(crate) fn routes() -> OpenApiRouter {
         .merge(mandates::routes())
         .merge(consents::routes())
         .merge(audit::routes())
-        .merge(openapi::routes())
 }
 
 pub(crate) fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {

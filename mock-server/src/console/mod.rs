@@ -1,5 +1,6 @@
 //! The console: pages rendered on the server, which call the domain under the API's rights.
 
+mod audit;
 mod card;
 mod connectors;
 mod execution;
@@ -9,8 +10,8 @@ mod governance;
 mod inbox;
 mod lab;
 mod layout;
+mod outbox;
 mod provider;
-mod records;
 mod sign_in;
 mod timeline;
 mod widgets;
@@ -38,8 +39,8 @@ pub(crate) fn routes() -> Router {
         .route("/executions/{execution_id}/resolution", post(execution::resolve))
         .route("/governance", get(governance::page).post(governance::act))
         .route("/connectors", get(connectors::page).post(connectors::act))
-        .route("/audit", get(records::audit_trail))
-        .route("/outbox", get(records::outbox))
+        .route("/audit", get(audit::page))
+        .route("/outbox", get(outbox::page))
         .route("/lab", get(lab::page).post(lab::act));
     let asset = |content_type: &'static str, text: &'static str| {
         get(move || async move { ([(header::CONTENT_TYPE, content_type)], text) })

@@ -4,7 +4,10 @@
 
 mod approval;
 mod assessment;
+mod read_back;
 mod request;
+mod request_body;
+mod resolution;
 mod row;
 mod view;
 mod write;
@@ -14,9 +17,10 @@ use mandaitor_sdk::model::{ErrorCode, ExecutionState, StateReason, Subject};
 use serde_json::json;
 
 pub(crate) use approval::ApprovalBody;
-pub(crate) use request::{RequestBody, Requested};
+pub(crate) use request::Requested;
+pub(crate) use request_body::RequestBody;
+pub(crate) use resolution::ResolutionBody;
 pub(crate) use row::{ApprovalRow, Attempt, Ending, ExecutionRow, Phase};
-pub(crate) use write::ResolutionBody;
 
 use super::sessions::Session;
 use super::tenant::{Index, Timer};

@@ -1,13 +1,14 @@
 //! The OpenAPI 3.1 document, put together from the handlers' own descriptions.
 
-use axum::Json;
 use axum::routing::get;
+use axum::{Json, Router};
 use mandaitor_sdk::internal::ErrorBody;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
-use super::Server;
+use crate::api::{self, Server};
+use crate::control;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -20,16 +21,13 @@ use super::Server;
 )]
 struct Base;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new()
-        .route("/openapi.json", get(document))
-        .route("/v1/openapi.json", get(document))
+pub(crate) fn routes() -> Router {
+    Router::new().route("/openapi.json", get(document)).route("/v1/openapi.json", get(document))
 }
 
 async fn document(Server(service): Server) -> Json<Value> {
-    let routes = OpenApiRouter::with_openapi(Base::openapi())
-        .merge(super::routes())
-        .merge(crate::control::routes());
+    let routes =
+        OpenApiRouter::with_openapi(Base::openapi()).merge(api::routes()).merge(control::routes());
     let mut document = json!(routes.into_openapi());
     document["servers"] = json!([{ "url": service.site.origin }]);
     document["security"] = json!([{ "bearer": [] }]);

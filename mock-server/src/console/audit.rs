@@ -1,14 +1,14 @@
-//! The two pages that only show what has happened.
+//! The tenant's audit trail as a page.
 
 use axum::extract::Query;
 use axum::response::Response;
 use maud::html;
 use serde_json::json;
 
-use super::extract::{Fields, SignedInVisit, Visit};
-use super::widgets::{json_block, optional, paged, person_name, table, text, time, wire_time};
+use super::extract::{Fields, SignedInVisit};
+use super::widgets::{json_block, optional, paged, person_name, table, text, wire_time};
 
-pub(super) async fn audit_trail(visit: SignedInVisit, Query(query): Query<Fields>) -> Response {
+pub(super) async fn page(visit: SignedInVisit, Query(query): Query<Fields>) -> Response {
     visit.page("Audit trail", |tenant| {
         let from = query.page_start()?;
         let (page, pager) = paged(&visit, "/audit?", tenant.data.events.range(..=from).rev());
@@ -42,26 +42,5 @@ pub(super) async fn audit_trail(visit: SignedInVisit, Query(query): Query<Fields
             (table(&["When", "Event", "By", "Execution"], rows, "Nothing has happened yet."))
             (pager)
         })
-    })
-}
-
-/// It stands for people's mailboxes, so it needs no sign-in.
-pub(super) async fn outbox(visit: Visit, Query(query): Query<Fields>) -> Response {
-    visit.page("Outbox", |tenant| {
-        let from = query.page_start()?;
-        let (page, pager) = paged(&visit, "/outbox?", tenant.data.mail.range(..=from).rev());
-        Ok(html! { #live data-live {
-            @if page.is_empty() {
-                p .empty { "No email yet. One is written when a request starts to wait for a person." }
-            }
-            @for mail in page { article .card {
-                h3 { (mail.subject) }
-                p .muted { "To " (text(&mail.to)) " · " (time(mail.at)) }
-                p .letter { @for line in mail.text.lines() {
-                    @if line == mail.link { a href=(line) { (line) } } @else { (line) } "\n"
-                } }
-            } }
-            (pager)
-        } })
     })
 }

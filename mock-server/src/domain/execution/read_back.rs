@@ -1,0 +1,86 @@
+//! Establishing what became of a write: by reading, never by writing again.
+
+use jiff::SignedDuration;
+use mandaitor_sdk::model::{ExecutionState, Subject};
+use serde_json::json;
+
+use super::{Attempt, Ending, ExecutionRow, Phase};
+use crate::domain::Tenant;
+use crate::domain::audit::{PROOF_TOKEN, mandaitor};
+use crate::sandbox::{ReadBack, WriteAnswer};
+
+/// Minutes from each read-back to the next.
+const READ_BACK_PAUSES: [i64; 7] = [1, 5, 15, 60, 4 * 60, 12 * 60, 24 * 60];
+
+impl Tenant {
+    /// Settles the execution if a read-back can, and else sets the time for the next one.
+    pub(super) fn establish(&mut self, execution: ExecutionRow, mut attempt: Attempt) {
+        if attempt.answer == WriteAnswer::NotSent {
+            return self.settle(
+                execution,
+                attempt,
+                ExecutionState::Failed,
+                Ending::NotAttempted,
+                mandaitor(),
+            );
+        }
+        if self.settle_by_reading(&execution, &mut attempt).is_some() {
+            return;
+        }
+        if attempt.read_backs.len() == 1 {
+            let payload =
+                json!({ "execution_id": execution.execution_id, "answer": attempt.answer });
+            self.record("EXECUTION_UNKNOWN", Some(&attempt.mandate_id), mandaitor(), payload);
+        }
+        let pause = READ_BACK_PAUSES.get(attempt.read_backs.len() - 1);
+        let next_at = pause.map(|&minutes| self.after(SignedDuration::from_mins(minutes)));
+        self.enter(execution, Phase::Unknown { attempt, next_at });
+    }
+
+    /// One read-back. If it shows the outcome, the execution is settled with a receipt.
+    pub(super) fn settle_by_reading(
+        &mut self,
+        execution: &ExecutionRow,
+        attempt: &mut Attempt,
+    ) -> Option<ExecutionState> {
+        let record = self.live_connector(&execution.connector_id).ok();
+        let record =
+            record.and_then(|it| self.requisition(&it.connector_id, &execution.requisition));
+        let seen =
+            record.map_or(ReadBack::Unclear, |record| record.read_back(&execution.execution_id));
+        attempt.read_backs.push((self.now, seen));
+        let (state, version) = match seen {
+            ReadBack::Present { .. } => (ExecutionState::Succeeded, attempt.reading.version + 1),
+            // A write that was acknowledged, or undone since, is not proved absent.
+            ReadBack::Absent { version } if !attempt.is_logged => (ExecutionState::Failed, version),
+            _ => return None,
+        };
+        let receipt = self.sign_receipt(execution, attempt, &state, version).into();
+        self.settle(
+            execution.clone(),
+            attempt.clone(),
+            state.clone(),
+            Ending::ReadBack { receipt },
+            mandaitor(),
+        );
+        Some(state)
+    }
+
+    pub(super) fn settle(
+        &mut self,
+        execution: ExecutionRow,
+        attempt: Attempt,
+        state: ExecutionState,
+        ending: Ending,
+        actor: Subject,
+    ) {
+        let mut payload = json!({ "execution_id": execution.execution_id, "state": state });
+        match &ending {
+            Ending::ReadBack { receipt } => payload[PROOF_TOKEN] = json!(receipt),
+            Ending::Operator(resolution) => payload["resolution"] = json!(resolution),
+            Ending::NotAttempted => {}
+        }
+        self.record(&format!("EXECUTION_{state}"), Some(&attempt.mandate_id), actor, payload);
+        self.enter(execution, Phase::Settled { attempt, state, ending });
+    }
+}

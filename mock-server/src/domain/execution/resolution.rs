@@ -1,0 +1,83 @@
+//! A person's resolution of an UNKNOWN execution, which a last read-back can overrule.
+
+use mandaitor_sdk::internal::build;
+use mandaitor_sdk::model::{ErrorCode, ExecutionState, Resolution, TenantExecution};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{Ending, Phase};
+use crate::domain::caller::{Allowed, Resolve};
+use crate::domain::faults::FaultKind;
+use crate::domain::refusal::Problems;
+use crate::domain::{Result, Tenant};
+
+/// What a person found in the target system.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = NewResolution)]
+pub(crate) struct ResolutionBody {
+    #[schema(value_type = String, pattern = "^(SUCCEEDED|FAILED)$")]
+    pub outcome: ExecutionState,
+    #[schema(min_length = 1, max_length = 2000)]
+    pub evidence: String,
+    #[schema(min_length = 1, max_length = 256)]
+    pub transaction_ref: Option<String>,
+}
+
+impl Tenant {
+    pub fn resolve_execution(
+        &mut self,
+        by: &Allowed<Resolve>,
+        execution_id: &str,
+        ResolutionBody { outcome, evidence, transaction_ref }: ResolutionBody,
+    ) -> Result<TenantExecution> {
+        let mut problems = Problems::default();
+        let is_outcome = matches!(outcome, ExecutionState::Succeeded | ExecutionState::Failed);
+        problems.require(is_outcome, "/outcome", "must be SUCCEEDED or FAILED");
+        problems.text("/evidence", Some(&evidence), 1..=2000);
+        problems.text("/transaction_ref", transaction_ref.as_deref(), 1..=256);
+        problems.refuse_as(ErrorCode::InvalidRequest)?;
+
+        let execution = self.execution(execution_id)?.clone();
+        let Phase::Unknown { mut attempt, .. } = execution.phase.clone() else {
+            return Err(self.conflict_on(
+                execution_id,
+                ErrorCode::NotUnknown,
+                "The execution is not UNKNOWN",
+            ));
+        };
+        if self.strikes(FaultKind::ResolutionInProgress) {
+            let message = "Another resolution of this execution is under way";
+            return Err(self.conflict_on(execution_id, ErrorCode::ResolutionInProgress, message));
+        }
+        self.reach_audit_trail()?;
+        match self.settle_by_reading(&execution, &mut attempt) {
+            Some(found) if found != outcome => {
+                let message = format!("A read-back found it {found}, and that stands");
+                return Err(self.conflict_on(
+                    execution_id,
+                    ErrorCode::OutcomeContradicted,
+                    &message,
+                ));
+            }
+            Some(_) => {}
+            None => {
+                let resolution = build!(Resolution {
+                    outcome: Some(outcome.clone()),
+                    evidence: Some(evidence),
+                    transaction_ref,
+                    resolved_by: Some(by.subject_id().to_owned()),
+                    resolved_at: Some(self.now.into()),
+                });
+                self.settle(
+                    execution,
+                    attempt,
+                    outcome,
+                    Ending::Operator(Box::new(resolution)),
+                    by.subject(),
+                );
+            }
+        }
+        Ok(self.tenant_view(self.execution(execution_id)?))
+    }
+}
