@@ -5,6 +5,7 @@ mod agent;
 mod approve;
 mod crashes;
 mod journal;
+mod layout;
 mod mcp;
 mod mock;
 mod settings;
