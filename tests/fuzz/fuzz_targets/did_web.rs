@@ -2,8 +2,8 @@
 #![no_main]
 
 use mandaitor_sdk::BaseUrl;
-use mandaitor_sdk::receipt::{DidDocument};
 use mandaitor_sdk::internal::{did_web_url, issuer_of};
+use mandaitor_sdk::receipt::DidDocument;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(document) = DidDocument::parse(text) {

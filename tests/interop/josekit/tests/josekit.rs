@@ -30,8 +30,11 @@ async fn josekit_verifies_assertions_and_proofs_made_with_its_own_keys() {
             .respond_with(ResponseTemplate::new(200).set_body_json(answer))
             .mount(&server)
             .await;
-        let credentials =
-            AgentCredentials::new(&AgentDid::new("did:example:agent"), &KeyId::new("key_1"), AgentKey::parse(&private).unwrap());
+        let credentials = AgentCredentials::new(
+            &AgentDid::new("did:example:agent"),
+            &KeyId::new("key_1"),
+            AgentKey::parse(&private).unwrap(),
+        );
         let connection = Connection::new(BaseUrl::parse(&server.uri()).unwrap());
         AgentClient::builder(credentials)
             .connection(connection)

@@ -1,0 +1,60 @@
+//! Holds what the libraries export to the listings in this folder. `UPDATE_EXPECT=1` rewrites them.
+#![cfg(test)]
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use expect_test::expect_file;
+use public_api::Builder;
+
+/// Which of these a type has depends on the compiler's version, and users do not rely on them.
+const UNLISTED_TRAITS: [&str; 4] = ["Freeze", "Unpin", "UnwindSafe", "StructuralPartialEq"];
+
+fn folder() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn rustdoc_json(package: &str) -> PathBuf {
+    let repository = folder().join("../..");
+    let target = repository.join("target/public-api");
+    let status = Command::new(env!("CARGO"))
+        .args(["rustdoc", "--locked", "--quiet", "--lib", "--all-features", "--package", package])
+        .arg("--target-dir")
+        .arg(&target)
+        .args(["--", "-Z", "unstable-options", "--output-format", "json"])
+        // A stable compiler writes JSON only with this.
+        .env("RUSTC_BOOTSTRAP", "1")
+        .current_dir(repository)
+        .status()
+        .unwrap();
+    assert!(status.success(), "cargo rustdoc failed for {package}");
+    target.join("doc").join(package.replace('-', "_")).with_extension("json")
+}
+
+/// One line for each item. A derived or automatic trait is listed without its methods.
+fn listing(package: &str) -> String {
+    let all = Builder::from_rustdoc_json(rustdoc_json(package)).omit_blanket_impls(true);
+    let written = all.clone().omit_auto_derived_impls(true).omit_auto_trait_impls(true);
+    let written: HashSet<_> = written.build().unwrap().items().map(ToString::to_string).collect();
+    let mut listing = String::new();
+    for line in all.build().unwrap().items().map(ToString::to_string) {
+        let is_unlisted = UNLISTED_TRAITS.iter().any(|name| line.contains(&format!("{name} for ")));
+        if written.contains(&line) || (line.starts_with("impl") && !is_unlisted) {
+            listing += &line;
+            listing.push('\n');
+        }
+    }
+    listing
+}
+
+#[test]
+fn the_sdk_exports_what_is_listed() {
+    expect_file![folder().join("mandaitor-sdk.txt")].assert_eq(&listing("mandaitor-sdk"));
+}
+
+#[test]
+fn the_mock_exports_what_is_listed() {
+    expect_file![folder().join("mandaitor-mock-server.txt")]
+        .assert_eq(&listing("mandaitor-mock-server"));
+}
