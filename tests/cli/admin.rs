@@ -1,176 +1,134 @@
-use std::time::Duration;
-
-use mandaitor_mock_server::{Fault, FaultKind};
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-const SETUP: &str = "setup --plant 1000 --approval-above 10000 --max-amount 100000";
-
-#[test]
-fn setup_goes_on_after_any_lost_answer_and_duplicates_nothing() {
-    let world = World::new();
-    let empty = world.empty_tenant().unwrap();
-    let admin = User::at(empty.fixture()).with("TOKEN", &empty.fixture().admin.token);
-    admin.run("setup --plant 1000 --approval-above 10000").exits(2).says("--max-amount");
-    admin
-        .run("setup --plant 1000 --approval-above 10.000 --max-amount 1")
-        .exits(2)
-        .says("two ways");
-    assert!(empty.log().iter().all(|call| call.method == "GET") && !admin.path("home").exists());
-
-    // Each run loses the answer to its first change: sandbox, tool, agent, mandate, binding.
-    empty.arm(Fault::times(FaultKind::DropResponse, 5).changes_only()).unwrap();
-    for _ in 0..5 {
-        admin.run(SETUP).exits(11).says("Run setup again");
+/// Runs each line in turn, and holds its JSON at the pointer to the value.
+#[track_caller]
+fn expect_fields(user: &User, steps: &[(&str, &str, Value)]) {
+    for (line, pointer, expected) in steps {
+        assert_eq!(user.json(line, 0).pointer(pointer), Some(expected), "{line}");
     }
-    let key = std::fs::read(admin.path("home/keys/default.pem")).unwrap();
-    assert_eq!(admin.json(SETUP, 0), admin.json("setup", 0));
-    admin.run("setup --max-amount 5").exits(2).says("other terms");
-    for list in ["connectors list", "agents list", "mandates list"] {
-        admin.json(list, 0);
-    }
-    assert_eq!(std::fs::read(admin.path("home/keys/default.pem")).unwrap(), key);
-    assert_eq!(admin.json("connectors tools", 0)["version"], 1);
-    admin.with("BASE_URL", "").with("TOKEN", "").run(&format!("{RELEASE}10000123")).exits(0);
+}
+
+fn second_agent(admin: &User) -> String {
+    text(&admin.json("agents register Second --key-file second.pem", 0)["agent_id"])
+}
+
+fn mandate_for(admin: &User, agent: &str) -> String {
+    let terms = "--plant 2000 --approval-above 1 --max-amount 2 --require-mfa";
+    text(&admin.json(&format!("mandates create --agent {agent} {terms}"), 0)["mandate_id"])
 }
 
 #[test]
-fn setup_says_what_still_needs_a_person() {
+fn an_agent_is_bound_suspended_and_reactivated() {
     let world = World::new();
-    let fixture = world.fixture();
-    let key =
-        User::at(fixture).with("API_KEY", &format!("{}:{}", fixture.tenant_id, fixture.api_key));
-    key.run(SETUP).exits(2).says("--approver");
-    key.write("taken.pem", "someone's notes");
-    key.run(&format!("{SETUP} --key-file taken.pem")).exits(2).says("never overwrites");
-    let report =
-        key.json(&format!("{SETUP} --approver {} --save-as buyer", fixture.approver.subject_id), 0);
-    assert!(
-        report["still_to_do"].to_string().contains("mandates approve")
-            && report["still_to_do"].to_string().contains("administrator")
+    let agent = second_agent(&world.admin);
+    let mandate = mandate_for(&world.admin, &agent);
+    expect_fields(
+        &world.admin,
+        &[
+            (&format!("agents bind {agent} {mandate}"), "/mandate_ids/0", json!(mandate)),
+            (&format!("agents suspend {agent}"), "/status", json!("SUSPENDED")),
+            (&format!("agents reactivate {agent}"), "/status", json!("ACTIVE")),
+            (&format!("agents show {agent}"), "/name", json!("Second")),
+        ],
     );
-    key.run(&format!("--profile buyer {RELEASE}10000123")).exits(4);
-    world.approver.run(&format!("mandates approve {}", text(&report["mandate_id"]))).exits(0);
-    key.run(&format!("--profile buyer {RELEASE}10000123")).exits(0);
-
-    world.configure(|it| it.taxonomy_loaded = false).unwrap();
-    world.admin.run(SETUP).exits(0).says("not available at this service yet");
 }
 
 #[test]
-fn doctor_finds_each_trap_and_writes_nothing() {
+fn after_a_rotation_only_the_new_key_opens_a_session() {
     let world = World::new();
-    let fixture = world.fixture();
-    let doctor = world.agent.with("TOKEN", &world.fixture().admin.token);
-    let events = || world.admin.run("events --json").lines().len();
-    let before = events();
-    assert!(
-        doctor
-            .run("doctor --json")
-            .exits(0)
-            .lines()
-            .iter()
-            .all(|finding| finding["status"] == "ok")
-    );
-    assert!(events() == before && !doctor.path("home").exists());
-    doctor.with("AGENT_KEY", "junk").run("doctor").exits(4).says("neither PEM nor a JWK");
-    doctor.with("AGENT_KEY_ID", "other").run("doctor").exits(4).says("its active key is");
-    doctor
-        .with("ISSUER", &format!("{}:x", fixture.issuer))
-        .run("doctor")
-        .exits(5)
-        .says("for want of the key");
-
-    let sound = json!(mandaitor_sdk::model::NewMandate::release(
-        "cognito:a",
-        &fixture.agent.as_ref().unwrap().did,
-        &["1000"]
-    ));
-    let key =
-        User::at(fixture).with("API_KEY", &fixture.api_key).with("TENANT_ID", &fixture.tenant_id);
-    world.admin.run(&format!("mandates suspend {}", world.mandate_id())).exits(0);
-    for (creator, pointer, value, said) in [
-        (&key, "/scope/effect", json!("ALLOW"), "no person stands behind it"),
-        (&world.admin, "/scope/actions/0", json!("*"), "is a pattern"),
-        (&world.admin, "/principal/subject_id", json!("lead@example.com"), "neither cognito:"),
-        (&world.admin, "/constraints", json!({ "rate_limits": 1 }), "rate_limits is not supported"),
-        (
-            &world.admin,
-            "/constraints",
-            json!({ "expires_at": "2020-01-01T00:00:00Z" }),
-            "expired at 2020",
-        ),
-    ] {
-        let mut mandate = sound.clone();
-        mandate["constraints"] = Value::Null;
-        *mandate.pointer_mut(pointer).unwrap() = value;
-        creator.pipe("mandates create --file -", &mandate.to_string()).exits(0).says(said);
-        doctor.run("doctor").exits(4).says(said).says("not bound to it");
+    let agent = &world.fixture().agent.as_ref().unwrap().agent_id;
+    let rotated =
+        world.admin.json(&format!("agents rotate-key {agent} --key-file new.pem --yes"), 0);
+    let new_key = std::fs::read_to_string(world.admin.path("new.pem")).unwrap();
+    let with_new_id = world.agent.with("AGENT_KEY_ID", &text(&rotated["key_id"]));
+    for with_old_key in [&world.agent, &with_new_id] {
+        assert_eq!(with_old_key.json("tools", 4)["error"], "invalid_client");
     }
-    world.advance(Duration::from_secs(31 * 86_400)).unwrap();
-    doctor.run("doctor").says("sandbox that has expired");
-    world.configure(|it| it.taxonomy_loaded = false).unwrap();
-    doctor.run("doctor").says("unavailable at this service");
-    drop(world);
-    doctor.run("doctor").exits(5).says("PROBLEM  reach");
+    with_new_id.with("AGENT_KEY", &new_key).run(&format!("{RELEASE}10000123")).exits(0);
 }
 
 #[test]
-fn each_resource_is_managed_by_its_commands() {
+fn a_mandate_is_suspended_reactivated_and_revoked() {
     let world = World::new();
-    let admin = &world.admin;
-    let agent = text(&admin.json("agents register Second --key-file second.pem", 0)["agent_id"]);
-    let mandate = text(
-        &admin.json(
-            &format!(
-                "mandates create --agent {agent} --plant 2000 --approval-above 1 --max-amount 2 \
-                 --require-mfa"
+    let mandate = mandate_for(&world.admin, &second_agent(&world.admin));
+    expect_fields(
+        &world.admin,
+        &[
+            (&format!("mandates show {mandate}"), "/constraints/require_mfa", json!(true)),
+            (&format!("mandates suspend {mandate}"), "/status", json!("SUSPENDED")),
+            (&format!("mandates reactivate {mandate}"), "/status", json!("ACTIVE")),
+            (&format!("mandates revoke {mandate} --yes"), "/status", json!("REVOKED")),
+            (
+                &format!("events --mandate {mandate} --limit 1"),
+                "/event_type",
+                json!("MANDATE_CREATED"),
             ),
-            0,
-        )["mandate_id"],
+        ],
     );
-    let connector = text(&admin.json("connectors create", 0)["connector_id"]);
-    let policy = text(
-        &admin.json(
-            "policies create --name Small --action auto_approve --max-amount 500 --tool-pattern \
-             'pay.*'",
-            0,
-        )["policy_id"],
+}
+
+#[test]
+fn the_tool_is_enabled_on_a_new_connector_and_disabled() {
+    let world = World::new();
+    let connector = text(&world.admin.json("connectors create", 0)["connector_id"]);
+    expect_fields(
+        &world.admin,
+        &[
+            (&format!("connectors enable {connector}"), "/tools/0/connector_id", json!(connector)),
+            ("connectors disable", "/tools", json!([])),
+        ],
     );
-    for (line, pointer, expected) in [
-        (format!("agents bind {agent} {mandate}"), "/mandate_ids/0", json!(mandate)),
-        (format!("agents suspend {agent}"), "/status", json!("SUSPENDED")),
-        (format!("agents reactivate {agent}"), "/status", json!("ACTIVE")),
-        (
-            format!("agents rotate-key {agent} --key-file third.pem --yes"),
-            "/agent_id",
-            json!(agent),
-        ),
-        (format!("agents show {agent}"), "/name", json!("Second")),
-        (format!("mandates show {mandate}"), "/constraints/require_mfa", json!(true)),
-        (format!("mandates suspend {mandate}"), "/status", json!("SUSPENDED")),
-        (format!("mandates reactivate {mandate}"), "/status", json!("ACTIVE")),
-        (format!("mandates revoke {mandate} --yes"), "/status", json!("REVOKED")),
-        (format!("events --mandate {mandate} --limit 1"), "/event_type", json!("MANDATE_CREATED")),
-        (format!("connectors enable {connector}"), "/tools/0/connector_id", json!(connector)),
-        ("connectors disable".to_owned(), "/tools", json!([])),
-        (format!("policies update {policy} --priority 5"), "/max_auto_amount", json!(500)),
-        (format!("policies show {policy}"), "/priority", json!(5)),
-        ("policies list".to_owned(), "/trusted_tool_patterns/0", json!("pay.*")),
-        (format!("policies delete {policy} --yes"), "/deleted", json!(true)),
-        ("api get '/tenants/{tenant}/executions?limit=1'".to_owned(), "/items", json!([])),
-    ] {
-        assert_eq!(admin.json(&line, 0).pointer(pointer), Some(&expected), "{line}");
-    }
+}
+
+#[test]
+fn an_update_keeps_the_rest_of_a_policy() {
+    let world = World::new();
+    let rules = "--name Small --action auto_approve --max-amount 500 --tool-pattern 'pay.*'";
+    let policy = text(&world.admin.json(&format!("policies create {rules}"), 0)["policy_id"]);
+    expect_fields(
+        &world.admin,
+        &[
+            (&format!("policies update {policy} --priority 5"), "/max_auto_amount", json!(500)),
+            (&format!("policies show {policy}"), "/priority", json!(5)),
+            ("policies list", "/trusted_tool_patterns/0", json!("pay.*")),
+            (&format!("policies delete {policy} --yes"), "/deleted", json!(true)),
+        ],
+    );
+}
+
+#[test]
+fn what_cannot_be_undone_needs_a_yes() {
+    let world = World::new();
+    let connector = world.fixture().connector_id.as_ref().unwrap();
     for line in [
-        format!("mandates revoke {}", world.mandate_id()),
-        "kill-switch --reason x".to_owned(),
-        format!("connectors reset {connector}"),
+        &format!("mandates revoke {}", world.mandate_id()),
+        "kill-switch --reason x",
+        &format!("connectors reset {connector}"),
     ] {
-        admin.run(&line).exits(2).says("--yes");
+        world.admin.run(line).exits(2).says("--yes");
     }
-    admin.run("api GET ../_mock/fixture").exits(2).says("not a path under");
+    assert!(world.log().iter().all(|call| call.method == "GET"));
+}
+
+#[test]
+fn a_change_without_the_right_names_the_right() {
+    let world = World::new();
+    assert_snapshot!(world.approver.run("connectors create").transcript());
+}
+
+#[test]
+fn api_fills_in_the_tenant_and_passes_a_refusal_on() {
+    let world = World::new();
+    let page = world.admin.json("api get '/tenants/{tenant}/executions?limit=1'", 0);
+    assert_eq!(page["items"], json!([]));
     world.agent.run("api GET /executions/exe_0").exits(1).says("EXECUTION_NOT_FOUND");
-    world.approver.run("connectors create").exits(4).says("tenant:write");
+}
+
+#[test]
+fn api_stays_under_the_base_url() {
+    let world = World::new();
+    world.admin.run("api GET ../_mock/fixture").exits(2).says("not a path under");
 }

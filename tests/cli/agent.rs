@@ -1,3 +1,4 @@
+use insta::assert_snapshot;
 use mandaitor_mock_server::Behavior;
 
 use crate::support::*;
@@ -5,7 +6,7 @@ use crate::support::*;
 #[test]
 fn the_demo_shows_the_guides_six_outcomes_and_touches_no_settings() {
     let user = User::new().with("BASE_URL", "not a URL");
-    insta::assert_snapshot!(user.run("demo").exits(0).out, @r"
+    assert_snapshot!(user.run("demo").exits(0).out, @r"
     REQUISITION  PLANT  AMOUNT         STATE      REASON                 RECEIPT
     10000123     1000   4850.00 EUR    SUCCEEDED  CONFIRMED              verified
     10000124     1000   38500.00 EUR   SUCCEEDED  CONFIRMED              verified
@@ -24,52 +25,81 @@ fn the_demo_shows_the_guides_six_outcomes_and_touches_no_settings() {
     );
 }
 
+/// What `request` prints for a requisition. `get` and `wait` must then agree with it.
+fn outcome_of(world: &World, number: &str, state: &str) -> String {
+    let requested = world.agent.run(&format!("{RELEASE}{number}"));
+    let id = text(&world.admin.json("executions list", 0)["execution_id"]);
+    for line in [format!("get {id}"), format!("wait {id} --timeout 1ms")] {
+        assert_eq!(world.agent.json(&line, requested.code)["state"], state);
+    }
+    requested.transcript()
+}
+
 #[test]
-fn each_outcome_has_its_exit_code() {
+fn a_success_exits_0() {
+    assert_snapshot!(outcome_of(&World::new(), "10000123", "SUCCEEDED"));
+}
+
+#[test]
+fn a_denial_exits_6() {
+    assert_snapshot!(outcome_of(&World::new(), "10000125", "DENIED"));
+}
+
+#[test]
+fn a_failure_exits_7() {
+    assert_snapshot!(outcome_of(&World::new(), "10000128", "FAILED"));
+}
+
+#[test]
+fn a_waiting_approval_exits_8() {
+    assert_snapshot!(outcome_of(&World::new(), "10000124", "AWAITING_APPROVAL"));
+}
+
+/// A world with an execution that no read-back settles, and its id.
+fn unknown_execution() -> (World, String) {
     let world = World::new();
     world.edit_requisition("1", Behavior::Inconclusive).unwrap();
-    for (number, code, state) in [
-        ("10000123", 0, "SUCCEEDED"),
-        ("10000125", 6, "DENIED"),
-        ("10000128", 7, "FAILED"),
-        ("10000124", 8, "AWAITING_APPROVAL"),
-        ("1", 9, "UNKNOWN"),
+    let id = text(&world.agent.json(&format!("{RELEASE}1 --no-wait"), 8)["execution_id"]);
+    (world, id)
+}
+
+#[test]
+fn an_unknown_outcome_exits_9() {
+    let (world, id) = unknown_execution();
+    assert_eq!(world.agent.json(&format!("wait {id} --timeout 1ms"), 9)["state"], "UNKNOWN");
+    assert_snapshot!(world.agent.run(&format!("get {id}")).transcript());
+}
+
+#[test]
+fn resolving_as_failed_warns_of_a_second_write_and_needs_a_yes() {
+    let (world, id) = unknown_execution();
+    let line = format!("executions resolve {id} --outcome failed --evidence Looked");
+    assert_snapshot!(world.admin.run(&line).transcript());
+    world.agent.run(&format!("get {id}")).exits(9);
+}
+
+#[test]
+fn a_success_on_a_persons_word_exits_12() {
+    let (world, id) = unknown_execution();
+    let line = format!("executions resolve {id} --outcome succeeded --evidence Looked --yes");
+    world.admin.run(&line).exits(0);
+    assert_snapshot!(world.agent.run(&format!("get {id}")).transcript());
+}
+
+#[test]
+fn each_refusal_has_its_exit_code_and_its_name() {
+    let world = World::new();
+    let with_wrong_key = world.agent.with("AGENT_KEY_ID", "other");
+    for (user, line, code, error) in [
+        (&world.agent, "get exe_0", 1, "EXECUTION_NOT_FOUND"),
+        (&world.agent, "request other.tool", 1, "TOOL_NOT_ENABLED"),
+        (&world.agent, &format!("{RELEASE}1 --idempotency-key short"), 2, "INVALID_REQUEST"),
+        (&world.agent, "request tool no-equals-sign", 2, "USAGE"),
+        (&with_wrong_key, "get exe_0", 4, "invalid_client"),
+        (&world.approver, "get exe_0", 4, "NO_CREDENTIAL"),
     ] {
-        let id = text(
-            &world
-                .agent
-                .json(&format!("{RELEASE}{number} --no-wait"), if code == 6 { 6 } else { 8 })["execution_id"],
-        );
-        assert_eq!(world.agent.json(&format!("get {id}"), code)["state"], state);
-        assert_eq!(world.agent.json(&format!("wait {id} --timeout 1ms"), code)["state"], state);
-        if state == "UNKNOWN" {
-            world
-                .admin
-                .run(&format!("executions resolve {id} --outcome failed --evidence Looked"))
-                .exits(2)
-                .says("second write")
-                .says("--yes");
-            world
-                .admin
-                .run(&format!(
-                    "executions resolve {id} --outcome succeeded --evidence Looked --yes"
-                ))
-                .exits(0);
-            world.agent.run(&format!("get {id}")).exits(12).says("no receipt");
-        }
+        assert_eq!(user.json(line, code)["error"], error, "{line}");
     }
-    assert_eq!(world.agent.json("get exe_0", 1)["error"], "EXECUTION_NOT_FOUND");
-    assert_eq!(world.agent.json("request other.tool", 1)["error"], "TOOL_NOT_ENABLED");
-    assert_eq!(
-        world.agent.json(&format!("{RELEASE}1 --idempotency-key short"), 2)["error"],
-        "INVALID_REQUEST"
-    );
-    assert_eq!(world.agent.json("request tool no-equals-sign", 2)["error"], "USAGE");
-    assert_eq!(
-        world.agent.with("AGENT_KEY_ID", "other").json("get exe_0", 4)["error"],
-        "invalid_client"
-    );
-    assert_eq!(world.approver.json("get exe_0", 4)["error"], "NO_CREDENTIAL");
 }
 
 #[test]

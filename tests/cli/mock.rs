@@ -1,3 +1,6 @@
+use insta::assert_snapshot;
+use mandaitor_mock_server::Fixture;
+
 use crate::support::*;
 
 #[test]
@@ -17,40 +20,87 @@ fn exec_runs_a_command_against_a_fresh_mock_and_passes_its_exit_code_on() {
     assert!(!user.path("home").exists(), "its journal is a temporary one");
 }
 
-#[test]
-fn a_running_mock_is_controlled_from_the_command_line() {
+/// A mock in its own process, and its agent, who knows the control token.
+fn running_mock() -> (Running, Fixture, User) {
     let mut server = User::new().with("MOCK_TOKEN", "sesame").spawn("mock serve --port 0 --json");
     let fixture = server.fixture();
-    User::at(&fixture).run("mock log").exits(4).says("MANDAITOR_MOCK_TOKEN");
     let tester = User::agent_of(&fixture).with("MOCK_TOKEN", "sesame");
+    (server, fixture, tester)
+}
+
+#[test]
+fn control_needs_the_token() {
+    let (_server, fixture, _) = running_mock();
+    assert_snapshot!(User::at(&fixture).run("mock log").transcript());
+}
+
+#[test]
+fn serving_beyond_loopback_needs_a_public_url() {
+    assert_snapshot!(User::new().run("mock serve --host 0.0.0.0").transcript());
+}
+
+#[test]
+fn env_gives_one_users_variables_and_unsets_the_others() {
+    let (_server, fixture, tester) = running_mock();
     assert_eq!(tester.json("mock env --as admin", 0)["MANDAITOR_TOKEN"], fixture.admin.token);
-    tester
-        .with("API_KEY", "x")
-        .run("mock env")
-        .exits(0)
-        .says("export MANDAITOR_AGENT_KEY='-----BEGIN")
-        .says("unset MANDAITOR_API_KEY");
-    assert_eq!(
-        tester.json("mock requisition 7 --amount 20,000.00 --behavior refuse", 0)["amount"]["value"],
-        "20000.00"
-    );
-    assert_eq!(
-        tester.json("mock settings rate_limit_per_minute=null approvals_per_day=1", 0)["approvals_per_day"],
-        1
-    );
+    let printed = tester.with("API_KEY", "x").run("mock env").exits(0);
+    printed.says("export MANDAITOR_AGENT_KEY='-----BEGIN").says("unset MANDAITOR_API_KEY");
+}
+
+#[test]
+fn a_requisition_is_added_and_listed() {
+    let (_server, _, tester) = running_mock();
+    tester.run("mock requisition 7 --amount 20,000.00 --behavior refuse").exits(0);
+    assert_snapshot!(tester.run("mock requisitions").transcript());
+}
+
+#[test]
+fn a_changed_setting_takes_effect() {
+    let (_server, _, tester) = running_mock();
+    let settings = tester.json("mock settings rate_limit_per_minute=null approvals_per_day=0", 0);
+    assert!(settings["rate_limit_per_minute"].is_null());
+    let denied = tester.json(&format!("{RELEASE}10000124"), 6);
+    assert_eq!(denied["state_reason"], "APPROVAL_LIMIT_REACHED");
+}
+
+#[test]
+fn an_armed_fault_strikes_and_shows_in_the_log() {
+    let (_server, _, tester) = running_mock();
     tester.run("mock fault target_unavailable").exits(0);
-    let id = text(&tester.json(&format!("{RELEASE}7"), 8)["execution_id"]);
+    tester.run(&format!("{RELEASE}10000124")).exits(8);
     tester.run("mock log").exits(0).says("TARGET_UNAVAILABLE");
+}
+
+#[test]
+fn the_approvers_email_names_the_execution() {
+    let (_server, _, tester) = running_mock();
+    let id = text(&tester.json(&format!("{RELEASE}10000124"), 8)["execution_id"]);
     tester.run("mock mail").exits(0).says(&id);
+}
+
+#[test]
+fn advancing_the_clock_expires_an_approval_with_no_write() {
+    let (_server, _, tester) = running_mock();
+    let id = text(&tester.json(&format!("{RELEASE}10000124"), 8)["execution_id"]);
     tester.run("mock advance 1d").exits(0);
-    tester.run(&format!("get {id}")).exits(6).says("APPROVAL_EXPIRED");
-    tester.run("mock writes").exits(0).says("none");
-    tester.run("mock requisitions").exits(0).says("refuse");
+    assert_eq!(tester.json(&format!("get {id}"), 6)["state_reason"], "APPROVAL_EXPIRED");
+    assert_snapshot!(tester.run("mock writes").transcript());
+}
+
+#[test]
+fn a_person_is_added_to_a_new_tenant() {
+    let (_server, _, tester) = running_mock();
     let other = text(&tester.json("mock tenant --empty", 0)["tenant_id"]);
-    let viewer =
-        text(&tester.json(&format!("mock person --role viewer --tenant {other}"), 0)["token"]);
-    assert_eq!(tester.with("TOKEN", &viewer).json("whoami", 0)["tenant_id"], other);
-    User::new().run("mock serve --host 0.0.0.0").exits(2).says("--public-url");
+    let viewer = tester.json(&format!("mock person --role viewer --tenant {other}"), 0);
+    assert_eq!(tester.with("TOKEN", &text(&viewer["token"])).json("whoami", 0)["tenant_id"], other);
+}
+
+#[test]
+fn a_data_folder_has_one_server() {
+    let owner = User::new();
+    let mut server = owner.spawn("mock serve --port 0 --data-dir data --json");
+    server.fixture();
+    assert_snapshot!(owner.run("mock serve --port 0 --data-dir data").transcript());
 }
 
 #[test]
@@ -58,7 +108,6 @@ fn after_a_kill_all_that_was_answered_is_there_and_nothing_is_written_twice() {
     let owner = User::new();
     let mut server = owner.spawn("mock serve --port 0 --data-dir data --json");
     let fixture = server.fixture();
-    owner.run("mock serve --port 0 --data-dir data").exits(1).says("another mock is serving");
     let agent = User::agent_of(&fixture);
     let done = agent.json(&format!("{RELEASE}10000127"), 0);
     agent.run("mock settings write_delay_ms=3600000").exits(0);

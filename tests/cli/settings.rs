@@ -1,36 +1,63 @@
 use crate::support::*;
 
+/// An administrator who has signed in and run setup, so that a profile holds an agent.
+fn signed_in(world: &World) -> User {
+    let user = User::at(world.fixture());
+    let token = format!("\u{feff}{}\r\n", world.fixture().admin.token);
+    user.pipe("login --with-token", &token).exits(0);
+    user.run("setup --plant 1000 --approval-above 1 --max-amount 2").exits(0);
+    user
+}
+
+#[test]
+fn a_token_that_is_refused_is_not_stored() {
+    let world = World::new();
+    let user = User::at(world.fixture());
+    user.pipe("login --with-token", "not.a.token").exits(4).says("Nothing was stored");
+    user.run("whoami").exits(4);
+}
+
+#[test]
+fn a_sign_in_is_found_by_its_profile_or_its_url() {
+    let world = World::new();
+    let user = signed_in(&world).with("BASE_URL", "");
+    assert_eq!(user.json("whoami", 0)["subject_id"], world.fixture().admin.subject_id);
+    user.run(&format!("inbox --base-url {}/", world.fixture().base_url)).exits(0);
+}
+
 #[test]
 fn a_stored_credential_goes_only_to_its_own_url() {
     let world = World::new();
     let other = World::new();
-    let user = User::at(world.fixture());
-    user.pipe("login --with-token", "not.a.token").exits(4).says("Nothing was stored");
-    user.pipe("login --with-token", &format!("\u{feff}{}\r\n", world.fixture().admin.token))
-        .exits(0);
-    user.run("setup --plant 1000 --approval-above 1 --max-amount 2").exits(0);
-    assert_eq!(
-        user.with("BASE_URL", "").json("whoami", 0)["subject_id"],
-        world.fixture().admin.subject_id
-    );
-
-    let moved = user.with("BASE_URL", &other.fixture().base_url);
-    for line in [
-        "inbox",
-        "tools",
-        &format!("tools --profile default --base-url {}", other.fixture().base_url),
-    ] {
+    let other_url = &other.fixture().base_url;
+    let moved = signed_in(&world).with("BASE_URL", other_url);
+    for line in ["inbox", "tools", &format!("tools --profile default --base-url {other_url}")] {
         moved.run(line).exits(4).says("go nowhere else");
     }
-    moved
-        .with("TOKEN", &other.fixture().admin.token)
-        .run("mandates list --profile default")
-        .exits(0);
     assert!(other.log().is_empty());
-    moved.run(&format!("inbox --base-url {}/", world.fixture().base_url)).exits(0);
+}
 
+#[test]
+fn a_named_profile_overrides_the_variables() {
+    let world = World::new();
+    let other = World::new();
+    let moved = signed_in(&world).with("BASE_URL", &other.fixture().base_url);
+    let moved = moved.with("TOKEN", &other.fixture().admin.token);
+    moved.run("mandates list --profile default").exits(0).says(world.mandate_id());
+    assert!(other.log().is_empty());
+}
+
+#[test]
+fn a_profile_must_exist_and_be_a_name() {
+    let user = signed_in(&World::new());
     user.run("tools --profile missing").exits(2).says("no profile missing");
     user.run("tools --profile ../default").exits(2);
+}
+
+#[test]
+fn logout_removes_the_sign_in() {
+    let world = World::new();
+    let user = signed_in(&world);
     user.run("logout").exits(0);
     user.run("whoami").exits(4).says("mandaitor login");
 }

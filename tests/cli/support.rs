@@ -153,9 +153,32 @@ impl Ran {
         self
     }
 
+    /// The exit code and all that was printed, less what differs between runs. For snapshots.
+    pub fn transcript(&self) -> String {
+        steady(&format!("exit {}\n{}{}", self.code, self.out, self.err))
+    }
+
     pub fn lines(&self) -> Vec<Value> {
         self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
+}
+
+/// Replaces ids, ports, digests and times by their names.
+pub fn steady(output: &str) -> String {
+    let mut output = output.to_owned();
+    for (varying, name) in [
+        (r"[0-9A-Z]{26}", "ID"),
+        (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "KEY"),
+        (r"(:|%3A)\d+([/:]v1)", "${1}PORT$2"),
+        (r"sha-256:\S+", "DIGEST"),
+        (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "TIME"),
+        (r"\d+h \d+m", "DURATION"),
+        (r"thumbprint \S+", "thumbprint THUMBPRINT"),
+        (r"within \d+ s", "within N s"),
+    ] {
+        output = regex::Regex::new(varying).unwrap().replace_all(&output, name).into_owned();
+    }
+    output
 }
 
 /// A process that is killed when it is dropped.
@@ -216,6 +239,12 @@ impl World {
     pub fn waiting(&self, number: &str) -> (String, String) {
         let execution = self.agent.json(&format!("{RELEASE}{number}"), 8);
         (text(&execution["execution_id"]), text(&execution["approval"]["digest"]))
+    }
+
+    /// Someone with the tenant's API key.
+    pub fn key_holder(&self) -> User {
+        let fixture = self.fixture();
+        User::at(fixture).with("API_KEY", &format!("{}:{}", fixture.tenant_id, fixture.api_key))
     }
 
     pub fn mandate_id(&self) -> &str {

@@ -83,13 +83,7 @@ fn the_card_fits_the_screen_whatever_the_agent_wrote() {
         card.lines().count() <= 24 && card.lines().all(|line| line.chars().count() <= 80),
         "{card}"
     );
-    let filters = vec![
-        (r"[0-9A-Z]{26}", "ID"),
-        (r":\d+/v1", ":PORT/v1"),
-        (r"sha-256:\S+", "DIGEST"),
-        (r"\d+h \d+m \(until \S+\)", "TIME"),
-    ];
-    insta::with_settings!({ filters => filters }, { insta::assert_snapshot!(card) });
+    insta::assert_snapshot!(steady(&card));
     terminal.answer(COMMENT, "Within budget");
     assert!(terminal.exits(0).contains("the receipt is verified"));
     assert_eq!(world.admin.json("executions list", 0)["approver"]["comment"], "Within budget");

@@ -1,3 +1,4 @@
+use insta::assert_snapshot;
 use mandaitor_mock_server::Behavior;
 
 use crate::support::*;
@@ -26,27 +27,57 @@ fn reasons(ran: &Ran) -> String {
 }
 
 #[test]
-fn the_defaults_are_safe_as_typed() {
+fn by_default_only_a_receipted_success_passes() {
+    let (_world, ci) = pipeline();
+    assert_snapshot!(ci.run("verify all").transcript());
+}
+
+#[test]
+fn other_states_pass_or_are_skipped_only_on_request() {
+    let (_world, ci) = pipeline();
+    assert_snapshot!(ci.run("verify all --expect-state any --skip-unreceipted").transcript());
+}
+
+#[test]
+fn verifying_nothing_is_a_failure() {
+    let (_world, ci) = pipeline();
+    assert_snapshot!(ci.run("verify all/10000125.json --skip-unreceipted").transcript());
+}
+
+#[test]
+fn a_receipt_is_held_to_the_policy() {
+    let (_world, ci) = pipeline();
+    ci.run("verify all/10000123.json --since 1h --record 10000123").exits(0);
+    for (flag, reason) in
+        [("--tenant tnt_other", "WRONG_TENANT"), ("--require-approval", "NOT_APPROVED")]
+    {
+        assert_eq!(
+            reasons(&ci.run(&format!("verify all/10000123.json --json {flag}")).exits(3)),
+            reason
+        );
+    }
+}
+
+#[test]
+fn a_tenant_must_be_named_or_waived() {
+    let (_world, ci) = pipeline();
+    let ci = ci.with("TENANT_ID", "");
+    assert_snapshot!(ci.run("verify all/10000123.json").transcript());
+    ci.run("verify all/10000123.json --any-tenant").exits(0);
+}
+
+#[test]
+fn quiet_prints_nothing_on_success() {
+    let (_world, ci) = pipeline();
+    assert_eq!(ci.run("verify all/10000123.json --quiet").transcript(), "exit 0\n");
+}
+
+#[test]
+fn a_pinned_document_opens_no_socket() {
     let (world, ci) = pipeline();
     let calls = world.log().len();
-    assert_eq!(
-        reasons(&ci.run("verify all --json").exits(3)),
-        "- NO_RECEIPT NO_RECEIPT - WRONG_STATE"
-    );
-    ci.run("verify all --expect-state any --skip-unreceipted")
-        .exits(0)
-        .says("3 verified, 0 invalid, 0 unchecked, 2 skipped")
-        .says("FAILED exe_");
-    ci.run("verify all/10000125.json --skip-unreceipted").exits(3).says("Nothing was verified");
-    ci.run("verify all/10000123.json --tenant tnt_other").exits(3).says("WRONG_TENANT");
-    ci.run("verify all/10000123.json --require-approval").exits(3).says("NOT_APPROVED");
-    ci.with("TENANT_ID", "").run("verify all/10000123.json").exits(2).says("--any-tenant");
-    let quiet = ci
-        .with("TENANT_ID", "")
-        .run("verify all/10000123.json --any-tenant --quiet --since 1h --record 10000123")
-        .exits(0);
-    assert_eq!(quiet.out + &quiet.err, "");
-    assert_eq!(world.log().len(), calls, "a pinned document opens no socket");
+    ci.run("verify all/10000123.json").exits(0);
+    assert_eq!(world.log().len(), calls);
 }
 
 #[test]
@@ -99,24 +130,22 @@ fn an_unreachable_issuer_is_unchecked_and_invalid_wins() {
 }
 
 #[test]
-fn packs_pages_and_bad_lines_are_reported_in_order() {
+fn an_evidence_packs_receipts_are_verified_alone() {
     let (world, ci) = pipeline();
-    let key = User::at(world.fixture())
-        .with("API_KEY", &world.fixture().api_key)
-        .with("TENANT_ID", &world.fixture().tenant_id);
-    let pack =
-        key.run(&format!("mandates evidence-pack {} --json", world.mandate_id())).exits(0).out;
-    ci.pipe("verify --expect-state any", &pack)
-        .exits(0)
-        .says("3 verified")
-        .says("not held against an execution");
-    ci.pipe(
-        "verify --expect-state any --skip-unreceipted",
-        &world.admin.run("api GET /tenants/{tenant}/executions").out,
-    )
-    .exits(0)
-    .says("3 verified");
+    let line = format!("mandates evidence-pack {} --json", world.mandate_id());
+    let pack = world.key_holder().run(&line).exits(0).out;
+    assert_snapshot!(ci.pipe("verify --expect-state any", &pack).transcript());
+}
 
+#[test]
+fn a_page_of_executions_is_verified() {
+    let (world, ci) = pipeline();
+    let page = world.admin.run("api GET /tenants/{tenant}/executions").out;
+    ci.pipe("verify --expect-state any --skip-unreceipted", &page).exits(0).says("3 verified");
+}
+
+/// Writes `log.jsonl`: 2,500 good lines, a cut one, a foreign one and a tampered one.
+fn write_long_log(ci: &User) {
     let good = std::fs::read_to_string(ci.path("all/10000123.json")).unwrap();
     ci.write(
         "log.jsonl",
@@ -127,6 +156,12 @@ fn packs_pages_and_bad_lines_are_reported_in_order() {
             good.replace("RELEASED", "BLOCKED")
         ),
     );
+}
+
+#[test]
+fn bad_lines_are_reported_in_order() {
+    let (_world, ci) = pipeline();
+    write_long_log(&ci);
     let ran = ci.run("verify log.jsonl --json --junit report.xml").exits(3);
     assert!(reasons(&ran).ends_with("- MALFORMED MALFORMED RESULT_MISMATCH"));
     assert!(
@@ -135,13 +170,17 @@ fn packs_pages_and_bad_lines_are_reported_in_order() {
             .all(|(number, line)| line["source"] == format!("log.jsonl:{number}"))
     );
     assert!(std::fs::read_to_string(ci.path("report.xml")).unwrap().contains(r#"tests="2503" "#));
+}
 
+#[test]
+fn a_closed_pipe_hides_no_failure() {
+    let (_world, ci) = pipeline();
+    write_long_log(&ci);
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     assert_eq!(
         ci.command("verify log.jsonl").stdout(writer).output().unwrap().status.code(),
-        Some(3),
-        "a closed pipe hides no failure"
+        Some(3)
     );
 }
 

@@ -1,0 +1,116 @@
+use std::time::Duration;
+
+use insta::assert_snapshot;
+use mandaitor_sdk::model::NewMandate;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// An agent who can also read the tenant's mandates.
+fn doctor(world: &World) -> User {
+    world.agent.with("TOKEN", &world.fixture().admin.token)
+}
+
+/// The exit code, and each finding that is not "ok".
+fn complaints(doctor: &User) -> String {
+    let ran = doctor.run("doctor --json");
+    let mut lines = vec![format!("exit {}", ran.code)];
+    for finding in ran.lines().iter().filter(|finding| finding["status"] != "ok") {
+        lines.push(["status", "check", "message"].map(|field| text(&finding[field])).join(" | "));
+    }
+    steady(&lines.join("\n"))
+}
+
+/// Replaces the agent's mandate by one with `value` at `pointer`. Gives what its creator is told,
+/// and then the doctor's complaints.
+fn with_mandate(world: &World, creator: &User, pointer: &str, value: Value) -> String {
+    let agent = world.fixture().agent.as_ref().unwrap();
+    let mut mandate = json!(NewMandate::release("cognito:a", &agent.did, &["1000"]));
+    mandate["constraints"] = Value::Null;
+    *mandate.pointer_mut(pointer).unwrap() = value;
+    world.admin.run(&format!("mandates suspend {}", world.mandate_id())).exits(0);
+    let created = creator.pipe("mandates create --file -", &mandate.to_string()).exits(0);
+    steady(&created.err) + &complaints(&doctor(world))
+}
+
+#[test]
+fn a_sound_setup_passes_and_nothing_is_written() {
+    let world = World::new();
+    let doctor = doctor(&world);
+    let events = || world.admin.run("events --json").lines().len();
+    let before = events();
+    assert_eq!(complaints(&doctor), "exit 0");
+    assert!(events() == before && !doctor.path("home").exists());
+}
+
+#[test]
+fn a_key_that_cannot_be_read() {
+    assert_snapshot!(complaints(&doctor(&World::new()).with("AGENT_KEY", "junk")));
+}
+
+#[test]
+fn a_key_id_that_is_not_the_active_one() {
+    assert_snapshot!(complaints(&doctor(&World::new()).with("AGENT_KEY_ID", "other")));
+}
+
+#[test]
+fn an_issuer_with_no_document() {
+    let world = World::new();
+    let issuer = format!("{}:x", world.fixture().issuer);
+    assert_snapshot!(complaints(&doctor(&world).with("ISSUER", &issuer)));
+}
+
+#[test]
+fn a_mandate_with_no_person_behind_it() {
+    let world = World::new();
+    assert_snapshot!(with_mandate(&world, &world.key_holder(), "/scope/effect", json!("ALLOW")));
+}
+
+#[test]
+fn a_mandate_whose_action_is_a_pattern() {
+    let world = World::new();
+    assert_snapshot!(with_mandate(&world, &world.admin, "/scope/actions/0", json!("*")));
+}
+
+#[test]
+fn a_mandate_whose_approver_cannot_sign_in() {
+    let world = World::new();
+    let email = json!("lead@example.com");
+    assert_snapshot!(with_mandate(&world, &world.admin, "/principal/subject_id", email));
+}
+
+#[test]
+fn a_mandate_with_an_unsupported_constraint() {
+    let world = World::new();
+    let constraints = json!({ "rate_limits": 1 });
+    assert_snapshot!(with_mandate(&world, &world.admin, "/constraints", constraints));
+}
+
+#[test]
+fn a_mandate_that_has_expired() {
+    let world = World::new();
+    let constraints = json!({ "expires_at": "2020-01-01T00:00:00Z" });
+    assert_snapshot!(with_mandate(&world, &world.admin, "/constraints", constraints));
+}
+
+#[test]
+fn a_sandbox_that_has_expired() {
+    let world = World::new();
+    world.advance(Duration::from_secs(31 * 86_400)).unwrap();
+    assert_snapshot!(complaints(&doctor(&world)));
+}
+
+#[test]
+fn a_tool_that_is_unavailable() {
+    let world = World::new();
+    world.configure(|it| it.taxonomy_loaded = false).unwrap();
+    assert_snapshot!(complaints(&doctor(&world)));
+}
+
+#[test]
+fn a_service_that_does_not_answer() {
+    let world = World::new();
+    let doctor = doctor(&world);
+    drop(world);
+    doctor.run("doctor").exits(5).says("PROBLEM  reach");
+}
