@@ -61,6 +61,7 @@ fn step() -> impl Strategy<Value = Step> {
         8 => Just(Step::Reactivate),
         1 => Just(Step::Revoke),
         6 => select(&FaultKind::ALL[..]).prop_map(Step::Arm),
+        2 => Just(Step::Arm(FaultKind::RateLimited)),
         8 => prop::bool::weighted(0.4).prop_map(Step::Hold),
         3 => select(&[0, 90_000][..]).prop_map(Step::Delay),
         8 => select(&[61, 1000, 90_000][..]).prop_map(Step::Jump),
@@ -207,24 +208,24 @@ impl Observer {
 fn what_must_always_hold_does() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let reached = std::cell::RefCell::new(HashSet::new());
+    let limited = std::cell::Cell::new(0);
     let mut runner = TestRunner::new(Config {
-        cases: 40,
+        cases: 60,
         rng_seed: RngSeed::Fixed(9449),
         failure_persistence: None,
         ..Config::default()
     });
     let run = runner.run(&prop::collection::vec(step(), 40..60), |steps| {
         runtime.block_on(async {
-            let rig = Rig::new();
+            let mut rig = Rig::new();
+            // The pause after a 429 moves the mock's clock, and takes no real time.
+            let skipping = rig.skipping_time();
+            rig.agent = skipping.agent_builder().connection(impatient(&skipping)).build().unwrap();
             let mut observer = Observer::default();
             for (number, amount) in [("1", 0), ("2", 1), ("3", 0), ("4", 2)] {
                 rig.edit_requisition(number, eur(AMOUNTS[amount])).unwrap();
             }
             for step in steps {
-                // A 429 would close the client's gate for a second of real time.
-                if matches!(step, Step::Arm(FaultKind::RateLimited)) {
-                    continue;
-                }
                 let records = rig.requisitions().unwrap();
                 let mandate = rig.api_key().mandate(rig.mandate_id()).await.unwrap();
                 observer.take(&rig, step).await;
@@ -232,9 +233,13 @@ fn what_must_always_hold_does() {
             }
             assert_unbroken(&rig.api_key().events().all().await.unwrap());
             reached.borrow_mut().extend(observer.standings);
+            limited.set(
+                limited.get() + rig.log().iter().filter(|call| call.status == Some(429)).count(),
+            );
         });
         Ok(())
     });
     run.unwrap();
+    assert!(limited.get() >= 10, "the walk met only {} rate limits", limited.get());
     assert!(reached.borrow().len() >= 18, "the walk reaches little: {:?}", reached.borrow());
 }

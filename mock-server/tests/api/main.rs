@@ -4,6 +4,7 @@ mod approvals;
 mod audit;
 mod consents;
 mod console;
+mod control;
 mod decision;
 mod invariants;
 mod middleware;

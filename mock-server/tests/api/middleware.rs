@@ -3,7 +3,6 @@
 use mandaitor_mock_server::{MockError, MockServer};
 use mandaitor_sdk::internal::http_client;
 use reqwest::Method;
-use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -93,70 +92,4 @@ async fn beyond_loopback_it_needs_a_public_url_and_a_control_token() {
         assert_eq!([send(get()).await.0, send(get().bearer_auth("wrong")).await.0], [401, 401]);
         assert_ne!(send(get().bearer_auth("sesame")).await.0, 401);
     }
-}
-
-#[tokio::test]
-async fn the_control_routes_do_what_the_handle_does() {
-    let rig = Rig::new();
-    let tenant = &rig.fixture().tenant_id;
-    let call = async |method: Method, route: &str, body: Value| {
-        send(rig.http(method, &format!("/_mock/tenants/{tenant}/{route}")).body(body.to_string()))
-            .await
-    };
-    assert_eq!(send(rig.http(Method::GET, "/_mock/fixture")).await.1, json!(rig.fixture()));
-    let (_, empty) = send(rig.http(Method::POST, "/_mock/tenants").body(r#"{"empty":true}"#)).await;
-    assert!(
-        empty["agent"].is_null() && rig.server.tenant(empty["tenant_id"].as_str().unwrap()).is_ok()
-    );
-
-    let edit = json!({ "plant": "1000", "amount": eur("20000"), "behavior": "refuse" });
-    assert_eq!(call(Method::PUT, "requisitions/010000123", edit).await.1["version"], 2);
-    assert_eq!(
-        call(Method::PATCH, "settings", json!({ "rate_limit_per_minute": null })).await.1["approvals_per_day"],
-        20
-    );
-    assert_eq!(
-        call(Method::POST, "faults", json!({ "kind": "audit_unavailable", "times": 3 })).await.1["count"],
-        1
-    );
-    assert_eq!(
-        call(Method::POST, "faults", json!({ "kind": "audit_unavailable", "times": 0 })).await.1["count"],
-        0
-    );
-    assert!(
-        call(
-            Method::POST,
-            "people",
-            json!({ "role": "viewer", "subject_id": rig.fixture().admin.subject_id })
-        )
-        .await
-        .1["token"]
-            .is_string()
-    );
-    let approved = rig.approve(&rig.ask("10000123").await).await.unwrap();
-    let write = json!([{ "execution_id": approved.execution_id, "purchase_requisition": "10000123", "applied": false }]);
-    assert_eq!(call(Method::GET, "writes", json!({})).await.1["items"], write);
-    assert_eq!(
-        call(Method::GET, "mail", json!({})).await.1["items"][0]["to"],
-        "approver@example.com"
-    );
-    assert_eq!(call(Method::GET, "log", json!({})).await.1["items"], json!(rig.log()));
-    call(Method::POST, "clock", json!({ "advance_seconds": 3600 })).await;
-    assert!(rig.now().unwrap() > jiff::Timestamp::now() + HOUR - MINUTE);
-
-    for (method, route, body) in [
-        (Method::POST, "clock", json!({ "advance_seconds": -1 })),
-        (Method::POST, "clock", json!({ "advance_seconds": 1e18 })),
-        (Method::PATCH, "settings", json!({ "hold_write": true })),
-        (Method::POST, "faults", json!({ "kind": "fire" })),
-        (Method::PUT, "requisitions/1", json!({ "plant": "1/2" })),
-    ] {
-        assert_eq!(call(method, route, body).await.0, 400, "{route}");
-    }
-    assert_eq!(call(Method::POST, "reset", json!({})).await.1, json!(rig.fixture()));
-    assert!(
-        rig.writes().unwrap().is_empty() && rig.now().unwrap() < jiff::Timestamp::now() + MINUTE
-    );
-    assert_eq!(rig.outcome("10000123").await, "SUCCEEDED CONFIRMED");
-    rig.admin().disable_tool(mandaitor_sdk::model::RELEASE_TOOL).await.unwrap();
 }

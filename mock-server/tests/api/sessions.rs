@@ -148,7 +148,7 @@ async fn a_proof_passes_every_check_of_rfc_9449() {
 }
 
 #[tokio::test]
-async fn suspending_an_agent_or_rotating_its_key_ends_its_sessions() {
+async fn suspending_an_agent_ends_its_sessions() {
     let rig = Rig::new();
     let admin = rig.admin();
     let id = &rig.agent_ids().agent_id;
@@ -158,9 +158,24 @@ async fn suspending_an_agent_or_rotating_its_key_ends_its_sessions() {
     assert_eq!(rig.log().iter().rev().nth(1).unwrap().error.as_deref(), Some("invalid_token"));
     admin.reactivate_agent(id).await.unwrap();
     rig.agent.tools().await.unwrap();
-    admin.rotate_agent_key(id, &AgentKey::generate().unwrap().public_jwk()).await.unwrap();
+}
+
+#[tokio::test]
+async fn rotating_a_key_ends_its_sessions_and_only_the_new_key_opens_one() {
+    let rig = Rig::new();
+    let old = rig.agent_ids();
+    rig.agent.tools().await.unwrap();
+    let new_key = AgentKey::generate().unwrap();
+    let rotated = rig.admin().rotate_agent_key(&old.agent_id, &new_key.public_jwk()).await.unwrap();
+    let new_id = rotated.key_id.unwrap();
     assert_eq!(refusal(rig.agent.tools().await), "401 invalid_client");
-    assert_ne!(admin.agent(id).await.unwrap().key_id.unwrap(), rig.agent_ids().key_id);
+
+    rig.agent.rotate_key(&new_id, AgentKey::parse(&old.private_key).unwrap());
+    assert_eq!(refusal(rig.agent.tools().await), "401 invalid_client");
+    rig.agent.rotate_key(&old.key_id, new_key.clone());
+    assert_eq!(refusal(rig.agent.tools().await), "401 invalid_client");
+    rig.agent.rotate_key(&new_id, new_key);
+    assert_eq!(rig.outcome("10000123").await, "SUCCEEDED CONFIRMED");
 }
 
 #[tokio::test]
