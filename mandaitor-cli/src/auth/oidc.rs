@@ -257,3 +257,33 @@ async fn send(context: &Context, request: HttpRequest) -> std::io::Result<HttpRe
 fn refused(what: &str, error: &dyn std::error::Error) -> Failure {
     Failure::no_credential(format!("{what}: {}", explain(error)))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn accepts(claims: &Value) -> bool {
+        let registration: Registration = serde_json::from_value(json!({
+            "issuer": "https://id.example",
+            "client_id": "cli",
+            "token_endpoint": "https://id.example/token",
+        }))
+        .unwrap();
+        let id_token = jws::Unsigned::new(&json!({}), claims).unwrap().with_signature(b"x");
+        let tokens = json!({ "access_token": "a", "token_type": "bearer", "id_token": id_token });
+        registration.accept(serde_json::from_value(tokens).unwrap(), Some("ours"), None).is_ok()
+    }
+
+    #[test]
+    fn an_id_token_for_another_issuer_client_or_sign_in_is_refused() {
+        let sound = json!({ "iss": "https://id.example", "aud": "cli", "nonce": "ours" });
+        assert!(accepts(&sound));
+        for claim in ["iss", "aud", "nonce"] {
+            let mut other = sound.clone();
+            other[claim] = "another".into();
+            assert!(!accepts(&other), "{claim}");
+        }
+    }
+}

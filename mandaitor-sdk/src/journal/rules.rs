@@ -250,3 +250,46 @@ impl Attempt {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn execution(id: &str, state: ExecutionState) -> Execution {
+        Execution::new(id, state, StateReason::Confirmed)
+    }
+
+    /// An intent with an attempt for each execution, all reported at the start of 1970.
+    fn intent_with(executions: &[Execution]) -> Intent {
+        let now = Moment { local: Timestamp::UNIX_EPOCH, service: None };
+        let mut intent =
+            Intent::new("https://api.example/v1", "did:example:a", &ToolRequest::release("1"));
+        for execution in executions {
+            let mut asker = Asker::new(&ToolRequest::release("1"), true);
+            let request = asker.request.clone();
+            next(&mut intent, &mut asker, Event::Answered(&request, execution), now);
+            report(&mut intent, execution, now.local);
+        }
+        intent
+    }
+
+    #[test]
+    fn a_slower_workers_earlier_reading_does_not_replace_a_final_state() {
+        let mut intent = intent_with(&[execution("exe_1", ExecutionState::Succeeded)]);
+        report(&mut intent, &execution("exe_1", ExecutionState::Executing), Timestamp::UNIX_EPOCH);
+        assert_eq!(intent.attempts[0].state(), Some(&ExecutionState::Succeeded));
+    }
+
+    #[test]
+    fn closed_attempts_are_pruned_only_once_their_intent_is_closed() {
+        let much_later = Timestamp::UNIX_EPOCH + HISTORY * 2;
+        for (last, kept) in [(ExecutionState::Unknown, 2), (ExecutionState::Failed, 0)] {
+            let mut intent = intent_with(&[
+                execution("exe_1", ExecutionState::Succeeded),
+                execution("exe_2", last),
+            ]);
+            prune(&mut intent, much_later);
+            assert_eq!(intent.attempts.len(), kept);
+        }
+    }
+}

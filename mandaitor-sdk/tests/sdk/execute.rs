@@ -86,6 +86,25 @@ async fn a_sound_receipt_for_something_else_is_an_error() {
 }
 
 #[tokio::test]
+async fn a_receipt_for_another_request_than_the_one_first_answered_is_an_error() {
+    let stub = Stub::start().await;
+    let first = with(execution("EXECUTING"), "/request_digest", "sha-256:first");
+    stub.on("POST", "/executions", answer(201, first)).await;
+    stub.on("GET", "/executions/exe_1", answer(200, stub.issuer.succeeded())).await;
+    let error = stub.agent().execute(&release(RELEASED_AT_ONCE)).await.unwrap_err();
+    assert_eq!(receipt_code(&error), "NOT_AS_REQUESTED");
+}
+
+#[tokio::test]
+async fn a_result_beside_a_failures_receipt_is_not_verified() {
+    let error = answered_with(|issuer| {
+        let claims = with(with(issuer.claims(), "/state", "FAILED"), "/result_digest", Value::Null);
+        with(with(execution("SUCCEEDED"), "/state", "FAILED"), "/receipt", issuer.sign(&claims))
+    });
+    assert_eq!(receipt_code(&error.await.unwrap_err()), "RESULT_MISMATCH");
+}
+
+#[tokio::test]
 async fn another_execution_does_not_pass_for_the_one_asked_about() {
     let stub = Stub::start().await;
     stub.on("GET", "/executions/exe_2", answer(200, stub.issuer.succeeded())).await;

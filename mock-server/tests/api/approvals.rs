@@ -226,3 +226,12 @@ async fn a_fault_leaves_an_approval_waiting_and_the_kill_switch_ends_it() {
     );
     assert!(rig.approver().pending_consents().await.unwrap().items.is_empty());
 }
+
+#[tokio::test]
+async fn a_mandate_that_was_suspended_meanwhile_needs_a_new_approval() {
+    let (rig, shown) = waiting().await;
+    rig.admin().suspend_mandate(rig.mandate_id()).await.unwrap();
+    rig.advance(MINUTE).unwrap();
+    rig.admin().reactivate_mandate(rig.mandate_id()).await.unwrap();
+    assert_eq!(conflict(rig.approve(&shown).await), pair("409 DIGEST_MISMATCH", WAITS));
+}

@@ -47,3 +47,15 @@ async fn a_call_that_waits_its_turn_stays_with_an_execution_that_ends_meanwhile(
     assert!(join_all(asked).await.iter().all(|outcome| outcome.receipt().is_some()));
     assert_eq!(rig.executions(), 1);
 }
+
+#[tokio::test]
+async fn rewording_a_lost_request_does_not_get_round_its_rejection() {
+    let (rig, agent) = unjournaled().await;
+    rig.script([Mishap::DropResponse; EVERY_ATTEMPT]);
+    agent.execute(&release(NEEDS_APPROVAL)).await.unwrap_err();
+    let approver = rig.mock.approver();
+    let card = approver.pending_consents().await.unwrap().items.remove(0).execution.unwrap();
+    approver.decide(&card.execution_id.unwrap(), &ApprovalDecision::reject()).await.unwrap();
+    let found = agent.execute(&release(NEEDS_APPROVAL).purpose("Please")).await.unwrap();
+    assert_eq!((found.next_step(), rig.executions()), (NextStep::GiveUp, 1));
+}
