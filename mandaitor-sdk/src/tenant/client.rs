@@ -116,8 +116,8 @@ impl TenantClient {
     ) -> Result<Limited<T>> {
         let limit = MAX_LIMIT.to_string();
         let query = Vec::from_iter([("limit", limit.as_str())].into_iter().chain(filter));
-        let (Page { items, .. }, _) = self.page(path, &query).await?;
-        Ok(Limited { may_be_cut: items.len() >= MAX_LIMIT, items })
+        let (Page { items, next_cursor, .. }, _) = self.page(path, &query).await?;
+        Ok(Limited { may_be_cut: items.len() >= MAX_LIMIT || next_cursor.is_some(), items })
     }
 }
 

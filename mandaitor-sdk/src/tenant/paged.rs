@@ -7,10 +7,12 @@ use futures_util::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 
 use super::TenantClient;
-use crate::Result;
+use super::client::MAX_LIMIT;
+use crate::{Error, Result};
 
 /// A paged list as a [`Stream`] of its items. Pages are fetched as it is read, empty ones are
-/// passed over, and a cursor that repeats is an error.
+/// passed over, and a cursor that repeats is an error. So is a page of 200 items that does not say
+/// whether the list goes on; that error comes after its items.
 #[must_use = "nothing is fetched until it is read"]
 pub struct Paged<T>(BoxStream<'static, Result<T>>);
 
@@ -50,21 +52,25 @@ struct Reader {
 }
 
 impl Reader {
-    /// One page, and the reader for the next if there is one.
-    async fn read<T: DeserializeOwned>(mut self) -> Result<(Vec<T>, Option<Self>)> {
+    /// One page, and what follows it: nothing, the reader of the next page, or an error.
+    async fn read<T: DeserializeOwned>(mut self) -> Result<(Vec<T>, Option<Result<Self>>)> {
         let path: Vec<_> = self.path.iter().map(String::as_str).collect();
         let mut query = vec![("limit", self.limit.as_str())];
         query.extend(self.filter.as_ref().map(|(name, value)| (*name, value.as_str())));
         query.extend(self.cursor.as_deref().map(|cursor| ("cursor", cursor)));
         let (page, response) = self.client.page(&path, &query).await?;
-        let Some(next) = page.next_cursor else { return Ok((page.items, None)) };
-        if !self.seen.insert(next.clone()) {
-            return Err(
-                response.unreadable("next_cursor", "it repeats, so the list would never end")
-            );
-        }
-        self.cursor = Some(next);
-        Ok((page.items, Some(self)))
+        let fails = |why| Some(Err::<Self, Error>(response.unreadable("next_cursor", why)));
+        let rest = match page.next_cursor {
+            None if page.items.len() >= MAX_LIMIT && !page.names_cursor => {
+                fails("a full page has none, so it is not known whether the list goes on")
+            }
+            None => None,
+            Some(next) if self.seen.insert(next.clone()) => {
+                Some(Ok(Self { cursor: Some(next), ..self }))
+            }
+            Some(_) => fails("it repeats, so the list would never end"),
+        };
+        Ok((page.items, rest))
     }
 }
 
@@ -86,7 +92,7 @@ impl TenantClient {
         let pages = stream::try_unfold(Some(first), |reader| async {
             let Some(reader) = reader else { return Result::<_>::Ok(None) };
             let (items, next) = reader?.read::<T>().await?;
-            Ok(Some((stream::iter(items.into_iter().map(Result::<T>::Ok)), next.map(Ok))))
+            Ok(Some((stream::iter(items.into_iter().map(Result::<T>::Ok)), next)))
         });
         Paged(pages.try_flatten().boxed())
     }

@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::auth::{AgentCall, Call};
-use super::lists::Paging;
+use super::lists::{Paging, Rest};
 use super::{Payload, Reply};
 use crate::domain::audit::{EventRow, EvidencePack};
 use crate::domain::caller::{Caller, MandatesRead, Verify};
@@ -25,13 +25,16 @@ pub(super) fn routes() -> OpenApiRouter {
 struct Events {
     #[schema(value_type = Vec<Event>)]
     events: Vec<EventRow>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_cursor: Option<String>,
+    #[serde(flatten)]
+    rest: Rest,
 }
 
 impl From<(Vec<&EventRow>, Option<String>)> for Events {
     fn from((events, next_cursor): (Vec<&EventRow>, Option<String>)) -> Self {
-        Self { events: events.into_iter().cloned().collect(), next_cursor }
+        Self {
+            rest: Rest::after(events.len(), next_cursor),
+            events: events.into_iter().cloned().collect(),
+        }
     }
 }
 

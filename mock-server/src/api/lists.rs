@@ -7,13 +7,29 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::domain::{Refusal, Result};
 
+const MAX_LIMIT: usize = 200;
+
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Items<T> {
     items: Vec<T>,
     count: usize,
-    /// Only in lists that are paged, and only while they go on.
+    #[serde(flatten)]
+    rest: Rest,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Rest {
+    /// Only in lists that are paged, while they go on. It is `null` on a last page of 200 items.
     #[serde(skip_serializing_if = "Option::is_none")]
-    next_cursor: Option<String>,
+    #[schema(value_type = Option<String>)]
+    next_cursor: Option<Option<String>>,
+}
+
+impl Rest {
+    /// A client cannot tell a full page with no cursor from one whose cursor it does not know.
+    pub fn after(count: usize, next_cursor: Option<String>) -> Self {
+        Self { next_cursor: (next_cursor.is_some() || count >= MAX_LIMIT).then_some(next_cursor) }
+    }
 }
 
 impl<T> FromIterator<T> for Items<T> {
@@ -24,7 +40,7 @@ impl<T> FromIterator<T> for Items<T> {
 
 impl<T> Items<T> {
     pub fn page(items: Vec<T>, next_cursor: Option<String>) -> Self {
-        Self { count: items.len(), items, next_cursor }
+        Self { count: items.len(), rest: Rest::after(items.len(), next_cursor), items }
     }
 }
 
@@ -66,7 +82,7 @@ pub(super) fn position(cursor: Option<&str>) -> Result<Option<u64>> {
 }
 
 pub(super) fn limit(asked: Option<usize>) -> Result<usize> {
-    limit_within(asked.unwrap_or(50), 1..=200)
+    limit_within(asked.unwrap_or(50), 1..=MAX_LIMIT)
 }
 
 pub(super) fn limit_within(limit: usize, range: RangeInclusive<usize>) -> Result<usize> {
