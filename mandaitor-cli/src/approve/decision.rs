@@ -10,6 +10,8 @@ use crate::{report, ui};
 
 const UNREAD: &str =
     "Your approval was taken, but its outcome could not be read. The dashboard shows it.";
+const LOOK_IN_THE_INBOX: &str =
+    "Run `mandaitor inbox`: if it no longer waits there, the decision was taken.";
 
 /// A decision that the API has taken.
 pub enum Taken {
@@ -77,14 +79,18 @@ impl Reviewer<'_> {
     async fn read_back(&self, sent_for: &Consent, choice: Choice, lost: Error) -> Result<Taken> {
         let execution_id = lookup::execution_id(sent_for);
         let Ok(now) = self.client.consent(&sent_for.consent_id).await else {
-            let how = "Run `mandaitor inbox`: if it no longer waits there, the decision was taken.";
-            return Err(Failure::from(lost).hint(how).about(execution_id));
+            return Err(Failure::from(lost).hint(LOOK_IN_THE_INBOX).about(execution_id));
         };
         let wanted = if choice == Choice::Approve {
             ConsentStatus::Approved
         } else {
             ConsentStatus::Rejected
         };
+        // A 2xx says that it was taken, and an unread status says nothing.
+        let was_accepted = matches!(lost.kind(), ErrorKind::Unreadable { .. });
+        if now.status.is_none() || was_accepted && lookup::is_pending(&now) {
+            return Err(Failure::from(lost).hint(LOOK_IN_THE_INBOX).about(execution_id));
+        }
         if lookup::is_pending(&now) {
             let message =
                 "the answer was lost, and a read-back shows that the decision was not taken";

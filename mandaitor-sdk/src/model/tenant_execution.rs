@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 
 use super::wire::{wire_enum, wire_object};
-use super::{Execution, ExecutionState, Time};
+use super::{Execution, ExecutionState, StateReason, Time};
 
 /// An execution with what it rested on.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -165,6 +165,13 @@ impl NewResolution {
         self.transaction_ref = Some(reference.into());
         self
     }
+
+    pub(crate) fn state(&self) -> ExecutionState {
+        match self.outcome {
+            ResolvedAs::Succeeded => ExecutionState::Succeeded,
+            ResolvedAs::Failed => ExecutionState::Failed,
+        }
+    }
 }
 
 wire_enum! {
@@ -211,5 +218,15 @@ impl ApprovalDecision {
     pub fn comment(mut self, comment: impl Into<String>) -> Self {
         self.comment = Some(comment.into());
         self
+    }
+
+    pub(crate) fn is_shown_by(&self, execution: &Execution) -> bool {
+        match (&self.approval_digest, &execution.approval) {
+            (Some(digest), Some(approval)) => {
+                approval.digest == *digest && approval.approved_at.is_some()
+            }
+            (Some(_), None) => false,
+            (None, _) => execution.state_reason == StateReason::ApprovalRejected,
+        }
     }
 }

@@ -1,15 +1,29 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::client::MAX_LIMIT;
 use super::{Paged, TenantClient};
 use crate::Result;
-use crate::model::{Agent, AgentId, MandateId, PublicJwk};
+use crate::model::{Agent, AgentId, AgentStatus, MandateId, PublicJwk};
 
 /// Reading agents needs `mandates:read`, and changing them `mandates:write`.
 impl TenantClient {
     /// Registers an agent with the public half of its key.
     pub async fn register_agent(&self, name: &str, public_key: &PublicJwk) -> Result<Agent> {
-        self.post(&["agents"], &json!({ "name": name, "public_key": public_key })).await
+        let response =
+            self.post(&["agents"], &json!({ "name": name, "public_key": public_key })).await?;
+        let read_back = async {
+            let mut agents = self.agents().all().await.ok()?;
+            agents.retain(|agent| match &agent.public_key {
+                Some(key) => key == public_key && agent.name.as_ref().is_none_or(|it| it == name),
+                None => response.mentions(&agent.agent_id),
+            });
+            // A key is an identity, so its only holder is the agent that was asked for.
+            if agents.len() == 1 {
+                return agents.pop();
+            }
+            response.new_among(agents, |agent| (&agent.agent_id, None))
+        };
+        response.json_or(read_back).await
     }
 
     /// Lists the tenant's agents.
@@ -24,21 +38,37 @@ impl TenantClient {
 
     /// Binds an agent to a mandate delegated to it. Without one it cannot open a session.
     pub async fn bind_agent(&self, agent_id: &AgentId, mandate_id: &MandateId) -> Result<Agent> {
-        self.post(&["agents", agent_id, "bind"], &json!({ "mandate_id": mandate_id })).await
+        let is_bound =
+            |agent: &Agent| agent.mandate_ids.iter().flatten().any(|id| id == mandate_id);
+        self.change_agent(agent_id, "bind", json!({ "mandate_id": mandate_id }), is_bound).await
     }
 
     /// Ends an agent's sessions and stops whatever it has not yet had written.
     pub async fn suspend_agent(&self, agent_id: &str) -> Result<Agent> {
-        self.post(&["agents", agent_id, "suspend"], &json!({})).await
+        let is_suspended = |agent: &Agent| agent.status == Some(AgentStatus::Suspended);
+        self.change_agent(agent_id, "suspend", json!({}), is_suspended).await
     }
 
     /// Lets a suspended agent act again.
     pub async fn reactivate_agent(&self, agent_id: &str) -> Result<Agent> {
-        self.post(&["agents", agent_id, "reactivate"], &json!({})).await
+        let is_active = |agent: &Agent| agent.status == Some(AgentStatus::Active);
+        self.change_agent(agent_id, "reactivate", json!({}), is_active).await
     }
 
     /// Replaces an agent's key, and ends its sessions.
     pub async fn rotate_agent_key(&self, agent_id: &str, public_key: &PublicJwk) -> Result<Agent> {
-        self.post(&["agents", agent_id, "keys"], &json!({ "public_key": public_key })).await
+        let has_the_key = |agent: &Agent| agent.public_key.as_ref() == Some(public_key);
+        self.change_agent(agent_id, "keys", json!({ "public_key": public_key }), has_the_key).await
+    }
+
+    async fn change_agent(
+        &self,
+        agent_id: &str,
+        action: &str,
+        body: Value,
+        shows_change: impl FnOnce(&Agent) -> bool,
+    ) -> Result<Agent> {
+        let response = self.post(&["agents", agent_id, action], &body).await?;
+        response.json_or(async { self.agent(agent_id).await.ok().filter(shows_change) }).await
     }
 }

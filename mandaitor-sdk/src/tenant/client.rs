@@ -17,7 +17,9 @@ pub(super) const MAX_LIMIT: usize = 200;
 /// The API for a person or an API key.
 ///
 /// A change that gets no answer is not sent again, because it has no idempotency key. Its error
-/// says that it [may have been taken](crate::Error::may_have_been_taken).
+/// says that it [may have been taken](crate::Error::may_have_been_taken). If the API accepts a
+/// change with a body that cannot be read, the object is read back: the call succeeds if that shows
+/// the change, and has such an error otherwise.
 ///
 /// Make one with [`from_env`](Self::from_env) or [`new`](Self::new). An approver starts with
 /// [`pending_consents`](Self::pending_consents) and [`decide`](Self::decide), and an administrator
@@ -79,21 +81,16 @@ impl TenantClient {
         self.send(&self.transport.call(Method::GET, path)?).await?.json()
     }
 
-    pub(super) async fn change<T: DeserializeOwned>(
+    pub(super) async fn change(
         &self,
         method: Method,
         path: &[&str],
         body: &impl Serialize,
-    ) -> Result<T> {
-        let call = self.transport.call(method, path)?.json(body)?;
-        self.send(&call).await?.json()
+    ) -> Result<Response> {
+        self.send(&self.transport.call(method, path)?.json(body)?).await
     }
 
-    pub(super) async fn post<T: DeserializeOwned>(
-        &self,
-        path: &[&str],
-        body: &impl Serialize,
-    ) -> Result<T> {
+    pub(super) async fn post(&self, path: &[&str], body: &impl Serialize) -> Result<Response> {
         self.change(Method::POST, path, body).await
     }
 

@@ -1,10 +1,11 @@
 use reqwest::Method;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::TenantClient;
 use crate::Result;
 use crate::model::{
-    Consent, ConsentChoice, ConsentPolicy, ConsentStatus, Limited, NewConsent, PolicyRules,
+    Consent, ConsentChoice, ConsentPolicy, ConsentStatus, Limited, NewConsent, PolicyRules, Time,
 };
 
 impl TenantClient {
@@ -30,7 +31,13 @@ impl TenantClient {
 
     /// Raises a consent request. Needs `mandates:write`.
     pub async fn raise_consent(&self, consent: &NewConsent) -> Result<Consent> {
-        self.post(&["consents"], consent).await
+        let response = self.post(&["consents"], consent).await?;
+        let read_back = async {
+            let mut raised = self.consent_history(&consent.mandate_id, None).await.ok()?.items;
+            raised.retain(|found| found.tool_call.as_ref() == Some(&consent.tool_call));
+            response.new_among(raised, |found| (&found.consent_id, found.created_at.as_ref()))
+        };
+        response.json_or(read_back).await
     }
 
     /// Decides a consent request, as its approver. For an execution's approval, use
@@ -45,7 +52,13 @@ impl TenantClient {
         if let Some(comment) = comment {
             body["comment"] = comment.into();
         }
-        self.post(&["consents", consent_id, "resolve"], &body).await
+        let response = self.post(&["consents", consent_id, "resolve"], &body).await?;
+        let status = match decision {
+            ConsentChoice::Approved => ConsentStatus::Approved,
+            ConsentChoice::Rejected => ConsentStatus::Rejected,
+        };
+        let shows_it = |consent: &Consent| consent.status.as_ref() == Some(&status);
+        response.json_or(async { self.consent(consent_id).await.ok().filter(shows_it) }).await
     }
 }
 
@@ -63,7 +76,20 @@ impl TenantClient {
 
     /// Creates a consent policy.
     pub async fn create_consent_policy(&self, rules: &PolicyRules) -> Result<ConsentPolicy> {
-        self.post(&["consent-policies"], rules).await
+        let response = self.post(&["consent-policies"], rules).await?;
+        let read_back = async {
+            let policies = self.consent_policies().await.ok()?.items;
+            let alike = policies.into_iter().filter(|policy| has_rules(policy, rules));
+            let dated = alike.map(|policy| {
+                let created_at =
+                    policy.rules.extra.get("created_at").and_then(|it| Time::deserialize(it).ok());
+                (policy, created_at)
+            });
+            let new = response
+                .new_among(dated.collect(), |(policy, at)| (&policy.policy_id, at.as_ref()));
+            new.map(|(policy, _)| policy)
+        };
+        response.json_or(read_back).await
     }
 
     /// Changes the fields that `changes` sets.
@@ -72,7 +98,9 @@ impl TenantClient {
         policy_id: &str,
         changes: &PolicyRules,
     ) -> Result<ConsentPolicy> {
-        self.change(Method::PUT, &["consent-policies", policy_id], changes).await
+        let response = self.change(Method::PUT, &["consent-policies", policy_id], changes).await?;
+        let shows_it = |policy: &ConsentPolicy| has_rules(policy, changes);
+        response.json_or(async { self.consent_policy(policy_id).await.ok().filter(shows_it) }).await
     }
 
     /// Removes a consent policy.
@@ -80,4 +108,10 @@ impl TenantClient {
         let call = self.transport.call(Method::DELETE, &["consent-policies", policy_id])?;
         self.send(&call).await.map(drop)
     }
+}
+
+/// Whether the policy has each field that `rules` sets.
+fn has_rules(policy: &ConsentPolicy, rules: &PolicyRules) -> bool {
+    let held = json!(policy.rules);
+    json!(rules).as_object().into_iter().flatten().all(|(field, value)| held[field] == *value)
 }

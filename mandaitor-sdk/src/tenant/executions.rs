@@ -20,7 +20,12 @@ impl TenantClient {
         execution_id: &str,
         decision: &ApprovalDecision,
     ) -> Result<Execution> {
-        self.post(&["executions", execution_id, "approval"], decision).await
+        let response = self.post(&["executions", execution_id, "approval"], decision).await?;
+        let read_back = async {
+            let execution = self.execution(execution_id).await.ok()?.execution;
+            decision.is_shown_by(&execution).then_some(execution)
+        };
+        response.json_or(read_back).await
     }
 
     /// The tenant's executions, newest first. Needs `tenant:read`.
@@ -69,7 +74,9 @@ impl TenantClient {
         resolution: &NewResolution,
     ) -> Result<TenantExecution> {
         let path = ["tenants", self.tenant_id()?, "executions", execution_id, "resolution"];
-        self.post(&path, resolution).await
+        let response = self.post(&path, resolution).await?;
+        let shows_it = |found: &TenantExecution| found.execution.state == resolution.state();
+        response.json_or(async { self.execution(execution_id).await.ok().filter(shows_it) }).await
     }
 }
 

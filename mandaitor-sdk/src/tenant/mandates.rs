@@ -1,15 +1,25 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::client::MAX_LIMIT;
 use super::{Paged, TenantClient};
 use crate::Result;
-use crate::model::{KillSwitchReport, Mandate, NewMandate};
+use crate::model::{KillSwitchReport, Mandate, MandateStatus, NewMandate};
 
 /// Reading mandates needs `mandates:read`, and changing them `mandates:write`.
 impl TenantClient {
     /// Creates a mandate. It is created even if it can back no execution; see [`Mandate::flaws`].
     pub async fn create_mandate(&self, mandate: &NewMandate) -> Result<Mandate> {
-        self.post(&["mandates"], mandate).await
+        let response = self.post(&["mandates"], mandate).await?;
+        let read_back = async {
+            let mut mandates = self.mandates().all().await.ok()?;
+            mandates.retain(|found| {
+                found.is_delegated_to(&mandate.delegate.subject_id)
+                    && Some(found.resources()) == mandate.scope.resources.as_deref()
+                    && (mandate.constraints.is_none() || found.constraints == mandate.constraints)
+            });
+            response.new_among(mandates, |found| (&found.mandate_id, found.created_at.as_ref()))
+        };
+        response.json_or(read_back).await
     }
 
     /// Lists the tenant's mandates.
@@ -24,28 +34,79 @@ impl TenantClient {
 
     /// Approves a mandate that waits for a person. Needs a person's session.
     pub async fn approve_mandate(&self, mandate_id: &str) -> Result<Mandate> {
-        self.post(&["mandates", mandate_id, "approve"], &json!({})).await
+        self.change_mandate(mandate_id, "approve", json!({}), MandateStatus::Active).await
     }
 
     /// Sets a mandate aside, and stops whatever has not yet been written under it.
     pub async fn suspend_mandate(&self, mandate_id: &str) -> Result<Mandate> {
-        self.post(&["mandates", mandate_id, "suspend"], &json!({})).await
+        self.change_mandate(mandate_id, "suspend", json!({}), MandateStatus::Suspended).await
     }
 
     /// Puts a suspended mandate back in force.
     pub async fn reactivate_mandate(&self, mandate_id: &str) -> Result<Mandate> {
-        self.post(&["mandates", mandate_id, "reactivate"], &json!({})).await
+        self.change_mandate(mandate_id, "reactivate", json!({}), MandateStatus::Active).await
     }
 
     /// Ends a mandate for good.
     pub async fn revoke_mandate(&self, mandate_id: &str) -> Result<Mandate> {
-        self.post(&["mandates", mandate_id, "revoke"], &json!({})).await
+        self.change_mandate(mandate_id, "revoke", json!({}), MandateStatus::Revoked).await
+    }
+
+    /// [`suspend_mandate`](Self::suspend_mandate), with a reason for the audit trail.
+    pub async fn suspend_mandate_with_reason(
+        &self,
+        mandate_id: &str,
+        reason: &str,
+    ) -> Result<Mandate> {
+        self.change_mandate(
+            mandate_id,
+            "suspend",
+            json!({ "reason": reason }),
+            MandateStatus::Suspended,
+        )
+        .await
+    }
+
+    /// [`revoke_mandate`](Self::revoke_mandate), with a reason for the audit trail.
+    pub async fn revoke_mandate_with_reason(
+        &self,
+        mandate_id: &str,
+        reason: &str,
+    ) -> Result<Mandate> {
+        self.change_mandate(
+            mandate_id,
+            "revoke",
+            json!({ "reason": reason }),
+            MandateStatus::Revoked,
+        )
+        .await
     }
 
     /// Revokes every active and suspended mandate of the tenant for good, and ends every waiting
-    /// approval. The hosted service keeps this for its own staff.
+    /// approval. The hosted service keeps this for its own staff; where it is refused, revoke each
+    /// of [`mandates`](Self::mandates) yourself.
     pub async fn kill_switch(&self, reason: &str) -> Result<KillSwitchReport> {
-        self.post(&["tenants", self.tenant_id()?, "kill-switch"], &json!({ "reason": reason }))
-            .await
+        let path = ["tenants", self.tenant_id()?, "kill-switch"];
+        let response = self.post(&path, &json!({ "reason": reason })).await?;
+        let read_back = async {
+            use MandateStatus::{Expired, PendingApproval, Revoked};
+            let is_stopped =
+                |it: &Mandate| matches!(it.status, Some(Revoked | Expired | PendingApproval));
+            let mandates = self.mandates().all().await.ok()?;
+            mandates.iter().all(is_stopped).then(KillSwitchReport::default)
+        };
+        response.json_or(read_back).await
+    }
+
+    async fn change_mandate(
+        &self,
+        mandate_id: &str,
+        action: &str,
+        body: Value,
+        to: MandateStatus,
+    ) -> Result<Mandate> {
+        let response = self.post(&["mandates", mandate_id, action], &body).await?;
+        let shows_change = |mandate: &Mandate| mandate.status.as_ref() == Some(&to);
+        response.json_or(async { self.mandate(mandate_id).await.ok().filter(shows_change) }).await
     }
 }

@@ -8,6 +8,7 @@ mod credential;
 mod executions;
 mod mandates;
 mod paged;
+mod read_back;
 mod tools;
 
 pub use client::TenantClient;
