@@ -61,14 +61,15 @@ pub enum MandateFlaw {
 }
 
 impl Mandate {
-    /// The limits that the mandate's constraints set.
+    /// The limits that the mandate's constraints set. A limit that is `None` is known to be absent
+    /// only if [`has_readable_limits`](Self::has_readable_limits).
     pub fn limits(&self) -> Limits {
         let approver = self.principal.as_ref().map(|principal| principal.subject_id.clone());
         let mut limits = Limits { approver: approver.unwrap_or_default(), ..Limits::default() };
         if let Some(expiry) = &self.expires_at {
             limits.read("expires_at", &expiry.as_str().into());
         }
-        if let Some(constraints) = &self.constraints {
+        if let Some(constraints) = self.constraints.as_ref().filter(|it| it.is_object()) {
             limits.read("", constraints);
         }
         let conditions = self.scope.as_ref().and_then(|scope| scope.conditions.as_ref());
@@ -78,10 +79,45 @@ impl Mandate {
         limits
     }
 
-    /// Whether a person's session created it, or approved it.
+    /// Whether the service sent its constraints as an object.
+    pub fn has_readable_limits(&self) -> bool {
+        self.constraints.as_ref().is_some_and(Value::is_object)
+    }
+
+    /// Whether a person's session is known to have created it, or approved it. If not, then either
+    /// [`flaws`](Self::flaws) or [`not_known`](Self::not_known) says so.
     pub fn has_person_behind_it(&self) -> bool {
         let is_person = |subject: &Subject| is_person_id(&subject.subject_id);
-        self.created_by.iter().chain(&self.approved_by).any(is_person)
+        // Only a person can make a mandate active that waited for approval.
+        let was_approved = self.require_approval == Some(true)
+            && matches!(self.status, Some(MandateStatus::Active | MandateStatus::Suspended));
+        was_approved || self.created_by.iter().chain(&self.approved_by).any(is_person)
+    }
+
+    fn is_known_to_lack_a_person(&self) -> bool {
+        let creator = self.created_by.as_ref().and_then(|creator| creator.r#type.as_deref());
+        creator == Some("API_KEY")
+            && self.require_approval == Some(false)
+            && !self.has_person_behind_it()
+    }
+
+    /// What bears on executions and could not be read from the mandate, such as `its status`.
+    pub fn not_known(&self) -> Vec<&'static str> {
+        let scope = self.scope.clone().unwrap_or_default();
+        let is_backing_known = self.has_person_behind_it()
+            || self.is_known_to_lack_a_person()
+            || self.status == Some(MandateStatus::PendingApproval);
+        let facts = [
+            ("its status", self.status.as_ref().is_some_and(MandateStatus::is_known)),
+            ("its agent", self.delegate.is_some()),
+            ("its actions", scope.actions.is_some()),
+            ("its resources", scope.resources.is_some()),
+            ("its effect", scope.effect.as_ref().is_some_and(Effect::is_known)),
+            ("its limits", self.has_readable_limits()),
+            ("its approver", self.has_readable_limits() && !self.limits().approver.is_empty()),
+            ("whether a person stands behind it", is_backing_known),
+        ];
+        facts.into_iter().filter(|(_, is_known)| !is_known).map(|(fact, _)| fact).collect()
     }
 
     /// Whether its delegate is this agent.
@@ -109,23 +145,29 @@ impl Mandate {
         self.resources().iter().any(|pattern| pattern_covers(pattern, resource))
     }
 
-    /// Everything that keeps it from backing executions of `action` at `now`.
+    /// Everything that is known to keep it from backing executions of `action` at `now`. It is
+    /// sound only if [`not_known`](Self::not_known) is empty too.
     pub fn flaws(&self, action: &str, now: Timestamp) -> Vec<MandateFlaw> {
         let limits = self.limits();
         let mut flaws = Vec::from_iter(outside_window(&limits, now));
         match &self.status {
-            None | Some(MandateStatus::Active) => {}
+            None | Some(MandateStatus::Active | MandateStatus::Other(_)) => {}
             Some(MandateStatus::Expired) if !flaws.is_empty() => {}
             Some(status) => flaws.push(MandateFlaw::NotActive(status.clone())),
         }
-        if !self.has_person_behind_it() && self.status != Some(MandateStatus::PendingApproval) {
+        if self.is_known_to_lack_a_person() {
             flaws.push(MandateFlaw::NoPerson);
         }
-        flaws.extend(action_flaw(self, action));
+        if self.scope.as_ref().is_some_and(|scope| scope.actions.is_some()) {
+            flaws.extend(action_flaw(self, action));
+        }
         if self.forbids() {
             flaws.push(MandateFlaw::Forbids);
         }
-        if !is_person_id(&limits.approver) {
+        if self.has_readable_limits()
+            && !limits.approver.is_empty()
+            && !is_person_id(&limits.approver)
+        {
             flaws.push(MandateFlaw::ApproverCannotSignIn(limits.approver));
         }
         flaws.extend(limits.unsupported.into_iter().map(MandateFlaw::UnsupportedConstraint));
@@ -136,8 +178,7 @@ impl Mandate {
 impl Limits {
     fn read(&mut self, path: &str, value: &Value) {
         if self.try_read(path, value).is_none() {
-            let name = if path.is_empty() { "constraints" } else { path };
-            self.unsupported.push(name.to_owned());
+            self.unsupported.push(path.to_owned());
         }
     }
 
@@ -145,7 +186,6 @@ impl Limits {
     fn try_read(&mut self, path: &str, value: &Value) -> Option<()> {
         let time = || Time::deserialize(value).ok()?.timestamp();
         match path {
-            "" if value.is_null() => {}
             "" | "time" | "transaction_limits" | "escalation_rules" => {
                 for (key, value) in value.as_object()? {
                     let inner = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
