@@ -15,7 +15,7 @@ wire_object! {
     optional {
         /// The tenant whose audit trail it is on.
         tenant_id: String,
-        /// The mandate that it concerns.
+        /// The mandate that it concerns. The mock sends an empty string where there is none.
         mandate_id: String,
         /// What happened, such as `MANDATE_CREATED`.
         event_type: String,
@@ -23,10 +23,14 @@ wire_object! {
         actor: Subject,
         /// The details, whose shape depends on `event_type`.
         payload: Value,
-        /// The hash of the event before.
+        /// The hash of the event before. The mock sends an empty string for a tenant's first.
         previous_hash: String,
         /// This event's hash, which the next event repeats as `previous_hash`.
         event_hash: String,
+        /// The algorithm of `event_hash`.
+        hash_algorithm: String,
+        /// The algorithm of the event's signature, where it has one.
+        signing_algorithm: String,
         /// When the event was recorded.
         timestamp: Time,
     }
@@ -74,13 +78,22 @@ wire_object! {
         mandate_id: String,
         /// Why it is not allowed.
         reason_codes: Vec<String>,
-        /// The signed proof, where one was asked for.
+        /// With `ESCALATION_REQUIRED`: the constraints that still stand in the way.
+        constraints_remaining: Value,
+        /// The signed decision, where one was asked for. It may say `DENY`.
         proof_of_mandate: ProofOfMandate,
     }
 }
 
+impl Authorization {
+    /// Whether the decision is `ALLOW`. Having a proof does not mean that.
+    pub fn is_allowed(&self) -> bool {
+        self.decision == Some(DecisionOutcome::Allow)
+    }
+}
+
 wire_object! {
-    /// Mandaitor's signed statement of an authorization.
+    /// Mandaitor's signed statement of a decision, which may be a denial.
     ProofOfMandate
     optional {
         /// The proof as an SD-JWT in compact form.

@@ -64,6 +64,10 @@ wire_object! {
         r#type: String,
         /// The subject's name, for display.
         display_name: String,
+        /// The identity provider that the subject signs in with.
+        identity_provider: String,
+        /// A hash of the token that the subject signed in with.
+        identity_token_hash: String,
     }
 }
 
@@ -194,6 +198,9 @@ impl NewMandate {
 pub fn release_resource(plant: &str, requisition: &str) -> String {
     format!("procurement:plant:{plant}/requisition:{requisition}")
 }
+
+/// What the reason for a revocation begins with when the kill switch caused it.
+pub const KILL_SWITCH_REASON: &str = "Kill switch: ";
 
 wire_object! {
     /// What the kill switch did.

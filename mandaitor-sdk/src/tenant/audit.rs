@@ -12,6 +12,11 @@ impl TenantClient {
         self.paged(Ok(&["events"]), MAX_LIMIT, None)
     }
 
+    /// The events of one type, such as `MANDATE_REVOKED`. Needs `mandates:read`.
+    pub fn events_of_type(&self, event_type: &str) -> Paged<Event> {
+        self.paged(Ok(&["events"]), MAX_LIMIT, Some(("event_type", event_type.to_owned())))
+    }
+
     /// The events of one mandate. Needs `mandates:read`.
     pub fn mandate_events(&self, mandate_id: &str) -> Paged<Event> {
         self.paged(Ok(&["mandates", mandate_id, "events"]), MAX_LIMIT, None)
@@ -27,7 +32,7 @@ impl TenantClient {
         self.ask(question, None).await
     }
 
-    /// [`verify`](Self::verify), with a Proof-of-Mandate if the answer is yes.
+    /// [`verify`](Self::verify), with the decision signed as a Proof-of-Mandate.
     pub async fn verify_with_proof(&self, question: &Question) -> Result<Authorization> {
         self.ask(question, Some("pom=sd-jwt-vc")).await
     }

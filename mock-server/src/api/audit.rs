@@ -41,7 +41,7 @@ impl From<(Vec<&EventRow>, Option<String>)> for Events {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct ProofQuery {
-    /// Adds a Proof-of-Mandate to an `ALLOW`.
+    /// Adds the decision, signed as a Proof-of-Mandate.
     #[param(pattern = "^sd-jwt-vc$")]
     pom: Option<String>,
 }
@@ -55,13 +55,28 @@ impl ProofQuery {
     }
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct EventFilter {
+    /// Only the events of this type, such as `MANDATE_REVOKED`.
+    event_type: Option<String>,
+}
+
 /// List the tenant's audit trail, oldest first
 #[utoipa::path(
-    get, path = "/v1/events", tag = "audit", params(Paging),
+    get, path = "/v1/events", tag = "audit", params(Paging, EventFilter),
     responses((status = OK, body = Events)),
 )]
-async fn list_events(call: Call<MandatesRead>, Query(paging): Query<Paging>) -> Reply<Events> {
-    call.run(|tenant, _| paging.cut(|from| Ok(tenant.data.events.range(from..))).map(Events::from))
+async fn list_events(
+    call: Call<MandatesRead>,
+    Query(paging): Query<Paging>,
+    Query(EventFilter { event_type }): Query<EventFilter>,
+) -> Reply<Events> {
+    let is_wanted =
+        |(_, event): &(u64, &EventRow)| event_type.is_none() || event.event_type() == event_type;
+    call.run(|tenant, _| {
+        paging.cut(|from| Ok(tenant.data.events.range(from..).filter(is_wanted))).map(Events::from)
+    })
 }
 
 /// List a mandate's events, oldest first

@@ -28,6 +28,13 @@ struct KillSwitch {
     reason: String,
 }
 
+#[derive(Deserialize, ToSchema)]
+struct Reason {
+    /// Why, for the audit trail.
+    #[schema(min_length = 1, max_length = 2000)]
+    reason: Option<String>,
+}
+
 /// List the mandates, oldest first
 #[utoipa::path(
     get, path = "/v1/mandates", tag = "mandates", params(Paging),
@@ -74,10 +81,16 @@ async fn approve_mandate(call: Call<ApproveMandate>, Path(id): Path<String>) -> 
 /// Suspend a mandate
 #[utoipa::path(
     post, path = "/v1/mandates/{mandate_id}/suspend", tag = "mandates",
+    request_body = Option<Reason>,
     responses((status = OK, body = Mandate)),
 )]
-async fn suspend_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Mandate> {
-    call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Suspend))
+async fn suspend_mandate(
+    call: Call<MandatesWrite>,
+    Path(id): Path<String>,
+    payload: Payload,
+) -> Reply<Mandate> {
+    let Reason { reason } = payload.parse()?;
+    call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Suspend, reason.as_deref()))
 }
 
 /// Reactivate a suspended mandate
@@ -86,16 +99,22 @@ async fn suspend_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> R
     responses((status = OK, body = Mandate)),
 )]
 async fn reactivate_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Mandate> {
-    call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Reactivate))
+    call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Reactivate, None))
 }
 
 /// Revoke a mandate for good
 #[utoipa::path(
     post, path = "/v1/mandates/{mandate_id}/revoke", tag = "mandates",
+    request_body = Option<Reason>,
     responses((status = OK, body = Mandate)),
 )]
-async fn revoke_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Mandate> {
-    call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Revoke))
+async fn revoke_mandate(
+    call: Call<MandatesWrite>,
+    Path(id): Path<String>,
+    payload: Payload,
+) -> Reply<Mandate> {
+    let Reason { reason } = payload.parse()?;
+    call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Revoke, reason.as_deref()))
 }
 
 /// Revoke every active and suspended mandate

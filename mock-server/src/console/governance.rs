@@ -68,7 +68,7 @@ pub(super) async fn act(visit: SignedInVisit, Form(form): Form<Fields>) -> Respo
     let id = form.text("id");
     let result = visit.tenant.run(|tenant| {
         let mut change =
-            |change, said| tenant.change_mandate(&visit.allowed()?, id, change).map(|_| said);
+            |change, said| tenant.change_mandate(&visit.allowed()?, id, change, None).map(|_| said);
         let enabled = |enabled: bool| Map::from_iter([("enabled".to_owned(), enabled.into())]);
         match form.text("action") {
             "suspend" => change(MandateChange::Suspend, "The mandate is suspended."),

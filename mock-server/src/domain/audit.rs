@@ -20,6 +20,7 @@ impl Row for EventRow {}
 
 #[derive(Default, Deserialize)]
 struct Links {
+    event_type: Option<String>,
     event_hash: Option<String>,
     mandate_id: Option<String>,
 }
@@ -27,6 +28,10 @@ struct Links {
 impl EventRow {
     pub fn parsed(&self) -> Event {
         serde_json::from_str(self.0.get()).unwrap_or_default()
+    }
+
+    pub fn event_type(&self) -> Option<String> {
+        self.links().event_type
     }
 
     fn links(&self) -> Links {
@@ -60,10 +65,11 @@ impl Tenant {
         let mut event = json!({
             "event_id": event_id,
             "tenant_id": self.id,
-            "mandate_id": mandate_id,
+            "mandate_id": mandate_id.unwrap_or_default(),
             "event_type": event_type,
             "actor": actor,
-            "previous_hash": previous_hash,
+            "previous_hash": previous_hash.unwrap_or_default(),
+            "hash_algorithm": "SHA-256",
             "timestamp": Time::from(self.now),
         });
         event["payload"] = payload;
@@ -100,7 +106,7 @@ impl Tenant {
 
     pub(super) fn index_events(&mut self) {
         for (position, event) in self.data.events.range(..) {
-            if let Some(mandate_id) = event.links().mandate_id {
+            if let Some(mandate_id) = event.links().mandate_id.filter(|id| !id.is_empty()) {
                 self.index.mandate_events.entry(mandate_id).or_default().push(position);
             }
         }

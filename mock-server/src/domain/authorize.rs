@@ -74,8 +74,14 @@ impl Tenant {
         };
         let decision = if code.is_none() { DecisionOutcome::Allow } else { DecisionOutcome::Deny };
         let mandate_id = verdict.mandate_id;
-        let proven_by = mandate_id.as_ref().filter(|_| with_proof && code.is_none());
-        let proof = proven_by.map(|mandate_id| Proof {
+        let escalating =
+            mandate_id.as_ref().filter(|_| verdict.ruling == Ruling::Ask(Cause::Threshold));
+        let constraints_remaining = escalating.and_then(|id| self.data.mandates.get(id)).map(|mandate| {
+            let limits = mandate.limits();
+            json!({ "escalation_rules": { "amount_above": limits.approval_above, "escalate_to": limits.approver } })
+        });
+        let proof = with_proof.then(|| Proof {
+            decision: decision.clone(),
             delegate: delegate.clone(),
             action: question.action.clone(),
             resource: question.resource.clone(),
@@ -101,6 +107,7 @@ impl Tenant {
             )),
             mandate_id,
             reason_codes: Some(code.into_iter().map(str::to_owned).collect()),
+            constraints_remaining,
             proof_of_mandate: proof
                 .map(|compact| build!(ProofOfMandate { compact: Some(compact) })),
         }))

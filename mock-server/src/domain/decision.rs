@@ -193,7 +193,21 @@ fn standing(mandate: &Mandate, case: &Case<'_>) -> Standing {
 fn apply(limits: &Limits, case: &Case<'_>) -> (Ruling, &'static str, String) {
     const CAP: &str = "transaction_limits.max_amount";
     const THRESHOLD: &str = "escalation_rules.amount_above";
-    if let Some(key) = limits.unsupported.first() {
+    // Only an execution is denied for a key that is not known. A known limit that cannot be read
+    // denies any question.
+    let limit_keys = [
+        CAP,
+        THRESHOLD,
+        "transaction_limits",
+        "escalation_rules",
+        "require_mfa",
+        "time",
+        "time.not_before",
+        "time.expires_at",
+        "expires_at",
+    ];
+    let denies = |key: &&String| case.is_execution || limit_keys.contains(&key.as_str());
+    if let Some(key) = limits.unsupported.iter().find(denies) {
         let reason = format!("the constraint {key} cannot be evaluated");
         return (Ruling::Deny(StateReason::UnsupportedConstraint), "constraints", reason);
     }

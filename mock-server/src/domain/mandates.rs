@@ -1,4 +1,4 @@
-use mandaitor_sdk::internal::build;
+use mandaitor_sdk::internal::{KILL_SWITCH_REASON, build};
 use mandaitor_sdk::model::{
     Effect, KillSwitchReport, Mandate, MandateId, MandateStatus, NewMandate, Subject,
 };
@@ -73,7 +73,7 @@ impl Tenant {
             created_at: Some(self.now.into()),
         });
         let status = if waits { MandateStatus::PendingApproval } else { MandateStatus::Active };
-        Ok(self.save_mandate(by, "MANDATE_CREATED", mandate, status))
+        Ok(self.save_mandate(by, "MANDATE_CREATED", mandate, status, None))
     }
 
     pub fn approve_mandate(
@@ -83,7 +83,7 @@ impl Tenant {
     ) -> Result<Mandate> {
         let mandate = self.mandate_in(mandate_id, &[MandateStatus::PendingApproval])?;
         let approved = build!(Mandate { approved_by: Some(by.subject()), ..mandate });
-        Ok(self.save_mandate(by, "MANDATE_APPROVED", approved, MandateStatus::Active))
+        Ok(self.save_mandate(by, "MANDATE_APPROVED", approved, MandateStatus::Active, None))
     }
 
     pub fn change_mandate(
@@ -91,7 +91,9 @@ impl Tenant {
         by: &Allowed<MandatesWrite>,
         mandate_id: &str,
         change: MandateChange,
+        reason: Option<&str>,
     ) -> Result<Mandate> {
+        check_reason(reason)?;
         use MandateStatus::{Active, Expired, PendingApproval, Revoked, Suspended};
         let (from, to, event): (&[_], _, _) = match change {
             MandateChange::Suspend => (&[Active], Suspended, "MANDATE_SUSPENDED"),
@@ -101,7 +103,7 @@ impl Tenant {
             }
         };
         let mandate = self.mandate_in(mandate_id, from)?;
-        Ok(self.save_mandate(by, event, mandate, to))
+        Ok(self.save_mandate(by, event, mandate, to, reason))
     }
 
     pub fn kill_switch(
@@ -109,9 +111,7 @@ impl Tenant {
         by: &Allowed<TenantWrite>,
         reason: &str,
     ) -> Result<KillSwitchReport> {
-        let mut problems = Problems::default();
-        problems.text("/reason", Some(reason), 1..=2000);
-        problems.refuse()?;
+        check_reason(Some(reason))?;
         let views = self.data.mandates.iter().map(|stored| self.mandate_view(stored));
         let (live, skipped): (Vec<_>, Vec<_>) = views.partition(|it| {
             matches!(it.status, Some(MandateStatus::Active | MandateStatus::Suspended))
@@ -128,7 +128,13 @@ impl Tenant {
             json!({ "reason": reason, "revoked_count": live.len() }),
         );
         for mandate in live {
-            self.save_mandate(by, "MANDATE_REVOKED", mandate, MandateStatus::Revoked);
+            self.save_mandate(
+                by,
+                "MANDATE_REVOKED",
+                mandate,
+                MandateStatus::Revoked,
+                Some(&format!("{KILL_SWITCH_REASON}{reason}")),
+            );
         }
         self.end_waiting_approvals(by.subject());
         Ok(report)
@@ -148,14 +154,25 @@ impl Tenant {
         event: &str,
         mandate: Mandate,
         status: MandateStatus,
+        reason: Option<&str>,
     ) -> Mandate {
-        self.record(event, Some(&mandate.mandate_id), by.subject(), json!({ "status": status }));
+        let mut payload = json!({ "status": status });
+        if let Some(reason) = reason {
+            payload["reason"] = reason.into();
+        }
+        self.record(event, Some(&mandate.mandate_id), by.subject(), payload);
         let mandate =
             build!(Mandate { status: Some(status), updated_at: Some(self.now.into()), ..mandate });
         let view = self.mandate_view(&mandate);
         self.data.mandates.put(mandate);
         view
     }
+}
+
+fn check_reason(reason: Option<&str>) -> Result<()> {
+    let mut problems = Problems::default();
+    problems.text("/reason", reason, 1..=2000);
+    problems.refuse()
 }
 
 /// Only the form is checked. A mandate that can back no execution is still created.

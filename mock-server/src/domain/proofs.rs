@@ -4,7 +4,9 @@ use mandaitor_sdk::digest;
 use mandaitor_sdk::internal::{
     RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE, release_resource,
 };
-use mandaitor_sdk::model::{ExecutionState, RELEASE_ACTION, RELEASE_TOOL, SAP_CONNECTOR, Time};
+use mandaitor_sdk::model::{
+    DecisionOutcome, ExecutionState, RELEASE_ACTION, RELEASE_TOOL, SAP_CONNECTOR, Time,
+};
 use serde_json::json;
 
 use super::connectors::TOOL_VERSION;
@@ -19,7 +21,8 @@ pub(crate) struct Proof {
     pub delegate: String,
     pub action: String,
     pub resource: String,
-    pub mandate_id: String,
+    pub decision: DecisionOutcome,
+    pub mandate_id: Option<String>,
     pub issued_at: i64,
 }
 
@@ -32,7 +35,8 @@ impl Proof {
             "sub": self.delegate,
             "iat": self.issued_at,
             "exp": self.issued_at + PROOF_SECONDS,
-            "decision": "ALLOW",
+            "_sd_alg": "sha-256",
+            "decision": self.decision,
             "delegate_subject_id": self.delegate,
             "requested_action": self.action,
             "requested_resource": self.resource,
@@ -50,7 +54,8 @@ impl Tenant {
             delegate: assessed.agent_did.clone(),
             action: RELEASE_ACTION.to_owned(),
             resource: release_resource(&assessed.reading.as_ref()?.plant, &assessed.requisition),
-            mandate_id: assessed.verdict.mandate_id.clone()?,
+            decision: DecisionOutcome::Allow,
+            mandate_id: Some(assessed.verdict.mandate_id.clone()?),
             issued_at: self.now.as_second(),
         })
     }

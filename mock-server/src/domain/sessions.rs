@@ -58,13 +58,16 @@ impl Tenant {
         if agent.suspended {
             return Err(Refusal::new(401, ErrorCode::InvalidClient, "The agent is suspended"));
         }
-        if usable.is_empty() {
-            return refused("The agent is bound to no ACTIVE mandate");
+        // Any binding will do, so that an agent can still read its executions after a revocation.
+        if agent.mandate_ids.is_empty() {
+            return refused("The agent is bound to no mandate");
         }
-        if mandate_ids.iter().flatten().any(|id| !usable.contains(id)) {
-            return refused(
-                "mandate_ids names a mandate that is not ACTIVE and bound to the agent",
-            );
+        if mandate_ids
+            .iter()
+            .flatten()
+            .any(|id| !agent.mandate_ids.iter().any(|it| it.as_str() == id))
+        {
+            return refused("mandate_ids names a mandate that the agent is not bound to");
         }
         self.drop_expired_sessions();
         let access_token = format!("mcp_{}.{}", self.id, random_secret());

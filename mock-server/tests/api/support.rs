@@ -146,7 +146,7 @@ pub async fn send(request: RequestBuilder) -> (u16, Value) {
 }
 
 pub fn assert_unbroken(events: &[Event]) {
-    let mut previous = None;
+    let mut previous = Some(String::new());
     for event in events {
         let unhashed = serde_json::json!(build!(Event { event_hash: None, ..event.clone() }));
         assert_eq!(

@@ -52,7 +52,7 @@ impl Tenant {
         };
         let execution = ExecutionRow { connector_id: fresh.connector_id, ..execution };
 
-        let mandate_id = proof.mandate_id.clone();
+        let mandate_id = proof.mandate_id.clone().unwrap_or_default();
         let proof = proof.sign(&self.site);
         let pom_digest = digest::of_bytes(proof.as_bytes());
         let reading = record.read();
