@@ -35,6 +35,12 @@ impl Response {
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.body).map_err(|error| {
+            if let Some(coding) =
+                self.header(header::CONTENT_ENCODING).filter(|it| *it != "identity")
+            {
+                let why = format!("a gateway compressed it with {coding}, against Accept-Encoding");
+                return self.unreadable("", why);
+            }
             // Tracking the path is slow, so it is done only to explain a failure.
             let mut reader = serde_json::Deserializer::from_slice(&self.body);
             let tracked = serde_path_to_error::deserialize::<_, T>(&mut reader).err();

@@ -19,6 +19,7 @@ use crate::{Clock, Error, ErrorKind, Result};
 const MAX_IMMEDIATE_RETRIES: u32 = 4;
 /// Ends a call that is refused every time while the client's other calls get through.
 const MAX_RATE_LIMITED_ATTEMPTS: u32 = 20;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Someone who calls the API. They put their credentials on each attempt afresh, so that a proof
 /// is never older than the pause before it.
@@ -172,6 +173,10 @@ impl Transport {
         let client = http_client(&self.connection, &call.url)?;
         let mut request = reqwest::Request::new(call.method.clone(), call.url.clone());
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, */*;q=0.5"));
+        // Without these a gateway may compress an answer in any way (RFC 9110 §12.5.3), or give a
+        // stale one (RFC 9111 §4.2.2).
+        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
         if let Some((content_type, body)) = &call.body {
             headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
             *request.body_mut() = Some(body.clone().into());
@@ -200,6 +205,10 @@ impl Transport {
                 return Err(response.unreadable("", format!("it is larger than {limit} MiB")));
             }
             response.body.extend_from_slice(&chunk);
+        }
+        // RFC 8259 §8.1 lets a reader ignore it.
+        if response.body.starts_with(BYTE_ORDER_MARK) {
+            response.body.drain(..BYTE_ORDER_MARK.len());
         }
         let request_id = response.header("x-request-id");
         tracing::debug!(status = response.status.as_u16(), request_id, "answered");
