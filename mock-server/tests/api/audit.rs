@@ -75,13 +75,19 @@ async fn a_question_is_decided_on_what_the_asker_states_and_raises_nothing() {
         });
         let about = build!(Question { delegate_subject_id: Some(did.to_string()), ..own.clone() });
         let with_proof = rig.api_key().verify_with_proof(&about).await.unwrap();
-        assert_eq!(with_proof.proof_of_mandate.is_some(), code.is_none());
+        let proof = with_proof.proof_of_mandate.clone().unwrap().compact.unwrap();
+        let claims: Value = jws::unverified_claims(proof.trim_end_matches('~')).unwrap();
+        assert_eq!(
+            [&claims["decision"], &claims["_sd_alg"]],
+            [&json!(with_proof.decision), &json!("sha-256")]
+        );
         for answer in [
             with_proof,
             rig.api_key().verify(&about).await.unwrap(),
             rig.agent.authorize(&own).await.unwrap(),
         ] {
-            assert_eq!(answer.decision == Some(DecisionOutcome::Allow), code.is_none());
+            assert_eq!(answer.is_allowed(), code.is_none());
+            assert_eq!(answer.constraints_remaining.is_some(), code == Some("ESCALATION_REQUIRED"));
             assert_eq!(answer.reason_codes.unwrap(), Vec::from_iter(code));
         }
     }
@@ -89,4 +95,30 @@ async fn a_question_is_decided_on_what_the_asker_states_and_raises_nothing() {
         rig.approver().pending_consents().await.unwrap().items.is_empty()
             && rig.writes().unwrap().is_empty()
     );
+}
+
+#[tokio::test]
+async fn an_unknown_constraint_denies_only_an_execution_and_an_unreadable_limit_denies_all() {
+    let tutorial = json!({ "time": { "duration": "P30D" }, "rate_limits": { "per_hour": 10 } });
+    let unreadable = json!({ "transaction_limits": { "max_amount": 5 } });
+    for (constraints, is_allowed) in [(tutorial, true), (unreadable, false)] {
+        let rig = Rig::new();
+        rig.third_plant(eur("1"));
+        rig.grant(build!(NewMandate { constraints: Some(constraints), ..rig.terms() })).await;
+        let question = build!(Question {
+            action: RELEASE_ACTION.into(),
+            resource: release_resource("3000", "3")
+        });
+        assert_eq!(rig.agent.authorize(&question).await.unwrap().is_allowed(), is_allowed);
+        assert_eq!(rig.outcome("3").await, "DENIED UNSUPPORTED_CONSTRAINT");
+    }
+}
+
+#[tokio::test]
+async fn events_are_filtered_by_type_and_a_revocation_keeps_its_reason() {
+    let rig = Rig::new();
+    rig.admin().revoke_mandate_with_reason(rig.mandate_id(), "Project ended").await.unwrap();
+    let events = rig.api_key().events_of_type("MANDATE_REVOKED").all().await.unwrap();
+    let reasons = Vec::from_iter(events.into_iter().map(|it| it.payload.unwrap()["reason"].take()));
+    assert_eq!(reasons, ["Project ended"]);
 }

@@ -193,3 +193,13 @@ async fn the_token_endpoint_names_what_it_cannot_read() {
         assert_eq!((answered, body["error"].as_str()), (status, Some(code)));
     }
 }
+
+#[tokio::test]
+async fn an_agent_can_read_its_executions_after_a_revocation() {
+    let rig = Rig::new();
+    let id = rig.ask("10000123").await.execution_id;
+    rig.admin().revoke_mandate(rig.mandate_id()).await.unwrap();
+    let restarted = rig.agent_builder().build().unwrap();
+    assert!(restarted.get_execution(&id).await.unwrap().receipt.is_some());
+    assert_eq!(rig.outcome("10000127").await, "DENIED NO_COVERING_MANDATE");
+}
