@@ -1,11 +1,10 @@
 use reqwest::Method;
-use serde::Deserialize;
 use serde_json::json;
 
 use super::TenantClient;
 use crate::Result;
 use crate::model::{
-    Consent, ConsentChoice, ConsentPolicy, ConsentStatus, Limited, NewConsent, PolicyRules, Time,
+    Consent, ConsentChoice, ConsentPolicy, ConsentStatus, Limited, NewConsent, PolicyRules,
 };
 
 impl TenantClient {
@@ -78,16 +77,13 @@ impl TenantClient {
     pub async fn create_consent_policy(&self, rules: &PolicyRules) -> Result<ConsentPolicy> {
         let response = self.post(&["consent-policies"], rules).await?;
         let read_back = async {
-            let policies = self.consent_policies().await.ok()?.items;
-            let alike = policies.into_iter().filter(|policy| has_rules(policy, rules));
-            let dated = alike.map(|policy| {
-                let created_at =
-                    policy.rules.extra.get("created_at").and_then(|it| Time::deserialize(it).ok());
-                (policy, created_at)
-            });
-            let new = response
-                .new_among(dated.collect(), |(policy, at)| (&policy.policy_id, at.as_ref()));
-            new.map(|(policy, _)| policy)
+            let mut alike = self.consent_policies().await.ok()?.items;
+            alike.retain(|policy| has_rules(policy, rules));
+            // A policy has no documented time, and is nothing but its rules.
+            if alike.len() == 1 {
+                return alike.pop();
+            }
+            response.new_among(alike, |policy| (&policy.policy_id, None))
         };
         response.json_or(read_back).await
     }
