@@ -25,7 +25,7 @@ pub(crate) fn routes() -> OpenApiRouter {
         .routes(routes!(get_fixture))
         .routes(routes!(reset_tenant))
         .routes(routes!(add_person))
-        .routes(routes!(advance_clock))
+        .routes(routes!(read_clock, advance_clock))
         .routes(routes!(list_requisitions))
         .routes(routes!(edit_requisition))
         .routes(routes!(change_settings))
@@ -133,6 +133,13 @@ async fn reset_tenant(control: Control) -> Reply<Fixture> {
 )]
 async fn add_person(control: Control, payload: Payload) -> Created<SignedIn> {
     control.run(|tenant| tenant.add_person(payload.parse()?)).map(created)
+}
+
+/// Read the tenant's clock
+#[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/clock", tag = "control", security(()),
+    responses((status = OK, body = Clock)))]
+async fn read_clock(control: Control) -> Reply<Clock> {
+    control.run(|tenant| Ok(Clock { now: tenant.now.into() }))
 }
 
 /// Move the tenant's clock on, and run all that falls due
