@@ -11,6 +11,8 @@ mod demo;
 mod doctor;
 mod failure;
 mod files;
+#[cfg(test)]
+mod generated;
 mod mock;
 mod next_step;
 mod report;

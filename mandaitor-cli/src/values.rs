@@ -99,7 +99,11 @@ pub fn json_object(text: &str, source: impl std::fmt::Display) -> Result<Map<Str
 
 /// Such as `23h 59m`.
 pub fn time_left(until: Timestamp) -> String {
-    let left = until.duration_since(Timestamp::now());
+    time_between(Timestamp::now(), until)
+}
+
+pub fn time_between(now: Timestamp, until: Timestamp) -> String {
+    let left = until.duration_since(now);
     match (left.as_hours(), left.as_mins() % 60) {
         _ if left <= SignedDuration::ZERO => "none".to_owned(),
         (0, 0) => format!("{}s", left.as_secs()),

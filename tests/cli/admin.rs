@@ -64,7 +64,7 @@ fn a_mandate_is_suspended_reactivated_and_revoked() {
             (
                 &format!("events --mandate {mandate} --limit 1"),
                 "/event_type",
-                json!("MANDATE_CREATED"),
+                json!("MANDATE_REVOKED"),
             ),
         ],
     );

@@ -114,3 +114,22 @@ fn a_service_that_does_not_answer() {
     drop(world);
     doctor.run("doctor").exits(5).says("PROBLEM  reach");
 }
+
+#[test]
+fn a_sandbox_and_a_mandate_that_expire_soon() {
+    let world = World::new();
+    world
+        .admin
+        .run(&format!("mandates replace {} --expires 35d --yes", world.mandate_id()))
+        .exits(0);
+    world.advance(Duration::from_secs(25 * 86_400)).unwrap();
+    assert_snapshot!(complaints(&doctor(&world)));
+}
+
+#[test]
+fn an_execution_that_is_still_unknown() {
+    let world = World::new();
+    world.edit_requisition("1", mandaitor_mock_server::Behavior::Inconclusive).unwrap();
+    world.agent.run(&format!("{RELEASE}1 --no-wait")).exits(8);
+    assert_snapshot!(complaints(&doctor(&world)));
+}

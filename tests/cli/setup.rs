@@ -3,8 +3,6 @@ use mandaitor_mock_server::{Fault, FaultKind, MockTenant};
 
 use crate::support::*;
 
-const SETUP: &str = "setup --plant 1000 --approval-above 10000 --max-amount 100000";
-
 /// A tenant with nothing set up, and its administrator.
 fn empty_tenant(world: &World) -> (MockTenant, User) {
     let empty = world.empty_tenant().unwrap();
@@ -88,7 +86,7 @@ fn what_an_api_key_sets_up_waits_for_a_person() {
     let approver = &world.fixture().approver.subject_id;
     let report = key.json(&format!("{SETUP} --approver {approver} --save-as buyer"), 0);
     assert_snapshot!(steady(&format!("{:#}", report["still_to_do"])));
-    key.run(&format!("--profile buyer {RELEASE}10000123")).exits(4);
+    key.run(&format!("--profile buyer {RELEASE}10000123")).exits(6);
     world.approver.run(&format!("mandates approve {}", text(&report["mandate_id"]))).exits(0);
     key.run(&format!("--profile buyer {RELEASE}10000123")).exits(0);
 }
@@ -98,4 +96,19 @@ fn an_unavailable_tool_is_said_to_be_so() {
     let world = World::new();
     world.configure(|it| it.taxonomy_loaded = false).unwrap();
     world.admin.run(SETUP).exits(0).says("not available at this service yet");
+}
+
+#[test]
+fn another_expiry_points_to_replace() {
+    let world = World::new();
+    world.admin.run(&format!("{SETUP} --expires 30d")).exits(0);
+    world.admin.run("setup --expires 30d").exits(0);
+    assert_snapshot!(world.admin.run("setup --expires 365d").transcript());
+}
+
+#[test]
+fn with_mfa_no_threshold_is_needed() {
+    let world = World::new();
+    world.admin.run("setup --plant 1000 --max-amount 100000 --require-mfa").exits(0);
+    world.admin.run(&format!("{RELEASE}10000123")).exits(8);
 }

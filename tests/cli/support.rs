@@ -10,6 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_mandaitor");
+pub const SETUP: &str = "setup --plant 1000 --approval-above 10000 --max-amount 100000";
 pub const RELEASE: &str = "request sap.purchase_requisition.release purchase_requisition=";
 
 /// Someone at a shell: their variables, and a home and working folder of their own.
@@ -46,14 +47,19 @@ impl User {
 
     /// The same home, with `MANDAITOR_<name>` set.
     pub fn with(&self, name: &str, value: &str) -> Self {
+        self.with_variable(&format!("MANDAITOR_{name}"), value)
+    }
+
+    /// The same home, with a variable that is not Mandaitor's own set.
+    pub fn with_variable(&self, name: &str, value: &str) -> Self {
         let mut user = self.clone();
-        user.variables.insert(format!("MANDAITOR_{name}"), value.to_owned());
+        user.variables.insert(name.to_owned(), value.to_owned());
         user
     }
 
-    /// Plain HTTP beyond loopback goes to this address instead.
+    /// Whatever is not loopback goes to this address instead.
     pub fn behind_proxy(mut self, url: &str) -> Self {
-        for (name, value) in [("HTTP_PROXY", url), ("NO_PROXY", "")] {
+        for (name, value) in [("HTTP_PROXY", url), ("HTTPS_PROXY", url), ("NO_PROXY", "")] {
             self.variables.insert(name.to_owned(), value.to_owned());
             self.variables.insert(name.to_lowercase(), value.to_owned());
         }
@@ -170,7 +176,7 @@ pub fn steady(output: &str) -> String {
         (r"[0-9A-Z]{26}", "ID"),
         (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "KEY"),
         (r"(:|%3A)\d+([/:]v1)", "${1}PORT$2"),
-        (r"sha-256:\S+", "DIGEST"),
+        (r"sha-256:[\w-]+", "DIGEST"),
         (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "TIME"),
         (r"\d+h \d+m", "DURATION"),
         (r"thumbprint \S+", "thumbprint THUMBPRINT"),
@@ -224,7 +230,10 @@ impl Deref for World {
 
 impl World {
     pub fn new() -> Self {
-        let server = MockServer::builder().start().unwrap();
+        Self::on(MockServer::builder().start().unwrap())
+    }
+
+    pub fn on(server: MockServer) -> Self {
         let fixture = server.fixture();
         let person = |token| User::at(fixture).with("TOKEN", token);
         Self {

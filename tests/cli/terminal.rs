@@ -229,3 +229,15 @@ fn setup_asks_for_limits_and_what_cannot_be_undone_asks_first() {
         assert_eq!(admin.json("mandates list", 0)["status"], status);
     }
 }
+
+#[test]
+fn after_the_kill_switch_setup_makes_a_new_key_unless_told_to_keep_the_old() {
+    let world = World::new();
+    let old = world.admin.json(SETUP, 0)["key_file"].clone();
+    world.admin.run("kill-switch --reason Leak --yes").exits(0);
+    let mut terminal = Terminal::run(&world.admin, SETUP);
+    assert!(terminal.answer("[y/N]", "").contains("Kill switch: Leak"));
+    terminal.exits(0);
+    assert_ne!(world.admin.json(SETUP, 0)["key_file"], old);
+    world.admin.run(&format!("{RELEASE}10000123")).exits(0);
+}

@@ -1,16 +1,17 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use mandaitor_sdk::model::{AgentId, MandateId, PublicJwk};
-use mandaitor_sdk::secrecy::ExposeSecret;
+use mandaitor_sdk::model::{Agent, AgentId, MandateId, PublicJwk};
 use mandaitor_sdk::{AgentKey, ConfigError};
 
 use super::Limit;
+use super::keys::{follow_rotation, new_key};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::files;
 use crate::ui::prompt::Confirm;
-use crate::{files, ui};
+use crate::ui::{self, Details, known};
 
 /// Register agents, bind them to mandates, and manage their keys
 #[derive(Subcommand)]
@@ -43,7 +44,7 @@ pub enum Agents {
     /// Let a suspended agent act again
     #[command(after_help = example("agents reactivate agt_01J9"))]
     Reactivate(Id),
-    /// Replace an agent's key. The old key stops working at once
+    /// Replace an agent's key. The old key stops working at once, and your profiles get the new one
     #[command(after_help = example("agents rotate-key agt_01J9 --key-file new.pem"))]
     RotateKey {
         #[command(flatten)]
@@ -72,15 +73,10 @@ impl Agents {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let client = context.administrator().await?;
         let out = context.out;
-        let mut agent = match self {
+        let agent = match self {
             Self::List(limit) => {
-                return out
-                    .stream(
-                        client.agents(),
-                        limit.limit,
-                        &[("AGENT", "/agent_id"), ("STATUS", "/status"), ("NAME", "/name")],
-                    )
-                    .await;
+                let headings = ["AGENT", "STATUS", "NAME", "KEY", "BINDINGS"];
+                return out.stream(client.agents(), limit.limit, &headings, cells).await;
             }
             Self::Show(Id { id }) => client.agent(&id).await?,
             Self::Register { name, key } => {
@@ -97,13 +93,35 @@ impl Agents {
                     agent.id
                 ))?;
                 let rotated = client.rotate_agent_key(&agent.id, &key.public_half()?).await?;
-                ui::note("Give the agent the new key and key_id, in its variables or its profile.");
+                follow_rotation(context, &rotated, &key.key_file)?;
                 rotated
             }
         };
-        agent.public_key = agent.public_key.filter(|_| out.is_json());
-        out.object(&agent)
+        out.details(&agent, details(&agent))
     }
+}
+
+fn cells(agent: &Agent) -> Vec<String> {
+    vec![
+        agent.agent_id.to_string(),
+        known(agent.status.as_ref()),
+        known(agent.name.as_ref()),
+        known(agent.key_id.as_ref()),
+        known(agent.mandate_ids.as_ref().map(Vec::len)),
+    ]
+}
+
+fn details(agent: &Agent) -> Details {
+    let mut rows = Details::default();
+    rows.fact("Agent", Some(&agent.agent_id));
+    rows.fact("Name", agent.name.as_ref());
+    rows.fact("Status", agent.status.as_ref());
+    rows.fact("DID", agent.did.as_ref());
+    rows.fact("Key id", agent.key_id.as_ref());
+    rows.fact("Key thumbprint", agent.public_key.as_ref().map(PublicJwk::thumbprint));
+    rows.fact("Bound to", agent.mandate_ids.as_deref().map(ui::listed));
+    rows.others("Also", &agent.extra);
+    rows
 }
 
 impl Key {
@@ -118,14 +136,4 @@ impl Key {
                 .map_err(|_| Failure::from(ConfigError::from(error)).exit(Exit::Usage))
         })
     }
-}
-
-/// It is on disk before anything is registered with it, and never takes the place of a file.
-pub fn new_key(path: &Path) -> Result<AgentKey> {
-    let key = AgentKey::generate().map_err(ConfigError::from)?;
-    let pem = key.to_pem().map_err(ConfigError::from)?;
-    mandaitor_sdk::internal::files::create_private(path, pem.expose_secret().as_bytes())
-        .map_err(|error| Failure::cannot_write(path, &error))?;
-    ui::note(&format!("Made a new key in {}.", path.display()));
-    Ok(key)
 }

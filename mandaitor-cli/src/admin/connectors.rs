@@ -1,12 +1,14 @@
 use clap::Subcommand;
-use mandaitor_sdk::model::{ConnectorId, RELEASE_TOOL, SAP_CONNECTOR};
+use jiff::Timestamp;
+use mandaitor_sdk::model::{Connector, ConnectorId, RELEASE_TOOL, SAP_CONNECTOR, Time};
 use mandaitor_sdk::{Entry, Journal, TenantClient};
 use serde_json::json;
 
 use crate::args::example;
 use crate::config::Context;
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::ui::prompt::Confirm;
+use crate::ui::{self, Details, known};
 
 /// Manage sandbox connectors, and choose which tool runs on which connector
 #[derive(Subcommand)]
@@ -59,15 +61,21 @@ impl Connectors {
         let out = context.out;
         match self {
             Self::List => {
-                let columns = &[
-                    ("CONNECTOR", "/connector_id"),
-                    ("TYPE", "/type"),
-                    ("STATUS", "/status"),
-                    ("EXPIRES", "/expires_at"),
-                ];
-                out.list(&client.connectors().await?, columns)
+                let headings = ["CONNECTOR", "TYPE", "STATUS", "EXPIRES"];
+                out.list_as(&client.connectors().await?, &headings, |it| {
+                    facts(it).map(known).into()
+                })
             }
-            Self::Create { kind } => out.object(&client.create_sandbox(&kind).await?),
+            Self::Create { kind } => {
+                let created = client.create_sandbox(&kind).await?;
+                let mut rows = Details::default();
+                for (label, fact) in
+                    ["Connector", "Type", "Status", "Expires"].into_iter().zip(facts(&created))
+                {
+                    rows.fact(label, fact);
+                }
+                out.details(&created, rows)
+            }
             Self::Reset { id, confirm } => {
                 confirm.that(&format!("This discards every change to the records of {id}."))?;
                 let is_its_own = entries_on(context, &client, &id).await?;
@@ -85,10 +93,10 @@ impl Connectors {
                 if out.is_json() {
                     return out.object(&policy);
                 }
-                out.list(
-                    &policy.tools.unwrap_or_default(),
-                    &[("TOOL", "/id"), ("VERSION", "/version"), ("CONNECTOR", "/connector_id")],
-                )
+                let tools = policy.tools.ok_or_else(|| Failure::unread("the enabled tools"))?;
+                out.list_as(&tools, &["TOOL", "VERSION", "CONNECTOR"], |tool| {
+                    vec![tool.id.clone(), known(tool.version), known(tool.connector_id.as_ref())]
+                })
             }
             Self::Enable { id, tool, tool_version } => out.done(
                 &client.enable_tool(&tool, tool_version, &ConnectorId::new(&id)).await?,
@@ -99,6 +107,17 @@ impl Connectors {
             }
         }
     }
+}
+
+fn facts(connector: &Connector) -> [Option<String>; 4] {
+    let Connector { connector_id, r#type, status, expires_at, .. } = connector;
+    [Some(connector_id.to_string()), r#type.clone(), status.clone(), ui::time(expires_at.as_ref())]
+}
+
+/// Whether its status, or else its time, shows that it has expired.
+pub fn has_expired(connector: &Connector, now: Timestamp) -> bool {
+    let end = connector.expires_at.as_ref().and_then(Time::timestamp);
+    connector.status.as_deref() == Some("EXPIRED") || end.is_some_and(|end| end <= now)
 }
 
 /// Picks the journal entries of this tenant's agents for the tools that run on this connector.

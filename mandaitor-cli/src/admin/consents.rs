@@ -1,14 +1,15 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use mandaitor_sdk::model::{Amount, ConsentStatus, NewConsent, ToolCall, Urgency};
+use mandaitor_sdk::model::{Amount, Consent, ConsentStatus, NewConsent, ToolCall, Urgency};
+use mandaitor_sdk::text::Card;
 use serde_json::Value;
 
-use super::{known, policies};
+use super::{one_of, policies};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::ui::warn_if_cut;
+use crate::ui::{self, Details, known, warn_if_cut};
 use crate::{approve, values};
 
 /// List, show and raise consent requests. `approve` and `reject` decide them
@@ -21,7 +22,7 @@ pub enum Consents {
         #[arg(long, value_name = "ID")]
         mandate: String,
         /// List only the requests in this status
-        #[arg(long, ignore_case = true, value_parser = known::<ConsentStatus>(ConsentStatus::KNOWN))]
+        #[arg(long, ignore_case = true, value_parser = one_of::<ConsentStatus>(ConsentStatus::KNOWN))]
         status: Option<ConsentStatus>,
     },
     /// Show a consent request's card, with all of the requester's words
@@ -58,7 +59,7 @@ pub struct Raise {
     #[arg(long, value_name = "CODE")]
     currency: Option<String>,
     /// How urgent the request is
-    #[arg(long, ignore_case = true, value_parser = known::<Urgency>(Urgency::KNOWN))]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Urgency>(Urgency::KNOWN))]
     urgency: Option<Urgency>,
     /// How long the request waits for a decision; an hour unless set
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
@@ -73,15 +74,8 @@ impl Consents {
                 let history =
                     context.administrator().await?.consent_history(&mandate, status).await?;
                 warn_if_cut(&history);
-                context.out.list(
-                    &history.items,
-                    &[
-                        ("CONSENT", "/consent_id"),
-                        ("STATUS", "/status"),
-                        ("AMOUNT", "/amount"),
-                        ("DECIDED BY", "/decided_by"),
-                    ],
-                )
+                let headings = ["TIME", "CONSENT", "STATUS", "REQUEST", "APPROVER", "DECIDED BY"];
+                context.out.list_as(&history.items, &headings, cells)
             }
             Self::Raise(raise) => {
                 let call = ToolCall::new(raise.tool, values::object_of(raise.arguments)?.into());
@@ -93,8 +87,32 @@ impl Consents {
                 consent.urgency = raise.urgency;
                 consent.ttl_seconds =
                     raise.ttl.map(|ttl| ttl.as_secs().try_into().unwrap_or(u32::MAX));
-                context.out.object(&context.administrator().await?.raise_consent(&consent).await?)
+                let raised = context.administrator().await?.raise_consent(&consent).await?;
+                context.out.details(&raised, details(&raised))
             }
         }
     }
+}
+
+fn cells(consent: &Consent) -> Vec<String> {
+    vec![
+        known(ui::time(consent.created_at.as_ref())),
+        consent.consent_id.clone(),
+        known(consent.status.as_ref()),
+        Card::of(consent).stakes,
+        known(consent.approver_subject_id.as_ref()),
+        consent.decided_by.clone().unwrap_or_default(),
+    ]
+}
+
+fn details(consent: &Consent) -> Details {
+    let mut rows = Details::default();
+    rows.fact("Consent", Some(&consent.consent_id));
+    rows.fact("Status", consent.status.as_ref());
+    rows.fact("Request", Some(Card::of(consent).stakes));
+    rows.fact("Approver", consent.approver_subject_id.as_ref());
+    rows.detail("Decided by", consent.decided_by.as_ref());
+    rows.detail("Comment", consent.comment.as_ref());
+    rows.fact("Expires", ui::time(consent.expires_at.as_ref()));
+    rows
 }

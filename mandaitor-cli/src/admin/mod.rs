@@ -2,22 +2,24 @@
 
 mod agents;
 mod api;
-mod connectors;
+pub mod connectors;
 mod consents;
+mod events;
 mod executions;
-mod mandates;
+mod filter;
+mod keys;
+mod kill_switch;
+pub mod mandates;
 mod policies;
 mod setup;
-mod terms;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 
-use crate::args::{Global, example};
+use crate::args::Global;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::Out;
-use crate::ui::prompt::Confirm;
 
 #[derive(Subcommand)]
 pub enum AdminCommand {
@@ -34,24 +36,8 @@ pub enum AdminCommand {
     Policies(policies::Policies),
     #[command(subcommand)]
     Consents(consents::Consents),
-    /// List the audit trail
-    #[command(after_help = example("events --mandate mdt_01J9 --json"))]
-    Events {
-        /// List only this mandate's events
-        #[arg(long, value_name = "ID")]
-        mandate: Option<String>,
-        #[command(flatten)]
-        limit: Limit,
-    },
-    /// Revoke every mandate for good, and end every waiting approval
-    #[command(after_help = example("kill-switch --reason 'Agent key leaked'"))]
-    KillSwitch {
-        /// The reason, which goes on the audit trail
-        #[arg(long, value_name = "TEXT")]
-        reason: String,
-        #[command(flatten)]
-        confirm: Confirm,
-    },
+    Events(events::Events),
+    KillSwitch(kill_switch::KillSwitch),
     Api(api::Api),
 }
 
@@ -78,37 +64,14 @@ impl AdminCommand {
             Self::Policies(command) => command.run(context).await,
             Self::Consents(command) => command.run(context).await,
             Self::Api(command) => command.run(context).await,
-            Self::Events { mandate, limit } => {
-                let client = context.administrator().await?;
-                let events =
-                    mandate.map_or_else(|| client.events(), |id| client.mandate_events(&id));
-                let columns = &[
-                    ("TIME", "/timestamp"),
-                    ("EVENT", "/event_type"),
-                    ("EXECUTION", "/payload/execution_id"),
-                    ("BY", "/actor/subject_id"),
-                ];
-                out.stream(events, limit.limit, columns).await
-            }
-            Self::KillSwitch { reason, confirm } => {
-                let client = context.administrator().await?;
-                confirm.that(&format!(
-                    "This revokes every mandate of {} at {}, and cannot be undone.",
-                    client.tenant_id()?,
-                    context.base_url()
-                ))?;
-                let report = client.kill_switch(&reason).await?;
-                out.done(
-                    &report,
-                    &format!("Mandates revoked: {}.", report.revoked_count.unwrap_or_default()),
-                )
-            }
+            Self::Events(command) => command.run(context).await,
+            Self::KillSwitch(command) => command.run(context).await,
         }
     }
 }
 
 /// One of a wire enum's known values.
-fn known<T: for<'a> From<&'a str> + Clone + Send + Sync + 'static>(
+fn one_of<T: for<'a> From<&'a str> + Clone + Send + Sync + 'static>(
     names: &'static [&str],
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(names).map(|name| T::from(&name.to_uppercase()))

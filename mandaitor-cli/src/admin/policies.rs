@@ -1,15 +1,16 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use mandaitor_sdk::model::{Amount, PolicyAction, PolicyRules};
+use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::model::{Amount, ConsentPolicy, PolicyAction, PolicyRules};
 use serde_json::json;
 
-use super::known;
+use super::one_of;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::prompt::Confirm;
-use crate::ui::warn_if_cut;
+use crate::ui::{self, Details, known, warn_if_cut};
 use crate::{files, values};
 
 /// Manage the policies that settle applications' consent requests, but never an execution's
@@ -51,7 +52,7 @@ pub struct Rules {
     #[arg(long)]
     name: Option<String>,
     /// What the policy does to a request that it matches
-    #[arg(long, ignore_case = true, value_parser = known::<PolicyAction>(PolicyAction::KNOWN))]
+    #[arg(long, ignore_case = true, value_parser = one_of::<PolicyAction>(PolicyAction::KNOWN))]
     action: Option<PolicyAction>,
     /// The policy's priority. The lowest number is tried first
     #[arg(long, value_name = "N")]
@@ -80,25 +81,21 @@ impl Policies {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let client = context.administrator().await?;
         let out = context.out;
+        let show = |policy: ConsentPolicy| out.details(&policy, details(&policy));
         match self {
             Self::List => {
                 let policies = client.consent_policies().await?;
                 warn_if_cut(&policies);
-                out.list(
+                out.list_as(
                     &policies.items,
-                    &[
-                        ("POLICY", "/policy_id"),
-                        ("PRIORITY", "/priority"),
-                        ("ACTION", "/action"),
-                        ("ENABLED", "/enabled"),
-                        ("NAME", "/name"),
-                    ],
+                    &["POLICY", "PRIORITY", "ACTION", "ENABLED", "NAME"],
+                    cells,
                 )
             }
-            Self::Show { id } => out.object(&client.consent_policy(&id).await?),
-            Self::Create(rules) => out.object(&client.create_consent_policy(&rules.read()?).await?),
+            Self::Show { id } => show(client.consent_policy(&id).await?),
+            Self::Create(rules) => show(client.create_consent_policy(&rules.read()?).await?),
             Self::Update { id, rules } => {
-                out.object(&client.update_consent_policy(&id, &rules.read()?).await?)
+                show(client.update_consent_policy(&id, &rules.read()?).await?)
             }
             Self::Delete { id, confirm } => {
                 confirm.that(&format!("This deletes {id}, and cannot be undone."))?;
@@ -107,6 +104,41 @@ impl Policies {
             }
         }
     }
+}
+
+fn cells(ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy) -> Vec<String> {
+    vec![
+        policy_id.clone(),
+        known(rules.priority),
+        known(rules.action.as_ref()),
+        known(rules.enabled.map(ui::yes_or_no)),
+        known(rules.name.as_ref()),
+    ]
+}
+
+fn details(ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy) -> Details {
+    let mut rows = Details::default();
+    rows.fact("Policy", Some(policy_id));
+    rows.fact("Name", rules.name.as_ref());
+    rows.detail("Description", rules.description.as_ref());
+    rows.fact("Action", rules.action.as_ref());
+    rows.fact("Enabled", rules.enabled.map(ui::yes_or_no));
+    rows.fact("Priority", rules.priority);
+    let some =
+        |list: &Option<Vec<String>>| list.as_deref().filter(|it| !it.is_empty()).map(ui::listed);
+    rows.detail("Only for agents", some(&rules.trusted_agent_ids));
+    rows.detail("Only for tools", some(&rules.trusted_tool_patterns));
+    rows.detail("Only up to", rules.max_auto_amount.as_ref().map(|amount| &amount.0));
+    rows.detail("Only in", rules.max_auto_currency.as_ref());
+    rows.detail("Only with drift up to", rules.max_drift_score);
+    for condition in rules.conditions.iter().flatten() {
+        rows.fact(
+            "Only if",
+            Some(format!("{} {} {}", condition.field, condition.operator, plain(&condition.value))),
+        );
+    }
+    rows.others("Also", &rules.extra);
+    rows
 }
 
 impl Rules {

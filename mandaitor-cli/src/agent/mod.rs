@@ -11,6 +11,7 @@ pub use request::{Get, Request, WaitFor};
 
 use crate::config::Context;
 use crate::failure::{Exit, Result};
+use crate::ui::known;
 
 pub async fn tools(context: &Context) -> Result<Exit> {
     let settings = &context.settings;
@@ -22,13 +23,12 @@ pub async fn tools(context: &Context) -> Result<Exit> {
     } else {
         context.agent_builder()?.build()?.tools().await?
     };
-    context.out.list(
-        &tools,
-        &[
-            ("TOOL", "/id"),
-            ("VERSION", "/version"),
-            ("AVAILABLE", "/available"),
-            ("ACTION", "/business_action"),
-        ],
-    )
+    context.out.list_as(&tools, &["TOOL", "VERSION", "AVAILABLE", "ACTION"], |tool| {
+        vec![
+            tool.id.clone(),
+            known(tool.version),
+            known(tool.available),
+            known(tool.business_action.as_ref()),
+        ]
+    })
 }

@@ -47,9 +47,7 @@ enum Command {
     Issuer(verify::IssuerCommand),
     #[command(flatten)]
     Admin(admin::AdminCommand),
-    /// Find out why an agent cannot act. It changes nothing
-    #[command(after_help = example("doctor"))]
-    Doctor,
+    Doctor(doctor::Doctor),
     #[command(subcommand)]
     Mock(mock::MockCommand),
     /// Print a shell's completion script
@@ -80,7 +78,7 @@ impl Cli {
             Command::Verify(command) => command.run(&self.global, context()?).await,
             Command::Issuer(command) => command.run(context()?).await,
             Command::Admin(command) => command.run(&self.global, out).await,
-            Command::Doctor => doctor::run(&context()?).await,
+            Command::Doctor(command) => command.run(&context()?).await,
             Command::Mock(command) => command.run(&self.global, out).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -3,6 +3,7 @@
 use clap::{Arg, Command, CommandFactory, Parser};
 
 use super::Cli;
+use crate::generated::assert_current;
 
 fn leaves(command: &Command, path: &str) -> Vec<(String, Command)> {
     if !command.has_subcommands() {
@@ -62,7 +63,6 @@ fn every_command_has_an_example_that_parses() {
     }
 }
 
-/// `UPDATE_DOCS=1 cargo test` writes it anew.
 #[test]
 fn the_command_reference_is_current() {
     let root = Cli::command();
@@ -79,11 +79,5 @@ fn the_command_reference_is_current() {
         let examples = examples(&command).join("\n");
         page += &format!("## {path}\n\n{about}\n\n{arguments}```sh\n{examples}\n```\n\n");
     }
-    let page = page.trim_end().to_owned() + "\n";
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/commands.md");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(path, &page).unwrap();
-    }
-    let on_disk = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
-    assert!(on_disk == page, "docs/commands.md is out of date: run the tests with UPDATE_DOCS=1");
+    assert_current("commands.md", &(page.trim_end().to_owned() + "\n"));
 }

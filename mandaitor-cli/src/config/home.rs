@@ -32,6 +32,16 @@ impl Home {
         Ok(Stored::at(self.config.join("profiles").join(format!("{}.json", checked(name)?))))
     }
 
+    pub fn profile_names(&self) -> Vec<String> {
+        let files = std::fs::read_dir(self.config.join("profiles")).into_iter().flatten().flatten();
+        let name = |file: std::fs::DirEntry| {
+            Some(file.file_name().to_str()?.strip_suffix(".json")?.to_owned())
+        };
+        let mut names = Vec::from_iter(files.filter_map(name));
+        names.sort();
+        names
+    }
+
     pub fn key_path(&self, name: &str) -> Result<PathBuf> {
         Ok(self.config.join("keys").join(format!("{}.pem", checked(name)?)))
     }

@@ -1,159 +1,176 @@
-//! Whether the tenant lets the agent act: the tool, the agent's registration, and its mandates.
+//! Whether the tenant lets the agent act: the agent's registration, and its mandates.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::model::{
-    Agent, AgentStatus, ConnectorId, Mandate, MandateFlaw, MandateStatus, RELEASE_ACTION,
-    RELEASE_TOOL, Tool,
+    Agent, AgentStatus, Mandate, MandateFlaw, MandateStatus, RELEASE_ACTION,
 };
-use mandaitor_sdk::{AgentClient, AgentKey, TenantClient};
+use mandaitor_sdk::{AgentKey, TenantClient};
 
 use super::report::{Report, Status};
+use crate::admin::mandates::{overlap, view};
 use crate::config::Context;
+use crate::values::time_between;
+
+/// Long enough to find a person who approves the replacement.
+const MANDATE_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 impl Report {
-    pub async fn tool(&mut self, tools: Option<Vec<Tool>>, reader: Option<&TenantClient>) {
-        let Some(tools) = tools else {
-            return self.say("tool", Status::Skipped, "the list of tools cannot be read");
-        };
-        if !tools.iter().any(|tool| tool.id == RELEASE_TOOL && tool.is_available()) {
-            return self.say(
-                "tool",
-                Status::Problem,
-                &format!(
-                    "{RELEASE_TOOL} is unavailable at this service, so every request is refused"
-                ),
-            );
-        }
-        let (policy, connectors) = match reader {
-            Some(reader) => (
-                reader.execution_policy().await.ok(),
-                reader.connectors().await.unwrap_or_default(),
-            ),
-            None => Default::default(),
-        };
-        let enabled = policy
-            .map(|policy| policy.tools.into_iter().flatten().find(|tool| tool.id == RELEASE_TOOL));
-        let has_expired = |id: &Option<ConnectorId>| {
-            connectors.iter().any(|it| {
-                Some(&it.connector_id) == id.as_ref() && it.status.as_deref() == Some("EXPIRED")
-            })
-        };
-        let (status, state) = match enabled {
-            None => (Status::Ok, "is available; only a person can read whether it is enabled"),
-            Some(None) => (Status::Problem, "is not enabled: run `mandaitor connectors enable`"),
-            Some(Some(tool)) if has_expired(&tool.connector_id) => {
-                (Status::Problem, "runs on a sandbox that has expired: run `mandaitor setup` again")
-            }
-            Some(Some(_)) => (Status::Ok, "is available and enabled"),
-        };
-        self.say("tool", status, &format!("{RELEASE_TOOL} {state}"));
-    }
-
     pub async fn authority(
         &mut self,
         context: &Context,
-        agent: &AgentClient,
+        did: &str,
         key: &AgentKey,
         reader: &TenantClient,
     ) {
-        let (agents, mut mandates) =
-            match (reader.agents().all().await, reader.mandates().all().await) {
-                (Ok(agents), Ok(mandates)) => (agents, mandates),
-                (Err(error), _) | (_, Err(error)) => {
-                    return self.say(
-                        "mandates",
-                        Status::Skipped,
-                        &format!("they cannot be read: {error}"),
-                    );
-                }
-            };
-        let Some(registered) = agents.into_iter().find(|it| it.did.as_deref() == Some(agent.did()))
-        else {
-            return self.say(
-                "agent",
-                Status::Problem,
-                &format!("{} is not registered in this tenant", agent.did()),
-            );
+        let agent = self.agent(context, did, key, reader).await;
+        match reader.mandates().all().await {
+            Ok(mandates) => self.mandates(did, agent.as_ref(), mandates),
+            Err(error) => {
+                self.say("mandates", Status::Skipped, &format!("they are not known: {error}"))
+            }
+        }
+    }
+
+    async fn agent(
+        &mut self,
+        context: &Context,
+        did: &str,
+        key: &AgentKey,
+        reader: &TenantClient,
+    ) -> Option<Agent> {
+        let agents = match reader.agents().all().await {
+            Ok(agents) => agents,
+            Err(error) => {
+                self.say("agent", Status::Skipped, &format!("it is not known: {error}"));
+                return None;
+            }
         };
-        let (status, message) = match &registered {
-            Agent { status: Some(AgentStatus::Suspended), agent_id, .. } => (
+        let registered = agents.iter().find(|agent| agent.did.as_deref() == Some(did));
+        let (status, message) = match registered {
+            None if agents.iter().any(|agent| agent.did.is_none()) => (
+                Status::Skipped,
+                "it is not known which agent this is, because their DIDs cannot be read".to_owned(),
+            ),
+            None => (Status::Problem, format!("{did} is not registered in this tenant")),
+            Some(Agent { status: Some(AgentStatus::Suspended), agent_id, .. }) => (
                 Status::Problem,
                 format!("it is suspended: run `mandaitor agents reactivate {agent_id}`"),
             ),
-            Agent { key_id: Some(active), .. }
+            Some(Agent { key_id: Some(active), .. })
                 if Some(active.as_str()) != context.settings.agent_key_id.as_deref() =>
             {
                 (Status::Problem, format!("its active key is {active}, not the one that is set"))
             }
-            Agent { public_key: Some(active), .. } if *active != key.public_jwk() => {
+            Some(Agent { public_key: Some(active), .. }) if *active != key.public_jwk() => {
                 (Status::Problem, "it is registered with another key".to_owned())
             }
-            Agent { agent_id, .. } => (Status::Ok, format!("{agent_id} is active")),
+            Some(Agent { status: Some(AgentStatus::Active), agent_id, .. }) => {
+                (Status::Ok, format!("{agent_id} is active"))
+            }
+            Some(Agent { agent_id, .. }) => {
+                (Status::Skipped, format!("the status of {agent_id} is not known"))
+            }
         };
         self.say("agent", status, &message);
-        mandates.retain(|mandate| mandate.is_delegated_to(agent.did()));
-        self.mandates(&registered, &mandates);
+        registered.cloned()
+    }
+
+    fn mandates(&mut self, did: &str, agent: Option<&Agent>, mut mandates: Vec<Mandate>) {
+        mandates.retain(|mandate| mandate.is_delegated_to(did) || mandate.delegate.is_none());
+        if mandates.is_empty() {
+            let message = "no mandate is delegated to this agent: run `mandaitor mandates create`";
+            return self.say("mandates", Status::Problem, message);
+        }
+        let now = self.now;
+        let one_may_serve = mandates.iter().any(|mandate| {
+            is_bound(agent, mandate) != Some(false) && mandate.flaws(RELEASE_ACTION, now).is_empty()
+        });
+        if one_may_serve {
+            mandates.retain(|mandate| !view::has_ended(mandate));
+        }
+        for (position, mandate) in mandates.iter().enumerate() {
+            self.mandate(agent, mandate, one_may_serve);
+            for warning in
+                mandates[..position].iter().filter_map(|it| overlap::warning(it, mandate))
+            {
+                self.say("mandates", Status::Warning, &warning);
+            }
+        }
     }
 
     /// A flaw is a problem if no other mandate serves, or if it stops requests that another would
     /// allow.
-    fn mandates(&mut self, agent: &Agent, mandates: &[Mandate]) {
-        let is_bound = |mandate: &Mandate| {
-            agent.mandate_ids.as_ref().is_none_or(|ids| ids.contains(&mandate.mandate_id))
-        };
-        let flaws = |mandate: &Mandate| mandate.flaws(RELEASE_ACTION, Timestamp::now());
-        let one_serves =
-            mandates.iter().any(|mandate| is_bound(mandate) && flaws(mandate).is_empty());
-        let unless_one_serves = if one_serves { Status::Warning } else { Status::Problem };
-        if mandates.is_empty() {
-            self.say(
+    fn mandate(&mut self, agent: Option<&Agent>, mandate: &Mandate, one_may_serve: bool) {
+        let id = &mandate.mandate_id;
+        if mandate.delegate.is_none() {
+            return self.say(
                 "mandates",
-                Status::Problem,
-                "no mandate is delegated to this agent: run `mandaitor mandates create`",
+                Status::Skipped,
+                &format!("{id}: it is not known whose it is"),
             );
         }
-        for mandate in mandates
-            .iter()
-            .filter(|mandate| !one_serves || mandate.status != Some(MandateStatus::Revoked))
+        let unless_one_serves = if one_may_serve { Status::Warning } else { Status::Problem };
+        let flaws = mandate.flaws(RELEASE_ACTION, self.now);
+        let harms = |flaw: &MandateFlaw| {
+            matches!(
+                flaw,
+                MandateFlaw::UnsupportedConstraint(_) | MandateFlaw::ApproverCannotSignIn(_)
+            )
+        };
+        let status = if flaws.iter().all(harms) { Status::Problem } else { unless_one_serves };
+        for flaw in &flaws {
+            let remedy = match flaw {
+                MandateFlaw::NotActive(MandateStatus::PendingApproval) => {
+                    format!(": a person must run `mandaitor mandates approve {id}`")
+                }
+                MandateFlaw::Expired(_) => {
+                    format!(": run `mandaitor mandates replace {id} --expires 90d`")
+                }
+                _ => String::new(),
+            };
+            self.say("mandates", status, &format!("{id}: {flaw}{remedy}"));
+        }
+        let mut not_known = mandate.not_known();
+        match (agent, is_bound(agent, mandate)) {
+            (Some(agent), Some(false)) => {
+                let message = format!(
+                    "{id}: the agent is not bound to it: run `mandaitor agents bind {} {id}`",
+                    agent.agent_id
+                );
+                return self.say("mandates", unless_one_serves, &message);
+            }
+            (_, None) => not_known.push("whether the agent is bound to it"),
+            _ => {}
+        }
+        if !flaws.is_empty() {
+            return;
+        }
+        if not_known.is_empty() {
+            self.say("mandates", Status::Ok, &view::summary(mandate));
+        } else {
+            let message =
+                format!("{id}: no flaw was found, but this is not known: {}", not_known.join("; "));
+            self.say("mandates", Status::Skipped, &message);
+        }
+        if let Some(end) =
+            mandate.limits().expires_at.filter(|end| end.duration_since(self.now) < MANDATE_NOTICE)
         {
-            let id = &mandate.mandate_id;
-            let flaws = flaws(mandate);
-            let harms = |flaw: &MandateFlaw| {
-                matches!(
-                    flaw,
-                    MandateFlaw::UnsupportedConstraint(_) | MandateFlaw::ApproverCannotSignIn(_)
-                )
-            };
-            let status = if !flaws.is_empty() && flaws.iter().all(harms) {
-                Status::Problem
-            } else {
-                unless_one_serves
-            };
-            for flaw in &flaws {
-                let remedy = match flaw {
-                    MandateFlaw::NotActive(MandateStatus::PendingApproval) => {
-                        format!(": a person must run `mandaitor mandates approve {id}`")
-                    }
-                    _ => String::new(),
-                };
-                self.say("mandates", status, &format!("{id}: {flaw}{remedy}"));
-            }
-            if !is_bound(mandate) {
-                self.say(
-                    "mandates",
-                    unless_one_serves,
-                    &format!(
-                        "{id}: the agent is not bound to it: run `mandaitor agents bind {} {id}`",
-                        agent.agent_id
-                    ),
-                );
-            } else if flaws.is_empty() {
-                self.say(
-                    "mandates",
-                    Status::Ok,
-                    &format!("{id} covers {}", mandate.resources().join(", ")),
-                );
-            }
+            self.say(
+                "mandates",
+                Status::Warning,
+                &format!(
+                    "{id} {}: run `mandaitor mandates replace {id} --expires 90d`",
+                    expires_in(self.now, end)
+                ),
+            );
         }
     }
+}
+
+pub fn expires_in(now: Timestamp, end: Timestamp) -> String {
+    format!("expires in {}, at {end:.0}", time_between(now, end))
+}
+
+fn is_bound(agent: Option<&Agent>, mandate: &Mandate) -> Option<bool> {
+    Some(agent?.mandate_ids.as_ref()?.contains(&mandate.mandate_id))
 }

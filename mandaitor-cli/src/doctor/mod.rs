@@ -1,24 +1,48 @@
 //! Finding out why an agent cannot act. Nothing is written, here or at the service.
 
 mod authority;
+mod compatibility;
+mod operations;
 mod report;
 
 use std::time::Duration;
 
+use clap::Args;
 use jiff::Timestamp;
 use mandaitor_sdk::internal::http_client;
 use mandaitor_sdk::{Journal, TenantClient, reqwest};
 
 use self::report::{Report, Status};
-use crate::auth;
+use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result, explain};
+use crate::{auth, mock};
 
 /// What servers commonly allow for a proof's time.
 const TOLERATED_SKEW_SECONDS: i64 = 60;
 
-pub async fn run(context: &Context) -> Result<Exit> {
-    let mut report = Report { out: context.out, exit: Exit::Done };
+/// Find out why an agent cannot act, or soon will not. It changes nothing
+#[derive(Args)]
+#[command(after_help = example("doctor\ndoctor --compatibility --json"))]
+pub struct Doctor {
+    /// Instead, hold what this toolkit assumes of the API against this service's answers. With
+    /// --json the report has their shapes and none of their values
+    #[arg(long)]
+    compatibility: bool,
+}
+
+impl Doctor {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        if self.compatibility {
+            compatibility::run(context, reader(context)?).await
+        } else {
+            examine(context).await
+        }
+    }
+}
+
+async fn examine(context: &Context) -> Result<Exit> {
+    let mut report = Report { out: context.out, exit: Exit::Done, now: Timestamp::now() };
     let server_time =
         report.check("reach", reach(context).await, |_| format!("{} answers", context.base_url()));
     if let Some(time) = server_time {
@@ -38,10 +62,19 @@ pub async fn run(context: &Context) -> Result<Exit> {
     }
 
     let reader = reader(context).unwrap_or_default();
+    if let Some(tenant_id) = reader.as_ref().and_then(|reader| reader.tenant_id().ok()) {
+        report.now = mock::tenant_time(context.base_url(), tenant_id).await.unwrap_or(report.now);
+    }
     let mut tools = None;
     if let Some((agent, _)) = &agent {
         // The usual hint would send the reader to this very command.
         let session = agent.session().await.map_err(|error| Failure::from(error).without_hint());
+        let session = session.and_then(|session| match &session.mandate_ids {
+            Some(ids) if ids.is_empty() => {
+                Err(Failure::no_credential("it opens, but the agent is bound to no ACTIVE mandate"))
+            }
+            _ => Ok(session),
+        });
         let opened = report.check("session", session, |session| {
             let binding = if session.bound {
                 "bound to this client's key (DPoP)"
@@ -50,7 +83,7 @@ pub async fn run(context: &Context) -> Result<Exit> {
             };
             format!(
                 "{binding}; mandates: {}",
-                session.mandate_ids.as_ref().map_or("not stated".to_owned(), |ids| ids.join(", "))
+                session.mandate_ids.as_ref().map_or("not known".to_owned(), |ids| ids.join(", "))
             )
         });
         if opened.is_some() {
@@ -63,12 +96,17 @@ pub async fn run(context: &Context) -> Result<Exit> {
     }
     report.tool(tools, reader.as_ref()).await;
     match (&agent, &reader) {
-        (Some((agent, key)), Some(reader)) => report.authority(context, agent, key, reader).await,
+        (Some((agent, key)), Some(reader)) => {
+            report.authority(context, agent.did(), key, reader).await
+        }
         _ => report.say(
             "mandates",
             Status::Skipped,
             "reading them needs an agent, and `mandaitor login` or an API key",
         ),
+    }
+    if let Some(person) = reader.filter(|reader| reader.credential().identity().is_some()) {
+        report.unknown_executions(&person).await;
     }
     Ok(report.exit)
 }

@@ -1,6 +1,7 @@
 //! The findings, and how each is printed.
 
 use console::style;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::failure::{Exit, Result};
@@ -26,6 +27,8 @@ struct Finding<'a> {
 pub struct Report {
     pub out: Out,
     pub exit: Exit,
+    /// The time that expiries are held against.
+    pub now: Timestamp,
 }
 
 impl Report {

@@ -49,7 +49,9 @@ fn cause_of(error: &mandaitor_sdk::Error) -> Failure {
         ErrorKind::Unreadable { .. } => (
             Exit::Other,
             "UNREADABLE_ANSWER",
-            Some("Check that the base URL is the API's, with its /v1."),
+            Some(
+                "Check that the base URL is the API's, with its /v1. If it is, `mandaitor doctor --compatibility` shows where its answers differ.",
+            ),
         ),
         ErrorKind::Timeout => (Exit::NotFinished, "NOT_FINISHED", None),
         ErrorKind::Receipt(cause) => {

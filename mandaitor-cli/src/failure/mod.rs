@@ -66,6 +66,14 @@ impl Failure {
         Self::new(Exit::Credential, "NO_CREDENTIAL", message)
     }
 
+    /// For an answer that lacks something without which a command cannot safely go on.
+    pub fn unread(what: impl std::fmt::Display) -> Self {
+        let message =
+            format!("could not read {what} in the service's answer, so this went no further");
+        Self::new(Exit::Other, "UNREADABLE_ANSWER", message)
+            .hint("`mandaitor doctor --compatibility` shows where this service's answers differ.")
+    }
+
     pub fn io(doing: impl std::fmt::Display, cause: &dyn std::error::Error) -> Self {
         Self::new(Exit::Other, "IO", format!("{doing}: {}", explain(cause)))
     }

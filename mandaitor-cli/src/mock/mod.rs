@@ -5,6 +5,8 @@ mod environment;
 mod remote;
 mod serve;
 
+pub use remote::tenant_time;
+
 use clap::Subcommand;
 
 use crate::args::Global;

@@ -1,6 +1,8 @@
 //! A client for the control routes of a running mock.
 
+use jiff::Timestamp;
 use mandaitor_mock_server::{DEFAULT_PORT, Fixture};
+use mandaitor_sdk::internal::is_loopback;
 use mandaitor_sdk::reqwest::Method;
 use mandaitor_sdk::{BaseUrl, Connection, Credential, RetryPolicy, TenantClient};
 use serde::Serialize;
@@ -36,23 +38,25 @@ impl Remote {
                 "that profile is for the hosted service, which is not a mock",
             ));
         }
-        let control = BaseUrl::danger_parse_allowing_http(&format!(
-            "{}/_mock",
-            context.base_url().url().origin().ascii_serialization()
-        ))?;
-        let token = std::env::var(TOKEN_VARIABLE)
-            .ok()
-            .filter(|token| !token.is_empty())
-            .unwrap_or_else(|| "none".to_owned());
         let named_tenant = if global.profile.is_some() {
             context.settings.tenant()
         } else {
             global.tenant.as_deref().or(variables.tenant())
         };
+        Self::at(context.base_url(), named_tenant)
+    }
+
+    fn at(api: &BaseUrl, tenant_id: Option<&str>) -> Result<Self> {
+        let origin = api.url().origin().ascii_serialization();
+        let control = BaseUrl::danger_parse_allowing_http(&format!("{origin}/_mock"))?;
+        let token = std::env::var(TOKEN_VARIABLE)
+            .ok()
+            .filter(|token| !token.is_empty())
+            .unwrap_or_else(|| "none".to_owned());
         let connection = Connection::new(control).retry(RetryPolicy::retries(2));
         Ok(Self {
             client: TenantClient::new(connection, Credential::person(&token.into())?),
-            tenant_id: named_tenant.map(str::to_owned),
+            tenant_id: tenant_id.map(str::to_owned),
         })
     }
 
@@ -107,6 +111,12 @@ impl Remote {
     ) -> Result<Value> {
         self.in_tenant(method, path, Some(json!(body))).await
     }
+}
+
+/// The tenant's time, which a tester may have advanced, if the API is a mock on this machine.
+pub async fn tenant_time(api: &BaseUrl, tenant_id: &str) -> Option<Timestamp> {
+    let remote = Remote::at(api, Some(tenant_id)).ok().filter(|_| is_loopback(api.url()))?;
+    remote.read("clock").await.ok()?["now"].as_str()?.parse().ok()
 }
 
 pub fn default_url() -> String {

@@ -3,6 +3,7 @@
 //! Every text passes through [`visible`] here, so callers hand over other people's words as they
 //! are.
 
+mod details;
 mod out;
 pub mod prompt;
 
@@ -14,6 +15,7 @@ use indicatif::ProgressBar;
 use mandaitor_sdk::model::Limited;
 use mandaitor_sdk::text::visible;
 
+pub use details::{Details, known, listed, time, yes_or_no};
 pub use out::{Columns, Out};
 
 pub fn note(text: &str) {

@@ -3,11 +3,11 @@ use std::sync::OnceLock;
 
 use comfy_table::{Table, presets};
 use futures_util::{Stream, TryStreamExt};
-use mandaitor_sdk::internal::plain;
 use mandaitor_sdk::text::visible;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::details::{Details, cell, flatten};
 use crate::failure::{Exit, Failure, Result};
 
 /// The first error on stdout. After it, output is dropped and the command runs on, so that its
@@ -97,46 +97,62 @@ impl Out {
 
     /// Every field of an object, nested ones under dotted names.
     pub fn object(self, object: &impl Serialize) -> Result<Exit> {
+        let mut rows = Vec::new();
+        flatten("", &json!(object), &mut rows);
+        self.details(object, rows.into())
+    }
+
+    /// The API's object with `--json`, and else its description.
+    pub fn details(self, object: &impl Serialize, details: Details) -> Result<Exit> {
         if self.json {
             self.json(object);
         } else {
-            let mut rows = Vec::new();
-            flatten("", &json!(object), &mut rows);
-            self.lines(&super::rows(&rows));
+            self.lines(&details.lines());
         }
         Ok(Exit::Done)
     }
 
     pub fn list<T: Serialize>(self, items: &[T], columns: Columns) -> Result<Exit> {
+        let headings = Vec::from_iter(columns.iter().map(|(heading, _)| *heading));
+        self.list_as(items, &headings, |item| {
+            let item = json!(item);
+            let cells = columns.iter().map(|(_, pointer)| item.pointer(pointer).map(cell));
+            cells.map(Option::unwrap_or_default).collect()
+        })
+    }
+
+    /// A line of JSON for each item with `--json`, and else a table with a row of `cells` for each.
+    pub fn list_as<T: Serialize>(
+        self,
+        items: &[T],
+        headings: &[&str],
+        cells: impl Fn(&T) -> Vec<String>,
+    ) -> Result<Exit> {
         if self.json {
             for item in items {
                 self.json(item);
             }
-            return Ok(Exit::Done);
+        } else {
+            self.table(headings, items.iter().map(cells));
         }
-        let cells = |item| {
-            let item = json!(item);
-            columns
-                .iter()
-                .map(|(_, pointer)| item.pointer(pointer).map(cell).unwrap_or_default())
-                .collect::<Vec<_>>()
-        };
-        self.table(
-            &columns.iter().map(|(heading, _)| *heading).collect::<Vec<_>>(),
-            items.iter().map(cells),
-        );
         Ok(Exit::Done)
     }
 
-    /// JSON is printed as it arrives. A table on a terminal stops at 50 rows unless told otherwise.
+    /// How many items to list: as many as were asked for, or else 50 on a terminal.
+    pub fn limit(self, asked: Option<usize>) -> Option<usize> {
+        let on_terminal = !self.json && io::stdout().is_terminal();
+        asked.or(on_terminal.then_some(ROWS_ON_A_TERMINAL))
+    }
+
+    /// As [`list_as`](Self::list_as), but JSON is printed as it arrives.
     pub async fn stream<T: Serialize>(
         self,
         mut items: impl Stream<Item = mandaitor_sdk::Result<T>> + Unpin,
         limit: Option<usize>,
-        columns: Columns,
+        headings: &[&str],
+        cells: impl Fn(&T) -> Vec<String>,
     ) -> Result<Exit> {
-        let on_terminal = !self.json && io::stdout().is_terminal();
-        let limit = limit.or(on_terminal.then_some(ROWS_ON_A_TERMINAL));
+        let limit = self.limit(limit);
         let mut rows = Vec::new();
         let mut count = 0;
         let mut was_cut = false;
@@ -148,7 +164,7 @@ impl Out {
             count += 1;
             if self.json { self.json(&item) } else { rows.push(item) }
         }
-        self.list(&rows, columns)?;
+        self.list_as(&rows, headings, cells)?;
         if was_cut {
             super::note(&format!("These are the first {count}. Raise --limit for more."));
         }
@@ -171,26 +187,5 @@ impl Out {
         } else {
             self.lines(&[table.trim_fmt()])
         }
-    }
-}
-
-fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
-        other => plain(other),
-    }
-}
-
-fn flatten(name: &str, value: &Value, rows: &mut Vec<(String, String)>) {
-    let is_money = value.get("currency").and(value.get("value")).is_some();
-    match value {
-        Value::Null => {}
-        Value::Object(fields) if !is_money => {
-            for (key, inner) in fields {
-                flatten(format!("{name}.{key}").trim_start_matches('.'), inner, rows);
-            }
-        }
-        other => rows.push((name.to_owned(), cell(other))),
     }
 }

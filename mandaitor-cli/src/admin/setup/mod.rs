@@ -1,17 +1,20 @@
 //! The guide's four steps. Each looks for what is there first, so a second run duplicates nothing.
 
+mod rearm;
+mod tool;
+
 use std::path::PathBuf;
 
 use clap::Args;
 use mandaitor_sdk::internal::build;
-use mandaitor_sdk::model::{
-    Agent, AgentStatus, Mandate, MandateStatus, NewMandate, RELEASE_TOOL, SAP_CONNECTOR, Subject,
-};
-use mandaitor_sdk::{AgentKey, Settings, TenantClient};
+use mandaitor_sdk::model::{Agent, AgentStatus, Mandate, MandateStatus, NewMandate, Subject};
+use mandaitor_sdk::{AgentKey, ErrorKind, Settings, TenantClient};
 use serde_json::json;
 
-use super::terms::Terms;
-use super::{agents, mandates};
+use self::rearm::KeyChoice;
+use super::keys;
+use super::mandates::terms::Terms;
+use super::mandates::view::{has_ended, summary};
 use crate::args::example;
 use crate::config::{Context, Home, Profile};
 use crate::failure::{Exit, Failure, Result};
@@ -34,6 +37,8 @@ pub struct Setup {
     /// Keep the agent's key here, or use the one that is here
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
+    #[command(flatten)]
+    key_choice: KeyChoice,
 }
 
 /// The mandate that an earlier run made, or the one to make.
@@ -59,71 +64,79 @@ impl Setup {
             Some(path) => path.clone(),
             None => home.key_path(name)?,
         };
-        let key_file = std::path::absolute(&key_file).unwrap_or(key_file);
+        let mut key_file = std::path::absolute(&key_file).unwrap_or(key_file);
 
         // Nothing is changed until every answer is in.
         let key = if key_file.exists() { Some(load_key(key_file.clone())?) } else { None };
         let agent = self.registered(&client, &profile, key.as_ref()).await?;
-        let plan = self.plan(context, &client, agent.as_ref()).await?;
+        let own = mandates_of(&client, agent.as_ref()).await?;
+        let plan = self.plan(context, &client, &own)?;
+        let needs_new_key =
+            agent.is_some() && self.key_choice.wants_a_new_key(&client, &own).await?;
 
         let mut to_do =
-            Vec::from_iter(enable_tool(&client).await.or_else(leave_to_an_administrator)?);
+            Vec::from_iter(tool::enable(&client).await.or_else(leave_to_an_administrator)?);
         let agent = match agent {
+            Some(agent) if needs_new_key => {
+                key_file = rearm::next_key_file(&key_file);
+                let rotated = rearm::rotate(&client, &agent, &key_file).await?;
+                keys::follow_rotation(context, &rotated, &key_file)?;
+                rotated
+            }
             Some(agent) => agent,
             None => {
                 let key = match key {
                     Some(key) => key,
-                    None => agents::new_key(&key_file)?,
+                    None => keys::new_key(&key_file)?,
                 };
                 client.register_agent(&self.name, &key.public_jwk()).await.map_err(resumable)?
             }
         };
+        let did = agent.did.as_ref().ok_or_else(|| Failure::unread("the agent's DID"))?;
+        let known_key_id = profile
+            .agent_key_id
+            .clone()
+            .filter(|_| !needs_new_key && profile.agent_did.as_deref() == Some(did));
+        let agent_key_id = agent.key_id.as_ref().map(String::from).or(known_key_id);
+        if agent_key_id.is_none() {
+            to_do.push(
+                "The id of the agent's key is not known: set MANDAITOR_AGENT_KEY_ID to it."
+                    .to_owned(),
+            );
+        }
         home.profile(name)?.save(&Profile {
             tenant_id: Some(tenant_id),
-            agent_did: agent.did.as_ref().map(String::from),
-            agent_key_id: agent.key_id.as_ref().map(String::from),
+            agent_did: Some(did.into()),
+            agent_key_id,
             agent_key_file: Some(key_file.clone()),
             ..profile
         })?;
         ui::note(&format!("Agent: {}, saved in the profile {name}.", agent.agent_id));
 
-        let mandate = match plan {
+        let (mandate, is_bound) = match plan {
             Plan::Keep(mandate) => {
                 ui::note(
                     "The agent and its mandate were there already, and keep their name and terms.",
                 );
-                *mandate
+                let is_bound =
+                    agent.mandate_ids.as_ref().map(|ids| ids.contains(&mandate.mandate_id));
+                (*mandate, is_bound)
             }
             Plan::Create(new) => {
-                let delegate = Subject::agent(agent.did.clone().unwrap_or_default());
-                client
-                    .create_mandate(&build!(NewMandate { delegate, ..*new }))
-                    .await
-                    .map_err(resumable)?
+                let new = build!(NewMandate { delegate: Subject::agent(did), ..*new });
+                (client.create_mandate(&new).await.map_err(resumable)?, Some(false))
             }
         };
-        if !agent.mandate_ids.iter().flatten().any(|id| *id == mandate.mandate_id) {
-            client.bind_agent(&agent.agent_id, &mandate.mandate_id).await.map_err(resumable)?;
-        }
-        ui::note(&format!("Mandate: {}", mandates::summary(&mandate)));
-        to_do.extend(match mandate.status {
-            Some(MandateStatus::PendingApproval) => Some(format!(
-                "A person must sign in and run `mandaitor mandates approve {}`.",
-                mandate.mandate_id
+        match is_bound {
+            Some(true) => {}
+            Some(false) => drop(client.bind_agent(&agent.agent_id, &mandate.mandate_id).await.map_err(resumable)?),
+            None => to_do.push(format!(
+                "It is not known whether the agent is bound. If `mandaitor doctor` opens no session, run `mandaitor agents bind {} {}`.",
+                agent.agent_id, mandate.mandate_id
             )),
-            Some(MandateStatus::Suspended) => Some(format!(
-                "The mandate is suspended: run `mandaitor mandates reactivate {}`.",
-                mandate.mandate_id
-            )),
-            _ => None,
-        });
-
-        if agent.status == Some(AgentStatus::Suspended) {
-            to_do.push(format!(
-                "The agent is suspended: run `mandaitor agents reactivate {}`.",
-                agent.agent_id
-            ));
         }
+        ui::note(&format!("Mandate: {}.", summary(&mandate)));
+        to_do.extend(left_to_do(&agent, &mandate));
         if Settings::from_env()?.agent_did.is_some() {
             ui::warn(&format!(
                 "MANDAITOR_AGENT_DID is set, and goes before this agent: unset the agent's \
@@ -166,6 +179,9 @@ impl Setup {
                     || profile.agent_did.is_none() && agent.name.as_ref() == Some(&self.name)
             }
         };
+        let may_have_the_key = |agent: &Agent| {
+            agent.public_key.is_none() && (agent.did.is_none() || agent.name.is_none())
+        };
         match (agents.iter().find(has_the_key), agents.iter().find(|agent| is_the_profiles(agent)))
         {
             (None, Some(other)) => Err(Failure::usage(format!(
@@ -173,83 +189,61 @@ impl Setup {
                 other.agent_id
             ))
             .hint("Pass its key with --key-file, or set up a new agent with --save-as NAME.")),
+            (None, None) if key.is_some() && agents.iter().any(may_have_the_key) => {
+                Err(Failure::unread("which agent has this key"))
+            }
             (found, _) => Ok(found.cloned()),
         }
     }
 
-    async fn plan(
-        &self,
-        context: &Context,
-        client: &TenantClient,
-        agent: Option<&Agent>,
-    ) -> Result<Plan> {
-        let mut own = Vec::new();
-        if let Some(did) = agent.and_then(|agent| agent.did.as_ref()) {
-            own = client.mandates().all().await?;
-            own.retain(|it| {
-                it.is_delegated_to(did)
-                    && !it.forbids()
-                    && !matches!(it.status, Some(MandateStatus::Revoked | MandateStatus::Expired))
-            });
-        }
-        for mandate in &own {
-            if self.terms.are_met_by(mandate)? {
+    fn plan(&self, context: &Context, client: &TenantClient, own: &[Mandate]) -> Result<Plan> {
+        let live = Vec::from_iter(own.iter().filter(|mandate| !has_ended(mandate)));
+        for &mandate in &live {
+            if self.terms.may_be_met_by(mandate)? {
                 return Ok(Plan::Keep(mandate.clone().into()));
             }
         }
-        match own.first() {
-            Some(other) => Err(Failure::usage(format!(
-                "the agent has a mandate with other terms: {}",
-                mandates::summary(other)
-            ))
-            .hint(format!(
-                "Run `mandaitor mandates revoke {}` first, or set up a new agent with --save-as \
-                 NAME.",
-                other.mandate_id
-            ))),
+        match live.first() {
+            Some(other) => Err(Failure::usage(format!("the agent has a mandate with other terms: {}", summary(other)))
+                .hint(format!(
+                    "Change them with `mandaitor mandates replace {}`, which takes the same flags, or set up a new agent with --save-as NAME.",
+                    other.mandate_id
+                ))),
             None => Ok(Plan::Create(self.terms.settle(context, client)?.into())),
         }
     }
 }
 
-/// The sandbox and the tool. Gives what is left to do, if anything.
-async fn enable_tool(client: &TenantClient) -> mandaitor_sdk::Result<Option<String>> {
-    let enabled = client
-        .execution_policy()
-        .await?
-        .tools
-        .into_iter()
-        .flatten()
-        .find(|tool| tool.id == RELEASE_TOOL);
-    let mut usable = client.connectors().await?;
-    usable.retain(|it| {
-        it.r#type.as_deref().is_none_or(|kind| kind == SAP_CONNECTOR)
-            && it.status.as_deref() != Some("EXPIRED")
-    });
-    let in_use = enabled
-        .and_then(|tool| tool.connector_id)
-        .filter(|id| usable.iter().any(|it| it.connector_id == *id));
-    let connector_id = match in_use.clone().or(usable.pop().map(|newest| newest.connector_id)) {
-        Some(connector_id) => connector_id,
-        None => client.create_sandbox(SAP_CONNECTOR).await?.connector_id,
-    };
-    ui::note(&format!("Sandbox: {connector_id}."));
-    let Some(tool) = client
-        .tools()
-        .await?
-        .into_iter()
-        .find(|tool| tool.id == RELEASE_TOOL && tool.is_available())
-    else {
-        return Ok(Some(format!(
-            "{RELEASE_TOOL} is not available at this service yet: run setup again once `mandaitor \
-             tools` lists it as available."
-        )));
-    };
-    if in_use.is_none() {
-        client.enable_tool(RELEASE_TOOL, tool.version.unwrap_or(1), &connector_id).await?;
+/// The mandates that grant this agent anything, or once did.
+async fn mandates_of(client: &TenantClient, agent: Option<&Agent>) -> Result<Vec<Mandate>> {
+    let Some(agent) = agent else { return Ok(Vec::new()) };
+    let did = agent.did.as_ref().ok_or_else(|| Failure::unread("the agent's DID"))?;
+    let mut mandates = client.mandates().all().await?;
+    if let Some(unread) = mandates.iter().find(|it| it.delegate.is_none() && !has_ended(it)) {
+        return Err(Failure::unread(format_args!("whose mandate {} is", unread.mandate_id)));
     }
-    ui::note(&format!("Tool: {RELEASE_TOOL} is enabled."));
-    Ok(None)
+    mandates.retain(|mandate| mandate.is_delegated_to(did) && !mandate.forbids());
+    Ok(mandates)
+}
+
+fn left_to_do(agent: &Agent, mandate: &Mandate) -> impl Iterator<Item = String> {
+    let (agent_id, mandate_id) = (&agent.agent_id, &mandate.mandate_id);
+    let for_the_mandate = match mandate.status {
+        Some(MandateStatus::Active) if mandate.has_readable_limits() => None,
+        Some(MandateStatus::PendingApproval) => Some(format!("A person must sign in and run `mandaitor mandates approve {mandate_id}`.")),
+        Some(MandateStatus::Suspended) => Some(format!("The mandate is suspended: run `mandaitor mandates reactivate {mandate_id}`.")),
+        _ => Some("It is not known whether the mandate is active with these terms: look in the dashboard.".to_owned()),
+    };
+    let for_the_agent = match agent.status {
+        Some(AgentStatus::Active) => None,
+        Some(AgentStatus::Suspended) => {
+            Some(format!("The agent is suspended: run `mandaitor agents reactivate {agent_id}`."))
+        }
+        _ => {
+            Some("It is not known whether the agent is active: run `mandaitor doctor`.".to_owned())
+        }
+    };
+    for_the_mandate.into_iter().chain(for_the_agent)
 }
 
 fn leave_to_an_administrator(error: mandaitor_sdk::Error) -> Result<Option<String>> {
@@ -269,16 +263,19 @@ fn resumable(error: mandaitor_sdk::Error) -> Failure {
             "Check that the tenant in the settings is that of your sign-in or token."
         }
         Some(_) if !error.is_transient() => return error.into(),
+        None if matches!(error.kind(), ErrorKind::Unreadable { .. })
+            && !error.may_have_been_taken() =>
+        {
+            return error.into();
+        }
         _ => "Run setup again: it goes on from here, and duplicates nothing.",
     };
     Failure::from(error).hint(hint)
 }
 
 fn load_key(path: PathBuf) -> Result<AgentKey> {
-    let mut settings = Settings::default();
-    settings.agent_key_file = Some(path);
-    settings.load_agent_key().map_err(|error| {
-        Failure::from(error).hint(
+    keys::load_key(path).map_err(|failure| {
+        failure.hint(
             "Setup never overwrites a key: move the file away, or choose another with --key-file.",
         )
     })

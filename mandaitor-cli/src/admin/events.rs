@@ -1,0 +1,136 @@
+//! The audit trail.
+
+use std::collections::BTreeMap;
+use std::future::ready;
+
+use clap::Args;
+use futures_util::{Stream, TryStreamExt};
+use mandaitor_sdk::model::{Event, Time};
+use serde_json::{Value, json};
+
+use super::filter::{Period, Sieve, is_wanted};
+use crate::args::example;
+use crate::config::Context;
+use crate::failure::{Exit, Result};
+use crate::ui::{self, known};
+
+const HEADINGS: &[&str] = &["TIME", "EVENT", "CONCERNS", "BY", "REASON"];
+
+/// List the audit trail, with the newest event last
+#[derive(Args)]
+#[command(after_help = example("events --since 7d --type MANDATE_REVOKED\nevents --execution exe_01J9 --json"))]
+pub struct Events {
+    /// List only this mandate's events
+    #[arg(long, value_name = "ID")]
+    mandate: Option<String>,
+    /// List only the events that name this execution
+    #[arg(long, value_name = "ID")]
+    execution: Option<String>,
+    /// List only the events that name this agent, or that it caused
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
+    /// List only the events of this type, such as MANDATE_REVOKED
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
+    #[command(flatten)]
+    period: Period,
+    /// List only the newest N; all of them, or 50 on a terminal, unless set
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+impl Events {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        let client = context.administrator().await?;
+        let out = context.out;
+        let kind = self.kind.as_deref().map(str::to_uppercase);
+        let agent_did = match &self.agent {
+            Some(id) => client.agent(id).await?.did,
+            None => None,
+        };
+        let events = match (&self.mandate, &kind) {
+            (Some(id), _) => client.mandate_events(id),
+            (None, Some(kind)) => client.events_of_type(kind),
+            (None, None) => client.events(),
+        };
+        let sieve = Sieve::default();
+        let events = events.try_filter(|event| {
+            let names_agent = match names(event, self.agent.as_deref()) {
+                Some(true) => Some(true),
+                _ => agent_did.as_deref().and_then(|did| names(event, Some(did))),
+            };
+            ready(sieve.passes(&[
+                self.period.holds(event.timestamp.as_ref()),
+                is_wanted(kind.as_deref(), event.event_type.as_deref()),
+                names(event, self.execution.as_deref()),
+                names_agent,
+            ]))
+        });
+        match out.limit(self.limit) {
+            None => out.stream(events, None, HEADINGS, cells).await?,
+            Some(limit) => {
+                let (newest, count) = newest(events, limit).await?;
+                let exit = out.list_as(&newest, HEADINGS, cells)?;
+                if count > limit {
+                    ui::note(&format!(
+                        "These are the newest {limit} of {count}. Raise --limit for more."
+                    ));
+                }
+                exit
+            }
+        };
+        sieve.warn_of_doubts();
+        Ok(Exit::Done)
+    }
+}
+
+/// The newest events in order of time, and how many there are in all. The order in which the API
+/// lists them is not documented, so all are read.
+async fn newest(
+    mut events: impl Stream<Item = mandaitor_sdk::Result<Event>> + Unpin,
+    limit: usize,
+) -> Result<(Vec<Event>, usize)> {
+    let mut kept = BTreeMap::new();
+    let mut count = 0;
+    let mut time = None;
+    while let Some(event) = events.try_next().await? {
+        // One with no time stays beside the one before it.
+        time = event.timestamp.as_ref().and_then(Time::timestamp).or(time);
+        kept.insert((time, count), event);
+        count += 1;
+        if kept.len() > limit {
+            kept.pop_first();
+        }
+    }
+    Ok((kept.into_values().collect(), count))
+}
+
+/// The shapes of payloads are not documented, so an id counts wherever it stands.
+fn names(event: &Event, id: Option<&str>) -> Option<bool> {
+    if id.is_none_or(|id| holds_text(&json!(event), id)) {
+        return Some(true);
+    }
+    let is_whole = event.payload.as_ref().is_some_and(Value::is_object) && event.actor.is_some();
+    is_whole.then_some(false)
+}
+
+fn holds_text(value: &Value, text: &str) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| holds_text(item, text)),
+        Value::Object(fields) => fields.values().any(|field| holds_text(field, text)),
+        other => other == text,
+    }
+}
+
+fn cells(event: &Event) -> Vec<String> {
+    let stated = |field| event.payload.as_ref()?.get(field)?.as_str();
+    let subject =
+        ["execution_id", "consent_id", "agent_id", "connector_id"].into_iter().find_map(stated);
+    vec![
+        known(ui::time(event.timestamp.as_ref())),
+        known(event.event_type.as_ref()),
+        subject.or(event.mandate_id.as_deref()).unwrap_or_default().to_owned(),
+        known(event.actor.as_ref().map(|actor| &actor.subject_id)),
+        stated("reason").unwrap_or_default().to_owned(),
+    ]
+}

@@ -1,0 +1,108 @@
+//! An execution in words, for the tenant's people.
+
+use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::model::{
+    ExecutionDetails, ExecutionState, Money, REQUISITION_ARGUMENT, TenantExecution,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::ui::{self, Details, known};
+
+pub const HEADINGS: &[&str] =
+    &["TIME", "EXECUTION", "RECORD", "AMOUNT", "STATE", "REASON", "AGENT"];
+
+pub fn cells(TenantExecution { execution, details, .. }: &TenantExecution) -> Vec<String> {
+    vec![
+        known(ui::time(Some(&execution.created_at))),
+        execution.execution_id.clone(),
+        known(record(details)),
+        known(amount(details)),
+        execution.state.to_string(),
+        execution.state_reason.to_string(),
+        known(agent(details)),
+    ]
+}
+
+/// What a person needs to find the write in the target system.
+pub fn stakes(TenantExecution { execution, details, .. }: &TenantExecution) -> Details {
+    let mut rows = Details::default();
+    rows.fact("Execution", Some(&execution.execution_id));
+    rows.fact("State", Some(format!("{} ({})", execution.state, execution.state_reason)));
+    rows.fact("Record", record(details));
+    rows.fact("Amount", amount(details));
+    rows.detail("Plant", fact(details, "plant").map(plain));
+    rows.detail("Dispatched", inner(&details.dispatch, "dispatched_at").map(plain));
+    let answer = inner(&details.target, "answer").or(details.target.as_ref()).map(plain);
+    if execution.state == ExecutionState::Unknown {
+        rows.fact("Target's answer", answer);
+    } else {
+        rows.detail("Target's answer", answer);
+    }
+    if let Some(read_backs) = &details.reconciliation {
+        rows.fact("Read-backs", Some(read_backs.read_backs));
+        rows.detail("Next read-back", ui::time(read_backs.next_at.as_ref()));
+    }
+    rows
+}
+
+pub fn details(found: &TenantExecution) -> Details {
+    let TenantExecution { execution, details, .. } = found;
+    let mut rows = stakes(found);
+    rows.fact("Asked", ui::time(Some(&execution.created_at)));
+    rows.fact("Agent", agent(details));
+    rows.fact("Tool", Some(&execution.tool.id));
+    rows.fact("Decision", Some(&execution.decision.reason));
+    rows.detail("Mandate", execution.decision.mandate_id.as_ref());
+    if let Some(approval) = &execution.approval {
+        let approver = details.approver.clone().unwrap_or_default();
+        rows.fact("Approver", approver.subject_id);
+        rows.detail("Approved", ui::time(approval.approved_at.as_ref()));
+        rows.detail("Decided by", approver.decided_by);
+        rows.detail("Comment", approver.comment);
+        if execution.state == ExecutionState::AwaitingApproval {
+            rows.fact("Approval expires", ui::time(Some(&approval.expires_at)));
+        }
+    }
+    if let Some(resolution) = &details.resolution {
+        rows.fact("Resolved by", resolution.resolved_by.as_ref());
+        rows.fact("Evidence", resolution.evidence.as_ref());
+        rows.detail("Target's reference", resolution.transaction_ref.as_ref());
+    }
+    let unchecked = "present, and not checked here: pipe --json into `mandaitor verify`";
+    rows.detail("Receipt", execution.receipt.as_ref().map(|_| unchecked));
+    rows.detail("Agent's own words", details.purpose.as_ref());
+    rows.others("Also", &details.extra);
+    rows
+}
+
+/// A request whose record was never read still names it in its arguments.
+pub fn record(details: &ExecutionDetails) -> Option<&str> {
+    let read = details.record.as_ref().and_then(|record| record.id.as_deref());
+    read.or_else(|| inner(&details.arguments, REQUISITION_ARGUMENT)?.as_str())
+}
+
+/// Whether the target is said to have acknowledged the write.
+pub fn was_acknowledged(details: &ExecutionDetails) -> bool {
+    inner(&details.target, "answer").is_some_and(|answer| answer == "APPLIED")
+}
+
+fn amount(details: &ExecutionDetails) -> Option<Money> {
+    Money::deserialize(fact(details, "amount")?).ok()
+}
+
+/// As it was at the write, where that is stated, since a record can change after the decision.
+fn fact<'a>(details: &'a ExecutionDetails, name: &str) -> Option<&'a Value> {
+    inner(&details.dispatch, "facts")
+        .and_then(|facts| facts.get(name))
+        .or(inner(&details.facts, name))
+}
+
+fn agent(details: &ExecutionDetails) -> Option<&String> {
+    let agent = details.agent.as_ref()?;
+    agent.name.as_ref().or(agent.did.as_ref())
+}
+
+fn inner<'a>(object: &'a Option<Value>, field: &str) -> Option<&'a Value> {
+    object.as_ref()?.get(field)
+}

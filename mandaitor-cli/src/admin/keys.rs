@@ -1,0 +1,59 @@
+//! Agents' key files, and the profiles that name them.
+
+use std::path::{Path, PathBuf};
+
+use mandaitor_sdk::model::Agent;
+use mandaitor_sdk::secrecy::ExposeSecret;
+use mandaitor_sdk::{AgentKey, ConfigError, Settings};
+
+use crate::config::{Context, Home, Profile};
+use crate::failure::{Failure, Result};
+use crate::ui;
+
+/// It is on disk before anything is registered with it, and never takes the place of a file.
+pub fn new_key(path: &Path) -> Result<AgentKey> {
+    let key = AgentKey::generate().map_err(ConfigError::from)?;
+    let pem = key.to_pem().map_err(ConfigError::from)?;
+    mandaitor_sdk::internal::files::create_private(path, pem.expose_secret().as_bytes())
+        .map_err(|error| Failure::cannot_write(path, &error))?;
+    ui::note(&format!("Made a new key in {}.", path.display()));
+    Ok(key)
+}
+
+pub fn load_key(path: PathBuf) -> Result<AgentKey> {
+    let mut settings = Settings::default();
+    settings.agent_key_file = Some(path);
+    Ok(settings.load_agent_key()?)
+}
+
+/// Points each profile of this agent at its new key, or says what is left to do.
+pub fn follow_rotation(context: &Context, agent: &Agent, key_file: &Path) -> Result<()> {
+    let has_private_key = key_file != Path::new("-") && load_key(key_file.to_owned()).is_ok();
+    if let (Some(did), Some(key_id), true, Ok(home)) =
+        (&agent.did, &agent.key_id, has_private_key, Home::find())
+    {
+        for name in home.profile_names() {
+            let Ok(stored) = home.profile(&name) else { continue };
+            let is_this_agents = |profile: &Profile| {
+                profile.agent_did.as_deref() == Some(did)
+                    && profile.is_for(&context.base_url().to_string())
+            };
+            if let Some(profile) = stored.load().ok().flatten().filter(is_this_agents) {
+                stored.save(&Profile {
+                    agent_key_id: Some(key_id.into()),
+                    agent_key_file: Some(
+                        std::path::absolute(key_file).unwrap_or(key_file.to_owned()),
+                    ),
+                    ..profile
+                })?;
+                ui::note(&format!("The profile {name} now uses the new key."));
+            }
+        }
+    }
+    ui::note(&format!(
+        "Wherever else the agent runs, set MANDAITOR_AGENT_KEY_FILE to the new private key, and \
+         MANDAITOR_AGENT_KEY_ID to its id ({}). In a profile, these are agent_key_file and agent_key_id.",
+        ui::known(agent.key_id.as_ref())
+    ));
+    Ok(())
+}

@@ -1,0 +1,178 @@
+//! Stopping everything. The hosted service keeps its own switch for its staff, so whatever that
+//! leaves is revoked one mandate at a time, with the caller's rights.
+
+use clap::Args;
+use mandaitor_sdk::TenantClient;
+use mandaitor_sdk::internal::KILL_SWITCH_REASON;
+use mandaitor_sdk::model::{KillSwitchReport, Mandate, MandateId, MandateStatus};
+use serde::Serialize;
+
+use super::mandates::view::has_ended;
+use crate::args::example;
+use crate::config::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::ui;
+use crate::ui::prompt::Confirm;
+
+/// Revoke every mandate for good, so that no agent can write
+///
+/// Where the service refuses its own switch, or skips a mandate, each is revoked with your own
+/// rights. The exit code is 0 only if the list of mandates then shows that none is left.
+#[derive(Args)]
+#[command(after_help = example("kill-switch --reason 'Agent key leaked'"))]
+pub struct KillSwitch {
+    /// The reason, which goes on the audit trail
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    /// What the service's own switch answered, if it was taken.
+    #[serde(flatten)]
+    switch: Option<KillSwitchReport>,
+    #[serde(skip)]
+    switch_may_have_run: bool,
+    revoked_directly: Vec<MandateId>,
+    left: Vec<Left>,
+    /// Why the mandates could not all be listed, so that more may be left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    not_known: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Left {
+    mandate_id: MandateId,
+    why: String,
+    #[serde(skip)]
+    exit: Exit,
+}
+
+impl KillSwitch {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        let client = context.administrator().await?;
+        let tenant = client.tenant_id().unwrap_or("your tenant");
+        self.confirm.that(&format!(
+            "This revokes every mandate of {tenant} at {}, and cannot be undone.",
+            context.base_url()
+        ))?;
+        let mut report = Report::default();
+        let switched = client.kill_switch(&self.reason).await;
+        report.switch_may_have_run =
+            switched.as_ref().err().is_none_or(|error| error.may_have_been_taken());
+        match switched {
+            Ok(switch) => report.switch = Some(switch),
+            Err(error) => ui::note(&format!(
+                "The service's own switch did not answer with success: {error}. Revoking each mandate instead."
+            )),
+        }
+        let reason = format!("{KILL_SWITCH_REASON}{}", self.reason);
+        report.revoke_each(&client, &reason, live_mandates(&client).await.0).await;
+
+        // The list is read again, for any mandate that was created meanwhile.
+        let (mut live, unread) = live_mandates(&client).await;
+        live.retain(|mandate| !report.revoked_directly.contains(&mandate.mandate_id));
+        report.left.clear();
+        report.revoke_each(&client, &reason, live).await;
+        report.not_known = unread.as_ref().map(|failure| failure.message.clone());
+
+        context.out.done(&report, &report.sentence())?;
+        for Left { mandate_id, why, .. } in &report.left {
+            ui::warn(&format!("{mandate_id} is left: {why}"));
+        }
+        let exit = report
+            .left
+            .first()
+            .map(|left| left.exit)
+            .or(unread.map(|failure| report.exit_after(&failure)));
+        ui::note(match exit {
+            None => {
+                "A write that was already dispatched cannot be recalled, and an approval that still waits can release nothing. To recover, run `mandaitor setup`; after a leak, with --new-key."
+            }
+            Some(_) => {
+                "Run this again, as someone who may revoke mandates. `mandaitor agents suspend` stops one agent."
+            }
+        });
+        Ok(exit.unwrap_or(Exit::Done))
+    }
+}
+
+/// Those that are not known to have ended, as far as the list can be read, and what ended it early.
+async fn live_mandates(client: &TenantClient) -> (Vec<Mandate>, Option<Failure>) {
+    let mut mandates = client.mandates();
+    let mut live = Vec::new();
+    loop {
+        match mandates.try_next().await {
+            Ok(Some(mandate)) if has_ended(&mandate) => {}
+            Ok(Some(mandate)) => live.push(mandate),
+            Ok(None) => return (live, None),
+            Err(error) => return (live, Some(error.into())),
+        }
+    }
+}
+
+impl Report {
+    async fn revoke_each(&mut self, client: &TenantClient, reason: &str, mut live: Vec<Mandate>) {
+        // Revoking a mandate that forbids would free what the others grant, so those go last.
+        live.sort_by_key(Mandate::forbids);
+        for mandate in live {
+            let is_still_needed = mandate.forbids() && !self.left.is_empty();
+            let mandate_id = mandate.mandate_id;
+            if is_still_needed {
+                let why = "it forbids, and is kept while another mandate is left".to_owned();
+                self.left.push(Left { mandate_id, why, exit: Exit::Other });
+                continue;
+            }
+            match client.revoke_mandate_with_reason(&mandate_id, reason).await {
+                Ok(_) => self.revoked_directly.push(mandate_id),
+                Err(_) if is_revoked(client, &mandate_id).await => {}
+                Err(error) => {
+                    let failure = Failure::from(error);
+                    let exit = self.exit_after(&failure);
+                    let why = format!(
+                        "{}; its status was {}",
+                        failure.message,
+                        ui::known(mandate.status)
+                    );
+                    self.left.push(Left { mandate_id, why, exit });
+                }
+            }
+        }
+    }
+
+    /// Exit 5 promises that nothing changed.
+    fn exit_after(&self, failure: &Failure) -> Exit {
+        let may_have_changed = self.switch_may_have_run || !self.revoked_directly.is_empty();
+        if failure.exit == Exit::Unreachable && may_have_changed {
+            Exit::MayHaveBeenTaken
+        } else {
+            failure.exit
+        }
+    }
+
+    fn sentence(&self) -> String {
+        let mut sentences = Vec::new();
+        if let Some(switch) = &self.switch {
+            sentences.push(format!(
+                "Mandates revoked by the service's switch: {}.",
+                ui::known(switch.revoked_count)
+            ));
+        }
+        if self.switch.is_none() || !self.revoked_directly.is_empty() {
+            sentences
+                .push(format!("Mandates revoked one by one: {}.", self.revoked_directly.len()));
+        }
+        sentences.push(match (&self.not_known, self.left.len()) {
+            (Some(why), _) => format!("It is not known whether all are revoked: {why}."),
+            (None, 0) => "No mandate is left.".to_owned(),
+            (None, left) => format!("Mandates that may still be in force: {left}."),
+        });
+        sentences.join(" ")
+    }
+}
+
+async fn is_revoked(client: &TenantClient, mandate_id: &str) -> bool {
+    client.mandate(mandate_id).await.is_ok_and(|it| it.status == Some(MandateStatus::Revoked))
+}

@@ -1,0 +1,204 @@
+pub mod overlap;
+mod replace;
+pub mod terms;
+pub mod view;
+mod waiting;
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use jiff::Timestamp;
+use mandaitor_sdk::TenantClient;
+use mandaitor_sdk::internal::build;
+use mandaitor_sdk::model::{Agent, Mandate, NewMandate, RELEASE_ACTION, Subject};
+use serde_json::Value;
+
+use self::terms::Terms;
+use super::Limit;
+use crate::args::example;
+use crate::config::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::files;
+use crate::ui::prompt::Confirm;
+use crate::ui::{self, Out};
+
+/// What the service adds to a mandate, and does not take in a new one.
+const SET_BY_THE_SERVICE: [&str; 8] = [
+    "mandate_id",
+    "tenant_id",
+    "status",
+    "proof",
+    "created_at",
+    "created_by",
+    "approved_by",
+    "updated_at",
+];
+
+/// Manage mandates, which say what an agent may do and within which limits
+#[derive(Subcommand)]
+pub enum Mandates {
+    /// List the tenant's mandates
+    #[command(after_help = example("mandates list"))]
+    List(Limit),
+    /// Show a mandate, and warn of anything that keeps it from allowing executions
+    #[command(after_help = example("mandates show mdt_01J9"))]
+    Show(Id),
+    /// Create a mandate that lets an agent release requisitions. Bind the agent to it afterwards
+    #[command(after_help = example("mandates create --agent agt_01J9 --plant 1000 --approval-above 10000 --max-amount 100000\nmandates create --file mandate.json"))]
+    Create {
+        /// The agent's id
+        #[arg(long, value_name = "ID", required_unless_present = "file")]
+        agent: Option<String>,
+        #[command(flatten)]
+        terms: Box<Terms>,
+        /// Take the whole mandate from a JSON file, such as `mandates show --json` prints; - is stdin
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["agent", "Terms"])]
+        file: Option<PathBuf>,
+    },
+    Replace(Box<replace::Replace>),
+    /// Approve a mandate that was created pending a person's approval, so that it takes effect
+    #[command(after_help = example("mandates approve mdt_01J9"))]
+    Approve {
+        #[command(flatten)]
+        mandate: Id,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+    /// Suspend a mandate. Nothing is written under it until it is reactivated
+    #[command(after_help = example("mandates suspend mdt_01J9 --reason 'Year-end close'"))]
+    Suspend {
+        #[command(flatten)]
+        mandate: Id,
+        #[command(flatten)]
+        reason: Reason,
+    },
+    /// Put a suspended mandate back in force
+    #[command(after_help = example("mandates reactivate mdt_01J9"))]
+    Reactivate(Id),
+    /// Revoke a mandate. This cannot be undone
+    #[command(after_help = example("mandates revoke mdt_01J9 --reason 'The project has ended'"))]
+    Revoke {
+        #[command(flatten)]
+        mandate: Id,
+        #[command(flatten)]
+        reason: Reason,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+    /// Print a mandate with its events, Proofs-of-Mandate and receipts, as JSON
+    #[command(after_help = example("mandates evidence-pack mdt_01J9 --json | mandaitor verify --expect-state any"))]
+    EvidencePack(Id),
+}
+
+#[derive(Args)]
+pub struct Id {
+    /// The mandate's id
+    id: String,
+}
+
+#[derive(Args)]
+pub struct Reason {
+    /// The reason, which goes on the audit trail
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Mandates {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        let client = context.administrator().await?;
+        let out = context.out;
+        let changed = match self {
+            Self::List(limit) => {
+                let agents = agents_to_name(&client, out).await;
+                let cells = |mandate: &Mandate| view::cells(mandate, &agents);
+                return out.stream(client.mandates(), limit.limit, view::HEADINGS, cells).await;
+            }
+            Self::Show(Id { id }) => return show(&client, out, &client.mandate(&id).await?).await,
+            Self::EvidencePack(Id { id }) => {
+                out.json(&client.evidence_pack(&id).await?);
+                return Ok(Exit::Done);
+            }
+            Self::Create { file: Some(path), .. } => {
+                return show(&client, out, &client.create_mandate(&read_mandate(&path)?).await?)
+                    .await;
+            }
+            Self::Create { agent, terms, .. } => {
+                let did = client.agent(&agent.unwrap_or_default()).await?.did;
+                let delegate =
+                    Subject::agent(did.ok_or_else(|| Failure::unread("the agent's DID"))?);
+                let mandate = build!(NewMandate { delegate, ..terms.settle(context, &client)? });
+                return show(&client, out, &client.create_mandate(&mandate).await?).await;
+            }
+            Self::Replace(replace) => return replace.run(context, &client).await,
+            Self::Approve { mandate: Id { id }, confirm } => {
+                // A script has named the id itself; a person sees the terms first.
+                if ui::prompt::is_interactive() {
+                    let agents = client.agents().all().await.unwrap_or_default();
+                    ui::to_stderr(
+                        &view::details(&client.mandate(&id).await?, &agents).lines().join("\n"),
+                    );
+                    confirm.that("This lets the agent act on these terms.")?;
+                }
+                client.approve_mandate(&id).await?
+            }
+            Self::Suspend { mandate: Id { id }, reason: Reason { reason } } => {
+                let suspended = match reason {
+                    Some(reason) => client.suspend_mandate_with_reason(&id, &reason).await?,
+                    None => client.suspend_mandate(&id).await?,
+                };
+                waiting::tell(&client, &id, waiting::AFTER_A_WITHDRAWAL).await;
+                suspended
+            }
+            Self::Reactivate(Id { id }) => client.reactivate_mandate(&id).await?,
+            Self::Revoke { mandate: Id { id }, reason: Reason { reason }, confirm } => {
+                waiting::tell(&client, &id, waiting::AFTER_A_WITHDRAWAL).await;
+                confirm.that(&format!("This revokes {id}, and cannot be undone."))?;
+                match reason {
+                    Some(reason) => client.revoke_mandate_with_reason(&id, &reason).await?,
+                    None => client.revoke_mandate(&id).await?,
+                }
+            }
+        };
+        let sentence = match &changed.status {
+            Some(status) => format!("{} is now {status}.", changed.mandate_id),
+            None => format!(
+                "The service accepted the change to {}; its status is not known.",
+                changed.mandate_id
+            ),
+        };
+        out.done(&changed, &sentence)
+    }
+}
+
+fn read_mandate(path: &Path) -> Result<NewMandate> {
+    let mut mandate: NewMandate = files::read_json(path)?;
+    let is_a_copy = mandate.extra.contains_key("mandate_id");
+    mandate.extra.retain(|field, _| !SET_BY_THE_SERVICE.contains(&field.as_str()));
+    if let Some(Value::Object(metadata)) = mandate.metadata.as_mut().filter(|_| is_a_copy) {
+        metadata.remove(replace::REPLACES);
+    }
+    Ok(mandate)
+}
+
+/// Where the agents cannot be read, their DIDs stand for their names.
+async fn agents_to_name(client: &TenantClient, out: Out) -> Vec<Agent> {
+    if out.is_json() { Vec::new() } else { client.agents().all().await.unwrap_or_default() }
+}
+
+async fn show(client: &TenantClient, out: Out, mandate: &Mandate) -> Result<Exit> {
+    out.details(mandate, view::details(mandate, &agents_to_name(client, out).await))?;
+    for flaw in mandate.flaws(RELEASE_ACTION, Timestamp::now()) {
+        ui::warn(&flaw.to_string());
+    }
+    match client.mandates().all().await {
+        Ok(others) => {
+            for warning in others.iter().filter_map(|other| overlap::warning(other, mandate)) {
+                ui::warn(&warning);
+            }
+        }
+        Err(error) => {
+            ui::warn(&format!("it is not known whether another mandate overlaps it: {error}"))
+        }
+    }
+    Ok(Exit::Done)
+}

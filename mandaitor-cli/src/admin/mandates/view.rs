@@ -1,0 +1,136 @@
+//! A mandate in words.
+
+use mandaitor_sdk::internal::release_resource;
+use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, Subject};
+
+use crate::ui::{self, Details, known};
+
+pub const HEADINGS: &[&str] =
+    &["MANDATE", "STATUS", "AGENT", "COVERS", "APPROVAL", "LIMIT", "APPROVER", "EXPIRES"];
+
+/// Each is `None` where it could not be read.
+struct Words {
+    covers: Option<String>,
+    approval: Option<String>,
+    limit: Option<String>,
+    approver: Option<String>,
+    expires: Option<String>,
+}
+
+impl Words {
+    fn of(mandate: &Mandate) -> Self {
+        let limits = mandate.limits();
+        // A limit that is there and cannot be read is among the unsupported keys.
+        let are_read = |keys: &[&str]| {
+            let is_unread = |key: &String| keys.contains(&key.as_str());
+            mandate.has_readable_limits() && !limits.unsupported.iter().any(is_unread)
+        };
+        let approval = match &limits.approval_above {
+            _ if limits.require_mfa => "always, with MFA".to_owned(),
+            Some(threshold) => format!("above {threshold}"),
+            None => "not needed".to_owned(),
+        };
+        let limit = limits.max_amount.as_ref().map_or("none".to_owned(), ToString::to_string);
+        let expires = limits.expires_at.map_or("never".to_owned(), |end| format!("{end:.0}"));
+        let has_odd_expiry = mandate.extra.get("expires_at").is_some_and(|it| !it.is_null());
+        let resources = mandate.scope.as_ref().and_then(|scope| scope.resources.as_deref());
+        Self {
+            covers: resources.map(|resources| covers(resources, mandate.forbids())),
+            approval: are_read(&[
+                "require_mfa",
+                "escalation_rules",
+                "escalation_rules.amount_above",
+            ])
+            .then_some(approval),
+            limit: are_read(&["transaction_limits", "transaction_limits.max_amount"])
+                .then_some(limit),
+            approver: (mandate.has_readable_limits() && !limits.approver.is_empty())
+                .then(|| limits.approver.clone()),
+            expires: (are_read(&["expires_at", "time", "time.expires_at"]) && !has_odd_expiry)
+                .then_some(expires),
+        }
+    }
+}
+
+fn covers(resources: &[String], forbids: bool) -> String {
+    let in_words = |resource: &String| {
+        let plant = resource.split([':', '/']).nth(2).unwrap_or_default();
+        if *resource == release_resource(plant, "*") {
+            format!("plant {plant}")
+        } else {
+            resource.clone()
+        }
+    };
+    let resources = ui::listed(&Vec::from_iter(resources.iter().map(in_words)));
+    if forbids { format!("FORBIDS {resources}") } else { resources }
+}
+
+pub fn cells(mandate: &Mandate, agents: &[Agent]) -> Vec<String> {
+    let words = Words::of(mandate);
+    let facts = [
+        agent(mandate, agents),
+        words.covers,
+        words.approval,
+        words.limit,
+        words.approver,
+        words.expires,
+    ];
+    let first = [mandate.mandate_id.to_string(), known(mandate.status.as_ref())];
+    first.into_iter().chain(facts.map(known)).collect()
+}
+
+/// What a replacement can change.
+pub fn terms(mandate: &Mandate) -> Details {
+    let words = Words::of(mandate);
+    let mut rows = Details::default();
+    rows.fact("Covers", words.covers);
+    rows.fact("Approval", words.approval);
+    rows.fact("Limit", words.limit);
+    rows.fact("Approver", words.approver);
+    rows.fact("Expires", words.expires);
+    rows
+}
+
+pub fn details(mandate: &Mandate, agents: &[Agent]) -> Details {
+    let id_of = |subject: &Option<Subject>| subject.as_ref().map(|it| it.subject_id.clone());
+    let mut rows = Details::default();
+    rows.fact("Mandate", Some(&mandate.mandate_id));
+    rows.fact("Status", mandate.status.as_ref());
+    rows.fact("Agent", agent(mandate, agents));
+    rows.fact(
+        "Actions",
+        mandate.scope.as_ref().and_then(|scope| scope.actions.as_deref()).map(ui::listed),
+    );
+    rows.0.extend(terms(mandate).0);
+    rows.detail("Starts", mandate.limits().not_before.map(|start| format!("{start:.0}")));
+    rows.fact("Granted by", id_of(&mandate.principal));
+    rows.fact("Created", ui::time(mandate.created_at.as_ref()));
+    rows.fact("Created by", id_of(&mandate.created_by));
+    rows.detail("Approved by", id_of(&mandate.approved_by));
+    if let Some(metadata) = mandate.metadata.as_ref().and_then(|it| it.as_object()) {
+        rows.others("Metadata", metadata);
+    }
+    rows.others("Also", &mandate.extra);
+    rows
+}
+
+/// Its id and its terms on one line.
+pub fn summary(mandate: &Mandate) -> String {
+    let term = |(label, value): &(String, String)| format!("{}: {value}", label.to_lowercase());
+    format!(
+        "{} ({})",
+        mandate.mandate_id,
+        Vec::from_iter(terms(mandate).0.iter().map(term)).join("; ")
+    )
+}
+
+/// Whether it is known to be over for good.
+pub fn has_ended(mandate: &Mandate) -> bool {
+    matches!(mandate.status, Some(MandateStatus::Revoked | MandateStatus::Expired))
+}
+
+fn agent(mandate: &Mandate, agents: &[Agent]) -> Option<String> {
+    let did = &mandate.delegate.as_ref()?.subject_id;
+    let registered = agents.iter().find(|agent| agent.did.as_deref() == Some(did));
+    Some(registered.and_then(|agent| agent.name.as_ref()).unwrap_or(did).clone())
+}

@@ -1,0 +1,94 @@
+//! Giving a mandate again to an agent whose last one was revoked. Its key may be why.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use jiff::Timestamp;
+use mandaitor_sdk::TenantClient;
+use mandaitor_sdk::internal::KILL_SWITCH_REASON;
+use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, Time};
+
+use crate::admin::keys;
+use crate::admin::mandates::view::has_ended;
+use crate::failure::{Failure, Result};
+use crate::ui::{self, prompt};
+
+#[derive(Args)]
+pub struct KeyChoice {
+    /// Give an agent that is already registered a new key, as after a leak
+    #[arg(long)]
+    new_key: bool,
+    /// Give the agent a mandate again under its present key, although the kill switch was used
+    #[arg(long, conflicts_with = "new_key")]
+    keep_key: bool,
+}
+
+impl KeyChoice {
+    /// `own` are all of the agent's mandates.
+    pub async fn wants_a_new_key(&self, client: &TenantClient, own: &[Mandate]) -> Result<bool> {
+        if self.new_key || self.keep_key || !own.iter().all(has_ended) {
+            return Ok(self.new_key);
+        }
+        let latest = own.iter().max_by_key(|it| it.created_at.as_ref().and_then(Time::timestamp));
+        let Some(revoked) = latest.filter(|it| it.status == Some(MandateStatus::Revoked)) else {
+            return Ok(false);
+        };
+        let reason = reason_for_revoking(client, revoked).await;
+        let history = match reason.as_deref() {
+            Some("") => "the agent's last mandate was revoked".to_owned(),
+            Some(reason) => format!("the agent's last mandate was revoked ({reason})"),
+            None => "the agent's last mandate was revoked, and it is not known why".to_owned(),
+        };
+        if prompt::is_interactive() {
+            ui::warn(&format!(
+                "{history}. If its key has leaked, a new mandate lets whoever holds it act again."
+            ));
+            return Ok(!prompt::agrees("Keep the present key? Otherwise a new one is made.")?);
+        }
+        if reason.is_none_or(|reason| reason.starts_with(KILL_SWITCH_REASON)) {
+            return Err(Failure::usage(format!("{history}, so its key may have leaked"))
+                .hint("Pass --new-key to replace the key, or --keep-key if it is safe."));
+        }
+        ui::warn(&format!("{history}. It keeps its key; --new-key replaces that."));
+        Ok(false)
+    }
+}
+
+/// Empty if none was given, and `None` if the audit trail does not show it.
+async fn reason_for_revoking(client: &TenantClient, mandate: &Mandate) -> Option<String> {
+    let mut events = client.events_of_type("MANDATE_REVOKED").all().await.ok()?;
+    events.retain(|event| {
+        event.event_type.as_deref() == Some("MANDATE_REVOKED")
+            && event.mandate_id.as_deref() == Some(&mandate.mandate_id)
+    });
+    let payload = events.pop()?.payload?;
+    Some(
+        payload
+            .as_object()?
+            .get("reason")
+            .and_then(|it| it.as_str())
+            .unwrap_or_default()
+            .to_owned(),
+    )
+}
+
+/// A new name beside the old key, which is never overwritten.
+pub fn next_key_file(old: &Path) -> PathBuf {
+    old.with_file_name(format!("key-{}.pem", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3f")))
+}
+
+pub async fn rotate(client: &TenantClient, agent: &Agent, key_file: &Path) -> Result<Agent> {
+    let key = keys::new_key(key_file)?;
+    let rotated = client.rotate_agent_key(&agent.agent_id, &key.public_jwk()).await;
+    let mut rotated = rotated.map_err(|error| {
+        if !error.may_have_been_taken() {
+            return Failure::from(error);
+        }
+        Failure::from(error).hint(format!(
+            "Run setup again. If it finds that the agent has another key, add --key-file {} --keep-key.",
+            key_file.display()
+        ))
+    })?;
+    rotated.did = rotated.did.or(agent.did.clone());
+    Ok(rotated)
+}

@@ -1,0 +1,138 @@
+//! A mock behind a gateway that rewrites its answers, as another service might word them.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use axum::body::{Body, to_bytes};
+use axum::extract::Request;
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::response::Response;
+use mandaitor_mock_server::MockServer;
+use mandaitor_sdk::reqwest;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use crate::support::World;
+
+/// One answer on its way back, with the request that it answers.
+pub struct Answer {
+    pub method: Method,
+    /// Below `/v1`, and without the query.
+    pub path: String,
+    pub request_headers: HeaderMap,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Answer {
+    /// Whether it is the success of a call that changes something in the tenant.
+    pub fn is_of_a_change(&self) -> bool {
+        self.method != Method::GET && self.path != "/mcp/token" && self.status.is_success()
+    }
+
+    pub fn edit_json(&mut self, edit: impl FnOnce(&mut Value)) {
+        if let Ok(mut json) = serde_json::from_slice(&self.body) {
+            edit(&mut json);
+            self.body = json.to_string().into();
+        }
+    }
+}
+
+type Rewrite = Box<dyn FnMut(&mut Answer) + Send>;
+/// Gives a status for each call that is answered without being forwarded.
+type Intercept = Box<dyn FnMut(&Method, &str) -> Option<u16> + Send>;
+
+#[derive(Default)]
+struct Rules {
+    rewrite: Option<Rewrite>,
+    intercept: Option<Intercept>,
+}
+
+pub struct Gateway {
+    rules: Arc<Mutex<Rules>>,
+    _runtime: Runtime,
+}
+
+impl Gateway {
+    /// The world's users reach the mock through the gateway.
+    pub fn start() -> (World, Self) {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let public_url = format!("http://{}", listener.local_addr().unwrap());
+        let server = MockServer::builder().public_url(public_url).start().unwrap();
+        let origin = format!("http://{}", server.address());
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let rules = Arc::<Mutex<Rules>>::default();
+        let shared = rules.clone();
+        let handler = move |request| relay(client.clone(), origin.clone(), shared.clone(), request);
+        runtime.spawn(axum::serve(listener, axum::Router::new().fallback(handler)).into_future());
+        (World::on(server), Self { rules, _runtime: runtime })
+    }
+
+    pub fn rewrite(&self, rewrite: impl FnMut(&mut Answer) + Send + 'static) {
+        self.rules.lock().unwrap().rewrite = Some(Box::new(rewrite));
+    }
+
+    pub fn intercept(&self, intercept: impl FnMut(&Method, &str) -> Option<u16> + Send + 'static) {
+        self.rules.lock().unwrap().intercept = Some(Box::new(intercept));
+    }
+
+    pub fn behave(&self) {
+        *self.rules.lock().unwrap() = Rules::default();
+    }
+}
+
+async fn relay(
+    client: reqwest::Client,
+    origin: String,
+    rules: Arc<Mutex<Rules>>,
+    request: Request,
+) -> Response {
+    let (head, body) = request.into_parts();
+    let path = head.uri.path().trim_start_matches("/v1").to_owned();
+    let intercepted =
+        rules.lock().unwrap().intercept.as_mut().and_then(|it| it(&head.method, &path));
+    if let Some(status) = intercepted {
+        let body = match status {
+            403 => r#"{"error":"FORBIDDEN","message":"This is for staff"}"#,
+            _ => "",
+        };
+        return Response::builder().status(status).body(body.into()).unwrap();
+    }
+    let forwarded = client
+        .request(head.method.clone(), format!("{origin}{}", head.uri))
+        .headers(head.headers.clone());
+    let response = forwarded.body(to_bytes(body, usize::MAX).await.unwrap()).send().await.unwrap();
+    let mut answer = Answer {
+        method: head.method,
+        path,
+        request_headers: head.headers,
+        status: response.status(),
+        headers: response.headers().clone(),
+        body: response.bytes().await.unwrap().into(),
+    };
+    answer.headers.remove(header::CONTENT_LENGTH);
+    if let Some(rewrite) = &mut rules.lock().unwrap().rewrite {
+        rewrite(&mut answer);
+    }
+    // A stream, so that the answer is sent in chunks.
+    let chunks = futures_util::stream::iter([Ok::<_, Infallible>(answer.body)]);
+    let mut response = Response::new(Body::from_stream(chunks));
+    *response.status_mut() = answer.status;
+    *response.headers_mut() = answer.headers;
+    response
+}
+
+/// The objects in an answer: the items of a list, or else the answer itself.
+pub fn objects_in(json: &mut Value) -> Vec<&mut Value> {
+    let is_a_pack = json.get("proof_tokens").is_some();
+    match ["items", "events"].into_iter().find(|name| json[name].is_array() && !is_a_pack) {
+        Some(list) => json[list].as_array_mut().unwrap().iter_mut().collect(),
+        None => vec![json],
+    }
+}
