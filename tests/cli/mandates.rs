@@ -98,8 +98,8 @@ fn an_unfinished_replacement_with_other_terms_is_not_doubled() {
 fn a_binding_that_is_refused_leaves_the_old_mandate() {
     let (world, gateway) = Gateway::start();
     gateway.intercept(|_, path| path.ends_with("/bind").then_some(403));
-    assert_ne!(world.admin.run(&replace(&world, "--max-amount 250000 --yes")).code, 0);
-    assert_eq!(statuses(&world.admin)[0], "ACTIVE");
+    world.admin.run(&replace(&world, "--max-amount 250000 --yes")).exits(4);
+    assert_eq!(statuses(&world.admin), ["ACTIVE", "ACTIVE"]);
 }
 
 #[test]
