@@ -217,6 +217,16 @@ fn out_gives_its_name_to_a_success_and_keeps_the_receipt_that_was_there() {
 }
 
 #[test]
+fn out_keeps_a_receipt_in_a_file_that_an_edit_has_broken() {
+    let world = World::new();
+    let broken =
+        format!("{:#}", world.agent.json(&format!("{RELEASE}10000123"), 0)).replace("\n}", ",\n}");
+    world.agent.write("f.json", &broken);
+    world.agent.run(&format!("{RELEASE}10000125 --out f.json")).exits(6);
+    assert_eq!(std::fs::read_to_string(world.agent.path("f.json")).unwrap(), broken);
+}
+
+#[test]
 fn out_replaces_a_file_that_holds_no_receipt() {
     let world = World::new();
     world.agent.run(&format!("{RELEASE}10000123 --no-wait --out f.json")).exits(8);

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use mandaitor_sdk::internal::files::read_text;
 use mandaitor_sdk::receipt::{Evidence, InputReader};
 use mandaitor_sdk::{Execution, ExecutionState};
 use serde::Deserialize;
@@ -83,6 +84,11 @@ fn receipts_in(path: &Path) -> Result<Vec<String>> {
             }
             _ => {}
         }
+    }
+    if receipts.is_empty() {
+        // Broken JSON can still hold one, and every JWS begins like this.
+        let text = File::open(path).and_then(read_text).unwrap_or_default();
+        receipts.extend(text.split('"').filter(|it| it.starts_with("eyJ")).map(str::to_owned));
     }
     Ok(receipts)
 }
