@@ -16,23 +16,49 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "write a length of time, such as 30s, 15m, 24h or 90d".to_owned())
 }
 
+/// A time as it was typed. A length counts from now, which on an advanced mock is another time.
+#[derive(Clone, Copy)]
+pub enum When {
+    At(Timestamp),
+    FromNow(SignedDuration),
+}
+
+impl When {
+    pub fn reckoned_from(self, now: Timestamp) -> Timestamp {
+        match self {
+            Self::At(time) => time,
+            Self::FromNow(length) => now.saturating_add(length).unwrap_or(now),
+        }
+    }
+}
+
 /// A time, a UTC date, or that long ago.
+pub fn past(text: &str) -> Result<When, String> {
+    time(text, |length| -length)
+}
+
 pub fn past_time(text: &str) -> Result<Timestamp, String> {
-    time(text, |length| Timestamp::now().checked_sub(length).ok())
+    Ok(past(text)?.reckoned_from(Timestamp::now()))
 }
 
 /// A time, a UTC date, or that long from now.
-pub fn future_time(text: &str) -> Result<Timestamp, String> {
-    let time = time(text, |length| Timestamp::now().checked_add(length).ok())?;
-    if time > Timestamp::now() { Ok(time) } else { Err("that time has passed".to_owned()) }
+pub fn future(text: &str) -> Result<When, String> {
+    let when = time(text, |length| length)?;
+    let now = Timestamp::now();
+    if when.reckoned_from(now) > now { Ok(when) } else { Err("that time has passed".to_owned()) }
 }
 
-fn time(text: &str, from_now: impl Fn(Duration) -> Option<Timestamp>) -> Result<Timestamp, String> {
+fn time(text: &str, directed: fn(SignedDuration) -> SignedDuration) -> Result<When, String> {
     let date = || TimeZone::UTC.to_timestamp(Date::strptime("%F", text).ok()?.into()).ok();
     // A bare number could be seconds, days or a Unix time.
-    let length = || from_now(parse_duration(text).filter(|_| text.parse::<f64>().is_err())?);
+    let length = || {
+        let length = directed(
+            parse_duration(text).filter(|_| text.parse::<f64>().is_err())?.try_into().ok()?,
+        );
+        Timestamp::now().checked_add(length).is_ok().then_some(When::FromNow(length))
+    };
     let forms = "write 2027-01-31, 2027-01-31T09:00:00Z (with its offset) or a length such as 90d";
-    text.parse().ok().or_else(date).or_else(length).ok_or_else(|| forms.to_owned())
+    text.parse().ok().or_else(date).map(When::At).or_else(length).ok_or_else(|| forms.to_owned())
 }
 
 /// An amount in any usual spelling, as a plain decimal. One that reads two ways is refused.

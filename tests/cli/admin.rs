@@ -132,3 +132,13 @@ fn api_stays_under_the_base_url() {
     let world = World::new();
     world.admin.run("api GET ../_mock/fixture").exits(2).says("not a path under");
 }
+
+#[test]
+fn rotating_to_the_present_key_is_refused_and_keeps_its_id() {
+    let world = World::new();
+    let agent = world.fixture().agent.as_ref().unwrap();
+    world.admin.write("same.pem", &agent.private_key);
+    let line = format!("agents rotate-key {} --key-file same.pem --yes", agent.agent_id);
+    world.admin.run(&line).exits(2).says("nothing was rotated");
+    world.agent.run("tools").exits(0);
+}

@@ -85,3 +85,26 @@ fn after_a_plain_revocation_setup_warns_and_goes_on() {
     world.admin.run(&format!("mandates revoke {mandate} --yes")).exits(0);
     world.admin.run(SETUP).exits(0).says("It keeps its key");
 }
+
+#[test]
+fn an_expired_mandate_is_no_way_round_the_question_of_the_key() {
+    let world = World::new();
+    let mandate = text(&world.admin.json(&format!("{SETUP} --expires 1d"), 0)["mandate_id"]);
+    world.advance(std::time::Duration::from_secs(2 * 86_400)).unwrap();
+    world.admin.run(KILL).exits(0);
+    world.admin.run(SETUP).exits(2).says("--new-key");
+    world.admin.run(&format!("mandates replace {mandate} --expires 90d --yes")).exits(2);
+}
+
+#[test]
+fn whoever_recovers_does_not_become_the_approver() {
+    let world = World::new();
+    world.admin.run(&format!("{SETUP} --approver cognito:lead")).exits(0);
+    world.admin.run(KILL).exits(0);
+    world.admin.run("doctor").exits(4).says("every mandate of this agent is revoked");
+    let mandate = text(&world.admin.json(&format!("{SETUP} --new-key"), 0)["mandate_id"]);
+    assert_eq!(
+        world.admin.json(&format!("mandates show {mandate}"), 0)["principal"]["subject_id"],
+        "cognito:lead"
+    );
+}

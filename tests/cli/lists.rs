@@ -50,10 +50,7 @@ fn executions_are_filtered_by_what_they_concern() {
         3
     );
     assert_eq!(records(&format!("--mandate {}", world.mandate_id())).len(), 3);
-    assert!(
-        records(&format!("--agent {other}")).is_empty()
-            && records("--mandate mdt_other").is_empty()
-    );
+    assert!(records(&format!("--agent {other}")).is_empty() && records("--agent Other").is_empty());
 }
 
 #[test]
@@ -109,4 +106,41 @@ fn resolving_shows_that_the_target_acknowledged_the_write_before_it_asks() {
             .run(&format!("executions resolve {id} --outcome FAILED --evidence Looked"))
             .transcript()
     );
+}
+
+#[test]
+fn a_filter_that_can_match_nothing_is_an_error_and_not_an_empty_list() {
+    let world = busy();
+    for (flags, code) in
+        [("--mandate mdt_typo", 1), ("--agent Nobody", 2), ("--since 1d --until 2d", 2)]
+    {
+        for list in ["executions list", "events"] {
+            world.admin.run(&format!("{list} {flags}")).exits(code);
+        }
+    }
+}
+
+#[test]
+fn mandates_are_filtered_by_status() {
+    let world = World::new();
+    world
+        .admin
+        .run(&format!("mandates replace {} --plant 2000 --yes", world.mandate_id()))
+        .exits(0);
+    assert_eq!(
+        field_of_each(&world, "mandates list --status revoked", "/mandate_id"),
+        [world.mandate_id()]
+    );
+}
+
+#[test]
+fn a_length_counts_from_an_advanced_mocks_own_time() {
+    let world = busy();
+    let now = world.advance(Duration::from_secs(20 * 86_400)).unwrap();
+    assert!(field_of_each(&world, "executions list --since 2d", "/execution_id").is_empty());
+    let new = world
+        .admin
+        .json(&format!("mandates replace {} --expires 90d --yes", world.mandate_id()), 0);
+    let end: jiff::Timestamp = text(&new["constraints"]["time"]["expires_at"]).parse().unwrap();
+    assert_eq!((end.duration_since(now).as_mins() + 1) / (24 * 60), 90);
 }

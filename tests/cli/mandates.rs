@@ -160,3 +160,28 @@ fn what_show_prints_as_json_can_be_created() {
         copy["constraints"] == shown["constraints"] && copy["mandate_id"] != shown["mandate_id"]
     );
 }
+
+#[test]
+fn a_second_replacement_lists_what_still_waits_under_the_first_mandate() {
+    let world = World::new();
+    let (id, _) = world.waiting("10000124");
+    let second =
+        text(&world.admin.json(&replace(&world, "--plant 1000,2000 --yes"), 0)["mandate_id"]);
+    world
+        .admin
+        .run(&format!("mandates replace {second} --approver cognito:new --yes"))
+        .exits(0)
+        .says(&id);
+}
+
+#[test]
+fn the_id_of_a_replaced_mandate_leads_to_the_present_one() {
+    let world = World::new();
+    let second =
+        text(&world.admin.json(&replace(&world, "--plant 1000,2000 --yes"), 0)["mandate_id"]);
+    world
+        .admin
+        .run(&replace(&world, "--max-amount 250000 --yes"))
+        .exits(2)
+        .says(&format!("newest mandate is {second}"));
+}

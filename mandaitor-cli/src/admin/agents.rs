@@ -75,7 +75,7 @@ impl Agents {
         let out = context.out;
         let agent = match self {
             Self::List(limit) => {
-                let headings = ["AGENT", "STATUS", "NAME", "KEY", "BINDINGS"];
+                let headings = ["AGENT", "STATUS", "NAME", "KEY", "DID"];
                 return out.stream(client.agents(), limit.limit, &headings, cells).await;
             }
             Self::Show(Id { id }) => client.agent(&id).await?,
@@ -88,6 +88,10 @@ impl Agents {
             Self::Suspend(Id { id }) => client.suspend_agent(&id).await?,
             Self::Reactivate(Id { id }) => client.reactivate_agent(&id).await?,
             Self::RotateKey { agent, key, confirm } => {
+                let present = client.agent(&agent.id).await?;
+                if key.key_file.exists() {
+                    key.check_is_new(context, &present)?;
+                }
                 confirm.that(&format!(
                     "The present key of {} stops working at once, and its sessions end.",
                     agent.id
@@ -107,7 +111,7 @@ fn cells(agent: &Agent) -> Vec<String> {
         known(agent.status.as_ref()),
         known(agent.name.as_ref()),
         known(agent.key_id.as_ref()),
-        known(agent.mandate_ids.as_ref().map(Vec::len)),
+        known(agent.did.as_ref()),
     ]
 }
 
@@ -125,6 +129,22 @@ fn details(agent: &Agent) -> Details {
 }
 
 impl Key {
+    fn check_is_new(&self, context: &Context, agent: &Agent) -> Result<()> {
+        let path = self.key_file.display();
+        if agent.public_key == Some(self.public_half()?) {
+            // An earlier run may have lost its answer, and with it the key's id.
+            follow_rotation(context, agent, &self.key_file)?;
+            return Err(Failure::usage(format!(
+                "{path} holds the agent's present key, so nothing was rotated"
+            ))
+            .hint("For a new key, name a file that does not exist."));
+        }
+        ui::warn(&format!(
+            "{path} exists, so no key is made. If the agent has had this key before, whoever holds it can act again."
+        ));
+        Ok(())
+    }
+
     fn public_half(&self) -> Result<PublicJwk> {
         if !self.key_file.exists() {
             return Ok(new_key(&self.key_file)?.public_jwk());

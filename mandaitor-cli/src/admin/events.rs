@@ -8,7 +8,7 @@ use futures_util::{Stream, TryStreamExt};
 use mandaitor_sdk::model::{Event, Time};
 use serde_json::{Value, json};
 
-use super::filter::{Period, Sieve, is_wanted};
+use super::filter::{PeriodFlags, Sieve, agent_named, is_wanted};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
@@ -26,14 +26,14 @@ pub struct Events {
     /// List only the events that name this execution
     #[arg(long, value_name = "ID")]
     execution: Option<String>,
-    /// List only the events that name this agent, or that it caused
-    #[arg(long, value_name = "ID")]
+    /// List only the events that name this agent, or that it caused; its id or its name
+    #[arg(long, value_name = "AGENT")]
     agent: Option<String>,
     /// List only the events of this type, such as MANDATE_REVOKED
     #[arg(long = "type", value_name = "TYPE")]
     kind: Option<String>,
     #[command(flatten)]
-    period: Period,
+    period: PeriodFlags,
     /// List only the newest N; all of them, or 50 on a terminal, unless set
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -44,9 +44,10 @@ impl Events {
         let client = context.administrator().await?;
         let out = context.out;
         let kind = self.kind.as_deref().map(str::to_uppercase);
-        let agent_did = match &self.agent {
-            Some(id) => client.agent(id).await?.did,
-            None => None,
+        let period = self.period.period(context, &client).await?;
+        let (agent_id, agent_did) = match &self.agent {
+            Some(name) => agent_named(&client, name).await.map(|it| (Some(it.agent_id), it.did))?,
+            None => (None, None),
         };
         let events = match (&self.mandate, &kind) {
             (Some(id), _) => client.mandate_events(id),
@@ -55,12 +56,12 @@ impl Events {
         };
         let sieve = Sieve::default();
         let events = events.try_filter(|event| {
-            let names_agent = match names(event, self.agent.as_deref()) {
+            let names_agent = match names(event, agent_id.as_deref()) {
                 Some(true) => Some(true),
                 _ => agent_did.as_deref().and_then(|did| names(event, Some(did))),
             };
             ready(sieve.passes(&[
-                self.period.holds(event.timestamp.as_ref()),
+                period.holds(event.timestamp.as_ref()),
                 is_wanted(kind.as_deref(), event.event_type.as_deref()),
                 names(event, self.execution.as_deref()),
                 names_agent,

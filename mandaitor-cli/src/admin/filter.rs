@@ -4,18 +4,56 @@ use std::cell::Cell;
 
 use clap::Args;
 use jiff::Timestamp;
-use mandaitor_sdk::model::Time;
+use mandaitor_sdk::TenantClient;
+use mandaitor_sdk::model::{Agent, Time};
 
-use crate::{ui, values};
+use crate::config::Context;
+use crate::failure::{Failure, Result};
+use crate::values::{self, When};
+use crate::{mock, ui};
 
 #[derive(Args)]
-pub struct Period {
+pub struct PeriodFlags {
     /// List only what happened at this time or later: a time, a UTC date, or a length such as 7d
-    #[arg(long, value_name = "TIME", value_parser = values::past_time)]
-    pub since: Option<Timestamp>,
+    #[arg(long, value_name = "TIME", value_parser = values::past)]
+    since: Option<When>,
     /// List only what happened before this time
-    #[arg(long, value_name = "TIME", value_parser = values::past_time)]
+    #[arg(long, value_name = "TIME", value_parser = values::past)]
+    until: Option<When>,
+}
+
+#[derive(Default)]
+pub struct Period {
+    pub since: Option<Timestamp>,
     until: Option<Timestamp>,
+}
+
+impl PeriodFlags {
+    pub async fn period(&self, context: &Context, client: &TenantClient) -> Result<Period> {
+        if self.since.is_none() && self.until.is_none() {
+            return Ok(Period::default());
+        }
+        let now = mock::tenant_time(context, client).await;
+        let [since, until] =
+            [self.since, self.until].map(|when| when.map(|it| it.reckoned_from(now)));
+        if until.is_some() && since >= until {
+            return Err(Failure::usage("--since is not before --until: are they swapped?"));
+        }
+        Ok(Period { since, until })
+    }
+}
+
+/// The agent with this id, DID or name, since lists show each of them.
+pub async fn agent_named(client: &TenantClient, name: &str) -> Result<Agent> {
+    let mut agents = client.agents().all().await?;
+    agents.retain(|agent| {
+        [Some(&*agent.agent_id), agent.did.as_deref(), agent.name.as_deref()].contains(&Some(name))
+    });
+    match <[Agent; 1]>::try_from(agents) {
+        Ok([agent]) => Ok(agent),
+        Err(found) => Err(Failure::usage(format!("{} agents are known by {name:?}", found.len()))
+            .hint("Give an id from `mandaitor agents list`.")),
+    }
 }
 
 impl Period {

@@ -46,12 +46,15 @@ pub fn follow_rotation(context: &Context, agent: &Agent, key_file: &Path) -> Res
                     ),
                     ..profile
                 })?;
-                ui::note(&format!("The profile {name} now uses the new key."));
+                ui::note(&format!(
+                    "The profile {name} now uses the key in {}.",
+                    key_file.display()
+                ));
             }
         }
     }
     ui::note(&format!(
-        "Wherever else the agent runs, set MANDAITOR_AGENT_KEY_FILE to the new private key, and \
+        "Wherever else the agent runs, set MANDAITOR_AGENT_KEY_FILE to that private key, and \
          MANDAITOR_AGENT_KEY_ID to its id ({}). In a profile, these are agent_key_file and agent_key_id.",
         ui::known(agent.key_id.as_ref())
     ));

@@ -7,7 +7,6 @@ use mandaitor_sdk::internal::KILL_SWITCH_REASON;
 use mandaitor_sdk::model::{KillSwitchReport, Mandate, MandateId, MandateStatus};
 use serde::Serialize;
 
-use super::mandates::view::has_ended;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -99,13 +98,14 @@ impl KillSwitch {
     }
 }
 
-/// Those that are not known to have ended, as far as the list can be read, and what ended it early.
+/// Those that are not known to be revoked, as far as the list can be read, and what ended it early.
+/// An expired one counts, because `mandates replace` could renew it.
 async fn live_mandates(client: &TenantClient) -> (Vec<Mandate>, Option<Failure>) {
     let mut mandates = client.mandates();
     let mut live = Vec::new();
     loop {
         match mandates.try_next().await {
-            Ok(Some(mandate)) if has_ended(&mandate) => {}
+            Ok(Some(mandate)) if mandate.status == Some(MandateStatus::Revoked) => {}
             Ok(Some(mandate)) => live.push(mandate),
             Ok(None) => return (live, None),
             Err(error) => return (live, Some(error.into())),
@@ -116,9 +116,11 @@ async fn live_mandates(client: &TenantClient) -> (Vec<Mandate>, Option<Failure>)
 impl Report {
     async fn revoke_each(&mut self, client: &TenantClient, reason: &str, mut live: Vec<Mandate>) {
         // Revoking a mandate that forbids would free what the others grant, so those go last.
-        live.sort_by_key(Mandate::forbids);
+        let has_expired = |mandate: &Mandate| mandate.status == Some(MandateStatus::Expired);
+        live.sort_by_key(|mandate| (has_expired(mandate), mandate.forbids()));
         for mandate in live {
-            let is_still_needed = mandate.forbids() && !self.left.is_empty();
+            let is_harmless = has_expired(&mandate);
+            let is_still_needed = mandate.forbids() && !is_harmless && !self.left.is_empty();
             let mandate_id = mandate.mandate_id;
             if is_still_needed {
                 let why = "it forbids, and is kept while another mandate is left".to_owned();
@@ -127,7 +129,7 @@ impl Report {
             }
             match client.revoke_mandate_with_reason(&mandate_id, reason).await {
                 Ok(_) => self.revoked_directly.push(mandate_id),
-                Err(_) if is_revoked(client, &mandate_id).await => {}
+                Err(_) if is_harmless || is_revoked(client, &mandate_id).await => {}
                 Err(error) => {
                     let failure = Failure::from(error);
                     let exit = self.exit_after(&failure);
@@ -166,7 +168,7 @@ impl Report {
         }
         sentences.push(match (&self.not_known, self.left.len()) {
             (Some(why), _) => format!("It is not known whether all are revoked: {why}."),
-            (None, 0) => "No mandate is left.".to_owned(),
+            (None, 0) => "No mandate is left in force.".to_owned(),
             (None, left) => format!("Mandates that may still be in force: {left}."),
         });
         sentences.join(" ")

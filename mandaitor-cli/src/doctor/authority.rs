@@ -81,6 +81,11 @@ impl Report {
             let message = "no mandate is delegated to this agent: run `mandaitor mandates create`";
             return self.say("mandates", Status::Problem, message);
         }
+        mandates.retain(|mandate| mandate.status != Some(MandateStatus::Revoked));
+        if mandates.is_empty() {
+            let message = "every mandate of this agent is revoked: run `mandaitor setup`, with --new-key after a leak";
+            return self.say("mandates", Status::Problem, message);
+        }
         let now = self.now;
         let one_may_serve = mandates.iter().any(|mandate| {
             is_bound(agent, mandate) != Some(false) && mandate.flaws(RELEASE_ACTION, now).is_empty()

@@ -62,8 +62,8 @@ async fn examine(context: &Context) -> Result<Exit> {
     }
 
     let reader = reader(context).unwrap_or_default();
-    if let Some(tenant_id) = reader.as_ref().and_then(|reader| reader.tenant_id().ok()) {
-        report.now = mock::tenant_time(context.base_url(), tenant_id).await.unwrap_or(report.now);
+    if let Some(reader) = &reader {
+        report.now = mock::tenant_time(context, reader).await;
     }
     let mut tools = None;
     if let Some((agent, _)) = &agent {

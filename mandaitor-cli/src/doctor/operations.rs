@@ -53,7 +53,7 @@ impl Report {
             return found(Status::Skipped, "is listed, but it is not known whether it is enabled");
         };
         let Some(enabled) = enabled.into_iter().find(|tool| tool.id == RELEASE_TOOL) else {
-            return found(Status::Problem, "is not enabled: run `mandaitor connectors enable`");
+            return found(Status::Problem, "is not enabled: run `mandaitor setup`");
         };
         let connectors = reader.connectors().await.unwrap_or_default();
         let sandbox =

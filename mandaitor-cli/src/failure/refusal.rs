@@ -14,8 +14,8 @@ pub(super) fn exit_code_and_remedy(refusal: &ApiError) -> (Exit, &str, Option<&'
         }
         (Some(ToolNotEnabled), _) => (
             Other,
-            "`mandaitor tools` lists the tools. An administrator enables one with `mandaitor \
-             connectors enable`.",
+            "`mandaitor tools` lists the tools. If this one is among them, it was never enabled or \
+             its sandbox has expired; an administrator's `mandaitor doctor` tells which.",
         ),
         (Some(IdempotencyConflict), _) => {
             (Other, "Send the first request unchanged, or give the new one a key of its own.")

@@ -113,10 +113,16 @@ impl Remote {
     }
 }
 
-/// The tenant's time, which a tester may have advanced, if the API is a mock on this machine.
-pub async fn tenant_time(api: &BaseUrl, tenant_id: &str) -> Option<Timestamp> {
-    let remote = Remote::at(api, Some(tenant_id)).ok().filter(|_| is_loopback(api.url()))?;
-    remote.read("clock").await.ok()?["now"].as_str()?.parse().ok()
+/// The time now, or the tenant's, which a tester may have advanced, at a mock on this machine.
+pub async fn tenant_time(context: &Context, client: &TenantClient) -> Timestamp {
+    let api = context.base_url();
+    let at_the_mock = async {
+        let remote = Remote::at(api, Some(client.tenant_id().ok()?))
+            .ok()
+            .filter(|_| is_loopback(api.url()))?;
+        remote.read("clock").await.ok()?["now"].as_str()?.parse().ok()
+    };
+    at_the_mock.await.unwrap_or_else(Timestamp::now)
 }
 
 pub fn default_url() -> String {

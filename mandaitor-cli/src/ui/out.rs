@@ -2,6 +2,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 
 use comfy_table::{Table, presets};
+use console::{Term, measure_text_width};
 use futures_util::{Stream, TryStreamExt};
 use mandaitor_sdk::text::visible;
 use serde::Serialize;
@@ -122,6 +123,7 @@ impl Out {
     }
 
     /// A line of JSON for each item with `--json`, and else a table with a row of `cells` for each.
+    /// On a terminal that is too narrow for the table, each item is a block of lines.
     pub fn list_as<T: Serialize>(
         self,
         items: &[T],
@@ -133,7 +135,20 @@ impl Out {
                 self.json(item);
             }
         } else {
-            self.table(headings, items.iter().map(cells));
+            let table = laid_out(headings, items.iter().map(&cells));
+            let columns =
+                Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
+            if table.is_empty()
+                || table.lines().all(|line| measure_text_width(line.trim_end()) <= columns)
+            {
+                self.print(&table);
+                return Ok(Exit::Done);
+            }
+            // The terminal would break the rows in the middle of their ids.
+            for item in items {
+                self.lines(&super::rows(&Vec::from_iter(headings.iter().zip(cells(item)))));
+                self.line("");
+            }
         }
         Ok(Exit::Done)
     }
@@ -172,20 +187,26 @@ impl Out {
     }
 
     pub fn table(self, headings: &[&str], rows: impl Iterator<Item = Vec<String>>) {
-        let mut table = Table::new();
-        table.load_style(presets::NOTHING).set_header(headings);
-        table.add_rows(
-            rows.map(|cells| {
-                cells.iter().map(|cell| visible(cell).into_owned()).collect::<Vec<_>>()
-            }),
-        );
-        for column in table.column_iter_mut() {
-            column.set_padding((0, 2));
-        }
+        self.print(&laid_out(headings, rows));
+    }
+
+    fn print(self, table: &Table) {
         if table.is_empty() {
             super::note("There are none.")
         } else {
             self.lines(&[table.trim_fmt()])
         }
     }
+}
+
+fn laid_out(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Table {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(headings);
+    table.add_rows(
+        rows.map(|cells| cells.iter().map(|cell| visible(cell).into_owned()).collect::<Vec<_>>()),
+    );
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table
 }

@@ -8,13 +8,13 @@ use mandaitor_sdk::internal::normalize_requisition;
 use mandaitor_sdk::model::{NewResolution, ResolvedAs, TenantExecution};
 use mandaitor_sdk::{ExecutionState, TenantClient};
 
-use super::filter::{Period, Sieve, is_wanted};
+use super::filter::{PeriodFlags, Sieve, agent_named, is_wanted};
 use super::{Limit, one_of};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::ui;
 use crate::ui::prompt::Confirm;
-use crate::ui::{self, Out};
 
 /// List, show and resolve the tenant's executions
 #[derive(Subcommand)]
@@ -56,14 +56,14 @@ pub struct List {
     /// List only the executions for this record, such as a requisition's number
     #[arg(long, value_name = "ID")]
     record: Option<String>,
-    /// List only this agent's executions
-    #[arg(long, value_name = "ID")]
+    /// List only this agent's executions; its id or its name
+    #[arg(long, value_name = "AGENT")]
     agent: Option<String>,
     /// List only the executions that this mandate decided
     #[arg(long, value_name = "ID")]
     mandate: Option<String>,
     #[command(flatten)]
-    period: Period,
+    period: PeriodFlags,
     #[command(flatten)]
     limit: Limit,
 }
@@ -80,7 +80,7 @@ impl Executions {
         let client = context.administrator().await?;
         let out = context.out;
         match self {
-            Self::List(list) => list.run(&client, out).await,
+            Self::List(list) => list.run(context, &client).await,
             Self::Show { id } => {
                 let found = client.execution(&id).await?;
                 out.details(&found, view::details(&found))
@@ -124,10 +124,18 @@ fn warn_of_a_second_write(found: &TenantExecution) {
 }
 
 impl List {
-    async fn run(self, client: &TenantClient, out: Out) -> Result<Exit> {
+    async fn run(self, context: &Context, client: &TenantClient) -> Result<Exit> {
+        let period = self.period.period(context, client).await?;
+        if let Some(id) = &self.mandate {
+            // A mistyped id must not look like a mandate that decided nothing.
+            client.mandate(id).await?;
+        }
         let agent_did = match &self.agent {
             Some(id) => Some(
-                client.agent(id).await?.did.ok_or_else(|| Failure::unread("the agent's DID"))?,
+                agent_named(client, id)
+                    .await?
+                    .did
+                    .ok_or_else(|| Failure::unread("the agent's DID"))?,
             ),
             None => None,
         };
@@ -135,7 +143,7 @@ impl List {
         // They come newest first, so the pages before the period need not be read.
         let is_recent = |found: &TenantExecution| {
             let time = found.execution.created_at.timestamp();
-            ready(Ok(time.is_none() || time >= self.period.since))
+            ready(Ok(time.is_none() || time >= period.since))
         };
         let sieve = Sieve::default();
         let executions = client
@@ -143,7 +151,7 @@ impl List {
             .try_take_while(is_recent)
             .try_filter(|TenantExecution { execution, details, .. }| {
                 ready(sieve.passes(&[
-                    self.period.holds(Some(&execution.created_at)),
+                    period.holds(Some(&execution.created_at)),
                     is_wanted(record, view::record(details)),
                     is_wanted(
                         agent_did.as_deref(),
@@ -152,7 +160,7 @@ impl List {
                     Some(self.mandate.is_none() || self.mandate == execution.decision.mandate_id),
                 ]))
             });
-        out.stream(executions, self.limit.limit, view::HEADINGS, view::cells).await?;
+        context.out.stream(executions, self.limit.limit, view::HEADINGS, view::cells).await?;
         sieve.warn_of_doubts();
         Ok(Exit::Done)
     }

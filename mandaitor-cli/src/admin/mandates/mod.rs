@@ -4,23 +4,25 @@ pub mod terms;
 pub mod view;
 mod waiting;
 
+use std::future::ready;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
+use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::internal::build;
-use mandaitor_sdk::model::{Agent, Mandate, NewMandate, RELEASE_ACTION, Subject};
+use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, NewMandate, RELEASE_ACTION, Subject};
 use serde_json::Value;
 
 use self::terms::Terms;
-use super::Limit;
+use super::{Limit, one_of};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::files;
 use crate::ui::prompt::Confirm;
 use crate::ui::{self, Out};
+use crate::{files, mock};
 
 /// What the service adds to a mandate, and does not take in a new one.
 const SET_BY_THE_SERVICE: [&str; 8] = [
@@ -38,8 +40,14 @@ const SET_BY_THE_SERVICE: [&str; 8] = [
 #[derive(Subcommand)]
 pub enum Mandates {
     /// List the tenant's mandates
-    #[command(after_help = example("mandates list"))]
-    List(Limit),
+    #[command(after_help = example("mandates list --status ACTIVE"))]
+    List {
+        /// List only the mandates in this status
+        #[arg(long, ignore_case = true, value_parser = one_of::<MandateStatus>(MandateStatus::KNOWN))]
+        status: Option<MandateStatus>,
+        #[command(flatten)]
+        limit: Limit,
+    },
     /// Show a mandate, and warn of anything that keeps it from allowing executions
     #[command(after_help = example("mandates show mdt_01J9"))]
     Show(Id),
@@ -108,10 +116,13 @@ impl Mandates {
         let client = context.administrator().await?;
         let out = context.out;
         let changed = match self {
-            Self::List(limit) => {
+            Self::List { status, limit } => {
                 let agents = agents_to_name(&client, out).await;
                 let cells = |mandate: &Mandate| view::cells(mandate, &agents);
-                return out.stream(client.mandates(), limit.limit, view::HEADINGS, cells).await;
+                let is_wanted =
+                    |it: &Mandate| status.is_none() || it.status.is_none() || it.status == status;
+                let mandates = client.mandates().try_filter(|it| ready(is_wanted(it)));
+                return out.stream(mandates, limit.limit, view::HEADINGS, cells).await;
             }
             Self::Show(Id { id }) => return show(&client, out, &client.mandate(&id).await?).await,
             Self::EvidencePack(Id { id }) => {
@@ -122,11 +133,13 @@ impl Mandates {
                 return show(&client, out, &client.create_mandate(&read_mandate(&path)?).await?)
                     .await;
             }
-            Self::Create { agent, terms, .. } => {
+            Self::Create { agent, mut terms, .. } => {
+                terms.now = mock::tenant_time(context, &client).await;
                 let did = client.agent(&agent.unwrap_or_default()).await?.did;
                 let delegate =
                     Subject::agent(did.ok_or_else(|| Failure::unread("the agent's DID"))?);
-                let mandate = build!(NewMandate { delegate, ..terms.settle(context, &client)? });
+                let mandate =
+                    build!(NewMandate { delegate, ..terms.settle(context, &client, None)? });
                 return show(&client, out, &client.create_mandate(&mandate).await?).await;
             }
             Self::Replace(replace) => return replace.run(context, &client).await,
@@ -139,7 +152,13 @@ impl Mandates {
                     );
                     confirm.that("This lets the agent act on these terms.")?;
                 }
-                client.approve_mandate(&id).await?
+                let approved = client.approve_mandate(&id).await?;
+                if let Some(old) = replace::replaced_by(&approved) {
+                    ui::note(&format!(
+                        "To finish the replacement, run `mandaitor mandates replace {old}`."
+                    ));
+                }
+                approved
             }
             Self::Suspend { mandate: Id { id }, reason: Reason { reason } } => {
                 let suspended = match reason {
@@ -168,6 +187,16 @@ impl Mandates {
         };
         out.done(&changed, &sentence)
     }
+}
+
+/// All of an agent's mandates. One that may still be in force and names no agent is an error.
+pub async fn delegated_to(client: &TenantClient, did: &str) -> Result<Vec<Mandate>> {
+    let mut mandates = client.mandates().all().await?;
+    if let Some(unread) = mandates.iter().find(|it| it.delegate.is_none() && !view::has_ended(it)) {
+        return Err(Failure::unread(format_args!("whose mandate {} is", unread.mandate_id)));
+    }
+    mandates.retain(|mandate| mandate.is_delegated_to(did));
+    Ok(mandates)
 }
 
 fn read_mandate(path: &Path) -> Result<NewMandate> {

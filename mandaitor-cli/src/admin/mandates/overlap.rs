@@ -2,6 +2,7 @@
 
 use mandaitor_sdk::model::{Mandate, MandateStatus, RELEASE_ACTION};
 
+use super::replace::replaced_by;
 use super::view::has_ended;
 
 /// A warning, if both grant the same agent a release of the same records.
@@ -19,6 +20,12 @@ pub fn warning(one: &Mandate, other: &Mandate) -> Option<String> {
         && grants(one)
         && grants(other)
         && (reaches(one, other) || reaches(other, one));
+    if overlap && replaced_by(other) == Some(&one.mandate_id) {
+        let (old, new) = (&one.mandate_id, &other.mandate_id);
+        return Some(format!(
+            "{new} is to replace {old}, and until then the stricter one decides: run `mandaitor mandates replace {old}`"
+        ));
+    }
     overlap.then(|| {
         format!(
             "{} and {} cover the same records, and while both are active the stricter one decides. \

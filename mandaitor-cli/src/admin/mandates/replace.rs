@@ -15,8 +15,8 @@ use super::{view, waiting};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui;
 use crate::ui::prompt::Confirm;
+use crate::{mock, ui};
 
 /// The key in a replacement's `metadata` that names the mandate which it replaces.
 pub const REPLACES: &str = "replaces";
@@ -47,18 +47,28 @@ pub struct Replace {
 }
 
 impl Replace {
-    pub async fn run(self, context: &Context, client: &TenantClient) -> Result<Exit> {
+    pub async fn run(mut self, context: &Context, client: &TenantClient) -> Result<Exit> {
+        self.terms.now = mock::tenant_time(context, client).await;
         let old = client.mandate(&self.id).await?;
         let wanted = self.wanted(&old, client)?;
-        let earlier = self.made_earlier(client, &old, &wanted).await?;
+        let others = other_mandates(client, &old, &wanted).await?;
+        let earlier = self.made_earlier(&others, &old, &wanted)?;
         let id = &old.mandate_id;
         match (&old.status, &earlier) {
             (Some(MandateStatus::Revoked), Some(new)) => return finished(context, &old, new),
             (Some(MandateStatus::Revoked), None) => {
+                let hint = match others.last() {
+                    Some(present) => format!(
+                        "The agent's newest mandate is {}: run this with its id.",
+                        present.mandate_id
+                    ),
+                    None => "`mandaitor setup` and `mandaitor mandates create` make a new one."
+                        .to_owned(),
+                };
                 return Err(Failure::usage(format!(
                     "{id} is revoked, so there is nothing to replace"
                 ))
-                .hint("`mandaitor setup` and `mandaitor mandates create` make a new one."));
+                .hint(hint));
             }
             (Some(MandateStatus::Suspended), _) => {
                 return Err(Failure::usage(format!(
@@ -113,20 +123,14 @@ impl Replace {
     }
 
     /// The mandate that an earlier run made, or any other that already has the wanted terms.
-    async fn made_earlier(
+    fn made_earlier(
         &self,
-        client: &TenantClient,
+        others: &[Mandate],
         old: &Mandate,
         wanted: &NewMandate,
     ) -> Result<Option<Mandate>> {
-        let mut others = client.mandates().all().await?;
-        others.retain(|other| other.mandate_id != old.mandate_id && !view::has_ended(other));
-        if let Some(unread) = others.iter().find(|other| other.delegate.is_none()) {
-            return Err(Failure::unread(format_args!("whose mandate {} is", unread.mandate_id)));
-        }
-        others.retain(|other| other.is_delegated_to(&wanted.delegate.subject_id));
         let wanted = as_mandate(wanted);
-        for other in &others {
+        for other in others {
             // A length such as 90d gives a later time on each run.
             let ends_alike = if self.terms.names_expiry() {
                 self.terms.expiry_is_met_by(other)
@@ -137,15 +141,16 @@ impl Replace {
                 return Ok(Some(other.clone()));
             }
         }
-        match others.into_iter().find(|other| replaces(other, old)) {
-            Some(begun) if has_same_terms(old, &wanted) => Ok(Some(begun)),
+        match others.iter().find(|other| replaces(other, old)) {
+            Some(begun) if has_same_terms(old, &wanted) => Ok(Some(begun.clone())),
+            _ if old.status == Some(MandateStatus::Revoked) => Ok(None),
             Some(other) => Err(Failure::usage(format!(
-                "{} has a replacement with other terms: {}",
+                "{} has an unfinished replacement with other terms: {}",
                 old.mandate_id,
-                view::summary(&other)
+                view::summary(other)
             ))
             .hint(format!(
-                "To keep it, run this with no terms. Otherwise replace or revoke {}.",
+                "To finish it, run this with no terms. To start over, first revoke {}.",
                 other.mandate_id
             ))),
             None => Ok(None),
@@ -156,10 +161,10 @@ impl Replace {
         if has_same_terms(old, new) && new.mandate_id.is_empty() {
             return Err(Failure::usage(format!("that changes nothing in {}", view::summary(old)))
                 .hint(
-                    "Give the new terms, such as --max-amount, --plant, --approver or --expires.",
+                    "Give the new terms, such as --max-amount, --plant, --approver or --expires. --currency needs both amounts.",
                 ));
         }
-        if let Some(end) = new.limits().expires_at.filter(|&end| end <= Timestamp::now()) {
+        if let Some(end) = new.limits().expires_at.filter(|&end| end <= self.terms.now) {
             return Err(Failure::usage(format!(
                 "the new mandate would have expired at {end:.0}: pass --expires"
             )));
@@ -191,6 +196,17 @@ impl Replace {
     }
 }
 
+/// The same agent's other mandates that have not ended.
+async fn other_mandates(
+    client: &TenantClient,
+    old: &Mandate,
+    wanted: &NewMandate,
+) -> Result<Vec<Mandate>> {
+    let mut others = super::delegated_to(client, &wanted.delegate.subject_id).await?;
+    others.retain(|other| other.mandate_id != old.mandate_id && !view::has_ended(other));
+    Ok(others)
+}
+
 fn as_mandate(new: &NewMandate) -> Mandate {
     let new = new.clone();
     build!(Mandate {
@@ -211,8 +227,13 @@ fn has_same_terms_but_expiry(one: &Mandate, other: &Mandate) -> bool {
     one.has_readable_limits() && one.scope == other.scope && limits(one) == limits(other)
 }
 
+/// The id of the mandate that this command made `new` to replace.
+pub fn replaced_by(new: &Mandate) -> Option<&str> {
+    new.metadata.as_ref()?.get(REPLACES)?.as_str()
+}
+
 fn replaces(new: &Mandate, old: &Mandate) -> bool {
-    new.metadata.as_ref().is_some_and(|metadata| metadata[REPLACES] == old.mandate_id.as_str())
+    replaced_by(new) == Some(&old.mandate_id)
 }
 
 async fn agent_of(client: &TenantClient, mandate: &NewMandate) -> Result<Agent> {

@@ -10,9 +10,9 @@ use serde_json::{Map, Value};
 use crate::config::Context;
 use crate::failure::{Failure, Result};
 use crate::ui::prompt;
-use crate::values;
+use crate::values::{self, When};
 
-const DEFAULT_LIFETIME: &str = "90d";
+const DEFAULT_LIFETIME: When = When::FromNow(SignedDuration::from_hours(90 * 24));
 const DEFAULT_CURRENCY: &str = "EUR";
 /// Two expiries that were given as the same length count as the same within this.
 const SAME_TIME: SignedDuration = SignedDuration::from_mins(5);
@@ -31,20 +31,29 @@ pub struct Terms {
     /// The currency of --approval-above and --max-amount; EUR unless set
     #[arg(long, value_name = "CODE")]
     currency: Option<String>,
-    /// Who grants the mandate and approves, as `whoami` shows them; you, unless set
+    /// Who grants the mandate and approves, as `whoami` shows them. Unless set: you, or in `setup` whoever approved for this agent last
     #[arg(long, value_name = "SUBJECT", value_parser = person)]
     approver: Option<String>,
     /// Make every release need an approval given with MFA
     #[arg(long)]
     require_mfa: bool,
     /// When the mandate ends: a time, a UTC date or a length; 90d unless set
-    #[arg(long, value_name = "TIME", value_parser = values::future_time)]
-    expires: Option<Timestamp>,
+    #[arg(long, value_name = "TIME", value_parser = values::future)]
+    expires: Option<When>,
+    /// What a length in `expires` counts from.
+    #[arg(skip = Timestamp::now())]
+    pub now: Timestamp,
 }
 
 impl Terms {
-    /// Asks for what the flags leave open. The caller fills in the delegate.
-    pub fn settle(&self, context: &Context, client: &TenantClient) -> Result<NewMandate> {
+    /// Asks for what the flags leave open. The caller fills in the delegate. The approver of
+    /// the agent's `last` mandate stays, so that whoever restores it does not take their place.
+    pub fn settle(
+        &self,
+        context: &Context,
+        client: &TenantClient,
+        last: Option<&Mandate>,
+    ) -> Result<NewMandate> {
         let plants = Some(self.plant.clone()).filter(|plants| !plants.is_empty());
         let plants = prompt::value(
             plants,
@@ -69,18 +78,17 @@ impl Terms {
         let cap =
             amount(&self.max_amount, "--max-amount", "Above what amount is nothing released")?;
         check_limits(threshold.as_ref(), Some(&cap))?;
-        let approver = self.approver.clone().or_else(|| context.subject_id(client));
+        let approver = match last {
+            Some(last) => self.approver.clone().or(person(&last.limits().approver).ok()),
+            None => self.approver.clone().or_else(|| context.subject_id(client)),
+        };
         let approver = prompt::value(
             approver,
             "--approver",
             "Who approves? (the subject id from their `mandaitor whoami`)",
             person,
         )?;
-        let expiry = match self.expires {
-            Some(time) => time,
-            None => values::future_time(DEFAULT_LIFETIME).map_err(Failure::usage)?,
-        };
-
+        let expiry = self.expires.unwrap_or(DEFAULT_LIFETIME).reckoned_from(self.now);
         let mandate = NewMandate::release(&approver, &AgentDid::default(), &plants);
         Ok(self.completed(mandate.valid_until(expiry), threshold, Some(cap), client))
     }
@@ -119,7 +127,7 @@ impl Terms {
             Some(approver) => new.principal = Subject::person(approver),
             None => {}
         }
-        if let Some(expiry) = self.expires {
+        if let Some(expiry) = self.expires.map(|when| when.reckoned_from(self.now)) {
             // The earliest of a mandate's expiries counts, so the others must go.
             new.expires_at = None;
             if let Some(Value::Object(constraints)) = &mut new.constraints {
@@ -183,10 +191,9 @@ impl Terms {
         let Some(asked) = self.expires else { return true };
         let Some(end) = mandate.limits().expires_at else { return false };
         let created_at = mandate.created_at.as_ref().and_then(Time::timestamp);
-        let asked_length = asked.duration_since(Timestamp::now());
-        end.duration_since(asked).abs() < SAME_TIME
-            || created_at
-                .is_some_and(|start| (end.duration_since(start) - asked_length).abs() < SAME_TIME)
+        let ends_as_asked =
+            |start| end.duration_since(asked.reckoned_from(start)).abs() < SAME_TIME;
+        ends_as_asked(self.now) || created_at.is_some_and(ends_as_asked)
     }
 
     fn resources(&self) -> Vec<String> {

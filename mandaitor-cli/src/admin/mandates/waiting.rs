@@ -1,10 +1,18 @@
 //! The approvals that wait under a mandate which is about to end.
 
+use std::collections::HashSet;
+
+use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::model::ConsentStatus;
+use mandaitor_sdk::model::{Consent, ConsentStatus, Time};
 use mandaitor_sdk::text::Card;
 
+use super::replace::replaced_by;
+use crate::failure::Result;
 use crate::ui::{self, known};
+
+/// An approval lasts a day, but a replacement can wait for a person before the old mandate ends.
+const LONGEST_REPLACEMENT: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 pub const AFTER_A_WITHDRAWAL: &str = "They stay in their approvers' inboxes until they are decided or expire, but this mandate \
      releases none of them. One that is approved is decided afresh, and denied unless an active \
@@ -16,17 +24,18 @@ pub const AFTER_A_REPLACEMENT: &str = "They stay with their present approvers un
 
 /// Lists them on stderr, with what becomes of them.
 pub async fn tell(client: &TenantClient, mandate_id: &str, fate: &str) {
-    let waiting = match client.consent_history(mandate_id, Some(ConsentStatus::Pending)).await {
-        Ok(waiting) if waiting.items.is_empty() => return,
+    let waiting = match find(client, mandate_id).await {
+        Ok(waiting) if waiting.is_empty() => return,
         Ok(waiting) => waiting,
-        Err(error) => {
+        Err(failure) => {
             return ui::warn(&format!(
-                "it is not known whether approvals wait under {mandate_id}: {error}"
+                "it is not known whether approvals wait under {mandate_id}: {}",
+                failure.message
             ));
         }
     };
     ui::note(&format!("These approvals wait under {mandate_id}:"));
-    let rows = waiting.items.iter().map(|consent| {
+    let rows = waiting.iter().map(|consent| {
         let card = Card::of(consent);
         let approver = known(consent.approver_subject_id.as_ref());
         let expiry = known(ui::time(consent.expires_at.as_ref()));
@@ -34,6 +43,23 @@ pub async fn tell(client: &TenantClient, mandate_id: &str, fate: &str) {
         (id, format!("{}; approver: {approver}; expires: {expiry}", card.stakes))
     });
     ui::to_stderr(&ui::rows(&Vec::from_iter(rows)).join("\n"));
-    ui::warn_if_cut(&waiting);
     ui::note(fate);
+}
+
+/// Those that were raised under a mandate which this one replaced depend on this one now.
+async fn find(client: &TenantClient, mandate_id: &str) -> Result<Vec<Consent>> {
+    let mut waiting = Vec::new();
+    let mut seen = HashSet::new();
+    let mut next = Some(mandate_id.to_owned());
+    while let Some(id) = next.filter(|id| seen.insert(id.clone())) {
+        let pending = client.consent_history(&id, Some(ConsentStatus::Pending)).await?;
+        ui::warn_if_cut(&pending);
+        waiting.extend(pending.items);
+        let mandate = client.mandate(&id).await?;
+        let created_at = mandate.created_at.as_ref().and_then(Time::timestamp);
+        let is_recent = created_at
+            .is_none_or(|time| Timestamp::now().duration_since(time) < LONGEST_REPLACEMENT);
+        next = replaced_by(&mandate).filter(|_| is_recent).map(str::to_owned);
+    }
+    Ok(waiting)
 }

@@ -13,12 +13,13 @@ use serde_json::json;
 
 use self::rearm::KeyChoice;
 use super::keys;
+use super::mandates::delegated_to;
 use super::mandates::terms::Terms;
 use super::mandates::view::{has_ended, summary};
 use crate::args::example;
 use crate::config::{Context, Home, Profile};
 use crate::failure::{Exit, Failure, Result};
-use crate::ui;
+use crate::{mock, ui};
 
 /// Set up a sandbox, the tool, an agent and its mandate, and save the agent's profile
 ///
@@ -48,8 +49,9 @@ enum Plan {
 }
 
 impl Setup {
-    pub async fn run(self, context: &Context) -> Result<Exit> {
+    pub async fn run(mut self, context: &Context) -> Result<Exit> {
         let client = context.administrator().await?;
+        self.terms.now = mock::tenant_time(context, &client).await;
         let home = Home::find()?;
         let name = self.save_as.as_ref().unwrap_or(&context.profile_name);
         let tenant_id = client.tenant_id()?.to_owned();
@@ -209,7 +211,13 @@ impl Setup {
                     "Change them with `mandaitor mandates replace {}`, which takes the same flags, or set up a new agent with --save-as NAME.",
                     other.mandate_id
                 ))),
-            None => Ok(Plan::Create(self.terms.settle(context, client)?.into())),
+            None => {
+                let last = rearm::newest(own);
+                if let Some(last) = last {
+                    ui::note(&format!("The agent's last mandate was {}.", summary(last)));
+                }
+                Ok(Plan::Create(self.terms.settle(context, client, last)?.into()))
+            }
         }
     }
 }
@@ -218,11 +226,8 @@ impl Setup {
 async fn mandates_of(client: &TenantClient, agent: Option<&Agent>) -> Result<Vec<Mandate>> {
     let Some(agent) = agent else { return Ok(Vec::new()) };
     let did = agent.did.as_ref().ok_or_else(|| Failure::unread("the agent's DID"))?;
-    let mut mandates = client.mandates().all().await?;
-    if let Some(unread) = mandates.iter().find(|it| it.delegate.is_none() && !has_ended(it)) {
-        return Err(Failure::unread(format_args!("whose mandate {} is", unread.mandate_id)));
-    }
-    mandates.retain(|mandate| mandate.is_delegated_to(did) && !mandate.forbids());
+    let mut mandates = delegated_to(client, did).await?;
+    mandates.retain(|mandate| !mandate.forbids());
     Ok(mandates)
 }
 

@@ -13,9 +13,11 @@ use crate::admin::mandates::view::has_ended;
 use crate::failure::{Failure, Result};
 use crate::ui::{self, prompt};
 
+const REVOKED: &str = "MANDATE_REVOKED";
+
 #[derive(Args)]
 pub struct KeyChoice {
-    /// Give an agent that is already registered a new key, as after a leak
+    /// Give an agent that is already registered a new key, in a file beside its present one, as after a leak
     #[arg(long)]
     new_key: bool,
     /// Give the agent a mandate again under its present key, although the kill switch was used
@@ -29,11 +31,12 @@ impl KeyChoice {
         if self.new_key || self.keep_key || !own.iter().all(has_ended) {
             return Ok(self.new_key);
         }
-        let latest = own.iter().max_by_key(|it| it.created_at.as_ref().and_then(Time::timestamp));
-        let Some(revoked) = latest.filter(|it| it.status == Some(MandateStatus::Revoked)) else {
+        let Some(newest) = newest(own) else { return Ok(false) };
+        let reason = reason_for_revoking(client, own, newest).await;
+        let was_killed = reason.as_ref().is_some_and(|it| it.starts_with(KILL_SWITCH_REASON));
+        if !was_killed && newest.status != Some(MandateStatus::Revoked) {
             return Ok(false);
-        };
-        let reason = reason_for_revoking(client, revoked).await;
+        }
         let history = match reason.as_deref() {
             Some("") => "the agent's last mandate was revoked".to_owned(),
             Some(reason) => format!("the agent's last mandate was revoked ({reason})"),
@@ -45,7 +48,7 @@ impl KeyChoice {
             ));
             return Ok(!prompt::agrees("Keep the present key? Otherwise a new one is made.")?);
         }
-        if reason.is_none_or(|reason| reason.starts_with(KILL_SWITCH_REASON)) {
+        if was_killed || reason.is_none() {
             return Err(Failure::usage(format!("{history}, so its key may have leaked"))
                 .hint("Pass --new-key to replace the key, or --keep-key if it is safe."));
         }
@@ -54,22 +57,38 @@ impl KeyChoice {
     }
 }
 
-/// Empty if none was given, and `None` if the audit trail does not show it.
-async fn reason_for_revoking(client: &TenantClient, mandate: &Mandate) -> Option<String> {
-    let mut events = client.events_of_type("MANDATE_REVOKED").all().await.ok()?;
-    events.retain(|event| {
-        event.event_type.as_deref() == Some("MANDATE_REVOKED")
-            && event.mandate_id.as_deref() == Some(&mandate.mandate_id)
-    });
-    let payload = events.pop()?.payload?;
-    Some(
-        payload
-            .as_object()?
-            .get("reason")
-            .and_then(|it| it.as_str())
-            .unwrap_or_default()
-            .to_owned(),
-    )
+pub fn newest(mandates: &[Mandate]) -> Option<&Mandate> {
+    mandates.iter().max_by_key(|it| it.created_at.as_ref().and_then(Time::timestamp))
+}
+
+/// The kill switch's reason, if that has revoked any of `own` since the newest was created, and else
+/// the reason for revoking the newest. Empty if none was given, and `None` if the trail does not show it.
+async fn reason_for_revoking(
+    client: &TenantClient,
+    own: &[Mandate],
+    newest: &Mandate,
+) -> Option<String> {
+    let created_at = newest.created_at.as_ref().and_then(Time::timestamp);
+    let mut of_newest = None;
+    for event in client.events_of_type(REVOKED).all().await.ok()? {
+        let is_of = |mandate: &Mandate| event.mandate_id.as_deref() == Some(&mandate.mandate_id);
+        let is_earlier = event
+            .timestamp
+            .as_ref()
+            .and_then(Time::timestamp)
+            .is_some_and(|time| Some(time) < created_at);
+        if event.event_type.as_deref() != Some(REVOKED) || is_earlier || !own.iter().any(is_of) {
+            continue;
+        }
+        let reason = event.payload.as_ref()?.as_object()?.get("reason").and_then(|it| it.as_str());
+        if reason.is_some_and(|reason| reason.starts_with(KILL_SWITCH_REASON)) {
+            return reason.map(str::to_owned);
+        }
+        if is_of(newest) {
+            of_newest = Some(reason.unwrap_or_default().to_owned());
+        }
+    }
+    of_newest
 }
 
 /// A new name beside the old key, which is never overwritten.

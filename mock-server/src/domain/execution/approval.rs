@@ -159,7 +159,10 @@ impl Tenant {
                     StateReason::RecordChanged,
                     detail,
                 );
-                (ErrorCode::ExecutionDenied, "The record has changed, so the agent must ask again")
+                (
+                    ErrorCode::ExecutionDenied,
+                    "No approval is needed any more, so the agent must ask again",
+                )
             }
         };
         Err(self.conflict_on(&execution.execution_id, code, message))
