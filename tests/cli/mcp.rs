@@ -175,3 +175,17 @@ fn a_rotated_key_is_taken_up_from_the_profile_without_a_restart() {
 
     assert_eq!(host.release("10000123").content["receipt_verified"], true);
 }
+
+#[test]
+fn the_release_keeps_its_argument_where_the_service_sends_no_schema() {
+    let (world, gateway) = crate::gateway::Gateway::start();
+    gateway.rewrite(|answer| {
+        if answer.path == "/tools" {
+            answer.edit_json(|json| json["items"][0]["arguments_schema"] = Value::Null);
+        }
+    });
+    let mut host = Host::start(&world.agent, "mcp");
+    let tools = host.ask("tools/list", json!({}));
+    assert_eq!(tools["tools"][0]["inputSchema"]["required"], json!(["purchase_requisition"]));
+    assert!(!host.release("10000123").is_error);
+}

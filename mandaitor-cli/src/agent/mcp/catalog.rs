@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use mandaitor_sdk::internal::Page;
-use mandaitor_sdk::model::{MAX_PURPOSE_CHARS, Tool};
+use mandaitor_sdk::model::{MAX_PURPOSE_CHARS, RELEASE_TOOL, REQUISITION_ARGUMENT, Tool};
 use rmcp::model::{JsonObject, ToolAnnotations};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -95,7 +95,15 @@ impl Catalog {
 }
 
 fn input_schema(tool: &Tool) -> JsonObject {
-    let mut schema = object(tool.arguments_schema.clone().unwrap_or_default());
+    let mut schema = object(match &tool.arguments_schema {
+        Some(schema) if schema.is_object() => schema.clone(),
+        // The guide documents this tool's one argument.
+        _ if tool.id == RELEASE_TOOL => json!({
+            "properties": { REQUISITION_ARGUMENT: { "type": "string" } },
+            "required": [REQUISITION_ARGUMENT],
+        }),
+        _ => json!({ "description": "The service did not say which arguments this tool takes." }),
+    });
     let mut properties = object(schema.remove("properties").unwrap_or_default());
     let purpose = json!({ "type": "string", "maxLength": MAX_PURPOSE_CHARS, "description": "Why, for the person who may have to approve it" });
     properties.insert(PURPOSE.to_owned(), purpose);
