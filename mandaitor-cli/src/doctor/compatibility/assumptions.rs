@@ -225,9 +225,9 @@ pub const BEHAVIOURS: &[(&str, &str)] = &[
     ),
     (
         "Rights",
-        "Agents and the audit trail are read with `mandates:read` and changed with \
-         `mandates:write`; consent requests are read with `mandates:read`; connectors are read \
-         with `tenant:read`; connectors, tools and the kill switch need `tenant:write`",
+        "Agents, consent requests and the audit trail are read with `mandates:read`; agents are \
+         changed with `mandates:write`; connectors are read with `tenant:read`; changing connectors \
+         and using the kill switch need `tenant:write`",
     ),
     ("Agent", "It may read `GET /tools`"),
     (
@@ -266,7 +266,7 @@ pub const BEHAVIOURS: &[(&str, &str)] = &[
         "A change answers with the policy; an unavailable tool is 409",
     ),
     ("`DELETE T/tools/{tool}`, `GET T/connectors`", "These routes exist"),
-    ("`POST T/connectors`", "`CONNECTOR_NOT_SUPPORTED`"),
+    ("`POST T/connectors`", "The refusal is `CONNECTOR_NOT_SUPPORTED`"),
     (
         "`POST T/connectors/sandbox`, `POST T/connectors/{id}/reset`",
         "They answer with the connector",
@@ -307,7 +307,7 @@ pub const BEHAVIOURS: &[(&str, &str)] = &[
     ),
     (
         "`GET /mandates/{id}/evidence-pack`",
-        "It is an array of compact tokens, beside `mandate` and `events`",
+        "`proof_tokens` is an array of compact tokens, beside `mandate` and `events`",
     ),
     (
         "`POST /verify`",
@@ -315,7 +315,7 @@ pub const BEHAVIOURS: &[(&str, &str)] = &[
          denies; the amount comes from `context.amount`; without it, limits are not applied; \
          patterns in actions count",
     ),
-    ("`POST /mcp/authorize`", "The same shapes as `/verify`"),
+    ("`POST /mcp/authorize`", "It has the same shapes as `/verify`"),
     ("`GET /did.json`", "RSA JWKs, and a separate `#pom-key-1`"),
     (
         "The decision",

@@ -19,7 +19,8 @@ fn row(shape: &Shape) -> String {
 fn the_page_lists_each_assumption() {
     let on_disk = include_str!("../../../../docs/compatibility.md").replace("\r\n", "\n");
     let mut page = on_disk.split(HEADING).next().unwrap().to_owned() + HEADING;
-    page += "\nThis section is generated from the table that `doctor --compatibility` uses.\n\n\
+    page += "\nThis section is generated from the table that `doctor --compatibility` uses. `T` stands for \
+             `/tenants/{id}`.\n\n\
              ### Fields\n\nThese are the fields that the toolkit reads and the Executions guide does \
              not show. One marked ? may be absent.\n\n| Object | Read from | Fields |\n|---|---|---|\n";
     page.extend(SHAPES.iter().map(row));
