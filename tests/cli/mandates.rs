@@ -185,3 +185,16 @@ fn the_id_of_a_replaced_mandate_leads_to_the_present_one() {
         .exits(2)
         .says(&format!("newest mandate is {second}"));
 }
+
+#[test]
+fn an_expiry_that_cannot_be_read_is_not_left_out_of_a_replacement() {
+    let (world, gateway) = Gateway::start();
+    let path = format!("/mandates/{}", world.mandate_id());
+    gateway.rewrite(move |answer| {
+        if answer.path == path {
+            answer.edit_json(|mandate| mandate["expires_at"] = 1_900_000_000.into());
+        }
+    });
+    world.admin.run(&replace(&world, "--max-amount 250000 --yes")).exits(1).says("its expiry");
+    assert_eq!(statuses(&world.admin), ["ACTIVE"]);
+}

@@ -114,6 +114,7 @@ impl Mandate {
             ("its resources", scope.resources.is_some()),
             ("its effect", scope.effect.as_ref().is_some_and(Effect::is_known)),
             ("its limits", self.has_readable_limits()),
+            ("its expiry", self.extra.get("expires_at").is_none_or(Value::is_null)),
             ("its approver", self.has_readable_limits() && !self.limits().approver.is_empty()),
             ("whether a person stands behind it", is_backing_known),
         ];
