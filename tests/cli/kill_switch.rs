@@ -25,6 +25,13 @@ fn add_pending(world: &World) {
     world.key_holder().run(&format!("mandates create --agent {agent} {terms}")).exits(0);
 }
 
+fn add_forbidding(world: &World) {
+    let mut forbids =
+        NewMandate::release("cognito:a", &world.fixture().agent.as_ref().unwrap().did, &["1000"]);
+    forbids.scope.effect = Some(Effect::Deny);
+    world.admin.pipe("mandates create --file -", &json!(forbids).to_string()).exits(0);
+}
+
 #[test]
 fn what_the_switch_skips_is_revoked_too() {
     let world = World::new();
@@ -49,10 +56,7 @@ fn where_the_route_is_refused_missing_or_down_each_mandate_is_revoked() {
 #[test]
 fn what_cannot_be_revoked_is_reported_and_a_mandate_that_forbids_then_stays() {
     let (world, gateway) = Gateway::start();
-    let mut forbids =
-        NewMandate::release("cognito:a", &world.fixture().agent.as_ref().unwrap().did, &["1000"]);
-    forbids.scope.effect = Some(Effect::Deny);
-    world.admin.pipe("mandates create --file -", &json!(forbids).to_string()).exits(0);
+    add_forbidding(&world);
     let stubborn = format!("{}/revoke", world.mandate_id());
     gateway.intercept(move |_, path| {
         (path.ends_with("/kill-switch") || path.ends_with(&stubborn)).then_some(403)
@@ -107,4 +111,25 @@ fn whoever_recovers_does_not_become_the_approver() {
         world.admin.json(&format!("mandates show {mandate}"), 0)["principal"]["subject_id"],
         "cognito:lead"
     );
+}
+
+#[test]
+fn a_mandate_that_forbids_stays_while_the_rest_of_the_list_is_unread() {
+    let (world, gateway) = Gateway::start();
+    add_forbidding(&world);
+    gateway.intercept(|_, path| path.ends_with("/kill-switch").then_some(403));
+    // The granting mandate is on a page that is never reached.
+    gateway.rewrite(|answer| {
+        if answer.path == "/mandates" {
+            answer.status = axum::http::StatusCode::OK;
+            answer.edit_json(|page| {
+                if page["items"].is_array() {
+                    *page = json!({ "items": [page["items"][1]], "next_cursor": "broken" });
+                }
+            });
+        }
+    });
+    world.admin.run(KILL).exits(1).says("It is not known whether all are revoked");
+    gateway.behave();
+    assert_eq!(live_mandates(&world), 2);
 }

@@ -68,14 +68,9 @@ impl KillSwitch {
             )),
         }
         let reason = format!("{KILL_SWITCH_REASON}{}", self.reason);
-        report.revoke_each(&client, &reason, live_mandates(&client).await.0).await;
-
+        report.sweep(&client, &reason).await;
         // The list is read again, for any mandate that was created meanwhile.
-        let (mut live, unread) = live_mandates(&client).await;
-        live.retain(|mandate| !report.revoked_directly.contains(&mandate.mandate_id));
-        report.left.clear();
-        report.revoke_each(&client, &reason, live).await;
-        report.not_known = unread.as_ref().map(|failure| failure.message.clone());
+        let unread = report.sweep(&client, &reason).await;
 
         context.out.done(&report, &report.sentence())?;
         for Left { mandate_id, why, .. } in &report.left {
@@ -114,16 +109,27 @@ async fn live_mandates(client: &TenantClient) -> (Vec<Mandate>, Option<Failure>)
 }
 
 impl Report {
+    /// Revokes each mandate that is listed, and gives what ended the list early.
+    async fn sweep(&mut self, client: &TenantClient, reason: &str) -> Option<Failure> {
+        let (mut live, unread) = live_mandates(client).await;
+        live.retain(|mandate| !self.revoked_directly.contains(&mandate.mandate_id));
+        self.not_known = unread.as_ref().map(|failure| failure.message.clone());
+        self.left.clear();
+        self.revoke_each(client, reason, live).await;
+        unread
+    }
+
     async fn revoke_each(&mut self, client: &TenantClient, reason: &str, mut live: Vec<Mandate>) {
         // Revoking a mandate that forbids would free what the others grant, so those go last.
         let has_expired = |mandate: &Mandate| mandate.status == Some(MandateStatus::Expired);
         live.sort_by_key(|mandate| (has_expired(mandate), mandate.forbids()));
         for mandate in live {
             let is_harmless = has_expired(&mandate);
-            let is_still_needed = mandate.forbids() && !is_harmless && !self.left.is_empty();
+            let another_may_grant = !self.left.is_empty() || self.not_known.is_some();
+            let is_still_needed = mandate.forbids() && !is_harmless && another_may_grant;
             let mandate_id = mandate.mandate_id;
             if is_still_needed {
-                let why = "it forbids, and is kept while another mandate is left".to_owned();
+                let why = "it forbids, and is kept while another mandate may be left".to_owned();
                 self.left.push(Left { mandate_id, why, exit: Exit::Other });
                 continue;
             }
