@@ -4,7 +4,9 @@
 pub use crate::home::Folders;
 pub use crate::model::list::Page;
 pub use crate::model::mandate::{KILL_SWITCH_REASON, release_resource};
-pub use crate::model::mandate_rules::{action_flaw, action_matching, is_person_id, outside_window};
+pub use crate::model::mandate_rules::{
+    action_flaw, action_matching, facts, is_person_id, outside_window,
+};
 pub use crate::model::pattern::pattern_covers;
 pub use crate::model::problem::ErrorBody;
 pub use crate::model::request::{

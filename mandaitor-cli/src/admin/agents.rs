@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use mandaitor_sdk::model::{Agent, AgentId, MandateId, PublicJwk};
+use mandaitor_sdk::model::{Agent, AgentDid, AgentId, MandateId, PublicJwk};
 use mandaitor_sdk::{AgentKey, ConfigError};
 
 use super::Limit;
@@ -156,4 +156,9 @@ impl Key {
                 .map_err(|_| Failure::from(ConfigError::from(error)).exit(Exit::Usage))
         })
     }
+}
+
+/// For the commands that cannot go on without it.
+pub fn did_of(agent: &Agent) -> Result<&AgentDid> {
+    agent.did.as_ref().ok_or_else(|| Failure::unread("the agent's DID"))
 }

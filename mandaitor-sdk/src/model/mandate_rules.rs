@@ -7,6 +7,16 @@ use serde_json::Value;
 use super::pattern::pattern_covers;
 use super::{Effect, Mandate, MandateStatus, Money, Subject, Time};
 
+/// How [`Mandate::not_known`] names the facts that the command treats apart.
+pub mod facts {
+    /// Neither `escalate_to` nor the principal could be read.
+    pub const APPROVER: &str = "its approver";
+    /// It has an `expires_at` of another type than text.
+    pub const EXPIRY: &str = "its expiry";
+    /// It does not say who created or approved it.
+    pub const PERSON: &str = "whether a person stands behind it";
+}
+
 /// The constraints of a mandate that an execution's decision can evaluate.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -94,6 +104,10 @@ impl Mandate {
         was_approved || self.created_by.iter().chain(&self.approved_by).any(is_person)
     }
 
+    fn has_known_approver(&self, limits: &Limits) -> bool {
+        self.has_readable_limits() && !limits.approver.is_empty()
+    }
+
     fn is_known_to_lack_a_person(&self) -> bool {
         let creator = self.created_by.as_ref().and_then(|creator| creator.r#type.as_deref());
         creator == Some("API_KEY")
@@ -107,18 +121,18 @@ impl Mandate {
         let is_backing_known = self.has_person_behind_it()
             || self.is_known_to_lack_a_person()
             || self.status == Some(MandateStatus::PendingApproval);
-        let facts = [
+        let all = [
             ("its status", self.status.as_ref().is_some_and(MandateStatus::is_known)),
             ("its agent", self.delegate.is_some()),
             ("its actions", scope.actions.is_some()),
             ("its resources", scope.resources.is_some()),
             ("its effect", scope.effect.as_ref().is_some_and(Effect::is_known)),
             ("its limits", self.has_readable_limits()),
-            ("its expiry", self.extra.get("expires_at").is_none_or(Value::is_null)),
-            ("its approver", self.has_readable_limits() && !self.limits().approver.is_empty()),
-            ("whether a person stands behind it", is_backing_known),
+            (facts::EXPIRY, self.extra.get("expires_at").is_none_or(Value::is_null)),
+            (facts::APPROVER, self.has_known_approver(&self.limits())),
+            (facts::PERSON, is_backing_known),
         ];
-        facts.into_iter().filter(|(_, is_known)| !is_known).map(|(fact, _)| fact).collect()
+        all.into_iter().filter(|(_, is_known)| !is_known).map(|(fact, _)| fact).collect()
     }
 
     /// Whether its delegate is this agent.
@@ -165,10 +179,7 @@ impl Mandate {
         if self.forbids() {
             flaws.push(MandateFlaw::Forbids);
         }
-        if self.has_readable_limits()
-            && !limits.approver.is_empty()
-            && !is_person_id(&limits.approver)
-        {
+        if self.has_known_approver(&limits) && !is_person_id(&limits.approver) {
             flaws.push(MandateFlaw::ApproverCannotSignIn(limits.approver));
         }
         flaws.extend(limits.unsupported.into_iter().map(MandateFlaw::UnsupportedConstraint));

@@ -18,10 +18,7 @@ impl TenantClient {
                 None => response.mentions(&agent.agent_id),
             });
             // A key is an identity, so its only holder is the agent that was asked for.
-            if agents.len() == 1 {
-                return agents.pop();
-            }
-            response.new_among(agents, |agent| (&agent.agent_id, None))
+            response.sole_or_new(agents, |agent| &agent.agent_id)
         };
         response.json_or(read_back).await
     }

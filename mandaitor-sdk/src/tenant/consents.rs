@@ -80,10 +80,7 @@ impl TenantClient {
             let mut alike = self.consent_policies().await.ok()?.items;
             alike.retain(|policy| has_rules(policy, rules));
             // A policy has no documented time, and is nothing but its rules.
-            if alike.len() == 1 {
-                return alike.pop();
-            }
-            response.new_among(alike, |policy| (&policy.policy_id, None))
+            response.sole_or_new(alike, |policy| &policy.policy_id)
         };
         response.json_or(read_back).await
     }

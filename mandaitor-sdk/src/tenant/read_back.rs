@@ -40,6 +40,16 @@ impl Response {
         if alike.len() == 1 { alike.pop() } else { None }
     }
 
+    /// As [`new_among`](Self::new_among), for objects that have no time and are what they were asked
+    /// to be: a lone one will do.
+    pub(super) fn sole_or_new<T>(&self, mut alike: Vec<T>, id: impl Fn(&T) -> &str) -> Option<T> {
+        if alike.len() == 1 {
+            alike.pop()
+        } else {
+            self.new_among(alike, |object| (id(object), None))
+        }
+    }
+
     /// Whether the body or `Location` holds `id` as a whole string or a last segment.
     pub(super) fn mentions(&self, id: &str) -> bool {
         let located = self.header(LOCATION).and_then(|url| url.rsplit('/').next());

@@ -8,11 +8,12 @@ use mandaitor_sdk::internal::normalize_requisition;
 use mandaitor_sdk::model::{NewResolution, ResolvedAs, TenantExecution};
 use mandaitor_sdk::{ExecutionState, TenantClient};
 
+use super::agents::did_of;
 use super::filter::{PeriodFlags, Sieve, agent_named, is_wanted};
 use super::{Limit, one_of};
 use crate::args::example;
 use crate::config::Context;
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Result};
 use crate::ui;
 use crate::ui::prompt::Confirm;
 
@@ -131,12 +132,7 @@ impl List {
             client.mandate(id).await?;
         }
         let agent_did = match &self.agent {
-            Some(id) => Some(
-                agent_named(client, id)
-                    .await?
-                    .did
-                    .ok_or_else(|| Failure::unread("the agent's DID"))?,
-            ),
+            Some(name) => Some(did_of(&agent_named(client, name).await?)?.clone()),
             None => None,
         };
         let record = self.record.as_deref().map(|id| normalize_requisition(id).unwrap_or(id));

@@ -16,6 +16,7 @@ use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, NewMandate, RELEASE_AC
 use serde_json::Value;
 
 use self::terms::Terms;
+use super::agents::did_of;
 use super::{Limit, one_of};
 use crate::args::example;
 use crate::config::Context;
@@ -135,9 +136,8 @@ impl Mandates {
             }
             Self::Create { agent, mut terms, .. } => {
                 terms.now = mock::tenant_time(context, &client).await;
-                let did = client.agent(&agent.unwrap_or_default()).await?.did;
-                let delegate =
-                    Subject::agent(did.ok_or_else(|| Failure::unread("the agent's DID"))?);
+                let agent = client.agent(&agent.unwrap_or_default()).await?;
+                let delegate = Subject::agent(did_of(&agent)?);
                 let mandate =
                     build!(NewMandate { delegate, ..terms.settle(context, &client, None)? });
                 return show(&client, out, &client.create_mandate(&mandate).await?).await;

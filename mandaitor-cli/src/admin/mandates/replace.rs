@@ -52,7 +52,8 @@ impl Replace {
         let old = client.mandate(&self.id).await?;
         let wanted = self.wanted(&old, client)?;
         let others = other_mandates(client, &old, &wanted).await?;
-        let earlier = self.made_earlier(&others, &old, &wanted)?;
+        let planned = as_mandate(&wanted);
+        let earlier = self.made_earlier(&others, &old, &planned)?;
         let id = &old.mandate_id;
         match (&old.status, &earlier) {
             (Some(MandateStatus::Revoked), Some(new)) => return finished(context, &old, new),
@@ -81,7 +82,13 @@ impl Replace {
             _ => {}
         }
         let agent = agent_of(client, &wanted).await?;
-        self.agree_on(client, &old, earlier.as_ref().unwrap_or(&as_mandate(&wanted))).await?;
+        if earlier.is_none() && has_same_terms(&old, &planned) {
+            return Err(Failure::usage(format!("that changes nothing in {}", view::summary(&old)))
+                .hint(
+                    "Give the new terms, such as --max-amount, --plant, --approver or --expires. --currency needs both amounts.",
+                ));
+        }
+        self.agree_on(client, &old, earlier.as_ref().unwrap_or(&planned)).await?;
 
         let resumable = |error| {
             Failure::from(error).hint(format!(
@@ -127,9 +134,8 @@ impl Replace {
         &self,
         others: &[Mandate],
         old: &Mandate,
-        wanted: &NewMandate,
+        wanted: &Mandate,
     ) -> Result<Option<Mandate>> {
-        let wanted = as_mandate(wanted);
         for other in others {
             // A length such as 90d gives a later time on each run.
             let ends_alike = if self.terms.names_expiry() {
@@ -137,12 +143,12 @@ impl Replace {
             } else {
                 other.limits().expires_at == wanted.limits().expires_at
             };
-            if ends_alike && has_same_terms_but_expiry(other, &wanted) {
+            if ends_alike && has_same_terms_but_expiry(other, wanted) {
                 return Ok(Some(other.clone()));
             }
         }
         match others.iter().find(|other| replaces(other, old)) {
-            Some(begun) if has_same_terms(old, &wanted) => Ok(Some(begun.clone())),
+            Some(begun) if has_same_terms(old, wanted) => Ok(Some(begun.clone())),
             _ if old.status == Some(MandateStatus::Revoked) => Ok(None),
             Some(other) => Err(Failure::usage(format!(
                 "{} has an unfinished replacement with other terms: {}",
@@ -158,12 +164,6 @@ impl Replace {
     }
 
     async fn agree_on(&self, client: &TenantClient, old: &Mandate, new: &Mandate) -> Result<()> {
-        if has_same_terms(old, new) && new.mandate_id.is_empty() {
-            return Err(Failure::usage(format!("that changes nothing in {}", view::summary(old)))
-                .hint(
-                    "Give the new terms, such as --max-amount, --plant, --approver or --expires. --currency needs both amounts.",
-                ));
-        }
         if let Some(end) = new.limits().expires_at.filter(|&end| end <= self.terms.now) {
             return Err(Failure::usage(format!(
                 "the new mandate would have expired at {end:.0}: pass --expires"

@@ -3,7 +3,7 @@
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::internal::{build, is_person_id, release_resource};
+use mandaitor_sdk::internal::{build, facts, is_person_id, release_resource};
 use mandaitor_sdk::model::{AgentDid, Limits, Mandate, Money, NewMandate, Subject, Time};
 use serde_json::{Map, Value};
 
@@ -96,9 +96,8 @@ impl Terms {
     /// A copy of `old`, with each term that a flag names in place of its own.
     pub fn applied_to(&self, old: &Mandate, client: &TenantClient) -> Result<NewMandate> {
         // The copy gets its own person, so who stood behind the old one does not matter.
-        let unread =
-            build!(Mandate { created_by: Some(Subject::person("cognito:anyone")), ..old.clone() })
-                .not_known();
+        let mut unread = old.not_known();
+        unread.retain(|fact| *fact != facts::PERSON);
         let (Some(principal), Some(delegate), Some(scope), true) =
             (&old.principal, &old.delegate, &old.scope, unread.is_empty())
         else {

@@ -1,6 +1,6 @@
 //! A mandate in words.
 
-use mandaitor_sdk::internal::release_resource;
+use mandaitor_sdk::internal::{facts, release_resource};
 use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, Subject};
 
 use crate::ui::{self, Details, known};
@@ -32,7 +32,7 @@ impl Words {
         };
         let limit = limits.max_amount.as_ref().map_or("none".to_owned(), ToString::to_string);
         let expires = limits.expires_at.map_or("never".to_owned(), |end| format!("{end:.0}"));
-        let has_odd_expiry = mandate.extra.get("expires_at").is_some_and(|it| !it.is_null());
+        let not_known = mandate.not_known();
         let resources = mandate.scope.as_ref().and_then(|scope| scope.resources.as_deref());
         Self {
             covers: resources.map(|resources| covers(resources, mandate.forbids())),
@@ -44,10 +44,10 @@ impl Words {
             .then_some(approval),
             limit: are_read(&["transaction_limits", "transaction_limits.max_amount"])
                 .then_some(limit),
-            approver: (mandate.has_readable_limits() && !limits.approver.is_empty())
-                .then(|| limits.approver.clone()),
-            expires: (are_read(&["expires_at", "time", "time.expires_at"]) && !has_odd_expiry)
-                .then_some(expires),
+            approver: (!not_known.contains(&facts::APPROVER)).then(|| limits.approver.clone()),
+            expires: (are_read(&["expires_at", "time", "time.expires_at"])
+                && !not_known.contains(&facts::EXPIRY))
+            .then_some(expires),
         }
     }
 }

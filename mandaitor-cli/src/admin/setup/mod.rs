@@ -12,6 +12,7 @@ use mandaitor_sdk::{AgentKey, ErrorKind, Settings, TenantClient};
 use serde_json::json;
 
 use self::rearm::KeyChoice;
+use super::agents::did_of;
 use super::keys;
 use super::mandates::delegated_to;
 use super::mandates::terms::Terms;
@@ -94,7 +95,7 @@ impl Setup {
                 client.register_agent(&self.name, &key.public_jwk()).await.map_err(resumable)?
             }
         };
-        let did = agent.did.as_ref().ok_or_else(|| Failure::unread("the agent's DID"))?;
+        let did = did_of(&agent)?;
         let known_key_id = profile
             .agent_key_id
             .clone()
@@ -225,7 +226,7 @@ impl Setup {
 /// The mandates that grant this agent anything, or once did.
 async fn mandates_of(client: &TenantClient, agent: Option<&Agent>) -> Result<Vec<Mandate>> {
     let Some(agent) = agent else { return Ok(Vec::new()) };
-    let did = agent.did.as_ref().ok_or_else(|| Failure::unread("the agent's DID"))?;
+    let did = did_of(agent)?;
     let mut mandates = delegated_to(client, did).await?;
     mandates.retain(|mandate| !mandate.forbids());
     Ok(mandates)
