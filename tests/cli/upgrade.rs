@@ -64,7 +64,8 @@ fn listed_facts(user: &User) -> Vec<Value> {
 }
 
 fn json_files(user: &User) -> Vec<PathBuf> {
-    let paths = fs::read_dir(user.path("home/journal")).unwrap().map(|file| file.unwrap().path());
+    let folders = ["home/journal", "home/journal/history"].map(|it| fs::read_dir(user.path(it)));
+    let paths = folders.into_iter().flatten().flatten().map(|file| file.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|it| it == "json")).collect()
 }
 
@@ -144,12 +145,22 @@ fn an_upgrade_that_stopped_after_any_of_its_writes_goes_on() {
     listed_facts(&upgraded);
     let mut intents = json_files(&upgraded);
     intents.retain(|path| !path.ends_with("format.json"));
+    assert!(intents.iter().any(|path| path.parent().unwrap().ends_with("history")));
     for written in 0..1 << intents.len() {
-        let user = user_with_old_home();
-        for (_, path) in intents.iter().enumerate().filter(|(bit, _)| written >> bit & 1 == 1) {
-            fs::copy(path, user.path("home/journal").join(path.file_name().unwrap())).unwrap();
+        for has_moved_to_history in [false, true] {
+            let user = user_with_old_home();
+            for (_, path) in intents.iter().enumerate().filter(|(bit, _)| written >> bit & 1 == 1) {
+                let first_place = user.path("home/journal").join(path.file_name().unwrap());
+                fs::copy(path, &first_place).unwrap();
+                if has_moved_to_history {
+                    let last_place =
+                        user.path("").join(path.strip_prefix(upgraded.path("")).unwrap());
+                    fs::create_dir_all(last_place.parent().unwrap()).unwrap();
+                    fs::rename(first_place, last_place).unwrap();
+                }
+            }
+            assert_eq!(listed_facts(&user), facts(&old_entries()), "{written:b}");
         }
-        assert_eq!(listed_facts(&user), facts(&old_entries()), "{written:b}");
     }
 }
 

@@ -142,7 +142,11 @@ async fn only_an_intent_with_an_open_attempt_is_open(store: Arc<dyn Store>) {
     let mut reopened = Intent { version: random_id(), ..closed.clone() };
     reopened.attempts.push(taken("exe_2"));
     swap(&*store, Some(&closed), Some(&reopened)).await;
-    assert_eq!(list(&*store, Selection::Open).await, [reopened]);
+    assert_eq!(list(&*store, Selection::Open).await, std::slice::from_ref(&reopened));
+    assert_eq!(list(&*store, Selection::All).await, std::slice::from_ref(&reopened));
+    assert!(!swap(&*store, Some(&closed), None).await);
+    assert!(swap(&*store, Some(&reopened), None).await);
+    assert_eq!(read(&*store).await, None);
 }
 
 async fn any_text_is_kept_as_it_is(store: Arc<dyn Store>) {

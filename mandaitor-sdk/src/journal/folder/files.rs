@@ -2,6 +2,9 @@
 //!
 //! `<id>.json` is an intent. It is replaced whole by a rename, so reading needs no lock, and the
 //! lock is held only to compare and rename.
+//!
+//! A closed intent moves on to `history/`, so that listing the open ones reads no history. If it
+//! opens again, its new file hides the one there. Looking in that order never misses an intent.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -10,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use crate::journal::DamagedEntry;
 use crate::journal::intent::{FORMAT, Intent, format_of};
@@ -17,7 +21,7 @@ use crate::journal::store::{Listed, is_same_version};
 use crate::{JournalError, files};
 
 /// The file that says which format the whole folder has.
-pub(super) const FORMAT_ID: &str = "format";
+const FORMAT_ID: &str = "format";
 const FEW_FILES: usize = 100;
 const READERS: usize = 8;
 
@@ -82,8 +86,12 @@ impl Files {
     }
 
     pub fn read(&self, id: &str) -> Result<Option<Intent>> {
-        let path = self.path_of(id);
-        bytes_at(&path)?.map(|bytes| Intent::parse(id, &bytes, &path)).transpose()
+        for path in [self.path_of(id), self.history_path_of(id)] {
+            if let Some(bytes) = bytes_at(&path)? {
+                return Intent::parse(id, &bytes, &path).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     /// A long history is read by several threads, which keeps the disk busy.
@@ -115,64 +123,120 @@ impl Files {
         listed
     }
 
+    /// Every open intent is among these, and so is one whose writer was killed as it closed.
+    pub fn ids_outside_history(&self) -> Result<Vec<String>> {
+        ids_in(&self.folder)
+    }
+
     pub fn ids(&self) -> Result<Vec<String>> {
-        let mut ids = Vec::new();
-        for file in fs::read_dir(&self.folder).map_err(failed_at(&self.folder))? {
-            let name = file.map_err(failed_at(&self.folder))?.file_name();
-            let id = name.to_str().and_then(|name| name.strip_suffix(".json"));
-            ids.extend(id.filter(|id| *id != FORMAT_ID).map(str::to_owned));
+        let mut ids = self.ids_outside_history()?;
+        if self.history_folder().exists() {
+            ids.extend(ids_in(&self.history_folder())?);
         }
+        ids.sort_unstable();
+        ids.dedup();
         Ok(ids)
     }
 
-    /// Both waits for the disk are outside the lock, so that other intents do not queue for them.
+    /// The waits for the disk are outside the lock, so that other intents do not queue for them.
     pub fn swap(&self, id: &str, old: Option<&Intent>, new: Option<&Intent>) -> Result<bool> {
-        let path = self.path_of(id);
         let staged = match new {
-            Some(new) => Some(self.stage(new).map_err(failed_at(&self.folder))?),
+            Some(new) => Some((new, self.stage(new)?)),
             None => None,
         };
         let lock = self.lock()?;
         if !is_same_version(self.read(id)?.as_ref(), old) {
             return Ok(false);
         }
-        match staged {
-            Some(staged) => staged.rename_to(&path).map_err(failed_at(&path))?,
-            None if old.is_some() => fs::remove_file(&path).map_err(failed_at(&path))?,
-            None => {}
-        }
+        let changed = match staged {
+            Some((new, staged)) => self.put(new, staged)?,
+            None => self.unlink(id)?,
+        };
         drop(lock);
-        files::sync_folder_of(&path).map_err(failed_at(&self.folder))?;
-        Ok(true)
+        sync_folders_of(&changed).map(|()| true)
     }
 
     /// The caller holds the lock.
-    pub fn write(&self, id: &str, content: &impl serde::Serialize) -> Result<()> {
-        let path = self.path_of(id);
-        let write = || {
-            self.stage(content)?.rename_to(&path)?;
-            files::sync_folder_of(&path)
-        };
-        write().map_err(failed_at(&path))
+    pub fn write(&self, intent: &Intent) -> Result<()> {
+        sync_folders_of(&self.put(intent, self.stage(intent)?)?)
+    }
+
+    /// The caller holds the lock.
+    pub fn write_format(&self) -> Result<()> {
+        let path = self.path_of(FORMAT_ID);
+        self.stage(&json!({ "format": FORMAT }))?.rename_to(&path).map_err(failed_at(&path))?;
+        sync_folders_of(&[path])
     }
 
     /// The caller holds the lock.
     pub fn remove(&self, id: &str) -> Result<()> {
-        let path = self.path_of(id);
-        fs::remove_file(&path).and_then(|()| files::sync_folder_of(&path)).map_err(failed_at(&path))
+        sync_folders_of(&self.unlink(id)?)
+    }
+
+    /// Gives the paths that changed.
+    fn put(&self, intent: &Intent, staged: files::Staged) -> Result<Vec<PathBuf>> {
+        let path = self.path_of(&intent.id);
+        staged.rename_to(&path).map_err(failed_at(&path))?;
+        if intent.is_open() {
+            return Ok(vec![path]);
+        }
+        let in_history = self.history_path_of(&intent.id);
+        files::create_private_dir(&self.history_folder()).map_err(failed_at(&in_history))?;
+        fs::rename(&path, &in_history).map_err(failed_at(&in_history))?;
+        Ok(vec![in_history, path])
+    }
+
+    /// Gives the paths that changed. The hidden file goes first, so that it is never uncovered.
+    fn unlink(&self, id: &str) -> Result<Vec<PathBuf>> {
+        let mut removed = Vec::new();
+        for path in [self.history_path_of(id), self.path_of(id)] {
+            match fs::remove_file(&path) {
+                Ok(()) => removed.push(path),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(failed_at(&path)(error)),
+            }
+        }
+        Ok(removed)
     }
 
     pub fn staging_folder(&self) -> PathBuf {
         self.folder.join("staging")
     }
 
-    fn stage(&self, content: &impl serde::Serialize) -> io::Result<files::Staged> {
-        files::Staged::new(&self.staging_folder(), &serde_json::to_vec_pretty(content)?)
+    fn stage(&self, content: &impl serde::Serialize) -> Result<files::Staged> {
+        let stage =
+            || files::Staged::new(&self.staging_folder(), &serde_json::to_vec_pretty(content)?);
+        stage().map_err(failed_at(&self.folder))
+    }
+
+    fn history_folder(&self) -> PathBuf {
+        self.folder.join("history")
     }
 
     fn path_of(&self, id: &str) -> PathBuf {
         self.folder.join(format!("{id}.json"))
     }
+
+    fn history_path_of(&self, id: &str) -> PathBuf {
+        self.history_folder().join(format!("{id}.json"))
+    }
+}
+
+fn ids_in(folder: &Path) -> Result<Vec<String>> {
+    let mut ids = Vec::new();
+    for file in fs::read_dir(folder).map_err(failed_at(folder))? {
+        let name = file.map_err(failed_at(folder))?.file_name();
+        let id = name.to_str().and_then(|name| name.strip_suffix(".json"));
+        ids.extend(id.filter(|id| *id != FORMAT_ID).map(str::to_owned));
+    }
+    Ok(ids)
+}
+
+fn sync_folders_of(paths: &[PathBuf]) -> Result<()> {
+    for path in paths {
+        files::sync_folder_of(path).map_err(failed_at(files::folder_of(path)))?;
+    }
+    Ok(())
 }
 
 fn bytes_at(path: &Path) -> Result<Option<Vec<u8>>> {

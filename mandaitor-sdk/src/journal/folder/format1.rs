@@ -9,13 +9,10 @@ use std::io::{self, ErrorKind};
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::json;
 
-use super::files::{FORMAT_ID, Files, Result, failed_at};
+use super::files::{Files, Result, failed_at};
 use super::index;
-use crate::journal::intent::{
-    Attempt, Body, Ending, FORMAT, Intent, Moment, Sent, Standing, Taken,
-};
+use crate::journal::intent::{Attempt, Body, Ending, Intent, Moment, Sent, Standing, Taken};
 use crate::model::{ExecutionState, ToolRequest};
 use crate::random::random_id;
 use crate::{JournalError, files};
@@ -47,7 +44,7 @@ pub(super) fn upgrade_if_present(files: &Files) -> Result<bool> {
     if !files.open_format()? {
         shut_out_old_releases(files).map_err(failed_at(&files.folder))?;
         convert_entries(files)?;
-        files.write(FORMAT_ID, &json!({ "format": FORMAT }))?;
+        files.write_format()?;
     }
     Ok(true)
 }
@@ -66,7 +63,7 @@ fn shut_out_old_releases(files: &Files) -> io::Result<()> {
 /// The caller holds the lock. A damaged file stays as it is, and goes on stopping its intent.
 pub(super) fn convert_entries(files: &Files) -> Result<()> {
     let mut by_intent = BTreeMap::<String, Vec<(String, Entry)>>::new();
-    for id in files.ids()? {
+    for id in files.ids_outside_history()? {
         match read_entry(files, &id) {
             Ok(Some(entry)) => by_intent.entry(entry.intent().id).or_default().push((id, entry)),
             Ok(None) | Err(JournalError::Damaged { .. }) => {}
@@ -104,7 +101,7 @@ fn convert_intent(files: &Files, intent_id: &str, mut entries: Vec<(String, Entr
     }
     intent.version = random_id();
     index::add(files, None, &intent)?;
-    files.write(intent_id, &intent)?;
+    files.write(&intent)?;
     for (id, _) in entries.iter().filter(|(id, _)| id != intent_id) {
         files.remove(id)?;
     }

@@ -85,7 +85,8 @@ impl Store for Folder {
             }
             let only_open = matches!(selection, Selection::Open);
             let ids = match selection {
-                Selection::All | Selection::Open => files.ids()?,
+                Selection::All => files.ids()?,
+                Selection::Open => files.ids_outside_history()?,
                 Selection::Execution(id) => Vec::from_iter(index::intent_of(files, &id)),
                 Selection::ClosedBefore(time) => index::take_closed_before(files, time),
             };

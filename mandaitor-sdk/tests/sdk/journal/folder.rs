@@ -94,3 +94,34 @@ async fn a_folder_of_a_later_release_is_refused_whole() {
     assert!(error.to_string().contains("newer release"));
     assert!(rig.journal().check().await.is_err());
 }
+
+#[tokio::test]
+async fn listing_what_is_open_reads_no_history() {
+    let rig = Rig::in_a_folder().await;
+    rig.ask(release(RELEASED_AT_ONCE)).await;
+    let closed = rig.entries().await.remove(0).intent_id;
+    rig.ask(release(NEEDS_APPROVAL)).await;
+    let path = rig.folder().join(format!("history/{closed}.json"));
+    fs::write(&path, "{").unwrap();
+
+    let open = rig.journal().open_entries().await.unwrap();
+    assert_eq!((open.readable.len(), open.damaged.len()), (1, 0));
+    let error = rig.agent().execute(&release(RELEASED_AT_ONCE)).await.unwrap_err();
+    assert!(error.to_string().contains(path.to_str().unwrap()), "{error}");
+    assert_eq!(rig.journal().entries().await.unwrap().damaged[0].id, closed);
+    assert!(rig.journal().forget_damaged(&closed).await.unwrap());
+    assert!(!path.exists());
+}
+
+#[tokio::test]
+async fn an_intent_that_a_kill_left_outside_the_history_is_still_replayed() {
+    let rig = Rig::in_a_folder().await;
+    rig.ask(release(RELEASED_AT_ONCE)).await;
+    let name = format!("{}.json", rig.entries().await[0].intent_id);
+    fs::rename(rig.folder().join("history").join(&name), rig.folder().join(&name)).unwrap();
+
+    assert_eq!(rig.journal().open_entries().await.unwrap().readable, []);
+    assert_eq!(rig.entries().await.len(), 1);
+    rig.ask(release(RELEASED_AT_ONCE)).await;
+    assert_eq!(rig.posts(), 1);
+}
