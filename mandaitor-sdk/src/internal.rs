@@ -19,6 +19,7 @@ pub use crate::receipt::did_web::{did_web_url, issuer_of};
 pub use crate::settings::variable;
 pub use crate::tenant::provider::{AudienceAs, IdentityProvider, OTHER, PROVIDERS, TokenKind};
 pub use crate::text::duration::parse_duration;
+pub use crate::text::escape::visible_json;
 pub use crate::text::value::{grouped, plain};
 pub use crate::transport::base_url::is_loopback;
 pub use crate::transport::connection::http_client;

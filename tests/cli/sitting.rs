@@ -381,3 +381,21 @@ fn a_card_with_renamed_fields_is_shown_raw_and_needs_a_typed_confirmation() {
         ]
     );
 }
+
+#[test]
+fn json_at_a_terminal_has_its_invisible_characters_escaped_and_keeps_its_value() {
+    let world = World::new();
+    let purpose = "für \u{9b}2J\u{7f}\u{202e}\u{e0041}";
+    world.agent.run(&format!("{RELEASE}10000124 --purpose '{purpose}'")).exits(8);
+    for line in ["inbox --json", "api GET /consents/pending"] {
+        let shown = plain(&Terminal::run(&world.approver, line).exits(0));
+        assert!(shown.contains(r"für \u009b2J\u007f\u202e\udb40\udc41"), "{shown}");
+        let value: serde_json::Value = serde_json::from_str(&shown).unwrap();
+        assert!(value.to_string().contains(purpose));
+    }
+    world.approver.run("inbox --json").exits(0).says(purpose);
+
+    world.agent.write("\u{202e}.json", "");
+    let shown = Terminal::run(&world.agent, "verify --any-tenant --json \u{202e}.json").exits(3);
+    assert!(shown.contains(r#""source":"\u202e.json""#), "{shown}");
+}

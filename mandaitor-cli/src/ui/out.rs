@@ -1,9 +1,10 @@
 use std::io::{self, IsTerminal, Write};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use comfy_table::{Table, presets};
 use console::{Term, measure_text_width};
 use futures_util::{Stream, TryStreamExt};
+use mandaitor_sdk::internal::visible_json;
 use mandaitor_sdk::text::visible;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -66,15 +67,22 @@ impl Out {
     pub fn json(self, value: &impl Serialize) {
         let mut line = serde_json::to_vec(value).unwrap_or_default();
         line.push(b'\n');
-        self.write(&line);
+        self.write_json(&line);
     }
 
-    /// JSON for people. In a file or a pipe it stays exact.
+    /// In a file or a pipe the bytes stay exact, and on a terminal the value does.
+    pub fn write_json(self, json: &[u8]) {
+        static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
+        if *IS_TERMINAL {
+            self.write(visible_json(&String::from_utf8_lossy(json)).as_bytes());
+        } else {
+            self.write(json);
+        }
+    }
+
+    /// JSON for people.
     pub fn pretty(self, value: &Value) {
-        let shown = |line: &str| {
-            if io::stdout().is_terminal() { visible(line).into_owned() } else { line.to_owned() }
-        };
-        self.lines(&format!("{value:#}").lines().map(shown).collect::<Vec<_>>());
+        self.write_json(format!("{value:#}\n").as_bytes());
     }
 
     pub fn line(self, text: &str) {

@@ -148,7 +148,9 @@ impl Verify {
                             junit.add(input);
                         }
                     }
-                    progress.suspend(|| out.write(&lines));
+                    progress.suspend(|| {
+                        if out.is_json() { out.write_json(&lines) } else { out.write(&lines) }
+                    });
                 }
             });
         });

@@ -21,6 +21,22 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// The same JSON, with each invisible character in its strings as a `\u` escape.
+pub fn visible_json(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for letter in json.chars() {
+        // What comes before the space is either escaped already, or the layout between values.
+        if letter > ' ' && is_invisible(letter) {
+            for unit in letter.encode_utf16(&mut [0; 2]) {
+                shown += &format!("\\u{unit:04x}");
+            }
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}
+
 /// A selector or a joiner that changes the picture before it, and so hides nothing.
 fn shapes_an_emoji(before: &[char], letter: char, after: Option<&char>) -> bool {
     const SELECTOR: char = '\u{fe0f}';

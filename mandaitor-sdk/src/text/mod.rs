@@ -5,7 +5,7 @@
 
 mod card;
 pub(crate) mod duration;
-mod escape;
+pub(crate) mod escape;
 pub(crate) mod value;
 
 pub use card::{Card, changes};
