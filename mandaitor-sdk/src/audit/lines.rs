@@ -103,7 +103,7 @@ fn parse_chunk<T>(
     parse: impl Fn(&str) -> Result<T, ReceiptError>,
 ) -> Vec<(u64, Result<T, ReceiptError>)> {
     let lines = (first_line..).zip(lines_of(chunk).map(<[u8]>::trim_ascii));
-    let parse = |line| match std::str::from_utf8(line) {
+    let parse = |line| match simdutf8::basic::from_utf8(line) {
         Ok(line) => parse(line),
         Err(_) => Err(ReceiptError::Malformed("this line is not UTF-8".to_owned())),
     };

@@ -1,12 +1,11 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use aws_lc_rs::signature::{ParsedPublicKey, RSA_PSS_2048_8192_SHA256, RsaPublicKeyComponents};
 use serde_json::Value;
 
+use super::rsa_key::RsaKey;
 use super::{DidError, RECEIPT_KEY_FRAGMENT, ReceiptError};
 use crate::files::MAX_TEXT_BYTES;
-use crate::jws;
 use crate::model::StrictObject;
 
 const MOST_KEYS: usize = 32;
@@ -18,9 +17,9 @@ pub struct DidDocument(Arc<Parsed>);
 struct Parsed {
     id: String,
     json: Value,
-    key: Result<ParsedPublicKey, ReceiptError>,
+    key: Result<RsaKey, ReceiptError>,
     /// The other RSA assertion methods, by their fragments. Only a Proof-of-Mandate needs them.
-    other_keys: OnceLock<Vec<(String, ParsedPublicKey)>>,
+    other_keys: OnceLock<Vec<(String, RsaKey)>>,
 }
 
 impl DidDocument {
@@ -56,18 +55,18 @@ impl DidDocument {
 
     pub(super) fn verify(&self, message: &[u8], signature: &[u8]) -> Result<(), ReceiptError> {
         let key = self.0.key.as_ref().map_err(Clone::clone)?;
-        key.verify_sig(message, signature).map_err(|_| ReceiptError::BadSignature)
+        if key.verifies(message, signature) { Ok(()) } else { Err(ReceiptError::BadSignature) }
     }
 
     /// The key that `kid` names, unless that is the receipt key, which signs nothing else.
-    pub(super) fn other_key(&self, kid: &str) -> Option<&ParsedPublicKey> {
+    pub(super) fn other_key(&self, kid: &str) -> Option<&RsaKey> {
         let Parsed { id, json, other_keys, .. } = &*self.0;
         let parse = || {
             let listed = json["assertionMethod"].as_array().into_iter().flatten().take(MOST_KEYS);
             let key = |entry: &Value| {
                 let fragment = fragment(entry.get("id").unwrap_or(entry), id)?;
                 let method = assertion_method(json, id, fragment)?;
-                Some((fragment.to_owned(), rsa_key(&method["publicKeyJwk"])?))
+                Some((fragment.to_owned(), RsaKey::from_jwk(&method["publicKeyJwk"])?))
             };
             listed.filter_map(key).filter(|(name, _)| name != RECEIPT_KEY_FRAGMENT).collect()
         };
@@ -103,25 +102,11 @@ fn fragment<'a>(id: &'a Value, did: &str) -> Option<&'a str> {
     id.as_str().map(|id| id.strip_prefix(did).unwrap_or(id))
 }
 
-fn receipt_key(document: &Value, did: &str) -> Result<ParsedPublicKey, ReceiptError> {
+fn receipt_key(document: &Value, did: &str) -> Result<RsaKey, ReceiptError> {
     let method = assertion_method(document, did, RECEIPT_KEY_FRAGMENT);
     let jwk = &method.ok_or(ReceiptError::KeyNotListed)?["publicKeyJwk"];
-    rsa_key(jwk).ok_or_else(|| ReceiptError::IssuerUnavailable {
+    RsaKey::from_jwk(jwk).ok_or_else(|| ReceiptError::IssuerUnavailable {
         issuer: did.to_owned(),
         cause: "its receipt key is not an RSA publicKeyJwk for PS256".to_owned(),
     })
-}
-
-fn rsa_key(jwk: &Value) -> Option<ParsedPublicKey> {
-    let allows = |name: &str, wanted: &str| jwk.get(name).is_none_or(|value| value == wanted);
-    if jwk["kty"] != "RSA" || !allows("alg", "PS256") || !allows("use", "sig") {
-        return None;
-    }
-    // Some libraries write a sign byte before the modulus (RFC 7518 §6.3.1.1).
-    let number = |name: &str| {
-        let bytes = jws::decode(jwk[name].as_str()?).ok()?;
-        Some(Vec::from_iter(bytes.into_iter().skip_while(|&byte| byte == 0)))
-    };
-    let components = RsaPublicKeyComponents { n: number("n")?, e: number("e")? };
-    components.to_parsed_public_key(&RSA_PSS_2048_8192_SHA256).ok()
 }

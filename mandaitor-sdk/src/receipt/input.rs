@@ -275,7 +275,7 @@ fn execution_evidence(json: &[u8]) -> Evidence {
 pub(crate) fn parse_execution(json: &[u8]) -> Result<Execution, ReceiptError> {
     let not_one =
         |why: &dyn fmt::Display| ReceiptError::Malformed(format!("not an execution: {why}"));
-    let text = std::str::from_utf8(json).map_err(|error| not_one(&error))?;
+    let text = simdutf8::compat::from_utf8(json).map_err(|error| not_one(&error))?;
     serde_json::from_str(text).map_err(|error| not_one(&error))
 }
 

@@ -25,6 +25,7 @@ mod numbers;
 mod pack;
 mod policy;
 pub(crate) mod proof;
+mod rsa_key;
 mod splitter;
 pub(crate) mod trail;
 mod verifier;

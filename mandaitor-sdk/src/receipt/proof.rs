@@ -98,7 +98,7 @@ impl ReceiptVerifier {
             )));
         }
         let signature = jws::decode(parts.signature).unwrap_or_default();
-        if keys.any(|key| key.verify_sig(parts.signing_input.as_bytes(), &signature).is_ok()) {
+        if keys.any(|key| key.verifies(parts.signing_input.as_bytes(), &signature)) {
             return Ok(());
         }
         Err(forged("has a signature that is not its issuer's"))

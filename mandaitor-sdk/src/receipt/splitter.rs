@@ -8,7 +8,9 @@ use super::ReceiptError;
 
 /// The largest single JSON value, such as an array or an evidence pack: 256 MiB.
 const MAX_VALUE_BYTES: usize = 256 << 20;
-const READ_SIZE: usize = 256 << 10;
+const READ_SIZE: usize = 64 << 10;
+/// Room for a file that holds one execution.
+const USUAL_FILE_BYTES: usize = 4 << 10;
 
 /// What a parser made of the start of some text.
 pub(super) enum Parsed<T> {
@@ -38,10 +40,9 @@ pub(super) struct Splitter<R> {
 
 impl<R: Read> Splitter<R> {
     pub fn new(reader: R) -> Self {
-        let buffer = Vec::new();
         Self {
             reader,
-            buffer,
+            buffer: Vec::with_capacity(USUAL_FILE_BYTES),
             start: 0,
             whole_lines: 0,
             at_end: false,

@@ -316,7 +316,7 @@ fn read_part<T: DeserializeOwned>(name: &str, part: &str) -> Result<T, ReceiptEr
     let malformed =
         |why: &dyn fmt::Display| ReceiptError::Malformed(format!("the receipt's {name}: {why}"));
     let json = jws::decode(part).map_err(|_| malformed(&"not base64url"))?;
-    let json = std::str::from_utf8(&json).map_err(|error| malformed(&error))?;
+    let json = simdutf8::compat::from_utf8(&json).map_err(|error| malformed(&error))?;
     serde_json::from_str(json).map_err(|error| malformed(&error))
 }
 
