@@ -14,6 +14,7 @@ pub use crate::model::request::{
     TOOL_REQUEST_CONTRACT, is_idempotency_key, normalize_requisition, request_body,
 };
 pub use crate::model::tenant_execution::ApprovalChoice;
+pub use crate::parallel::map_in_order;
 pub use crate::receipt::claims::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
 pub use crate::receipt::did_web::{did_web_url, issuer_of};
 pub use crate::settings::variable;

@@ -109,6 +109,7 @@ pub mod model;
 mod next_step;
 mod origin;
 mod outcome;
+mod parallel;
 mod random;
 pub mod receipt;
 mod settings;

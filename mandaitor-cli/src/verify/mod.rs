@@ -9,13 +9,13 @@ mod summary;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
 
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
+use mandaitor_sdk::internal::map_in_order;
 use mandaitor_sdk::{ExecutionState, ReceiptPolicy};
 
-use self::check::{Checker, Verdict};
+use self::check::{Checked, Checker, Verdict};
 pub use self::issuer::IssuerCommand;
 use self::junit::Junit;
 use self::seen::Seen;
@@ -24,10 +24,11 @@ use self::summary::Tally;
 use crate::args::{AllowUnchecked, Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
+use crate::ui::Out;
 use crate::{files, values};
 
-/// In flight at once, which bounds memory however many cores there are.
-const MOST_BATCHES: usize = 32;
+/// They take turns at reading, so more would only wait. It also bounds memory on any machine.
+const MOST_THREADS: usize = 16;
 
 /// Verify receipts. It needs no credential
 ///
@@ -120,41 +121,26 @@ impl Verify {
         let mut tally = Tally::default();
         let mut junit = self.junit.as_ref().map(|_| Junit::default());
 
-        // One thread reads, the pool checks batches, and their verdicts queue up in input order.
-        let (queue, in_order) =
-            mpsc::sync_channel((4 * rayon::current_num_threads()).min(MOST_BATCHES));
-        let progress = sources.progress.clone();
-        let checker = Arc::new(checker);
-        let for_the_pool = checker.clone();
         let mut seen = Seen::default();
-        let dispatch = move |batch| {
-            let checker = for_the_pool.clone();
-            let (done, verdicts) = mpsc::sync_channel(1);
-            rayon::spawn(move || drop(done.send(checker.check_all(batch))));
-            queue.send(verdicts).ok();
+        let report = |mut batch: Vec<Checked>| {
+            let mut lines = Vec::new();
+            for checked in &mut batch {
+                if checked.fingerprint.is_some_and(|it| !seen.insert(it)) {
+                    checker.mark_as_duplicate(checked);
+                }
+                lines.extend_from_slice(&checked.line);
+                tally.add(checked);
+                if let Some(junit) = &mut junit {
+                    junit.add(checked);
+                }
+            }
+            let write = if out.is_json() { Out::write_json } else { Out::write };
+            sources.progress.suspend(|| write(out, &lines));
         };
         tokio::task::block_in_place(|| {
-            std::thread::scope(|threads| {
-                threads.spawn(move || sources.read(&dispatch));
-                for mut checked in in_order.iter().flatten() {
-                    let mut lines = Vec::new();
-                    for input in &mut checked {
-                        if input.fingerprint.is_some_and(|it| !seen.insert(it)) {
-                            checker.mark_as_duplicate(input);
-                        }
-                        lines.extend_from_slice(&input.line);
-                        tally.add(input);
-                        if let Some(junit) = &mut junit {
-                            junit.add(input);
-                        }
-                    }
-                    progress.suspend(|| {
-                        if out.is_json() { out.write_json(&lines) } else { out.write(&lines) }
-                    });
-                }
-            });
+            map_in_order(sources.batches(), MOST_THREADS, |batch| checker.check_all(batch), report);
         });
-        progress.finish_and_clear();
+        sources.progress.finish_and_clear();
 
         if let (Some(path), Some(junit)) = (&self.junit, junit) {
             junit.write(path, tally.of(Verdict::Verified) == 0)?;

@@ -37,11 +37,8 @@ pub struct Sources {
     pub progress: ProgressBar,
 }
 
-struct Batcher<'a> {
-    dispatch: &'a dyn Fn(Vec<Item>),
-    items: Vec<Item>,
-    bytes: usize,
-}
+/// A file's name, and what reads it.
+type Source = (Arc<str>, Result<InputReader<'static>, FileProblem>);
 
 impl Sources {
     pub fn new<'a>(
@@ -68,31 +65,47 @@ impl Sources {
         sources
     }
 
-    pub fn read(self, dispatch: &dyn Fn(Vec<Item>)) {
-        let mut batcher = Batcher { dispatch, items: Vec::new(), bytes: 0 };
-        for path in &self.paths {
-            if path == Path::new("-") {
-                self.read_file("stdin".into(), Ok(io::stdin()), &mut batcher);
-                continue;
+    pub fn batches(&self) -> impl Iterator<Item = Vec<Item>> + Send {
+        let sources = self.paths.iter().flat_map(|path| self.sources_at(path));
+        let mut items = sources.flat_map(|source| self.items_of(source));
+        std::iter::from_fn(move || {
+            let mut batch = Vec::new();
+            let mut bytes = 0;
+            while batch.len() < BATCH_ITEMS
+                && bytes < BATCH_BYTES
+                && let Some(item) = items.next()
+            {
+                bytes += item.bytes();
+                batch.push(item);
             }
-            for file in self.files_in(path) {
-                match file {
-                    Ok(file) => self.read_file(
-                        file.path().to_string_lossy().into(),
-                        open(&file),
-                        &mut batcher,
-                    ),
-                    Err(error) => batcher.push(
-                        &error.path().unwrap_or(path).to_string_lossy().into(),
-                        Err(unreadable(&error)),
-                    ),
-                }
-            }
-        }
-        batcher.flush();
+            (!batch.is_empty()).then_some(batch)
+        })
     }
 
-    fn files_in(&self, path: &Path) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> {
+    fn sources_at(&self, path: &Path) -> Box<dyn Iterator<Item = Source> + Send + '_> {
+        if path == Path::new("-") {
+            return Box::new(std::iter::once(("stdin".into(), Ok(self.reader(io::stdin())))));
+        }
+        let named = path.to_owned();
+        Box::new(self.files_in(path).map(move |file| match file {
+            Ok(file) => {
+                let opened = open(&file).map_err(|error| unreadable(&error));
+                (file.path().to_string_lossy().into(), opened.map(|file| self.reader(file)))
+            }
+            Err(error) => {
+                (error.path().unwrap_or(&named).to_string_lossy().into(), Err(unreadable(&error)))
+            }
+        }))
+    }
+
+    fn reader(&self, file: impl Read + Send + 'static) -> InputReader<'static> {
+        InputReader::new(self.progress.wrap_read(file))
+    }
+
+    fn files_in(
+        &self,
+        path: &Path,
+    ) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> + use<'_> {
         let is_own = |found: &Path| {
             self.own_files.iter().any(|own| {
                 own.file_name() == found.file_name()
@@ -116,53 +129,43 @@ impl Sources {
             .filter(|entry| entry.as_ref().map_or(true, |entry| !entry.file_type().is_dir()))
     }
 
-    fn read_file(
-        &self,
-        name: Arc<str>,
-        opened: io::Result<impl Read + Send>,
-        batcher: &mut Batcher<'_>,
-    ) {
-        let mut reader = match opened {
-            Ok(file) => InputReader::new(self.progress.wrap_read(file)),
-            Err(error) => return batcher.push(&name, Err(unreadable(&error))),
-        };
-        for input in reader.by_ref() {
-            match input {
-                Ok(input) => batcher.push(&name, Ok(input)),
-                Err(error) => return batcher.push(&name, Err(unreadable(&error))),
-            }
+    /// A file's items end with its first problem.
+    fn items_of(&self, (file, opened): Source) -> impl Iterator<Item = Item> {
+        let mut rest = Some(opened);
+        std::iter::from_fn(move || {
+            let input = match rest.take()? {
+                Ok(mut reader) => match reader.next() {
+                    Some(Ok(input)) => {
+                        rest = Some(Ok(reader));
+                        Ok(input)
+                    }
+                    Some(Err(error)) => Err(unreadable(&error)),
+                    None => Err(self.problem_at_the_end(&file, &reader)?),
+                },
+                Err(problem) => Err(problem),
+            };
+            Some(Item { file: file.clone(), input })
+        })
+    }
+
+    fn problem_at_the_end(&self, file: &str, reader: &InputReader<'_>) -> Option<FileProblem> {
+        if reader.list_goes_on() {
+            let warning =
+                format!("{file} ends with a page that has a next_cursor, so its list goes on");
+            self.progress.suspend(|| ui::warn(&warning));
         }
         // A failed download leaves an empty file, which must not pass beside sound ones.
-        if reader.is_blank() {
-            batcher
-                .push(&name, Err(FileProblem { code: "EMPTY", message: "it is empty".to_owned() }));
-        }
-        if reader.list_goes_on() {
-            self.progress.suspend(|| {
-                ui::warn(&format!(
-                    "{name} ends with a page that has a next_cursor, so its list goes on"
-                ))
-            });
-        }
+        reader.is_blank().then(|| FileProblem { code: "EMPTY", message: "it is empty".to_owned() })
     }
 }
 
-impl Batcher<'_> {
-    fn push(&mut self, file: &Arc<str>, input: Result<Input, FileProblem>) {
-        self.bytes += match input.as_ref().map(|input| &input.evidence) {
+impl Item {
+    fn bytes(&self) -> usize {
+        match self.input.as_ref().map(|input| &input.evidence) {
             Ok(Evidence::Execution(json)) => json.len(),
             Ok(Evidence::Receipt(token, _)) => token.len(),
             _ => 0,
-        };
-        self.items.push(Item { file: file.clone(), input });
-        if self.items.len() >= BATCH_ITEMS || self.bytes >= BATCH_BYTES {
-            self.flush();
         }
-    }
-
-    fn flush(&mut self) {
-        self.bytes = 0;
-        (self.dispatch)(std::mem::take(&mut self.items));
     }
 }
 

@@ -1,14 +1,13 @@
 //! Reading a file of JSON Lines on all cores, in order and in bounded memory.
 
 use std::io::{self, Read};
-use std::sync::{Mutex, mpsc};
 
 use memchr::{memchr_iter, memrchr};
 
 use super::files::FileDigest;
 use crate::ReceiptError;
+use crate::parallel::map_in_order;
 use crate::receipt::input::MAX_OBJECT_BYTES;
-use crate::sync::lock;
 
 const READ_SIZE: usize = 256 << 10;
 /// Parsed, a line can take a hundred times the room of its text.
@@ -33,39 +32,24 @@ pub(super) fn read<T: Send>(
 ) -> io::Result<FileDigest> {
     let reader = crate::files::decoded(reader);
     let digest = FileDigest::default();
-    let chunks =
-        Mutex::new(Chunks { reader, rest: Vec::new(), next_line: 1, digest, on_read, error: None });
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-    let (queue, in_order) = mpsc::sync_channel(4 * threads);
-    std::thread::scope(|scope| {
-        for queue in std::iter::repeat_n(queue, threads) {
-            let (chunks, parse) = (&chunks, &parse);
-            scope.spawn(move || {
-                loop {
-                    let mut reading = lock(chunks);
-                    let Some((first_line, chunk)) = reading.next() else { return };
-                    // Queued under the lock, so that the queue has the order of the file.
-                    let (done, parsed) = mpsc::sync_channel(1);
-                    queue.send(parsed).ok();
-                    drop(reading);
-                    done.send(parse_chunk(first_line, &chunk, parse)).ok();
-                }
-            });
-        }
-        for (line, item) in in_order.iter().flatten().flatten() {
-            take(line, item);
-        }
-    });
-    let mut chunks = lock(&chunks);
-    chunks.error.take().map_or_else(|| Ok(std::mem::take(&mut chunks.digest)), Err)
+    let mut chunks =
+        Chunks { reader, rest: Vec::new(), next_line: 1, digest, on_read, error: None };
+    map_in_order(
+        std::iter::from_fn(|| chunks.next()),
+        MOST_THREADS,
+        |(first_line, chunk)| parse_chunk(first_line, &chunk, &parse),
+        |parsed| {
+            for (line, item) in parsed {
+                take(line, item);
+            }
+        },
+    );
+    chunks.error.map_or(Ok(chunks.digest), Err)
 }
 
 impl<R: Read> Chunks<'_, R> {
     /// Whole lines, and the number of the first. `None` at the end, or after an error.
     fn next(&mut self) -> Option<(u64, Vec<u8>)> {
-        if self.error.is_some() {
-            return None;
-        }
         let chunk = self.read_whole_lines().map_err(|error| self.error = Some(error)).ok()?;
         let first_line = self.next_line;
         for line in lines_of(&chunk) {
