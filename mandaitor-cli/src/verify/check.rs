@@ -174,29 +174,25 @@ impl Checked {
             Verdict::Unchecked => style("UNCHECKED").yellow().bold(),
             Verdict::Skipped => style("skipped  ").dim(),
         };
-        let said = match (receipt, &self.problem) {
+        let mut said = String::with_capacity(256);
+        match (receipt, &self.problem) {
             (Some(receipt), _) => {
                 let claims = receipt.claims();
-                let record =
-                    claims.record().map(|record| format!(", record {record}")).unwrap_or_default();
-                let approval = claims
-                    .approved_by()
-                    .map(|person| format!(", approved by {person}"))
-                    .unwrap_or_default();
-                let bare = match self.form {
-                    Some(Form::Bare) => " (bare receipt: not held against an execution)",
-                    _ => "",
-                };
-                format!(
-                    "{} {}{record}, tenant {}{approval}{bare}",
-                    claims.state, claims.execution_id, claims.tenant_id
-                )
+                said.extend([claims.state.as_str(), " ", &claims.execution_id]);
+                if let Some(record) = claims.record() {
+                    said.extend([", record ", &record]);
+                }
+                said.extend([", tenant ", &claims.tenant_id]);
+                if let Some(person) = claims.approved_by() {
+                    said.extend([", approved by ", person]);
+                }
+                if self.form == Some(Form::Bare) {
+                    said += " (bare receipt: not held against an execution)";
+                }
             }
-            (None, problem) => problem
-                .as_ref()
-                .map(|(code, message)| format!("{code}: {message}"))
-                .unwrap_or_default(),
-        };
-        format!("{label}  {}  {}\n", visible(&self.source), visible(&said))
+            (None, Some((code, message))) => said.extend([code, ": ", message.as_str()]),
+            (None, None) => {}
+        }
+        [&label.to_string(), "  ", &visible(&self.source), "  ", &visible(&said), "\n"].concat()
     }
 }
