@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use memchr::{memchr_iter, memrchr};
+use memchr::{memchr, memchr_iter, memrchr};
 
 use super::files::FileDigest;
 use crate::ReceiptError;
@@ -69,13 +69,15 @@ impl<R: Read> Chunks<'_, R> {
             if read == 0 {
                 return Ok(chunk);
             }
+            // Only the first line can be longer than one read.
+            let first_line = before + memchr(b'\n', &chunk[before..]).unwrap_or(read);
+            if first_line > 2 * MAX_OBJECT_BYTES {
+                let why = format!("line {} is longer than 2 MiB", self.next_line);
+                return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
+            }
             if let Some(line_break) = memrchr(b'\n', &chunk[before..]) {
                 self.rest = chunk.split_off(before + line_break + 1);
                 return Ok(chunk);
-            }
-            if chunk.len() > 2 * MAX_OBJECT_BYTES {
-                let why = format!("line {} is longer than 2 MiB", self.next_line);
-                return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
             }
         }
     }

@@ -282,3 +282,15 @@ async fn each_file_that_is_missing_is_named() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_line_may_have_2_mib() {
+    let sound = Files::of_sound_history().await;
+    for (excess, is_readable) in [(0, true), (1, false)] {
+        let mut files = sound.clone();
+        let mandate = &mut files.file(MANDATES)[0];
+        mandate["padding"] = "".into();
+        mandate["padding"] = " ".repeat((2 << 20) + excess - mandate.to_string().len()).into();
+        assert_eq!(!files.reasons().await.contains("UNREADABLE"), is_readable);
+    }
+}
