@@ -119,3 +119,21 @@ impl Site {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_beyond_loopback_and_with_no_public_url_does_it_answer_to_any_name() {
+        for (address, public_url, answers) in [
+            ("0.0.0.0:7447", None, true),
+            ("0.0.0.0:7447", Some("http://mock:7447"), false),
+            ("127.0.0.1:7447", None, false),
+        ] {
+            let keys = Keys::of_this_process().unwrap();
+            let site = Arc::new(Site::new(address.parse().unwrap(), public_url, keys).unwrap());
+            assert_eq!(site.as_reached_by("other:7447").is_some(), answers, "{address}");
+        }
+    }
+}

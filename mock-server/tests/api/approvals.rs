@@ -235,3 +235,16 @@ async fn a_mandate_that_was_suspended_meanwhile_needs_a_new_approval() {
     rig.admin().reactivate_mandate(rig.mandate_id()).await.unwrap();
     assert_eq!(conflict(rig.approve(&shown).await), pair("409 DIGEST_MISMATCH", WAITS));
 }
+
+#[tokio::test]
+async fn a_comment_may_have_2000_characters() {
+    let (rig, execution) = waiting().await;
+    let path = format!("executions/{}/approval", execution.execution_id);
+    let decide = async |characters: usize| {
+        let mut body = json!(as_shown(&execution));
+        body["comment"] = "ü".repeat(characters).into();
+        rig.approver().raw(Method::POST, &path, Some(&body)).await
+    };
+    assert_eq!(refusal(decide(2001).await), "400 INVALID_REQUEST");
+    decide(2000).await.unwrap();
+}

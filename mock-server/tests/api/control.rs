@@ -81,6 +81,14 @@ async fn a_bad_body_is_refused() {
 }
 
 #[tokio::test]
+async fn the_clock_goes_100_years_ahead_at_most() {
+    let rig = Rig::new();
+    let year = HOUR * 24 * 365;
+    rig.advance(year * 100).unwrap();
+    assert!(rig.advance(year).unwrap_err().to_string().contains("100 years"));
+}
+
+#[tokio::test]
 async fn a_reset_restores_the_records_and_the_clock_under_the_same_credentials() {
     let rig = Rig::new();
     assert_eq!(rig.outcome("10000123").await, "SUCCEEDED CONFIRMED");

@@ -213,3 +213,19 @@ async fn a_mandate_moves_through_its_statuses() {
         "400 BAD_REQUEST"
     );
 }
+
+#[tokio::test]
+async fn a_mandate_may_have_100_actions_and_resources_of_1000_bytes() {
+    let rig = Rig::new();
+    for (count, bytes, fits) in [(100, 1000, true), (101, 1, false), (1, 1001, false)] {
+        let patterns = || Some(vec!["a".repeat(bytes); count]);
+        for mandate in [
+            scoped(rig.terms(), |scope| scope.actions = patterns()),
+            scoped(rig.terms(), |scope| scope.resources = patterns()),
+        ] {
+            let body = json!(mandate);
+            let created = rig.admin().raw(reqwest::Method::POST, "mandates", Some(&body)).await;
+            assert_eq!(created.is_ok(), fits, "{count} of {bytes}");
+        }
+    }
+}

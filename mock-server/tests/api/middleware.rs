@@ -42,6 +42,8 @@ async fn a_bad_body_or_route_gets_the_apis_error_form() {
     };
     for (request, status, said) in [
         (post(" ".repeat(4 << 20)), 413, "1 MiB"),
+        (post(" ".repeat((1 << 20) - 1) + "[]"), 413, "1 MiB"),
+        (post(" ".repeat((1 << 20) - 2) + "[]"), 400, "object"),
         (post(nested(32)), 400, "32 levels"),
         (post(nested(100_000)), 400, "recursion"),
         (post("[]".into()), 400, "object"),

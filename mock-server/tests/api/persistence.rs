@@ -102,3 +102,13 @@ async fn a_zeroed_page_is_harmless_or_named_as_damage() {
     }
     assert!(refused > 0);
 }
+
+#[cfg(unix)]
+#[test]
+fn the_file_that_holds_its_keys_is_for_its_owner_alone() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = tempfile::tempdir().unwrap();
+    let _server = MockServer::builder().data_dir(folder.path()).start().unwrap();
+    let mode = folder.path().join("mock.redb").metadata().unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
+}
