@@ -111,3 +111,28 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 pub fn sync_folder_of(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_text_may_have_1_mib() {
+        let read = |bytes| read_text(io::repeat(b'a').take(bytes));
+        assert_eq!(read(1 << 20).unwrap().len(), 1 << 20);
+        assert_eq!(read((1 << 20) + 1).unwrap_err().kind(), io::ErrorKind::FileTooLarge);
+    }
+
+    #[test]
+    fn a_secret_is_replaced_whole_and_never_written_over() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("key");
+        create_private(&path, b"old").unwrap();
+        create_private(&path, b"other").unwrap_err();
+        let opened_before = File::open(&path).unwrap();
+        replace_private(&path, b"new").unwrap();
+        assert_eq!(read_text(opened_before).unwrap(), "old");
+        assert_eq!(fs::read(&path).unwrap(), b"new");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}

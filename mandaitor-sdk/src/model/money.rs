@@ -100,7 +100,7 @@ mod tests {
         for value in ["0", "0.50", "10000.00", "99999999999999999999999999.99"] {
             assert_eq!(Money::new("EUR", value).unwrap().to_string(), format!("{value} EUR"));
         }
-        let too_long = "1".repeat(40);
+        let too_long = "9".repeat(29);
         for value in ["", "-1", "-0", "+1", "01", "1.", ".5", "1e3", "1_000", "1,0", &too_long] {
             assert_eq!(Money::new("EUR", value), Err(MoneyError::Value(value.into())));
         }

@@ -326,3 +326,23 @@ fn expect(field: &'static str, expected: &str, found: &str) -> Result<(), Receip
     }
     Err(ReceiptError::NotAReceipt { field, expected: expected.to_owned(), found: found.to_owned() })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_document_comes_over_https_unless_it_is_on_loopback_or_http_is_allowed() {
+        let at_a_mock = Connection::new(BaseUrl::parse("http://127.0.0.1:7447/v1").unwrap());
+        let strict = ReceiptVerifier::builder().connection(at_a_mock);
+        let lax = strict.clone().danger_allow_http();
+        for (did, schemes) in [
+            ("did:web:issuer.example", ["https", "http"]),
+            ("did:web:localhost%3A9:v1", ["http", "http"]),
+            (&issuer_of(&BaseUrl::default()), ["https", "https"]),
+        ] {
+            let urls = [&strict, &lax].map(|builder| builder.document_url(did).unwrap());
+            assert_eq!(urls.each_ref().map(Url::scheme), schemes, "{did}");
+        }
+    }
+}

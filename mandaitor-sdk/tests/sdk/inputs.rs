@@ -108,3 +108,21 @@ fn what_is_past_a_limit_is_refused_and_reading_goes_on() {
     let endless = b"[".chain(std::io::repeat(b' ').take(257 << 20)).chain(sound.as_bytes());
     assert_eq!(read(&issuer, endless), "1 TOO_LARGE, 2 ok");
 }
+
+#[test]
+fn an_execution_may_be_nested_127_deep() {
+    let issuer = Issuer::new(ISSUER, 0);
+    for (depth, verdict) in [(127, "1 ok"), (128, "1 MALFORMED")] {
+        let field = format!("{{\"a\":{}{},", "[".repeat(depth - 1), "]".repeat(depth - 1));
+        let nested = issuer.succeeded().to_string().replacen('{', &field, 1);
+        assert_eq!(read(&issuer, nested.as_bytes()), verdict);
+    }
+}
+
+#[test]
+fn an_array_may_have_a_million_items() {
+    for (items, inputs) in [(1_000_000, 1_000_000), (1_000_001, 1)] {
+        let array = format!("[{}0]", "0,".repeat(items - 1));
+        assert_eq!(InputReader::new(array.as_bytes()).count(), inputs);
+    }
+}

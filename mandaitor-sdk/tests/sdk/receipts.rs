@@ -64,6 +64,7 @@ async fn a_changed_key_costs_one_fetch_and_the_cache_expires() {
             answer(200, old.document()),
             answer(200, new.document()),
             answer(200, new.document()),
+            answer(200, new.document()),
             answer(404, json!({})),
         ]),
     )
@@ -76,10 +77,13 @@ async fn a_changed_key_costs_one_fetch_and_the_cache_expires() {
         (0, &by_old, None, 1),
         (0, &by_new, None, 2),
         (0, &by_old, Some("BAD_SIGNATURE"), 2),
-        (301, &by_new, None, 3),
-        (0, &by_old, Some("ISSUER_UNAVAILABLE"), 4),
-        (0, &by_old, Some("ISSUER_UNAVAILABLE"), 4),
-        (0, &by_new, None, 4),
+        (25, &by_old, Some("BAD_SIGNATURE"), 2),
+        (6, &by_old, Some("BAD_SIGNATURE"), 3),
+        (290, &by_new, None, 3),
+        (11, &by_new, None, 4),
+        (0, &by_old, Some("ISSUER_UNAVAILABLE"), 5),
+        (0, &by_old, Some("ISSUER_UNAVAILABLE"), 5),
+        (0, &by_new, None, 5),
     ] {
         stub.clock.sleep(Duration::from_secs(seconds_later)).await;
         assert_eq!(verifier.verify(token).await.err().map(|error| error.code()), code);
@@ -346,4 +350,12 @@ fn a_number_that_canonical_json_cannot_tell_from_the_signed_one_is_not_verified(
         assert!(verdict(&issuer.verifier(), sent(signed)).is_ok(), "{signed}");
         assert_eq!(verdict(&issuer.verifier(), sent(other)), Err("RESULT_MISMATCH"), "{other}");
     }
+}
+
+#[test]
+fn a_pinned_document_may_have_1_mib() {
+    let document = Issuer::new(ISSUER, 0).document().to_string();
+    let padded = |bytes: usize| document.clone() + &" ".repeat(bytes - document.len());
+    assert!(receipt::DidDocument::parse(&padded(1 << 20)).is_ok());
+    assert!(receipt::DidDocument::parse(&padded((1 << 20) + 1)).is_err());
 }

@@ -129,3 +129,19 @@ async fn a_bearer_token_goes_as_bearer_and_htu_has_no_query() {
     assert_eq!(sent.headers["authorization"], "Bearer mcp_plain");
     assert_eq!(proof_of(sent)["htu"], format!("{}/v1/tools", stub.server.uri()));
 }
+
+#[tokio::test]
+async fn each_client_proves_with_a_key_of_its_own_and_sends_only_its_public_part() {
+    let stub = Stub::start().await;
+    for agent in [stub.agent(), stub.agent()] {
+        agent.session().await.unwrap();
+    }
+    let key_of = |request: &Request| {
+        let header: Value =
+            jws::unverified_header(request.headers["dpop"].to_str().unwrap()).unwrap();
+        header["jwk"].as_object().unwrap().clone()
+    };
+    let keys = Vec::from_iter(stub.received("/mcp/token").await.iter().map(key_of));
+    assert_ne!(keys[0], keys[1]);
+    assert_eq!(Vec::from_iter(keys[0].keys()), ["crv", "kty", "x", "y"]);
+}

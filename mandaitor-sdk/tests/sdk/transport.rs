@@ -270,3 +270,12 @@ fn clients_and_their_futures_move_between_threads() {
     });
     assert!(runtime.block_on(task).unwrap().unwrap().matches_execution());
 }
+
+#[tokio::test]
+async fn an_answer_of_over_256_mib_is_refused() {
+    let stub = Stub::start().await;
+    let endless = wiremock::ResponseTemplate::new(200).set_body_bytes(vec![0; (256 << 20) + 1]);
+    stub.on("GET", "/tools", endless).await;
+    let error = stub.agent().tools().await.unwrap_err();
+    assert!(error.to_string().contains("larger than 256 MiB"), "{error}");
+}

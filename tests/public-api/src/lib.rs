@@ -15,11 +15,11 @@ fn folder() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-fn rustdoc_json(package: &str) -> PathBuf {
+fn rustdoc_json(package: &str, features: &str) -> PathBuf {
     let repository = folder().join("../..");
     let target = repository.join("target/public-api");
     let status = Command::new(env!("CARGO"))
-        .args(["rustdoc", "--locked", "--quiet", "--lib", "--all-features", "--package", package])
+        .args(["rustdoc", "--locked", "--quiet", "--lib", features, "--package", package])
         .arg("--target-dir")
         .arg(&target)
         .args(["--", "-Z", "unstable-options", "--output-format", "json"])
@@ -33,8 +33,8 @@ fn rustdoc_json(package: &str) -> PathBuf {
 }
 
 /// One line for each item. A derived or automatic trait is listed without its methods.
-fn listing(package: &str) -> String {
-    let all = Builder::from_rustdoc_json(rustdoc_json(package)).omit_blanket_impls(true);
+fn listing(package: &str, features: &str) -> String {
+    let all = Builder::from_rustdoc_json(rustdoc_json(package, features)).omit_blanket_impls(true);
     let written = all.clone().omit_auto_derived_impls(true).omit_auto_trait_impls(true);
     let written: HashSet<_> = written.build().unwrap().items().map(ToString::to_string).collect();
     let mut listing = String::new();
@@ -50,11 +50,16 @@ fn listing(package: &str) -> String {
 
 #[test]
 fn the_sdk_exports_what_is_listed() {
-    expect_file![folder().join("mandaitor-sdk.txt")].assert_eq(&listing("mandaitor-sdk"));
+    let with_all = listing("mandaitor-sdk", "--all-features");
+    expect_file![folder().join("mandaitor-sdk.txt")].assert_eq(&with_all);
+
+    let makes_up_receipts = |listing: &str| listing.contains("danger_unverified_outcome");
+    assert!(makes_up_receipts(&with_all));
+    assert!(!makes_up_receipts(&listing("mandaitor-sdk", "--features=decompression,postgres")));
 }
 
 #[test]
 fn the_mock_exports_what_is_listed() {
     expect_file![folder().join("mandaitor-mock-server.txt")]
-        .assert_eq(&listing("mandaitor-mock-server"));
+        .assert_eq(&listing("mandaitor-mock-server", "--all-features"));
 }

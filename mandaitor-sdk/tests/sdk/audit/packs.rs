@@ -201,3 +201,10 @@ fn a_disclosure_counts_only_if_the_proof_lists_it() {
     let proof = signed_proof(1, "#pom-key-1", &claims);
     assert_eq!(verdict_with_proof(&format!("{proof}{allows}~{denies}~")), "PROOF_INVALID");
 }
+
+#[tokio::test]
+async fn an_event_of_over_1_mib_is_refused() {
+    let (verifier, mut pack) = two_releases().await;
+    pack["events"][0]["padding"] = " ".repeat(1 << 20).into();
+    assert_eq!(verdicts(&verifier, &pack), "ok ok TOO_LARGE");
+}
