@@ -160,3 +160,14 @@ fn the_values_of_another_tool_get_the_types_of_its_schema() {
     let refused = run("Count,Urgent\n12,TRUE\n").lines();
     assert_eq!(refused[0]["asked"]["arguments"], json!({ "count": 12, "urgent": true }));
 }
+
+#[test]
+fn the_header_stands_in_the_first_40_rows_of_at_most_64_mib() {
+    let world = world();
+    let titled = |titles| "Open items;\n".repeat(titles) + "purchase_requisition;note\n71;a\n";
+    assert_eq!(rows_of(&world, titled(39), "")[0].0, 41);
+    world.agent.write("list", titled(40));
+    world.agent.run(LIST).exits(2).says("--column");
+    world.agent.write("list", vec![b'7'; (64 << 20) + 1]);
+    world.agent.run(LIST).exits(2).says("larger than 64 MiB");
+}

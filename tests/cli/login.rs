@@ -65,6 +65,10 @@ fn an_api_that_cannot_confirm_the_token_leaves_the_old_sign_in() {
     assert_eq!(person.json("whoami", 0)["subject_id"], world.fixture().approver.subject_id);
 }
 
+fn shows_a_secret(ran: &Ran) -> bool {
+    ["s3cret", "e30."].iter().any(|secret| ran.out.contains(secret) || ran.err.contains(secret))
+}
+
 /// One server as the API and the provider, and a person who has signed in there by a code. Its
 /// first refresh token is `r1`, and its answers are written as loosely as real providers' are.
 struct OddProvider {
@@ -96,7 +100,9 @@ impl OddProvider {
         provider.answers(Mock::given(path("/device")), 200, started);
         provider.answers(Mock::given(body_string_contains("device_code=d")), 200, tokens);
         provider.answers(Mock::given(path("/v1/consents/pending")), 200, json!({ "items": [] }));
-        provider.person.run(&format!("login --device --issuer {origin}")).exits(0);
+        let login = format!("-v login --device --issuer {origin}");
+        let signed_in = provider.person.with("CLIENT_SECRET", "s3cret").run(&login).exits(0);
+        assert!(!shows_a_secret(&signed_in), "{}", signed_in.transcript());
         provider
     }
 
@@ -154,4 +160,15 @@ fn a_refused_token_is_renewed_but_never_into_another_persons() {
         provider.answers(Mock::given(path("/v1/tools")), 401, json!({ "error": "UNAUTHORIZED" }));
         provider.person.run("api GET /tools").exits(code);
     }
+}
+
+#[test]
+fn a_renewal_logs_no_secret() {
+    let provider = OddProvider::signed_in(50);
+    let id_token = provider.id_token("lead", 3600);
+    assert!(id_token.starts_with("e30."));
+    provider.refreshes("r1", 200, json!({ "id_token": id_token, "refresh_token": "s3cret" }));
+    let renewed = provider.person.run("-v inbox").exits(0);
+    assert_eq!(provider.times_spent("r1"), 1);
+    assert!(!shows_a_secret(&renewed), "{}", renewed.transcript());
 }

@@ -117,3 +117,26 @@ fn on_sigterm_it_takes_no_new_call_and_finishes_the_one_under_way() {
     });
     assert!(server.process.0.wait().unwrap().success());
 }
+
+#[test]
+fn a_request_may_have_1_mib() {
+    let world = World::new();
+    let server = HttpServer::start(&world.agent, "").unwrap();
+    for (excess, status) in [(1, 413), (0, 200)] {
+        let mut call = release_call("10000123");
+        call["id"] = "".into();
+        call["id"] = "1".repeat((1 << 20) + excess - call.to_string().len()).into();
+        assert_eq!(post(&server.address, &[TOKEN], &call).unwrap().0, status);
+    }
+}
+
+#[test]
+fn its_log_shows_no_token() {
+    let world = World::new();
+    let mut server = HttpServer::start(&world.agent, "-v").unwrap();
+    let log = server.process.stderr_lines();
+    assert_eq!(release_at(&server.address, "10000123")["receipt_verified"], true);
+    drop(server);
+    let log = String::from_iter(log);
+    assert!(log.contains("status=") && !log.contains("s3cret"), "{log}");
+}

@@ -81,3 +81,20 @@ fn the_command_reference_is_current() {
     }
     assert_current("commands.md", &(page.trim_end().to_owned() + "\n"));
 }
+
+#[test]
+fn no_flag_takes_a_secret() {
+    let mut root = Cli::command();
+    root.build();
+    let mut suspects = std::collections::BTreeSet::new();
+    for (_, command) in leaves(&root, "mandaitor") {
+        for argument in command.get_arguments().filter(|it| it.get_action().takes_values()) {
+            let name = argument.get_long().unwrap_or(argument.get_id().as_str());
+            if ["key", "token", "secret", "password"].iter().any(|word| name.contains(word)) {
+                suspects.insert(name.to_owned());
+            }
+        }
+    }
+    // A file's name, an id that is sent in the clear, and a choice between two words.
+    assert_eq!(Vec::from_iter(suspects), ["idempotency-key", "key-file", "token"]);
+}
