@@ -120,3 +120,14 @@ pub fn peak_memory(mut child: Child) -> f64 {
     assert!(child.wait().unwrap().success());
     peak
 }
+
+/// The median of each. They take turns, so that the machine's changes of pace fall on all alike.
+pub fn in_turns<const N: usize>(rounds: usize, measures: [&dyn Fn() -> f64; N]) -> [f64; N] {
+    let mut samples = [const { Vec::new() }; N];
+    for _ in 0..rounds {
+        for (measure, samples) in measures.iter().zip(&mut samples) {
+            samples.push(measure());
+        }
+    }
+    samples.map(median)
+}

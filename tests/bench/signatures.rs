@@ -16,7 +16,7 @@ fn rate_on_all_cores<Work: FnMut()>(prepare: impl Fn() -> Work + Sync) -> f64 {
         let mut work = prepare();
         let start = Instant::now();
         let mut count = 0_u32;
-        while start.elapsed() < Duration::from_secs(3) {
+        while start.elapsed() < Duration::from_secs(1) {
             work();
             count += 1;
         }

@@ -42,7 +42,7 @@ pub async fn run() {
     beside(
         "Whole executions in memory, beside their signatures alone",
         rate,
-        signatures::executions_a_second(),
+        median([(); 3].map(|()| signatures::executions_a_second()).to_vec()),
         "/s",
         "0.5 or more",
     );

@@ -11,9 +11,20 @@ use crate::store::fill;
 
 const TENANTS: usize = 16;
 const EACH: usize = 1000;
+const ROUNDS: usize = 5;
 
 pub async fn run() {
     heading(&BESIDE_A_PEER);
+    let (mut ours, mut floor) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        ours.push(executions_a_second().await);
+        floor.push(signatures::executions_a_second());
+    }
+    let what = "Whole executions across 16 tenants, beside their signatures alone";
+    beside(what, median(ours), median(floor), "/s", "0.75 or more");
+}
+
+async fn executions_a_second() -> f64 {
     let mut mock = Mock::start(false);
     let mut agents = Vec::new();
     for _ in 0..TENANTS {
@@ -23,11 +34,5 @@ pub async fn run() {
     }
     let start = Instant::now();
     join_all(agents.into_iter().map(|agent| fill(agent, 0..EACH, std::io::sink()))).await;
-    beside(
-        "Whole executions across 16 tenants, beside their signatures alone",
-        (TENANTS * EACH) as f64 / start.elapsed().as_secs_f64(),
-        signatures::executions_a_second(),
-        "/s",
-        "0.75 or more",
-    );
+    (TENANTS * EACH) as f64 / start.elapsed().as_secs_f64()
 }

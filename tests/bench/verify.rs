@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use crate::measure::*;
 use crate::rig::{mandaitor, peer, saved};
-use crate::signatures;
+use crate::signatures::verifications_a_second;
 use crate::store::{EXPORTS, MANY};
 
 fn ours(flags: &str, input: &Path) -> Command {
@@ -22,31 +22,29 @@ fn theirs(input: &Path) -> Command {
     command
 }
 
-fn time(runs: usize, mut command: Command) -> f64 {
-    median((0..runs).map(|_| wall_time(&mut command, 0)).collect::<Vec<_>>())
+fn time(mut command: Command) -> f64 {
+    wall_time(&mut command, 0)
+}
+
+fn rate(count: usize, command: Command) -> f64 {
+    count as f64 * 1e3 / time(command)
 }
 
 pub fn run() {
     heading(&BESIDE_A_PEER);
     let all = saved("executions.jsonl");
-    let rate = |runs, command| MANY as f64 * 1e3 / time(runs, command);
-    let bulk = rate(5, ours("", &all));
-    let bare = signatures::verifications_a_second();
-    beside(
-        "`verify`, 100,000 executions, beside jose",
-        bulk,
-        rate(3, theirs(&all)),
-        "/s",
-        "4 or more",
+    let [bulk, bare, as_json, jose] = in_turns(
+        7,
+        [
+            &|| rate(MANY, ours("", &all)),
+            &verifications_a_second,
+            &|| rate(MANY, ours(" --json", &all)),
+            &|| rate(MANY, theirs(&all)),
+        ],
     );
+    beside("`verify`, 100,000 executions, beside jose", bulk, jose, "/s", "4 or more");
     beside("The same, beside bare RSA on all cores", bulk, bare, "/s", "0.75 or more");
-    beside(
-        "The same with `--json`, beside bare RSA",
-        rate(5, ours(" --json", &all)),
-        bare,
-        "/s",
-        "",
-    );
+    beside("The same with `--json`, beside bare RSA", as_json, bare, "/s", "");
 
     let folder = tempfile::tempdir().unwrap();
     for (number, line) in
@@ -56,23 +54,20 @@ pub fn run() {
         let text = if number == 0 { execution.to_string() } else { format!("{execution:#}") };
         std::fs::write(folder.path().join(format!("{number}.json")), text).unwrap();
     }
+    let [files, bare] =
+        in_turns(15, [&|| rate(MANY / 10, ours("", folder.path())), &verifications_a_second]);
     beside(
         "A folder of 10,000 pretty-printed files, beside bare RSA",
-        rate(5, ours("", folder.path())) / 10.0,
+        files,
         bare,
         "/s",
         "0.6 or more",
     );
     let one = folder.path().join("0.json");
-    beside(
-        "`verify`, one receipt, pinned, cold, beside jose",
-        time(31, ours("", &one)),
-        time(11, theirs(&one)),
-        "ms",
-        "0.1 or less",
-    );
+    let [cold, jose] = in_turns(31, [&|| time(ours("", &one)), &|| time(theirs(&one))]);
+    beside("`verify`, one receipt, pinned, cold, beside jose", cold, jose, "ms", "0.1 or less");
     alone("Peak memory for a million lines", peak_for_a_million(&all) / MIB, "MiB", "under 64 MiB");
-    audits(bare);
+    audits();
 }
 
 fn peak_for_a_million(lines: &Path) -> f64 {
@@ -89,17 +84,17 @@ fn peak_for_a_million(lines: &Path) -> f64 {
 }
 
 /// Each execution has two signatures: its Proof-of-Mandate and its receipt.
-fn audits(bare: f64) {
+fn audits() {
     for (name, what) in EXPORTS {
         let audit = || {
             let mut command = mandaitor("audit verify --did-document");
             command.arg(saved("issuer.json")).arg(saved(name));
             command
         };
-        let rate = MANY as f64 * 1e3 / time(5, audit());
+        let [audited, bare] = in_turns(5, [&|| rate(MANY, audit()), &verifications_a_second]);
         beside(
             &format!("`audit verify`, {what}, beside its signatures alone"),
-            rate,
+            audited,
             bare / 2.0,
             "/s",
             "0.5 or more",
