@@ -10,10 +10,10 @@ pub struct Global {
     /// Take the URL and credentials from this profile, and ignore the variables
     #[arg(long, global = true, value_name = "NAME")]
     pub profile: Option<String>,
-    /// Where the API is [env: MANDAITOR_BASE_URL]
+    /// The API's address [env: MANDAITOR_BASE_URL]
     #[arg(long, global = true, value_name = "URL")]
     pub base_url: Option<String>,
-    /// The tenant [env: MANDAITOR_TENANT_ID]
+    /// The tenant's id [env: MANDAITOR_TENANT_ID]
     #[arg(long, global = true, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub tenant: Option<String>,
     /// Allow plain HTTP beyond loopback, for a mock [env: MANDAITOR_ALLOW_HTTP]

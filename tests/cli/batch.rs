@@ -97,7 +97,7 @@ fn a_lapsed_key_stops_its_row_until_a_person_has_done_what_the_message_says() {
 #[test]
 fn status_shows_what_is_open_and_neither_sends_nor_reports() {
     let world = World::new();
-    world.agent.run("status").exits(0).says("no open intent");
+    world.agent.run("status").exits(0).says("no open request");
     world.agent.run(&format!("{RELEASE}10000123")).exits(0);
     world.waiting("10000124");
     world.agent.run(&format!("{RELEASE}10000128 --no-wait")).exits(8);
@@ -126,7 +126,7 @@ fn status_leaves_out_other_agents_and_names_what_it_cannot_read() {
         .with("AGENT_DID", "did:example:other")
         .run("status")
         .exits(0)
-        .says("no open intent");
+        .says("no open request");
     world.agent.write("home/journal/0123456789abcdef.json", "{");
     world.agent.run("status").exits(1).says("AWAITING_APPROVAL").says("is damaged");
 }

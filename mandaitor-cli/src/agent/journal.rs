@@ -19,7 +19,7 @@ pub enum JournalCommand {
     /// With --json each has its service, tool and key, and its execution as it was last seen.
     #[command(after_help = example("journal list --open"))]
     List {
-        /// Only those that are not settled yet
+        /// List only the entries that are not settled yet
         #[arg(long)]
         open: bool,
     },
@@ -37,7 +37,7 @@ pub enum JournalCommand {
         /// key
         #[arg(required_unless_present = "all")]
         id: Option<String>,
-        /// Every entry, the damaged ones too
+        /// Clear every entry, the damaged ones too
         #[arg(long, conflicts_with = "id")]
         all: bool,
         #[command(flatten)]

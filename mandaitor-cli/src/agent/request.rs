@@ -43,7 +43,7 @@ pub struct Request {
     /// Make a new request, whatever the journal holds. This can write a second time
     #[arg(long, conflicts_with = "idempotency_key")]
     new: bool,
-    /// Return as soon as the API has taken the request
+    /// Return as soon as the API has accepted the request
     #[arg(long, conflicts_with = "wait_for_approval")]
     no_wait: bool,
     #[command(flatten)]

@@ -9,14 +9,14 @@ use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
 use crate::{mock, ui};
 
-/// Show where each of this agent's open intents stands now
+/// Show where each of this agent's open requests stands now
 ///
 /// It reads each execution once and verifies any receipt. It never sends a request, and whoever
 /// asked is still told the outcome. It exits with 0 unless something could not be read or verified.
 #[derive(Args)]
 #[command(after_help = example("status"))]
 pub struct Status {
-    /// Also show the intents that were closed in the last 90 days
+    /// Also show the requests that were closed in the last 90 days
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -55,7 +55,7 @@ impl Status {
 
         rows.sort();
         if rows.is_empty() && asked_at.is_empty() && entries.damaged.is_empty() {
-            ui::note("The journal holds no open intent of this agent at this service.");
+            ui::note("The journal holds no open request of this agent at this service.");
         } else if !rows.is_empty() {
             let headings = ["FOR", "STATE", "ASKED", "EXECUTION", "NEXT"];
             out.list_as(&rows, &headings, |(_, cells)| cells.clone())?;

@@ -10,9 +10,9 @@ use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
 use crate::{files, ui};
 
-/// Hold an export's events, mandates, proofs, receipts and executions against each other
+/// Check that an export's events, mandates, proofs, receipts and executions all agree
 ///
-/// It needs no credential, and with --did-document it opens no socket. It never trusts the export's
+/// It needs no credential, and with --did-document no network. It never trusts the export's
 /// own issuer.json. It exits 3 for an exception, and 5 if a check could not be made.
 #[derive(Args)]
 #[command(after_help = example("audit verify audit/2026-q4 --did-document issuer.json --report q4.html"))]

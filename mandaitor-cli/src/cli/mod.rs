@@ -22,7 +22,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the guide's six requisitions against an embedded mock
+    /// Take six sample requisitions from request to receipt, on an embedded mock
     #[command(after_help = example("demo"))]
     Demo,
     Request(Box<agent::Request>),

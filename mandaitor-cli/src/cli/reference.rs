@@ -66,8 +66,9 @@ fn every_command_has_an_example_that_parses() {
 #[test]
 fn the_command_reference_is_current() {
     let root = Cli::command();
-    let mut page = "# Commands\n\nGenerated from `--help`. Variables, JSON output and exit codes \
-                    are in [settings.md](settings.md).\n\n## Global options\n\n"
+    let mut page = "# Commands\n\nRun `mandaitor --help` to see the commands for each kind of user, and \
+                    `mandaitor COMMAND --help` for one of them. This page is generated from that help. \
+                    Variables, JSON output and exit codes are in [settings.md](settings.md).\n\n## Global options\n\n"
         .to_owned()
         + &table(root.get_arguments());
     for (path, command) in leaves(&root, "mandaitor") {

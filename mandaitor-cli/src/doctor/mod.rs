@@ -25,7 +25,7 @@ const TOLERATED_SKEW_SECONDS: i64 = 60;
 #[derive(Args)]
 #[command(after_help = example("doctor\ndoctor --compatibility --json"))]
 pub struct Doctor {
-    /// Instead, hold what this toolkit assumes of the API against this service's answers. With
+    /// Instead, compare what this toolkit assumes of the API with this service's answers. With
     /// --json the report has their shapes and none of their values
     #[arg(long)]
     compatibility: bool,

@@ -7,10 +7,10 @@ use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::{files, ui};
 
-/// The issuer that signs receipts
+/// Fetch the public key that signs receipts, to verify them offline
 #[derive(Subcommand)]
 pub enum IssuerCommand {
-    /// Fetch its DID document, to pin it with `verify --did-document`
+    /// Fetch the issuer's DID document, to pin it with `verify --did-document`
     #[command(after_help = example("issuer fetch --out issuer.json"))]
     Fetch {
         /// The issuer; the one at the base URL unless set [env: MANDAITOR_ISSUER]
