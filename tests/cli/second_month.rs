@@ -1,4 +1,4 @@
-//! The second month of docs/administrators.md, from one administrator's profile.
+//! The later changes in docs/administrators.md, from one administrator's profile.
 
 use std::time::Duration;
 
