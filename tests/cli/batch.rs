@@ -118,6 +118,19 @@ fn status_shows_what_is_open_and_neither_sends_nor_reports() {
 }
 
 #[test]
+fn status_never_hides_a_release_behind_a_later_denial() {
+    let world = World::new();
+    world.agent.run(&format!("{RELEASE}10000123")).exits(0);
+    for _ in 0..2 {
+        world.agent.run(&format!("{RELEASE}10000123 --new")).exits(6);
+    }
+    let shown = world.agent.run("status --all --json").exits(0).lines();
+    let mut states = Vec::from_iter(shown.iter().map(|line| text(&line["state"])));
+    states.sort();
+    assert_eq!(states, ["DENIED", "SUCCEEDED"]);
+}
+
+#[test]
 fn status_leaves_out_other_agents_and_names_what_it_cannot_read() {
     let world = World::new();
     world.waiting("10000124");

@@ -67,22 +67,25 @@ impl Status {
     }
 }
 
-/// Every open entry, and of a closed intent the latest.
+/// Every entry that is open or has written, and of a closed intent the latest.
 fn current(entries: Vec<Entry>) -> Vec<Entry> {
     let mut speakers = HashMap::<String, (String, bool)>::new();
     for entry in &entries {
         let speaker = speakers.entry(entry.intent_id.clone()).or_default();
         *speaker = (entry.id.clone(), speaker.1 || entry.is_open());
     }
-    let is_shown =
-        |entry: &Entry| entry.is_open() || speakers[&entry.intent_id] == (entry.id.clone(), false);
+    let is_shown = |entry: &Entry| {
+        entry.is_open()
+            || entry.state == Some(ExecutionState::Succeeded)
+            || speakers[&entry.intent_id] == (entry.id.clone(), false)
+    };
     entries.into_iter().filter(is_shown).collect()
 }
 
 fn cells(standing: &Standing, asked_at: jiff::Timestamp) -> Vec<String> {
     let next = match (&standing.result, standing.due().map(ui::local_time)) {
         (Err(_), _) if standing.was_passed_over && standing.execution_id().is_none() => {
-            "it may have been taken; asking again finds out".to_owned()
+            "it may have been accepted; asking again finds out".to_owned()
         }
         (Err(failure), _) => failure.message.clone(),
         (Ok(report), due) => match (&report.execution.state, due) {
