@@ -109,7 +109,7 @@ pub fn assurances(audit: &Audit) -> Vec<(String, Vec<String>)> {
             format!("Consistent with the trail, which is not signed{apart}"),
             of(Strength::Consistent),
         ),
-        ("Not checked".to_owned(), of(Strength::Unchecked)),
+        ("Not checked, and so not known to be true".to_owned(), of(Strength::Unchecked)),
         ("Why checks were not made".to_owned(), reasons),
         (WITHOUT_A_DIGEST.to_owned(), unnoticed.map(|change| (*change).to_owned()).collect()),
     ];

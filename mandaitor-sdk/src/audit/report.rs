@@ -166,7 +166,7 @@ impl Audit {
                 Signed,
                 &[Proofs],
             ),
-            of("No event was changed, removed or moved.", Consistent, &[Chain]),
+            of("The chain of the events' hashes is unbroken.", Consistent, &[Chain]),
             of(
                 "Each dispatch of the period has one outcome, and each outcome its receipt.",
                 Consistent,
