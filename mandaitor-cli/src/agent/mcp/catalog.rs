@@ -62,7 +62,7 @@ impl Catalog {
             let what = tool.description.as_deref().unwrap_or(&tool.id).trim_end_matches('.');
             let description = format!(
                 "{what}. Mandaitor decides, and may first ask a person to approve. Calling again \
-                 with the same arguments resumes the same execution."
+                 with the same arguments resumes an unfinished execution."
             );
             rmcp::model::Tool::new(name.clone(), description, input_schema(tool))
                 .with_annotations(ToolAnnotations::new().read_only(false).destructive(true))

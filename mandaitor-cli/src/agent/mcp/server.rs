@@ -21,7 +21,9 @@ use crate::failure::Failure;
 /// How often the tools are read for a host that keeps its list until it is told of a change.
 const LOOK_FOR_CHANGES: Duration = Duration::from_secs(300);
 const INSTRUCTIONS: &str = "These tools change business records under a mandate. Calling one \
-                            again with the same arguments is safe: it resumes the same execution. \
+                            again with the same arguments resumes an unfinished execution, or \
+                            repeats the answer of a success. After a failure or a denial, it \
+                            can make a new request. \
                             Report an operation as done only when receipt_verified is true and \
                             state is SUCCEEDED, and follow `next`. If you do not know what you \
                             have asked for, call list_open_executions first.";
