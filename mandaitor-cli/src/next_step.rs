@@ -9,21 +9,21 @@ pub struct Wording {
     pub resume: &'static str,
     /// Makes the same call again.
     pub repeat: &'static str,
-    pub ask_anew: &'static str,
+    pub ask_again: &'static str,
     pub get_help: &'static str,
 }
 
 pub const AT_A_SHELL: Wording = Wording {
     resume: "read it again with `mandaitor wait`",
     repeat: "run the same command again, without --new",
-    ask_anew: "make a new request with `mandaitor request`",
+    ask_again: "make a new request with `mandaitor request`",
     get_help: "an administrator must look at it",
 };
 
 pub const FOR_A_MODEL: Wording = Wording {
     resume: "call get_execution",
     repeat: "call this tool again with the same arguments",
-    ask_anew: "call the operation's tool again, which makes a new request",
+    ask_again: "call the operation's tool again, which makes a new request",
     get_help: "tell a person",
 };
 
@@ -32,25 +32,34 @@ impl Wording {
     pub fn after_error(&self, step: NextStep) -> String {
         match step {
             NextStep::Resume { at } => {
-                format!("{}, {}; do not ask anew.", from_when(at, "In a moment"), self.resume)
+                format!(
+                    "{}, {}; do not make a new request.",
+                    from_when(at, "In a moment"),
+                    self.resume
+                )
             }
             step => self.of(step),
         }
     }
 
     pub fn of(&self, step: NextStep) -> String {
-        let Self { resume, repeat, ask_anew, get_help } = self;
+        let Self { resume, repeat, ask_again, get_help } = self;
         match step {
             NextStep::Done => "Nothing more is needed.".to_owned(),
-            NextStep::Resume { at: None } => format!("Do not ask anew; {resume} shortly."),
+            NextStep::Resume { at: None } => {
+                format!("Do not make a new request; {resume} shortly.")
+            }
             NextStep::Resume { at: Some(at) } => {
-                format!("Do not ask anew; {resume} later. News is due by {}.", utc(at))
+                format!(
+                    "Do not make a new request; {resume} later. Expect an update by {}.",
+                    utc(at)
+                )
             }
             NextStep::Retry { at } => {
                 format!("{}, {repeat}; that cannot write twice.", from_when(at, "In a moment"))
             }
             NextStep::AskAgain { at } => {
-                format!("{}, {ask_anew}.", from_when(at, "If it is still wanted"))
+                format!("{}, {ask_again}.", from_when(at, "If it is still wanted"))
             }
             NextStep::Correct => "Correct the request, and ask again.".to_owned(),
             NextStep::GiveUp => "Do not ask again.".to_owned(),

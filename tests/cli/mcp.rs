@@ -102,7 +102,7 @@ fn an_approval_is_followed_with_get_execution() {
     let world = World::new();
     let mut host = Host::start(&world.agent, "mcp");
     let waiting = host.release("10000124");
-    insta::assert_snapshot!(waiting.next(), @"A person must approve it first. Do not ask anew; call get_execution later. News is due by TIME");
+    insta::assert_snapshot!(waiting.next(), @"A person must approve it first. Do not make a new request; call get_execution later. Expect an update by TIME");
     world.advance(Duration::from_secs(86_400)).unwrap();
     let arguments = json!({ "execution_id": waiting.content["execution_id"], "wait_seconds": 1e9 });
     assert_eq!(host.call("get_execution", arguments).content["state_reason"], "APPROVAL_EXPIRED");
@@ -132,7 +132,7 @@ fn an_execution_that_cannot_be_read_is_not_called_unaccepted() {
     assert_eq!(unread.content["execution_id"], done["execution_id"]);
     assert_eq!(unread.content["state"], "SUCCEEDED");
     assert_eq!(unread.content["receipt_verified"], false);
-    insta::assert_snapshot!(unread.next(), @"Its outcome could not be checked, so do not rely on it. At TIME or later, call get_execution; do not ask anew.");
+    insta::assert_snapshot!(unread.next(), @"Its outcome could not be checked, so do not rely on it. At TIME or later, call get_execution; do not make a new request.");
 }
 
 #[test]

@@ -98,10 +98,15 @@ async fn examine(context: &Context) -> Result<Exit> {
         (Some((agent, key)), Some(reader)) => {
             report.authority(context, agent.did(), key, reader).await
         }
-        _ => report.say(
+        (Some(_), None) => report.say(
             "mandates",
             Status::Skipped,
-            "reading them needs an agent, and `mandaitor login` or an API key",
+            "reading them needs an API key, or `mandaitor login` under this profile",
+        ),
+        (None, _) => report.say(
+            "mandates",
+            Status::Skipped,
+            "they can be checked only for an agent whose settings can be read",
         ),
     }
     if let Some(person) = reader.filter(|reader| reader.credential().identity().is_some()) {

@@ -19,7 +19,7 @@ pub const AFTER_A_WITHDRAWAL: &str = "They stay in their approvers' inboxes unti
      mandate covers it.";
 pub const AFTER_A_REPLACEMENT: &str = "They stay with their present approvers until they are decided or expire. Approving one \
      releases nothing yet: it is decided afresh under the new mandate, which asks its own approver \
-     again, or denies it so that the agent can ask anew. To clear one at once, its approver rejects \
+     again, or denies it so that the agent can ask again. To clear one at once, its approver rejects \
      it.";
 
 /// Lists them on stderr, with what becomes of them.
