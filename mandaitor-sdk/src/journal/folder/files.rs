@@ -95,13 +95,12 @@ impl Files {
     }
 
     /// A long history is read by several threads, which keeps the disk busy.
-    pub fn read_all(&self, ids: &[String], is_wanted: impl Fn(&Intent) -> bool + Sync) -> Listed {
+    pub fn read_all(&self, ids: &[String]) -> Listed {
         if ids.len() < FEW_FILES {
-            return self.read_each(ids, &is_wanted);
+            return self.read_each(ids);
         }
         std::thread::scope(|threads| {
-            let is_wanted = &is_wanted;
-            let read = |ids| threads.spawn(move || self.read_each(ids, is_wanted));
+            let read = |ids| threads.spawn(move || self.read_each(ids));
             let mut listed = Listed::default();
             for reader in Vec::from_iter(ids.chunks(ids.len().div_ceil(READERS)).map(read)) {
                 let part = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -112,11 +111,11 @@ impl Files {
         })
     }
 
-    fn read_each(&self, ids: &[String], is_wanted: impl Fn(&Intent) -> bool) -> Listed {
+    fn read_each(&self, ids: &[String]) -> Listed {
         let mut listed = Listed::default();
         for id in ids {
             match self.read(id) {
-                Ok(intent) => listed.intents.extend(intent.filter(&is_wanted)),
+                Ok(intent) => listed.intents.extend(intent),
                 Err(error) => listed.damaged.push(DamagedEntry { id: id.clone(), error }),
             }
         }

@@ -90,7 +90,11 @@ impl Store for Folder {
                 Selection::Execution(id) => Vec::from_iter(index::intent_of(files, &id)),
                 Selection::ClosedBefore(time) => index::take_closed_before(files, time),
             };
-            Ok(files.read_all(&ids, |intent| !only_open || intent.is_open()))
+            let mut listed = files.read_all(&ids);
+            if only_open {
+                listed.intents.retain(Intent::is_open);
+            }
+            Ok(listed)
         })
     }
 
