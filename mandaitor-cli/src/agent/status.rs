@@ -69,15 +69,17 @@ impl Status {
 
 /// Every entry that is open or has written, and of a closed intent the latest.
 fn current(entries: Vec<Entry>) -> Vec<Entry> {
-    let mut speakers = HashMap::<String, (String, bool)>::new();
+    let mut latest_of_closed = HashMap::new();
     for entry in &entries {
-        let speaker = speakers.entry(entry.intent_id.clone()).or_default();
-        *speaker = (entry.id.clone(), speaker.1 || entry.is_open());
+        latest_of_closed.insert(entry.intent_id.clone(), entry.id.clone());
+    }
+    for open in entries.iter().filter(|entry| entry.is_open()) {
+        latest_of_closed.remove(&open.intent_id);
     }
     let is_shown = |entry: &Entry| {
         entry.is_open()
             || entry.state == Some(ExecutionState::Succeeded)
-            || speakers[&entry.intent_id] == (entry.id.clone(), false)
+            || latest_of_closed.get(&entry.intent_id) == Some(&entry.id)
     };
     entries.into_iter().filter(is_shown).collect()
 }
