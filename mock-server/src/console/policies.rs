@@ -3,7 +3,7 @@
 use axum::Form;
 use axum::response::Response;
 use mandaitor_sdk::internal::build;
-use mandaitor_sdk::model::{Amount, ConsentPolicy, PolicyAction, PolicyRules};
+use mandaitor_sdk::model::{Amount, ConsentPolicy, Money, PolicyAction, PolicyRules};
 use maud::{Markup, html};
 use serde_json::{Map, json};
 
@@ -67,10 +67,7 @@ pub(super) async fn act(visit: Visit, Form(form): Form<Fields>) -> Response {
 
 fn new_policy(form: &Fields) -> Result<PolicyRules> {
     let currency = form.get("currency").map(str::to_uppercase);
-    if currency
-        .as_ref()
-        .is_some_and(|it| it.len() != 3 || !it.bytes().all(|b| b.is_ascii_uppercase()))
-    {
+    if currency.as_ref().is_some_and(|currency| Money::new(currency, "0").is_err()) {
         return Err(Refusal::bad_request("Write the currency as three letters, such as EUR"));
     }
     let each =
