@@ -19,8 +19,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 const CONNECTIONS: usize = 8;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const UNREADABLE: &str = "the database's URL cannot be read: write \
-                          postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any @ or % in a \
-                          password as %40 or %25";
+                          postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any @, /, ? or % \
+                          in a password or a name as %40, %2F, %3F or %25";
 const BAD_PARAMETER: &str = "the database's URL has a parameter that is not supported, or a bad \
                              value for one: keep to sslmode, sslrootcert, options, \
                              connect_timeout, application_name and target_session_attrs";
@@ -39,12 +39,14 @@ pub(super) fn pool(url: &str) -> Result<Pool> {
 
 /// Gives `sslrootcert` apart, because the driver does not know it.
 fn parse(url: &str) -> Result<(Config, Option<String>)> {
-    let (user, address) = url.split_at(url.find('@').map_or(0, |at| at + 1));
-    let is_url = url.starts_with("postgres://") || url.starts_with("postgresql://");
-    if !is_url || address.contains('@') || user.contains("password=") {
+    let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"));
+    let (user, address) = split_credentials(rest.ok_or(UNREADABLE)?)?;
+    let (address, query) = address.split_once('?').unwrap_or((address, ""));
+    if address.contains('@') {
         return Err(UNREADABLE);
     }
-    let (address, query) = address.split_once('?').unwrap_or((address, ""));
+    // The driver takes whatever stands before a URL's first @ for the user.
+    let query = query.replace('@', "%40");
     let default_mode = variable("PGSSLMODE");
     let (mut mode, mut root_file) = (default_mode.as_deref(), variable("PGSSLROOTCERT"));
     let mut others = Vec::new();
@@ -62,9 +64,10 @@ fn parse(url: &str) -> Result<(Config, Option<String>)> {
             _ => others.push(parameter),
         }
     }
-    format!("{user}{address}").parse::<Config>().map_err(|_| UNREADABLE)?;
-    let mut config: Config =
-        format!("{user}{address}?{}", others.join("&")).parse().map_err(|_| BAD_PARAMETER)?;
+    format!("postgres://{user}{address}").parse::<Config>().map_err(|_| UNREADABLE)?;
+    let mut config: Config = format!("postgres://{user}{address}?{}", others.join("&"))
+        .parse()
+        .map_err(|_| BAD_PARAMETER)?;
     if config.get_hosts().is_empty() {
         return Err(UNREADABLE);
     }
@@ -90,6 +93,24 @@ fn parse(url: &str) -> Result<(Config, Option<String>)> {
         config.application_name("mandaitor");
     }
     Ok((config, root_file.filter(|file| file != "system")))
+}
+
+/// Splits `USER:PASSWORD@`, if it is there, from the rest of a URL that has lost its scheme.
+fn split_credentials(url: &str) -> Result<(&str, &str)> {
+    let Some((before, _)) = url.split_once('@') else { return Ok(("", url)) };
+    // As libpq reads it, an @ in a parameter after the database's name belongs to that parameter.
+    let after_slash = before.split_once('/').map_or("", |(_, after)| after);
+    if after_slash.split_once('?').is_some_and(|(_, query)| query.contains('=')) {
+        return Ok(("", url));
+    }
+    // A / or a ? may stand in a password, unless what comes before it could be a host and its port.
+    if let Some((start, _)) = before.split_once(['/', '?']) {
+        let port = start.rsplit_once(':').map_or("", |(_, port)| port);
+        if port.ends_with(']') || port.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(UNREADABLE);
+        }
+    }
+    Ok(url.split_at(before.len() + 1))
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -158,9 +179,30 @@ mod tests {
     }
 
     #[test]
-    fn a_password_that_would_be_taken_for_a_name_is_refused() {
-        for url in ["postgres://me:a@b@db/j", "postgres://db/j?password=a@b", "host=db password=a"]
-        {
+    fn an_at_sign_in_the_query_belongs_to_its_parameter() {
+        for (url, user, password) in [
+            ("postgres://db/j?user=agent@corp.example", "agent@corp.example", None),
+            ("postgres://db:5433/j?user=a@b&password=c@d", "a@b", Some(&b"c@d"[..])),
+            ("postgres://me:pw@db/j?application_name=a@b", "me", Some(b"pw")),
+            ("postgres:///j?host=db&user=a@b", "a@b", None),
+        ] {
+            let (config, _) = parse(url).unwrap();
+            assert_eq!(config.get_hosts(), [Host::Tcp("db".to_owned())], "{url}");
+            assert_eq!(config.get_user(), Some(user), "{url}");
+            assert_eq!(config.get_password(), password, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_url_that_can_be_read_with_two_different_hosts_is_refused() {
+        for url in [
+            "postgres://me:a@b@db/j",
+            "postgres://db/j@other",
+            "postgres://db?user=a@other",
+            "postgres://db:5433?password=a@other",
+            "postgres://me:123/abc@db/j",
+            "host=db password=a",
+        ] {
             assert_eq!(parse(url).err(), Some(UNREADABLE), "{url}");
         }
     }
