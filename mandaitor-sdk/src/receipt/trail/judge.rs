@@ -34,6 +34,9 @@ impl Ledger {
         }
         let was_dispatched = story.is_some_and(|story| story.was_dispatched);
         let shows_approval = story.is_some_and(|story| story.was_approved);
+        if let Err(problem) = self.check_outcome_token(account) {
+            account.fault(problem);
+        }
         if !was_dispatched && account.receipt.is_none() {
             return None;
         }
@@ -89,6 +92,25 @@ impl Ledger {
             return None;
         }
         Some(ReceiptError::missing(&story.as_execution()))
+    }
+
+    /// The token that an outcome's event carries must be the receipt of that very execution. Any
+    /// other token has a valid signature too, and proves nothing about this write.
+    fn check_outcome_token(&self, account: &Account) -> Result<(), ReceiptError> {
+        let Some(hash) = account.story.as_ref().and_then(|story| story.receipt) else {
+            return Ok(());
+        };
+        match self.tokens.get(&hash) {
+            Some(token) if token.is_proof => Err(ReceiptError::inconsistent(
+                "NOT_A_RECEIPT",
+                "its outcome carries a Proof-of-Mandate in the place of a receipt",
+            )),
+            Some(token) if token.is_present && account.receipt != Some(hash) => {
+                let message = "its outcome carries a token that is not its receipt";
+                Err(ReceiptError::inconsistent("CONTRADICTED", message))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn take_proof(&mut self, account: &Account) -> Result<Proof, ReceiptError> {

@@ -82,6 +82,7 @@ struct Token {
     /// The event that carries it.
     event: Option<Place>,
     is_present: bool,
+    is_proof: bool,
 }
 
 impl Ledger {
@@ -238,6 +239,7 @@ impl Ledger {
     }
 
     pub fn add_proof(&mut self, hash: Hash, proof: Result<Proof, ReceiptError>) {
+        self.tokens.entry(hash).or_default().is_proof = true;
         self.proofs.insert(hash, proof.map_err(Box::new));
     }
 

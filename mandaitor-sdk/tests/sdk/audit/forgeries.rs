@@ -99,3 +99,26 @@ async fn the_exports_own_issuer_is_not_trusted() {
     files.auditor = Auditor::new(Issuer::new(&did, 0).verifier());
     assert!(files.reasons().await.contains("BAD_SIGNATURE"));
 }
+
+/// Puts `forged` in the place of the first release's receipt, and lists each token once.
+async fn reasons_with_receipt(forged: impl FnOnce(&mut Files) -> Value) -> Vec<&'static str> {
+    reasons_after(|files| {
+        let token = forged(files);
+        let outcome = &mut files.event("EXECUTION_SUCCEEDED", 0)["payload"]["proof_token"];
+        let receipt = std::mem::replace(outcome, token);
+        files.file(PROOFS).retain(|token| *token != receipt);
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_proof_of_mandate_in_the_place_of_a_receipt_is_not_a_receipt() {
+    let own_proof = |files: &mut Files| files.file(PROOFS)[0].clone();
+    assert_eq!(reasons_with_receipt(own_proof).await, ["NOT_A_RECEIPT"]);
+}
+
+#[tokio::test]
+async fn another_executions_receipt_verifies_no_write() {
+    let next_receipt = |files: &mut Files| files.file(PROOFS)[3].clone();
+    assert_eq!(reasons_with_receipt(next_receipt).await, ["CONTRADICTED"]);
+}

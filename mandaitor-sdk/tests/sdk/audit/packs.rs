@@ -72,6 +72,23 @@ async fn a_changed_event_or_mandate_is_invalid() {
     }
 }
 
+#[tokio::test]
+async fn another_token_in_the_place_of_a_receipt_leaves_a_gap() {
+    let (verifier, pack) = two_releases().await;
+    for (token, expected) in [(0, "ok NOT_A_RECEIPT"), (3, "ok CONTRADICTED")] {
+        let mut forged = pack.clone();
+        let receipt = forged["proof_tokens"].as_array_mut().unwrap().remove(1);
+        for event in forged["events"].as_array_mut().unwrap() {
+            if event["payload"]["proof_token"] == receipt {
+                event["payload"]["proof_token"] = pack["proof_tokens"][token].clone();
+                event.as_object_mut().unwrap().remove("event_hash");
+                event["event_hash"] = digest::of_json(event).into();
+            }
+        }
+        assert_eq!(verdicts(&verifier, &forged), expected);
+    }
+}
+
 fn remove_events(pack: &mut Value, is_removed: impl Fn(&str) -> bool) {
     let events = pack["events"].as_array_mut().unwrap();
     events.retain(|event| !is_removed(event["event_type"].as_str().unwrap()));
