@@ -49,6 +49,31 @@ fn each_way_of_saving_a_table_gives_the_same_requests() {
 }
 
 #[test]
+fn a_pages_title_is_never_a_row() {
+    let world = world();
+    let header = "\tPlant\tPurpose\tPurchase Requisition\n";
+    let (first, second) = ("\t1000\tOil\t10000071\n", "\t1000\tGas\t10000072\n");
+    let dated = |page| format!("05.01.2027\tDynamic List Display\t\t{page}\n\n");
+    let named = |page| format!("Open requisitions\t\tPage\t{page}\n");
+    for file in [
+        format!("{}{header}{first}{}{header}{second}", dated(1), dated(2)),
+        format!("{}{header}{first}{}{second}", dated(1), dated(2)),
+        format!("{header}{first}\u{c}{}{header}{second}", dated(2)),
+        format!("{}{header}{first}{}{header}{second}", named(9), named(10)),
+        format!("{}{header}{first}{}{header}{second}", dated(1), dated(2)).replace('\t', ";"),
+    ] {
+        let records = Vec::from_iter(rows_of(&world, &file, "").into_iter().map(|row| row.1));
+        assert_eq!(records, ["10000071", "10000072"], "{file}");
+    }
+    for unclear in [format!("{}{second}", dated(2)), format!("{}{header}{second}", named(2))] {
+        world.agent.write("list", format!("{header}{first}{unclear}"));
+        world.agent.run(LIST).exits(2).says("line 3: it may be a page's title");
+    }
+    let short_numbers = "Date\tPurchase Requisition\n05.01.2027\t71\n05.01.2027\t72\n";
+    assert_eq!(rows_of(&world, short_numbers, "").len(), 2);
+}
+
+#[test]
 fn flags_name_other_headers_and_fill_in_the_purpose() {
     let world = world();
     let row = |line, number: &str, purpose: &str| (line, number.to_owned(), json!(purpose));

@@ -2,6 +2,7 @@
 
 mod columns;
 mod json;
+mod page_titles;
 mod spreadsheet;
 mod table;
 mod text;

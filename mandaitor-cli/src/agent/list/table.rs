@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::columns::fold;
+use super::page_titles::{LineKind, PageTitles, is_an_id};
 use super::text::{Lines, trimmed};
 use super::{Columns, Rows};
 use crate::agent::schema::PURPOSE;
@@ -19,9 +20,10 @@ struct Record<'a> {
     cells: Vec<String>,
 }
 
-struct Header {
+struct Header<'a> {
     separator: u8,
     line: u64,
+    text: &'a str,
     cells: Vec<String>,
     /// Each row stands between two bars, and what does not is a page's title.
     is_framed: bool,
@@ -37,9 +39,17 @@ pub fn rows<'a>(text: &'a str, columns: &'a Columns) -> Result<Rows<'a>, String>
     }
     let key =
         names.iter().position(|name| name.is_some_and(|it| it != PURPOSE)).unwrap_or_default();
-    let rows = records(text, header.separator).filter_map(move |record| {
+    let mut titles = PageTitles::default();
+    let mut records = records(text, header.separator).peekable();
+    let with_next = std::iter::from_fn(move || {
+        let record = records.next()?;
+        Some((record, records.peek().map(|next| next.text)))
+    });
+    let rows = with_next.filter_map(move |(record, next_text)| {
         let values = values_of(&record, &names);
+        let key_cell = record.cells.get(key).map_or("", String::as_str);
         let row = if record.line < header.line {
+            titles.note_title(&record.cells);
             // A row above the header must not be taken for a title.
             columns
                 .needed()
@@ -49,7 +59,18 @@ pub fn rows<'a>(text: &'a str, columns: &'a Columns) -> Result<Rows<'a>, String>
         } else if header.is_passed_over(&record, &values) {
             return None;
         } else {
-            header.check_quotes(&record, key).and(header.check_shape(&record)).map(|()| values)
+            let is_above_header = next_text.is_some_and(|next| trimmed(next) == header.text);
+            match titles.judge(&record.cells, key_cell, is_above_header) {
+                LineKind::Title => return None,
+                LineKind::Unclear => Err(format!(
+                    "it may be a page's title: delete it, or if it is a row, write its number as \
+                     {key_cell:0>10}"
+                )),
+                LineKind::Row => header
+                    .check_quotes(&record, key)
+                    .and(header.check_shape(&record))
+                    .map(|()| values),
+            }
         };
         Some((record.line, row))
     });
@@ -57,16 +78,22 @@ pub fn rows<'a>(text: &'a str, columns: &'a Columns) -> Result<Rows<'a>, String>
 }
 
 /// The first line that has the headers, read with the separator that gives it the most cells.
-fn find_header(text: &str, columns: &Columns) -> Option<Header> {
+fn find_header<'a>(text: &'a str, columns: &Columns) -> Option<Header<'a>> {
     let found = SEPARATORS.into_iter().filter_map(|separator| {
         let mut above = records(text, separator).take(MOST_LINES_ABOVE);
         let Record { line, text, cells } = above.find(|it| columns.are_all_in(&it.cells))?;
-        Some(Header { separator, line, cells, is_framed: text.starts_with('|') })
+        Some(Header {
+            separator,
+            line,
+            text: trimmed(text),
+            cells,
+            is_framed: text.starts_with('|'),
+        })
     });
     found.min_by_key(|header| (header.line, std::cmp::Reverse(header.cells.len())))
 }
 
-impl Header {
+impl Header<'_> {
     /// The header again, a page's title, or a line of totals.
     fn is_passed_over(&self, record: &Record<'_>, values: &Map<String, Value>) -> bool {
         let is_stars = |text: &str| !text.is_empty() && text.chars().all(|letter| letter == '*');
@@ -134,11 +161,6 @@ impl Header {
         }
         Ok(())
     }
-}
-
-/// Longer than a year or a page's number.
-fn is_an_id(text: &str) -> bool {
-    text.len() > 4 && text.parse::<u64>().is_ok()
 }
 
 fn values_of(record: &Record<'_>, names: &[Option<&str>]) -> Map<String, Value> {
