@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 
+use mandaitor_mock_server::{Fault, FaultKind};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -28,6 +29,12 @@ impl HttpServer {
 
 /// The status and the body. `headers` may replace `Host`.
 fn post(address: &str, headers: &[&str], body: &Value) -> io::Result<(u16, String)> {
+    let (head, body) = exchange(address, headers, body)?;
+    Ok((head[9..12].parse().unwrap(), body))
+}
+
+/// The response's head and its body.
+fn exchange(address: &str, headers: &[&str], body: &Value) -> io::Result<(String, String)> {
     let mut stream = TcpStream::connect(address)?;
     let host = format!("Host: {address}");
     let own_host = Some(host.as_str()).filter(|_| headers.iter().all(|it| !it.starts_with("Host")));
@@ -43,7 +50,7 @@ fn post(address: &str, headers: &[&str], body: &Value) -> io::Result<(u16, Strin
     let mut response = String::new();
     stream.read_to_string(&mut response)?;
     let (head, body) = response.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
-    Ok((head[9..12].parse().unwrap(), body.to_owned()))
+    Ok((head.to_owned(), body.to_owned()))
 }
 
 fn release_call(number: &str) -> Value {
@@ -139,4 +146,68 @@ fn its_log_shows_no_token() {
     drop(server);
     let log = String::from_iter(log);
     assert!(log.contains("status=") && !log.contains("s3cret"), "{log}");
+}
+
+/// The header with which a new client names itself from then on.
+fn initialize(address: &str) -> String {
+    let client = json!({ "name": "test", "version": "1" });
+    let params =
+        json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
+    let request = json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params });
+    let (head, _) = exchange(address, &[TOKEN], &request).unwrap();
+    head.lines().find(|line| line.starts_with("mcp-session-id:")).unwrap().to_owned()
+}
+
+fn cancel(address: &str, headers: &[&str]) -> u16 {
+    let notification = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } });
+    post(address, headers, &notification).unwrap().0
+}
+
+/// Starts a call that has to retry, lets `meanwhile` act, and counts the writes once it has ended.
+fn writes_of_a_retrying_call(
+    world: &World,
+    server: &mut HttpServer,
+    headers: &[&str],
+    meanwhile: impl FnOnce(&str),
+) -> usize {
+    world.arm(Fault::times(FaultKind::TargetUnavailable, 1000)).unwrap();
+    let mut log = server.process.stderr_lines();
+    std::thread::scope(|threads| {
+        let call = threads.spawn(|| post(&server.address, headers, &release_call("10000123")));
+        log.find(|line| line.contains("trying again")).unwrap();
+        meanwhile(&server.address);
+        world.arm(Fault::times(FaultKind::TargetUnavailable, 0)).unwrap();
+        call.join().unwrap().unwrap();
+    });
+    world.writes().unwrap().len()
+}
+
+#[test]
+fn a_call_that_a_notification_cancels_makes_no_further_attempt() {
+    let world = World::new();
+    let mut server = HttpServer::start(&world.agent, "-v").unwrap();
+    let cancel_it = |address: &str| assert_eq!(cancel(address, &[TOKEN]), 202);
+    assert_eq!(writes_of_a_retrying_call(&world, &mut server, &[TOKEN], cancel_it), 0);
+}
+
+#[test]
+fn only_its_own_client_cancels_a_call() {
+    let world = World::new();
+    let mut server = HttpServer::start(&world.agent, "-v").unwrap();
+    let (own, other) = (initialize(&server.address), initialize(&server.address));
+    let others_try = |address: &str| {
+        assert_eq!(cancel(address, &[TOKEN, &other]), 202);
+        assert_eq!(cancel(address, &[TOKEN, &own, "Origin: https://other.example"]), 403);
+    };
+    assert_eq!(writes_of_a_retrying_call(&world, &mut server, &[TOKEN, &own], others_try), 1);
+}
+
+#[test]
+fn a_cancellation_that_overtakes_its_call_still_counts() {
+    let world = World::new();
+    let server = HttpServer::start(&world.agent, "").unwrap();
+    let session = initialize(&server.address);
+    cancel(&server.address, &[TOKEN, &session]);
+    post(&server.address, &[TOKEN, &session], &release_call("10000123")).unwrap();
+    assert_eq!(world.writes().unwrap().len(), 0);
 }

@@ -1,7 +1,12 @@
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
 import { test } from "node:test";
+import * as version2 from "@modelcontextprotocol/client";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 
 import { agentOf, binary, run, startMock, user } from "./support.js";
 
@@ -32,3 +37,48 @@ test("the official MCP client releases one requisition, and raises one approval 
   assert.equal((await waiting).receipt_verified, true);
   assert.equal((await mock.control("GET", "writes")).items.length, 2);
 });
+
+const officialClients = [
+  { version: 1, Client, StreamableHTTPClientTransport, call: (client, call, options) => client.callTool(call, undefined, options) },
+  { version: 2, ...version2, call: (client, call, options) => client.callTool(call, options) },
+];
+
+for (const official of officialClients) {
+  test(`a call that version ${official.version} of the official client cancels over HTTP writes nothing`, async (t) => {
+    const mock = await startMock(t);
+    const token = "a-token-of-sixteen-characters";
+    const server = spawn(binary, ["-v", "mcp", "--http", "127.0.0.1:0", "--json"], { env: { ...agentOf(t, mock), MANDAITOR_MCP_TOKEN: token } });
+    t.after(() => server.kill());
+    const { url } = JSON.parse((await once(createInterface({ input: server.stdout }), "line"))[0]);
+
+    let notified;
+    const wasNotified = new Promise((resolve) => (notified = resolve));
+    const watchingFetch = async (address, request) => {
+      const response = await fetch(address, request);
+      if (request.body?.includes("notifications/cancelled")) notified();
+      return response;
+    };
+    const client = new official.Client({ name: "interop", version: "1" });
+    t.after(() => client.close());
+    const requestInit = { headers: { authorization: `Bearer ${token}` } };
+    await client.connect(new official.StreamableHTTPClientTransport(new URL(url), { requestInit, fetch: watchingFetch }));
+
+    await mock.control("POST", "faults", { kind: "target_unavailable", times: 1000 });
+    const stop = new AbortController();
+    const release = { name: "sap_purchase_requisition_release", arguments: { purchase_requisition: "10000123" } };
+    const call = official.call(client, release, { signal: stop.signal });
+    for await (const line of createInterface({ input: server.stderr })) {
+      if (line.includes("trying again")) break;
+    }
+    server.stderr.resume();
+    stop.abort();
+    await assert.rejects(call);
+    await wasNotified;
+
+    // The server exits only when its calls have ended, so a call that went on would write by then.
+    await mock.control("POST", "faults", { kind: "target_unavailable", times: 0 });
+    server.kill("SIGTERM");
+    await once(server, "exit");
+    assert.deepEqual((await mock.control("GET", "writes")).items, []);
+  });
+}

@@ -1,10 +1,10 @@
-//! Streamable HTTP, with no sessions, so that any replica can answer any call.
+//! Streamable HTTP, with no state between calls, so that any replica can answer any call.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
-use axum::http::{Request, StatusCode, header};
+use axum::body::{Body, to_bytes};
+use axum::http::{HeaderValue, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use clap::Args;
 use hyper::body::Incoming;
@@ -16,11 +16,13 @@ use mandaitor_sdk::internal::variable;
 use mandaitor_sdk::{digest, variables};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::{TcpListener, lookup_host};
 use url::Url;
+use uuid::Uuid;
 
 use super::LONGEST_CALL;
+use super::cancellations::Cancellations;
 use super::server::Server;
 use crate::failure::{Exit, Failure, Result};
 use crate::signals::stop_signal;
@@ -30,6 +32,7 @@ const TOKEN_VARIABLE: &str = "MANDAITOR_MCP_TOKEN";
 /// It stands in for the agent's key, and nothing limits guesses.
 const SHORTEST_TOKEN: usize = 16;
 const PATH: &str = "/mcp";
+const SESSION_HEADER: &str = "mcp-session-id";
 const MOST_BODY_BYTES: usize = 1 << 20;
 const LONGEST_REQUEST: Duration = LONGEST_CALL.saturating_add(Duration::from_secs(2));
 /// Longer than a load balancer's usual minute, so that it is the one to close an idle connection.
@@ -61,6 +64,7 @@ struct Endpoint {
     /// Digests are compared, so that the time taken says nothing of the token.
     token_digest: String,
     service: StreamableHttpService<Server, NeverSessionManager>,
+    cancellations: Cancellations,
 }
 
 impl HttpFlags {
@@ -100,7 +104,6 @@ impl HttpFlags {
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
             .with_json_response(true)
-            .with_max_request_body_bytes(MOST_BODY_BYTES)
             .with_allowed_hosts(
                 loopback.map(str::to_owned).into_iter().chain(named).chain(self.allow_host),
             )
@@ -116,7 +119,8 @@ impl Listener {
         let Self { socket, url, token_digest, config } = self;
         let service =
             StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), config);
-        let endpoint = Arc::new(Endpoint { token_digest, service });
+        let endpoint =
+            Arc::new(Endpoint { token_digest, service, cancellations: Cancellations::new() });
         let mut stopped = std::pin::pin!(stop_signal()?);
         let connections = GracefulShutdown::new();
         out.done(&json!({ "url": url }), &format!("Serving MCP at {url}"))?;
@@ -159,14 +163,40 @@ impl Endpoint {
         if request.uri().path().trim_end_matches('/') != PATH {
             return Ok((StatusCode::NOT_FOUND, format!("MCP is served at {PATH}.")).into_response());
         }
-        Ok(match tokio::time::timeout(LONGEST_REQUEST, self.service.handle(request)).await {
+        Ok(match tokio::time::timeout(LONGEST_REQUEST, self.handle(request)).await {
             Ok(response) if response.status() == StatusCode::FORBIDDEN => {
                 let text = "The Host or the Origin header is not allowed. Start the server with --allow-host or --allow-origin.";
                 (StatusCode::FORBIDDEN, text).into_response()
             }
-            Ok(response) => response.map(Body::new),
+            Ok(response) => response,
             Err(_) => StatusCode::REQUEST_TIMEOUT.into_response(),
         })
+    }
+
+    /// Passes a message to the MCP library, and does what that leaves out when it keeps no sessions.
+    async fn handle(&self, request: Request<Incoming>) -> Response {
+        let (mut head, body) = request.into_parts();
+        let Ok(body) = to_bytes(Body::new(body), MOST_BODY_BYTES).await else {
+            let text = "The request's body is larger than 1 MiB, or was cut off.";
+            return (StatusCode::PAYLOAD_TOO_LARGE, text).into_response();
+        };
+        let message: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let session = head.headers.remove(SESSION_HEADER);
+        let session = session.as_ref().and_then(|value| value.to_str().ok());
+        head.extensions.insert(self.cancellations.signal_for(session, &message["id"]));
+
+        let mut response = self.service.handle(Request::from_parts(head, Body::from(body))).await;
+        if response.status().is_success() {
+            if message["method"] == "notifications/cancelled" {
+                self.cancellations.cancel(session, &message["params"]["requestId"]);
+            } else if message["method"] == "initialize"
+                && let Ok(id) = HeaderValue::try_from(Uuid::new_v4().to_string())
+            {
+                // Nothing is kept under this id. It only tells one client's calls from another's.
+                response.headers_mut().insert(SESSION_HEADER, id);
+            }
+        }
+        response.map(Body::new)
     }
 
     fn has_the_token(&self, request: &Request<Incoming>) -> bool {

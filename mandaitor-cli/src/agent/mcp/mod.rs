@@ -1,5 +1,6 @@
 //! An MCP server, through which a language model asks as the agent.
 
+mod cancellations;
 mod catalog;
 mod http;
 mod portable;

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use axum::http::request::Parts;
 use mandaitor_sdk::{AgentClient, Execution, Wait};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
@@ -12,6 +13,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
 
 use super::LONGEST_CALL;
+use super::cancellations::CancelSignal;
 use super::catalog::Catalog;
 use super::reply::Reply;
 use super::tools::Tools;
@@ -94,10 +96,22 @@ impl ServerHandler for Server {
         // Dropping the call stops its attempts, and the journal keeps what is known of them.
         let result = tokio::select! {
             biased;
-            () = context.ct.cancelled() => Reply::cut_off(first_seen.get()).into_result(),
+            () = cancelled(&context) => Reply::cut_off(first_seen.get()).into_result(),
             () = tokio::time::sleep(LONGEST_CALL) => Reply::cut_off(first_seen.get()).into_result(),
             result = answering => result?,
         };
         Ok(result.into())
+    }
+}
+
+/// Ends when the host cancels the call, or closes its connection.
+async fn cancelled(context: &RequestContext<RoleServer>) {
+    let http_request = context.extensions.get::<Parts>();
+    match http_request.and_then(|request| request.extensions.get::<CancelSignal>()) {
+        Some(signal) => tokio::select! {
+            () = signal.cancelled() => {}
+            () = context.ct.cancelled() => {}
+        },
+        None => context.ct.cancelled().await,
     }
 }

@@ -1,0 +1,78 @@
+//! Finding the call that a `notifications/cancelled` is about.
+//!
+//! Over HTTP the notification is a request of its own, and the MCP library, which keeps no sessions
+//! here, drops it. Each client numbers its calls from the start, so a call is known by its id
+//! together with the `Mcp-Session-Id` that its client was given.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::Value;
+use tokio::sync::broadcast::{self, error::RecvError};
+
+/// How many cancellations are kept for calls that have not arrived yet.
+const MOST_REMEMBERED: usize = 4096;
+
+pub struct Cancellations {
+    /// Calls are kept by a hash of their ids, because a caller chooses how long those are.
+    hasher: RandomState,
+    announced: broadcast::Sender<u64>,
+    recent: Mutex<VecDeque<u64>>,
+}
+
+/// Tells one call that it has been cancelled. It travels in the extensions of the call's request.
+#[derive(Clone)]
+pub struct CancelSignal {
+    call: u64,
+    was_cancelled_early: bool,
+    announced: Arc<tokio::sync::Mutex<broadcast::Receiver<u64>>>,
+}
+
+impl Cancellations {
+    pub fn new() -> Self {
+        Self {
+            hasher: RandomState::new(),
+            announced: broadcast::Sender::new(MOST_REMEMBERED),
+            recent: Mutex::default(),
+        }
+    }
+
+    pub fn signal_for(&self, session: Option<&str>, request_id: &Value) -> CancelSignal {
+        let call = self.hasher.hash_one((session, request_id));
+        let announced = Arc::new(self.announced.subscribe().into());
+        let recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        CancelSignal { call, was_cancelled_early: recent.contains(&call), announced }
+    }
+
+    /// With no session, this cancels every call under way that has that id and no session. Such a
+    /// call can safely be made again, whereas one that went on could write against a person's will.
+    pub fn cancel(&self, session: Option<&str>, request_id: &Value) {
+        let call = self.hasher.hash_one((session, request_id));
+        // The notification has its own connection, and can overtake the call. Only within a session
+        // is an id never used again.
+        if session.is_some() {
+            let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+            recent.truncate(MOST_REMEMBERED - 1);
+            recent.push_front(call);
+        }
+        self.announced.send(call).ok();
+    }
+}
+
+impl CancelSignal {
+    /// Ends once the call is cancelled.
+    pub async fn cancelled(&self) {
+        if self.was_cancelled_early {
+            return;
+        }
+        let mut announced = self.announced.lock().await;
+        loop {
+            match announced.recv().await {
+                Ok(call) if call != self.call => {}
+                // A cancellation that was missed may have been this call's.
+                Ok(_) | Err(RecvError::Lagged(_) | RecvError::Closed) => return,
+            }
+        }
+    }
+}
