@@ -61,24 +61,30 @@ pub async fn next_input() -> String {
 }
 
 #[cfg(unix)]
-pub fn has_input() -> bool {
+fn has_input() -> bool {
     rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0)
 }
 
 #[cfg(windows)]
-pub fn has_input() -> bool {
+fn has_input() -> bool {
     crossterm::event::poll(Duration::ZERO).unwrap_or(false)
 }
 
+/// Drops the keys that have been typed and not yet read, and gives whether there were any.
 #[cfg(unix)]
-pub fn discard_typed_keys() -> io::Result<()> {
-    Ok(rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?)
+pub fn discard_typed_keys() -> io::Result<bool> {
+    let had_keys = has_input();
+    rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
+    Ok(had_keys)
 }
 
+/// Drops the keys that have been typed and not yet read, and gives whether there were any.
 #[cfg(windows)]
-pub fn discard_typed_keys() -> io::Result<()> {
+pub fn discard_typed_keys() -> io::Result<bool> {
+    let mut had_keys = false;
     while crossterm::event::poll(Duration::ZERO)? {
-        crossterm::event::read()?;
+        // The console also reports that a key was released, or that the window has changed.
+        had_keys |= crossterm::event::read()?.is_key_press();
     }
-    Ok(())
+    Ok(had_keys)
 }

@@ -44,8 +44,7 @@ pub fn agrees(question: &str) -> Result<bool> {
 pub fn yes_or_no(question: &str) -> Result<Option<bool>> {
     let answer = line(&format!("{question} [y/N]"), "")?;
     // The first line of a longer paste is no answer.
-    let is_alone = !keyboard::has_input();
-    keyboard::discard_typed_keys().map_err(unanswered)?;
+    let is_alone = !keyboard::discard_typed_keys().map_err(unanswered)?;
     Ok(answer.map(|answer| is_alone && matches!(answer.to_lowercase().as_str(), "y" | "yes")))
 }
 
