@@ -138,7 +138,7 @@ pub use origin::{Asked, Origin};
 pub use outcome::{EarlierSuccess, Outcome, Progress, Report};
 pub use receipt::{ReceiptPolicy, ReceiptVerifier, VerifiedReceipt};
 pub use settings::{Settings, variables};
-pub use tenant::{Credential, Identity, Paged, TenantClient};
+pub use tenant::{Credential, Identity, Paged, TenantClient, TenantStatus};
 pub use transport::{BaseUrl, Connection, DEFAULT_BASE_URL, RetryPolicy};
 pub use wait::Wait;
 

@@ -47,6 +47,8 @@ type Intercept = Box<dyn FnMut(&Method, &str) -> Option<u16> + Send>;
 struct Rules {
     rewrite: Option<Rewrite>,
     intercept: Option<Intercept>,
+    /// An `Authorization` header, and the one that the mock is sent in its place.
+    token_exchange: Option<(String, String)>,
 }
 
 pub struct Gateway {
@@ -83,6 +85,12 @@ impl Gateway {
         self.rules.lock().unwrap().intercept = Some(Box::new(intercept));
     }
 
+    /// Makes the service take `token` for the person whom the mock knows by `mocks_token`.
+    pub fn accept_token(&self, token: &str, mocks_token: &str) {
+        let exchange = (format!("Bearer {token}"), format!("Bearer {mocks_token}"));
+        self.rules.lock().unwrap().token_exchange = Some(exchange);
+    }
+
     pub fn behave(&self) {
         *self.rules.lock().unwrap() = Rules::default();
     }
@@ -94,7 +102,12 @@ async fn relay(
     rules: Arc<Mutex<Rules>>,
     request: Request,
 ) -> Response {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
+    if let Some((given, known)) = &rules.lock().unwrap().token_exchange
+        && head.headers.get(header::AUTHORIZATION).is_some_and(|it| it == given)
+    {
+        head.headers.insert(header::AUTHORIZATION, known.parse().unwrap());
+    }
     let path = head.uri.path().trim_start_matches("/v1").to_owned();
     let intercepted =
         rules.lock().unwrap().intercept.as_mut().and_then(|it| it(&head.method, &path));

@@ -36,6 +36,7 @@ mod setup;
 #[cfg(unix)]
 mod sitting;
 mod support;
+mod tenants;
 #[cfg(unix)]
 mod terminal;
 mod upgrade;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::args::example;
 use crate::config::Context;
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Failure, Result, WRONG_TENANT};
 use crate::{files, values};
 
 /// Call any path under the base URL, and print the answer
@@ -58,6 +58,7 @@ impl Api {
                 return Err(refusal.hint("`mandaitor approve` shows the card and asks."));
             }
             _ => match context.administrator().await {
+                Err(failure) if failure.error == WRONG_TENANT => return Err(failure),
                 Err(_) if self.caller.is_none() && context.settings.agent_did.is_some() => None,
                 client => Some(client?),
             },

@@ -2,16 +2,16 @@
 //! leaves is revoked one mandate at a time, with the caller's rights.
 
 use clap::Args;
-use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::internal::KILL_SWITCH_REASON;
 use mandaitor_sdk::model::{KillSwitchReport, Mandate, MandateId, MandateStatus};
+use mandaitor_sdk::{TenantClient, TenantStatus};
 use serde::Serialize;
 
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui;
 use crate::ui::prompt::Confirm;
+use crate::{auth, ui};
 
 /// Revoke every mandate for good, so that no agent can write
 ///
@@ -52,7 +52,7 @@ struct Left {
 impl KillSwitch {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let client = context.administrator().await?;
-        let tenant = client.tenant_id().unwrap_or("your tenant");
+        let tenant = auth::tenant_label(&client).await.unwrap_or_else(|| "your tenant".to_owned());
         self.confirm.that(&format!(
             "This revokes every mandate of {tenant} at {}, and cannot be undone.",
             context.base_url()
@@ -123,11 +123,20 @@ impl Report {
         // Revoking a mandate that forbids would free what the others grant, so those go last.
         let has_expired = |mandate: &Mandate| mandate.status == Some(MandateStatus::Expired);
         live.sort_by_key(|mandate| (has_expired(mandate), mandate.forbids()));
+        let is_unconfirmed =
+            matches!(client.confirm_tenant().await, Ok(TenantStatus::Unconfirmed { .. }));
         for mandate in live {
             let is_harmless = has_expired(&mandate);
             let another_may_grant = !self.left.is_empty() || self.not_known.is_some();
             let is_still_needed = mandate.forbids() && !is_harmless && another_may_grant;
             let mandate_id = mandate.mandate_id;
+            // The SDK refuses a mandate that states another tenant.
+            if is_unconfirmed && mandate.tenant_id.is_none() {
+                let why = "it does not state its tenant, and yours is not confirmed. If it is \
+                           yours, revoke it with `mandaitor mandates revoke`";
+                self.left.push(Left { mandate_id, why: why.to_owned(), exit: Exit::Other });
+                continue;
+            }
             if is_still_needed {
                 let why = "it forbids, and is kept while another mandate may be left".to_owned();
                 self.left.push(Left { mandate_id, why, exit: Exit::Other });

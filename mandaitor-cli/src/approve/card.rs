@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::lookup;
 use crate::config::Context;
-use crate::{ui, values};
+use crate::{auth, ui, values};
 
 const MOST_LINES_OF_WORDS: usize = 3;
 /// Of any one value. It also bounds marks that stack up without taking a column.
@@ -17,14 +17,19 @@ const MOST_CHARS: usize = 240;
 const CUT: &str = " (cut short; `consents show` has all)";
 
 /// Where the decision goes, and in whose name.
-pub fn heading(context: &Context, client: &TenantClient) -> Vec<String> {
+pub async fn heading(context: &Context, client: &TenantClient) -> Vec<String> {
     let identity = client.credential().identity().cloned().unwrap_or_default();
     let name = identity.email.or(context.subject_id(client)).or(identity.sub);
     let mfa = if identity.mfa { "with MFA" } else { "with no sign of MFA" };
-    let tenant = ui::known(client.tenant_id().ok());
+    let tenant = ui::known(auth::tenant_label(client).await);
+    // People know their tenants by the names of their profiles, and not by ids.
+    let signed_in = match (&context.profile, &context.settings.token) {
+        (Some(_), None) => format!("Profile {}, signed in", context.profile_name),
+        _ => "Signed in".to_owned(),
+    };
     let rows = [
         format!("{}, tenant {tenant}", context.base_url()),
-        format!("Signed in as {}, {mfa}", name.as_deref().unwrap_or("an unnamed person")),
+        format!("{signed_in} as {}, {mfa}", name.as_deref().unwrap_or("an unnamed person")),
     ];
     let rows = rows.iter().flat_map(|row| ui::wrap(row, "", "  "));
     rows.map(|row| style(row).dim().for_stderr().to_string()).collect()

@@ -7,6 +7,7 @@ use mandaitor_sdk::text::Card;
 use mandaitor_sdk::{Result, TenantClient};
 use url::Url;
 
+use crate::config::Context;
 use crate::failure::{Exit, Failure};
 use crate::ui;
 
@@ -77,13 +78,30 @@ pub async fn replacement(client: &TenantClient, old: &Consent) -> Result<Option<
     Ok(found.find(|it| execution_id(&it.consent) == Some(id) && is_pending(&it.consent)))
 }
 
-pub fn not_found(id: &str) -> Failure {
-    Failure::new(
+/// A person with two tenants gets links for both, so their other profiles are searched too.
+pub async fn not_found(context: &Context, id: &str) -> Failure {
+    let failure = Failure::new(
         Exit::Other,
         "NOT_FOUND",
         format!("nothing in your inbox is for {id}, and no approval that you can read has that id"),
-    )
-    .hint("`mandaitor inbox` lists what waits for you, and `mandaitor history` what has ended.")
+    );
+    let mut unsearched = Vec::new();
+    for other in context.other_profiles() {
+        let Ok(Some(client)) = other.signed_in().await else { continue };
+        let flag = format!("--profile {}", other.profile_name);
+        match search(&client, id).await {
+            Ok(found) if found.is_empty() => {}
+            Ok(_) => return failure.hint(format!("Another of your profiles has it: pass {flag}.")),
+            Err(_) => unsearched.push(flag),
+        }
+    }
+    let mut hint =
+        "`mandaitor inbox` lists what waits for you, and `mandaitor history` what has ended."
+            .to_owned();
+    if !unsearched.is_empty() {
+        hint += &format!(" If it is another tenant's, try {}.", unsearched.join(" or "));
+    }
+    failure.hint(hint)
 }
 
 pub fn execution_id(consent: &Consent) -> Option<&str> {

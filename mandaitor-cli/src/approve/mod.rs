@@ -120,7 +120,9 @@ pub async fn show(context: &Context, id: &str) -> Result<Exit> {
     let id = lookup::id_in(id)?;
     let client = context.administrator().await?;
     let found = lookup::only(lookup::search(&client, &id).await?, &id)?;
-    let consent = found.ok_or_else(|| lookup::not_found(&id))?.consent;
+    let Some(lookup::Found { consent, .. }) = found else {
+        return Err(lookup::not_found(context, &id).await);
+    };
     if context.out.is_json() {
         return context.out.object(&consent);
     }

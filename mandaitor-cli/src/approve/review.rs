@@ -48,7 +48,10 @@ impl<'a> Reviewer<'a> {
 
     pub async fn find(&mut self, name: &str) -> Result<Found> {
         let found = self.signed_in(async |client| lookup::search(client, name).await).await?;
-        lookup::only(found, name)?.ok_or_else(|| lookup::not_found(name))
+        match lookup::only(found, name)? {
+            Some(found) => Ok(found),
+            None => Err(lookup::not_found(self.context, name).await),
+        }
     }
 
     /// Turns Ctrl-C into an error, so that the cursor comes back and the recap is printed.
@@ -83,7 +86,7 @@ impl<'a> Reviewer<'a> {
             let has_mfa = self.client.credential().identity().is_some_and(|it| it.mfa);
             // Many providers leave MFA out of their tokens, so the API has the last word.
             let lacks_mfa = card.mfa_required == Some(true) && !has_mfa;
-            let mut lines = card::heading(self.context, &self.client);
+            let mut lines = card::heading(self.context, &self.client).await;
             lines.extend(card::lines(&consent, false, self.now().await));
             lines.append(&mut notice);
             if lacks_mfa {

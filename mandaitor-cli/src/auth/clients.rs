@@ -10,7 +10,7 @@ impl Context {
     /// A person: `MANDAITOR_TOKEN`, or else the stored sign-in. Never a key.
     pub async fn person(&self) -> Result<TenantClient> {
         if let Some(token) = &self.settings.token {
-            return self.client_for(token);
+            return self.with_checked_tenant(self.client_for(token)?).await;
         }
         let nobody = || {
             self.lacking(
@@ -19,7 +19,7 @@ impl Context {
                  and name no profile.",
             )
         };
-        self.signed_in().await?.ok_or_else(nobody)
+        self.with_checked_tenant(self.signed_in().await?.ok_or_else(nobody)?).await
     }
 
     /// A person who decides. With no terminal the stored sign-in does not count, so that an agent
@@ -37,7 +37,7 @@ impl Context {
     /// `MANDAITOR_TOKEN`, `MANDAITOR_API_KEY` or the stored sign-in, whichever comes first.
     pub async fn administrator(&self) -> Result<TenantClient> {
         if self.settings.api_key.is_some() {
-            Ok(self.settings.tenant_client()?)
+            self.with_checked_tenant(self.settings.tenant_client()?).await
         } else {
             self.person().await
         }

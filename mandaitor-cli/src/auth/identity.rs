@@ -1,35 +1,39 @@
 //! Who the person is.
 
-use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::internal::IdentityProvider;
+use mandaitor_sdk::{TenantClient, TenantStatus};
 use serde_json::json;
 
+use super::tenant::tenant_label;
 use crate::config::Context;
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Failure, Result, WRONG_TENANT};
 use crate::{ui, values};
 
 pub async fn whoami(context: &Context) -> Result<Exit> {
     let client = context.person().await?;
     // Only the API can say whether it takes the token.
     match client.pending_consents().await.map_err(Failure::from) {
-        Err(refused) if refused.error == "UNAUTHORIZED" => return Err(refused),
+        Err(refused) if ["UNAUTHORIZED", WRONG_TENANT].contains(&refused.error.as_str()) => {
+            return Err(refused);
+        }
         Err(other) => ui::warn(&format!(
             "this is what the token says; the API did not confirm it: {}",
             other.message
         )),
         Ok(_) => {}
     }
-    show_identity(context, &client)
+    show_identity(context, &client).await
 }
 
-pub(super) fn show_identity(context: &Context, client: &TenantClient) -> Result<Exit> {
+pub(super) async fn show_identity(context: &Context, client: &TenantClient) -> Result<Exit> {
     let identity = client.credential().identity().cloned().unwrap_or_default();
     let subject_id = context.subject_id(client);
-    let tenant_id = client.tenant_id().ok();
     if context.out.is_json() {
+        let is_confirmed = matches!(client.confirm_tenant().await, Ok(TenantStatus::Confirmed));
         context.out.json(&json!({
             "base_url": context.base_url().to_string(),
-            "tenant_id": tenant_id,
+            "tenant_id": client.tenant_id().ok(),
+        "tenant_confirmed": is_confirmed,
             "subject_id": subject_id,
             "email": identity.email,
             "mfa": identity.mfa,
@@ -46,7 +50,7 @@ pub(super) fn show_identity(context: &Context, client: &TenantClient) -> Result<
         .map(|sub| format!("oidc:PREFIX:{sub} (`login --subject-prefix` sets PREFIX)"));
     context.out.lines(&ui::rows(&[
         ("Service", context.base_url().to_string()),
-        ("Tenant", tenant_id.map_or_else(unknown, str::to_owned)),
+        ("Tenant", tenant_label(client).await.unwrap_or_else(unknown)),
         ("Subject id", subject_id.or(unprefixed).unwrap_or_else(unknown)),
         ("Email", identity.email.unwrap_or_else(unknown)),
         ("MFA", if identity.mfa { "yes" } else { "not shown in the token" }.to_owned()),

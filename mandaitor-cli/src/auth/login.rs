@@ -66,7 +66,7 @@ impl Login {
             ui::warn("MANDAITOR_TOKEN is set, and goes before this sign-in.");
         }
         ui::note("Signed in.");
-        show_identity(&context, &client)
+        show_identity(&context, &client).await
     }
 }
 
@@ -107,7 +107,7 @@ async fn keep(
     sign_in: &SignIn,
     kind: Option<TokenKind>,
 ) -> Result<TenantClient> {
-    let client = context.client_for(&sign_in.token())?;
+    let client = context.with_checked_tenant(context.client_for(&sign_in.token())?).await?;
     if let Err(error) = client.pending_consents().await {
         let is_refused = error.api().is_some_and(|refusal| matches!(refusal.status, 401 | 403));
         let failure = Failure::from(error);

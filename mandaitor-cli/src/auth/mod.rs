@@ -9,8 +9,10 @@ mod identity;
 mod login;
 mod oidc;
 mod sign_in;
+mod tenant;
 mod tokens;
 
 pub use self::identity::whoami;
 pub use self::login::{Login, logout, sign_in_again};
 pub use self::sign_in::token_on_disk;
+pub use self::tenant::tenant_label;

@@ -138,7 +138,7 @@ impl Context {
     }
 
     /// A client for the stored sign-in, whose token is renewed for as long as the command runs.
-    pub(super) async fn signed_in(&self) -> Result<Option<TenantClient>> {
+    pub async fn signed_in(&self) -> Result<Option<TenantClient>> {
         let stored = self.sign_in()?;
         let Some(sign_in) = stored.load()? else { return Ok(None) };
         if !sign_in.can_renew() {

@@ -15,7 +15,7 @@ use mandaitor_sdk::{Journal, TenantClient, reqwest};
 use self::report::{Report, Status};
 use crate::args::example;
 use crate::config::Context;
-use crate::failure::{Exit, Failure, Result, explain};
+use crate::failure::{Exit, Failure, Result, WRONG_TENANT, explain};
 use crate::{auth, mock};
 
 /// What servers commonly allow for a proof's time.
@@ -34,7 +34,7 @@ pub struct Doctor {
 impl Doctor {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         if self.compatibility {
-            compatibility::run(context, reader(context)?).await
+            compatibility::run(context, reader(context).await?).await
         } else {
             examine(context).await
         }
@@ -61,7 +61,12 @@ async fn examine(context: &Context) -> Result<Exit> {
         return Ok(report.exit);
     }
 
-    let reader = reader(context).unwrap_or_default();
+    let reader = match reader(context).await {
+        Err(failure) if failure.error == WRONG_TENANT => {
+            report.check("tenant", Err(failure), |_: &TenantClient| String::new())
+        }
+        reader => reader.unwrap_or_default(),
+    };
     if let Some(reader) = &reader {
         report.now = mock::tenant_time(context, reader).await;
     }
@@ -167,11 +172,15 @@ async fn issuer(context: &Context) -> Result<String> {
 }
 
 /// Renewing a sign-in would write, so the stored token is used as it is.
-fn reader(context: &Context) -> Result<Option<TenantClient>> {
-    if context.settings.token.is_some() || context.settings.api_key.is_some() {
-        return Ok(Some(context.settings.tenant_client()?));
-    }
-    auth::token_on_disk(context)?.map(|token| context.client_for(&token)).transpose()
+async fn reader(context: &Context) -> Result<Option<TenantClient>> {
+    let client = if context.settings.token.is_some() || context.settings.api_key.is_some() {
+        context.settings.tenant_client()?
+    } else if let Some(token) = auth::token_on_disk(context)? {
+        context.client_for(&token)?
+    } else {
+        return Ok(None);
+    };
+    context.with_checked_tenant(client).await.map(Some)
 }
 
 /// The usual hint would send the reader to this very command.

@@ -4,7 +4,7 @@ use mandaitor_sdk::model::ErrorCode;
 use mandaitor_sdk::{BatchError, ConfigError, ErrorKind, JournalError, NextStep, ReceiptError};
 
 use super::refusal::exit_code_and_remedy;
-use super::{Exit, Failure, explain};
+use super::{Exit, Failure, WRONG_TENANT, explain};
 use crate::next_step::{AT_A_SHELL, from_when};
 
 impl From<mandaitor_sdk::Error> for Failure {
@@ -105,6 +105,16 @@ impl From<ConfigError> for Failure {
             }
             ConfigError::MissingTenant => {
                 Self::usage(explain(&error)).hint("--tenant does the same.")
+            }
+            ConfigError::WrongTenant { .. } => {
+                Self::new(Exit::Credential, WRONG_TENANT, explain(&error)).hint(
+                    "Name your own tenant with --tenant, which goes before MANDAITOR_TENANT_ID, \
+                     the API key's and the profile's. To work in both, sign in to each with \
+                     `mandaitor login --profile NAME --tenant ID`.",
+                )
+            }
+            ConfigError::ForeignObject { .. } => {
+                Self::new(Exit::Credential, WRONG_TENANT, explain(&error))
             }
             ConfigError::Http(_) => Self::new(Exit::Other, "HTTP_SETUP", explain(&error)),
             _ => Self::usage(explain(&error)),

@@ -9,6 +9,9 @@ use serde::Serialize;
 
 pub use self::exit::Exit;
 
+/// The error code of every refusal to act on another tenant.
+pub const WRONG_TENANT: &str = "WRONG_TENANT";
+
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 #[derive(Debug, Serialize)]

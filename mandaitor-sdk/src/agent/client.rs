@@ -200,7 +200,8 @@ impl AgentClient {
 
     /// Calls any path under the base URL, with an optional query. An empty answer is `null`.
     pub async fn raw(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value> {
-        self.0.transport.raw(method, path, body, &self.0.session).await
+        let call = self.0.transport.raw_call(method, path, body)?;
+        self.0.transport.send(&call, &self.0.session).await?.json_or_null()
     }
 
     /// As the journal names the service.

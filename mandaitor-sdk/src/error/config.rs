@@ -29,6 +29,22 @@ pub enum ConfigError {
     /// The call needs a tenant, and none is known.
     #[error("no tenant: set MANDAITOR_TENANT_ID")]
     MissingTenant,
+    /// The credential does not belong to the tenant that is named. Nothing was changed.
+    #[error("your credential is {}not for the tenant {named}", own_tenant(.of_credential))]
+    WrongTenant {
+        /// The tenant that the client names.
+        named: String,
+        /// The credential's tenant, where that is known.
+        of_credential: Option<String>,
+    },
+    /// A change was not sent, because what it would change or create states another tenant.
+    #[error("that belongs to the tenant {stated}, and not to {named}, so it was not sent")]
+    ForeignObject {
+        /// The tenant that the client names.
+        named: String,
+        /// The tenant that the object states.
+        stated: String,
+    },
     /// A variable holds something that it must not.
     #[error("{name} {problem}")]
     Variable {
@@ -54,4 +70,17 @@ pub enum ConfigError {
     /// The HTTP client could not be built.
     #[error("could not set up HTTP")]
     Http(#[source] Cause),
+}
+
+impl ConfigError {
+    pub(crate) fn wrong_tenant(named: &str, of_credential: Option<&str>) -> Self {
+        Self::WrongTenant { named: named.into(), of_credential: of_credential.map(Into::into) }
+    }
+}
+
+fn own_tenant(tenant_id: &Option<String>) -> String {
+    match tenant_id {
+        Some(tenant_id) => format!("for the tenant {tenant_id}, and "),
+        None => String::new(),
+    }
 }

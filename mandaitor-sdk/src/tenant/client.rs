@@ -7,14 +7,18 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Credential;
+use super::gate::TenantGate;
 use crate::model::{Limited, Page};
-use crate::transport::{Call, Response, Transport};
+use crate::transport::{Response, Transport};
 use crate::{ConfigError, Connection, Result};
 
 /// The most that a list gives at once.
 pub(super) const MAX_LIMIT: usize = 200;
 
 /// The API for a person or an API key.
+///
+/// It acts only on the tenant that it names. If its credential belongs to another, each call fails
+/// with [`ConfigError::WrongTenant`]; see [`confirm_tenant`](Self::confirm_tenant).
 ///
 /// A change that gets no answer is not sent again, because it has no idempotency key. Its error
 /// says that it [may have been taken](crate::Error::may_have_been_taken). If the API accepts a
@@ -44,23 +48,30 @@ pub(super) const MAX_LIMIT: usize = 200;
 pub struct TenantClient {
     pub(super) transport: Arc<Transport>,
     credential: Credential,
+    tenant_id: Option<String>,
+    pub(super) gate: Arc<TenantGate>,
 }
 
 impl TenantClient {
     /// A client for `credential`. Nothing is sent yet.
     pub fn new(connection: Connection, credential: Credential) -> Self {
-        Self { transport: Arc::new(Transport::new(connection)), credential }
+        Self {
+            transport: Arc::new(Transport::new(connection)),
+            tenant_id: credential.tenant_id.clone(),
+            credential,
+            gate: Arc::default(),
+        }
     }
 
-    /// Names the tenant, for a token that does not.
-    pub fn in_tenant(mut self, tenant_id: impl Into<String>) -> Self {
-        self.credential.tenant_id = Some(tenant_id.into());
-        self
+    /// Names the tenant to act on, which must be the credential's own.
+    pub fn in_tenant(self, tenant_id: impl Into<String>) -> Self {
+        Self { tenant_id: Some(tenant_id.into()), gate: Arc::default(), ..self }
     }
 
-    /// The tenant that the routes under `/tenants` use.
+    /// The tenant that this client names: the one given to [`in_tenant`](Self::in_tenant), or else
+    /// the credential's.
     pub fn tenant_id(&self) -> Result<&str, ConfigError> {
-        self.credential.tenant_id.as_deref().ok_or(ConfigError::MissingTenant)
+        self.tenant_id.as_deref().ok_or(ConfigError::MissingTenant)
     }
 
     /// The credential that this client calls with.
@@ -70,16 +81,12 @@ impl TenantClient {
 
     /// Calls any path under the base URL, with an optional query. An empty answer is `null`.
     pub async fn raw(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value> {
-        self.transport.raw(method, path, body, &self.credential).await
+        self.send(&self.transport.raw_call(method, path, body)?).await?.json_or_null()
     }
 
     /// The service's time, once it has answered with a `Date`.
     pub(crate) fn service_time(&self) -> Option<jiff::Timestamp> {
         self.transport.service_time()
-    }
-
-    pub(super) async fn send(&self, call: &Call) -> Result<Response> {
-        self.transport.send(call, &self.credential).await
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
@@ -126,7 +133,7 @@ impl TenantClient {
 impl fmt::Debug for TenantClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TenantClient")
-            .field("tenant_id", &self.credential.tenant_id)
+            .field("tenant_id", &self.tenant_id)
             .field("connection", &self.transport.connection)
             .finish_non_exhaustive()
     }

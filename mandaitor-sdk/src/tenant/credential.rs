@@ -46,7 +46,7 @@ impl Credential {
     }
 
     /// Has `renew` supply a new token whenever this one is about to end or the API refuses it with
-    /// 401. If it gives `None`, or another person's token, the call goes on with the old one.
+    /// 401. If it gives `None`, or a token of another person or tenant, the call goes on with the old one.
     pub fn renewed_by<F>(mut self, renew: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Option<SecretString>> + Send + 'static,
@@ -61,9 +61,13 @@ impl Credential {
     pub fn api_key(key: &SecretString, tenant_id: Option<&str>) -> Result<Self, ConfigError> {
         let key = key.expose_secret().trim();
         let (tenant_id, key) = match (key.split_once(':'), tenant_id) {
-            (Some((own, _)), Some(other)) if own != other => {
-                let problem = "the API key names another tenant than the one that is set";
+            // The next error shows the part before the colon, which must not be the secret.
+            (Some((first, _)), _) if first.starts_with("mk_") => {
+                let problem = "the API key must be written as TENANT:mk_…, with the tenant first";
                 return Err(ConfigError::MalformedCredential(problem));
+            }
+            (Some((own, _)), Some(named)) if own != named => {
+                return Err(ConfigError::wrong_tenant(named, Some(own)));
             }
             (Some(parts), _) => parts,
             (None, tenant_id) => (tenant_id.ok_or(ConfigError::MissingTenant)?, key),
@@ -98,6 +102,7 @@ impl Renewal {
             && let Some(token) = (self.renew)().await
             && let Ok(new) = Credential::person(&token)
             && new.identity().is_some_and(|new| (&new.issuer, &new.sub) == (&old.issuer, &old.sub))
+            && new.tenant_id == latest.tenant_id
         {
             *latest = new;
         }

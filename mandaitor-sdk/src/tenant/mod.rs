@@ -6,14 +6,17 @@ mod client;
 mod consents;
 mod credential;
 mod executions;
+mod gate;
 mod identity;
 mod mandates;
 mod paged;
 pub(crate) mod provider;
 mod read_back;
+mod stated;
 mod tools;
 
 pub use client::TenantClient;
 pub use credential::Credential;
+pub use gate::TenantStatus;
 pub use identity::Identity;
 pub use paged::Paged;

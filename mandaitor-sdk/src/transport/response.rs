@@ -49,6 +49,10 @@ impl Response {
         })
     }
 
+    pub fn json_or_null(&self) -> Result<serde_json::Value> {
+        if self.body.is_empty() { Ok(serde_json::Value::Null) } else { self.json() }
+    }
+
     pub fn unreadable(&self, path: &str, message: impl Into<String>) -> Error {
         let problem = Problem::new(path, "unreadable", message);
         let error = Error::from(ErrorKind::Unreadable { url: self.url.to_string(), problem });

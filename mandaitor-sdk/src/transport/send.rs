@@ -153,19 +153,13 @@ impl Transport {
         Err(error.maybe_taken(maybe_taken).with_retry_time(self.clock().now()))
     }
 
-    pub async fn raw(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-        caller: impl Caller<Output = Response>,
-    ) -> Result<Value> {
-        let mut call = self.call_url(method, self.connection.base_url.below(path)?);
-        if let Some(body) = body {
-            call = call.json(body)?;
+    /// A call to any path below the base URL, which may have a query.
+    pub fn raw_call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Call> {
+        let call = self.call_url(method, self.connection.base_url.below(path)?);
+        match body {
+            Some(body) => call.json(body),
+            None => Ok(call),
         }
-        let response = self.send(&call, caller).await?;
-        if response.body.is_empty() { Ok(Value::Null) } else { response.json() }
     }
 
     /// One request and its response, of any status.

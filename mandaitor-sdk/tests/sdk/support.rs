@@ -204,8 +204,14 @@ impl Stub {
     }
 
     pub fn person(&self) -> TenantClient {
-        TenantClient::new(self.connection(), Credential::person(&"token".into()).unwrap())
-            .in_tenant("tnt_1")
+        self.person_of("tnt_1")
+    }
+
+    /// A person whose token names `tenant_id`, so that no read has to confirm it.
+    pub fn person_of(&self, tenant_id: &str) -> TenantClient {
+        let claims = URL_SAFE_NO_PAD.encode(json!({ "tenant_id": tenant_id }).to_string());
+        let token = format!("e30.{claims}.c2ln");
+        TenantClient::new(self.connection(), Credential::person(&token.into()).unwrap())
     }
 
     pub fn verifier(&self) -> ReceiptVerifier {

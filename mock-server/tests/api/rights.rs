@@ -98,8 +98,9 @@ async fn another_tenants_or_agents_object_is_not_found() {
         "404 EXECUTION_NOT_FOUND"
     );
     assert_eq!(refusal(other.admin().mandate(rig.mandate_id()).await), "404 NOT_FOUND");
+    let foreign_route = format!("/tenants/{}/executions", rig.fixture().tenant_id);
     assert_eq!(
-        refusal(other.admin().in_tenant(&rig.fixture().tenant_id).kill_switch("x").await),
+        refusal(other.admin().raw(Method::GET, &foreign_route, None).await),
         "404 NOT_FOUND"
     );
 

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
-use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, NewMandate, RELEASE_ACTION, Subject};
+use mandaitor_sdk::{ConfigError, TenantClient};
 use serde_json::Value;
 
 use self::terms::Terms;
@@ -138,8 +138,9 @@ impl Mandates {
                 return Ok(Exit::Done);
             }
             Self::Create { file: Some(path), .. } => {
-                return show(&client, out, &client.create_mandate(&read_mandate(&path)?).await?)
-                    .await;
+                let mandate = client.create_mandate(&read_mandate(&path, &client)?).await?;
+                warn_of_an_unknown_agent(&client, &mandate).await;
+                return show(&client, out, &mandate).await;
             }
             Self::Create { agent, mut terms, .. } => {
                 terms.now = mock::tenant_time(context, &client).await;
@@ -206,14 +207,35 @@ pub async fn delegated_to(client: &TenantClient, did: &str) -> Result<Vec<Mandat
     Ok(mandates)
 }
 
-fn read_mandate(path: &Path) -> Result<NewMandate> {
+fn read_mandate(path: &Path, client: &TenantClient) -> Result<NewMandate> {
     let mut mandate: NewMandate = files::read_json(path)?;
+    // The field is removed below, so the SDK would not see it.
+    if let Some(stated) = mandate.extra.get("tenant_id").and_then(Value::as_str)
+        && stated != client.tenant_id()?
+    {
+        let named = client.tenant_id()?.to_owned();
+        let refusal = Failure::from(ConfigError::ForeignObject { named, stated: stated.into() });
+        return Err(refusal.hint(
+            "To copy its terms, remove tenant_id from the file, and name this tenant's agent and \
+             approver in it.",
+        ));
+    }
     let is_a_copy = mandate.extra.contains_key("mandate_id");
     mandate.extra.retain(|field, _| !SET_BY_THE_SERVICE.contains(&field.as_str()));
     if let Some(Value::Object(metadata)) = mandate.metadata.as_mut().filter(|_| is_a_copy) {
         metadata.remove(replace::REPLACES);
     }
     Ok(mandate)
+}
+
+/// A delegate need not be a registered agent for `POST /verify`, so this is no reason to refuse.
+async fn warn_of_an_unknown_agent(client: &TenantClient, mandate: &Mandate) {
+    let Ok(agents) = client.agents().all().await else { return };
+    let may_be_its_delegate =
+        |agent: &Agent| agent.did.as_ref().is_none_or(|did| mandate.is_delegated_to(did));
+    if !agents.iter().any(may_be_its_delegate) {
+        ui::warn("its delegate is no agent of this tenant, so it can back no execution");
+    }
 }
 
 /// Where the agents cannot be read, their DIDs stand for their names.

@@ -237,6 +237,11 @@ pub const BEHAVIOURS: &[(&str, &str)] = &[
          `mandates:*`, and `viewer` has `mandates:read`",
     ),
     (
+        "Tenants",
+        "`GET /tenants/{id}/tools` is 404 for a person of another tenant. That is how a token that \
+         names no tenant is held against the tenant that is set",
+    ),
+    (
         "Identity providers",
         "Cognito's and Entra ID's ID tokens are taken, and Auth0's access token, with the subject \
          `oidc:auth0:<sub>`",

@@ -95,7 +95,7 @@ async fn such_a_service_is_exported_from_its_packs_and_its_list() {
         let pretty = format!("{:#}", json!({ list: files.file(file) }));
         stub.on("GET", &route, wiremock::ResponseTemplate::new(200).set_body_string(pretty)).await;
     }
-    let exported = Files::export(&mock, stub.person().in_tenant(tenant), Period::default()).await;
+    let exported = Files::export(&mock, stub.person_of(tenant), Period::default()).await;
     assert_eq!(exported.rows[PROOFS], files.rows[PROOFS]);
     assert_eq!(assert_unchecked(exported, &[Check::Chain, Check::Events]).await.rows.len(), 7);
 }
