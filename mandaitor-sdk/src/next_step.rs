@@ -18,13 +18,16 @@ const SECONDS_A_DAY: i64 = 24 * 3600;
 #[serde(tag = "step", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NextStep {
-    /// The operation has been applied.
+    /// The operation has been applied, as a receipt proves or as a person has declared.
     Done,
     /// The execution exists and is not settled. Call [`resume`](crate::AgentClient::resume) with
     /// its id, and make no new request.
     Resume {
-        /// When it is next due to change by itself: the approval's expiry or the next read-back.
-        /// After an error, when the API's pause ends. Resuming sooner does no harm.
+        /// In an outcome, this is the *latest* time by which it changes or is looked at again: the
+        /// approval's expiry, or the next read-back. A person may decide long before, so do not
+        /// sleep until then; [`Wait::for_approval`](crate::Wait::for_approval) reads at a good pace.
+        ///
+        /// In an error, it is the time before which the API has asked not to be called.
         at: Option<Timestamp>,
     },
     /// The call did not get through. Make it again with the same

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::{Execution, ExecutionState, StateReason};
-use crate::{Asked, ErrorKind, NextStep, Origin, Result, VerifiedReceipt};
+use crate::{Asked, Error, ErrorKind, NextStep, Origin, Result, VerifiedReceipt};
 
 /// Where a request came to rest, with its receipt checked wherever one is promised.
 ///
@@ -154,11 +154,29 @@ impl Progress {
         }))
     }
 
+    /// The reverse of [`from_result`](Self::from_result).
+    pub(crate) fn into_result(self) -> Result<Outcome> {
+        match self {
+            Self::AtRest(outcome) => Ok(outcome),
+            Self::InFlight(Report { execution, origin, asked, .. }) => {
+                let timeout = Error::from(ErrorKind::Timeout).with_execution(execution);
+                Err(timeout.with_origin(origin, asked))
+            }
+        }
+    }
+
     /// The execution as it was last read.
     pub fn execution(&self) -> &Execution {
         match self {
             Self::InFlight(report) => &report.execution,
             Self::AtRest(outcome) => outcome.execution(),
+        }
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        match self {
+            Self::InFlight(report) => report.origin,
+            Self::AtRest(outcome) => outcome.origin(),
         }
     }
 
@@ -172,7 +190,7 @@ impl Progress {
 }
 
 impl<Receipt> Report<Receipt> {
-    fn with_receipt<Other>(self, receipt: Other) -> Report<Other> {
+    pub(crate) fn with_receipt<Other>(self, receipt: Other) -> Report<Other> {
         let Self { execution, origin, next_step, asked, earlier_success, .. } = self;
         Report { execution, receipt, origin, next_step, asked, earlier_success }
     }

@@ -8,13 +8,14 @@ use serde_json::Value;
 use super::session::Session;
 use super::signer::RegisteredKey;
 use super::{AgentCredentials, SessionInfo, Signer};
+use crate::journal::{Intent, Moment};
 use crate::model::{
     Authorization, Execution, KeyId, Page, Question, Tool, ToolRequest, request_body,
 };
 use crate::receipt::ReceiptVerifierBuilder;
 use crate::sync::lock;
 use crate::transport::{Call, Deadline, Effect, Response, Transport};
-use crate::wait::{Source, Waiting};
+use crate::wait::{Source, read_once, wait_for_execution};
 use crate::{
     Clock, Connection, Error, ErrorKind, Journal, ReceiptError, ReceiptVerifier, Result, Wait,
 };
@@ -168,14 +169,18 @@ impl AgentClient {
 
     /// Sends exactly this request, under its key, and returns the first response. It neither
     /// waits, verifies nor uses the journal; [`execute`](Self::execute) does all three.
+    #[tracing::instrument(skip_all, fields(tool = request.tool()))]
     pub async fn request_execution(&self, request: &ToolRequest) -> Result<Requested> {
         check(request)?;
-        self.request_by(request, &Deadline::new(self.clock(), None)).await
+        let call = self.request_call(&Deadline::new(self.clock(), None))?;
+        let response = self.send(&call.json(&request_body(request))?).await;
+        let answered = response.and_then(|response| requested(&response));
+        answered.map_err(|error| error.about_request(request))
     }
 
     /// Reads one of this agent's executions, without verifying its receipt.
     pub async fn get_execution(&self, execution_id: &str) -> Result<Execution> {
-        self.read_by(execution_id, &Deadline::new(self.clock(), None)).await
+        read_once(self, execution_id, &Deadline::new(self.clock(), None)).await
     }
 
     /// Reads an execution until `wait` is satisfied, without verifying its receipt.
@@ -183,7 +188,7 @@ impl AgentClient {
     /// It keeps waiting through 429s, 503s and lost answers. Past the deadline it returns
     /// [`ErrorKind::Timeout`] with the last execution that it read.
     pub async fn wait_for_execution(&self, execution_id: &str, wait: &Wait) -> Result<Execution> {
-        Waiting::start(self, wait).for_execution(execution_id).await
+        wait_for_execution(self, execution_id, wait).await
     }
 
     /// Lists the registered tools, and whether each is available.
@@ -209,20 +214,18 @@ impl AgentClient {
         self.0.transport.connection.base_url().canonical()
     }
 
+    /// The intent of `request`, without its attempts.
+    pub(crate) fn intent_of(&self, request: &ToolRequest) -> Intent {
+        Intent::new(&self.base_url(), self.did(), request)
+    }
+
+    pub(super) fn now(&self) -> Moment {
+        Moment { local: self.clock().now(), service: self.0.transport.service_time() }
+    }
+
     pub(super) fn request_call(&self, deadline: &Deadline) -> Result<Call> {
         let call = self.0.transport.call(Method::POST, &["executions"])?;
         Ok(Call { effect: Effect::KeyedChange, deadline: deadline.clone(), ..call })
-    }
-
-    #[tracing::instrument(skip_all, fields(tool = request.tool()))]
-    pub(super) async fn request_by(
-        &self,
-        request: &ToolRequest,
-        deadline: &Deadline,
-    ) -> Result<Requested> {
-        let response = self.send(&self.request_call(deadline)?.json(&request_body(request))?).await;
-        let answered = response.and_then(|response| requested(&response));
-        answered.map_err(|error| error.about_request(request))
     }
 
     async fn send(&self, call: &Call) -> Result<Response> {
@@ -245,7 +248,7 @@ impl Source for AgentClient {
 }
 
 pub(super) fn check(request: &ToolRequest) -> Result<()> {
-    let problems = request.problems();
+    let problems = request.envelope_problems();
     if problems.is_empty() { Ok(()) } else { Err(ErrorKind::InvalidRequest(problems).into()) }
 }
 

@@ -1,10 +1,9 @@
 //! Request, wait, verify.
 
-use super::AgentClient;
-use super::underway::Begun;
-use crate::journal::Claiming;
+use super::{AgentClient, Driver};
+use crate::journal::Caller;
 use crate::model::ToolRequest;
-use crate::wait::Waiting;
+use crate::wait::Source;
 use crate::{Outcome, Progress, Result, Wait};
 
 impl AgentClient {
@@ -13,8 +12,8 @@ impl AgentClient {
     ///
     /// The receipt must be for this execution, agent and tool, and the result must name the record
     /// asked for. While the [`Journal`](crate::Journal) holds the same intent open, asking again
-    /// resumes the same execution. [`Outcome::next_step`] and [`Error::next_step`](crate::Error::next_step) say what to do
-    /// afterwards.
+    /// resumes the same execution. [`Outcome::next_step`] and
+    /// [`Error::next_step`](crate::Error::next_step) say what to do afterwards.
     pub async fn execute(&self, request: &ToolRequest) -> Result<Outcome> {
         self.execute_with(request, &Wait::default()).await
     }
@@ -23,24 +22,31 @@ impl AgentClient {
     /// in flight, the error is [`Timeout`](crate::ErrorKind::Timeout), of which
     /// [`Progress::from_result`] makes a value.
     pub async fn execute_with(&self, request: &ToolRequest, wait: &Wait) -> Result<Outcome> {
-        self.run(request, wait, false).await
+        Driver::new(self, wait).execute(Caller::new(request.clone(), self.clock().now())).await
     }
 
-    /// [`execute_with`](Self::execute_with), but under a new key whatever the journal holds. This
-    /// can write a second time, so it is a person's decision. An open entry stays open.
+    /// [`execute_with`](Self::execute_with), but as a new request whatever the journal holds. This
+    /// can write a second time, so it is a person's decision. An open execution stays open.
+    ///
+    /// An own key that the journal knows for this intent still gets its execution, so a workflow
+    /// step that overrides the journal can be retried.
     pub async fn execute_afresh(&self, request: &ToolRequest, wait: &Wait) -> Result<Outcome> {
-        self.run(request, wait, true).await
+        let caller = Caller::overriding(request.clone(), self.clock().now());
+        Driver::new(self, wait).execute(caller).await
     }
 
-    /// [`execute`](Self::execute) without the wait: it returns as soon as the API has taken the
+    /// [`execute`](Self::execute) without any wait: it returns as soon as the API has taken the
     /// request. Follow it with [`poll`](Self::poll) or [`resume`](Self::resume).
+    ///
+    /// It does not wait for the rate limit either, and gives an error that says when to retry.
     pub async fn submit(&self, request: &ToolRequest) -> Result<Progress> {
-        Progress::from_result(self.execute_with(request, &Wait::not_at_all()).await)
+        let caller = Caller::new(request.clone(), self.clock().now());
+        Progress::from_result(self.impatient_driver().execute(caller).await)
     }
 
-    /// [`resume`](Self::resume) without the wait: it reads the execution once.
+    /// [`resume`](Self::resume) without any wait: it reads the execution once.
     pub async fn poll(&self, execution_id: &str) -> Result<Progress> {
-        Progress::from_result(self.resume_with(execution_id, &Wait::not_at_all()).await)
+        Progress::from_result(self.impatient_driver().resume(execution_id).await)
     }
 
     /// The same checked outcome as [`execute`](Self::execute), later and from any process. The
@@ -50,24 +56,26 @@ impl AgentClient {
     }
 
     /// [`resume`](Self::resume), with a wait of your choice.
-    #[tracing::instrument(name = "resume", skip(self, wait))]
     pub async fn resume_with(&self, execution_id: &str, wait: &Wait) -> Result<Outcome> {
-        let waiting = Waiting::start(self, wait);
-        let record = self.0.journal.record_of(execution_id, &waiting.deadline).await;
-        let begun = self.begin_reading(execution_id, record, &waiting).await?;
-        self.follow(begun, &waiting).await
+        Driver::new(self, wait).resume(execution_id).await
     }
 
-    #[tracing::instrument(name = "execute", skip_all, fields(tool = request.tool()))]
-    async fn run(&self, request: &ToolRequest, wait: &Wait, afresh: bool) -> Result<Outcome> {
-        let waiting = Waiting::start(self, wait);
-        let how = Claiming { is_override: afresh, ..Claiming::default() };
-        let begun = self.begin(request, how, &waiting).await?;
-        self.follow(begun, &waiting).await
+    fn impatient_driver(&self) -> Driver {
+        let mut driver = Driver::new(self, &Wait::not_at_all());
+        driver.deadline.waits_for_rate_limit = false;
+        driver
+    }
+}
+
+impl Driver {
+    #[tracing::instrument(skip_all, fields(tool = caller.request().tool()))]
+    async fn execute(&self, caller: Caller) -> Result<Outcome> {
+        self.request(caller, None).await?.hand_over(self.now()).await
     }
 
-    async fn follow(&self, begun: Begun, waiting: &Waiting<'_, Self>) -> Result<Outcome> {
-        let last = waiting.follow_with_grace(begun.first).await;
-        self.conclude(begun.underway, last).await
+    #[tracing::instrument(skip(self))]
+    async fn resume(&self, execution_id: &str) -> Result<Outcome> {
+        let view = self.agent.journal().view_of_execution(execution_id, &self.deadline).await;
+        self.read(execution_id, view).await?.hand_over(self.now()).await
     }
 }

@@ -1,20 +1,14 @@
 //! Executing many requests, and following all that are open.
 
-use futures_util::future::BoxFuture;
-
-use super::AgentClient;
-use super::outcomes::{Outcomes, Task};
-use super::underway::Begun;
-use crate::journal::Claiming;
+use super::driver::unread_journal;
+use super::{AgentClient, Checked, Driver, Job, Outcomes, Stopped};
+use crate::journal::Caller;
 use crate::model::ToolRequest;
-use crate::wait::Waiting;
-use crate::{Entries, Entry, Result, Wait};
+use crate::wait::Source;
+use crate::{Entries, Entry, ErrorKind, Origin, Result, Wait};
 
-/// An entry of the journal, whose execution is read and whose request is never sent.
-struct Reading {
-    entry: Entry,
-    is_reported: bool,
-}
+/// Reads an entry's execution, and leaves the journal as it is.
+struct Status(Entry);
 
 impl AgentClient {
     /// Executes each request as [`execute_with`](Self::execute_with) does, as fast as the rate
@@ -44,7 +38,7 @@ impl AgentClient {
         requests: impl IntoIterator<Item = ToolRequest>,
         wait: &Wait,
     ) -> Outcomes {
-        Outcomes::of(self, Vec::from_iter(requests), wait)
+        self.stream(Vec::from_iter(requests), wait)
     }
 
     /// Resumes all of this agent's open intents together, on one budget of reads.
@@ -57,8 +51,7 @@ impl AgentClient {
         if let Some(entry) = damaged.pop() {
             return Err(entry.error.into());
         }
-        let tasks = readable.into_iter().map(|entry| Reading { entry, is_reported: true });
-        Ok(Outcomes::of(self, tasks.collect(), wait))
+        Ok(self.stream(readable, wait))
     }
 
     /// Reads each open entry's execution once, and verifies the receipts of the closed ones too.
@@ -66,8 +59,7 @@ impl AgentClient {
     /// It sends no request and changes nothing in the journal, so whoever asked is still told the
     /// outcome. Pass each result to [`Progress::from_result`](crate::Progress::from_result).
     pub fn status(&self, entries: impl IntoIterator<Item = Entry>) -> Outcomes {
-        let tasks = entries.into_iter().map(|entry| Reading { entry, is_reported: false });
-        Outcomes::of(self, tasks.collect(), &Wait::not_at_all())
+        self.stream(entries.into_iter().map(Status).collect(), &Wait::not_at_all())
     }
 
     /// The journal's open entries of this agent at this service.
@@ -80,6 +72,10 @@ impl AgentClient {
         Ok(self.own(self.journal().entries().await?))
     }
 
+    fn stream(&self, jobs: Vec<impl Job>, wait: &Wait) -> Outcomes {
+        Outcomes::new(self, jobs, wait, wait.deadline(self.clock()))
+    }
+
     fn own(&self, mut entries: Entries) -> Entries {
         let base_url = self.base_url();
         entries.readable.retain(|it| it.base_url == base_url && it.agent_did == self.did());
@@ -87,52 +83,60 @@ impl AgentClient {
     }
 }
 
-impl Task for ToolRequest {
+impl Job for ToolRequest {
     fn request(&self) -> &ToolRequest {
         self
     }
 
-    fn begin<'a>(
-        self,
-        agent: &'a AgentClient,
-        has_stopped: bool,
-        waiting: &'a Waiting<'a, AgentClient>,
-    ) -> BoxFuture<'a, Result<Begun>> {
-        let how = Claiming { may_not_send: has_stopped, ..Claiming::default() };
-        Box::pin(async move { agent.begin(&self, how, waiting).await })
+    async fn run(self, driver: Driver) -> Result<Checked> {
+        driver.request(Caller::new(self, driver.now()), None).await
+    }
+
+    async fn skip(self, driver: Driver, stopped: Stopped) -> Result<Checked> {
+        Err(stopped.not_sent(&driver, Caller::new(self, driver.now())).await)
     }
 }
 
-impl Task for Reading {
+/// Follows the entry's execution, and never sends its request.
+impl Job for Entry {
     fn request(&self) -> &ToolRequest {
-        &self.entry.request
+        &self.request
     }
 
-    fn begin<'a>(
-        self,
-        agent: &'a AgentClient,
-        has_stopped: bool,
-        waiting: &'a Waiting<'a, AgentClient>,
-    ) -> BoxFuture<'a, Result<Begun>> {
-        let Self { entry, is_reported } = self;
-        Box::pin(async move {
-            if let (Some(ended_at), Some(execution)) = (entry.ended_at, entry.execution) {
-                return Ok(Begun::replayed(execution, entry.request, entry.asked_at, ended_at));
-            }
-            let mut begun = match entry.execution_id.filter(|_| !has_stopped) {
-                Some(id) => {
-                    let record =
-                        agent.journal().record_at(&entry.intent_id, &waiting.deadline).await;
-                    agent.begin_reading(&id, record, waiting).await?
-                }
-                None => {
-                    let resumes = Some(entry.request.key().to_owned());
-                    let how = Claiming { may_not_send: true, resumes, ..Claiming::default() };
-                    agent.begin(&entry.request, how, waiting).await?
-                }
-            };
-            begun.underway.is_reported = is_reported;
-            Ok(begun)
-        })
+    async fn run(self, driver: Driver) -> Result<Checked> {
+        if let (Some(ended_at), Some(execution)) = (self.ended_at, &self.execution) {
+            let origin = Origin::Replayed { ended_at };
+            return driver.replay(execution.clone(), &self.request, self.asked_at, origin).await;
+        }
+        let Some(execution_id) = &self.execution_id else {
+            let caller = Caller::new(self.request, driver.now());
+            let not_sent = driver.explain_unsent(caller, ErrorKind::NotSent.into()).await;
+            return Err(not_sent.map_err(unread_journal)?.maybe_taken(true));
+        };
+        let view = driver.agent.journal().read_view(self.intent(), &driver.deadline).await;
+        driver.read(execution_id, view.ok()).await
+    }
+
+    async fn skip(self, driver: Driver, stopped: Stopped) -> Result<Checked> {
+        if self.ended_at.is_some() && self.execution.is_some() {
+            return self.run(driver).await;
+        }
+        self.request.skip(driver, stopped).await
+    }
+}
+
+impl Job for Status {
+    fn request(&self) -> &ToolRequest {
+        self.0.request()
+    }
+
+    async fn run(self, driver: Driver) -> Result<Checked> {
+        let mut checked = self.0.run(driver).await?;
+        checked.view = None;
+        Ok(checked)
+    }
+
+    async fn skip(self, driver: Driver, stopped: Stopped) -> Result<Checked> {
+        self.0.skip(driver, stopped).await
     }
 }

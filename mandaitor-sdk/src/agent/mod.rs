@@ -1,20 +1,24 @@
 //! The agent's side: its key, its session, and asking exactly once.
+//!
+//! `driver` takes one request through the journal's rules and the read schedule. Every way of
+//! asking is a thin caller of it.
 
 mod client;
 mod dpop;
+mod driver;
 mod execute;
 mod key;
 mod many;
 mod outcomes;
-mod recorded;
+mod pool;
+mod sending;
 mod session;
 mod signer;
-mod underway;
 
 pub use client::{AgentClient, AgentClientBuilder, Requested};
+pub(crate) use driver::{Checked, Driver};
 pub use key::AgentKey;
 pub use outcomes::Outcomes;
-pub(crate) use outcomes::Task;
+pub(crate) use outcomes::{Job, Stopped};
 pub use session::SessionInfo;
 pub use signer::{AgentCredentials, Es256Signature, SignFuture, Signer};
-pub(crate) use underway::Begun;

@@ -1,77 +1,87 @@
-//! Running many calls together: their requests in waves, and their reads on one budget.
+//! A stream of outcomes. It starts its requests in waves, and stops when they cannot succeed.
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
-use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
-use tokio::task::JoinSet;
-use tracing::Instrument;
+use tokio::sync::Semaphore;
 
-use super::AgentClient;
-use super::underway::{Begun, Underway};
-use crate::model::{Execution, ToolRequest};
-use crate::wait::{Followed, Lanes, Source, Turn, Waiting};
-use crate::{BatchError, Error, ErrorKind, JournalError, NextStep, Origin, Outcome, Result, Wait};
+use super::pool::{Activity, Pool};
+use super::{AgentClient, Checked, Driver};
+use crate::journal::Caller;
+use crate::model::ToolRequest;
+use crate::transport::Deadline;
+use crate::wait::Source;
+use crate::{BatchError, Error, ErrorKind, JournalError, NextStep, Outcome, Result, Wait};
 
 /// A minute's requests, by the documented limit. Their reads come before the next wave.
 const WAVE: usize = 30;
+const MOST_PENDING_REPORTS: u32 = 32;
 
 /// Each request with what became of it, in the order in which they come to rest.
 ///
 /// A result is the one that [`execute_with`](AgentClient::execute_with) would give. Work goes on
 /// only while you ask for the next item, apart from the calls that are under way, and dropping it
-/// stops those too. It is also a [`Stream`].
+/// stops those too. An outcome that you have not been given stays open in the journal. It is also
+/// a [`Stream`].
 #[must_use = "nothing is sent or read until you call `next`"]
 pub struct Outcomes(BoxStream<'static, Item>);
 
 type Item = (ToolRequest, Result<Outcome>);
 
-/// One of the calls.
-pub(crate) trait Task: Send + 'static {
+/// The work for one item of a stream.
+pub(crate) trait Job: Send + 'static {
     fn request(&self) -> &ToolRequest;
 
-    /// Once the run has stopped, it makes no call to the API.
-    fn begin<'a>(
-        self,
-        agent: &'a AgentClient,
-        has_stopped: bool,
-        waiting: &'a Waiting<'a, AgentClient>,
-    ) -> BoxFuture<'a, Result<Begun>>;
+    fn run(self, driver: Driver) -> impl Future<Output = Result<Checked>> + Send;
+
+    /// Says what is known, with no call to the API, because the stream has stopped.
+    fn skip(self, driver: Driver, stopped: Stopped)
+    -> impl Future<Output = Result<Checked>> + Send;
 }
 
-struct Run<T> {
+/// What the jobs of a stream that has stopped share.
+#[derive(Clone, Default)]
+pub(crate) struct Stopped {
+    /// Once set, no job waits for the journal again.
+    is_journal_down: Arc<AtomicBool>,
+}
+
+struct Run<J> {
     agent: AgentClient,
-    tasks: std::vec::IntoIter<T>,
-    /// Calls are tasks of their own, so that none holds the rate limit's turn while nobody polls it.
-    running: JoinSet<Done>,
-    beginning: usize,
-    lanes: Lanes<(ToolRequest, Underway)>,
+    jobs: std::vec::IntoIter<J>,
+    wait: Wait,
+    /// Counts only if the caller has set a timeout, which is for all the jobs together.
+    deadline: Deadline,
+    pool: Pool<(ToolRequest, Result<Checked>)>,
     failures_in_a_row: usize,
-    has_stopped: bool,
-}
-
-#[expect(clippy::large_enum_variant, reason = "each lives in its task's own allocation")]
-enum Done {
-    Begun(ToolRequest, Result<Begun>),
-    Read(Followed<(ToolRequest, Underway)>, Result<Execution>),
-    Concluded(ToolRequest, Result<Outcome>),
+    stopped: Option<Stopped>,
+    pending_reports: Arc<Semaphore>,
 }
 
 impl Outcomes {
-    pub(crate) fn of<T: Task>(agent: &AgentClient, tasks: Vec<T>, wait: &Wait) -> Self {
+    /// `deadline` is that of `wait`, from when the caller's work began.
+    pub(crate) fn new<J: Job>(
+        agent: &AgentClient,
+        jobs: Vec<J>,
+        wait: &Wait,
+        deadline: Deadline,
+    ) -> Self {
         let run = Run {
             agent: agent.clone(),
-            tasks: tasks.into_iter(),
-            running: JoinSet::new(),
-            beginning: 0,
-            lanes: Lanes::new(wait, agent.clock()),
+            jobs: jobs.into_iter(),
+            wait: wait.clone(),
+            deadline,
+            pool: Pool::new(agent),
             failures_in_a_row: 0,
-            has_stopped: false,
+            stopped: None,
+            pending_reports: Arc::new(Semaphore::new(MOST_PENDING_REPORTS as usize)),
         };
-        let next = |mut run: Run<T>| async move { Some((run.next().await?, run)) };
+        let next = |mut run: Run<J>| async move { Some((run.next().await?, run)) };
         Self(stream::unfold(run, next).fuse().boxed())
     }
 
@@ -81,113 +91,92 @@ impl Outcomes {
     }
 }
 
-impl<T: Task> Run<T> {
+impl<J: Job> Run<J> {
     async fn next(&mut self) -> Option<Item> {
-        let clock = self.agent.clock().clone();
-        loop {
-            while let Some(followed) = self.lanes.take_due(self.beginning > 0) {
-                self.read(followed);
-            }
-            if self.running.is_empty() && self.lanes.have_room() {
-                self.begin_wave();
-            }
-            let due = self.lanes.next_due(self.beginning > 0);
-            // A clock that skips may do so only while no call is under way.
-            let done = match due {
-                Some(due) if self.running.is_empty() => {
-                    clock.sleep_until(due).await;
-                    continue;
-                }
-                Some(due) => {
-                    match tokio::time::timeout(clock.until(due), self.running.join_next()).await {
-                        Ok(done) => done?,
-                        Err(_) => continue,
-                    }
-                }
-                None => self.running.join_next().await?,
-            };
-            let done = match done {
-                Ok(done) => done,
-                Err(error) => std::panic::resume_unwind(error.try_into_panic().ok()?),
-            };
-            if let Some(item) = self.take(done) {
-                return Some(item);
-            }
-        }
-    }
-
-    fn take(&mut self, done: Done) -> Option<Item> {
-        let turn = match done {
-            Done::Concluded(request, result) => return Some((request, result)),
-            Done::Read(followed, read) => self.lanes.put_back(followed, read),
-            Done::Begun(request, begun) => {
-                self.beginning -= 1;
-                self.count_failures(&begun);
-                match begun {
-                    Ok(Begun { first, underway }) => self.lanes.add((request, underway), first),
-                    Err(error) => return Some((request, Err(error))),
-                }
-            }
+        let Some((request, checked)) = self.next_checked().await else {
+            // The stream ends only when the journal has every outcome that it handed over.
+            let _all = self.pending_reports.acquire_many(MOST_PENDING_REPORTS).await;
+            return None;
         };
-        if let Turn::Over((request, underway), last) = turn {
-            let agent = self.agent.clone();
-            self.spawn(
-                async move { Done::Concluded(request, agent.conclude(underway, *last).await) },
-            );
+        let mut checked = match checked {
+            Ok(checked) => checked,
+            Err(error) => return Some((request, Err(error))),
+        };
+        if let Some((view, execution)) = checked.take_report() {
+            let turn = self.pending_reports.clone().acquire_owned().await;
+            // Nothing is awaited between this and the return, so the caller does get the outcome.
+            view.report_later(execution, self.agent.clock().now(), turn);
         }
-        None
+        Some((request, checked.into_result()))
     }
 
-    fn begin_wave(&mut self) {
-        self.has_stopped |= self.lanes.is_out_of_time() || self.failures_in_a_row >= WAVE;
-        for task in Vec::from_iter(self.tasks.by_ref().take(WAVE)) {
-            let (agent, wait) = (self.agent.clone(), self.lanes.remaining_wait());
-            let has_stopped = self.has_stopped;
-            self.beginning += 1;
-            self.spawn(async move {
-                let request = task.request().clone();
-                let waiting = Waiting::start(&agent, &wait);
-                Done::Begun(request, task.begin(&agent, has_stopped, &waiting).await)
-            });
+    async fn next_checked(&mut self) -> Option<(ToolRequest, Result<Checked>)> {
+        loop {
+            if self.pool.has_room() {
+                self.start_wave();
+            }
+            match self.pool.step().await? {
+                Activity::Accepted => self.failures_in_a_row = 0,
+                Activity::Read => {}
+                Activity::Finished { output, had_execution } => {
+                    if !had_execution && output.1.as_ref().is_err_and(would_strike_any_request) {
+                        self.failures_in_a_row += 1;
+                    }
+                    return Some(output);
+                }
+            }
         }
     }
 
-    fn read(&mut self, followed: Followed<(ToolRequest, Underway)>) {
-        let (agent, wait) = (self.agent.clone(), self.lanes.remaining_wait());
-        self.spawn(async move {
-            let deadline = Waiting::start(&agent, &wait).deadline;
-            let read = agent.read_by(&followed.last.execution_id, &deadline).await;
-            Done::Read(followed, read)
-        });
-    }
-
-    fn spawn(&mut self, call: impl Future<Output = Done> + Send + 'static) {
-        self.running.spawn(call.in_current_span());
-    }
-
-    fn count_failures(&mut self, begun: &Result<Begun>) {
-        match begun {
-            // A replay may have needed no call.
-            Ok(begun) if matches!(begun.underway.origin, Origin::Replayed { .. }) => {}
-            Ok(_) => self.failures_in_a_row = 0,
-            Err(error) => self.failures_in_a_row += usize::from(would_strike_any_request(error)),
+    fn start_wave(&mut self) {
+        let mut wait = self.wait.clone();
+        if self.deadline.is_fixed() {
+            wait = wait.timeout(self.deadline.left());
         }
+        if self.deadline.left().is_zero() || self.failures_in_a_row >= WAVE {
+            self.stopped.get_or_insert_default();
+        }
+        for job in self.jobs.by_ref().take(WAVE) {
+            let request = job.request().clone();
+            let mut driver = Driver::new(&self.agent, &wait);
+            driver.schedule = Some(self.pool.schedule());
+            match self.stopped.clone() {
+                None => self.pool.spawn(async { (request, job.run(driver).await) }),
+                Some(it) => self.pool.spawn(async { (request, job.skip(driver, it).await) }),
+            }
+        }
+    }
+}
+
+impl Stopped {
+    /// The error of a request that is not sent, with what the journal knows of its intent.
+    pub async fn not_sent(&self, driver: &Driver, caller: Caller) -> Error {
+        let not_sent = Error::from(ErrorKind::NotSent);
+        if !self.is_journal_down.load(Ordering::Relaxed) {
+            match driver.explain_unsent(caller, not_sent.clone()).await {
+                Ok(explained) => return explained,
+                Err(error) if !is_outage(&error) => return Error::from(error).maybe_taken(true),
+                Err(_) => self.is_journal_down.store(true, Ordering::Relaxed),
+            }
+        }
+        // A journal that cannot be read may hold an earlier request.
+        not_sent.maybe_taken(true)
     }
 }
 
 fn would_strike_any_request(error: &Error) -> bool {
     match error.kind() {
-        ErrorKind::Journal(cause) => matches!(
-            cause,
-            JournalError::Io { .. }
-                | JournalError::Busy { .. }
-                | JournalError::Location(_)
-                | JournalError::Database { .. }
-        ),
+        ErrorKind::Journal(cause) => is_outage(cause),
         ErrorKind::Batch(cause) => matches!(cause, BatchError::Io { .. }),
         ErrorKind::Receipt(_) | ErrorKind::NotSent => false,
         _ => error.next_step() != NextStep::Correct,
     }
+}
+
+/// Whether it concerns the whole journal, and not one of its entries.
+fn is_outage(error: &JournalError) -> bool {
+    use JournalError::{Busy, Database, Io, Location};
+    matches!(error, Io { .. } | Busy { .. } | Location(_) | Database { .. })
 }
 
 impl Stream for Outcomes {

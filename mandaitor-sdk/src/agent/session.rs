@@ -19,7 +19,7 @@ use crate::jws::{Unsigned, sha256_base64url};
 use crate::model::ErrorCode;
 use crate::random::random_id;
 use crate::sync::lock;
-use crate::transport::{Call, Caller, Deadline, Effect, FailedAttempt, Response, Transport};
+use crate::transport::{Call, Deadline, Effect, FailedAttempt, Response, Sender, Transport};
 use crate::{Error, Result, TransientSignerError};
 
 /// Well within the five minutes that the API allows, even if the clocks differ by some seconds.
@@ -141,6 +141,10 @@ impl Session {
             _ => false,
         };
         Err(FailedAttempt { error, retry_now })
+    }
+
+    pub fn was_ever_opened(&self) -> bool {
+        self.openings.load(Ordering::Acquire) > 0
     }
 
     /// How far the service's clock is ahead of this machine's.
@@ -268,7 +272,7 @@ impl Session {
     }
 }
 
-impl Caller for &Session {
+impl Sender for &Session {
     type Output = Response;
 
     async fn attempt(

@@ -12,8 +12,8 @@ use serde_json::{Map, Value, json};
 
 use super::row::{Row, Unreadable};
 use crate::files::{self, Staged};
-use crate::journal::{Attempt, Mirror};
-use crate::model::{ToolRequest, normalize_arguments};
+use crate::journal::{Attempt, Intent, IntentCopy};
+use crate::model::{ToolRequest, large_integers, normalize_arguments};
 use crate::sync::lock;
 use crate::text::value::plain;
 use crate::wait::Source;
@@ -29,8 +29,8 @@ type Result<T> = std::result::Result<T, BatchError>;
 
 pub(super) struct Folder {
     path: PathBuf,
-    pub base_url: String,
-    pub agent_did: String,
+    base_url: String,
+    agent_did: String,
     opened_at: Timestamp,
     _lock: File,
 }
@@ -94,12 +94,17 @@ impl Folder {
         Err(BatchError::Foreign { path, base_url, agent_did })
     }
 
+    /// The caller syncs the folder afterwards.
     fn write(&self, path: &Path, row: &Row) -> Result<()> {
-        let write = || {
-            Staged::shared(&staging(&self.path), &row.to_json()?)?.rename_to(path)?;
-            files::sync_folder_of(path)
-        };
+        let write = || Staged::shared(&staging(&self.path), &row.to_json()?)?.rename_to(path);
         write().map_err(failed_at(path))
+    }
+
+    /// Makes the names of the files that [`RowFile::open`] has made durable, all at once.
+    pub async fn sync(&self) -> Result<()> {
+        let inside = self.path.join(WORK_FOLDER);
+        blocking(&self.path, move || files::sync_folder_of(&inside).map_err(failed_at(&inside)))
+            .await
     }
 }
 
@@ -132,17 +137,23 @@ impl RowFile {
     }
 }
 
-impl Mirror for RowFile {
-    fn save(&self, key: &str, attempt: Option<&Attempt>) -> BoxFuture<'static, crate::Result<()>> {
+impl IntentCopy for RowFile {
+    fn open_attempts(&self) -> Vec<Attempt> {
+        let row = lock(&self.row);
+        row.record.attempts.iter().filter(|attempt| attempt.is_open()).cloned().collect()
+    }
+
+    fn save(&self, intent: &Intent, own_key: &str) -> BoxFuture<'static, crate::Result<()>> {
         let (folder, path, saved) = (self.folder.clone(), self.path.clone(), self.row.clone());
         let mut row = lock(&saved).clone();
-        row.update(key, attempt);
+        row.update(intent, own_key);
         Box::pin(async move {
             if row == *lock(&saved) {
                 return Ok(());
             }
             let save = blocking(&path.clone(), move || {
                 folder.write(&path, &row)?;
+                files::sync_folder_of(&path).map_err(failed_at(&path))?;
                 *lock(&saved) = row;
                 Ok(())
             });
@@ -163,7 +174,12 @@ fn name_of(tool: &str, arguments: &Map<String, Value>) -> String {
     let values = Vec::from_iter(values.into_iter().map(|(_, value)| plain(value))).join("_");
     let safe = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
     let label = String::from_iter(values.chars().take(LONGEST_LABEL).map(safe));
-    let digest = digest::short_hex(&digest::canonical_json(&json!([tool, arguments])));
+    let mut identity = digest::canonical_json(&json!([tool, arguments]));
+    // Canonical JSON rounds an integer above 2^53, and a label that is cut may lack it too.
+    if label.len() < values.chars().count() {
+        identity.extend(large_integers(&arguments).into_bytes());
+    }
+    let digest = digest::short_hex(&identity);
     format!("{label}-{}.json", &digest[..16])
 }
 

@@ -1,21 +1,26 @@
 //! A list of requests that is carried through restarts and over days, with its record in a folder.
 
 mod folder;
+mod job;
 mod row;
-mod task;
 
 use std::collections::HashSet;
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 
 pub use self::folder::WORK_FOLDER;
-use self::folder::{Folder, file_name};
-use self::task::RowTask;
+use self::folder::{Folder, RowFile, file_name};
+use self::job::RowJob;
 use crate::model::{Problem, ToolRequest};
-use crate::{AgentClient, ErrorKind, Outcomes, Result, Wait};
+use crate::wait::Source;
+use crate::{AgentClient, BatchError, ErrorKind, Outcomes, Result, Wait};
 
+/// Recorded outcomes are given even without the journal, so the first look at it is brief.
+const JOURNAL_PATIENCE: Duration = Duration::from_secs(1);
 const FILES_AT_ONCE: usize = 32;
 
 /// A folder that records a list's requests and their executions, with one file for each intent.
@@ -44,16 +49,17 @@ const FILES_AT_ONCE: usize = 32;
 /// }
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Batch {
     folder: PathBuf,
     retries: bool,
+    on_prepared: Option<Arc<dyn Fn(usize) + Send + Sync>>,
 }
 
 impl Batch {
     /// A batch in `folder`, which is created by the first run.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), retries: false }
+        Self { folder: folder.into(), retries: false, on_prepared: None }
     }
 
     /// Whether to ask once more for the rows that failed or were denied, other than by a person.
@@ -62,8 +68,15 @@ impl Batch {
         self
     }
 
+    /// Every row gets its file before any is sent, which takes a while for a long list. This calls
+    /// `watcher` with the number of rows that have theirs.
+    pub fn on_prepared(mut self, watcher: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        self.on_prepared = Some(Arc::new(watcher));
+        self
+    }
+
     /// Works on the list as [`AgentClient::execute_all`] does. Of several requests with the same
-    /// tool and arguments, only the first is made, and has an item.
+    /// tool and arguments, only the first is made, and has an item. A timeout counts from this call.
     ///
     /// If this call fails, nothing was sent. It does so for a request that is not valid or has your
     /// own idempotency key, and for a folder that is in use or is another agent's.
@@ -73,29 +86,56 @@ impl Batch {
         requests: impl IntoIterator<Item = ToolRequest>,
         wait: &Wait,
     ) -> Result<Outcomes> {
+        let deadline = wait.deadline(agent.clock());
         let mut names = HashSet::new();
         let mut requests = Vec::from_iter(requests);
         requests.retain(|request| names.insert(file_name(request)));
         requests.iter().try_for_each(check)?;
 
         let folder = Arc::new(Folder::open(&self.folder, agent).await?);
-        let tasks = requests.into_iter().map(|request| RowTask {
+        self.prepare_files(&folder, &requests).await?;
+        let open = agent.journal().open_intent_ids(JOURNAL_PATIENCE).await.unwrap_or_default();
+        let jobs = requests.into_iter().map(|request| RowJob {
+            is_open_in_journal: !open.is_empty() && open.contains(&agent.intent_of(&request).id),
             request,
             folder: folder.clone(),
             retries: self.retries,
         });
-        let enrolled = stream::iter(tasks).map(RowTask::enrol).buffered(FILES_AT_ONCE);
-        Ok(Outcomes::of(agent, enrolled.try_collect().await?, wait))
+        Ok(Outcomes::new(agent, jobs.collect(), wait, deadline))
     }
 
     /// The file that records this request's intent.
     pub fn file_of(&self, request: &ToolRequest) -> PathBuf {
         self.folder.join(file_name(request))
     }
+
+    async fn prepare_files(&self, folder: &Arc<Folder>, requests: &[ToolRequest]) -> Result<()> {
+        let open = |row: usize| RowFile::open(folder, &requests[row]);
+        let mut files = stream::iter(0..requests.len()).map(open).buffered(FILES_AT_ONCE);
+        let mut prepared = 0;
+        while let Some(file) = files.next().await {
+            match file {
+                // A damaged file stops only its own row, when that has its turn.
+                Ok(_) | Err(BatchError::Damaged { .. }) => prepared += 1,
+                Err(error) => return Err(error.into()),
+            }
+            if let Some(watcher) = &self.on_prepared {
+                watcher(prepared);
+            }
+        }
+        Ok(folder.sync().await?)
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut batch = f.debug_struct("Batch");
+        batch.field("folder", &self.folder).field("retries", &self.retries).finish_non_exhaustive()
+    }
 }
 
 fn check(request: &ToolRequest) -> Result<()> {
-    let mut problems = request.problems();
+    let mut problems = request.envelope_problems();
     if !request.key_is_generated() {
         let why = "must not be set, because a batch makes and keeps the keys";
         problems.push(Problem::new("/idempotency_key", "invalid_value", why));

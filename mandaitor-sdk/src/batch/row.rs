@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::journal::{Attempt, Standing};
-use crate::model::{Execution, ExecutionState, StrictObject, ToolRequest};
+use crate::journal::{Acceptance, Attempt, Intent};
+use crate::model::{Execution, StrictObject, ToolRequest};
 
 const FORMAT: u32 = 1;
 
@@ -25,7 +25,7 @@ pub(super) struct Record {
     pub agent_did: String,
     pub tool: String,
     pub listed_at: Timestamp,
-    /// As format 2 of the journal has them. The last one speaks for the row.
+    /// As the journal has them. The last one is the row's own.
     pub attempts: Vec<Attempt>,
 }
 
@@ -60,16 +60,28 @@ impl Row {
         Self { arguments: request.arguments().clone(), record }
     }
 
-    /// Takes in what the journal now holds under `key`.
-    pub fn update(&mut self, key: &str, attempt: Option<&Attempt>) {
-        let attempts = &mut self.record.attempts;
-        attempts.retain(|other| other.key() != key);
-        let Some(attempt) = attempt else { return };
-        // A denial has no receipt to keep, and a row may be denied day after day.
-        if attempt.execution_id().is_some() {
-            attempts.retain(|earlier| earlier.state() != Some(&ExecutionState::Denied));
+    /// Takes in the intent as the journal now has it, where `own_key` names the row's attempt.
+    ///
+    /// The row keeps that attempt, every other execution that may still write, and its own earlier
+    /// outcomes for their receipts. A denial has no receipt, and a row may be denied day after day.
+    pub fn update(&mut self, intent: &Intent, own_key: &str) {
+        let mut attempts = Vec::new();
+        for earlier in &self.record.attempts {
+            if earlier.ending().is_some() && !earlier.is_denied_by_rule() {
+                attempts.push(earlier.clone());
+            }
         }
-        attempts.push(attempt.clone());
+        for other in &intent.attempts {
+            let is_kept = attempts.iter().any(|kept| kept.key() == other.key());
+            if other.taken().is_some() && !other.has_ended() && !is_kept {
+                attempts.push(other.clone());
+            }
+        }
+        if let Some(own) = intent.attempt(own_key) {
+            attempts.retain(|other| other.key() != own_key);
+            attempts.push(own.clone());
+        }
+        self.record.attempts = attempts;
     }
 
     pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
@@ -111,8 +123,8 @@ impl Row {
 }
 
 fn latest_execution(record: &mut Record) -> Option<&mut Option<Execution>> {
-    match &mut record.attempts.last_mut()?.standing {
-        Standing::Taken(taken) => Some(&mut taken.execution),
-        Standing::InDoubt(_) => None,
+    match &mut record.attempts.last_mut()?.acceptance {
+        Acceptance::Taken(taken) => Some(&mut taken.execution),
+        Acceptance::InDoubt(_) => None,
     }
 }

@@ -72,6 +72,19 @@ pub enum JournalError {
         /// The entry's id.
         entry: String,
     },
+    /// Two requests for one intent, under different keys, were never answered. Sending either
+    /// again could write twice.
+    #[error(
+        "this was asked for under two keys and neither was answered: check the tenant's \
+         executions, then forget whichever of the journal entries {entry} and {other_entry} was \
+         not taken"
+    )]
+    TwoInDoubt {
+        /// The id of the caller's entry.
+        entry: String,
+        /// The id of the other entry.
+        other_entry: String,
+    },
     /// The API no longer knows the entry's execution.
     #[error(
         "the API no longer knows this execution: check the record, then forget the journal entry \

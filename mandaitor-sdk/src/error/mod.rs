@@ -191,8 +191,7 @@ impl Error {
     /// Whether the request, or the change, was taken or may have been. It is false only when it
     /// is known that it was not.
     ///
-    /// That covers what the journal holds of earlier calls for the same intent. A request with
-    /// your own key bypasses the journal, so for it this speaks of the one call alone.
+    /// That covers what the journal holds of earlier calls for the same intent.
     pub fn may_have_been_taken(&self) -> bool {
         self.0.may_have_been_taken
     }
@@ -343,6 +342,7 @@ impl fmt::Display for Error {
             match (self.kind(), self.idempotency_key()) {
                 // These say it themselves.
                 (ErrorKind::Journal(_) | ErrorKind::Batch(_), None) => {}
+                (ErrorKind::NotSent, None) => f.write_str("the journal could not be read, and ")?,
                 (_, None) => f.write_str("the change may have been taken: ")?,
                 (_, Some(key)) => {
                     write!(f, "the request may have been taken (idempotency key {key}): ")?;

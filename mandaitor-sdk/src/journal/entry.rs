@@ -29,7 +29,7 @@ pub struct Entry {
     pub execution_id: Option<String>,
     /// The state last seen.
     pub state: Option<ExecutionState>,
-    /// When its final state was first reported. Until then it is open.
+    /// When its final state was first reported, or it was superseded. Until then it is open.
     pub ended_at: Option<Timestamp>,
     /// When a person started the same intent afresh. An open entry stays open all the same.
     pub replaced_at: Option<Timestamp>,
@@ -39,6 +39,10 @@ pub struct Entry {
     pub intent_id: String,
     /// The execution as it was last seen, with its receipt. Verify that before you rely on it.
     pub execution: Option<Execution>,
+    /// The own keys of other requests for the same intent, which joined this one.
+    pub joined_keys: Vec<String>,
+    /// The entry whose success or rejection closed this one while it was unanswered.
+    pub superseded_by: Option<String>,
 }
 
 /// A file in the journal that cannot be read. It may stand for a request that was taken.
@@ -67,10 +71,18 @@ impl Entry {
         self.ended_at.is_none()
     }
 
+    /// Its intent, without the attempts.
+    pub(crate) fn intent(&self) -> Intent {
+        let intent = Intent::new(&self.base_url, &self.agent_did, &self.request);
+        Intent { id: self.intent_id.clone(), ..intent }
+    }
+
     pub(super) fn of(intent: &Intent, index: usize) -> Self {
         let attempt = &intent.attempts[index];
         let replacement = intent.attempts.get(index + 1).filter(|later| later.is_override);
         let replaced = intent.attempts[..index].last().filter(|_| attempt.is_override);
+        let reported_at = attempt.ending().map(|ending| ending.reported_at);
+        let superseded = attempt.superseded.as_ref();
         Self {
             format: FORMAT,
             id: intent.entry_id(attempt.key()),
@@ -81,11 +93,13 @@ impl Entry {
             unanswered: attempt.sends_in_doubt().count() as u32,
             execution_id: attempt.execution_id().map(str::to_owned),
             state: attempt.state().cloned(),
-            ended_at: attempt.ending().map(|ending| ending.reported_at),
+            ended_at: reported_at.or(superseded.map(|it| it.at)),
             replaced_at: replacement.map(|later| later.asked_at),
             replaces: replaced.map(|earlier| intent.entry_id(earlier.key())),
             intent_id: intent.id.clone(),
             execution: attempt.execution().cloned(),
+            joined_keys: attempt.joined_keys.clone(),
+            superseded_by: superseded.map(|it| intent.entry_id(&it.by_key)),
         }
     }
 

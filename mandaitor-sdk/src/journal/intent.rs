@@ -1,4 +1,6 @@
-//! What the journal stores about one intent. This is format 2.
+//! What the journal stores about one intent.
+//!
+//! This is format 3. Format 2 lacks the fields that have a default, and is read as it is.
 
 use std::path::Path;
 
@@ -6,17 +8,20 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::model::{Execution, ExecutionState, ToolRequest, normalize_arguments};
+use crate::model::{
+    Execution, ExecutionState, StateReason, ToolRequest, large_integers, normalize_arguments,
+};
 use crate::{JournalError, digest};
 
-pub(super) const FORMAT: u32 = 2;
+pub(super) const FORMAT: u32 = 3;
 
 /// One agent's wish for one operation on one record, and each attempt to have it done.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Intent {
     pub format: u32,
     pub id: String,
-    /// Random at each write, so that it never repeats, even after the intent is forgotten.
+    /// Random at each write, so that it never repeats, even after the intent is forgotten. It is
+    /// empty while the intent is not stored.
     pub version: String,
     pub base_url: String,
     pub agent_did: String,
@@ -31,17 +36,34 @@ pub(crate) struct Attempt {
     /// The request that made the execution, or else the latest one sent. It carries the key.
     pub request: ToolRequest,
     pub asked_at: Timestamp,
-    /// A person started it, whatever the earlier attempts stood at.
+    /// A person started it, whatever had become of the earlier attempts.
     pub is_override: bool,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub acceptance: Acceptance,
+    /// The own keys of callers who joined this attempt in place of sending under those keys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub joined_keys: Vec<String>,
+    /// Two different requests went out under the key, and the API refused one as a conflict.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_conflict: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub superseded: Option<Superseded>,
 }
 
+/// Whether the API is known to have accepted an attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Standing {
+pub(crate) enum Acceptance {
     /// Each different request that went out under the key and may have been taken.
     InDoubt(Vec<Body>),
     Taken(Box<Taken>),
+}
+
+/// Closes an attempt in doubt, because another attempt has succeeded or been rejected.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Superseded {
+    pub by_key: String,
+    pub at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,7 +77,7 @@ pub(crate) struct Body {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sent {
-    /// By which its sender clears it. One without an id stays in doubt.
+    /// Its sender removes it by this id if the API refuses it. One without an id stays in doubt.
     pub id: Option<String>,
     pub at: Moment,
 }
@@ -73,7 +95,10 @@ pub(crate) struct Taken {
     /// As last seen. Format 1 kept the state, and not the execution.
     pub state: Option<ExecutionState>,
     pub execution: Option<Execution>,
-    /// Set once a final state has been checked and reported, which closes the attempt.
+    /// The state is final, and the receipt that it needs has been verified.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_verified: bool,
+    /// Set once a caller has been given the final outcome, which closes the attempt.
     pub ending: Option<Ending>,
 }
 
@@ -84,7 +109,8 @@ pub(crate) struct Ending {
     pub is_replayed: bool,
 }
 
-/// Of anything that a journal stores at `place`. One that is newer than this release is an error.
+/// The format of anything that a journal stores at `place`. A newer one than this release's is an
+/// error.
 pub(super) fn format_of(json: &[u8], place: &Path) -> Result<u32, JournalError> {
     #[derive(Deserialize)]
     struct Head {
@@ -108,6 +134,17 @@ impl Intent {
 
     /// An intent with no attempt yet. The purpose and the hints are no part of its id.
     pub fn new(base_url: &str, agent_did: &str, request: &ToolRequest) -> Self {
+        let mut intent = Self::with_format_2_id(base_url, agent_did, request);
+        // Canonical JSON rounds an integer above 2^53, which would give two records one id.
+        let integers = large_integers(request.arguments());
+        if !integers.is_empty() {
+            intent.id = digest::short_hex(format!("{} {integers}", intent.id).as_bytes());
+        }
+        intent
+    }
+
+    /// The intent under the id that format 2 gave it, which differs only for very large integers.
+    pub fn with_format_2_id(base_url: &str, agent_did: &str, request: &ToolRequest) -> Self {
         let arguments = normalize_arguments(request.tool(), request.arguments());
         let identity = json!([base_url, agent_did, request.tool(), arguments]);
         Self {
@@ -143,6 +180,11 @@ impl Intent {
         self.attempts.iter_mut().find(|attempt| attempt.key() == key)
     }
 
+    /// The attempt that was sent under `key`, or that a caller with this key has joined.
+    pub fn attempt_known_by(&self, key: &str) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.keys().any(|known| known == key))
+    }
+
     pub fn attempt_of(&self, execution_id: &str) -> Option<&Attempt> {
         self.attempts.iter().find(|attempt| attempt.execution_id() == Some(execution_id))
     }
@@ -158,18 +200,59 @@ impl Intent {
 }
 
 impl Attempt {
+    pub fn new(request: ToolRequest, asked_at: Timestamp, acceptance: Acceptance) -> Self {
+        Self {
+            request,
+            asked_at,
+            is_override: false,
+            acceptance,
+            joined_keys: Vec::new(),
+            had_conflict: false,
+            superseded: None,
+        }
+    }
+
     pub fn key(&self) -> &str {
         self.request.key()
     }
 
+    /// Its own key, and then those that joined it.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.key()).chain(self.joined_keys.iter().map(String::as_str))
+    }
+
     pub fn is_open(&self) -> bool {
-        self.ending().is_none()
+        self.ending().is_none() && self.superseded.is_none()
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.taken().is_none() && self.superseded.is_none()
+    }
+
+    /// Whether its execution is known to have ended, whether or not a caller has been told.
+    pub fn has_ended(&self) -> bool {
+        self.taken().is_some_and(|taken| taken.is_verified || taken.ending.is_some())
+    }
+
+    /// Whether it has ended in a success or a person's rejection, which answers later requests too.
+    pub fn is_conclusive(&self) -> bool {
+        match (self.ending(), self.execution()) {
+            (Some(ending), _) => ending.is_replayed,
+            (None, Some(execution)) => self.has_ended() && is_conclusive(execution),
+            (None, None) => false,
+        }
+    }
+
+    /// Whether it was denied, other than by a person.
+    pub fn is_denied_by_rule(&self) -> bool {
+        let is_by_rule = self.execution().is_some_and(|execution| !is_conclusive(execution));
+        self.state() == Some(&ExecutionState::Denied) && is_by_rule
     }
 
     pub fn taken(&self) -> Option<&Taken> {
-        match &self.standing {
-            Standing::Taken(taken) => Some(taken),
-            Standing::InDoubt(_) => None,
+        match &self.acceptance {
+            Acceptance::Taken(taken) => Some(taken),
+            Acceptance::InDoubt(_) => None,
         }
     }
 
@@ -190,17 +273,25 @@ impl Attempt {
     }
 
     pub fn sends_in_doubt(&self) -> impl Iterator<Item = &Sent> {
-        let bodies = match &self.standing {
-            Standing::InDoubt(bodies) => bodies.as_slice(),
-            Standing::Taken(_) => &[],
+        let bodies = match &self.acceptance {
+            Acceptance::InDoubt(bodies) => bodies.as_slice(),
+            Acceptance::Taken(_) => &[],
         };
         bodies.iter().flat_map(|body| &body.sends)
     }
 
     /// When it closed, by the later of the two clocks, so that a slow one shortens no history.
     pub fn closed_at(&self) -> Option<Timestamp> {
+        if let Some(superseded) = &self.superseded {
+            return Some(superseded.at);
+        }
         let reported_at = self.ending()?.reported_at;
         let ended_at = self.execution().and_then(|execution| execution.updated_at.timestamp());
         Some(reported_at.max(ended_at.unwrap_or(reported_at)))
     }
+}
+
+pub(super) fn is_conclusive(execution: &Execution) -> bool {
+    execution.state == ExecutionState::Succeeded
+        || execution.state_reason == StateReason::ApprovalRejected
 }

@@ -26,10 +26,6 @@ struct Holder {
 }
 
 impl Store for Memory {
-    fn is_durable(&self) -> bool {
-        false
-    }
-
     fn check(&self) -> Pending<'_, ()> {
         done(())
     }

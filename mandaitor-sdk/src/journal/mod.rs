@@ -1,37 +1,44 @@
 //! One intent, one execution, across lost answers, crashes and processes.
 //!
-//! `rules` decides and a `Store` keeps. A `Claim` joins the two for the length of one call.
+//! `rules` decides and a `Store` keeps. An `IntentView` joins the two for the length of one call.
 
-mod claim;
 mod entry;
 mod folder;
 mod intent;
 mod memory;
+mod pending_reports;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod rules;
 mod store;
 #[cfg(test)]
 mod store_tests;
+mod updates;
+mod view;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-pub(crate) use claim::{Claim, Claiming, Mirror, Record};
 pub use entry::{DamagedEntry, Entries, Entry};
-pub(crate) use intent::{Attempt, Moment, Standing};
-pub(crate) use rules::{Step, frees_correction};
+pub(crate) use intent::{Acceptance, Attempt, Intent, Moment};
+pub(crate) use rules::{Caller, Event, SendPermit, Step};
+pub(crate) use view::{IntentCopy, IntentView};
 
 use self::folder::Folder;
-use self::intent::Intent;
 use self::memory::Memory;
-use self::store::{Selection, Store};
+use self::pending_reports::PendingReports;
+use self::store::{PRUNE_BATCH, Selection, Store};
 use crate::JournalError;
+use crate::model::ToolRequest;
 use crate::random::random_id;
+use crate::sync::lock;
 
+/// After a look that found no old history, requests do not look again for this long.
+const PRUNE_PAUSE: SignedDuration = SignedDuration::from_mins(1);
 /// How long a call that has no deadline waits for another process's lock.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -44,7 +51,12 @@ type Result<T> = std::result::Result<T, JournalError>;
 /// part of it. It stays open, and is never pruned, until a final state has been reported or a
 /// person forgets it. Clones share their entries.
 #[derive(Clone, Debug)]
-pub struct Journal(Result<Arc<dyn Store>>);
+pub struct Journal {
+    store: Result<Arc<dyn Store>>,
+    pending_reports: Arc<PendingReports>,
+    /// When there was last no old history left to drop.
+    pruned_at: Arc<Mutex<Option<Timestamp>>>,
+}
 
 impl Journal {
     /// A durable journal in `folder`, which is created on first use. Any number of processes on
@@ -53,7 +65,7 @@ impl Journal {
     /// It replays a success or a person's rejection for 24 hours, and keeps closed entries with
     /// their receipts for 90 days.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self(Ok(Arc::new(Folder::new(folder.into()))))
+        Self::on(Ok(Arc::new(Folder::new(folder.into()))))
     }
 
     /// A durable journal in PostgreSQL, for agents that share no disk. It keeps and replays what a
@@ -69,13 +81,13 @@ impl Journal {
     /// ```
     #[cfg(feature = "postgres")]
     pub fn postgres(url: &str) -> Result<Self> {
-        Ok(Self(Ok(Arc::new(postgres::Postgres::new(url)?))))
+        Ok(Self::on(Ok(Arc::new(postgres::Postgres::new(url)?))))
     }
 
     /// The journal at a `postgres://` URL, or one that says at each use why it cannot be had.
     pub(crate) fn at_url(url: &str) -> Self {
         #[cfg(feature = "postgres")]
-        return Self::postgres(url).unwrap_or_else(|error| Self(Err(error)));
+        return Self::postgres(url).unwrap_or_else(|error| Self::on(Err(error)));
         #[cfg(not(feature = "postgres"))]
         {
             _ = url;
@@ -88,12 +100,16 @@ impl Journal {
     /// A journal that lasts as long as the process, which a client has unless it is given another.
     /// It guards the open intents, and forgets each once its final state has been reported.
     pub fn memory() -> Self {
-        Self(Ok(Arc::new(Memory::default())))
+        Self::on(Ok(Arc::new(Memory::default())))
     }
 
     /// A journal that fails at each use. A client that never needs it works all the same.
     pub(crate) fn unusable(why: &'static str) -> Self {
-        Self(Err(JournalError::Location(why)))
+        Self::on(Err(JournalError::Location(why)))
+    }
+
+    fn on(store: Result<Arc<dyn Store>>) -> Self {
+        Self { store, pending_reports: Arc::default(), pruned_at: Arc::default() }
     }
 
     /// Finds out whether a request could be recorded, and changes nothing.
@@ -116,6 +132,7 @@ impl Journal {
     /// Removes the readable entries that `chosen` picks, and says how many. Asking again for one
     /// of them is then a new request, which can write a second time.
     pub async fn forget(&self, chosen: impl Fn(&Entry) -> bool) -> Result<usize> {
+        self.pending_reports.wait_for(None).await;
         let mut forgotten = 0;
         for listed in self.store()?.list(Selection::All, PATIENCE).await?.intents {
             if !Entry::all_of(&listed).any(|entry| chosen(&entry)) {
@@ -136,13 +153,27 @@ impl Journal {
         self.store()?.remove_damaged(id, PATIENCE).await
     }
 
+    /// The ids of the open intents.
+    pub(crate) async fn open_intent_ids(&self, patience: Duration) -> Result<HashSet<String>> {
+        self.pending_reports.wait_for(None).await;
+        let open = self.store()?.list(Selection::Open, patience).await?.intents;
+        Ok(open.into_iter().map(|intent| intent.id).collect())
+    }
+
     /// Drops a little of the history that is past its time. A failure only leaves it for later.
     pub(crate) async fn prune(&self, now: Timestamp) {
-        let Ok(oldest_kept) = now.checked_sub(rules::HISTORY) else { return };
+        let Ok(oldest_kept) = now.checked_sub(updates::HISTORY) else { return };
+        if lock(&self.pruned_at).is_some_and(|at| now.duration_since(at).abs() < PRUNE_PAUSE) {
+            return;
+        }
         let prune = async {
-            let due = self.store()?.list(Selection::ClosedBefore(oldest_kept), Duration::ZERO);
-            for intent in due.await?.intents {
-                self.update(&intent, Duration::from_secs(1), |it| rules::prune(it, now)).await?;
+            let selection = Selection::ClosedBefore(oldest_kept);
+            let due = self.store()?.list(selection, Duration::ZERO).await?.intents;
+            if due.len() < PRUNE_BATCH {
+                *lock(&self.pruned_at) = Some(now);
+            }
+            for intent in due {
+                self.update(&intent, Duration::from_secs(1), |it| updates::prune(it, now)).await?;
             }
             Ok::<_, JournalError>(())
         };
@@ -152,6 +183,7 @@ impl Journal {
     }
 
     async fn list(&self, selection: Selection) -> Result<Entries> {
+        self.pending_reports.wait_for(None).await;
         let listed = self.store()?.list(selection, PATIENCE).await?;
         let mut readable: Vec<_> = listed.intents.iter().flat_map(Entry::all_of).collect();
         readable.sort_by_key(|entry| entry.asked_at);
@@ -159,7 +191,13 @@ impl Journal {
     }
 
     fn store(&self) -> Result<&dyn Store> {
-        self.0.as_deref().map_err(Clone::clone)
+        self.store.as_deref().map_err(Clone::clone)
+    }
+
+    /// The stored version of `known`, which has no attempts if there is none.
+    async fn read(&self, known: &Intent, patience: Duration) -> Result<Intent> {
+        let stored = self.store()?.read(&known.id, patience).await?;
+        Ok(stored.unwrap_or_else(|| known.without_attempts()))
     }
 
     /// Applies `change` to the stored version of `known`, again if someone else wrote meanwhile.
@@ -170,19 +208,60 @@ impl Journal {
         patience: Duration,
         change: impl Fn(&mut Intent) -> T,
     ) -> Result<(Intent, T)> {
-        let store = self.store()?;
         loop {
-            let old = store.read(&known.id, patience).await?;
-            let mut new = old.clone().unwrap_or_else(|| known.without_attempts());
+            let old = self.read(known, patience).await?;
+            let mut new = old.clone();
             let result = change(&mut new);
-            if new.attempts == old.as_ref().map_or(&[][..], |old| &old.attempts) {
-                return Ok((new, result));
-            }
-            new.version = random_id();
-            let kept = Some(&new).filter(|new| !new.attempts.is_empty());
-            if store.swap(&known.id, old.as_ref(), kept, patience).await? {
+            if new == old || self.swap(&old, &mut new, patience).await? {
                 return Ok((new, result));
             }
         }
+    }
+
+    /// As [`update`](Self::update), but it saves the read if `known` is still the stored version.
+    async fn update_known<T>(
+        &self,
+        known: &Intent,
+        patience: Duration,
+        change: impl Fn(&mut Intent) -> T,
+    ) -> Result<(Intent, T)> {
+        let mut new = known.clone();
+        let result = change(&mut new);
+        if new != *known && self.swap(known, &mut new, patience).await? {
+            return Ok((new, result));
+        }
+        self.update(known, patience, change).await
+    }
+
+    /// Gives `new` a version, and stores it. False if `old` is no longer the stored version.
+    async fn swap(&self, old: &Intent, new: &mut Intent, patience: Duration) -> Result<bool> {
+        new.format = intent::FORMAT;
+        new.version = if new.attempts.is_empty() { String::new() } else { random_id() };
+        let [old_stored, new_stored] =
+            [old, &*new].map(|intent| Some(intent).filter(|it| !it.version.is_empty()));
+        self.store()?.swap(&old.id, old_stored, new_stored, patience).await
+    }
+
+    /// Format 2 gave one id to requests whose integers differ only beyond 2^53. This moves the
+    /// attempts of `request` from there to `intent`.
+    async fn move_from_format_2_id(
+        &self,
+        intent: &Intent,
+        request: &ToolRequest,
+        patience: Duration,
+    ) -> Result<()> {
+        let (base_url, agent_did) = (&intent.base_url, &intent.agent_did);
+        let old = Intent::with_format_2_id(base_url, agent_did, request);
+        if old.id == intent.id {
+            return Ok(());
+        }
+        let belongs = |it: &Attempt| Intent::new(base_url, agent_did, &it.request).id == intent.id;
+        let old = self.read(&old, patience).await?;
+        for attempt in old.attempts.iter().filter(|attempt| belongs(attempt)) {
+            self.update(intent, patience, |new| updates::merge(new, attempt)).await?;
+            let remove = |old: &mut Intent| old.attempts.retain(|other| other != attempt);
+            self.update(&old, patience, remove).await?;
+        }
+        Ok(())
     }
 }

@@ -1,203 +1,155 @@
-//! The journal's rules: from an intent, an event and the time, the next intent and the next step.
+//! The journal's rules, which decide every send.
 //!
-//! No I/O happens here. A key is given up only on evidence, never on an inference.
+//! [`next`] takes an intent, an event and the time. It changes the intent, and says what the caller
+//! does next. No I/O happens here. A key is given up only on evidence, never on an inference.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::intent::{Attempt, Body, Ending, Intent, Moment, Sent, Standing, Taken};
-use crate::model::{Execution, ExecutionState, StateReason, ToolRequest};
+use super::intent::{Acceptance, Attempt, Intent, Moment, Sent};
+use super::updates::{self, CLOCK_MARGIN};
+use crate::model::{Execution, ToolRequest};
 use crate::{JournalError, Origin};
 
-/// For slow attempts, and for clocks that differ a little.
-const MARGIN: SignedDuration = SignedDuration::from_mins(10);
 /// The API keeps a key for at least 24 hours.
-const KEY_LIFETIME: SignedDuration = SignedDuration::from_mins(24 * 60 - MARGIN.as_mins());
+const KEY_LIFETIME: SignedDuration = SignedDuration::from_mins(24 * 60 - CLOCK_MARGIN.as_mins());
 const REPLAY_WINDOW: SignedDuration = SignedDuration::from_hours(24);
-pub(super) const HISTORY: SignedDuration = SignedDuration::from_hours(90 * 24);
-/// These two keep an intent small when a loop asks for it without end.
-const MAX_SENDS_KEPT: usize = 64;
-const MAX_DENIALS_KEPT: usize = 100;
 
-/// What one call knows of its intent. It is not stored.
+/// One call's request, and the attempt that the call follows.
 #[derive(Clone, Debug)]
-pub(super) struct Asker {
-    pub request: ToolRequest,
-    pub is_override: bool,
-    /// The attempt that it stays with, once it has seen or made one.
-    pub key: Option<String>,
-    pub origin: Origin,
-    /// The keys of the attempts that were history when it began.
-    past: Vec<String>,
+pub(crate) struct Caller {
+    request: ToolRequest,
+    /// A person has decided to ask again, whatever the journal holds.
+    is_override: bool,
+    /// A success or a rejection answers the caller unless it was a day old at this time.
+    wanted_since: Timestamp,
+    /// The request under the key of the attempt that the caller has joined or made. It stays with
+    /// that attempt, even if another caller closes it.
+    joined: Option<ToolRequest>,
+    origin: Origin,
+    /// The keys of the attempts that were over when the call began, and that it does not join.
+    past_keys: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Event<'a> {
-    /// A call begins. Only a durable journal replays, and it does so for as long as it has it with
-    /// what ended after the caller began to want it.
-    Ask { replays: bool, wanted_since: Option<Timestamp> },
-    /// The call is ready to send. If the step is to send, that send is in doubt from now on.
-    Sending { send: &'a str },
-    /// That one send is known not to have been taken.
-    NotTaken { send: &'a str },
-    /// The key names another request than this one.
-    Conflict(&'a ToolRequest),
-    /// The API answered this request with this execution.
-    Answered(&'a ToolRequest, &'a Execution),
+pub(crate) enum Event<'a> {
+    Begin,
+    /// The caller is ready to send. If it gets a permit, that send is in doubt from now on.
+    Ready {
+        send_id: &'a str,
+    },
+    /// The send is known not to have been taken.
+    NotTaken(&'a SendPermit),
+    /// The API said that the send's key names another request.
+    Conflict(&'a SendPermit),
+    Answered(&'a SendPermit, &'a Execution),
+    /// The execution of [`Step::WaitFor`] has ended, and its receipt has been checked.
+    Ended(&'a Execution),
 }
 
 pub(crate) enum Step {
-    Send(ToolRequest),
+    /// Open a session and wait for the rate limit, and then come back with [`Event::Ready`].
+    GetReady,
+    Send(SendPermit),
+    /// This execution answers the caller.
     Read(String),
+    /// The caller's attempt is in doubt, and must not be sent while this execution is open.
+    WaitFor(String),
+    /// The caller's own key names a request of another intent, so the API's conflict stands.
+    Refuse,
+    /// A person must look.
     Stop(JournalError),
 }
 
-impl Asker {
-    pub fn new(request: &ToolRequest, is_override: bool) -> Self {
-        let request =
-            if is_override { request.clone().with_renewed_key() } else { request.clone() };
-        Self { request, is_override, key: None, origin: Origin::New, past: Vec::new() }
-    }
+/// Allows one send of one request. Only [`next`] makes one, as it records that send.
+#[derive(Debug)]
+pub(crate) struct SendPermit {
+    send_id: String,
+    request: ToolRequest,
+}
 
-    /// The key that it sends under.
-    pub fn key(&self) -> &str {
-        self.key.as_deref().unwrap_or(self.request.key())
-    }
-
-    /// Stays with its attempt, or joins the one that speaks for the intent.
-    fn choose_attempt(&mut self, intent: &Intent) {
-        let has_one = self.key.as_ref().is_some_and(|key| intent.attempt(key).is_some());
-        if has_one || self.is_override {
-            return;
-        }
-        let own = intent.attempt(self.request.key()).filter(|own| own.taken().is_some());
-        let is_current = |attempt: &&Attempt| !self.past.iter().any(|key| key == attempt.key());
-        let Some(attempt) = own.or(intent.attempts.iter().rfind(is_current)) else { return };
-        self.origin = match attempt.ending() {
-            Some(_) if !is_current(&attempt) => Origin::KnownKey,
-            Some(ending) if ending.is_replayed => Origin::Replayed { ended_at: ending.reported_at },
-            _ => Origin::Resumed { asked_at: attempt.asked_at },
-        };
-        self.key = Some(attempt.key().to_owned());
+impl SendPermit {
+    pub fn request(&self) -> &ToolRequest {
+        &self.request
     }
 }
 
-/// The one function through which a call changes its intent.
-pub(super) fn next(intent: &mut Intent, asker: &mut Asker, event: Event<'_>, now: Moment) -> Step {
+/// The one function through which a call changes its intent before it has an outcome.
+pub(super) fn next(
+    intent: &mut Intent,
+    caller: &mut Caller,
+    event: Event<'_>,
+    now: Moment,
+) -> Step {
     match event {
-        Event::Ask { replays, wanted_since } => {
-            let is_news = |attempt: &Attempt| {
-                let ending = attempt.ending().filter(|ending| ending.is_replayed);
-                ending.zip(wanted_since).is_some_and(|(ending, since)| since <= ending.reported_at)
-            };
-            let past = intent
-                .attempts
-                .iter()
-                .filter(|it| is_history(it, replays, now.local) && !is_news(it));
-            asker.past = past.map(|attempt| attempt.key().to_owned()).collect();
-            if let Some(resumed) = asker.key.as_ref().and_then(|key| intent.attempt(key)) {
-                asker.origin = Origin::Resumed { asked_at: resumed.asked_at };
-            }
-        }
-        Event::Sending { .. } => {}
-        Event::NotTaken { send } => clear(intent, send),
-        Event::Conflict(request) => note_conflict(intent, request),
-        Event::Answered(request, execution) => {
-            attempt_for(intent, asker, request, now).take(request, execution);
-        }
-    }
-    asker.choose_attempt(intent);
-    let step = step(intent, asker, now, matches!(event, Event::Sending { .. }));
-    if let (Event::Sending { send }, Step::Send(request)) = (event, &step) {
-        let sent = Sent { id: Some(send.to_owned()), at: now };
-        attempt_for(intent, asker, request, now).add_send(request, sent);
-    }
-    step
-}
-
-/// Takes in a checked state that a caller is about to be told. A final one closes the attempt.
-pub(super) fn report(intent: &mut Intent, execution: &Execution, now: Timestamp) {
-    for attempt in &mut intent.attempts {
-        let Standing::Taken(taken) = &mut attempt.standing else { continue };
-        // A slower process may report an older state.
-        let is_stale = taken.ending.is_some() && !execution.state.is_final();
-        if taken.execution_id != execution.execution_id || is_stale {
-            continue;
-        }
-        taken.state = Some(execution.state.clone());
-        taken.execution = Some(execution.clone());
-        if execution.state.is_final() {
-            let is_replayed = execution.state == ExecutionState::Succeeded
-                || execution.state_reason == StateReason::ApprovalRejected;
-            taken.ending.get_or_insert(Ending { reported_at: now, is_replayed });
-        }
-    }
-    let is_spent_denial = |attempt: &Attempt| {
-        attempt.state() == Some(&ExecutionState::Denied)
-            && attempt.ending().is_some_and(|ending| !ending.is_replayed)
-    };
-    if intent.attempts.iter().filter(|it| is_spent_denial(it)).count() > MAX_DENIALS_KEPT
-        && let Some(oldest) = intent.attempts.iter().position(is_spent_denial)
-    {
-        intent.attempts.remove(oldest);
-    }
-}
-
-/// Takes in a copy of an attempt. Of two accounts of it, the one with an execution holds, and else
-/// every send of either stays in doubt.
-pub(super) fn restore(intent: &mut Intent, kept: &Attempt) {
-    let Some(known) = intent.attempt_mut(kept.key()) else {
-        return intent.attempts.push(kept.clone());
-    };
-    match &kept.standing {
-        _ if known.taken().is_some() => {}
-        Standing::Taken(_) => *known = kept.clone(),
-        Standing::InDoubt(bodies) => {
-            for body in bodies {
-                for sent in &body.sends {
-                    if known.sends_in_doubt().all(|other| other.at != sent.at) {
-                        known.add_send(&body.request, sent.clone());
-                    }
+        Event::Begin => caller.note_the_past(intent),
+        Event::Ready { .. } => {}
+        Event::NotTaken(permit) => updates::clear_send(intent, &permit.send_id),
+        Event::Conflict(permit) => {
+            updates::note_conflict(intent, &permit.request);
+            let key = permit.request.key();
+            if !permit.request.key_is_generated() && intent.attempt(key).is_none() {
+                caller.joined = None;
+                if key == caller.request.key() {
+                    return Step::Refuse;
                 }
             }
         }
+        Event::Answered(permit, execution) => {
+            caller.attempt_for(intent, &permit.request, now).take(&permit.request, execution);
+        }
+        Event::Ended(execution) => updates::note_checked(intent, execution, now.local),
     }
-}
+    updates::supersede_earlier_attempts(intent, now.local);
+    caller.choose_attempt(intent, now.local);
 
-/// Drops old history. An open intent stays whole.
-pub(super) fn prune(intent: &mut Intent, now: Timestamp) {
-    if !intent.is_open() {
-        let is_recent = |closed_at| now.duration_since(closed_at) < HISTORY;
-        intent.attempts.retain(|attempt| attempt.closed_at().is_none_or(is_recent));
-    }
-}
-
-/// Whether the execution that a conflict led to leaves the corrected request still to be made.
-pub(crate) fn frees_correction(found: &Execution) -> bool {
-    found.state == ExecutionState::Denied && found.state_reason != StateReason::ApprovalRejected
-}
-
-fn is_history(attempt: &Attempt, replays: bool, now: Timestamp) -> bool {
-    let Some(ending) = attempt.ending() else { return false };
-    !(replays && ending.is_replayed && now.duration_since(ending.reported_at) < REPLAY_WINDOW)
-}
-
-fn step(intent: &Intent, asker: &Asker, now: Moment, is_leaving: bool) -> Step {
-    let own = asker.request.clone().under_key(asker.key());
-    let Some(attempt) = intent.attempt(asker.key()) else { return Step::Send(own) };
-    let bodies = match &attempt.standing {
-        Standing::Taken(taken) => return Step::Read(taken.execution_id.clone()),
-        Standing::InDoubt(bodies) => bodies,
+    let is_leaving = matches!(event, Event::Ready { .. });
+    let request = match request_to_send(intent, caller, now, is_leaving) {
+        Ok(request) => request,
+        Err(other_step) => return other_step,
     };
-    let entry = || intent.entry_id(attempt.key());
+    let Event::Ready { send_id } = event else { return Step::GetReady };
+    let sent = Sent { id: Some(send_id.to_owned()), at: now };
+    let attempt = caller.attempt_for(intent, &request, now);
+    attempt.superseded = None;
+    attempt.add_send(&request, sent);
+    Step::Send(SendPermit { send_id: send_id.to_owned(), request })
+}
+
+/// The request that the caller may send now, or else what it does instead.
+fn request_to_send(
+    intent: &Intent,
+    caller: &Caller,
+    now: Moment,
+    is_leaving: bool,
+) -> Result<ToolRequest, Step> {
+    let own = caller.joined.as_ref().unwrap_or(&caller.request);
+    let Some(attempt) = intent.attempt(own.key()) else { return Ok(own.clone()) };
+    let bodies = match &attempt.acceptance {
+        Acceptance::Taken(taken) => return Err(Step::Read(taken.execution_id.clone())),
+        Acceptance::InDoubt(bodies) => bodies,
+    };
+    let entry = intent.entry_id(attempt.key());
+    if !caller.overrides_for(attempt) {
+        let others = intent.attempts.iter().filter(|other| other.key() != attempt.key());
+        let mut unfinished = others.clone().filter(|other| !other.has_ended());
+        if let Some(execution_id) = unfinished.find_map(Attempt::execution_id) {
+            return Err(Step::WaitFor(execution_id.to_owned()));
+        }
+        if let Some(other) = others.into_iter().find(|other| other.is_in_doubt()) {
+            let other_entry = intent.entry_id(other.key());
+            return Err(Step::Stop(JournalError::TwoInDoubt { entry, other_entry }));
+        }
+    }
     if attempt.sends_in_doubt().any(|sent| may_have_lapsed(sent.at, now, is_leaving)) {
-        return Step::Stop(JournalError::KeyLapsed { entry: entry(), asked_at: attempt.asked_at });
+        return Err(Step::Stop(JournalError::KeyLapsed { entry, asked_at: attempt.asked_at }));
     }
-    if !bodies.iter().any(|body| body.conflicts && body.request == own) {
-        return Step::Send(own);
+    if !bodies.iter().any(|body| body.conflicts && body.request == *own) {
+        return Ok(own.clone());
     }
+    // The key names another request, so one of the earlier wordings must have been taken.
     match bodies.iter().find(|body| !body.conflicts) {
-        Some(body) => Step::Send(body.request.clone()),
-        None => Step::Stop(JournalError::KeyConflict { entry: entry() }),
+        Some(body) => Ok(body.request.clone()),
+        None => Err(Step::Stop(JournalError::KeyConflict { entry })),
     }
 }
 
@@ -207,121 +159,136 @@ fn may_have_lapsed(sent: Moment, now: Moment, is_leaving: bool) -> bool {
     let by_local = now.local.duration_since(sent.local);
     let by_service = now.service.map(|now| now.duration_since(sent.service.unwrap_or(sent.local)));
     let age = by_local.max(by_service.unwrap_or(by_local));
-    age >= KEY_LIFETIME || is_leaving && age < -MARGIN
+    age >= KEY_LIFETIME || is_leaving && age < -CLOCK_MARGIN
 }
 
-/// The attempt under the request's key, which is added if the intent has none.
-fn attempt_for<'a>(
-    intent: &'a mut Intent,
-    asker: &mut Asker,
-    request: &ToolRequest,
-    now: Moment,
-) -> &'a mut Attempt {
-    asker.key = Some(request.key().to_owned());
-    let known = intent.attempts.iter().position(|attempt| attempt.key() == request.key());
-    let index = known.unwrap_or(intent.attempts.len());
-    if known.is_none() {
-        intent.attempts.push(Attempt {
-            request: request.clone(),
-            asked_at: now.local,
-            is_override: asker.is_override,
-            standing: Standing::InDoubt(Vec::new()),
-        });
-    }
-    &mut intent.attempts[index]
-}
-
-fn clear(intent: &mut Intent, send: &str) {
-    intent.attempts.retain_mut(|attempt| {
-        let Standing::InDoubt(bodies) = &mut attempt.standing else { return true };
-        for body in bodies.iter_mut() {
-            body.sends.retain(|sent| sent.id.as_deref() != Some(send));
+impl Caller {
+    pub fn new(request: ToolRequest, wanted_since: Timestamp) -> Self {
+        Self {
+            request,
+            is_override: false,
+            wanted_since,
+            joined: None,
+            origin: Origin::New,
+            past_keys: Vec::new(),
         }
-        bodies.retain(|body| !body.sends.is_empty());
-        !bodies.is_empty()
-    });
-}
-
-fn note_conflict(intent: &mut Intent, request: &ToolRequest) {
-    if let Some(attempt) = intent.attempt_mut(request.key())
-        && let Standing::InDoubt(bodies) = &mut attempt.standing
-        && let Some(body) = bodies.iter_mut().find(|body| body.request == *request)
-    {
-        body.conflicts = true;
     }
-}
 
-impl Attempt {
-    fn add_send(&mut self, request: &ToolRequest, sent: Sent) {
-        let Standing::InDoubt(bodies) = &mut self.standing else { return };
-        self.request = request.clone();
-        let Some(body) = bodies.iter_mut().find(|body| body.request == *request) else {
-            return bodies.push(Body {
-                request: request.clone(),
-                sends: vec![sent],
-                conflicts: false,
-            });
+    pub fn overriding(request: ToolRequest, now: Timestamp) -> Self {
+        Self { is_override: true, ..Self::new(request.with_renewed_key(), now) }
+    }
+
+    pub fn request(&self) -> &ToolRequest {
+        &self.request
+    }
+
+    /// The key of its attempt, or the one that it would send under.
+    pub fn key(&self) -> &str {
+        self.joined.as_ref().unwrap_or(&self.request).key()
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    fn note_the_past(&mut self, intent: &Intent) {
+        let is_replayed = |attempt: &Attempt| match attempt.ending() {
+            Some(ending) if ending.is_replayed => {
+                self.wanted_since.duration_since(ending.reported_at) < REPLAY_WINDOW
+            }
+            _ => false,
         };
-        body.sends.push(sent);
-        if body.sends.len() > MAX_SENDS_KEPT {
-            // The oldest stands for the one that goes, and so can no longer be cleared.
-            body.sends[0].id = None;
-            body.sends.remove(1);
+        let past = intent.attempts.iter().filter(|it| !it.is_open() && !is_replayed(it));
+        self.past_keys = past.map(|attempt| attempt.key().to_owned()).collect();
+    }
+
+    /// Joins the attempt that answers this caller, if the intent has one.
+    fn choose_attempt(&mut self, intent: &mut Intent, now: Timestamp) {
+        while let Some(attempt) = self.find_attempt(intent) {
+            if !self.corrects(attempt) {
+                self.join(attempt);
+                break;
+            }
+            let denied = attempt.key().to_owned();
+            updates::close_for_correction(intent, &denied, self.request.key(), now);
+            if denied == self.request.key() {
+                self.request = self.request.clone().with_renewed_key();
+            }
+            self.past_keys.push(denied);
+            self.joined = None;
+            self.origin = Origin::New;
+        }
+        let own_key = self.request.key();
+        if !self.request.key_is_generated()
+            && intent.attempt_known_by(own_key).is_none()
+            && let Some(attempt) = intent.attempt_mut(self.key())
+        {
+            attempt.joined_keys.push(own_key.to_owned());
         }
     }
 
-    fn take(&mut self, request: &ToolRequest, execution: &Execution) {
-        if self.taken().is_none() {
-            self.request = request.clone();
-            self.standing = Standing::Taken(Box::new(Taken {
-                execution_id: execution.execution_id.clone(),
-                state: Some(execution.state.clone()),
-                execution: Some(execution.clone()),
-                ending: None,
-            }));
+    /// The attempt that it has joined, or the one that its key names, or the latest that counts.
+    fn find_attempt<'a>(&self, intent: &'a Intent) -> Option<&'a Attempt> {
+        let own = intent.attempt(self.key()).or(intent.attempt_known_by(self.request.key()));
+        let Some(own) = own else {
+            let counts = |it: &&Attempt| it.superseded.is_none() && !self.is_past(it);
+            return if self.is_override { None } else { intent.attempts.iter().rfind(counts) };
+        };
+        match &own.superseded {
+            Some(superseded) if !self.overrides_for(own) => {
+                intent.attempt(&superseded.by_key).or(Some(own))
+            }
+            _ => Some(own),
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn execution(id: &str, state: ExecutionState) -> Execution {
-        Execution::new(id, state, StateReason::Confirmed)
+    /// Whether the request corrects one that went out under the same key, and was denied. An own
+    /// key cannot be renewed, so it keeps the denial of its own attempt.
+    fn corrects(&self, attempt: &Attempt) -> bool {
+        let is_own_key = !self.request.key_is_generated() && attempt.key() == self.request.key();
+        attempt.had_conflict
+            && attempt.is_denied_by_rule()
+            && attempt.request != self.request.under_key_of(&attempt.request)
+            && !is_own_key
+            && !self.is_past(attempt)
     }
 
-    /// An intent with an attempt for each execution, all reported at the start of 1970.
-    fn intent_with(executions: &[Execution]) -> Intent {
-        let now = Moment { local: Timestamp::UNIX_EPOCH, service: None };
-        let mut intent =
-            Intent::new("https://api.example/v1", "did:example:a", &ToolRequest::release("1"));
-        for execution in executions {
-            let mut asker = Asker::new(&ToolRequest::release("1"), true);
-            let request = asker.request.clone();
-            next(&mut intent, &mut asker, Event::Answered(&request, execution), now);
-            report(&mut intent, execution, now.local);
+    fn join(&mut self, attempt: &Attempt) {
+        if self.joined.is_some() && self.key() == attempt.key() {
+            return;
         }
-        intent
+        let is_named_by_own_key =
+            !self.request.key_is_generated() && attempt.keys().any(|it| it == self.request.key());
+        self.origin = match attempt.ending() {
+            _ if is_named_by_own_key || self.is_past(attempt) => Origin::KnownKey,
+            Some(ending) if ending.is_replayed => Origin::Replayed { ended_at: ending.reported_at },
+            _ => Origin::Resumed { asked_at: attempt.asked_at },
+        };
+        self.joined = Some(self.request.under_key_of(&attempt.request));
     }
 
-    #[test]
-    fn a_slower_workers_earlier_reading_does_not_replace_a_final_state() {
-        let mut intent = intent_with(&[execution("exe_1", ExecutionState::Succeeded)]);
-        report(&mut intent, &execution("exe_1", ExecutionState::Executing), Timestamp::UNIX_EPOCH);
-        assert_eq!(intent.attempts[0].state(), Some(&ExecutionState::Succeeded));
-    }
-
-    #[test]
-    fn closed_attempts_are_pruned_only_once_their_intent_is_closed() {
-        let much_later = Timestamp::UNIX_EPOCH + HISTORY * 2;
-        for (last, kept) in [(ExecutionState::Unknown, 2), (ExecutionState::Failed, 0)] {
-            let mut intent = intent_with(&[
-                execution("exe_1", ExecutionState::Succeeded),
-                execution("exe_2", last),
-            ]);
-            prune(&mut intent, much_later);
-            assert_eq!(intent.attempts.len(), kept);
+    /// The attempt under the key of `sent`, which is added if the intent has none.
+    fn attempt_for<'a>(
+        &mut self,
+        intent: &'a mut Intent,
+        sent: &ToolRequest,
+        now: Moment,
+    ) -> &'a mut Attempt {
+        self.joined = Some(self.request.under_key_of(sent));
+        if let Some(index) = intent.attempts.iter().position(|it| it.key() == sent.key()) {
+            return &mut intent.attempts[index];
         }
+        let attempt = Attempt::new(sent.clone(), now.local, Acceptance::InDoubt(Vec::new()));
+        let index = intent.attempts.len();
+        intent.attempts.push(Attempt { is_override: self.is_override, ..attempt });
+        &mut intent.attempts[index]
+    }
+
+    fn overrides_for(&self, attempt: &Attempt) -> bool {
+        self.is_override && attempt.is_override && attempt.key() == self.request.key()
+    }
+
+    fn is_past(&self, attempt: &Attempt) -> bool {
+        self.past_keys.iter().any(|key| key == attempt.key())
     }
 }

@@ -17,9 +17,6 @@ pub(super) type Pending<'a, T> = BoxFuture<'a, Result<T, JournalError>>;
 
 /// Read, compare-and-swap and list. `patience` bounds the wait for anyone else's lock.
 pub(super) trait Store: Debug + Send + Sync {
-    /// Whether it outlives the process, and so keeps history and replays it.
-    fn is_durable(&self) -> bool;
-
     /// Finds out whether it can be written, and changes nothing.
     fn check(&self) -> Pending<'_, ()>;
 

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use super::folder::Folder;
-use super::intent::{Attempt, Ending, Intent, Standing, Taken};
+use super::intent::{Acceptance, Attempt, Ending, Intent, Taken};
 use super::memory::Memory;
 use super::postgres::Postgres;
 use super::store::{Selection, Store};
@@ -59,13 +59,10 @@ for_each_store!(
 
 fn taken(execution_id: &str) -> Attempt {
     let execution_id = execution_id.to_owned();
-    let taken = Taken { execution_id, state: None, execution: None, ending: None };
-    Attempt {
-        request: ToolRequest::release("1"),
-        asked_at: Timestamp::UNIX_EPOCH,
-        is_override: false,
-        standing: Standing::Taken(Box::new(taken)),
-    }
+    let taken =
+        Taken { execution_id, state: None, execution: None, is_verified: false, ending: None };
+    let acceptance = Acceptance::Taken(Box::new(taken));
+    Attempt::new(ToolRequest::release("1"), Timestamp::UNIX_EPOCH, acceptance)
 }
 
 fn intent_with(execution_id: &str) -> Intent {
@@ -109,7 +106,7 @@ async fn a_swap_from_a_stale_version_changes_nothing(store: Arc<dyn Store>) {
 }
 
 async fn a_version_from_before_a_forget_stays_stale(store: Arc<dyn Store>) {
-    let journal = Journal(Ok(store.clone()));
+    let journal = Journal::on(Ok(store.clone()));
     let known = intent_with("exe_1");
     let write = async || {
         let fill = |intent: &mut Intent| intent.attempts = known.attempts.clone();
@@ -134,7 +131,7 @@ async fn an_execution_leads_to_its_intent_until_it_is_forgotten(store: Arc<dyn S
 
 async fn only_an_intent_with_an_open_attempt_is_open(store: Arc<dyn Store>) {
     let mut closed = intent_with("exe_1");
-    if let Standing::Taken(taken) = &mut closed.attempts[0].standing {
+    if let Acceptance::Taken(taken) = &mut closed.attempts[0].acceptance {
         taken.ending = Some(Ending { reported_at: Timestamp::UNIX_EPOCH, is_replayed: false });
     }
     swap(&*store, None, Some(&closed)).await;
@@ -159,7 +156,7 @@ async fn any_text_is_kept_as_it_is(store: Arc<dyn Store>) {
 
 async fn no_update_is_lost_among_many_writers(store: Arc<dyn Store>) {
     let writers = (0..16).map(|writer| {
-        let journal = Journal(Ok(store.clone()));
+        let journal = Journal::on(Ok(store.clone()));
         tokio::spawn(async move {
             let add = |intent: &mut Intent| intent.attempts.push(taken(&format!("exe_{writer}")));
             journal.update(&intent_with(""), Duration::from_secs(60), add).await.unwrap();

@@ -47,7 +47,9 @@ pub use problem::{ErrorCode, Problem};
 pub use request::{
     MAX_PURPOSE_CHARS, RELEASE_ACTION, RELEASE_TOOL, REQUISITION_ARGUMENT, ToolRequest,
 };
-pub(crate) use request::{normalize_arguments, normalize_requisition, request_body};
+pub(crate) use request::{
+    normalize_requisition, request_body, {large_integers, normalize_arguments},
+};
 pub use tenant_execution::{
     AgentRef, ApprovalDecision, Approver, ExecutionDetails, NewResolution, Reconciliation,
     RecordRef, Resolution, ResolvedAs, TenantExecution,

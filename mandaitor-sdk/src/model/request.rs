@@ -75,7 +75,11 @@ impl ToolRequest {
         self.changed(|fields| fields.tool_version = Some(version))
     }
 
-    /// Uses the caller's own key, of 8 to 128 visible ASCII characters. It bypasses the journal.
+    /// Uses your own key, of 8 to 128 visible ASCII characters, such as the id of an event.
+    ///
+    /// A durable [`Journal`](crate::Journal) gives the same key the same execution for 90 days. A
+    /// new key for an intent that is open, or has just succeeded or been rejected, joins that
+    /// execution instead of making another.
     pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
         self.fields.idempotency_key = key.into();
         self.key_is_generated = false;
@@ -104,6 +108,22 @@ impl ToolRequest {
 
     /// What the API would refuse, as far as that can be known without asking it.
     pub fn problems(&self) -> Vec<Problem> {
+        let mut problems = self.envelope_problems();
+        let number = self.arguments().get(REQUISITION_ARGUMENT).and_then(Value::as_str);
+        if self.tool() == RELEASE_TOOL && number.and_then(normalize_requisition).is_none() {
+            let path = format!("/arguments/{REQUISITION_ARGUMENT}");
+            problems.push(Problem::new(
+                &path,
+                "invalid_value",
+                "must be a string of 1 to 10 digits",
+            ));
+        }
+        problems
+    }
+
+    /// The problems that keep a request from being sent. Its arguments are for the API to judge,
+    /// since a later version of a tool may take others.
+    pub(crate) fn envelope_problems(&self) -> Vec<Problem> {
         let Fields { tool, idempotency_key, mandate_id, purpose, tool_version, .. } = &self.fields;
         let purpose_chars = purpose.as_ref().map_or(0, |purpose| purpose.chars().count());
         [
@@ -136,9 +156,11 @@ impl ToolRequest {
     }
 
     /// The same request, to go out under the key of an earlier one.
-    pub(crate) fn under_key(mut self, key: &str) -> Self {
-        key.clone_into(&mut self.fields.idempotency_key);
-        self
+    pub(crate) fn under_key_of(&self, earlier: &Self) -> Self {
+        let mut request = self.clone();
+        request.fields.idempotency_key = earlier.key().to_owned();
+        request.key_is_generated = earlier.key_is_generated;
+        request
     }
 
     fn changed(mut self, change: impl FnOnce(&mut Fields)) -> Self {
@@ -190,6 +212,25 @@ pub(crate) fn normalize_arguments(
     arguments
 }
 
+/// The digits of each integer in `arguments` that a double cannot hold exactly, in the order of
+/// their names. It is empty for nearly every request.
+pub(crate) fn large_integers(arguments: &Map<String, Value>) -> String {
+    fn digits_in(value: &Value) -> String {
+        match value {
+            Value::Number(number) => match number.as_i128() {
+                Some(integer) if integer.unsigned_abs() > 1 << 53 => format!("{integer},"),
+                _ => String::new(),
+            },
+            Value::Array(items) => items.iter().map(digits_in).collect(),
+            Value::Object(members) => large_integers(members),
+            _ => String::new(),
+        }
+    }
+    let mut members = Vec::from_iter(arguments);
+    members.sort_by_key(|(name, _)| *name);
+    members.into_iter().map(|(_, value)| digits_in(value)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -199,6 +240,15 @@ mod tests {
         let generated = ToolRequest::release("1");
         assert_ne!(generated.clone().purpose("other").key(), generated.key());
         assert_eq!(generated.idempotency_key("step-0001").purpose("other").key(), "step-0001");
+    }
+
+    #[test]
+    fn a_requisition_that_is_no_number_is_a_problem() {
+        assert_eq!(
+            ToolRequest::release("PR-1").problems()[0].path,
+            "/arguments/purchase_requisition"
+        );
+        assert_eq!(ToolRequest::release("0010000123").problems(), []);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
 use super::Identity;
-use crate::transport::{Call, Caller, FailedAttempt, Response, Transport};
+use crate::transport::{Call, FailedAttempt, Response, Sender, Transport};
 use crate::{ConfigError, Result, jws};
 
 const RENEW_BEFORE: SignedDuration = SignedDuration::from_secs(10);
@@ -116,7 +116,7 @@ impl fmt::Debug for Renewal {
     }
 }
 
-impl Caller for &Credential {
+impl Sender for &Credential {
     type Output = Response;
 
     async fn attempt(

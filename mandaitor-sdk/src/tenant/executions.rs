@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::{Paged, TenantClient};
 use crate::model::{ApprovalDecision, Execution, ExecutionState, NewResolution, TenantExecution};
 use crate::transport::Call;
-use crate::wait::{Expected, Source, Waiting};
+use crate::wait::{Expected, Source, first_read, follow_alone, wait_for_execution};
 use crate::{Clock, Origin, Outcome, ReceiptVerifier, Result, Wait};
 
 const MAX_LIMIT: usize = 50;
@@ -56,7 +56,7 @@ impl TenantClient {
     /// Reads an execution until `wait` is satisfied, without verifying its receipt. Needs
     /// `tenant:read`.
     pub async fn wait_for_execution(&self, execution_id: &str, wait: &Wait) -> Result<Execution> {
-        Waiting::start(self, wait).for_execution(execution_id).await
+        wait_for_execution(self, execution_id, wait).await
     }
 
     /// Waits for an execution to come to rest, and has `verifier` check its receipt, as
@@ -67,16 +67,19 @@ impl TenantClient {
         wait: &Wait,
         verifier: &ReceiptVerifier,
     ) -> Result<Outcome> {
-        let waiting = Waiting::start(self, wait);
-        let first = waiting.first_read(execution_id).await?;
+        let deadline = wait.deadline(self.clock());
+        let first = first_read(self, execution_id, wait, &deadline).await?;
         let expected = Expected {
             verifier,
             agent_did: None,
             request: None,
+            request_digest: first.request_digest.clone(),
             origin: Origin::Read,
             asked: None,
+            wait,
         };
-        expected.conclude(first, &waiting).await.map(Outcome::of)
+        let last = follow_alone(self, first, wait, &deadline).await;
+        expected.check(last, self.clock().now()).await?.into_result()
     }
 
     /// Ends an `UNKNOWN` execution with what a person found in the target system. Needs

@@ -23,6 +23,8 @@ pub(crate) struct Deadline {
     clock: Clock,
     limit: Limit,
     pub on_rate_limit: Option<PauseWatcher>,
+    /// False for a call that must not block, and says when to come back instead.
+    pub waits_for_rate_limit: bool,
 }
 
 #[derive(Clone)]
@@ -40,7 +42,7 @@ impl Deadline {
             Some(timeout) => Limit::Fixed(clock.after(timeout)),
             None => Limit::Budget(Arc::new(Mutex::new(DEFAULT_DEADLINE))),
         };
-        Self { clock: clock.clone(), limit, on_rate_limit: None }
+        Self { clock: clock.clone(), limit, on_rate_limit: None, waits_for_rate_limit: true }
     }
 
     pub fn is_fixed(&self) -> bool {
@@ -61,7 +63,8 @@ impl Deadline {
 
     /// Whether a call sits out a pause for the rate limit, rather than say when to come back.
     pub fn allows_rate_limit_pause(&self, pause: Duration) -> bool {
-        pause <= if self.is_fixed() { self.left() } else { LONGEST_SHARED_PAUSE }
+        let longest = if self.is_fixed() { self.left() } else { LONGEST_SHARED_PAUSE };
+        self.waits_for_rate_limit && pause <= longest
     }
 
     pub fn announce_rate_limit(&self, pause: Duration) {

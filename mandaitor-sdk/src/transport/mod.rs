@@ -16,4 +16,4 @@ pub use connection::Connection;
 pub(crate) use deadline::{DEFAULT_DEADLINE, Deadline, PauseWatcher};
 pub(crate) use response::Response;
 pub use retry::RetryPolicy;
-pub(crate) use send::{Anonymous, Caller, FailedAttempt, Transport};
+pub(crate) use send::{Anonymous, FailedAttempt, Sender, Transport};

@@ -23,7 +23,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Someone who calls the API. They put their credentials on each attempt afresh, so that a proof
 /// is never older than the pause before it.
-pub(crate) trait Caller: Send {
+pub(crate) trait Sender: Send {
     type Output: Send;
 
     fn attempt(
@@ -47,7 +47,7 @@ impl From<Error> for FailedAttempt {
 
 pub(crate) struct Anonymous;
 
-impl Caller for Anonymous {
+impl Sender for Anonymous {
     type Output = Response;
 
     async fn attempt(
@@ -96,7 +96,7 @@ impl Transport {
 
     /// Sends `call` until it is answered with success, refused for good, or out of tries or time.
     #[tracing::instrument(level = "debug", skip_all, fields(method = %call.method, path = call.url.path()))]
-    pub async fn send<C: Caller>(&self, call: &Call, mut caller: C) -> Result<C::Output> {
+    pub async fn send<C: Sender>(&self, call: &Call, mut caller: C) -> Result<C::Output> {
         let policy = self.connection.retry;
         let patience = self.limiter.patience(policy.retries);
         let mut retries = 0;

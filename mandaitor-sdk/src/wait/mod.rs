@@ -1,20 +1,23 @@
 //! Waiting for an execution: what to wait for, the schedule of reads, and the checks at the end.
 
-mod conclude;
-mod lanes;
-mod polling;
+mod check;
+mod pauses;
+mod reading;
 mod schedule;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use conclude::Expected;
-pub(crate) use lanes::{Followed, Lanes, Turn};
-pub(crate) use polling::{Source, Waiting};
+pub(crate) use check::Expected;
+pub(crate) use reading::{
+    Source, first_read, follow_alone, now_by, read_due, read_once, wait_for_execution,
+};
+pub(crate) use schedule::{Ended, Read, Schedule, Waiter};
 
+use crate::Clock;
 use crate::model::{Execution, ExecutionState};
-use crate::transport::PauseWatcher;
+use crate::transport::{Deadline, PauseWatcher};
 
 type Watcher<T> = Arc<dyn Fn(&Execution) -> T + Send + Sync>;
 
@@ -41,7 +44,8 @@ enum Goal {
 }
 
 impl Wait {
-    /// Does not wait: the first answer stands.
+    /// Does not wait for the execution: the API's first answer stands. It does wait for the rate
+    /// limit.
     pub fn not_at_all() -> Self {
         Self { goal: Goal::FirstAnswer, ..Self::default() }
     }
@@ -52,7 +56,9 @@ impl Wait {
         Self { goal: Goal::RestAfterApproval, ..Self::default() }
     }
 
-    /// Waits until `condition` holds.
+    /// Waits until `condition` holds, or the execution is final and can no longer change. If the
+    /// time runs out first, the error is [`Timeout`](crate::ErrorKind::Timeout), even for an
+    /// execution that awaits an approval or is `UNKNOWN`.
     pub fn until(condition: impl Fn(&Execution) -> bool + Send + Sync + 'static) -> Self {
         Self { goal: Goal::Condition(Arc::new(condition)), ..Self::default() }
     }
@@ -81,18 +87,29 @@ impl Wait {
         self
     }
 
-    fn announce(&self, execution: &Execution) {
+    /// The deadline of a call that starts now.
+    pub(crate) fn deadline(&self, clock: &Clock) -> Deadline {
+        let mut deadline = Deadline::new(clock, self.timeout);
+        deadline.on_rate_limit = self.on_rate_limit.clone();
+        deadline
+    }
+
+    pub(crate) fn announce(&self, execution: &Execution) {
         if let Some(watcher) = &self.on_read {
             watcher(execution);
         }
     }
 
-    fn gives_grace_to(&self, execution: &Execution) -> bool {
-        execution.state == ExecutionState::Unknown
-            && matches!(self.goal, Goal::Rest | Goal::RestAfterApproval)
+    /// Whether a wait that has ended with `execution` gives an outcome, or is still in flight.
+    fn takes_as_outcome(&self, execution: &Execution) -> bool {
+        match &self.goal {
+            _ if execution.state.is_final() => true,
+            Goal::Condition(condition) => execution.is_at_rest() && condition(execution),
+            _ => execution.is_at_rest(),
+        }
     }
 
-    fn is_over(&self, execution: &Execution) -> bool {
+    fn is_satisfied_by(&self, execution: &Execution) -> bool {
         match &self.goal {
             Goal::Rest => execution.is_at_rest(),
             Goal::RestAfterApproval => execution.is_at_rest() && !awaits_approval(execution),

@@ -36,7 +36,9 @@ pub(super) fn add(files: &Files, old: Option<&Intent>, new: &Intent) -> Result<(
 
 pub(super) fn remove(files: &Files, old: &Intent, new: Option<&Intent>) {
     for execution_id in old.execution_ids() {
-        if new.is_none_or(|new| new.attempt_of(execution_id).is_none()) {
+        let is_gone = new.is_none_or(|new| new.attempt_of(execution_id).is_none());
+        // An attempt that has moved to another intent has taken its pointer along.
+        if is_gone && intent_of(files, execution_id).as_ref() == Some(&old.id) {
             fs::remove_file(pointer(files, execution_id)).ok();
         }
     }

@@ -1,8 +1,8 @@
 //! A journal in a folder, which any number of processes on one machine may share.
 
 mod files;
-mod format1;
 mod index;
+mod upgrade;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -39,10 +39,6 @@ impl Folder {
 }
 
 impl Store for Folder {
-    fn is_durable(&self) -> bool {
-        true
-    }
-
     fn check(&self) -> Pending<'_, ()> {
         self.blocking(Duration::ZERO, Files::check)
     }
@@ -50,7 +46,7 @@ impl Store for Folder {
     fn read<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, Option<Intent>> {
         let id = id.to_owned();
         self.blocking(patience, move |files| {
-            if format1::upgrade_if_present(files)? { files.read(&id) } else { Ok(None) }
+            if upgrade::upgrade_if_present(files)? { files.read(&id) } else { Ok(None) }
         })
     }
 
@@ -66,7 +62,7 @@ impl Store for Folder {
         let new = new.cloned();
         self.blocking(patience, move |files| {
             files.create()?;
-            format1::upgrade_if_present(files)?;
+            upgrade::upgrade_if_present(files)?;
             if let Some(new) = &new {
                 index::add(files, old.as_ref(), new)?;
             }
@@ -80,7 +76,7 @@ impl Store for Folder {
 
     fn list(&self, selection: Selection, patience: Duration) -> Pending<'_, Listed> {
         self.blocking(patience, move |files| {
-            if !format1::upgrade_if_present(files)? {
+            if !upgrade::upgrade_if_present(files)? {
                 return Ok(Listed::default());
             }
             let only_open = matches!(selection, Selection::Open);
@@ -101,7 +97,7 @@ impl Store for Folder {
     fn remove_damaged<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, bool> {
         let id = id.to_owned();
         self.blocking(patience, move |files| {
-            if !format1::upgrade_if_present(files)? || !files.ids()?.contains(&id) {
+            if !upgrade::upgrade_if_present(files)? || !files.ids()?.contains(&id) {
                 return Ok(false);
             }
             let _lock = files.lock()?;
@@ -110,7 +106,7 @@ impl Store for Folder {
             }
             files.remove(&id)?;
             // The damaged file may have kept its intent's other entries from being converted.
-            format1::convert_entries(files).map(|()| true)
+            upgrade::convert_entries(files).map(|()| true)
         })
     }
 }

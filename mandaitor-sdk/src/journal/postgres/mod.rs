@@ -154,10 +154,6 @@ impl Postgres {
 }
 
 impl Store for Postgres {
-    fn is_durable(&self) -> bool {
-        true
-    }
-
     fn check(&self) -> Pending<'_, ()> {
         Box::pin(self.with_client(PATIENCE, async |client| {
             let trial = if self.has_tables(client).await? {

@@ -26,12 +26,13 @@ async fn a_journal_that_cannot_be_written_stops_the_request_before_anything_is_s
 }
 
 #[tokio::test]
-async fn the_callers_own_key_bypasses_the_journal() {
+async fn a_request_with_an_own_key_needs_the_journal_too() {
     let rig = Rig::in_a_folder().await;
     fs::write(rig.folder(), "a file, not a folder").unwrap();
     let own = release(RELEASED_AT_ONCE).idempotency_key("step-0001");
-    assert_eq!(rig.ask(own.clone()).await.origin, Origin::New);
-    assert_eq!(rig.ask(own).await.origin, Origin::KnownKey);
+    let error = rig.agent().execute(&own).await.unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::Journal(JournalError::Io { .. })));
+    assert_eq!(rig.posts(), 0);
 }
 
 #[tokio::test]
@@ -79,7 +80,7 @@ async fn a_damaged_entry_is_named_beside_the_rest_and_can_be_removed() {
 #[tokio::test]
 async fn an_entry_of_a_later_release_is_neither_used_nor_removed() {
     let rig = Rig::in_a_folder().await;
-    let id = rig.spoil_one(r#"{ "format": 3 }"#).await;
+    let id = rig.spoil_one(r#"{ "format": 4 }"#).await;
     let error = rig.agent().execute(&release(NEEDS_APPROVAL)).await.unwrap_err();
     assert!(error.to_string().contains("newer release"));
     assert!(!rig.journal().forget_damaged(&id).await.unwrap());
@@ -89,7 +90,7 @@ async fn an_entry_of_a_later_release_is_neither_used_nor_removed() {
 async fn a_folder_of_a_later_release_is_refused_whole() {
     let rig = Rig::in_a_folder().await;
     rig.ask(release(NEEDS_APPROVAL)).await;
-    fs::write(rig.folder().join("format.json"), r#"{ "format": 3 }"#).unwrap();
+    fs::write(rig.folder().join("format.json"), r#"{ "format": 4 }"#).unwrap();
     let error = rig.agent().execute(&release(RELEASED_AT_ONCE)).await.unwrap_err();
     assert!(error.to_string().contains("newer release"));
     assert!(rig.journal().check().await.is_err());

@@ -1,4 +1,7 @@
-//! Upgrading a folder from format 1, which had a file for each attempt.
+//! Upgrading a folder from an earlier format.
+//!
+//! Format 1 had a file for each attempt, and those are converted. The files of format 2 stay as they
+//! are, and the new `format.json` makes release 0.2.0 refuse the folder.
 //!
 //! Each step can be repeated, and `format.json` is written last, so an upgrade that is killed
 //! half-way goes on at the next use.
@@ -12,7 +15,7 @@ use serde::Deserialize;
 
 use super::files::{Files, Result, failed_at};
 use super::index;
-use crate::journal::intent::{Attempt, Body, Ending, Intent, Moment, Sent, Standing, Taken};
+use crate::journal::intent::{Acceptance, Attempt, Body, Ending, Intent, Moment, Sent, Taken};
 use crate::model::{ExecutionState, ToolRequest};
 use crate::random::random_id;
 use crate::{JournalError, files};
@@ -114,29 +117,26 @@ impl Entry {
     }
 
     fn attempt(&self) -> Attempt {
-        let standing = match &self.execution_id {
-            Some(execution_id) => Standing::Taken(Box::new(Taken {
+        let acceptance = match &self.execution_id {
+            Some(execution_id) => Acceptance::Taken(Box::new(Taken {
                 execution_id: execution_id.clone(),
                 state: self.state.clone(),
                 execution: None,
+                is_verified: false,
                 ending: self.ended_at.map(|reported_at| Ending { reported_at, is_replayed: true }),
             })),
             None => {
                 // Only the first send's time was kept, and it is the one that counts.
                 let sent = Sent { id: None, at: Moment { local: self.asked_at, service: None } };
                 let sends = vec![sent; self.unanswered.clamp(1, 16) as usize];
-                Standing::InDoubt(vec![Body {
+                Acceptance::InDoubt(vec![Body {
                     request: self.request.clone(),
                     sends,
                     conflicts: false,
                 }])
             }
         };
-        Attempt {
-            request: self.request.clone(),
-            asked_at: self.asked_at,
-            is_override: self.replaces.is_some(),
-            standing,
-        }
+        let attempt = Attempt::new(self.request.clone(), self.asked_at, acceptance);
+        Attempt { is_override: self.replaces.is_some(), ..attempt }
     }
 }

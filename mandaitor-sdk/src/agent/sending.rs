@@ -1,0 +1,129 @@
+//! Sending a request, with each attempt permitted by the journal just before it leaves.
+
+use std::time::Instant;
+
+use reqwest::Method;
+
+use super::client::requested;
+use super::session::Token;
+use super::{AgentClient, Requested};
+use crate::journal::{Caller, Event, IntentView, SendPermit, Step};
+use crate::model::{ErrorCode, Execution, request_body};
+use crate::transport::{Call, Deadline, FailedAttempt, Sender, Transport};
+use crate::wait::Source;
+use crate::{ErrorKind, Origin, Result};
+
+/// The sends of one call.
+pub(super) struct Sending<'a> {
+    agent: &'a AgentClient,
+    pub view: &'a mut IntentView,
+    pub caller: &'a mut Caller,
+    began: Instant,
+    /// A send of this very call may have been taken.
+    has_own_doubt: bool,
+    /// The execution in the latest response, and how the call came by it.
+    pub answer: Option<(Execution, Origin)>,
+}
+
+impl<'a> Sending<'a> {
+    pub fn new(agent: &'a AgentClient, view: &'a mut IntentView, caller: &'a mut Caller) -> Self {
+        let began = agent.clock().instant();
+        Self { agent, view, caller, began, has_own_doubt: false, answer: None }
+    }
+
+    /// Sends, with retries, until the API answers or the rules permit no send. Gives the next step.
+    pub async fn send(&mut self, deadline: &Deadline) -> Result<Step> {
+        let agent = self.agent;
+        if !agent.0.session.was_ever_opened() {
+            // Not even a session is opened for a request that cannot be recorded.
+            agent.journal().check().await?;
+        }
+        agent.0.transport.send(&agent.request_call(deadline)?, self).await
+    }
+
+    /// Since an earlier call's send, this machine may have slept or had its clock set. The rules
+    /// then need the service's time, to tell whether the key still holds.
+    async fn refresh_service_time(&self, call: &Call, token: &Token) -> Result<(), FailedAttempt> {
+        let transport = &self.agent.0.transport;
+        let attempt = self.view.intent().attempt(self.caller.key());
+        let is_resend = attempt.is_some_and(|attempt| attempt.is_in_doubt());
+        if !is_resend || self.has_own_doubt || transport.has_date_since(self.began) {
+            return Ok(());
+        }
+        let probe = transport.call(Method::GET, &["tools"])?;
+        let probe = Call { deadline: call.deadline.clone(), ..probe };
+        // Any response has a `Date`, so only the lack of one stops the attempt.
+        match self.agent.0.session.exchange(transport, &probe, token).await {
+            Err(failed) if matches!(failed.error.kind(), ErrorKind::NoAnswer { .. }) => Err(failed),
+            _ => Ok(()),
+        }
+    }
+
+    /// The only place where a journaled request leaves.
+    async fn post(
+        &self,
+        permit: &SendPermit,
+        call: &Call,
+        token: &Token,
+    ) -> Result<Requested, FailedAttempt> {
+        let call = call.clone().json(&request_body(permit.request()))?;
+        let response = self.agent.0.session.exchange(&self.agent.0.transport, &call, token).await?;
+        Ok(requested(&response)?)
+    }
+
+    async fn note_answer(&mut self, permit: &SendPermit, answer: Requested) -> Step {
+        let origin = match self.caller.origin() {
+            _ if !answer.replayed => Origin::New,
+            Origin::New if !self.has_own_doubt => Origin::KnownKey,
+            origin => origin,
+        };
+        let step = self.note(Event::Answered(permit, &answer.execution)).await;
+        self.answer = Some((answer.execution, origin));
+        step
+    }
+
+    async fn note_failure(
+        &mut self,
+        permit: &SendPermit,
+        failed: FailedAttempt,
+    ) -> Result<Step, FailedAttempt> {
+        let error = failed.error.about_request(permit.request());
+        if error.code() == Some(&ErrorCode::IdempotencyConflict) {
+            // A conflict usually means that an earlier wording was taken, which the rules look for.
+            return match self.note(Event::Conflict(permit)).await {
+                Step::Refuse => Err(error.into()),
+                step => Ok(step),
+            };
+        }
+        match error.execution() {
+            // The response named the execution, and only its result could not be read.
+            Some(execution) if error.api().is_none() => {
+                self.note(Event::Answered(permit, execution)).await;
+            }
+            _ if error.may_have_been_taken() => self.has_own_doubt = true,
+            _ => _ = self.note(Event::NotTaken(permit)).await,
+        }
+        Err(FailedAttempt { error, ..failed })
+    }
+
+    pub async fn note(&mut self, event: Event<'_>) -> Step {
+        self.view.note(self.caller, event, self.agent.now()).await
+    }
+}
+
+impl Sender for &mut Sending<'_> {
+    type Output = Step;
+
+    async fn attempt(&mut self, transport: &Transport, call: &Call) -> Result<Step, FailedAttempt> {
+        let token = self.agent.0.session.token(transport, &call.deadline).await?;
+        self.refresh_service_time(call, &token).await?;
+        let permit = match self.view.ask_to_send(self.caller, self.agent.now()).await? {
+            Step::Send(permit) => permit,
+            other_step => return Ok(other_step),
+        };
+        match self.post(&permit, call, &token).await {
+            Ok(answer) => Ok(self.note_answer(&permit, answer).await),
+            Err(failed) => self.note_failure(&permit, failed).await,
+        }
+    }
+}

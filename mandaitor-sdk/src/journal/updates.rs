@@ -1,0 +1,245 @@
+//! How each new fact changes a stored intent. Nothing here decides a send, and no I/O happens.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::intent::{
+    Acceptance, Attempt, Body, Ending, Intent, Sent, Superseded, Taken, is_conclusive,
+};
+use crate::model::{Execution, ToolRequest};
+
+/// For slow attempts, and for clocks that differ a little.
+pub(super) const CLOCK_MARGIN: SignedDuration = SignedDuration::from_mins(10);
+pub(super) const HISTORY: SignedDuration = SignedDuration::from_hours(90 * 24);
+/// These two keep an intent small when a loop asks for it without end.
+const MAX_SENDS_KEPT: usize = 64;
+const MAX_DENIALS_KEPT: usize = 100;
+
+/// Removes a send that the API has refused, and its attempt if no other send is in doubt.
+pub(super) fn clear_send(intent: &mut Intent, send_id: &str) {
+    intent.attempts.retain_mut(|attempt| {
+        let Acceptance::InDoubt(bodies) = &mut attempt.acceptance else { return true };
+        for body in bodies.iter_mut() {
+            body.sends.retain(|sent| sent.id.as_deref() != Some(send_id));
+        }
+        bodies.retain(|body| !body.sends.is_empty());
+        !bodies.is_empty()
+    });
+}
+
+/// Notes that the key of `request` names another request.
+///
+/// If that is true of every request under a caller's own key, the caller has used the key for
+/// something else. None of these sends was taken then, and the attempt is removed.
+pub(super) fn note_conflict(intent: &mut Intent, request: &ToolRequest) {
+    let Some(attempt) = intent.attempt_mut(request.key()) else { return };
+    attempt.had_conflict = true;
+    let Acceptance::InDoubt(bodies) = &mut attempt.acceptance else { return };
+    for body in bodies.iter_mut() {
+        body.conflicts |= body.request == *request;
+    }
+    if !request.key_is_generated() && bodies.iter().all(|body| body.conflicts) {
+        intent.attempts.retain(|attempt| attempt.key() != request.key());
+    }
+}
+
+/// Stores an execution whose receipt has been checked. A success or a rejection supersedes every
+/// attempt that is in doubt.
+pub(super) fn note_checked(intent: &mut Intent, execution: &Execution, now: Timestamp) {
+    let Some(attempt) = attempt_mut_of(intent, execution) else { return };
+    let had_ended = attempt.has_ended();
+    let key = attempt.key().to_owned();
+    let Acceptance::Taken(taken) = &mut attempt.acceptance else { return };
+    // A slower process may have read an older state.
+    if had_ended && !execution.state.is_final() {
+        return;
+    }
+    taken.state = Some(execution.state.clone());
+    taken.execution = Some(execution.clone());
+    taken.is_verified |= execution.state.is_final() && !had_ended;
+    if !had_ended && attempt.is_conclusive() {
+        supersede(&mut intent.attempts, &key, now);
+    }
+}
+
+/// Stores a checked execution that a caller has been given. A final one closes its attempt.
+pub(super) fn report(intent: &mut Intent, execution: &Execution, now: Timestamp) {
+    note_checked(intent, execution, now);
+    if execution.state.is_final()
+        && let Some(attempt) = attempt_mut_of(intent, execution)
+        && let Acceptance::Taken(taken) = &mut attempt.acceptance
+    {
+        let is_replayed = is_conclusive(execution);
+        taken.ending.get_or_insert(Ending { reported_at: now, is_replayed });
+    }
+    let is_closed_denial = |attempt: &Attempt| attempt.is_denied_by_rule() && !attempt.is_open();
+    if intent.attempts.iter().filter(|it| is_closed_denial(it)).count() > MAX_DENIALS_KEPT
+        && let Some(oldest) = intent.attempts.iter().position(is_closed_denial)
+    {
+        intent.attempts.remove(oldest);
+    }
+}
+
+/// Takes back the [`report`] that was made at `reported_at`, because its caller never got it.
+pub(super) fn reopen(intent: &mut Intent, execution: &Execution, reported_at: Timestamp) {
+    if let Some(attempt) = attempt_mut_of(intent, execution)
+        && let Acceptance::Taken(taken) = &mut attempt.acceptance
+    {
+        taken.ending.take_if(|ending| ending.reported_at == reported_at);
+    }
+}
+
+/// Closes the denied attempt under `key`, from which the caller with `own_key` moves on.
+pub(super) fn close_for_correction(intent: &mut Intent, key: &str, own_key: &str, now: Timestamp) {
+    let Some(attempt) = intent.attempt_mut(key) else { return };
+    attempt.joined_keys.retain(|joined| joined != own_key);
+    if let Some(denial) = attempt.execution().cloned() {
+        report(intent, &denial, now);
+    }
+}
+
+/// Supersedes the attempts in doubt that came before a success or a rejection. There are such
+/// attempts after a [`merge`], and in what format 2 stored.
+pub(super) fn supersede_earlier_attempts(intent: &mut Intent, now: Timestamp) {
+    if let Some(index) = intent.attempts.iter().rposition(Attempt::is_conclusive) {
+        let key = intent.attempts[index].key().to_owned();
+        supersede(&mut intent.attempts[..index], &key, now);
+    }
+}
+
+fn supersede(attempts: &mut [Attempt], by_key: &str, at: Timestamp) {
+    for attempt in attempts.iter_mut().filter(|attempt| attempt.is_in_doubt()) {
+        attempt.superseded = Some(Superseded { by_key: by_key.to_owned(), at });
+    }
+}
+
+/// Takes in a second copy of an attempt. If only one of the two has an execution, that one holds.
+/// If neither has, every send of either stays in doubt.
+pub(super) fn merge(intent: &mut Intent, copy: &Attempt) {
+    let Some(known) = intent.attempt_mut(copy.key()) else {
+        // The journal was not guarding this attempt, so all that had not ended before it began
+        // counts as coming after it.
+        let is_earlier = |other: &&Attempt| other.ended_before(copy);
+        let place = intent.attempts.iter().take_while(is_earlier).count();
+        intent.attempts.insert(place, copy.clone());
+        return;
+    };
+    match &copy.acceptance {
+        _ if known.taken().is_some() => {}
+        Acceptance::Taken(_) => {
+            known.request = copy.request.clone();
+            known.acceptance = copy.acceptance.clone();
+            known.superseded = None;
+        }
+        Acceptance::InDoubt(bodies) => {
+            for body in bodies {
+                for sent in &body.sends {
+                    if known.sends_in_doubt().all(|other| other.at != sent.at) {
+                        known.add_send(&body.request, sent.clone());
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Drops old history. An open intent stays whole.
+pub(super) fn prune(intent: &mut Intent, now: Timestamp) {
+    if !intent.is_open() {
+        let is_recent = |closed_at| now.duration_since(closed_at) < HISTORY;
+        intent.attempts.retain(|attempt| attempt.closed_at().is_none_or(is_recent));
+    }
+}
+
+fn attempt_mut_of<'a>(intent: &'a mut Intent, execution: &Execution) -> Option<&'a mut Attempt> {
+    intent.attempts.iter_mut().find(|it| it.execution_id() == Some(&execution.execution_id))
+}
+
+impl Attempt {
+    pub(super) fn add_send(&mut self, request: &ToolRequest, sent: Sent) {
+        let Acceptance::InDoubt(bodies) = &mut self.acceptance else { return };
+        self.request = request.clone();
+        let Some(body) = bodies.iter_mut().find(|body| body.request == *request) else {
+            bodies.push(Body { request: request.clone(), sends: vec![sent], conflicts: false });
+            return;
+        };
+        body.sends.push(sent);
+        if body.sends.len() > MAX_SENDS_KEPT {
+            // The oldest stands for the one that goes, and so can no longer be cleared.
+            body.sends[0].id = None;
+            body.sends.remove(1);
+        }
+    }
+
+    /// Notes that the API has answered `request` with `execution`.
+    pub(super) fn take(&mut self, request: &ToolRequest, execution: &Execution) {
+        let Acceptance::InDoubt(bodies) = &self.acceptance else { return };
+        // Format 2 noted a conflict only on its body.
+        self.had_conflict |= bodies.iter().any(|body| body.conflicts);
+        self.request = request.clone();
+        self.superseded = None;
+        self.acceptance = Acceptance::Taken(Box::new(Taken {
+            execution_id: execution.execution_id.clone(),
+            state: Some(execution.state.clone()),
+            execution: Some(execution.clone()),
+            is_verified: false,
+            ending: None,
+        }));
+    }
+
+    /// Compares by the service's clock where it can, since two machines' clocks may differ.
+    fn ended_before(&self, later: &Self) -> bool {
+        let Some(closed_at) = self.closed_at() else { return false };
+        let ended_at = self.execution().and_then(|it| it.updated_at.timestamp());
+        let began_at = match later.execution() {
+            Some(execution) => execution.created_at.timestamp(),
+            None => later.sends_in_doubt().next().and_then(|sent| sent.at.service),
+        };
+        let gap = began_at.unwrap_or(later.asked_at).duration_since(ended_at.unwrap_or(closed_at));
+        gap > CLOCK_MARGIN
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{ExecutionState, StateReason};
+
+    fn execution(id: &str, state: ExecutionState) -> Execution {
+        Execution::new(id, state, StateReason::Confirmed)
+    }
+
+    /// An intent with an attempt for each execution, all reported at the start of 1970.
+    fn intent_with(executions: &[Execution]) -> Intent {
+        let now = Timestamp::UNIX_EPOCH;
+        let mut intent =
+            Intent::new("https://api.example/v1", "did:example:a", &ToolRequest::release("1"));
+        for execution in executions {
+            let request = ToolRequest::release("1");
+            let mut attempt = Attempt::new(request.clone(), now, Acceptance::InDoubt(Vec::new()));
+            attempt.take(&request, execution);
+            intent.attempts.push(attempt);
+            report(&mut intent, execution, now);
+        }
+        intent
+    }
+
+    #[test]
+    fn a_slower_workers_earlier_reading_does_not_replace_a_final_state() {
+        let mut intent = intent_with(&[execution("exe_1", ExecutionState::Succeeded)]);
+        report(&mut intent, &execution("exe_1", ExecutionState::Executing), Timestamp::UNIX_EPOCH);
+        assert_eq!(intent.attempts[0].state(), Some(&ExecutionState::Succeeded));
+    }
+
+    #[test]
+    fn closed_attempts_are_pruned_only_once_their_intent_is_closed() {
+        let much_later = Timestamp::UNIX_EPOCH + HISTORY * 2;
+        for (last, kept) in [(ExecutionState::Unknown, 2), (ExecutionState::Failed, 0)] {
+            let mut intent = intent_with(&[
+                execution("exe_1", ExecutionState::Succeeded),
+                execution("exe_2", last),
+            ]);
+            prune(&mut intent, much_later);
+            assert_eq!(intent.attempts.len(), kept);
+        }
+    }
+}

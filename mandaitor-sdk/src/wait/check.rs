@@ -1,0 +1,81 @@
+//! Checking the execution with which a wait has ended, for an agent and a person alike.
+
+use jiff::Timestamp;
+
+use super::Wait;
+use crate::model::{Execution, ExecutionState, ToolRequest};
+use crate::{
+    Asked, Error, NextStep, Origin, Outcome, Progress, ReceiptError, ReceiptVerifier, Report,
+    Result, VerifiedReceipt,
+};
+
+/// What the caller knows of an execution beforehand, and holds its receipt against.
+pub(crate) struct Expected<'a> {
+    pub verifier: &'a ReceiptVerifier,
+    pub agent_did: Option<&'a str>,
+    pub request: Option<&'a ToolRequest>,
+    /// From the first sight of the execution.
+    pub request_digest: String,
+    pub origin: Origin,
+    pub asked: Option<Asked>,
+    pub wait: &'a Wait,
+}
+
+impl Expected<'_> {
+    /// Checks the receipt of `last`, which is how the wait ended.
+    pub async fn check(self, last: Result<Execution>, now: Timestamp) -> Result<Progress> {
+        let (execution, receipt) = match self.with_receipt(last).await {
+            Ok(checked) => checked,
+            Err(error) => return Err(error.with_origin(self.origin, self.asked)),
+        };
+        let is_outcome = self.wait.takes_as_outcome(&execution);
+        let next_step = if is_outcome {
+            log_outcome(&execution, self.origin);
+            NextStep::after(&execution, self.request, now)
+        } else {
+            NextStep::Resume { at: None }
+        };
+        let (origin, asked) = (self.origin, self.asked);
+        let report = Report { execution, receipt, origin, next_step, asked, earlier_success: None };
+        if is_outcome {
+            Ok(Progress::AtRest(Outcome::of(report)))
+        } else {
+            Ok(Progress::InFlight(report.with_receipt(())))
+        }
+    }
+
+    async fn with_receipt(
+        &self,
+        last: Result<Execution>,
+    ) -> Result<(Execution, Option<VerifiedReceipt>)> {
+        let execution = last?;
+        match self.receipt(&execution).await {
+            Ok(receipt) => Ok((execution, receipt)),
+            Err(error) => Err(Error::from(error).with_execution(execution)),
+        }
+    }
+
+    /// A receipt is checked wherever there is one, and required wherever one is promised.
+    async fn receipt(
+        &self,
+        execution: &Execution,
+    ) -> Result<Option<VerifiedReceipt>, ReceiptError> {
+        if !execution.promises_receipt() && execution.receipt.is_none() {
+            return Ok(None);
+        }
+        let receipt = self.verifier.verify_execution(execution).await?;
+        receipt.check_answers(self.agent_did, &self.request_digest, self.request, execution)?;
+        Ok(Some(receipt))
+    }
+}
+
+fn log_outcome(execution: &Execution, origin: Origin) {
+    let execution_id = execution.execution_id.as_str();
+    let state = execution.state.as_str();
+    let reason = execution.state_reason.as_str();
+    if execution.state == ExecutionState::Unknown {
+        tracing::warn!(execution_id, state, reason, ?origin, "the write may have happened");
+    } else {
+        tracing::info!(execution_id, state, reason, ?origin, "outcome");
+    }
+}

@@ -1,0 +1,131 @@
+//! Reading executions when the schedule says so.
+
+use std::time::Duration;
+
+use super::pauses::LONGEST_PAUSE;
+use super::schedule::{Now, Read, Schedule, Waiter};
+use super::{Goal, Wait};
+use crate::model::Execution;
+use crate::transport::{Call, Deadline};
+use crate::{Clock, Error, ErrorKind, ReceiptError, Result};
+
+/// A client that can read an execution.
+pub(crate) trait Source: Sync {
+    fn clock(&self) -> &Clock;
+
+    fn read_call(&self, execution_id: &str) -> Result<Call>;
+
+    fn send_read(&self, call: &Call) -> impl Future<Output = Result<Execution>> + Send;
+}
+
+/// Reads an execution once, and checks that it is the one asked for.
+pub(crate) async fn read_once(
+    source: &impl Source,
+    execution_id: &str,
+    deadline: &Deadline,
+) -> Result<Execution> {
+    let mut call = source.read_call(execution_id)?;
+    call.deadline = deadline.clone();
+    call.execution_id = Some(execution_id.to_owned());
+    let execution = source.send_read(&call).await?;
+    if execution.execution_id != execution_id {
+        return Err(Error::from(ReceiptError::NotAsRequested {
+            what: "execution",
+            requested: execution_id.to_owned(),
+            found: execution.execution_id,
+        }));
+    }
+    Ok(execution)
+}
+
+/// The read with which a wait begins. It keeps trying for as long as the API says that it is busy.
+pub(crate) async fn first_read(
+    source: &impl Source,
+    execution_id: &str,
+    wait: &Wait,
+    deadline: &Deadline,
+) -> Result<Execution> {
+    loop {
+        let error = match read_once(source, execution_id, deadline).await {
+            Ok(execution) => return Ok(execution),
+            Err(error) if error.is_not_found() => return Err(error),
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidRequest(_)) => {
+                return Err(error);
+            }
+            Err(error) => error.with_execution_id(execution_id, None),
+        };
+        let pause = LONGEST_PAUSE.max(error.retry_after());
+        let is_busy = error.is_transient() && error.api().is_some();
+        if !is_busy || matches!(wait.goal, Goal::FirstAnswer) || pause > deadline.left() {
+            return Err(error);
+        }
+        deadline.sleep(pause).await;
+    }
+}
+
+/// Makes the read that the schedule has found due.
+pub(crate) async fn read_due<T>(source: &impl Source, waiter: &Waiter<T>) -> Read {
+    let clock = source.clock();
+    let started = clock.instant();
+    let time_left = waiter.time_left(started);
+    let mut wait = waiter.wait.clone();
+    wait.timeout = waiter.has_fixed_end().then_some(time_left);
+    let deadline = wait.deadline(clock);
+    deadline.set_budget(time_left);
+
+    let result = read_once(source, &waiter.last.execution_id, &deadline).await;
+    wait.announce(result.as_ref().unwrap_or(&waiter.last));
+    let mut rate_limited_for = Duration::ZERO;
+    if !deadline.is_fixed() {
+        let counted = time_left.saturating_sub(deadline.left());
+        rate_limited_for = (clock.instant() - started).saturating_sub(counted);
+    }
+    Read { result, rate_limited_for }
+}
+
+/// Follows one execution on a schedule of its own. It gives the last execution read, whether or not
+/// that satisfies the wait.
+#[tracing::instrument(name = "wait", skip_all, fields(execution_id = first.execution_id))]
+pub(crate) async fn follow_alone(
+    source: &impl Source,
+    first: Execution,
+    wait: &Wait,
+    deadline: &Deadline,
+) -> Result<Execution> {
+    let clock = source.clock();
+    wait.announce(&first);
+    let mut schedule = Schedule::new(clock.instant());
+    let until = clock.after(deadline.left());
+    let mut ended = schedule.add((), wait.clone(), first, until, now_by(clock));
+    loop {
+        if let Some(((), last)) = ended {
+            return last;
+        }
+        if let Some(due) = schedule.next_due(false) {
+            clock.sleep_until(due).await;
+        }
+        if let Some(waiter) = schedule.take_due(false, clock.instant()) {
+            let read = read_due(source, &waiter).await;
+            ended = schedule.put_back(waiter, read, now_by(clock));
+        }
+    }
+}
+
+/// Reads an execution until `wait` is satisfied, or gives a timeout with the last one read.
+pub(crate) async fn wait_for_execution(
+    source: &impl Source,
+    execution_id: &str,
+    wait: &Wait,
+) -> Result<Execution> {
+    let deadline = wait.deadline(source.clock());
+    let first = first_read(source, execution_id, wait, &deadline).await?;
+    let last = follow_alone(source, first, wait, &deadline).await?;
+    if !wait.is_satisfied_by(&last) {
+        return Err(Error::from(ErrorKind::Timeout).with_execution(last));
+    }
+    Ok(last)
+}
+
+pub(crate) fn now_by(clock: &Clock) -> Now {
+    Now { instant: clock.instant(), time_of_day: clock.now() }
+}
