@@ -20,7 +20,7 @@ use mandaitor_sdk::internal::{http_client, jws};
 use mandaitor_sdk::*;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, RwLock};
 
 use crate::support::pinned;
 
@@ -54,16 +54,13 @@ pub enum Mishap {
 pub struct Post {
     pub key: String,
     pub record: String,
+    pub body: String,
     pub at: Timestamp,
 }
 
 #[derive(Clone, Debug)]
 pub enum Seen {
     Received(Post),
-    /// The client did not get the API's own answer to it.
-    Obscured(Post),
-    /// The client got an execution in answer to it.
-    Answered(Post),
     Created(Post, String),
     /// The client got this execution in a final state.
     ReadAsFinal(String),
@@ -81,6 +78,10 @@ pub struct Script {
 
 pub struct Gateway {
     pub hung: Notify,
+    /// Notified when a request for an execution arrives.
+    pub posted: Notify,
+    /// Held for reading while a call is being forwarded.
+    forwarding: RwLock<()>,
     mock: MockTenant,
     base_url: BaseUrl,
     http: reqwest::Client,
@@ -106,6 +107,8 @@ impl Gateway {
         let connection = mock.connection();
         let mut gateway = Self {
             hung: Notify::new(),
+            posted: Notify::new(),
+            forwarding: RwLock::default(),
             mock: mock.clone(),
             base_url: BaseUrl::parse(&base_url).unwrap(),
             http: http_client(&connection, connection.base_url().url()).unwrap().clone(),
@@ -146,6 +149,15 @@ impl Gateway {
         }
     }
 
+    /// Waits until the calls that a client has sent and then dropped have had their effect.
+    pub async fn settle(&self) {
+        for _ in 0..2 {
+            let url = format!("{}/mcp/token", self.base_url.canonical());
+            self.http.post(url).send().await.unwrap();
+            drop(self.forwarding.write().await);
+        }
+    }
+
     fn now(&self) -> Timestamp {
         self.mock.now().unwrap()
     }
@@ -174,7 +186,10 @@ impl Gateway {
         } else {
             let token = parts.headers["authorization"].to_str().unwrap();
             if self.script().sessions[token] > self.now() {
-                self.relay(parts.method, path, body).await.ok_or("dropped")?
+                // A task of its own, so that what happens is noted even if the client hangs up.
+                let (gateway, path) = (self.clone(), path.to_owned());
+                let relay = async move { gateway.relay(parts.method, &path, body).await };
+                tokio::spawn(relay).await.unwrap().ok_or("dropped")?
             } else {
                 reply(401, json!({ "error": "invalid_token" }).to_string())
             }
@@ -188,9 +203,11 @@ impl Gateway {
     }
 
     async fn relay(&self, method: Method, path: &str, body: Bytes) -> Option<Reply> {
+        let forwarding = self.forwarding.read().await;
         let post = serde_json::from_slice::<Value>(&body).ok().map(|body| Post {
             key: text(&body["idempotency_key"]),
             record: text(&body["arguments"]["purchase_requisition"]).trim_start_matches('0').into(),
+            body: body.to_string(),
             at: self.now(),
         });
         let url = format!("{}{path}", self.mock.fixture().base_url);
@@ -209,7 +226,7 @@ impl Gateway {
         match mishap {
             Mishap::None | Mishap::Duplicate => {
                 let (reply, body) = forward().await;
-                self.note_delivery(post, &reply, &body);
+                self.note_delivery(&reply, &body);
                 Some(reply)
             }
             Mishap::DropRequest | Mishap::DropResponse => None,
@@ -220,6 +237,7 @@ impl Gateway {
             Mishap::Page { status, .. } if status % 2 == 0 => Some(reply(status, "<html>".into())),
             Mishap::Page { status, .. } => Some(reply(status, r#"{"error":"Upstream"}"#.into())),
             Mishap::Hang { .. } => {
+                drop(forwarding);
                 self.hung.notify_waiters();
                 std::future::pending().await
             }
@@ -231,19 +249,14 @@ impl Gateway {
         let Some(post) = post else { return script.reads.pop_front().unwrap_or(Mishap::None) };
         let mishap = script.posts.pop_front().unwrap_or(Mishap::None);
         script.seen.push(Seen::Received(post.clone()));
-        if mishap != Mishap::None {
-            script.seen.push(Seen::Obscured(post.clone()));
-        }
+        self.posted.notify_waiters();
         mishap
     }
 
-    fn note_delivery(&self, post: Option<Post>, reply: &Reply, body: &Value) {
-        if reply.status().is_success() {
-            let mut script = self.script();
-            script.seen.extend(post.map(Seen::Answered));
-            if matches!(body["state"].as_str(), Some("SUCCEEDED" | "FAILED" | "DENIED")) {
-                script.seen.push(Seen::ReadAsFinal(text(&body["execution_id"])));
-            }
+    fn note_delivery(&self, reply: &Reply, body: &Value) {
+        let is_final = matches!(body["state"].as_str(), Some("SUCCEEDED" | "FAILED" | "DENIED"));
+        if reply.status().is_success() && is_final {
+            self.script().seen.push(Seen::ReadAsFinal(text(&body["execution_id"])));
         }
     }
 

@@ -185,3 +185,43 @@ async fn status_and_following_send_nothing_and_only_following_reports() {
     }
     assert_eq!(calls(&mock, "POST", "/v1/executions"), posts);
 }
+
+#[tokio::test]
+async fn a_stream_and_a_single_call_give_the_same_result_for_the_same_responses() {
+    let limited = || answer(429, serde_json::json!({})).insert_header("retry-after", "61");
+    let executing = || answer(200, execution("EXECUTING"));
+    for (first, reads) in [("UNKNOWN", vec![]), ("EXECUTING", vec![limited(), executing()])] {
+        for is_stream in [false, true] {
+            let stub = Stub::start().await;
+            stub.on("POST", "/executions", answer(201, execution(first))).await;
+            let reads = reads.clone().into_iter().chain([answer(200, stub.issuer.succeeded())]);
+            stub.on("GET", "/executions/exe_1", in_turn(reads)).await;
+            let (agent, request) = (stub.agent(), release(RELEASED_AT_ONCE));
+            let result = if is_stream {
+                results(agent.execute_all([request], &Wait::default())).await.remove(0)
+            } else {
+                agent.execute(&request).await
+            };
+            assert!(matches!(result, Ok(Outcome::Succeeded(_))), "{first} {is_stream}: {result:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn once_the_time_is_up_a_database_that_hangs_is_not_waited_for_again() {
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("postgres://agent@{}/journal", silent.local_addr().unwrap());
+    let (_server, mock) = skipping_mock();
+    let agent = mock.agent_builder().journal(Journal::postgres(&url).unwrap()).build().unwrap();
+    let requests = (0..300).map(|number| release(&number.to_string()));
+    let outcomes = agent.execute_all(requests, &Wait::default().timeout(Duration::ZERO));
+
+    tokio::time::pause();
+    let started = tokio::time::Instant::now();
+    let ended = results(outcomes).await;
+    assert!(started.elapsed() < Duration::from_secs(3), "{:?}", started.elapsed());
+    for error in ended.into_iter().map(Result::unwrap_err) {
+        assert!(matches!(error.kind(), ErrorKind::NotSent));
+        assert!(error.may_have_been_taken(), "the journal may hold an earlier request");
+    }
+}

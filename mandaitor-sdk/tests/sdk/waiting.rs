@@ -111,3 +111,25 @@ async fn any_condition_can_end_a_wait() {
         StateReason::Dispatched
     );
 }
+
+#[tokio::test]
+async fn a_condition_that_does_not_come_to_hold_is_a_timeout_even_at_rest() {
+    let stub = Stub::start().await;
+    stub.on("POST", "/executions", answer(201, execution("UNKNOWN"))).await;
+    stub.on("GET", "/executions/exe_1", answer(200, execution("UNKNOWN"))).await;
+    let wait = Wait::until(|execution| execution.state.is_final());
+    let error = stub.agent().execute_with(&release("10000123"), &wait).await.unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::Timeout));
+    assert_eq!(error.last_state(), Some(&ExecutionState::Unknown));
+}
+
+#[tokio::test]
+async fn submit_does_not_wait_for_the_rate_limit() {
+    let stub = Stub::start().await;
+    let limited =
+        answer(429, json!({ "error": "RATE_LIMITED" })).insert_header("retry-after", "60");
+    stub.on("POST", "/executions", limited).await;
+    let error = stub.agent().submit(&release("10000123")).await.unwrap_err();
+    assert!(matches!(error.next_step(), NextStep::Retry { at: Some(_) }));
+    assert_eq!(stub.clock.skipped(), Duration::ZERO);
+}

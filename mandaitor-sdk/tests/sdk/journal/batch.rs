@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use mandaitor_sdk::model::{NewResolution, ResolvedAs};
 
 use super::*;
@@ -10,11 +10,11 @@ use super::*;
 type Ended = BTreeMap<String, Result<Outcome>>;
 
 impl Rig {
-    fn batch(&self) -> Batch {
+    pub fn batch(&self) -> Batch {
         Batch::new(self.home.path().join("out"))
     }
 
-    async fn start_list(&self, batch: Batch, numbers: &[&str]) -> Result<Outcomes> {
+    pub async fn start_list(&self, batch: Batch, numbers: &[&str]) -> Result<Outcomes> {
         let requests = Vec::from_iter(numbers.iter().map(|number| release(number)));
         batch.run(&self.agent(), requests, &Wait::default()).await
     }
@@ -26,7 +26,7 @@ impl Rig {
         self.start_list(batch, numbers).await.unwrap().map(by_number).collect().await
     }
 
-    async fn run_one(&self, number: &str) -> Result<Outcome> {
+    pub async fn run_one(&self, number: &str) -> Result<Outcome> {
         self.run_list(self.batch(), &[number]).await.remove(number).unwrap()
     }
 
@@ -228,4 +228,41 @@ async fn a_row_takes_on_a_success_or_rejection_that_came_after_it_was_listed() {
     // A list that is made after the replay has ended asks anew, as a single request does.
     let later = Batch::new(rig.home.path().join("later"));
     assert_eq!(newly_asked(&rig.run_list(later, &list).await), list);
+}
+
+#[tokio::test]
+async fn an_outcome_that_a_dropped_run_had_saved_is_closed_by_the_next() {
+    let rig = Rig::start().await;
+    let _ = rig.run_one(FAILS).await.unwrap();
+    let row = std::fs::read(rig.batch().file_of(&release(FAILS))).unwrap();
+    // The journal as it was before the outcome was handed over.
+    rig.place.wipe();
+    rig.edit_row(FAILS, |text| {
+        let mut row: serde_json::Value = serde_json::from_str(&text).unwrap();
+        row["batch"]["attempts"][0]["standing"]["taken"]["ending"].take();
+        row.to_string()
+    });
+    rig.gateway.script().reads = [Mishap::DropRequest; EVERY_ATTEMPT].into();
+    rig.run_one(FAILS).await.unwrap_err();
+    std::fs::write(rig.batch().file_of(&release(FAILS)), row).unwrap();
+    assert!(rig.entries().await[0].is_open());
+
+    assert!(matches!(rig.run_one(FAILS).await, Ok(Outcome::Failed(_))));
+    assert!(!rig.entries().await[0].is_open());
+}
+
+#[tokio::test]
+async fn the_time_that_preparing_takes_counts_against_the_timeout() {
+    let rig = Rig::start().await;
+    let clock = rig.clock.clone();
+    let batch = rig.batch().on_prepared(move |_| {
+        // The clock skips, so its pause needs no runtime to end.
+        let mut pause = std::pin::pin!(clock.sleep(HOUR));
+        while pause.as_mut().now_or_never().is_none() {}
+    });
+    let wait = Wait::default().timeout(HOUR / 2);
+    let mut outcomes = batch.run(&rig.agent(), [release(RELEASED_AT_ONCE)], &wait).await.unwrap();
+    let error = outcomes.next().await.unwrap().1.unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::NotSent));
+    assert_eq!(rig.posts(), 0);
 }

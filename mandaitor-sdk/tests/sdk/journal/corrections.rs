@@ -70,3 +70,12 @@ async fn a_correction_does_not_restart_the_keys_time() {
     rig.clock.sleep(HOUR * 4).await;
     assert!(has_lapsed(&rig.agent().execute(&corrected).await.unwrap_err()));
 }
+
+#[tokio::test]
+async fn a_correction_is_made_although_the_call_that_met_the_conflict_failed() {
+    let rig = Rig::start().await;
+    rig.fail(release(RELEASED_AT_ONCE).mandate_id("mdt_typo"), Mishap::DropResponse).await;
+    rig.script([Mishap::None].into_iter().chain([Mishap::DropRequest; EVERY_ATTEMPT]));
+    rig.agent().execute(&release(RELEASED_AT_ONCE)).await.unwrap_err();
+    assert!(rig.ask(release(RELEASED_AT_ONCE)).await.receipt.is_some());
+}

@@ -9,6 +9,9 @@ mod in_memory;
 mod model;
 mod on_postgres;
 mod open_intents;
+mod own_keys;
+mod reporting;
+mod two_attempts;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -138,8 +141,16 @@ impl Rig {
         self.journal().entries().await.unwrap().readable
     }
 
+    fn posted_keys(&self) -> Vec<String> {
+        let key_of = |seen: &Seen| match seen {
+            Seen::Received(post) => Some(post.key.clone()),
+            _ => None,
+        };
+        self.gateway.script().seen.iter().filter_map(key_of).collect()
+    }
+
     fn posts(&self) -> usize {
-        self.gateway.script().seen.iter().filter(|it| matches!(it, Seen::Received(_))).count()
+        self.posted_keys().len()
     }
 
     fn executions(&self) -> usize {
