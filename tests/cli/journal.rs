@@ -243,3 +243,22 @@ fn a_databases_settings_are_honoured_or_refused_by_name() {
         .run("journal list")
         .says("a parameter");
 }
+
+#[test]
+fn a_key_that_has_lapsed_by_the_mocks_clock_stops_a_single_request() {
+    let world = World::new();
+    world.arm(Fault::times(FaultKind::DropResponse, 5)).unwrap();
+    world.agent.run(&format!("{RELEASE}10000124")).exits(11);
+    world.advance(Duration::from_secs(3 * 24 * 3600)).unwrap();
+    assert_eq!(world.agent.json(&format!("{RELEASE}10000124"), 11)["error"], "KEY_LAPSED");
+}
+
+#[test]
+fn a_gateways_403_is_not_taken_for_a_missing_role() {
+    let (world, gateway) = crate::gateway::Gateway::start();
+    gateway.rewrite(|answer| {
+        answer.status = axum::http::StatusCode::FORBIDDEN;
+        answer.body = "<html>Blocked</html>".into();
+    });
+    world.agent.run("tools").exits(4).says("a gateway");
+}

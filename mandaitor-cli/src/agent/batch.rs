@@ -10,13 +10,13 @@ use mandaitor_sdk::model::{RELEASE_TOOL, Tool};
 use mandaitor_sdk::{AgentClient, Batch, ErrorKind, JournalError, NextStep, ToolRequest, Wait};
 
 use super::list::{self, Columns, Listed};
-use super::progress::{telling_of_approvals, telling_of_pauses};
+use super::progress::{telling_of_approvals, telling_of_files, telling_of_pauses};
 use super::schema::{Schema, read_tools};
 use super::standing::Standing;
 use super::tally::Tally;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::mock;
+use crate::mock::TenantClock;
 use crate::ui::{self, Out};
 
 #[derive(Args)]
@@ -55,7 +55,7 @@ impl ListFlags {
         let from = self.from.clone().unwrap_or_default();
         let out_dir = self.out_dir.clone().unwrap_or_default();
         let prepare = async {
-            let agent = context.agent_on(mock::tenant_clock(context).await)?;
+            let agent = TenantClock::of(context).await.agent(context)?;
             let schema = Schema::of(&self.tool(&agent, template.tool()).await?)?;
             Ok::<_, Failure>((agent, schema))
         };
@@ -78,8 +78,10 @@ impl ListFlags {
             wait = wait.timeout(timeout.saturating_sub(started.elapsed()));
         }
         let wait = telling_of_pauses(telling_of_approvals(wait, &progress), &progress);
-        let mut outcomes =
-            batch.run(&agent, listed.into_iter().map(|row| row.request), &wait).await?;
+        let preparing = batch.clone().on_prepared(telling_of_files(&progress, lines.len()));
+        let requests = listed.into_iter().map(|row| row.request);
+        let mut outcomes = preparing.run(&agent, requests, &wait).await?;
+        progress.set_message("");
         let mut tally = Tally::default();
         let work = async {
             while let Some((request, outcome)) = outcomes.next().await {
@@ -158,10 +160,12 @@ fn first_lines(listed: &[Listed], batch: &Batch) -> HashMap<PathBuf, u64> {
 }
 
 fn needs_forgetting(cause: &ErrorKind) -> bool {
-    use JournalError::{ExecutionGone, KeyConflict, KeyLapsed};
+    use JournalError::{ExecutionGone, KeyConflict, KeyLapsed, TwoInDoubt};
     matches!(
         cause,
-        ErrorKind::Journal(KeyLapsed { .. } | KeyConflict { .. } | ExecutionGone { .. })
+        ErrorKind::Journal(
+            KeyLapsed { .. } | KeyConflict { .. } | TwoInDoubt { .. } | ExecutionGone { .. }
+        )
     )
 }
 

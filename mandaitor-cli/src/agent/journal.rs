@@ -132,6 +132,7 @@ fn is_named(entry: &Entry, name: &str) -> bool {
     is_start_of(name, &entry.id)
         || entry.execution_id.as_deref() == Some(name)
         || entry.request.key() == name
+        || entry.joined_keys.iter().any(|key| key == name)
 }
 
 fn is_start_of(name: &str, id: &str) -> bool {
@@ -148,6 +149,9 @@ fn row(entry: &Entry) -> Vec<String> {
     let mut state = entry.state.as_ref().map_or("unanswered".to_owned(), ToString::to_string);
     if entry.is_open() && entry.state.as_ref().is_some_and(|state| state.is_final()) {
         state += ", unreported";
+    }
+    if entry.superseded_by.is_some() {
+        state += ", superseded";
     }
     if entry.replaced_at.is_some() {
         state += ", replaced";

@@ -38,3 +38,17 @@ pub fn telling_of_pauses(wait: Wait, progress: &ProgressBar) -> Wait {
         }
     })
 }
+
+/// Shows how many of a list's rows have their file. With no terminal, a long list gets a line for
+/// every 10,000.
+pub fn telling_of_files(progress: &ProgressBar, rows: usize) -> impl Fn(usize) + use<> {
+    let progress = progress.clone();
+    move |prepared| {
+        let message = || format!("Preparing the folder: {prepared} of {rows} rows");
+        if !progress.is_hidden() {
+            progress.set_message(message());
+        } else if prepared % 10_000 == 0 {
+            ui::note(&format!("{}.", message()));
+        }
+    }
+}

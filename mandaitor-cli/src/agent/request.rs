@@ -11,6 +11,7 @@ use super::save;
 use crate::args::example;
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Result};
+use crate::mock::TenantClock;
 use crate::next_step::AT_A_SHELL;
 use crate::report::{self, Report};
 use crate::ui::{self, Out};
@@ -31,7 +32,7 @@ pub struct Request {
     /// Why you ask, for the person who may have to approve
     #[arg(long, value_name = "TEXT")]
     purpose: Option<String>,
-    /// Your own idempotency key, which bypasses the journal
+    /// Your own idempotency key. The same key gets the same execution for 90 days
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
     /// The mandate that should cover the request. If it does not, the request is denied
@@ -41,7 +42,7 @@ pub struct Request {
     #[arg(long, value_name = "N")]
     tool_version: Option<u32>,
     /// Make a new request, whatever the journal holds. This can write a second time
-    #[arg(long, conflicts_with = "idempotency_key")]
+    #[arg(long)]
     new: bool,
     /// Return as soon as the API has accepted the request
     #[arg(long, conflicts_with = "wait_for_approval")]
@@ -175,7 +176,8 @@ impl Reporting {
     ) -> Result<Exit> {
         let out = context.out;
         let tenant = context.settings.tenant().map(str::to_owned);
-        let agent = context.trusting(self.trust).agent()?;
+        let context = context.trusting(self.trust);
+        let agent = TenantClock::of(&context).await.agent(&context)?;
         if let Some(path) = &self.out {
             files::check_writable(path)?;
         }

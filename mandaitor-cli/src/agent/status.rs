@@ -7,7 +7,8 @@ use super::standing::Standing;
 use crate::args::example;
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
-use crate::{mock, ui};
+use crate::mock::TenantClock;
+use crate::ui;
 
 /// Show where each of this agent's open requests stands now
 ///
@@ -27,7 +28,7 @@ impl Status {
     pub async fn run(self, context: Context) -> Result<Exit> {
         let out = context.out;
         let context = context.trusting(self.trust);
-        let agent = context.agent_on(mock::tenant_clock(&context).await)?;
+        let agent = TenantClock::of(&context).await.agent(&context)?;
         let entries = if self.all { agent.entries().await? } else { agent.open_entries().await? };
         let shown = current(entries.readable);
         let asked_at: HashMap<_, _> =
@@ -70,7 +71,7 @@ impl Status {
 /// Every entry that is open or has written, and of a closed intent the latest.
 fn current(entries: Vec<Entry>) -> Vec<Entry> {
     let mut latest_of_closed = HashMap::new();
-    for entry in &entries {
+    for entry in entries.iter().filter(|entry| entry.superseded_by.is_none()) {
         latest_of_closed.insert(entry.intent_id.clone(), entry.id.clone());
     }
     for open in entries.iter().filter(|entry| entry.is_open()) {

@@ -114,11 +114,6 @@ impl Context {
 
     /// The agent, which has no way to a person's token. Its journal is the same under every
     /// profile, because a second one would not know what the first has sent.
-    pub fn agent(&self) -> Result<AgentClient> {
-        self.agent_on(Clock::system())
-    }
-
-    /// As [`agent`](Self::agent), on another clock.
     pub fn agent_on(&self, clock: Clock) -> Result<AgentClient> {
         let builder = self.agent_builder()?.connection(self.connection.clone().clock(clock));
         Ok(builder.journal(Journal::from_env()).build()?)

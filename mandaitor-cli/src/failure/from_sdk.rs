@@ -25,8 +25,9 @@ impl From<mandaitor_sdk::Error> for Failure {
 
 /// A change went out and nothing is known of it, not even its execution's id.
 fn is_in_doubt(error: &mandaitor_sdk::Error) -> bool {
-    let is_unread_journal = matches!(error.kind(), ErrorKind::Journal(_) | ErrorKind::Batch(_))
-        && error.idempotency_key().is_none();
+    let is_unread_journal =
+        matches!(error.kind(), ErrorKind::Journal(_) | ErrorKind::Batch(_) | ErrorKind::NotSent)
+            && error.idempotency_key().is_none();
     // `IDEMPOTENCY_IN_PROGRESS` names an execution that may yet come to nothing.
     let is_named =
         error.execution_id().is_some() && error.code() != Some(&ErrorCode::IdempotencyInProgress);
@@ -137,6 +138,13 @@ impl From<JournalError> for Failure {
             }
             JournalError::KeyConflict { entry } => {
                 failure(Exit::MayHaveBeenTaken, "KEY_CONFLICT").hint(forget(entry))
+            }
+            JournalError::TwoInDoubt { entry, other_entry } => {
+                failure(Exit::MayHaveBeenTaken, "TWO_IN_DOUBT").hint(format!(
+                    "`mandaitor executions list` shows what was taken, and `mandaitor journal \
+                     list --open` when each was sent. Then run `mandaitor journal forget` with \
+                     {entry} or {other_entry}."
+                ))
             }
             JournalError::ExecutionGone { entry, .. } => {
                 failure(Exit::Other, "EXECUTION_GONE").hint(forget(entry) + " So does --new, once.")

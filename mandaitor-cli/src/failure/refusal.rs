@@ -17,9 +17,10 @@ pub(super) fn exit_code_and_remedy(refusal: &ApiError) -> (Exit, &str, Option<&'
             "`mandaitor tools` lists the tools. If this one is among them, it was never enabled or \
              its sandbox has expired; an administrator's `mandaitor doctor` tells which.",
         ),
-        (Some(IdempotencyConflict), _) => {
-            (Other, "Send the first request unchanged, or give the new one a key of its own.")
-        }
+        (Some(IdempotencyConflict), _) => (
+            Other,
+            "This key was used for another request. If that was for the same record, send it unchanged. Otherwise give this one a key of its own.",
+        ),
         (Some(NotAPerson), _) => {
             (Credential, "An API key cannot do this. Sign in with `mandaitor login`.")
         }
@@ -60,6 +61,11 @@ pub(super) fn exit_code_and_remedy(refusal: &ApiError) -> (Exit, &str, Option<&'
         (_, 401) => (
             Credential,
             "Sign in again with `mandaitor login`, or check MANDAITOR_TOKEN and MANDAITOR_API_KEY.",
+        ),
+        (None, 403) => (
+            Credential,
+            "This answer has no error code of the API's, so it probably comes from a gateway, a \
+             proxy or a firewall. Ask whoever runs that to let the call through.",
         ),
         (_, 403) => {
             (Credential, "Ask someone whose role allows it. `mandaitor whoami` shows who you are.")

@@ -1,11 +1,12 @@
 //! Running the mock, and controlling one that runs.
 
+mod clock;
 mod control;
 mod environment;
 mod remote;
 mod serve;
 
-pub use remote::{tenant_clock, tenant_time};
+pub use clock::{TenantClock, tenant_time};
 
 use clap::Subcommand;
 

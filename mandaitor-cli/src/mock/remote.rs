@@ -1,12 +1,8 @@
 //! A client for the control routes of a running mock.
 
-use std::time::Duration;
-
-use jiff::{SignedDuration, Timestamp};
 use mandaitor_mock_server::{DEFAULT_PORT, Fixture};
-use mandaitor_sdk::internal::is_loopback;
 use mandaitor_sdk::reqwest::Method;
-use mandaitor_sdk::{BaseUrl, Clock, Connection, Credential, RetryPolicy, TenantClient};
+use mandaitor_sdk::{BaseUrl, Connection, Credential, RetryPolicy, TenantClient};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -15,8 +11,6 @@ use crate::args::Global;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::Out;
-
-const CLOCK_PATIENCE: Duration = Duration::from_secs(5);
 
 /// One tenant of a running mock.
 pub struct Remote {
@@ -47,17 +41,17 @@ impl Remote {
         } else {
             global.tenant.as_deref().or(variables.tenant())
         };
-        Self::at(context.base_url(), named_tenant)
+        Self::at(context.base_url(), named_tenant, 2)
     }
 
-    fn at(api: &BaseUrl, tenant_id: Option<&str>) -> Result<Self> {
+    pub(super) fn at(api: &BaseUrl, tenant_id: Option<&str>, retries: u32) -> Result<Self> {
         let origin = api.url().origin().ascii_serialization();
         let control = BaseUrl::danger_parse_allowing_http(&format!("{origin}/_mock"))?;
         let token = std::env::var(TOKEN_VARIABLE)
             .ok()
             .filter(|token| !token.is_empty())
             .unwrap_or_else(|| "none".to_owned());
-        let connection = Connection::new(control).retry(RetryPolicy::retries(2));
+        let connection = Connection::new(control).retry(RetryPolicy::retries(retries));
         Ok(Self {
             client: TenantClient::new(connection, Credential::person(&token.into())?),
             tenant_id: tenant_id.map(str::to_owned),
@@ -115,32 +109,6 @@ impl Remote {
     ) -> Result<Value> {
         self.in_tenant(method, path, Some(json!(body))).await
     }
-}
-
-/// The time now, or the tenant's, which a tester may have advanced, at a mock on this machine.
-pub async fn tenant_time(context: &Context, client: &TenantClient) -> Timestamp {
-    let Ok(tenant_id) = client.tenant_id() else { return Timestamp::now() };
-    time_at_a_mock(context.base_url(), Some(tenant_id)).await.unwrap_or_else(Timestamp::now)
-}
-
-/// A clock whose time of day is [`tenant_time`], so that days pass as a tester advances them.
-pub async fn tenant_clock(context: &Context) -> Clock {
-    match time_at_a_mock(context.base_url(), context.settings.tenant()).await {
-        Some(now) => {
-            let ahead = now.duration_since(Timestamp::now()).max(SignedDuration::ZERO);
-            let now = move || Timestamp::now().checked_add(ahead).unwrap_or(Timestamp::MAX);
-            Clock::system().with_time_of_day(now)
-        }
-        None => Clock::system(),
-    }
-}
-
-async fn time_at_a_mock(api: &BaseUrl, tenant_id: Option<&str>) -> Option<Timestamp> {
-    let remote = Remote::at(api, tenant_id).ok().filter(|_| is_loopback(api.url()))?;
-    tokio::time::timeout(CLOCK_PATIENCE, remote.read("clock")).await.ok()?.ok()?["now"]
-        .as_str()?
-        .parse()
-        .ok()
 }
 
 pub fn default_url() -> String {

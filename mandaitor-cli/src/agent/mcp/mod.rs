@@ -17,10 +17,12 @@ use rmcp::ServiceExt;
 use self::catalog::Catalog;
 use self::http::HttpFlags;
 use self::server::Server;
+use self::tools::Tools;
 use super::schema::read_tools;
 use crate::args::{Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
+use crate::mock::TenantClock;
 
 /// Leaves time for a last read and the receipt, within the 45 s that a call may take.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -46,10 +48,13 @@ impl Mcp {
     pub async fn run(self, global: &Global, context: Context) -> Result<Exit> {
         let from_file = self.tools_file.as_deref().map(read_tools).transpose()?.map(Catalog::new);
         let out = context.out;
-        let agent = context.trusting(self.trust).agent()?;
+        let context = context.trusting(self.trust);
+        let clock = TenantClock::of(&context).await;
+        let agent = clock.agent(&context)?;
         let listener = self.http.listen().await?;
         agent.journal().check().await?;
-        let server = Server::new(agent, global.clone(), from_file, listener.is_none());
+        let server =
+            Server::new(Tools::new(agent, clock, global.clone(), from_file), listener.is_none());
         match listener {
             Some(listener) => listener.serve(server, out).await?,
             None => serve_stdio(server).await?,

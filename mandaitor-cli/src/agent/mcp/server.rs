@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::http::request::Parts;
-use mandaitor_sdk::{AgentClient, Execution, Wait};
+use mandaitor_sdk::{Execution, Wait};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -14,10 +14,8 @@ use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
 
 use super::LONGEST_CALL;
 use super::cancellations::CancelSignal;
-use super::catalog::Catalog;
 use super::reply::Reply;
 use super::tools::Tools;
-use crate::args::Global;
 use crate::failure::Failure;
 
 /// How often the tools are read for a host that keeps its list until it is told of a change.
@@ -38,13 +36,8 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(
-        agent: AgentClient,
-        global: Global,
-        fixed: Option<Catalog>,
-        can_announce: bool,
-    ) -> Self {
-        Self { tools: Arc::new(Tools::new(agent, global, fixed)), can_announce }
+    pub fn new(tools: Tools, can_announce: bool) -> Self {
+        Self { tools: Arc::new(tools), can_announce }
     }
 
     /// Never ends.

@@ -18,6 +18,7 @@ use super::reply::{OpenList, Reply};
 use crate::agent::schema::PURPOSE;
 use crate::args::Global;
 use crate::config::Context;
+use crate::mock::TenantClock;
 use crate::ui::Out;
 
 /// More would crowd a model's context.
@@ -27,6 +28,7 @@ const LONGEST_REFRESH: Duration = Duration::from_secs(5);
 
 pub struct Tools {
     agent: AgentClient,
+    clock: TenantClock,
     /// To read the settings again when the key has been rotated.
     global: Global,
     /// Fetched on first use, so that a host can start while the API is down.
@@ -36,10 +38,16 @@ pub struct Tools {
 }
 
 impl Tools {
-    pub fn new(agent: AgentClient, global: Global, fixed: Option<Catalog>) -> Self {
+    pub fn new(
+        agent: AgentClient,
+        clock: TenantClock,
+        global: Global,
+        fixed: Option<Catalog>,
+    ) -> Self {
         let is_fixed = fixed.is_some();
         Self {
             agent,
+            clock,
             global,
             catalog: watch::Sender::new(fixed.map(Arc::new)),
             is_fixed,
@@ -122,6 +130,7 @@ impl Tools {
             Ok(request) => request,
             Err(problem) => return Reply::invalid_call(&problem),
         };
+        self.clock.read_again().await;
         let wait = watched(Wait::default().timeout(LONGEST_WAIT));
         let outcome = self.with_current_key(|| self.agent.execute_with(&request, &wait)).await;
         if outcome.as_ref().is_err_and(|error| error.code() == Some(&ErrorCode::ToolNotEnabled)) {

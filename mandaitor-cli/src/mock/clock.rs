@@ -1,0 +1,66 @@
+//! The time at a mock on this machine, where a tester may have advanced the days.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use mandaitor_sdk::internal::is_loopback;
+use mandaitor_sdk::{AgentClient, Clock, TenantClient};
+
+use super::remote::Remote;
+use crate::config::Context;
+use crate::failure::Result;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The tenant's time if the service is a mock on loopback, and otherwise this machine's.
+pub struct TenantClock {
+    mock: Option<Remote>,
+    millis_ahead: Arc<AtomicI64>,
+}
+
+impl TenantClock {
+    pub async fn of(context: &Context) -> Self {
+        Self::of_tenant(context, context.settings.tenant()).await
+    }
+
+    async fn of_tenant(context: &Context, tenant_id: Option<&str>) -> Self {
+        let mut clock = Self { mock: None, millis_ahead: Arc::default() };
+        if is_loopback(context.base_url().url()) {
+            clock.mock = Remote::at(context.base_url(), tenant_id, 0).ok();
+        }
+        if clock.read_again().await.is_none() {
+            clock.mock = None;
+        }
+        clock
+    }
+
+    /// Catches up with the mock, for a command that runs for a long time.
+    pub async fn read_again(&self) -> Option<()> {
+        let read = tokio::time::timeout(PATIENCE, self.mock.as_ref()?.read("clock")).await;
+        let now: Timestamp = read.ok()?.ok()?["now"].as_str()?.parse().ok()?;
+        let ahead = now.as_millisecond() - Timestamp::now().as_millisecond();
+        self.millis_ahead.store(ahead.max(0), Ordering::Relaxed);
+        Some(())
+    }
+
+    /// The agent, with a journal that ages by this clock.
+    pub fn agent(&self, context: &Context) -> Result<AgentClient> {
+        context.agent_on(self.clock())
+    }
+
+    fn clock(&self) -> Clock {
+        let millis_ahead = self.millis_ahead.clone();
+        Clock::system().with_time_of_day(move || {
+            let ahead = SignedDuration::from_millis(millis_ahead.load(Ordering::Relaxed));
+            Timestamp::now().checked_add(ahead).unwrap_or(Timestamp::MAX)
+        })
+    }
+}
+
+/// The time now, or the tenant's, which a tester may have advanced, at a mock on this machine.
+pub async fn tenant_time(context: &Context, client: &TenantClient) -> Timestamp {
+    let Ok(tenant_id) = client.tenant_id() else { return Timestamp::now() };
+    TenantClock::of_tenant(context, Some(tenant_id)).await.clock().now()
+}
