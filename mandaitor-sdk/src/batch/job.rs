@@ -65,13 +65,13 @@ impl RowJob {
         }
     }
 
-    /// A row asks under the key that it last asked under, as a caller does who keeps its request.
     fn caller(&self, file: &RowFile, latest: Option<&Attempt>) -> Caller {
-        let request = match latest {
-            Some(latest) => self.request.under_key_of(&latest.request),
-            None => self.request.clone().with_renewed_key(),
-        };
-        Caller::new(request, file.listed_at())
+        // The key that the request came with may be that of an attempt which has ended.
+        let request = self.request.clone().with_renewed_key();
+        match latest {
+            Some(latest) => Caller::resuming(request, latest, file.listed_at()),
+            None => Caller::new(request, file.listed_at()),
+        }
     }
 
     /// The outcome in the row's file, verified again. `None` if the row has not ended.

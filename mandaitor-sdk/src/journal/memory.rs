@@ -6,7 +6,7 @@ use std::future::ready;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::intent::{Attempt, Intent};
+use super::intent::Intent;
 use super::store::{Hold, Listed, Pending, Selection, Store, is_same_version};
 use crate::sync::lock;
 
@@ -94,7 +94,8 @@ impl Tables {
 }
 
 impl Drop for Holder {
-    /// The last call to leave an intent takes its closed attempts with it.
+    /// The last call to leave an intent takes its closed attempts with it. A superseded attempt is
+    /// then in doubt again, because the outcome that superseded it is no longer replayed.
     fn drop(&mut self) {
         let mut tables = lock(&self.tables);
         if let Some(holders @ 2..) = tables.holders.get_mut(&self.id) {
@@ -102,8 +103,12 @@ impl Drop for Holder {
             return;
         }
         tables.holders.remove(&self.id);
-        if let Some(mut intent) = tables.remove(&self.id).filter(Intent::is_open) {
-            intent.attempts.retain(Attempt::is_open);
+        let Some(mut intent) = tables.remove(&self.id) else { return };
+        intent.attempts.retain(|attempt| attempt.ending().is_none());
+        for attempt in &mut intent.attempts {
+            attempt.superseded = None;
+        }
+        if intent.is_open() {
             tables.insert(intent);
         }
     }

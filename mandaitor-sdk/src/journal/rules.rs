@@ -174,6 +174,15 @@ impl Caller {
         }
     }
 
+    /// A caller who had joined or made `attempt` in an earlier call.
+    pub fn resuming(request: ToolRequest, attempt: &Attempt, wanted_since: Timestamp) -> Self {
+        Self {
+            joined: Some(request.under_key_of(&attempt.request)),
+            origin: Origin::Resumed { asked_at: attempt.asked_at },
+            ..Self::new(request, wanted_since)
+        }
+    }
+
     pub fn overriding(request: ToolRequest, now: Timestamp) -> Self {
         Self { is_override: true, ..Self::new(request.with_renewed_key(), now) }
     }

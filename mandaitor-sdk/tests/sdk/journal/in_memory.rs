@@ -59,3 +59,13 @@ async fn rewording_a_lost_request_does_not_get_round_its_rejection() {
     let found = agent.execute(&release(NEEDS_APPROVAL).purpose("Please")).await.unwrap();
     assert_eq!((found.next_step(), rig.executions()), (NextStep::GiveUp, 1));
 }
+
+#[tokio::test]
+async fn a_request_stays_in_doubt_when_the_success_that_superseded_it_is_forgotten() {
+    let (rig, agent) = unjournaled().await;
+    rig.script([Mishap::DropRequest; EVERY_ATTEMPT]);
+    let lost = agent.execute(&release(RELEASED_AT_ONCE)).await.unwrap_err();
+    let _ = agent.execute_afresh(&release(RELEASED_AT_ONCE), &Wait::default()).await.unwrap();
+    let open = agent.open_entries().await.unwrap().readable;
+    assert_eq!(Some(open[0].request.key()), lost.idempotency_key());
+}

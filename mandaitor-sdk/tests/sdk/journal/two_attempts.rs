@@ -112,3 +112,13 @@ async fn integers_that_a_double_cannot_tell_apart_are_two_intents() {
         assert_eq!(agent.execute(&request).await.unwrap().origin(), Origin::New);
     }
 }
+
+#[tokio::test]
+async fn a_row_that_joined_another_callers_misused_key_goes_on_under_its_own() {
+    let rig = Rig::start().await;
+    rig.ask(release(ABOVE_THE_LIMIT).idempotency_key("event-shared")).await;
+    rig.fail(release(RELEASED_AT_ONCE).idempotency_key("event-shared"), Mishap::DropRequest).await;
+    rig.script([Mishap::DropRequest; EVERY_ATTEMPT]);
+    rig.run_one(RELEASED_AT_ONCE).await.unwrap_err();
+    assert!(matches!(rig.run_one(RELEASED_AT_ONCE).await, Ok(Outcome::Succeeded(_))));
+}

@@ -28,6 +28,11 @@ impl World {
         let callers = if is_override { 1 } else { self.pick(&[1, 1, 1, 2]) };
         let requests = Vec::from_iter((0..callers).map(|_| self.some_request(record)));
         self.history.push(format!("override {is_override}: {requests:?}"));
+        if is_override {
+            // What arrives late is an earlier call's, of which an override's error does not speak.
+            self.gateway.deliver_late_requests().await;
+            self.check().await?;
+        }
         let agent = self.agent.clone();
         let unread_before = self.truth.unread_executions();
         let calls = async |wait: &Wait, items: &mut Vec<Item>| {

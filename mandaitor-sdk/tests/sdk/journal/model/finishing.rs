@@ -56,6 +56,9 @@ impl World {
                 Ok(Outcome::AwaitingApproval(_)) => self.decide_approvals().await,
                 Ok(Outcome::Unknown(unknown)) => self.resolve(&unknown.execution).await,
                 Ok(_) => is_row_finished = true,
+                // A caller's own key has been used for another request, which leaves nothing open.
+                Err(error) if error.api().is_some_and(|it| it.status == 409) && is_row_finished => {
+                }
                 Err(error) => self.act_as_a_person(record, error).await?,
             }
         }
