@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 
 use super::surroundings::FullDisk;
+use super::truth::record_of;
 use super::*;
 
 pub type Item = (ToolRequest, Result<Outcome>);
@@ -77,7 +78,20 @@ impl World {
             self.truth.note_retry(&requests);
         }
         self.truth.check_errors(&items, &[])?;
-        self.truth.receive(&items)
+        self.truth.receive(&items)?;
+
+        // A row that only its folder holds in doubt is rare by chance, and the most dangerous.
+        let is_in_doubt =
+            |error: &Error| error.may_have_been_taken() && error.execution_id().is_none();
+        if let Some((row, _)) =
+            items.iter().find(|(_, result)| result.as_ref().is_err_and(is_in_doubt))
+            && self.random.bool()
+        {
+            self.favourite_record = RECORDS.into_iter().find(|it| *it == record_of(row)).unwrap();
+            self.lose_the_journal().await?;
+            self.ask_singly().await?;
+        }
+        Ok(())
     }
 
     pub async fn run_a_stream(&mut self) -> Verdict {

@@ -101,8 +101,12 @@ impl World {
             posts.retain(|mishap| !matches!(mishap, Mishap::Hang { .. }));
             reads.retain(|mishap| !matches!(mishap, Mishap::Hang { .. }));
         }
-        if self.random.u8(..6) == 0 {
-            posts = vec![self.pick(&[Mishap::DropRequest, Mishap::DropResponse]); 20];
+        if self.random.u8(..4) == 0 {
+            posts =
+                vec![
+                    self.pick(&[Mishap::DropRequest, Mishap::DropRequest, Mishap::DropResponse]);
+                    20
+                ];
         }
         let refusal = self.pick(&[FaultKind::TargetUnavailable, FaultKind::RateLimited]);
         let refusal = Fault::times(refusal, self.pick(&[0, 0, 0, 1, 5]));
