@@ -49,6 +49,7 @@ pub use domain::fixture::{Fixture, FixtureAgent};
 pub use domain::mail::Mail;
 pub use domain::people::{NewPerson, Role, SignedIn};
 pub use domain::settings::TenantSettings;
+pub use domain::shortcuts::NewAgent;
 pub use error::MockError;
 pub use sandbox::{Behavior, Requisition, RequisitionEdit, Write};
 pub use server::{DEFAULT_PORT, MockServer, MockServerBuilder};

@@ -174,3 +174,20 @@ fn a_write_that_the_disk_refuses_is_explained_and_the_mock_recovers() {
     agent.run(&format!("{RELEASE}10000123")).exits(0);
     assert!(server.stderr_lines().any(|line| line.contains("File too large")));
 }
+
+#[test]
+fn an_added_agent_has_its_own_limits_and_its_approvals_are_decided_in_one_call() {
+    let world = World::new();
+    let variables =
+        world.agent.json("mock agent --plant 2000 --approval-above 500 --max-amount 5000", 0);
+    let mut added = User::at(world.fixture());
+    for (name, value) in variables.as_object().unwrap() {
+        added = added.with_variable(name, &text(value));
+    }
+    added.run(&format!("{RELEASE}10000123")).exits(6);
+    let id = text(&added.json(&format!("{RELEASE}10000126"), 8)["execution_id"]);
+    added.run(&format!("mock reject {id}")).exits(0).says("DENIED");
+    added.run(&format!("mock approve {id}")).exits(10);
+    added.run("mock approve exe_0").exits(1);
+    added.run("mock agent --name ''").exits(1).says("1 to 200");
+}

@@ -1,5 +1,6 @@
 //! Running the mock, and controlling one that runs.
 
+mod add_agent;
 mod clock;
 mod control;
 mod environment;

@@ -3,9 +3,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use mandaitor_sdk::internal::ApprovalChoice;
 use mandaitor_sdk::{
     AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, Clock, Connection, Credential,
-    ReceiptVerifier, TenantClient,
+    Execution, ReceiptVerifier, TenantClient,
 };
 use serde_json::{Map, Value, json};
 
@@ -13,8 +14,8 @@ use crate::service::TenantCell;
 use crate::site::Site;
 use crate::sync::lock;
 use crate::{
-    Fault, Fixture, LoggedCall, Mail, MockError, NewPerson, Requisition, RequisitionEdit, SignedIn,
-    TenantSettings, Write,
+    Fault, Fixture, LoggedCall, Mail, MockError, NewAgent, NewPerson, Requisition, RequisitionEdit,
+    SignedIn, TenantSettings, Write,
 };
 
 const FIXTURE_IS_SOUND: &str = "the mock made these credentials itself";
@@ -26,13 +27,15 @@ type Result<T> = std::result::Result<T, MockError>;
 pub struct MockTenant {
     cell: Arc<TenantCell>,
     fixture: Arc<Fixture>,
+    site: Arc<Site>,
     connection: Connection,
 }
 
 impl MockTenant {
-    pub(crate) fn new(cell: Arc<TenantCell>, site: &Site) -> Result<Self> {
+    pub(crate) fn new(cell: Arc<TenantCell>, site: &Arc<Site>) -> Result<Self> {
         let fixture = Arc::new(cell.read(|tenant| tenant.fixture(site))?);
-        let tenant = Self { cell, fixture, connection: Connection::new(site.base_url.clone()) };
+        let connection = Connection::new(site.base_url.clone());
+        let tenant = Self { cell, fixture, site: site.clone(), connection };
         Ok(tenant.with_clock(Clock::system()))
     }
 
@@ -118,6 +121,23 @@ impl MockTenant {
     /// Adds a person, or signs a known one in again.
     pub fn add_person(&self, person: NewPerson) -> Result<SignedIn> {
         Ok(self.cell.run(|tenant| tenant.add_person(person))?)
+    }
+
+    /// Adds an agent with a mandate of its own, and gives the same tenant with that agent in its
+    /// fixture. A [`reset`](Self::reset) removes it again.
+    pub fn add_agent(&self, agent: NewAgent) -> Result<Self> {
+        let fixture = self.cell.run(|tenant| tenant.add_agent(&agent, &self.site))?;
+        Ok(Self { fixture: Arc::new(fixture), ..self.clone() })
+    }
+
+    /// Approves a waiting execution as its approver.
+    pub fn approve(&self, execution_id: &str) -> Result<Execution> {
+        Ok(self.cell.run(|it| it.decide_as_its_approver(execution_id, ApprovalChoice::Approve))?)
+    }
+
+    /// Rejects a waiting execution as its approver.
+    pub fn reject(&self, execution_id: &str) -> Result<Execution> {
+        Ok(self.cell.run(|it| it.decide_as_its_approver(execution_id, ApprovalChoice::Reject))?)
     }
 
     /// The tenant's time.

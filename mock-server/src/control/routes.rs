@@ -4,7 +4,8 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
-use mandaitor_sdk::model::{ErrorCode, Time};
+use mandaitor_sdk::internal::ApprovalChoice;
+use mandaitor_sdk::model::{ErrorCode, Execution, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -15,7 +16,7 @@ use crate::keys::same_secret;
 use crate::service::{Service, TenantCell};
 use crate::site::Site;
 use crate::{
-    Fault, Fixture, LoggedCall, Mail, NewPerson, Requisition, RequisitionEdit, SignedIn,
+    Fault, Fixture, LoggedCall, Mail, NewAgent, NewPerson, Requisition, RequisitionEdit, SignedIn,
     TenantSettings, Write,
 };
 
@@ -27,6 +28,9 @@ pub(crate) fn routes() -> OpenApiRouter {
         .routes(routes!(get_fixture))
         .routes(routes!(reset_tenant))
         .routes(routes!(add_person))
+        .routes(routes!(add_agent))
+        .routes(routes!(approve_as_approver))
+        .routes(routes!(reject_as_approver))
         .routes(routes!(read_clock, advance_clock))
         .routes(routes!(list_requisitions))
         .routes(routes!(edit_requisition))
@@ -154,6 +158,39 @@ async fn reset_tenant(control: Control) -> Reply<Fixture> {
 )]
 async fn add_person(control: Control, payload: Payload) -> Created<SignedIn> {
     control.run(|tenant| tenant.add_person(payload.parse()?)).map(created)
+}
+
+/// Add an agent with a mandate of its own, and get the fixture with that agent in it
+#[utoipa::path(
+    post, path = "/_mock/tenants/{tenant_id}/agents", tag = "control", security(()),
+    request_body = Option<NewAgent>, responses((status = CREATED, body = Fixture)),
+)]
+async fn add_agent(control: Control, payload: Payload) -> Created<Fixture> {
+    control.run(|tenant| tenant.add_agent(&payload.parse()?, &control.site)).map(created)
+}
+
+/// Approve a waiting execution as its approver
+#[utoipa::path(
+    post, path = "/_mock/tenants/{tenant_id}/executions/{execution_id}/approve", tag = "control",
+    security(()), responses((status = OK, body = Execution)),
+)]
+async fn approve_as_approver(
+    control: Control,
+    Path((_, execution_id)): Path<(String, String)>,
+) -> Reply<Execution> {
+    control.run(|tenant| tenant.decide_as_its_approver(&execution_id, ApprovalChoice::Approve))
+}
+
+/// Reject a waiting execution as its approver
+#[utoipa::path(
+    post, path = "/_mock/tenants/{tenant_id}/executions/{execution_id}/reject", tag = "control",
+    security(()), responses((status = OK, body = Execution)),
+)]
+async fn reject_as_approver(
+    control: Control,
+    Path((_, execution_id)): Path<(String, String)>,
+) -> Reply<Execution> {
+    control.run(|tenant| tenant.decide_as_its_approver(&execution_id, ApprovalChoice::Reject))
 }
 
 /// Read the tenant's clock

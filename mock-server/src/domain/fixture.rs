@@ -16,9 +16,9 @@ use super::agents::{AgentRow, parse_did};
 use super::caller::Caller;
 use super::connectors::TOOL_VERSION;
 use super::people::{NewPerson, Role, SignedIn};
+use super::shortcuts::NewAgent;
 use super::{Refusal, Result, Tenant, new_id};
 use crate::keys::random_secret;
-use crate::sandbox::euros;
 use crate::site::Site;
 
 const MANDATE_LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
@@ -105,7 +105,7 @@ pub(crate) struct Credentials {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Setup {
     connector_id: String,
-    mandate_id: String,
+    pub mandate_id: String,
     pub agent: FixtureAgent,
     public_key: mandaitor_sdk::model::PublicJwk,
 }
@@ -169,7 +169,7 @@ impl Tenant {
         ])
     }
 
-    fn new_setup(&self) -> Result<Setup> {
+    pub(super) fn new_setup(&self) -> Result<Setup> {
         let failed = |error: mandaitor_sdk::KeyError| {
             Refusal::new(500, ErrorCode::InternalError, error.to_string())
         };
@@ -187,33 +187,37 @@ impl Tenant {
     }
 
     /// The guide's four steps, taken by the administrator.
-    fn set_up(
-        &mut self,
-        Setup { connector_id, mandate_id, agent, public_key }: Setup,
-    ) -> Result<()> {
-        let subject_id = self.credentials.admin.subject_id.clone();
-        let admin = Caller::Person { subject_id, role: Role::TenantAdmin, mfa: true };
-        let tenant_write = admin.clone().allowed()?;
-        let mandates_write = admin.allowed()?;
-        self.create_sandbox_as(connector_id.clone(), &tenant_write);
-        self.enable_tool(&tenant_write, RELEASE_TOOL, TOOL_VERSION, &connector_id)?;
-        let row = AgentRow::new(
-            &self.id,
-            agent.agent_id.to_string(),
-            agent.key_id.into(),
-            "Procurement agent",
-            public_key,
-        );
-        self.save_agent(&mandates_write, "AGENT_REGISTERED", None, row);
+    fn set_up(&mut self, setup: Setup) -> Result<()> {
+        let tenant_write = self.administrator().allowed()?;
+        self.create_sandbox_as(setup.connector_id.clone(), &tenant_write);
+        self.enable_tool(&tenant_write, RELEASE_TOOL, TOOL_VERSION, &setup.connector_id)?;
+        self.set_up_agent(&setup, &NewAgent::default())
+    }
+
+    /// Registers the agent of `setup`, and binds it to a new mandate.
+    pub(super) fn set_up_agent(&mut self, setup: &Setup, terms: &NewAgent) -> Result<()> {
+        let Setup { mandate_id, agent, public_key, .. } = setup.clone();
+        let by = self.administrator().allowed()?;
+        let (agent_id, key_id) = (agent.agent_id.to_string(), agent.key_id.into());
+        let row = AgentRow::new(&self.id, agent_id, key_id, &terms.name, public_key);
+        self.save_agent(&by, "AGENT_REGISTERED", None, row);
 
         let mut mandate =
-            NewMandate::release(&self.credentials.approver.subject_id, &agent.did, &["1000"])
+            NewMandate::release(&self.credentials.approver.subject_id, &agent.did, &terms.plants)
                 .valid_until(self.after(MANDATE_LIFETIME))
-                .max_amount(&euros("100000.00"))
-                .approval_above(&euros("10000.00"));
+                .max_amount(&terms.max_amount)
+                .approval_above(&terms.approval_above);
+        if terms.require_mfa {
+            mandate = mandate.require_mfa();
+        }
         mandate.principal.display_name = Some("Procurement lead".to_owned());
-        mandate.delegate.display_name = Some("Procurement agent".to_owned());
-        self.create_mandate_as(mandate_id.clone(), &mandates_write, mandate)?;
-        self.bind_agent(&mandates_write, &agent.agent_id, &mandate_id).map(drop)
+        mandate.delegate.display_name = Some(terms.name.clone());
+        self.create_mandate_as(mandate_id.clone(), &by, mandate)?;
+        self.bind_agent(&by, &agent.agent_id, &mandate_id).map(drop)
+    }
+
+    fn administrator(&self) -> Caller {
+        let subject_id = self.credentials.admin.subject_id.clone();
+        Caller::Person { subject_id, role: Role::TenantAdmin, mfa: true }
     }
 }

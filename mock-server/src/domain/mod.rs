@@ -20,6 +20,7 @@ pub(crate) mod rate_limit;
 pub(crate) mod refusal;
 pub(crate) mod sessions;
 pub(crate) mod settings;
+pub(crate) mod shortcuts;
 pub(crate) mod tenant;
 
 pub(crate) use refusal::{Refusal, Result};

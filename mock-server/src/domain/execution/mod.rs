@@ -148,7 +148,12 @@ impl Tenant {
         self.enter(execution, Phase::Denied { reason, detail: detail.to_owned() });
     }
 
-    fn conflict_on(&self, execution_id: &str, code: ErrorCode, message: &str) -> Refusal {
+    pub(super) fn conflict_on(
+        &self,
+        execution_id: &str,
+        code: ErrorCode,
+        message: &str,
+    ) -> Refusal {
         match self.execution(execution_id) {
             Ok(execution) => Refusal::new(409, code, message).with_execution(execution.view()),
             Err(refusal) => refusal,
