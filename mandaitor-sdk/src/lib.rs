@@ -24,6 +24,7 @@
 //! ```
 //!
 //! For many requests, there are [`AgentClient::execute_all`] and, with a record in a folder, [`Batch`].
+//! A service [enqueues](AgentClient::enqueue) its requests, and gets each outcome from [`Deliveries`].
 //!
 //! # The tenant
 //!
@@ -88,11 +89,13 @@
 //! Clients are cheap to clone, and clones share their session and connections. Every future is
 //! `Send`, needs a Tokio runtime, and may be dropped at any point.
 //!
-//! The `postgres` feature adds a [`Journal`] in PostgreSQL, `testing` builds outcomes for your own
+//! The `postgres` feature adds a [`Journal`] in PostgreSQL, `llm` gives the tools to a language model,
+//! `testing` builds outcomes for your own
 //! unit tests, and `openapi` derives utoipa schemas for the types in [`model`]. All are off by default.
 
 #![warn(missing_docs)]
 
+mod advice;
 mod agent;
 pub mod audit;
 mod batch;
@@ -105,6 +108,8 @@ mod home;
 pub mod internal;
 mod journal;
 mod jws;
+#[cfg(feature = "llm")]
+pub mod llm;
 pub mod model;
 mod next_step;
 mod origin;
@@ -122,8 +127,8 @@ mod transport;
 mod wait;
 
 pub use agent::{
-    AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, Es256Signature, Outcomes,
-    Requested, SessionInfo, SignFuture, Signer,
+    AgentClient, AgentClientBuilder, AgentCredentials, AgentKey, Deliveries, Delivery, Enqueued,
+    Es256Signature, Outcomes, Readiness, RequestCounts, Requested, SessionInfo, SignFuture, Signer,
 };
 pub use batch::Batch;
 pub use clock::Clock;

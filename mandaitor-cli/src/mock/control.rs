@@ -5,11 +5,12 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use mandaitor_mock_server::{Behavior, FaultKind, Fixture, NewPerson, RequisitionEdit, Role};
-use mandaitor_sdk::Journal;
 use mandaitor_sdk::reqwest::Method;
+use mandaitor_sdk::{Entry, Journal};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::add_agent::AddAgent;
 use super::environment::{Credentials, Syntax};
 use super::remote::Remote;
 use crate::args::{Global, example};
@@ -45,6 +46,19 @@ pub enum Control {
     #[command(after_help = example("mock reset"))]
     Reset,
     Person(Person),
+    Agent(AddAgent),
+    /// Approve a waiting execution as its approver, with no sign-in and no card
+    #[command(after_help = example("mock approve exe_01J9"))]
+    Approve {
+        /// The execution's id
+        id: String,
+    },
+    /// Reject a waiting execution as its approver, with no sign-in and no card
+    #[command(after_help = example("mock reject exe_01J9"))]
+    Reject {
+        /// The execution's id
+        id: String,
+    },
     /// Move the tenant's clock on, and run all that falls due
     #[command(after_help = example("mock advance 24h"))]
     Advance {
@@ -167,6 +181,9 @@ impl Control {
                 };
                 out.json(&mock.change(Method::POST, &["people"], person).await?);
             }
+            Self::Agent(agent) => agent.run(&mock, out).await?,
+            Self::Approve { id } => return decide(&mock, &id, "approve", out).await,
+            Self::Reject { id } => return decide(&mock, &id, "reject", out).await,
             Self::Advance { duration } => {
                 let clock = mock
                     .change(
@@ -249,10 +266,23 @@ impl Control {
     }
 }
 
+async fn decide(mock: &Remote, execution_id: &str, decision: &str, out: Out) -> Result<Exit> {
+    let path = ["executions", execution_id, decision];
+    let execution = mock.change(Method::POST, &path, json!({})).await?;
+    let state = execution["state"].as_str().unwrap_or_default();
+    out.done(&execution, &format!("{execution_id} is now {state}."))
+}
+
 /// The open ones go too, because their executions are gone.
 async fn forget_journal_entries(fixture: &Fixture) {
     let journal = Journal::from_env();
-    if let Err(error) = journal.forget(|entry| fixture.owns_agent(&entry.agent_did)).await {
+    let is_the_tenants = |entry: &Entry| fixture.owns_agent(&entry.agent_did);
+    // Forgetting a queued request would leave its withdrawal.
+    let cleared = match journal.withdraw(is_the_tenants).await {
+        Ok(_) => journal.forget(is_the_tenants).await,
+        failed => failed,
+    };
+    if let Err(error) = cleared {
         ui::warn(&format!("this mock's journal entries stay: {}", explain(&error)));
     }
 }

@@ -54,6 +54,8 @@ pub(super) struct Inner {
     pub session: Session,
     pub verifier: ReceiptVerifier,
     pub journal: Journal,
+    /// False for the journal in memory that a client has by default.
+    pub is_journal_chosen: bool,
 }
 
 /// Configures an [`AgentClient`].
@@ -121,6 +123,7 @@ impl AgentClientBuilder {
             transport: Transport::new(self.connection),
             session: Session::new(self.credentials, self.token_audience, self.mandate_ids)?,
             verifier,
+            is_journal_chosen: self.journal.is_some(),
             journal: self.journal.unwrap_or_else(Journal::memory),
         })))
     }

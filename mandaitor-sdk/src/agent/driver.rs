@@ -46,12 +46,34 @@ impl Driver {
         mut caller: Caller,
         copy: Option<Arc<dyn IntentCopy>>,
     ) -> Result<Checked> {
+        let (view, step) = self.begin(&mut caller, copy).await?;
+        self.carry_on(view, caller, step).await
+    }
+
+    /// The start of [`request`](Self::request): checks it, and asks the rules for the first step.
+    pub async fn begin(
+        &self,
+        caller: &mut Caller,
+        copy: Option<Arc<dyn IntentCopy>>,
+    ) -> Result<(IntentView, Step)> {
         if let Err(invalid) = check(caller.request()) {
-            return Err(self.explain_unsent(caller, invalid).await.map_err(unread_journal)?);
+            return Err(self
+                .explain_unsent(caller.clone(), invalid)
+                .await
+                .map_err(unread_journal)?);
         }
         let (agent, intent) = (&self.agent, self.agent.intent_of(caller.request()));
-        let begun = agent.journal().begin(intent, &mut caller, copy, agent.now(), &self.deadline);
-        let (mut view, step) = begun.await.map_err(unread_journal)?;
+        let begun = agent.journal().begin(intent, caller, copy, agent.now(), &self.deadline);
+        begun.await.map_err(unread_journal)
+    }
+
+    /// The rest of [`request`](Self::request), for a caller to whom the rules have given `step`.
+    pub async fn carry_on(
+        &self,
+        mut view: IntentView,
+        mut caller: Caller,
+        step: Step,
+    ) -> Result<Checked> {
         match self.take_steps(&mut view, &mut caller, step).await {
             Ok(progress) => {
                 Ok(Checked { progress, key: Some(caller.key().to_owned()), view: Some(view) })
@@ -62,10 +84,18 @@ impl Driver {
 
     /// Follows an execution by its id. It is held against its request if `view` has that.
     pub async fn read(&self, execution_id: &str, view: Option<IntentView>) -> Result<Checked> {
-        let read = async {
-            let first = first_read(&self.agent, execution_id, &self.wait, &self.deadline).await?;
-            self.follow(first, Origin::Read, view.as_ref()).await
-        };
+        let first = first_read(&self.agent, execution_id, &self.wait, &self.deadline).await;
+        self.read_on(first, execution_id, view).await
+    }
+
+    /// The rest of [`read`](Self::read), after a first read.
+    pub async fn read_on(
+        &self,
+        first: Result<Execution>,
+        execution_id: &str,
+        view: Option<IntentView>,
+    ) -> Result<Checked> {
+        let read = async { self.follow(first?, Origin::Read, view.as_ref()).await };
         let error = match read.await {
             Ok(progress) => return Ok(Checked { progress, key: None, view }),
             Err(error) => error,
@@ -190,8 +220,8 @@ impl Driver {
             None => Box::pin(follow_alone(&self.agent, first, &self.wait, &self.deadline)).await,
         };
         let mut progress = Box::pin(expected.check(last, self.now())).await?;
-        if let (Progress::AtRest(Outcome::Denied(denial)), Some(view)) = (&mut progress, view) {
-            denial.earlier_success = view.success_before(&denial.execution);
+        if let Some(view) = view {
+            name_earlier_success(&mut progress, view);
         }
         Ok(progress)
     }
@@ -246,6 +276,12 @@ impl Checked {
             Some(key) => timeout.maybe_taken(true).with_key(key),
             None => timeout.maybe_taken(true),
         })
+    }
+}
+
+pub(super) fn name_earlier_success(progress: &mut Progress, view: &IntentView) {
+    if let Progress::AtRest(Outcome::Denied(denial)) = progress {
+        denial.earlier_success = view.success_before(&denial.execution);
     }
 }
 

@@ -47,10 +47,12 @@ impl AgentClient {
     /// [`NotSent`](crate::ErrorKind::NotSent), and you may execute it again. A damaged entry may be an
     /// open one, so it makes this fail.
     pub async fn follow_open(&self, wait: &Wait) -> Result<Outcomes> {
-        let Entries { readable, mut damaged } = self.open_entries().await?;
+        let Entries { mut readable, mut damaged } = self.open_entries().await?;
         if let Some(entry) = damaged.pop() {
             return Err(entry.error.into());
         }
+        // What has only been enqueued is for a worker to send and to deliver.
+        readable.retain(|entry| entry.is_open() && entry.is_sent());
         Ok(self.stream(readable, wait))
     }
 
@@ -111,7 +113,7 @@ impl Job for Entry {
         let Some(execution_id) = &self.execution_id else {
             let caller = Caller::new(self.request, driver.now());
             let not_sent = driver.explain_unsent(caller, ErrorKind::NotSent.into()).await;
-            return Err(not_sent.map_err(unread_journal)?.maybe_taken(true));
+            return Err(not_sent.map_err(unread_journal)?.maybe_taken(self.unanswered > 0));
         };
         let view = driver.agent.journal().read_view(self.intent(), &driver.deadline).await;
         driver.read(execution_id, view.ok()).await

@@ -4,9 +4,11 @@
 //! asking is a thin caller of it.
 
 mod client;
+mod deliveries;
 mod dpop;
 mod driver;
 mod execute;
+mod health;
 mod key;
 mod many;
 mod outcomes;
@@ -16,7 +18,9 @@ mod session;
 mod signer;
 
 pub use client::{AgentClient, AgentClientBuilder, Requested};
+pub use deliveries::{Deliveries, Delivery, Enqueued};
 pub(crate) use driver::{Checked, Driver};
+pub use health::{Readiness, RequestCounts};
 pub use key::AgentKey;
 pub use outcomes::Outcomes;
 pub(crate) use outcomes::{Job, Stopped};

@@ -102,6 +102,16 @@ impl<T: Send + 'static> Pool<T> {
         self.sending.insert(self.calls.spawn(call.in_current_span()).id());
     }
 
+    /// Runs a call that sends no request, so that no read is held back for it.
+    pub fn spawn_reader(&mut self, call: impl Future<Output = T> + Send + 'static) {
+        self.calls.spawn(call.in_current_span());
+    }
+
+    /// How many calls are doing anything other than waiting for the schedule.
+    pub fn active_calls(&self) -> usize {
+        self.calls.len() - self.waiting
+    }
+
     /// Whether every call is waiting for the schedule, and the target keeps up with the writes.
     pub fn has_room(&self) -> bool {
         self.is_quiet() && self.schedule.has_room()
@@ -138,7 +148,7 @@ impl<T: Send + 'static> Pool<T> {
     }
 
     fn is_quiet(&self) -> bool {
-        self.calls.len() == self.waiting && self.reads.is_empty()
+        self.active_calls() == 0 && self.reads.is_empty()
     }
 
     /// `None` if the runtime is shutting down.

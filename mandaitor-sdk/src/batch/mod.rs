@@ -94,9 +94,10 @@ impl Batch {
 
         let folder = Arc::new(Folder::open(&self.folder, agent).await?);
         self.prepare_files(&folder, &requests).await?;
-        let open = agent.journal().open_intent_ids(JOURNAL_PATIENCE).await.unwrap_or_default();
+        let open = agent.journal().open_intents(JOURNAL_PATIENCE).await.unwrap_or_default();
         let jobs = requests.into_iter().map(|request| RowJob {
-            is_open_in_journal: !open.is_empty() && open.contains(&agent.intent_of(&request).id),
+            is_open_in_journal: !open.is_empty()
+                && open.contains_key(&agent.intent_of(&request).id),
             request,
             folder: folder.clone(),
             retries: self.retries,

@@ -27,6 +27,13 @@ pub struct ApiError {
 }
 
 impl ApiError {
+    pub(crate) fn message_with_problems(&self) -> String {
+        if self.problems.is_empty() {
+            return self.message.clone();
+        }
+        format!("{}: {}", self.message, listed(&self.problems))
+    }
+
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self.status, 408 | 429 | 500 | 502..=504 | 520..=524)
             || self.code == Some(ErrorCode::IdempotencyInProgress)

@@ -84,3 +84,17 @@ fn own_tenant(tenant_id: &Option<String>) -> String {
         None => String::new(),
     }
 }
+
+impl ConfigError {
+    /// A code for programs, such as `NO_CREDENTIAL`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::MissingCredential { .. } | Self::MalformedCredential(_) | Self::Key(_) => {
+                "NO_CREDENTIAL"
+            }
+            Self::WrongTenant { .. } | Self::ForeignObject { .. } => "WRONG_TENANT",
+            Self::Http(_) => "HTTP_SETUP",
+            _ => "USAGE",
+        }
+    }
+}

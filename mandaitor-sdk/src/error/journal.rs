@@ -4,6 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+/// The system, or this process, has too many files open. Linux, macOS and the BSDs agree on these
+/// numbers, and the standard library has no name for them.
+const ENFILE: i32 = 23;
+const EMFILE: i32 = 24;
+
 /// Why the journal stopped a request, or could not be read.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -85,6 +90,15 @@ pub enum JournalError {
         /// The id of the other entry.
         other_entry: String,
     },
+    /// An enqueued request has left the queue without an outcome.
+    #[error("{message}")]
+    GivenUp {
+        /// `EXPIRED` or `WITHDRAWN` if it is known not to have been accepted, and `IN_DOUBT` if it
+        /// may have been. Otherwise it is the [`name`](crate::Error::name) of the error that ended it.
+        code: String,
+        /// What happened, in words for people.
+        message: String,
+    },
     /// The API no longer knows the entry's execution.
     #[error(
         "the API no longer knows this execution: check the record, then forget the journal entry \
@@ -101,6 +115,50 @@ pub enum JournalError {
 impl JournalError {
     /// Whether the same call may succeed later, unchanged.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Busy { .. } | Self::Database { is_transient: true, .. })
+        match self {
+            Self::Busy { .. } => true,
+            Self::Database { is_transient, .. } => *is_transient,
+            Self::Io { source, .. } => {
+                cfg!(unix) && matches!(source.raw_os_error(), Some(ENFILE | EMFILE))
+            }
+            _ => false,
+        }
+    }
+
+    /// A code for programs, such as `KEY_LAPSED`.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::KeyLapsed { .. } => "KEY_LAPSED",
+            Self::KeyConflict { .. } => "KEY_CONFLICT",
+            Self::TwoInDoubt { .. } => "TWO_IN_DOUBT",
+            Self::ExecutionGone { .. } => "EXECUTION_GONE",
+            Self::GivenUp { code, .. } => code,
+            _ => "JOURNAL",
+        }
+    }
+
+    /// Whether the journal works, and has stopped one request because of what it holds.
+    pub(crate) fn is_about_the_request(&self) -> bool {
+        use JournalError::{ExecutionGone, GivenUp, KeyConflict, KeyLapsed, TwoInDoubt};
+        matches!(
+            self,
+            KeyLapsed { .. }
+                | KeyConflict { .. }
+                | TwoInDoubt { .. }
+                | ExecutionGone { .. }
+                | GivenUp { .. }
+        )
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shortage_of_file_descriptors_passes() {
+        let source = Arc::new(io::Error::from_raw_os_error(EMFILE));
+        assert!(source.to_string().contains("open files"));
+        assert!(JournalError::Io { path: PathBuf::new(), source }.is_transient());
     }
 }

@@ -158,6 +158,8 @@ impl Error {
             ErrorKind::NotSent => NextStep::Retry { at },
             ErrorKind::Receipt(cause) if cause.is_unchecked() => NextStep::Resume { at },
             ErrorKind::Journal(cause) if cause.is_transient() => NextStep::Retry { at },
+            ErrorKind::Journal(cause) if cause.name() == "EXPIRED" => NextStep::AskAgain { at },
+            ErrorKind::Journal(cause) if cause.name() == "WITHDRAWN" => NextStep::GiveUp,
             ErrorKind::Batch(BatchError::Busy { .. }) => NextStep::Retry { at },
             ErrorKind::Receipt(_) | ErrorKind::Journal(_) | ErrorKind::Batch(_) => {
                 NextStep::TellAPerson
@@ -173,6 +175,28 @@ impl Error {
     /// What went wrong.
     pub fn kind(&self) -> &ErrorKind {
         &self.0.kind
+    }
+
+    /// A code for programs and logs, as the command prints it with `--json`. It is the API's own
+    /// where there is one, and otherwise one such as `UNREACHABLE` or `KEY_LAPSED`.
+    pub fn name(&self) -> &str {
+        match self.kind() {
+            ErrorKind::Config(cause) => cause.name(),
+            ErrorKind::InvalidRequest(_) => "INVALID_REQUEST",
+            ErrorKind::Signing(_) => "ERROR",
+            ErrorKind::Api(refusal) => {
+                refusal.code.as_ref().map_or("HTTP_ERROR", ErrorCode::as_str)
+            }
+            ErrorKind::NoAnswer { .. } => "UNREACHABLE",
+            ErrorKind::Redirect { .. } => "REDIRECT",
+            ErrorKind::Unreadable { .. } => "UNREADABLE_ANSWER",
+            ErrorKind::Timeout => "NOT_FINISHED",
+            ErrorKind::NotSent => "NOT_SENT",
+            ErrorKind::Receipt(cause) => cause.code(),
+            ErrorKind::Journal(cause) => cause.name(),
+            ErrorKind::Batch(BatchError::Damaged { .. }) => "DAMAGED_FILE",
+            ErrorKind::Batch(_) => "OUT_DIR",
+        }
     }
 
     /// The API's refusal, if that is the cause.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::subscription::{Lease, Subscription};
 use crate::model::{
     Execution, ExecutionState, StateReason, ToolRequest, large_integers, normalize_arguments,
 };
@@ -27,6 +28,10 @@ pub(crate) struct Intent {
     pub agent_did: String,
     /// Oldest first.
     pub attempts: Vec<Attempt>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subscriptions: Vec<Subscription>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Lease>,
 }
 
 /// One idempotency key, and what became of it. With no execution and no send in doubt there is
@@ -147,29 +152,47 @@ impl Intent {
     pub fn with_format_2_id(base_url: &str, agent_did: &str, request: &ToolRequest) -> Self {
         let arguments = normalize_arguments(request.tool(), request.arguments());
         let identity = json!([base_url, agent_did, request.tool(), arguments]);
+        Self::empty(&digest::short_hex(&digest::canonical_json(&identity)), base_url, agent_did)
+    }
+
+    pub fn empty(id: &str, base_url: &str, agent_did: &str) -> Self {
         Self {
             format: FORMAT,
-            id: digest::short_hex(&digest::canonical_json(&identity)),
+            id: id.to_owned(),
             version: String::new(),
             base_url: base_url.to_owned(),
             agent_did: agent_did.to_owned(),
             attempts: Vec::new(),
+            subscriptions: Vec::new(),
+            lease: None,
         }
     }
 
-    pub fn without_attempts(&self) -> Self {
-        Self {
-            format: FORMAT,
-            id: self.id.clone(),
-            version: String::new(),
-            base_url: self.base_url.clone(),
-            agent_did: self.agent_did.clone(),
-            attempts: Vec::new(),
-        }
+    pub fn is_empty(&self) -> bool {
+        self.attempts.is_empty() && self.subscriptions.is_empty()
     }
 
     pub fn is_open(&self) -> bool {
-        self.attempts.iter().any(Attempt::is_open)
+        self.attempts.iter().any(Attempt::is_open) || self.has_open_subscription()
+    }
+
+    pub fn has_open_subscription(&self) -> bool {
+        self.subscriptions.iter().any(|subscription| subscription.is_open(self))
+    }
+
+    /// When each of its closed parts closed. Each is pruned 90 days after that.
+    pub fn closing_times(&self) -> impl Iterator<Item = Timestamp> {
+        let acknowledged = self.subscriptions.iter().filter_map(|it| it.acknowledged.as_ref());
+        let attempts = self.attempts.iter().filter_map(Attempt::closed_at);
+        attempts.chain(acknowledged.map(|acknowledged| acknowledged.at))
+    }
+
+    pub fn subscription(&self, key: &str) -> Option<&Subscription> {
+        self.subscriptions.iter().find(|subscription| subscription.key() == key)
+    }
+
+    pub fn subscription_mut(&mut self, key: &str) -> Option<&mut Subscription> {
+        self.subscriptions.iter_mut().find(|subscription| subscription.key() == key)
     }
 
     pub fn attempt(&self, key: &str) -> Option<&Attempt> {

@@ -66,6 +66,12 @@ impl Store for Memory {
         done(Listed { intents, damaged: Vec::new() })
     }
 
+    fn stamps_of_open(&self, _: Duration) -> Pending<'_, HashMap<String, String>> {
+        let tables = lock(&self.0);
+        let open = tables.intents.values().filter(|intent| intent.is_open());
+        done(open.map(|intent| (intent.id.clone(), intent.version.clone())).collect())
+    }
+
     fn remove_damaged<'a>(&'a self, _: &'a str, _: Duration) -> Pending<'a, bool> {
         done(false)
     }
@@ -104,9 +110,11 @@ impl Drop for Holder {
         }
         tables.holders.remove(&self.id);
         let Some(mut intent) = tables.remove(&self.id) else { return };
-        intent.attempts.retain(|attempt| attempt.ending().is_none());
-        for attempt in &mut intent.attempts {
-            attempt.superseded = None;
+        if !intent.has_open_subscription() {
+            intent.attempts.retain(|attempt| attempt.ending().is_none());
+            for attempt in &mut intent.attempts {
+                attempt.superseded = None;
+            }
         }
         if intent.is_open() {
             tables.insert(intent);

@@ -9,23 +9,29 @@ mod memory;
 mod pending_reports;
 #[cfg(feature = "postgres")]
 mod postgres;
+pub(crate) mod queue;
 mod rules;
 mod store;
 #[cfg(test)]
 mod store_tests;
+mod subscription;
 mod updates;
 mod view;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use tokio::sync::broadcast;
 
 pub use entry::{DamagedEntry, Entries, Entry};
 pub(crate) use intent::{Acceptance, Attempt, Intent, Moment};
 pub(crate) use rules::{Caller, Event, SendPermit, Step};
+#[cfg(feature = "llm")]
+pub(crate) use store::Hold;
+pub(crate) use subscription::{GivenUp, Offer, Stage};
 pub(crate) use view::{IntentCopy, IntentView};
 
 use self::folder::Folder;
@@ -37,6 +43,8 @@ use crate::model::ToolRequest;
 use crate::random::random_id;
 use crate::sync::lock;
 
+/// A worker that falls further behind than this finds the rest when it next lists the journal.
+const MOST_ANNOUNCEMENTS: usize = 256;
 /// After a look that found no old history, requests do not look again for this long.
 const PRUNE_PAUSE: SignedDuration = SignedDuration::from_mins(1);
 /// How long a call that has no deadline waits for another process's lock.
@@ -56,6 +64,8 @@ pub struct Journal {
     pending_reports: Arc<PendingReports>,
     /// When there was last no old history left to drop.
     pruned_at: Arc<Mutex<Option<Timestamp>>>,
+    /// Tells this process's workers the id of an intent that has new work, before they look for it.
+    pub(crate) new_work: broadcast::Sender<String>,
 }
 
 impl Journal {
@@ -109,7 +119,8 @@ impl Journal {
     }
 
     fn on(store: Result<Arc<dyn Store>>) -> Self {
-        Self { store, pending_reports: Arc::default(), pruned_at: Arc::default() }
+        let new_work = broadcast::Sender::new(MOST_ANNOUNCEMENTS);
+        Self { store, pending_reports: Arc::default(), pruned_at: Arc::default(), new_work }
     }
 
     /// Finds out whether a request could be recorded, and changes nothing.
@@ -122,30 +133,43 @@ impl Journal {
         self.list(Selection::All).await
     }
 
-    /// The entries that are not settled yet.
+    /// The entries that are not settled yet, or have a delivery that is not acknowledged.
     pub async fn open_entries(&self) -> Result<Entries> {
         let mut entries = self.list(Selection::Open).await?;
-        entries.readable.retain(Entry::is_open);
+        entries.readable.retain(|entry| entry.is_open() || entry.undelivered > 0);
         Ok(entries)
     }
 
     /// Removes the readable entries that `chosen` picks, and says how many. Asking again for one
     /// of them is then a new request, which can write a second time.
+    ///
+    /// A request that is queued is [withdrawn](Self::withdraw), and the withdrawal stays.
     pub async fn forget(&self, chosen: impl Fn(&Entry) -> bool) -> Result<usize> {
-        self.pending_reports.wait_for(None).await;
-        let mut forgotten = 0;
-        for listed in self.store()?.list(Selection::All, PATIENCE).await?.intents {
-            if !Entry::all_of(&listed).any(|entry| chosen(&entry)) {
-                continue;
+        let now = Timestamp::now();
+        let forget = |intent: &mut Intent, entry: &Entry| {
+            for key in entry.keys() {
+                if !queue::withdraw(intent, key, now) {
+                    intent.subscriptions.retain(|subscription| subscription.key() != key);
+                }
             }
-            let forget = |intent: &mut Intent| {
-                let entries = Vec::from_iter(Entry::all_of(intent).filter(&chosen));
-                intent.attempts.retain(|it| !entries.iter().any(|e| e.request.key() == it.key()));
-                entries.len()
-            };
-            forgotten += self.update(&listed, PATIENCE, forget).await?.1;
-        }
-        Ok(forgotten)
+            intent.attempts.retain(|attempt| attempt.key() != entry.request.key());
+        };
+        self.change_entries(Selection::All, chosen, forget).await
+    }
+
+    /// Keeps the queued requests that `chosen` picks from ever being sent, and says how many.
+    ///
+    /// Each is delivered as an error, and the journal keeps the withdrawal with its key, so that
+    /// enqueuing that key again does nothing. A send that has already left cannot be recalled.
+    pub async fn withdraw(&self, chosen: impl Fn(&Entry) -> bool) -> Result<usize> {
+        let now = Timestamp::now();
+        let withdraw = |intent: &mut Intent, entry: &Entry| {
+            for key in entry.keys() {
+                queue::withdraw(intent, key, now);
+            }
+        };
+        let is_chosen = |entry: &Entry| entry.is_queued && chosen(entry);
+        self.change_entries(Selection::Open, is_chosen, withdraw).await
     }
 
     /// Removes a [`DamagedEntry`]. False if there is none with this id.
@@ -153,11 +177,14 @@ impl Journal {
         self.store()?.remove_damaged(id, PATIENCE).await
     }
 
-    /// The ids of the open intents.
-    pub(crate) async fn open_intent_ids(&self, patience: Duration) -> Result<HashSet<String>> {
+    /// The id of each open intent, with a stamp that differs whenever the intent does.
+    pub(crate) async fn open_intents(&self, patience: Duration) -> Result<HashMap<String, String>> {
+        self.wait_for_pending_reports().await;
+        self.store()?.stamps_of_open(patience).await
+    }
+
+    pub(crate) async fn wait_for_pending_reports(&self) {
         self.pending_reports.wait_for(None).await;
-        let open = self.store()?.list(Selection::Open, patience).await?.intents;
-        Ok(open.into_iter().map(|intent| intent.id).collect())
     }
 
     /// Drops a little of the history that is past its time. A failure only leaves it for later.
@@ -182,8 +209,32 @@ impl Journal {
         }
     }
 
+    /// Applies `change` to each entry that `chosen` picks, and says how many there were.
+    async fn change_entries(
+        &self,
+        selection: Selection,
+        chosen: impl Fn(&Entry) -> bool,
+        change: impl Fn(&mut Intent, &Entry),
+    ) -> Result<usize> {
+        self.wait_for_pending_reports().await;
+        let change_each = |intent: &mut Intent| {
+            let entries = Vec::from_iter(Entry::all_of(intent).filter(&chosen));
+            for entry in &entries {
+                change(intent, entry);
+            }
+            entries.len()
+        };
+        let mut changed = 0;
+        for listed in self.store()?.list(selection, PATIENCE).await?.intents {
+            if Entry::all_of(&listed).any(|entry| chosen(&entry)) {
+                changed += self.update(&listed, PATIENCE, change_each).await?.1;
+            }
+        }
+        Ok(changed)
+    }
+
     async fn list(&self, selection: Selection) -> Result<Entries> {
-        self.pending_reports.wait_for(None).await;
+        self.wait_for_pending_reports().await;
         let listed = self.store()?.list(selection, PATIENCE).await?;
         let mut readable: Vec<_> = listed.intents.iter().flat_map(Entry::all_of).collect();
         readable.sort_by_key(|entry| entry.asked_at);
@@ -197,7 +248,7 @@ impl Journal {
     /// The stored version of `known`, which has no attempts if there is none.
     async fn read(&self, known: &Intent, patience: Duration) -> Result<Intent> {
         let stored = self.store()?.read(&known.id, patience).await?;
-        Ok(stored.unwrap_or_else(|| known.without_attempts()))
+        Ok(stored.unwrap_or_else(|| Intent::empty(&known.id, &known.base_url, &known.agent_did)))
     }
 
     /// Applies `change` to the stored version of `known`, again if someone else wrote meanwhile.
@@ -236,7 +287,7 @@ impl Journal {
     /// Gives `new` a version, and stores it. False if `old` is no longer the stored version.
     async fn swap(&self, old: &Intent, new: &mut Intent, patience: Duration) -> Result<bool> {
         new.format = intent::FORMAT;
-        new.version = if new.attempts.is_empty() { String::new() } else { random_id() };
+        new.version = if new.is_empty() { String::new() } else { random_id() };
         let [old_stored, new_stored] =
             [old, &*new].map(|intent| Some(intent).filter(|it| !it.version.is_empty()));
         self.store()?.swap(&old.id, old_stored, new_stored, patience).await

@@ -107,6 +107,10 @@ pub(super) fn next(
         Ok(request) => request,
         Err(other_step) => return other_step,
     };
+    let enqueued = intent.subscription(caller.request.key());
+    if let Some(given_up) = enqueued.and_then(|it| it.bar_to_sending(intent, now.local)) {
+        return Step::Stop(given_up.journal_error());
+    }
     let Event::Ready { send_id } = event else { return Step::GetReady };
     let sent = Sent { id: Some(send_id.to_owned()), at: now };
     let attempt = caller.attempt_for(intent, &request, now);

@@ -1,5 +1,6 @@
 //! What the journal needs of the place where it keeps its intents.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::time::Duration;
 
@@ -33,6 +34,10 @@ pub(super) trait Store: Debug + Send + Sync {
 
     fn list(&self, selection: Selection, patience: Duration) -> Pending<'_, Listed>;
 
+    /// The id of each open intent, and perhaps of a few others, with a stamp that differs whenever
+    /// the intent does. It reads no intent, and no history.
+    fn stamps_of_open(&self, patience: Duration) -> Pending<'_, HashMap<String, String>>;
+
     /// Removes what [`Listed::damaged`] names. False if `id` is not such an entry.
     fn remove_damaged<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, bool>;
 
@@ -43,7 +48,7 @@ pub(super) trait Store: Debug + Send + Sync {
     }
 }
 
-pub(super) type Hold = Box<dyn Send + Sync>;
+pub(crate) type Hold = Box<dyn Send + Sync>;
 
 #[derive(Clone, Debug)]
 pub(super) enum Selection {

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::intent::{
     Acceptance, Attempt, Body, Ending, Intent, Sent, Superseded, Taken, is_conclusive,
 };
-use crate::model::{Execution, ToolRequest};
+use crate::model::{Execution, ExecutionState, ToolRequest};
 
 /// For slow attempts, and for clocks that differ a little.
 pub(super) const CLOCK_MARGIN: SignedDuration = SignedDuration::from_mins(10);
@@ -50,7 +50,9 @@ pub(super) fn note_checked(intent: &mut Intent, execution: &Execution, now: Time
     let key = attempt.key().to_owned();
     let Acceptance::Taken(taken) = &mut attempt.acceptance else { return };
     // A slower process may have read an older state.
-    if had_ended && !execution.state.is_final() {
+    let was_unknown = taken.state == Some(ExecutionState::Unknown);
+    let is_older = had_ended || was_unknown && execution.state != ExecutionState::Unknown;
+    if is_older && !execution.state.is_final() {
         return;
     }
     taken.state = Some(execution.state.clone());
@@ -75,7 +77,13 @@ pub(super) fn report(intent: &mut Intent, execution: &Execution, now: Timestamp)
     if intent.attempts.iter().filter(|it| is_closed_denial(it)).count() > MAX_DENIALS_KEPT
         && let Some(oldest) = intent.attempts.iter().position(is_closed_denial)
     {
-        intent.attempts.remove(oldest);
+        let keys = Vec::from_iter(intent.attempts[oldest].keys().map(str::to_owned));
+        let is_undelivered =
+            |key: &String| intent.subscription(key).is_some_and(|it| it.is_open(intent));
+        if !keys.iter().any(is_undelivered) {
+            intent.attempts.remove(oldest);
+            intent.subscriptions.retain(|it| !keys.iter().any(|key| key == it.key()));
+        }
     }
 }
 
@@ -147,6 +155,9 @@ pub(super) fn prune(intent: &mut Intent, now: Timestamp) {
     if !intent.is_open() {
         let is_recent = |closed_at| now.duration_since(closed_at) < HISTORY;
         intent.attempts.retain(|attempt| attempt.closed_at().is_none_or(is_recent));
+        intent
+            .subscriptions
+            .retain(|it| it.acknowledged.as_ref().is_some_and(|it| is_recent(it.at)));
     }
 }
 
@@ -202,7 +213,7 @@ impl Attempt {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{ExecutionState, StateReason};
+    use crate::model::StateReason;
 
     fn execution(id: &str, state: ExecutionState) -> Execution {
         Execution::new(id, state, StateReason::Confirmed)

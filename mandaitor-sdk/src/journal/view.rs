@@ -10,7 +10,7 @@ use super::intent::{Attempt, Intent, Moment};
 use super::rules::{self, Caller, Event, Step};
 use super::store::{Hold, Selection};
 use super::{Journal, updates};
-use crate::model::{Execution, ExecutionState, StateReason};
+use crate::model::{Execution, ExecutionState, StateReason, ToolRequest};
 use crate::random::random_id;
 use crate::transport::Deadline;
 use crate::{EarlierSuccess, Error, JournalError, Result};
@@ -44,15 +44,26 @@ impl Journal {
         now: Moment,
         deadline: &Deadline,
     ) -> Result<(IntentView, Step), JournalError> {
-        let mut view = self.view(intent, deadline)?;
+        let mut view = self.view_for(intent, caller.request(), deadline).await?;
         view.copy = copy;
-        self.pending_reports.wait_for(Some(&view.intent.id)).await;
-        self.move_from_format_2_id(&view.intent, caller.request(), deadline.for_attempt()).await?;
         let begin = |intent: &mut Intent| view.next(intent, caller, Event::Begin, now);
         let (intent, (moved_on, step)) =
             self.update(&view.intent, deadline.for_attempt(), begin).await?;
         (view.intent, *caller) = (intent, moved_on);
         Ok((view, step))
+    }
+
+    /// A [`view`](Self::view) of the intent of `request`, for a call that may add to it.
+    pub(crate) async fn view_for(
+        &self,
+        intent: Intent,
+        request: &ToolRequest,
+        deadline: &Deadline,
+    ) -> Result<IntentView, JournalError> {
+        let view = self.view(intent, deadline)?;
+        self.pending_reports.wait_for(Some(&view.intent.id)).await;
+        self.move_from_format_2_id(&view.intent, request, deadline.for_attempt()).await?;
+        Ok(view)
     }
 
     /// Reading an execution works without the journal, so a failure here only finds nothing.
@@ -78,7 +89,12 @@ impl Journal {
         Ok(view)
     }
 
-    fn view(&self, intent: Intent, deadline: &Deadline) -> Result<IntentView, JournalError> {
+    /// A view of an intent that has not been read. Its first change finds out what is stored.
+    pub(crate) fn view(
+        &self,
+        intent: Intent,
+        deadline: &Deadline,
+    ) -> Result<IntentView, JournalError> {
         let _hold = self.store()?.hold(&intent.id);
         let deadline = deadline.clone();
         Ok(IntentView { journal: self.clone(), intent, deadline, copy: None, _hold })
@@ -88,6 +104,50 @@ impl Journal {
 impl IntentView {
     pub fn intent(&self) -> &Intent {
         &self.intent
+    }
+
+    /// Stores what `change` makes of the intent. It is repeated if another process writes first.
+    pub async fn change<T>(
+        &mut self,
+        change: impl Fn(&mut Intent) -> T,
+    ) -> Result<T, JournalError> {
+        let patience = self.deadline.for_attempt();
+        let (intent, result) = self.journal.update_known(&self.intent, patience, change).await?;
+        self.intent = intent;
+        Ok(result)
+    }
+
+    /// Makes a change in the background, and then tells this process's workers. Outside a runtime
+    /// it does nothing.
+    pub fn change_later(mut self, change: impl Fn(&mut Intent) + Send + Sync + 'static) {
+        if tokio::runtime::Handle::try_current().is_err() {
+            return;
+        }
+        let journal = self.journal.clone();
+        journal.pending_reports.spawn(self.intent.id.clone(), async move {
+            match self.change(change).await {
+                Ok(()) => self.announce_work(),
+                Err(error) => warn_not_recorded(None, &error),
+            }
+        });
+    }
+
+    /// Tells this process's workers to look at the intent now, if it has anything for them.
+    pub fn announce_work(&self) {
+        if self.intent.has_open_subscription() {
+            self.journal.new_work.send(self.intent.id.clone()).ok();
+        }
+    }
+
+    /// While the result lives, a journal in memory keeps this intent's closed attempts.
+    #[cfg(feature = "llm")]
+    pub fn hold(&self) -> Option<Hold> {
+        self.journal.store().ok()?.hold(&self.intent.id)
+    }
+
+    /// Tells the rules that `caller` begins.
+    pub async fn begin(&mut self, caller: &mut Caller, now: Moment) -> Result<Step, JournalError> {
+        self.store(caller, Event::Begin, now).await
     }
 
     /// What the rules would tell a caller who began now. Nothing is stored.
@@ -204,10 +264,8 @@ impl IntentView {
 
     /// A failure leaves the entry open, which is safe, so it must not hide an outcome.
     async fn try_to_store(&mut self, execution: &Execution, change: impl Fn(&mut Intent)) {
-        let patience = self.deadline.for_attempt();
-        match self.journal.update_known(&self.intent, patience, change).await {
-            Ok((intent, ())) => self.intent = intent,
-            Err(error) => warn_not_recorded(Some(&execution.execution_id), &error),
+        if let Err(error) = self.change(change).await {
+            warn_not_recorded(Some(&execution.execution_id), &error);
         }
     }
 

@@ -71,6 +71,7 @@ pub struct Script {
     pub posts: VecDeque<Mishap>,
     pub reads: VecDeque<Mishap>,
     pub seen: Vec<Seen>,
+    pub read_count: usize,
     pub sends_no_date: bool,
     late: Vec<(Post, Forwarded)>,
     sessions: HashMap<String, Timestamp>,
@@ -126,8 +127,12 @@ impl Gateway {
     pub fn agent(&self, clock: &Clock) -> AgentClientBuilder {
         self.mock
             .agent_builder()
-            .connection(Connection::new(self.base_url.clone()).clock(clock.clone()))
+            .connection(self.connection(clock))
             .verifier(pinned(std::slice::from_ref(&self.mock.fixture().did_document)))
+    }
+
+    pub fn connection(&self, clock: &Clock) -> Connection {
+        Connection::new(self.base_url.clone()).clock(clock.clone())
     }
 
     pub fn script(&self) -> MutexGuard<'_, Script> {
@@ -246,7 +251,10 @@ impl Gateway {
 
     fn next_mishap(&self, post: Option<&Post>) -> Mishap {
         let mut script = self.script();
-        let Some(post) = post else { return script.reads.pop_front().unwrap_or(Mishap::None) };
+        let Some(post) = post else {
+            script.read_count += 1;
+            return script.reads.pop_front().unwrap_or(Mishap::None);
+        };
         let mishap = script.posts.pop_front().unwrap_or(Mishap::None);
         script.seen.push(Seen::Received(post.clone()));
         self.posted.notify_waiters();

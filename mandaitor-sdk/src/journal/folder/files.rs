@@ -6,6 +6,7 @@
 //! A closed intent moves on to `history/`, so that listing the open ones reads no history. If it
 //! opens again, its new file hides the one there. Looking in that order never misses an intent.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -22,6 +23,9 @@ use crate::{JournalError, files};
 
 /// The file that says which format the whole folder has.
 const FORMAT_ID: &str = "format";
+/// Two writes within this long can leave a file with the same time, so its stamp changes once more
+/// when it is older.
+const FILE_TIME_RESOLUTION: Duration = Duration::from_secs(2);
 const FEW_FILES: usize = 100;
 const READERS: usize = 8;
 
@@ -125,6 +129,20 @@ impl Files {
     /// Every open intent is among these, and so is one whose writer was killed as it closed.
     pub fn ids_outside_history(&self) -> Result<Vec<String>> {
         ids_in(&self.folder)
+    }
+
+    /// A stamp for each file outside the history, made from the time at which it was written.
+    pub fn stamps(&self) -> Result<HashMap<String, String>> {
+        let mut stamps = HashMap::new();
+        for id in self.ids_outside_history()? {
+            // A file that has gone meanwhile has moved to the history.
+            let Ok(written) = self.path_of(&id).metadata().and_then(|it| it.modified()) else {
+                continue;
+            };
+            let is_recent = written.elapsed().is_ok_and(|age| age < FILE_TIME_RESOLUTION);
+            stamps.insert(id, format!("{written:?} {is_recent}"));
+        }
+        Ok(stamps)
     }
 
     pub fn ids(&self) -> Result<Vec<String>> {

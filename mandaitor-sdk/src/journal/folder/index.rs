@@ -12,7 +12,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::files::{Files, Result, failed_at};
-use crate::journal::intent::{Attempt, Intent};
+use crate::journal::intent::Intent;
 use crate::journal::store::PRUNE_BATCH;
 use crate::{digest, files};
 
@@ -27,7 +27,7 @@ pub(super) fn add(files: &Files, old: Option<&Intent>, new: &Intent) -> Result<(
     }
     // An open intent is not pruned, so all its days are marked when it closes.
     if !new.is_open() && old.is_none_or(Intent::is_open) {
-        for closed_at in new.attempts.iter().filter_map(Attempt::closed_at) {
+        for closed_at in new.closing_times() {
             write(&files.folder.join("by-end").join(day_of(closed_at)).join(&new.id), "")?;
         }
     }

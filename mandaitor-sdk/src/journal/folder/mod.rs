@@ -4,6 +4,7 @@ mod files;
 mod index;
 mod upgrade;
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -91,6 +92,12 @@ impl Store for Folder {
                 listed.intents.retain(Intent::is_open);
             }
             Ok(listed)
+        })
+    }
+
+    fn stamps_of_open(&self, patience: Duration) -> Pending<'_, HashMap<String, String>> {
+        self.blocking(patience, |files| {
+            if upgrade::upgrade_if_present(files)? { files.stamps() } else { Ok(HashMap::new()) }
         })
     }
 

@@ -6,6 +6,7 @@
 mod connect;
 mod error;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -16,7 +17,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row};
 
 use self::error::{failed, no_answer};
-use super::intent::{Attempt, Intent};
+use super::intent::Intent;
 use super::store::{Listed, PRUNE_BATCH, Pending, Selection, Store};
 use super::{DamagedEntry, PATIENCE, Result};
 use crate::JournalError;
@@ -94,11 +95,20 @@ impl Postgres {
         patience: Duration,
     ) -> Result<Vec<Row>> {
         let query = format!("SELECT id, version, intent FROM {TABLE} WHERE {condition}");
+        self.query(&query, parameters, patience).await
+    }
+
+    async fn query(
+        &self,
+        query: &str,
+        parameters: &[Parameter<'_>],
+        patience: Duration,
+    ) -> Result<Vec<Row>> {
         self.with_client(patience, async |client| {
             if !self.has_tables(client).await? {
                 return Ok(Vec::new());
             }
-            client.query_typed(&query, parameters).await.map_err(failed)
+            client.query_typed(query, parameters).await.map_err(failed)
         })
         .await
     }
@@ -128,7 +138,7 @@ impl Postgres {
     async fn put(&self, old: Option<&Intent>, new: &Intent, patience: Duration) -> Result<bool> {
         let json = serde_json::to_string(new).map_err(|_| damaged(&new.id))?;
         let execution_ids = Vec::from_iter(new.execution_ids());
-        let closed_at = new.attempts.iter().filter_map(Attempt::closed_at).min();
+        let closed_at = new.closing_times().min();
         let closed_at = closed_at.filter(|_| !new.is_open()).map(|at| at.as_second());
         let mut parameters: Vec<Parameter<'_>> = vec![
             (&new.id, Type::TEXT),
@@ -212,6 +222,16 @@ impl Store for Postgres {
                 }
             }
             Ok(listed)
+        })
+    }
+
+    fn stamps_of_open(&self, patience: Duration) -> Pending<'_, HashMap<String, String>> {
+        Box::pin(async move {
+            let query = format!("SELECT id, version FROM {TABLE} WHERE closed_at IS NULL");
+            let rows = self.query(&query, &[], patience).await?;
+            let stamp =
+                |row: &Row| (column(row, "id").to_owned(), column(row, "version").to_owned());
+            Ok(rows.iter().map(stamp).collect())
         })
     }
 

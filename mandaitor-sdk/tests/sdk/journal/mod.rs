@@ -2,6 +2,7 @@
 
 mod batch;
 mod corrections;
+mod deliveries;
 mod doubt;
 mod folder;
 mod history;
@@ -10,6 +11,7 @@ mod model;
 mod on_postgres;
 mod open_intents;
 mod own_keys;
+mod queue;
 mod reporting;
 mod two_attempts;
 

@@ -1,6 +1,7 @@
-//! Each way of asking: single calls, streams and the list.
+//! Each way of asking: single calls, streams, the list and a worker.
 
 use std::future::pending;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::sync::Notify;
@@ -114,6 +115,26 @@ impl World {
         self.truth.receive(&items)
     }
 
+    pub async fn run_a_worker(&mut self) -> Verdict {
+        let requests =
+            Vec::from_iter(self.some_records().into_iter().map(|it| self.some_request(it)));
+        let wanted = self.pick(&[1, 99, 99]);
+        self.history.push(format!("worker, take {wanted}: {requests:?}"));
+        // The leases of a worker that was dropped run out.
+        self.clock.sleep(Duration::from_secs(60)).await;
+        let agent = self.agent.clone();
+        let run = async |_: &Wait, items: &mut Vec<Item>| {
+            for request in &requests {
+                agent.enqueue(request).await.ok();
+            }
+            take_deliveries(&agent, wanted, items).await;
+        };
+        let items = self.run_with_accidents(true, run).await;
+        self.truth.take_in(&self.gateway.script().seen, false)?;
+        self.truth.check_errors(&items, &[])?;
+        self.truth.receive(&items)
+    }
+
     /// Gives the items that `calls` received before it ended or was dropped.
     async fn run_with_accidents(
         &mut self,
@@ -212,5 +233,19 @@ pub async fn take(mut outcomes: Outcomes, wanted: usize, items: &mut Vec<Item>) 
         && let Some(item) = outcomes.next().await
     {
         items.push(item);
+    }
+}
+
+/// Acknowledges up to `wanted` deliveries, and drops the worker.
+pub async fn take_deliveries(agent: &AgentClient, wanted: usize, items: &mut Vec<Item>) {
+    let mut deliveries = agent.deliveries().until_idle();
+    while items.len() < wanted
+        && let Some(delivery) = deliveries.next().await
+    {
+        items.push((delivery.request().clone(), delivery.outcome().cloned().map_err(Error::clone)));
+        // On a full disk, the delivery would be held until its time runs out.
+        if delivery.ack().await.is_err() {
+            break;
+        }
     }
 }

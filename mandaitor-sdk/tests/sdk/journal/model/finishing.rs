@@ -5,7 +5,7 @@ use std::time::Duration;
 use mandaitor_mock_server::{Fault, FaultKind};
 use mandaitor_sdk::model::{NewResolution, ResolvedAs};
 
-use super::asking::take;
+use super::asking::{take, take_deliveries};
 use super::*;
 
 /// Each attempt that is open may need an approval, a resolution and a report.
@@ -25,7 +25,15 @@ impl World {
         for record in RECORDS {
             self.finish(record).await?;
         }
-        Ok(())
+        self.clock.sleep(Duration::from_secs(600)).await;
+        let mut items = Vec::new();
+        take_deliveries(&self.agent, usize::MAX, &mut items).await;
+        self.truth.take_in(&self.gateway.script().seen, false)?;
+        self.truth.receive(&items)?;
+        match self.agent.request_counts().await.unwrap() {
+            RequestCounts { queued: 0, undelivered: 0, .. } => Ok(()),
+            counts => Err(format!("rule 5: a worker has left {counts:?}")),
+        }
     }
 
     /// Asks by the list, and then as the journal's open entries were asked, until nothing is open.
@@ -35,7 +43,8 @@ impl World {
             let mut items = Vec::new();
             if is_row_finished {
                 let open = self.agent.open_entries().await.unwrap().readable;
-                let mut requests = open.into_iter().map(|entry| entry.request);
+                let open = open.into_iter().filter(|entry| entry.is_open() && entry.is_sent());
+                let mut requests = open.map(|entry| entry.request);
                 let Some(request) = requests.find(|it| truth::record_of(it) == record) else {
                     return Ok(());
                 };
@@ -58,6 +67,10 @@ impl World {
                 Ok(_) => is_row_finished = true,
                 // A caller's own key has been used for another request, which leaves nothing open.
                 Err(error) if error.api().is_some_and(|it| it.status == 409) && is_row_finished => {
+                }
+                // An own key that has left the queue is not sent again, but one without a key is.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Journal(JournalError::GivenUp { .. })) => {
                 }
                 Err(error) => self.act_as_a_person(record, error).await?,
             }

@@ -1,6 +1,6 @@
 //! The real client, a misbehaving gateway and the mock, driven through seeded random histories.
 //!
-//! Single calls, own keys, streams and a list all ask for the same four records. Meanwhile calls
+//! Single calls, own keys, streams, a list and a worker all ask for the same four records. Meanwhile calls
 //! are dropped, disks fill up, and the journal and the list's folder are lost. `truth` has the
 //! rules that must hold, and the losses that excuse a second execution.
 //!
@@ -88,7 +88,7 @@ impl World {
         let has_bad_clock = seed % 3 == 1;
         let mut world = Self {
             random: Rng::with_seed(seed),
-            agent: gateway.agent(&clock).build().unwrap(),
+            agent: gateway.agent(&clock).journal(Journal::memory()).build().unwrap(),
             mock,
             gateway,
             clock,
@@ -108,7 +108,7 @@ impl World {
 
     async fn run(&mut self) -> Verdict {
         for _ in 0..STEPS {
-            match self.random.u8(..32) {
+            match self.random.u8(..35) {
                 0..11 => self.ask_singly().await?,
                 11..17 => self.run_the_list().await?,
                 17..20 => self.run_a_stream().await?,
@@ -119,6 +119,7 @@ impl World {
                 27 => self.change_the_service(),
                 28 => self.lose_the_journal().await?,
                 29 if self.random.bool() => self.lose_the_folder(),
+                32.. => self.run_a_worker().await?,
                 _ => self.gateway.deliver_late_requests().await,
             }
             self.check().await?;

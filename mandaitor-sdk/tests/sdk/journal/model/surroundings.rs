@@ -25,7 +25,10 @@ impl World {
         self.history.push("the journal is lost".to_owned());
         match &self.place {
             Some(place) => place.wipe(),
-            None => self.agent = self.gateway.agent(&self.clock).build().unwrap(),
+            None => {
+                self.agent =
+                    self.gateway.agent(&self.clock).journal(Journal::memory()).build().unwrap()
+            }
         }
         self.restart();
         self.truth.lose_the_journal();

@@ -160,7 +160,7 @@ impl Truth {
 
     /// Rule 3.
     pub fn check_closed_entries(&mut self, entries: &[Entry]) -> Verdict {
-        for entry in entries.iter().filter(|entry| !entry.is_open()) {
+        for entry in entries.iter().filter(|entry| !entry.is_open() && entry.is_sent()) {
             let Some(execution) = &entry.execution else {
                 let is_settled = |other: &Entry| {
                     let has_succeeded = other.state == Some(ExecutionState::Succeeded);

@@ -1,0 +1,158 @@
+//! Outcomes, errors and next steps in words, for the command and for a language model.
+
+use jiff::Timestamp;
+
+use crate::model::{DecisionOutcome, Execution, ExecutionState, StateReason};
+use crate::{EarlierSuccess, NextStep, Origin, Report, VerifiedReceipt};
+
+/// How one kind of reader carries out each step.
+pub struct Wording {
+    /// Reads the execution again.
+    pub resume: &'static str,
+    /// Makes the same call again.
+    pub repeat: &'static str,
+    /// Makes a new request.
+    pub ask_again: &'static str,
+    /// Leaves it to a person.
+    pub get_help: &'static str,
+}
+
+impl Wording {
+    /// After an error, a time is when the API's pause ends, and not when the execution changes.
+    pub fn after_error(&self, step: NextStep) -> String {
+        match step {
+            NextStep::Resume { at } => {
+                format!(
+                    "{}, {}; do not make a new request.",
+                    from_when(at, "In a moment"),
+                    self.resume
+                )
+            }
+            step => self.of(step),
+        }
+    }
+
+    /// The step after an outcome, as a sentence.
+    pub fn of(&self, step: NextStep) -> String {
+        let Self { resume, repeat, ask_again, get_help } = self;
+        match step {
+            NextStep::Done => "Nothing more is needed.".to_owned(),
+            NextStep::Resume { at: None } => {
+                format!("Do not make a new request; {resume} shortly.")
+            }
+            NextStep::Resume { at: Some(at) } => {
+                format!(
+                    "Do not make a new request; {resume} later. Expect an update by {}.",
+                    utc(at)
+                )
+            }
+            NextStep::Retry { at } => {
+                format!("{}, {repeat}; that cannot write twice.", from_when(at, "In a moment"))
+            }
+            NextStep::AskAgain { at } => {
+                format!("{}, {ask_again}.", from_when(at, "If it is still wanted"))
+            }
+            NextStep::Correct => "Correct the request, and ask again.".to_owned(),
+            NextStep::GiveUp => "Do not ask again.".to_owned(),
+            _ => format!("Do not ask again as it is; {get_help}."),
+        }
+    }
+}
+
+/// The start of a sentence: from which time on, or `otherwise` if none is known.
+pub fn from_when(at: Option<Timestamp>, otherwise: &str) -> String {
+    at.map_or_else(|| otherwise.to_owned(), |at| format!("At {} or later", utc(at)))
+}
+
+/// Rounded up, so that it is never too early.
+fn utc(time: Timestamp) -> String {
+    let rounding = jiff::TimestampRound::new().smallest(jiff::Unit::Second);
+    format!("{:.0}", time.round(rounding.mode(jiff::RoundMode::Ceil)).unwrap_or(time))
+}
+
+/// What happened, in a sentence. It speaks of this execution alone: another may have written.
+pub fn summary(report: &Report<Option<VerifiedReceipt>>) -> String {
+    use ExecutionState::{AwaitingApproval, Denied, Failed, Succeeded, Unknown};
+    if let Some(EarlierSuccess { execution_id, asked_at, .. }) = &report.earlier_success {
+        return format!(
+            "This execution wrote nothing, but this agent's request of {asked_at:.0} had already \
+             succeeded, as {execution_id}."
+        );
+    }
+    let sentence = match (&report.execution.state, &report.execution.state_reason) {
+        (Succeeded, StateReason::ResolvedByOperator) => {
+            "A person declared it done, so there is no receipt."
+        }
+        (Failed, StateReason::ResolvedByOperator) => {
+            "A person declared it not done, so there is no receipt."
+        }
+        (Succeeded, _) => "It is done, and the receipt is verified.",
+        (Denied, StateReason::ApprovalRejected) => {
+            "A person rejected it, so this execution wrote nothing."
+        }
+        (Denied, StateReason::MandateNotYetValid) => {
+            "This execution wrote nothing. Asking again helps only once the mandate has started."
+        }
+        (Denied | Failed, _) => "This execution wrote nothing.",
+        (AwaitingApproval, _) => "A person must approve it first.",
+        (Unknown, _) => "The write may have happened.",
+        _ => "It is still under way.",
+    };
+    sentence.to_owned()
+}
+
+/// Why it stands as it does. The decision's own reason says that only until something else happens.
+pub fn what_happened(execution: &Execution) -> String {
+    use ExecutionState::{
+        AuthorizedNotExecuted, AwaitingApproval, Denied, Executing, Failed, Succeeded, Unknown,
+    };
+    use StateReason::*;
+    let sentence = match (&execution.state, &execution.state_reason) {
+        (_, ResolvedByOperator) => "Its outcome was not established, and a person declared it.",
+        (Denied, ApprovalRejected) => "The approver rejected it.",
+        (Denied, ApprovalExpired) => "Nobody decided before the approval expired.",
+        (Denied, RecordChanged) => "The record changed between the decision and the write.",
+        (Denied, AuthorityWithdrawn) => "The agent's authority was withdrawn before the write.",
+        (Denied, DecisionExpired) => "The write did not follow its decision in time.",
+        (Denied, _) if execution.decision.outcome == DecisionOutcome::Deny => {
+            &execution.decision.reason
+        }
+        (AwaitingApproval, _) => &execution.decision.reason,
+        (AuthorizedNotExecuted, _) => "It is allowed, and has not been written yet.",
+        (Executing, _) => "The write is under way.",
+        (Succeeded, _) => "The target system applied it.",
+        (Failed, TargetRefused) => "The target system refused the write.",
+        (Failed, NotAttempted) => "The write was never sent to the target system.",
+        (Failed, _) => "A read-back shows that the target system did not apply the write.",
+        (Unknown, _) => {
+            "The write was sent, and no read-back has shown yet whether it was applied."
+        }
+        (state, reason) => return format!("It is {state}, for the reason {reason}."),
+    };
+    sentence.to_owned()
+}
+
+/// Says so when a call did not make its execution.
+pub fn origin_note(origin: Origin) -> Option<String> {
+    match origin {
+        Origin::KnownKey => {
+            Some("Replayed: this idempotency key had named the request already.".to_owned())
+        }
+        Origin::Resumed { asked_at } => {
+            Some(format!("Resumed the request from {asked_at:.0}; no second execution was made."))
+        }
+        Origin::Replayed { ended_at } => Some(format!(
+            "Replayed the outcome from {ended_at:.0}, of the request as it was made then; nothing \
+             new was asked for."
+        )),
+        _ => None,
+    }
+}
+
+/// An error and its root cause. The layers between add nothing for a reader.
+pub fn explain(error: &dyn std::error::Error) -> String {
+    match std::iter::successors(error.source(), |cause| cause.source()).last() {
+        Some(root) => format!("{error}: {root}"),
+        None => error.to_string(),
+    }
+}

@@ -1,0 +1,234 @@
+//! Each piece of work that a worker does for one intent.
+//!
+//! A job decides again from what is stored, so it does no harm if the worker's idea of the intent is
+//! out of date. It ends by saying what the intent needs next.
+
+use std::sync::Weak;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::mpsc::{self, OwnedPermit};
+
+use super::Delivery;
+use crate::agent::pool::SharedSchedule;
+use crate::agent::{Checked, Driver};
+use crate::journal::queue::{self, Needs};
+use crate::journal::{Caller, GivenUp, Intent, IntentView, Stage};
+use crate::model::{ErrorCode, Execution, ExecutionState};
+use crate::wait::{Source, read_once};
+use crate::{AgentClient, Error, ErrorKind, NextStep, Result, Wait};
+
+/// What all of a worker's jobs share.
+pub(super) struct Jobs {
+    pub agent: AgentClient,
+    /// The worker's name in leases.
+    pub worker: String,
+    pub schedule: SharedSchedule,
+    pub read_interval: Option<Duration>,
+    pub outbox: mpsc::Sender<Delivery>,
+}
+
+impl Jobs {
+    /// Reads the intent. One of another agent needs nothing.
+    pub async fn look(&self, id: &str) -> Result<Needs> {
+        let mut view = self.view(id)?;
+        let now = self.agent.clock().now();
+        let base_url = self.agent.base_url();
+        let look = |intent: &mut Intent| {
+            if intent.base_url != base_url || intent.agent_did != self.agent.did() {
+                return Needs::default();
+            }
+            queue::catch_up(intent, now);
+            queue::needs(intent, now)
+        };
+        Ok(view.change(look).await?)
+    }
+
+    /// Hands out one delivery that is due.
+    pub async fn deliver(&self, id: &str, room: OwnedPermit<Delivery>) -> Result<Needs> {
+        self.store_and_deliver(self.view(id)?, Some(room), |_| {}).await
+    }
+
+    /// Takes the oldest queued request through the driver.
+    pub async fn send(&self, id: &str) -> Result<Needs> {
+        let mut view = self.view(id)?;
+        let now = self.agent.clock().now();
+        let claim = |intent: &mut Intent| {
+            let queued = intent.subscriptions.iter().find(|it| it.is_queued(intent))?;
+            let caller = Caller::new(queued.request.clone(), queued.since);
+            queue::take_lease(intent, &self.worker, now).then_some(caller)
+        };
+        let Some(mut caller) = view.change(claim).await? else {
+            return Ok(queue::needs(view.intent(), now));
+        };
+        let key = caller.request().key().to_owned();
+        let step = view.begin(&mut caller, self.agent.now()).await?;
+        let result = Box::pin(self.driver(&Wait::default()).carry_on(view, caller, step)).await;
+        self.record(id, Some(&key), result).await
+    }
+
+    /// Reads an execution that is in flight until it comes to rest.
+    pub async fn follow(&self, id: &str, execution_id: &str) -> Result<Needs> {
+        let mut view = self.view(id)?;
+        let now = self.agent.clock().now();
+        let claim = |intent: &mut Intent| {
+            let is_needed = queue::needs(intent, now).in_flight.as_deref() == Some(execution_id);
+            is_needed && queue::take_lease(intent, &self.worker, now)
+        };
+        if !view.change(claim).await? {
+            return Ok(queue::needs(view.intent(), now));
+        }
+        let result = Box::pin(self.driver(&Wait::default()).read(execution_id, Some(view))).await;
+        self.record(id, None, result).await
+    }
+
+    /// Reads an execution that waits, until its state changes or the worker drops `interest`.
+    pub async fn watch(&self, id: &str, execution_id: &str, interest: Weak<()>) -> Result<Needs> {
+        let mut view = self.view(id)?;
+        let now = self.agent.clock().now();
+        let claim = |intent: &mut Intent| {
+            if !queue::needs(intent, now).waiting.iter().any(|it| it == execution_id) {
+                return None;
+            }
+            // If another worker has the lease, this one learns so at its next look, and stops.
+            queue::take_lease(intent, &self.worker, now);
+            intent.attempt_of(execution_id)?.state().cloned()
+        };
+        let Some(state) = view.change(claim).await? else {
+            return Ok(queue::needs(view.intent(), now));
+        };
+        let has_moved_on = move |read: &Execution| match state {
+            ExecutionState::Unknown => read.state.is_final(),
+            _ => read.state != state,
+        };
+        let mut wait = Wait::until(move |read| has_moved_on(read) || interest.strong_count() == 0);
+        if let Some(interval) = self.read_interval {
+            wait = wait.interval(interval);
+        }
+        // Only the watch has no end. Its first read must fail in an outage, like any other job.
+        let deadline = Wait::default().deadline(self.agent.clock());
+        let first = Box::pin(read_once(&self.agent, execution_id, &deadline)).await;
+        let first = first.map_err(|error| error.with_execution_id(execution_id, None));
+        let driver = self.driver(&wait.timeout(Duration::MAX));
+        let result = Box::pin(driver.read_on(first, execution_id, Some(view))).await;
+        self.record(id, None, result).await
+    }
+
+    pub async fn renew_lease(&self, id: &str) -> Result<Needs> {
+        let now = self.agent.clock().now();
+        let renew = |intent: &mut Intent| {
+            if intent.has_open_subscription() {
+                queue::take_lease(intent, &self.worker, now);
+            }
+            queue::needs(intent, now)
+        };
+        Ok(self.view(id)?.change(renew).await?)
+    }
+
+    pub async fn release_lease(&self, id: &str) -> Result<()> {
+        Ok(self.view(id)?.change(|intent| queue::release_lease(intent, &self.worker)).await?)
+    }
+
+    /// Stores how a call has ended, and gives up its lease. `sent_key` names the request that it
+    /// sent, if any. An error that retrying may mend is returned, and the work is done again later.
+    async fn record(
+        &self,
+        id: &str,
+        sent_key: Option<&str>,
+        result: Result<Checked>,
+    ) -> Result<Needs> {
+        let now = self.agent.clock().now();
+        let room = self.outbox.clone().try_reserve_owned().ok();
+        let release = |intent: &mut Intent| queue::release_lease(intent, &self.worker);
+        match result {
+            Ok(Checked { progress, view, .. }) => {
+                let view = view.map_or_else(|| self.view(id), Ok)?;
+                let store = |intent: &mut Intent| {
+                    queue::note_execution(intent, progress.execution(), now);
+                    release(intent);
+                };
+                self.store_and_deliver(view, room, store).await
+            }
+            Err(error) if is_beyond_mending(&error) => {
+                let store = |intent: &mut Intent| {
+                    give_up_for(intent, sent_key, &error, now);
+                    release(intent);
+                };
+                self.store_and_deliver(self.view(id)?, room, store).await
+            }
+            Err(error) => {
+                // If this fails too, the lease runs out by itself.
+                self.release_lease(id).await.ok();
+                Err(error)
+            }
+        }
+    }
+
+    /// Makes `change`. If there is room for a delivery, the same write takes one that is due.
+    async fn store_and_deliver(
+        &self,
+        mut view: IntentView,
+        room: Option<OwnedPermit<Delivery>>,
+        change: impl Fn(&mut Intent),
+    ) -> Result<Needs> {
+        let now = self.agent.clock().now();
+        let store = |intent: &mut Intent| {
+            change(intent);
+            if room.is_some() { queue::offer_delivery(intent, now) } else { None }
+        };
+        let offered_key = view.change(store).await?;
+        let needs = queue::needs(view.intent(), now);
+        if let (Some(room), Some(key)) = (room, offered_key) {
+            let driver = self.driver(&Wait::not_at_all());
+            if let Some(delivery) = Box::pin(Delivery::prepare(&driver, view, &key)).await {
+                room.send(delivery);
+            }
+        }
+        Ok(needs)
+    }
+
+    fn driver(&self, wait: &Wait) -> Driver {
+        let mut driver = Driver::new(&self.agent, wait);
+        driver.schedule = Some(self.schedule.clone());
+        driver
+    }
+
+    fn view(&self, id: &str) -> Result<IntentView> {
+        let intent = Intent::empty(id, &self.agent.base_url(), self.agent.did());
+        Ok(self.agent.journal().view(intent, &Wait::default().deadline(self.agent.clock()))?)
+    }
+}
+
+/// Gives up the request that was sent, and every key that follows the error's execution.
+fn give_up_for(intent: &mut Intent, sent_key: Option<&str>, error: &Error, now: Timestamp) {
+    let mut reasons = Vec::new();
+    for subscription in &intent.subscriptions {
+        let execution_id = match subscription.stage(intent) {
+            Stage::Queued if Some(subscription.key()) == sent_key => None,
+            Stage::InFlight(id) if Some(id) == error.execution_id() => Some(id),
+            Stage::Waiting(it) if Some(&*it.execution_id) == error.execution_id() => {
+                error.execution_id()
+            }
+            _ => continue,
+        };
+        reasons
+            .push((subscription.key().to_owned(), GivenUp::because_of(error, execution_id, now)));
+    }
+    for (key, reason) in reasons {
+        queue::give_up(intent, &key, reason);
+    }
+}
+
+/// Whether the error is about this request or its execution. Any other, such as an outage or a key
+/// that the API refuses, would strike every request, and passes once someone has mended its cause.
+fn is_beyond_mending(error: &Error) -> bool {
+    match error.kind() {
+        ErrorKind::Journal(cause) => cause.is_about_the_request(),
+        ErrorKind::Receipt(cause) => !cause.is_unchecked(),
+        _ => {
+            error.next_step() == NextStep::Correct
+                || error.code() == Some(&ErrorCode::ToolNotEnabled)
+                || error.is_not_found() && error.execution_id().is_some()
+        }
+    }
+}

@@ -1,0 +1,453 @@
+//! The worker's loop, which finds the intents that need something and starts a job for each.
+//!
+//! Once a second it lists the open intents, and looks at those that have changed. So an idle worker
+//! costs one query a second, and no call to the API.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::{Either, select};
+use futures_util::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::Notify;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::task::JoinSet;
+
+use super::Delivery;
+use super::jobs::Jobs;
+use crate::advice::explain;
+use crate::agent::pool::{Activity, Pool};
+use crate::journal::queue::{LEASE_RENEWAL, Needs, later, pause_after};
+use crate::random::random_id;
+use crate::wait::Source;
+use crate::{AgentClient, Journal, Result};
+
+const LISTING_INTERVAL: Duration = Duration::from_secs(1);
+const SHORTEST_LISTING_INTERVAL: Duration = Duration::from_millis(20);
+const LISTING_PATIENCE: Duration = Duration::from_secs(10);
+/// Of the requests that are being sent, or followed to their first rest.
+const MOST_SENDS: usize = 64;
+/// This leaves room for other jobs while every send waits for the rate limit.
+const MOST_ACTIVE_JOBS: usize = MOST_SENDS + 32;
+const LONGEST_RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(30);
+const TIME_TO_STOP: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Options {
+    pub read_interval: Option<Duration>,
+    pub until_idle: bool,
+}
+
+pub(super) enum Message {
+    /// The open intents, each with its stamp.
+    Listed(HashMap<String, String>),
+    Changed(String),
+    RoomForADelivery,
+    Stop,
+}
+
+pub(super) struct Worker {
+    jobs: Arc<Jobs>,
+    until_idle: bool,
+    pool: Pool<Finished>,
+    intents: HashMap<String, Tracked>,
+    /// The intents that may need a job other than a send.
+    to_visit: VecDeque<String>,
+    /// The intents that wait for a turn to send, oldest first.
+    to_send: BTreeSet<(Timestamp, String)>,
+    /// The intents that wait for room for a delivery.
+    to_deliver: VecDeque<String>,
+    sends: usize,
+    /// While sends fail, only one is tried at a time.
+    send_failures: Retry,
+}
+
+/// What the worker knows and does about one open intent.
+#[derive(Default)]
+struct Tracked {
+    stamp: String,
+    /// `None` until the intent has been read, and after a failure.
+    needs: Option<Needs>,
+    /// It has changed since the latest look began.
+    is_stale: bool,
+    is_looking: bool,
+    /// It is being sent or followed.
+    is_calling: bool,
+    /// It has a place in `to_deliver`, or its delivery is being prepared.
+    is_delivering: bool,
+    /// Its place in `to_send`.
+    turn_to_send: Option<Timestamp>,
+    /// The executions that are being watched. Dropping one's value ends its watch.
+    watches: HashMap<String, Arc<()>>,
+    lease_renewed_at: Option<Timestamp>,
+    retry: Retry,
+}
+
+/// A pause that grows with each failure in a row.
+#[derive(Default)]
+struct Retry {
+    failures: u32,
+    at: Option<Timestamp>,
+}
+
+enum Task {
+    Look,
+    Deliver,
+    Send,
+    Follow,
+    Watch,
+}
+
+struct Finished {
+    intent_id: String,
+    task: Task,
+    result: Result<Needs>,
+}
+
+impl Worker {
+    pub fn new(agent: &AgentClient, options: Options, outbox: mpsc::Sender<Delivery>) -> Self {
+        let pool = Pool::new(agent);
+        let jobs = Jobs {
+            agent: agent.clone(),
+            worker: random_id(),
+            schedule: pool.schedule(),
+            read_interval: options.read_interval,
+            outbox,
+        };
+        Self {
+            jobs: Arc::new(jobs),
+            until_idle: options.until_idle,
+            pool,
+            intents: HashMap::new(),
+            to_visit: VecDeque::new(),
+            to_send: BTreeSet::new(),
+            to_deliver: VecDeque::new(),
+            sends: 0,
+            send_failures: Retry::default(),
+        }
+    }
+
+    pub async fn run(
+        mut self,
+        to_self: UnboundedSender<Message>,
+        mut inbox: UnboundedReceiver<Message>,
+    ) {
+        let journal = self.jobs.agent.journal().clone();
+        let mut helpers = JoinSet::new();
+        helpers.spawn(pass_on_changes(journal.clone(), to_self.clone()));
+        let list_soon = Arc::new(Notify::new());
+        helpers.spawn(list_every_second(journal, to_self, list_soon.clone()));
+        loop {
+            let event = self.next_event(&mut inbox).await;
+            let is_listing = matches!(event, Either::Right(Message::Listed(_)));
+            match event {
+                Either::Left(Activity::Finished { output, .. }) => self.take_in(output),
+                Either::Left(Activity::Accepted | Activity::Read) => {}
+                Either::Right(Message::Listed(stamps)) => {
+                    self.take_in_listing(stamps);
+                    if self.until_idle && self.is_idle() {
+                        break;
+                    }
+                }
+                Either::Right(Message::Changed(intent_id)) => {
+                    self.intents.entry(intent_id.clone()).or_default().is_stale = true;
+                    self.to_visit.push_back(intent_id);
+                }
+                Either::Right(Message::RoomForADelivery) => {}
+                Either::Right(Message::Stop) => break,
+            }
+            self.start_jobs();
+            // Only a listing can show that the worker is idle, so it need not wait a second for one.
+            if self.until_idle && !is_listing && self.sends == 0 {
+                list_soon.notify_one();
+            }
+        }
+        drop(helpers);
+        self.stop().await;
+    }
+
+    async fn next_event(
+        &mut self,
+        inbox: &mut UnboundedReceiver<Message>,
+    ) -> Either<Activity<Finished>, Message> {
+        let activity = async {
+            match self.pool.step().await {
+                Some(activity) => activity,
+                None => std::future::pending().await,
+            }
+        };
+        match select(pin!(inbox.recv()), pin!(activity)).await {
+            Either::Left((message, _)) => Either::Right(message.unwrap_or(Message::Stop)),
+            Either::Right((activity, _)) => Either::Left(activity),
+        }
+    }
+
+    fn take_in_listing(&mut self, stamps: HashMap<String, String>) {
+        let now = self.now();
+        self.intents.retain(|id, tracked| stamps.contains_key(id) || tracked.is_busy());
+        for (id, stamp) in stamps {
+            let tracked = self.intents.entry(id.clone()).or_default();
+            let changes_at = tracked.needs.as_ref().and_then(|needs| needs.changes_at);
+            tracked.is_stale |= tracked.stamp != stamp || changes_at.is_some_and(|at| at <= now);
+            tracked.stamp = stamp;
+            if tracked.retry.end_if_due(now) || tracked.is_stale || tracked.must_renew(now) {
+                self.to_visit.push_back(id);
+            }
+        }
+    }
+
+    fn take_in(&mut self, Finished { intent_id, task, result }: Finished) {
+        let now = self.now();
+        let tracked = self.intents.entry(intent_id.clone()).or_default();
+        match &task {
+            Task::Look => tracked.is_looking = false,
+            Task::Deliver => tracked.is_delivering = false,
+            Task::Send | Task::Follow => tracked.is_calling = false,
+            Task::Watch => tracked.watches.retain(|_, interest| Arc::weak_count(interest) > 0),
+        }
+        if !matches!(task, Task::Look) {
+            // What the job says may be older than the latest look, so the next listing looks again.
+            tracked.stamp.clear();
+        }
+        let is_send = matches!(task, Task::Send);
+        self.sends -= usize::from(is_send);
+        match result {
+            Ok(needs) => {
+                if is_send {
+                    self.send_failures = Retry::default();
+                }
+                if is_send && needs.queued_since.is_some() && needs.lease.is_none() {
+                    // The request is in doubt, and must wait for another execution to end.
+                    tracked.retry.note_failure(now);
+                } else if !matches!(task, Task::Look) {
+                    tracked.retry = Retry::default();
+                }
+                tracked.needs = Some(needs);
+                self.to_visit.push_back(intent_id);
+            }
+            Err(error) => {
+                let (idempotency_key, error) = (error.idempotency_key(), explain(&error));
+                tracing::warn!(idempotency_key, ?error, "the worker will try again");
+                // Sends that fail together make the pause grow once.
+                if is_send && !self.send_failures.is_pausing(now) {
+                    self.send_failures.note_failure(now);
+                }
+                tracked.retry.note_failure(now);
+                tracked.needs = None;
+            }
+        }
+    }
+
+    fn start_jobs(&mut self) {
+        let now = self.now();
+        while !self.to_deliver.is_empty()
+            && let Ok(room) = self.jobs.outbox.clone().try_reserve_owned()
+            && let Some(id) = self.to_deliver.pop_front()
+        {
+            self.spawn(id, Task::Deliver, |jobs, id| async move { jobs.deliver(&id, room).await });
+        }
+        let most_sends = if self.send_failures.failures > 0 { 1 } else { MOST_SENDS };
+        while self.sends < most_sends
+            && !self.send_failures.is_pausing(now)
+            && let Some((_, id)) = self.to_send.pop_first()
+        {
+            let Some(tracked) = self.intents.get_mut(&id) else { continue };
+            tracked.turn_to_send = None;
+            if !tracked.is_calling {
+                tracked.is_calling = true;
+                tracked.lease_renewed_at = Some(now);
+                self.sends += 1;
+                self.spawn(id, Task::Send, |jobs, id| async move { jobs.send(&id).await });
+            }
+        }
+        let (sends_waiting, deliveries_waiting) = (self.to_send.len(), self.to_deliver.len());
+        while self.pool.active_calls() < MOST_ACTIVE_JOBS
+            && let Some(id) = self.to_visit.pop_front()
+        {
+            self.visit(id, now);
+        }
+        if self.to_send.len() > sends_waiting || self.to_deliver.len() > deliveries_waiting {
+            self.start_jobs();
+        }
+    }
+
+    /// Starts what the intent needs, or puts it in line for that.
+    fn visit(&mut self, id: String, now: Timestamp) {
+        let Some(tracked) = self.intents.get_mut(&id) else { return };
+        if tracked.is_looking {
+            return;
+        }
+        if tracked.must_renew(now) {
+            tracked.is_looking = true;
+            tracked.lease_renewed_at = Some(now);
+            return self.spawn(
+                id,
+                Task::Look,
+                |jobs, id| async move { jobs.renew_lease(&id).await },
+            );
+        }
+        let (Some(needs), false) = (&tracked.needs, tracked.is_stale) else {
+            tracked.is_stale = false;
+            tracked.is_looking = true;
+            return self.spawn(id, Task::Look, |jobs, id| async move { jobs.look(&id).await });
+        };
+        if needs.has_delivery_due && !tracked.is_delivering {
+            tracked.is_delivering = true;
+            self.to_deliver.push_back(id.clone());
+        }
+        let is_anothers = needs.lease.as_ref().is_some_and(|it| it.worker != self.jobs.worker);
+        // A worker that ends when it is idle cannot leave its one read to another, who may be dead.
+        let may_watch = !is_anothers || self.until_idle;
+        tracked.watches.retain(|watched, _| may_watch && needs.waiting.contains(watched));
+        if tracked.is_calling || tracked.retry.is_pausing(now) {
+            return;
+        }
+        if let (Some(execution_id), false) = (needs.in_flight.clone(), is_anothers) {
+            tracked.is_calling = true;
+            tracked.lease_renewed_at = Some(now);
+            let follow =
+                |jobs: Arc<Jobs>, id: String| async move { jobs.follow(&id, &execution_id).await };
+            return self.spawn(id, Task::Follow, follow);
+        }
+        if let (Some(since), None, false) = (needs.queued_since, tracked.turn_to_send, is_anothers)
+        {
+            // A request that keeps failing goes to the back, so that it holds up no other.
+            let turn = if tracked.retry.failures > 0 { now } else { since };
+            tracked.turn_to_send = Some(turn);
+            self.to_send.insert((turn, id.clone()));
+        }
+        let unwatched = needs.waiting.iter().find(|it| !tracked.watches.contains_key(*it));
+        if let (Some(execution_id), true) = (unwatched.cloned(), may_watch) {
+            let interest = Arc::downgrade(tracked.watches.entry(execution_id.clone()).or_default());
+            tracked.lease_renewed_at = Some(now);
+            self.to_visit.push_back(id.clone());
+            self.spawn(id, Task::Watch, |jobs, id| async move {
+                jobs.watch(&id, &execution_id, interest).await
+            });
+        }
+    }
+
+    fn spawn<Job>(
+        &mut self,
+        intent_id: String,
+        task: Task,
+        job: impl FnOnce(Arc<Jobs>, String) -> Job,
+    ) where
+        Job: Future<Output = Result<Needs>> + Send + 'static,
+    {
+        let job = job(self.jobs.clone(), intent_id.clone());
+        let is_send = matches!(task, Task::Send);
+        let finished = async move { Finished { result: job.await, intent_id, task } };
+        if is_send { self.pool.spawn(finished) } else { self.pool.spawn_reader(finished) }
+    }
+
+    /// Whether nothing is in flight, or left to send or deliver right now.
+    fn is_idle(&self) -> bool {
+        let now = self.now();
+        let has_work = |tracked: &Tracked| match &tracked.needs {
+            _ if tracked.is_busy() || tracked.is_stale => true,
+            Some(needs) if needs.is_delivery_held => true,
+            _ if tracked.retry.failures > 0 => false,
+            Some(needs) if needs.queued_since.is_some() => !self.send_failures.is_pausing(now),
+            Some(needs) => needs.in_flight.is_some() || needs.has_delivery_due,
+            None => true,
+        };
+        self.pool.active_calls() == 0 && !self.intents.values().any(has_work)
+    }
+
+    /// Lets the calls under way end, for a few seconds, and gives up the leases of the rest.
+    async fn stop(mut self) {
+        let deadline = Instant::now() + TIME_TO_STOP;
+        while self.intents.values().any(|it| it.is_calling || it.is_looking)
+            || self.pool.active_calls() > 0
+        {
+            match tokio::time::timeout_at(deadline.into(), self.pool.step()).await {
+                Ok(Some(Activity::Finished { output, .. })) => self.take_in(output),
+                Ok(Some(_)) => {}
+                Ok(None) | Err(_) => break,
+            }
+        }
+        let Self { jobs, intents, pool, .. } = self;
+        drop(pool);
+        let leased = intents.into_iter().filter(|(_, tracked)| tracked.has_lease());
+        let release = stream::iter(leased).for_each_concurrent(MOST_SENDS, |(id, _)| {
+            let jobs = jobs.clone();
+            // A lease that cannot be given up runs out by itself.
+            async move { _ = jobs.release_lease(&id).await }
+        });
+        tokio::time::timeout(TIME_TO_STOP, release).await.ok();
+    }
+
+    fn now(&self) -> Timestamp {
+        self.jobs.agent.clock().now()
+    }
+}
+
+impl Tracked {
+    fn has_lease(&self) -> bool {
+        self.is_calling || !self.watches.is_empty()
+    }
+
+    fn must_renew(&self, now: Timestamp) -> bool {
+        let is_old = |at| now.duration_since(at).abs() >= LEASE_RENEWAL;
+        self.has_lease() && self.lease_renewed_at.is_some_and(is_old)
+    }
+
+    fn is_busy(&self) -> bool {
+        self.is_looking || self.is_calling || self.is_delivering
+    }
+}
+
+impl Retry {
+    fn note_failure(&mut self, now: Timestamp) {
+        self.failures = self.failures.saturating_add(1);
+        self.at = Some(later(now, pause_after(self.failures).min(LONGEST_RETRY_PAUSE)));
+    }
+
+    fn is_pausing(&self, now: Timestamp) -> bool {
+        self.at.is_some_and(|at| now < at && at.duration_since(now) <= LONGEST_RETRY_PAUSE)
+    }
+
+    /// True once, when the pause has ended.
+    fn end_if_due(&mut self, now: Timestamp) -> bool {
+        !self.is_pausing(now) && self.at.take().is_some()
+    }
+}
+
+async fn list_every_second(
+    journal: Journal,
+    worker: UnboundedSender<Message>,
+    list_soon: Arc<Notify>,
+) {
+    let mut was_failing = false;
+    loop {
+        let listed = journal.open_intents(LISTING_PATIENCE).await;
+        if let (Err(error), false) = (&listed, was_failing) {
+            tracing::warn!(error = ?explain(error), "the worker waits for its journal");
+        }
+        was_failing = listed.is_err();
+        if let Ok(stamps) = listed {
+            worker.send(Message::Listed(stamps)).ok();
+        }
+        tokio::time::sleep(SHORTEST_LISTING_INTERVAL).await;
+        let rest = LISTING_INTERVAL - SHORTEST_LISTING_INTERVAL;
+        tokio::time::timeout(rest, list_soon.notified()).await.ok();
+    }
+}
+
+/// Tells the worker at once of what this process has enqueued, acknowledged or dropped.
+fn pass_on_changes(journal: Journal, worker: UnboundedSender<Message>) -> impl Future<Output = ()> {
+    let mut changes = journal.new_work.subscribe();
+    async move {
+        loop {
+            match changes.recv().await {
+                Ok(intent_id) => _ = worker.send(Message::Changed(intent_id)),
+                Err(RecvError::Lagged(_)) => {}
+                Err(RecvError::Closed) => return,
+            }
+        }
+    }
+}
