@@ -2,12 +2,10 @@
 
 use console::style;
 use jiff::Timestamp;
+pub use mandaitor_sdk::internal::advice::{origin_note, summary};
 use mandaitor_sdk::internal::plain;
-use mandaitor_sdk::model::DecisionOutcome;
 use mandaitor_sdk::text::visible;
-use mandaitor_sdk::{
-    EarlierSuccess, Execution, ExecutionState, Origin, StateReason, VerifiedReceipt,
-};
+use mandaitor_sdk::{EarlierSuccess, Execution, ExecutionState, StateReason, VerifiedReceipt};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -43,85 +41,6 @@ pub fn exit_of(execution: &Execution) -> Exit {
         ExecutionState::Denied => Exit::Denied,
         ExecutionState::Unknown => Exit::Unknown,
         _ => Exit::NotFinished,
-    }
-}
-
-/// What happened, in a sentence. It speaks of this execution alone: another may have written.
-pub fn summary(report: &Report) -> String {
-    use ExecutionState::{AwaitingApproval, Denied, Failed, Succeeded, Unknown};
-    if let Some(EarlierSuccess { execution_id, asked_at, .. }) = &report.earlier_success {
-        return format!(
-            "This execution wrote nothing, but this agent's request of {asked_at:.0} had already \
-             succeeded, as {execution_id}."
-        );
-    }
-    let sentence = match (&report.execution.state, &report.execution.state_reason) {
-        (Succeeded, StateReason::ResolvedByOperator) => {
-            "A person declared it done, so there is no receipt."
-        }
-        (Failed, StateReason::ResolvedByOperator) => {
-            "A person declared it not done, so there is no receipt."
-        }
-        (Succeeded, _) => "It is done, and the receipt is verified.",
-        (Denied, StateReason::ApprovalRejected) => {
-            "A person rejected it, so this execution wrote nothing."
-        }
-        (Denied, StateReason::MandateNotYetValid) => {
-            "This execution wrote nothing. Asking again helps only once the mandate has started."
-        }
-        (Denied | Failed, _) => "This execution wrote nothing.",
-        (AwaitingApproval, _) => "A person must approve it first.",
-        (Unknown, _) => "The write may have happened.",
-        _ => "It is still under way.",
-    };
-    sentence.to_owned()
-}
-
-/// Why it stands as it does. The decision's own reason says that only until something else happens.
-pub fn what_happened(execution: &Execution) -> String {
-    use ExecutionState::{
-        AuthorizedNotExecuted, AwaitingApproval, Denied, Executing, Failed, Succeeded, Unknown,
-    };
-    use StateReason::*;
-    let sentence = match (&execution.state, &execution.state_reason) {
-        (_, ResolvedByOperator) => "Its outcome was not established, and a person declared it.",
-        (Denied, ApprovalRejected) => "The approver rejected it.",
-        (Denied, ApprovalExpired) => "Nobody decided before the approval expired.",
-        (Denied, RecordChanged) => "The record changed between the decision and the write.",
-        (Denied, AuthorityWithdrawn) => "The agent's authority was withdrawn before the write.",
-        (Denied, DecisionExpired) => "The write did not follow its decision in time.",
-        (Denied, _) if execution.decision.outcome == DecisionOutcome::Deny => {
-            &execution.decision.reason
-        }
-        (AwaitingApproval, _) => &execution.decision.reason,
-        (AuthorizedNotExecuted, _) => "It is allowed, and has not been written yet.",
-        (Executing, _) => "The write is under way.",
-        (Succeeded, _) => "The target system applied it.",
-        (Failed, TargetRefused) => "The target system refused the write.",
-        (Failed, NotAttempted) => "The write was never sent to the target system.",
-        (Failed, _) => "A read-back shows that the target system did not apply the write.",
-        (Unknown, _) => {
-            "The write was sent, and no read-back has shown yet whether it was applied."
-        }
-        (state, reason) => return format!("It is {state}, for the reason {reason}."),
-    };
-    sentence.to_owned()
-}
-
-/// Says so when a call did not make its execution.
-pub fn origin_note(origin: Origin) -> Option<String> {
-    match origin {
-        Origin::KnownKey => {
-            Some("Replayed: this idempotency key had named the request already.".to_owned())
-        }
-        Origin::Resumed { asked_at } => {
-            Some(format!("Resumed the request from {asked_at:.0}; no second execution was made."))
-        }
-        Origin::Replayed { ended_at } => Some(format!(
-            "Replayed the outcome from {ended_at:.0}, of the request as it was made then; nothing \
-             new was asked for."
-        )),
-        _ => None,
     }
 }
 

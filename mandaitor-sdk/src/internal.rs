@@ -3,6 +3,8 @@
 
 pub use crate::batch::WORK_FOLDER;
 pub use crate::home::Folders;
+#[cfg(feature = "llm")]
+pub use crate::llm::schema::{PURPOSE, Schema};
 pub use crate::model::list::Page;
 pub use crate::model::mandate::{KILL_SWITCH_REASON, release_resource};
 pub use crate::model::mandate_rules::{
@@ -24,6 +26,10 @@ pub use crate::text::escape::visible_json;
 pub use crate::text::value::{grouped, plain};
 pub use crate::transport::base_url::is_loopback;
 pub use crate::transport::connection::http_client;
+
+pub mod advice {
+    pub use crate::advice::{Wording, explain, from_when, origin_note, summary, what_happened};
+}
 
 pub mod files {
     pub use crate::files::{

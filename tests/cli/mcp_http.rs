@@ -211,3 +211,84 @@ fn a_cancellation_that_overtakes_its_call_still_counts() {
     post(&server.address, &[TOKEN, &session], &release_call("10000123")).unwrap();
     assert_eq!(world.writes().unwrap().len(), 0);
 }
+
+/// Sends `head` as it is, and gives the whole response.
+fn raw(address: &str, head: &str, body: &str) -> String {
+    let mut stream = TcpStream::connect(address).unwrap();
+    let length = body.len();
+    write!(
+        stream,
+        "{head}\r\nHost: {address}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}"
+    )
+    .unwrap();
+    io::read_to_string(stream).unwrap()
+}
+
+#[test]
+fn a_health_check_a_client_of_plain_json_and_a_browser_are_answered() {
+    let world = World::new();
+    let server = HttpServer::start(&world.agent, "--allow-origin https://app.example").unwrap();
+    let is_ok = |response: &str| response.starts_with("HTTP/1.1 200");
+    assert!(is_ok(&raw(&server.address, "GET /health HTTP/1.1", "")));
+
+    let preflight = |origin: &str| {
+        let asked =
+            "Access-Control-Request-Method: POST\r\nAccess-Control-Request-Headers: authorization";
+        raw(&server.address, &format!("OPTIONS /mcp HTTP/1.1\r\nOrigin: {origin}\r\n{asked}"), "")
+    };
+    let allowed = preflight("https://app.example");
+    assert!(is_ok(&allowed) && allowed.contains("access-control-allow-headers: authorization"));
+    assert!(!preflight("https://other.example").contains("access-control"));
+
+    let json_only = "Accept: application/json\r\nContent-Type: application/json";
+    let head =
+        format!("POST /mcp HTTP/1.1\r\n{TOKEN}\r\n{json_only}\r\nOrigin: https://app.example");
+    let called = raw(&server.address, &head, &release_call("10000123").to_string());
+    assert!(is_ok(&called) && called.contains("content-type: application/json"), "{called}");
+    assert!(called.contains("access-control-allow-origin: https://app.example"));
+}
+
+#[test]
+fn a_403_says_which_header_was_refused() {
+    let world = World::new();
+    let server = HttpServer::start(&world.agent, "").unwrap();
+    for (header, flag, other_flag) in [
+        ("Host: other.example", "--allow-host", "--allow-origin"),
+        ("Origin: https://other.example", "--allow-origin", "--allow-host"),
+    ] {
+        let (_, body) = post(&server.address, &[TOKEN, header], &release_call("10000123")).unwrap();
+        assert!(body.contains(flag) && !body.contains(other_flag), "{body}");
+    }
+}
+
+#[test]
+fn silent_connections_beyond_the_limit_of_open_files_keep_no_call_out() {
+    let world = World::new();
+    let serve = format!("-c 'ulimit -n 128; exec \"$0\" --json mcp --http 127.0.0.1:0' '{BINARY}'");
+    let mut shell =
+        world.agent.with("MCP_TOKEN", "s3cret-0123456789").program("sh".as_ref(), &serve);
+    let mut process = Running(shell.stdout(std::process::Stdio::piped()).spawn().unwrap());
+    let first: Value = serde_json::from_str(&process.stdout_lines().next().unwrap()).unwrap();
+    let address = text(&first["url"]).split('/').nth(2).unwrap().to_owned();
+    let _silent = Vec::from_iter((0..200).map(|_| TcpStream::connect(&address).unwrap()));
+    assert_eq!(release_at(&address, "10000123")["receipt_verified"], true);
+}
+
+#[test]
+fn on_sigterm_half_a_request_is_not_waited_for() {
+    let world = World::new();
+    world.configure(|it| it.hold_writes = true).unwrap();
+    let mut server = HttpServer::start(&world.agent, "-v").unwrap();
+    let mut log = server.process.stderr_lines();
+    let mut half = TcpStream::connect(&server.address).unwrap();
+    write!(half, "POST /mcp HTTP/1.1\r\nHo").unwrap();
+    std::thread::scope(|threads| {
+        let call = threads.spawn(|| release_at(&server.address, "10000123"));
+        log.find(|line| line.contains("status=201")).unwrap();
+        server.process.signal("TERM");
+        // It is closed while the call is still under way, and so long before any timeout.
+        assert_eq!(half.read(&mut [0]).unwrap_or(0), 0);
+        world.configure(|it| it.hold_writes = false).unwrap();
+        assert_eq!(call.join().unwrap()["receipt_verified"], true);
+    });
+}

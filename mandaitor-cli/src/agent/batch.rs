@@ -11,7 +11,7 @@ use mandaitor_sdk::{AgentClient, Batch, ErrorKind, JournalError, NextStep, ToolR
 
 use super::list::{self, Columns, Listed};
 use super::progress::{telling_of_approvals, telling_of_files, telling_of_pauses};
-use super::schema::{Schema, read_tools};
+use super::schema::{read_tools, schema_of};
 use super::standing::Standing;
 use super::tally::Tally;
 use crate::config::Context;
@@ -56,7 +56,7 @@ impl ListFlags {
         let out_dir = self.out_dir.clone().unwrap_or_default();
         let prepare = async {
             let agent = TenantClock::of(context).await.agent(context)?;
-            let schema = Schema::of(&self.tool(&agent, template.tool()).await?)?;
+            let schema = schema_of(&self.tool(&agent, template.tool()).await?)?;
             Ok::<_, Failure>((agent, schema))
         };
         let patience = timeout.map_or(Duration::MAX, |it| it.max(Duration::from_secs(1)));

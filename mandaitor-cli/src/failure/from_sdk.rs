@@ -36,35 +36,30 @@ fn is_in_doubt(error: &mandaitor_sdk::Error) -> bool {
 
 /// The exit code and error code of the cause, and how to remove that cause.
 fn cause_of(error: &mandaitor_sdk::Error) -> Failure {
-    let (exit, code, remedy) = match error.kind() {
+    let (exit, remedy) = match error.kind() {
         ErrorKind::Config(cause) => return cause.clone().into(),
         ErrorKind::Journal(cause) => return cause.clone().into(),
-        ErrorKind::InvalidRequest(_) => (Exit::Usage, "INVALID_REQUEST", None),
+        ErrorKind::InvalidRequest(_) | ErrorKind::Batch(BatchError::Foreign { .. }) => {
+            (Exit::Usage, None)
+        }
         ErrorKind::Api(refusal) => exit_code_and_remedy(refusal),
         ErrorKind::NoAnswer { .. } => (
             Exit::Unreachable,
-            "UNREACHABLE",
             Some("Check the base URL and the network; `mandaitor doctor` helps."),
         ),
-        ErrorKind::Redirect { .. } => (Exit::Other, "REDIRECT", None),
         ErrorKind::Unreadable { .. } => (
             Exit::Other,
-            "UNREADABLE_ANSWER",
             Some(
                 "Check that the base URL is the API's, with its /v1. If it is, `mandaitor doctor --compatibility` shows where its answers differ.",
             ),
         ),
-        ErrorKind::NotSent => (Exit::NotFinished, "NOT_SENT", None),
-        ErrorKind::Batch(BatchError::Foreign { .. }) => (Exit::Usage, "OUT_DIR", None),
-        ErrorKind::Batch(BatchError::Damaged { .. }) => (Exit::Other, "DAMAGED_FILE", None),
-        ErrorKind::Batch(_) => (Exit::Other, "OUT_DIR", None),
-        ErrorKind::Timeout => (Exit::NotFinished, "NOT_FINISHED", None),
+        ErrorKind::NotSent | ErrorKind::Timeout => (Exit::NotFinished, None),
         ErrorKind::Receipt(cause) => {
-            (exit_of_receipt(cause), cause.code(), Some("The write may well have happened."))
+            (exit_of_receipt(cause), Some("The write may well have happened."))
         }
-        _ => (Exit::Other, "ERROR", None),
+        _ => (Exit::Other, None),
     };
-    let mut failure = Failure::new(exit, code, "");
+    let mut failure = Failure::new(exit, error.name(), "");
     failure.0.hint = remedy.map(str::to_owned);
     failure
 }
@@ -84,6 +79,7 @@ fn hint_for(error: &mandaitor_sdk::Error, remedy: Option<String>) -> Option<Stri
         ),
         // The journal's messages say what the person is to do.
         _ if !is_about_an_execution => None,
+        _ if matches!(error.kind(), ErrorKind::Journal(JournalError::GivenUp { .. })) => None,
         NextStep::TellAPerson if matches!(error.kind(), ErrorKind::Journal(_)) => None,
         step => Some(AT_A_SHELL.after_error(step)),
     };
@@ -125,7 +121,7 @@ impl From<ConfigError> for Failure {
 
 impl From<JournalError> for Failure {
     fn from(error: JournalError) -> Self {
-        let failure = |exit, code| Self::new(exit, code, explain(&error));
+        let failure = |exit| Self::new(exit, error.name(), explain(&error));
         let forget = |entry: &str| {
             format!(
                 "`mandaitor executions list` shows what was taken. Then `mandaitor journal forget \
@@ -134,32 +130,34 @@ impl From<JournalError> for Failure {
         };
         match &error {
             JournalError::KeyLapsed { entry, .. } => {
-                failure(Exit::MayHaveBeenTaken, "KEY_LAPSED").hint(forget(entry))
+                failure(Exit::MayHaveBeenTaken).hint(forget(entry))
             }
             JournalError::KeyConflict { entry } => {
-                failure(Exit::MayHaveBeenTaken, "KEY_CONFLICT").hint(forget(entry))
+                failure(Exit::MayHaveBeenTaken).hint(forget(entry))
             }
             JournalError::TwoInDoubt { entry, other_entry } => {
-                failure(Exit::MayHaveBeenTaken, "TWO_IN_DOUBT").hint(format!(
+                failure(Exit::MayHaveBeenTaken).hint(format!(
                     "`mandaitor executions list` shows what was taken, and `mandaitor journal \
                      list --open` when each was sent. Then run `mandaitor journal forget` with \
                      {entry} or {other_entry}."
                 ))
             }
             JournalError::ExecutionGone { entry, .. } => {
-                failure(Exit::Other, "EXECUTION_GONE").hint(forget(entry) + " So does --new, once.")
+                failure(Exit::Other).hint(forget(entry) + " So does --new, once.")
             }
+            JournalError::GivenUp { .. } => failure(Exit::Other)
+                .hint("If it is still wanted, ask for it under a new idempotency key."),
             JournalError::Damaged { path } => {
                 let entry = path.file_stem().unwrap_or_default().to_string_lossy();
-                failure(Exit::Other, "JOURNAL").hint(forget(&entry))
+                failure(Exit::Other).hint(forget(&entry))
             }
-            JournalError::Database { is_transient: true, .. } => failure(Exit::Unreachable, "JOURNAL")
+            JournalError::Database { is_transient: true, .. } => failure(Exit::Unreachable)
                 .hint("Check that the database in MANDAITOR_JOURNAL can be reached and takes writes."),
-            JournalError::Database { .. } => failure(Exit::Other, "JOURNAL").hint(
+            JournalError::Database { .. } => failure(Exit::Other).hint(
                 "Check the database and the user in MANDAITOR_JOURNAL, with that user's password and \
                  rights. For TLS, sslrootcert=FILE names the authority to trust.",
             ),
-            _ => failure(Exit::Other, "JOURNAL"),
+            _ => failure(Exit::Other),
         }
     }
 }

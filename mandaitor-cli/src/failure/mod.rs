@@ -5,6 +5,7 @@ mod from_sdk;
 mod refusal;
 
 use mandaitor_mock_server::MockError;
+pub use mandaitor_sdk::internal::advice::explain;
 use serde::Serialize;
 
 pub use self::exit::Exit;
@@ -118,17 +119,14 @@ impl Failure {
         self
     }
 
+    pub fn for_key(mut self, idempotency_key: &str) -> Self {
+        self.0.idempotency_key = Some(idempotency_key.to_owned());
+        self
+    }
+
     pub fn about(mut self, execution_id: Option<&str>) -> Self {
         self.0.execution_id = self.0.execution_id.or(execution_id.map(str::to_owned));
         self
-    }
-}
-
-/// An error and its root cause. The layers between add nothing for a reader.
-pub fn explain(error: &dyn std::error::Error) -> String {
-    match std::iter::successors(error.source(), |cause| cause.source()).last() {
-        Some(root) => format!("{error}: {root}"),
-        None => error.to_string(),
     }
 }
 

@@ -5,7 +5,7 @@ use mandaitor_sdk::model::ErrorCode;
 
 use super::Exit;
 
-pub(super) fn exit_code_and_remedy(refusal: &ApiError) -> (Exit, &str, Option<&'static str>) {
+pub(super) fn exit_code_and_remedy(refusal: &ApiError) -> (Exit, Option<&'static str>) {
     use ErrorCode::*;
     use Exit::{Credential, NothingDecided, Other, Unreachable};
     let (exit, hint) = match (&refusal.code, refusal.status) {
@@ -73,9 +73,5 @@ pub(super) fn exit_code_and_remedy(refusal: &ApiError) -> (Exit, &str, Option<&'
         (_, 408 | 429 | 500..) => (Unreachable, ""),
         _ => (Other, ""),
     };
-    (
-        exit,
-        refusal.code.as_ref().map_or("HTTP_ERROR", ErrorCode::as_str),
-        Some(hint).filter(|hint| !hint.is_empty()),
-    )
+    (exit, Some(hint).filter(|hint| !hint.is_empty()))
 }

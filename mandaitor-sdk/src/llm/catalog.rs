@@ -1,18 +1,15 @@
-//! Mandaitor's tools as MCP tools.
+//! Mandaitor's tools as a model is shown them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use mandaitor_sdk::model::{MAX_PURPOSE_CHARS, Tool};
-use rmcp::model::{JsonObject, ToolAnnotations};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::LONGEST_WAIT;
 use super::portable::portable;
-use super::reply::{OpenList, Reply, mcp_name};
-use crate::agent::schema::{PURPOSE, Schema, arguments_schema};
-use crate::ui;
+use super::reply::{OpenList, Reply, name_for_a_model};
+use super::schema::{PURPOSE, Schema, arguments_schema};
+use super::{LONGEST_WAIT, ToolDefinition};
+use crate::model::{MAX_PURPOSE_CHARS, Tool};
 
 pub const GET_EXECUTION: &str = "get_execution";
 pub const LIST_OPEN: &str = "list_open_executions";
@@ -20,7 +17,7 @@ pub const LIST_OPEN: &str = "list_open_executions";
 pub struct Catalog {
     /// As the API listed them.
     tools: Vec<Tool>,
-    /// The available ones, by their MCP names.
+    /// The available ones, by the names that a model is given.
     operations: BTreeMap<String, Operation>,
 }
 
@@ -34,9 +31,13 @@ impl Catalog {
     pub fn new(tools: Vec<Tool>) -> Self {
         let mut operations = BTreeMap::new();
         for tool in tools.iter().filter(|tool| tool.is_available()) {
-            let name = mcp_name(&tool.id);
+            let name = name_for_a_model(&tool.id);
             if [GET_EXECUTION, LIST_OPEN].contains(&&*name) || operations.contains_key(&name) {
-                ui::warn(&format!("{} is left out, because another tool is named {name}", tool.id));
+                tracing::warn!(
+                    tool = tool.id,
+                    name,
+                    "it is left out, because another has its name"
+                );
             } else {
                 operations
                     .insert(name, Operation { tool: tool.clone(), schema: Schema::of(tool).ok() });
@@ -54,53 +55,66 @@ impl Catalog {
     }
 
     pub fn is_unavailable(&self, name: &str) -> bool {
-        self.operation(name).is_none() && self.tools.iter().any(|tool| mcp_name(&tool.id) == name)
+        self.operation(name).is_none()
+            && self.tools.iter().any(|tool| name_for_a_model(&tool.id) == name)
     }
 
-    pub fn mcp_tools(&self) -> Vec<rmcp::model::Tool> {
-        let operations = self.operations.iter().map(|(name, Operation { tool, .. })| {
+    pub fn definitions(&self) -> Vec<ToolDefinition> {
+        let mut definitions = Vec::new();
+        for (name, Operation { tool, .. }) in &self.operations {
             let what = tool.description.as_deref().unwrap_or(&tool.id).trim_end_matches('.');
-            let description = format!(
-                "{what}. Mandaitor decides, and may first ask a person to approve. Calling again \
-                 with the same arguments resumes an unfinished execution."
-            );
-            rmcp::model::Tool::new(name.clone(), description, input_schema(tool))
-                .with_annotations(ToolAnnotations::new().read_only(false).destructive(true))
-        });
-        let schema = json!({
-            "type": "object",
-            "properties": {
-                "execution_id": { "type": "string" },
-                "wait_seconds": {
-                    "type": "number",
-                    "minimum": 0,
-                    "maximum": LONGEST_WAIT.as_secs(),
-                    "description": "How long to wait for an approval or a write; 0 unless set",
-                },
-            },
-            "required": ["execution_id"],
-        });
-        let get = rmcp::model::Tool::new(
-            GET_EXECUTION,
-            "Read an execution again, and verify its receipt.",
-            object(schema),
-        );
-        let all = operations.chain([get.with_annotations(ToolAnnotations::new().read_only(true))]);
-        let list = rmcp::model::Tool::new(
-            LIST_OPEN,
-            "List this agent's requests that are not settled yet, such as those that await an approval. It asks for nothing.",
-            object(json!({ "type": "object", "properties": {} })),
-        );
-        let list = list
-            .with_annotations(ToolAnnotations::new().read_only(true))
-            .with_raw_output_schema(Arc::new(object(OpenList::schema())));
-        let replying =
-            all.map(|tool| tool.with_raw_output_schema(Arc::new(object(Reply::schema()))));
-        replying.chain([list]).collect()
+            definitions.push(ToolDefinition {
+                name: name.clone(),
+                description: format!(
+                    "{what}. Mandaitor decides, and may first ask a person to approve. Calling \
+                     again with the same arguments resumes an unfinished execution."
+                ),
+                input_schema: input_schema(tool),
+                output_schema: object(Reply::schema()),
+                is_read_only: false,
+            });
+        }
+        definitions.extend([get_execution(), list_open()]);
+        definitions
     }
 }
 
-fn input_schema(tool: &Tool) -> JsonObject {
+fn get_execution() -> ToolDefinition {
+    let input_schema = json!({
+        "type": "object",
+        "properties": {
+            "execution_id": { "type": "string" },
+            "wait_seconds": {
+                "type": "number",
+                "minimum": 0,
+                "maximum": LONGEST_WAIT.as_secs(),
+                "description": "How long to wait for an approval or a write; 0 unless set",
+            },
+        },
+        "required": ["execution_id"],
+    });
+    ToolDefinition {
+        name: GET_EXECUTION.to_owned(),
+        description: "Read an execution again, and verify its receipt.".to_owned(),
+        input_schema: object(input_schema),
+        output_schema: object(Reply::schema()),
+        is_read_only: true,
+    }
+}
+
+fn list_open() -> ToolDefinition {
+    let description = "List this agent's requests that are not settled yet, such as those that \
+                       await an approval. It asks for nothing.";
+    ToolDefinition {
+        name: LIST_OPEN.to_owned(),
+        description: description.to_owned(),
+        input_schema: object(json!({ "type": "object", "properties": {} })),
+        output_schema: object(OpenList::schema()),
+        is_read_only: true,
+    }
+}
+
+fn input_schema(tool: &Tool) -> Map<String, Value> {
     let unknown =
         || json!({ "description": "The service did not say which arguments this tool takes." });
     let mut schema = portable(&arguments_schema(tool).unwrap_or_else(unknown));
@@ -114,6 +128,6 @@ fn input_schema(tool: &Tool) -> JsonObject {
     schema
 }
 
-fn object(value: Value) -> JsonObject {
-    JsonObject::deserialize(value).unwrap_or_default()
+fn object(value: Value) -> Map<String, Value> {
+    Map::deserialize(value).unwrap_or_default()
 }

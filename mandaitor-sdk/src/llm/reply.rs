@@ -1,19 +1,23 @@
 //! What a model is told.
 
-use mandaitor_sdk::internal::plain;
-use mandaitor_sdk::model::{StrictValue, Time};
-use mandaitor_sdk::{
-    Error, ErrorKind, Execution, ExecutionState, NextStep, Outcome, Progress, StateReason,
-    ToolRequest,
-};
-use rmcp::model::CallToolResult;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::failure::Failure;
-use crate::next_step::FOR_A_MODEL;
-use crate::report::{Report, origin_note, summary, what_happened};
+use super::ToolResult;
+use crate::advice::{Wording, explain, origin_note, summary, what_happened};
+use crate::model::{StrictValue, Time};
+use crate::text::value::plain;
+use crate::{
+    Error, ErrorKind, Execution, ExecutionState, NextStep, Outcome, Progress, Report, Result,
+    StateReason, ToolRequest, VerifiedReceipt,
+};
 
+const FOR_A_MODEL: Wording = Wording {
+    resume: "call get_execution",
+    repeat: "call this tool again with the same arguments",
+    ask_again: "call the operation's tool again, which makes a new request",
+    get_help: "tell a person",
+};
 const IN_DOUBT: &str = "It is not known whether the request was accepted.";
 const UNCHECKED: &str = "Its outcome could not be checked, so do not rely on it.";
 
@@ -70,22 +74,26 @@ impl Reply {
         })
     }
 
-    pub fn of(asked: mandaitor_sdk::Result<Outcome>, request: Option<&ToolRequest>) -> Self {
-        let mut reply = match Progress::from_result(asked) {
+    pub fn of(asked: Result<Outcome>, request: Option<&ToolRequest>) -> Self {
+        let reply = match Progress::from_result(asked) {
             Ok(progress) => Self::about(progress.into_report()),
             Err(error) => Self::failed(error),
         };
+        reply.about_request(request)
+    }
+
+    fn about_request(mut self, request: Option<&ToolRequest>) -> Self {
         if let Some(request) = request {
-            reply.tool.get_or_insert_with(|| mcp_name(request.tool()));
-            reply.arguments.get_or_insert_with(|| request.arguments().clone());
+            self.tool.get_or_insert_with(|| name_for_a_model(request.tool()));
+            self.arguments.get_or_insert_with(|| request.arguments().clone());
         }
-        let only_argument = reply.arguments.as_ref().filter(|it| it.len() == 1);
-        reply.record = reply.record.or(only_argument.and_then(|it| it.values().next()).map(plain));
-        reply
+        let only_argument = self.arguments.as_ref().filter(|it| it.len() == 1);
+        self.record = self.record.or(only_argument.and_then(|it| it.values().next()).map(plain));
+        self
     }
 
     /// For the list of open executions, which reports no outcome.
-    pub fn listed(read: mandaitor_sdk::Result<Outcome>, request: &ToolRequest) -> Self {
+    pub fn listed(read: Result<Outcome>, request: &ToolRequest) -> Self {
         let is_unanswered = read.as_ref().is_err_and(|error| {
             matches!(error.kind(), ErrorKind::NotSent) && error.execution_id().is_none()
         });
@@ -102,6 +110,21 @@ impl Reply {
             reply.next = "It has ended. Call get_execution, which takes it off this list and says what to do.".to_owned();
         }
         reply
+    }
+
+    /// For an outcome that is given in the place of a fourth request within an hour.
+    pub fn repeated_too_often(mut self) -> Self {
+        self.next =
+            "This call asked for nothing, because three requests for this have failed or been \
+                     denied within an hour. Do not ask again; tell a person."
+                .to_owned();
+        self
+    }
+
+    /// For a request that a service has enqueued, and its worker has not sent.
+    pub fn queued(request: &ToolRequest) -> Self {
+        let next = "It is queued, and a worker will send it. Do nothing for it.".to_owned();
+        Self { next, ..Self::default() }.about_request(Some(request))
     }
 
     pub fn invalid_call(problem: &str) -> Self {
@@ -134,22 +157,18 @@ impl Reply {
         Self { execution_id, next, ..Self::default() }
     }
 
-    pub fn into_result(self) -> CallToolResult {
-        if self.is_error {
-            CallToolResult::structured_error(json!(self))
-        } else {
-            CallToolResult::structured(json!(self))
-        }
+    pub fn into_result(self) -> ToolResult {
+        ToolResult { content: json!(self), is_error: self.is_error }
     }
 
-    fn about(report: Report) -> Self {
+    fn about(report: Report<Option<VerifiedReceipt>>) -> Self {
         let next = format!("{} {}", summary(&report), FOR_A_MODEL.of(report.next_step));
         let Report { execution, receipt, origin, asked, .. } = report;
         let detail = origin_note(origin).into_iter().chain([what_happened(&execution)]);
         let is_waiting = execution.state == ExecutionState::AwaitingApproval;
         Self {
             record: receipt.as_ref().and_then(|receipt| receipt.claims().record()),
-            tool: Some(mcp_name(&execution.tool.id)),
+            tool: Some(name_for_a_model(&execution.tool.id)),
             arguments: asked.map(|asked| asked.arguments),
             approval_expires_at: execution.approval.filter(|_| is_waiting).map(|it| it.expires_at),
             execution_id: Some(execution.execution_id),
@@ -173,14 +192,13 @@ impl Reply {
             _ if error.idempotency_key().is_some() => "The request has not been accepted yet.",
             _ => "This call did not go through.",
         };
-        let failure = Failure::from(error.clone());
         Self {
-            execution_id: failure.execution_id.clone(),
+            execution_id: error.execution_id().map(str::to_owned),
             state: error.last_state().cloned(),
             state_reason: error.execution().map(|execution| execution.state_reason.clone()),
             replayed: error.origin().is_some_and(|origin| origin.is_repeat()),
-            error: Some(failure.error.clone()),
-            detail: Some(failure.message.clone()),
+            error: Some(error.name().to_owned()),
+            detail: Some(explain(&error)),
             next: next(known, step),
             // What passes by itself is a result, so that the model goes on.
             is_error: !matches!(step, NextStep::Resume { .. } | NextStep::Retry { .. }),
@@ -217,21 +235,17 @@ impl OpenList {
 
     pub fn failed(error: Error) -> Self {
         let step = FOR_A_MODEL.after_error(error.next_step());
-        let next =
-            format!("It is not known what is open: {}. {step}", Failure::from(error).message);
+        let next = format!("It is not known what is open: {}. {step}", explain(&error));
         Self { executions: Vec::new(), not_listed: None, next }
     }
 
-    pub fn into_result(self) -> CallToolResult {
-        match self.not_listed {
-            Some(_) => CallToolResult::structured(json!(self)),
-            None => CallToolResult::structured_error(json!(self)),
-        }
+    pub fn into_result(self) -> ToolResult {
+        ToolResult { content: json!(self), is_error: self.not_listed.is_none() }
     }
 }
 
 /// Hosts take only letters, digits, `-` and `_`.
-pub fn mcp_name(tool_id: &str) -> String {
+pub fn name_for_a_model(tool_id: &str) -> String {
     tool_id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 

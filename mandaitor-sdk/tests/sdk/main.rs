@@ -16,6 +16,7 @@ mod receipts;
 mod sessions;
 mod signers;
 mod support;
+mod toolbox;
 mod tracing_events;
 mod transport;
 mod waiting;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
-use axum::http::{HeaderValue, Request, StatusCode, header};
+use axum::http::{HeaderValue, Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use clap::Args;
 use hyper::body::Incoming;
@@ -13,16 +13,17 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use mandaitor_sdk::internal::variable;
+use mandaitor_sdk::llm::LONGEST_CALL;
 use mandaitor_sdk::{digest, variables};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, lookup_host};
-use url::Url;
 use uuid::Uuid;
 
-use super::LONGEST_CALL;
 use super::cancellations::Cancellations;
+use super::connections::{Calls, Connections};
+use super::cors;
 use super::server::Server;
 use crate::failure::{Exit, Failure, Result};
 use crate::signals::stop_signal;
@@ -32,6 +33,7 @@ const TOKEN_VARIABLE: &str = "MANDAITOR_MCP_TOKEN";
 /// It stands in for the agent's key, and nothing limits guesses.
 const SHORTEST_TOKEN: usize = 16;
 const PATH: &str = "/mcp";
+const HEALTH_PATH: &str = "/health";
 const SESSION_HEADER: &str = "mcp-session-id";
 const MOST_BODY_BYTES: usize = 1 << 20;
 const LONGEST_REQUEST: Duration = LONGEST_CALL.saturating_add(Duration::from_secs(2));
@@ -49,7 +51,7 @@ pub struct HttpFlags {
     #[arg(long, value_name = "NAME", requires = "http", value_delimiter = ',', value_parser = host)]
     allow_host: Vec<String>,
     /// An Origin header to accept, such as `https://agents.example`; may be repeated
-    #[arg(long, value_name = "ORIGIN", requires = "http", value_delimiter = ',', value_parser = origin)]
+    #[arg(long, value_name = "ORIGIN", requires = "http", value_delimiter = ',', value_parser = cors::parse_origin)]
     allow_origin: Vec<String>,
 }
 
@@ -64,6 +66,7 @@ struct Endpoint {
     /// Digests are compared, so that the time taken says nothing of the token.
     token_digest: String,
     service: StreamableHttpService<Server, NeverSessionManager>,
+    allowed_origins: Vec<String>,
     cancellations: Cancellations,
 }
 
@@ -117,12 +120,13 @@ impl Listener {
     /// When it is told to stop, it takes no more connections and lets the calls under way end.
     pub async fn serve(self, server: Server, out: Out) -> Result<()> {
         let Self { socket, url, token_digest, config } = self;
+        let allowed_origins = config.allowed_origins.clone();
         let service =
             StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), config);
-        let endpoint =
-            Arc::new(Endpoint { token_digest, service, cancellations: Cancellations::new() });
+        let cancellations = Cancellations::new();
+        let endpoint = Arc::new(Endpoint { token_digest, service, allowed_origins, cancellations });
         let mut stopped = std::pin::pin!(stop_signal()?);
-        let connections = GracefulShutdown::new();
+        let (mut connections, shutdown) = (Connections::new(), GracefulShutdown::new());
         out.done(&json!({ "url": url }), &format!("Serving MCP at {url}"))?;
         loop {
             let accepted = tokio::select! {
@@ -133,18 +137,24 @@ impl Listener {
                 tokio::time::sleep(ACCEPT_PAUSE).await;
                 continue;
             };
+            if !connections.make_room() {
+                continue;
+            }
             stream.set_nodelay(true).ok();
-            let endpoint = endpoint.clone();
-            let handler = service_fn(move |request| endpoint.clone().answer(request));
+            let (endpoint, calls) = (endpoint.clone(), Calls::default());
+            let counted = calls.clone();
+            let handler =
+                service_fn(move |request| endpoint.clone().answer(request, counted.clone()));
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(LONGEST_SILENCE)
                 .serve_connection(TokioIo::new(stream), handler);
-            tokio::spawn(connections.watch(connection));
+            connections.add(tokio::spawn(shutdown.watch(connection)).abort_handle(), calls);
         }
         drop(socket);
         ui::note("Stopping once the calls under way have ended.");
-        tokio::time::timeout(LONGEST_REQUEST, connections.shutdown()).await.ok();
+        connections.close_idle();
+        tokio::time::timeout(LONGEST_REQUEST, shutdown.shutdown()).await.ok();
         Ok(())
     }
 }
@@ -153,33 +163,61 @@ impl Endpoint {
     async fn answer(
         self: Arc<Self>,
         request: Request<Incoming>,
+        calls: Calls,
     ) -> Result<Response, std::convert::Infallible> {
+        let Some(origin) = request.headers().get(header::ORIGIN).cloned() else {
+            return Ok(self.route(request, calls).await);
+        };
+        if !cors::is_allowed(&origin, &self.allowed_origins) {
+            let text = "The Origin header is not allowed. Start the server with --allow-origin.";
+            return Ok((StatusCode::FORBIDDEN, text).into_response());
+        }
+        let mut response = if request.method() == Method::OPTIONS {
+            cors::answer_preflight(request.headers())
+        } else {
+            self.route(request, calls).await
+        };
+        cors::share_with(origin, response.headers_mut());
+        Ok(response)
+    }
+
+    async fn route(&self, request: Request<Incoming>, calls: Calls) -> Response {
+        if request.uri().path() == HEALTH_PATH {
+            return axum::Json(json!({ "status": "ok" })).into_response();
+        }
         if !self.has_the_token(&request) {
             let text =
                 format!("Send the server's {TOKEN_VARIABLE} as `Authorization: Bearer TOKEN`.");
-            return Ok((StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], text)
-                .into_response());
+            return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], text)
+                .into_response();
         }
         if request.uri().path().trim_end_matches('/') != PATH {
-            return Ok((StatusCode::NOT_FOUND, format!("MCP is served at {PATH}.")).into_response());
+            return (StatusCode::NOT_FOUND, format!("MCP is served at {PATH}.")).into_response();
         }
-        Ok(match tokio::time::timeout(LONGEST_REQUEST, self.handle(request)).await {
+        match tokio::time::timeout(LONGEST_REQUEST, self.handle(request, calls)).await {
+            // The origin has been checked, so the library has refused the host.
             Ok(response) if response.status() == StatusCode::FORBIDDEN => {
-                let text = "The Host or the Origin header is not allowed. Start the server with --allow-host or --allow-origin.";
+                let text = "The Host header is not allowed. Start the server with --allow-host.";
                 (StatusCode::FORBIDDEN, text).into_response()
             }
             Ok(response) => response,
             Err(_) => StatusCode::REQUEST_TIMEOUT.into_response(),
-        })
+        }
     }
 
     /// Passes a message to the MCP library, and does what that leaves out when it keeps no sessions.
-    async fn handle(&self, request: Request<Incoming>) -> Response {
+    async fn handle(&self, request: Request<Incoming>, calls: Calls) -> Response {
         let (mut head, body) = request.into_parts();
         let Ok(body) = to_bytes(Body::new(body), MOST_BODY_BYTES).await else {
             let text = "The request's body is larger than 1 MiB, or was cut off.";
             return (StatusCode::PAYLOAD_TOO_LARGE, text).into_response();
         };
+        let under_way = calls.begin();
+        // The library demands that a client accepts event streams too, though it answers with JSON.
+        if head.method == Method::POST {
+            let both = HeaderValue::from_static("application/json, text/event-stream");
+            head.headers.insert(header::ACCEPT, both);
+        }
         let message: Value = serde_json::from_slice(&body).unwrap_or_default();
         let session = head.headers.remove(SESSION_HEADER);
         let session = session.as_ref().and_then(|value| value.to_str().ok());
@@ -196,6 +234,7 @@ impl Endpoint {
                 response.headers_mut().insert(SESSION_HEADER, id);
             }
         }
+        response.extensions_mut().insert(under_way);
         response.map(Body::new)
     }
 
@@ -213,15 +252,4 @@ fn host(text: &str) -> Result<String, &'static str> {
     is_a_host
         .then(|| text.to_owned())
         .ok_or("write a name or NAME:PORT, with no scheme or wildcard")
-}
-
-/// With its port, without which any port would be taken.
-fn origin(text: &str) -> Result<String, &'static str> {
-    let with_port = |url: Url| {
-        Some(format!("{}://{}:{}", url.scheme(), url.host()?, url.port_or_known_default()?))
-    };
-    Url::parse(text)
-        .ok()
-        .and_then(with_port)
-        .ok_or("write an origin such as https://agents.example")
 }

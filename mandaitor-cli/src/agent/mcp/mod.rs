@@ -1,32 +1,27 @@
 //! An MCP server, through which a language model asks as the agent.
 
 mod cancellations;
-mod catalog;
+mod connections;
+mod cors;
 mod http;
-mod portable;
-mod reply;
 mod server;
-mod tools;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::Args;
+use mandaitor_sdk::AgentClient;
+use mandaitor_sdk::llm::Toolbox;
+use mandaitor_sdk::model::KeyId;
 use rmcp::ServiceExt;
 
-use self::catalog::Catalog;
 use self::http::HttpFlags;
 use self::server::Server;
-use self::tools::Tools;
 use super::schema::read_tools;
 use crate::args::{Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
 use crate::mock::TenantClock;
-
-/// Leaves time for a last read and the receipt, within the 45 s that a call may take.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
-const LONGEST_CALL: Duration = Duration::from_secs(43);
+use crate::ui::Out;
 
 /// Serve the agent's tools to an MCP host, on stdio or over HTTP
 ///
@@ -46,15 +41,20 @@ pub struct Mcp {
 
 impl Mcp {
     pub async fn run(self, global: &Global, context: Context) -> Result<Exit> {
-        let from_file = self.tools_file.as_deref().map(read_tools).transpose()?.map(Catalog::new);
+        let from_file = self.tools_file.as_deref().map(read_tools).transpose()?;
         let out = context.out;
         let context = context.trusting(self.trust);
         let clock = TenantClock::of(&context).await;
         let agent = clock.agent(&context)?;
         let listener = self.http.listen().await?;
         agent.journal().check().await?;
-        let server =
-            Server::new(Tools::new(agent, clock, global.clone(), from_file), listener.is_none());
+        let global = global.clone();
+        let mut toolbox =
+            Toolbox::new(agent).on_refused_key(move |agent| reload_key(agent, &global));
+        if let Some(tools) = from_file {
+            toolbox = toolbox.with_tools(tools);
+        }
+        let server = Server::new(toolbox, clock, listener.is_none());
         match listener {
             Some(listener) => listener.serve(server, out).await?,
             None => serve_stdio(server).await?,
@@ -71,4 +71,18 @@ async fn serve_stdio(server: Server) -> Result<()> {
         ended = running.waiting() => ended.map(drop).map_err(|error| Failure::io("the MCP server stopped", &error)),
         () = server.announce_changes(&host) => Ok(()),
     }
+}
+
+/// Gives the agent the key that the profile and the key file hold now, so that a rotation needs no
+/// restart.
+fn reload_key(agent: &AgentClient, global: &Global) -> bool {
+    let Ok(Context { settings, .. }) = Context::load(global, Out::new(true)) else { return false };
+    let (Some(key_id), Ok(key)) = (&settings.agent_key_id, settings.load_agent_key()) else {
+        return false;
+    };
+    let is_same_agent = settings.agent_did.as_deref() == Some(agent.did());
+    if is_same_agent {
+        agent.rotate_key(&KeyId::new(key_id), key);
+    }
+    is_same_agent
 }

@@ -1,51 +1,48 @@
-//! The MCP protocol's side: what a host is told of the tools, and a call's time and cancellation.
+//! The MCP protocol's side of the SDK's toolbox.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::request::Parts;
-use mandaitor_sdk::{Execution, Wait};
+use mandaitor_sdk::llm::{INSTRUCTIONS, ToolDefinition, Toolbox};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
+use tokio::sync::Notify;
 
-use super::LONGEST_CALL;
 use super::cancellations::CancelSignal;
-use super::reply::Reply;
-use super::tools::Tools;
-use crate::failure::Failure;
+use crate::failure::explain;
+use crate::mock::TenantClock;
 
 /// How often the tools are read for a host that keeps its list until it is told of a change.
 const LOOK_FOR_CHANGES: Duration = Duration::from_secs(300);
-const INSTRUCTIONS: &str = "These tools change business records under a mandate. Calling one \
-                            again with the same arguments resumes an unfinished execution, or \
-                            repeats the answer of a success. After a failure or a denial, it \
-                            can make a new request. \
-                            Report an operation as done only when receipt_verified is true and \
-                            state is SUCCEEDED, and follow `next`. If you do not know what you \
-                            have asked for, call list_open_executions first.";
 
 #[derive(Clone)]
 pub struct Server {
-    tools: Arc<Tools>,
+    toolbox: Arc<Toolbox>,
+    clock: Arc<TenantClock>,
+    tools_changed: Arc<Notify>,
     /// Only stdio has a way to the host between calls.
     can_announce: bool,
 }
 
 impl Server {
-    pub fn new(tools: Tools, can_announce: bool) -> Self {
-        Self { tools: Arc::new(tools), can_announce }
+    pub fn new(toolbox: Toolbox, clock: TenantClock, can_announce: bool) -> Self {
+        let tools_changed = Arc::new(Notify::new());
+        let changed = tools_changed.clone();
+        let toolbox = Arc::new(toolbox.on_change(move || changed.notify_one()));
+        Self { toolbox, clock: Arc::new(clock), tools_changed, can_announce }
     }
 
     /// Never ends.
     pub async fn announce_changes(&self, host: &Peer<RoleServer>) {
         loop {
             tokio::select! {
-                () = tokio::time::sleep(LOOK_FOR_CHANGES) => drop(self.tools.fresh_catalog().await),
-                () = self.tools.changed.notified() => drop(host.notify_tool_list_changed().await),
+                () = tokio::time::sleep(LOOK_FOR_CHANGES) => drop(self.toolbox.definitions().await),
+                () = self.tools_changed.notified() => drop(host.notify_tool_list_changed().await),
             }
         }
     }
@@ -65,14 +62,14 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let catalog = self.tools.fresh_catalog().await.map_err(|error| {
-            let why = &Failure::from(error).message;
+        let definitions = self.toolbox.definitions().await.map_err(|error| {
+            let why = explain(&error);
             let message = format!(
                 "cannot list the tools: {why}. If the agent may not read them, pass --tools-file"
             );
             ErrorData::internal_error(message, None)
         })?;
-        Ok(ListToolsResult::with_all_items(catalog.mcp_tools()))
+        Ok(ListToolsResult::with_all_items(definitions.into_iter().map(mcp_tool).collect()))
     }
 
     async fn call_tool(
@@ -80,21 +77,27 @@ impl ServerHandler for Server {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let first_seen = Arc::new(OnceLock::<Execution>::new());
-        let noted = first_seen.clone();
-        let note = move |wait: Wait| {
-            wait.on_read(move |execution| _ = noted.get_or_init(|| execution.clone()))
-        };
-        let answering = self.tools.call(&call.name, call.arguments.unwrap_or_default(), note);
-        // Dropping the call stops its attempts, and the journal keeps what is known of them.
-        let result = tokio::select! {
-            biased;
-            () = cancelled(&context) => Reply::cut_off(first_seen.get()).into_result(),
-            () = tokio::time::sleep(LONGEST_CALL) => Reply::cut_off(first_seen.get()).into_result(),
-            result = answering => result?,
-        };
-        Ok(result.into())
+        self.clock.read_again().await;
+        let arguments = call.arguments.unwrap_or_default().into();
+        let called = self.toolbox.call_until(&call.name, arguments, cancelled(&context)).await;
+        let result =
+            called.map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None))?;
+        if result.is_error {
+            Ok(CallToolResult::structured_error(result.content).into())
+        } else {
+            Ok(CallToolResult::structured(result.content).into())
+        }
     }
+}
+
+fn mcp_tool(definition: ToolDefinition) -> Tool {
+    let mut annotations = ToolAnnotations::new().read_only(definition.is_read_only);
+    if !definition.is_read_only {
+        annotations = annotations.destructive(true);
+    }
+    Tool::new(definition.name, definition.description, definition.input_schema)
+        .with_annotations(annotations)
+        .with_raw_output_schema(Arc::new(definition.output_schema))
 }
 
 /// Ends when the host cancels the call, or closes its connection.

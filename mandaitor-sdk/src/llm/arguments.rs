@@ -1,0 +1,41 @@
+//! A model's arguments as a request.
+
+use serde_json::{Map, Value};
+
+use super::catalog::Operation;
+use super::schema::PURPOSE;
+use crate::model::ToolRequest;
+use crate::text::value::plain;
+
+/// Hosts are shown a looser schema than the one that is checked here.
+pub fn request_for(
+    operation: &Operation,
+    arguments: Map<String, Value>,
+) -> Result<ToolRequest, String> {
+    let mut request = ToolRequest::new(&operation.tool.id);
+    for (name, value) in arguments {
+        request = match (value, &operation.schema) {
+            // Some hosts send null for each argument that the model left out.
+            (Value::Null, Some(schema)) if !schema.takes(&name, "null") => request,
+            (Value::Null, _) if name == PURPOSE => request,
+            (value @ (Value::String(_) | Value::Number(_)), _) if name == PURPOSE => {
+                request.purpose(plain(&value))
+            }
+            _ if name == PURPOSE => return Err("purpose must be a string".to_owned()),
+            (value, Some(schema)) => request.argument(&name, schema.convert(&name, whole(value))),
+            (value, None) => request.argument(name, value),
+        };
+    }
+    operation.schema.as_ref().map_or(Ok(()), |schema| schema.check(request.arguments()))?;
+    Ok(request)
+}
+
+/// Some hosts have only floats, in which every whole number below 2^53 is exact.
+fn whole(value: Value) -> Value {
+    match value.as_f64() {
+        Some(float) if float.fract() == 0.0 && float.abs() < 2_f64.powi(53) => {
+            (float as i64).into()
+        }
+        _ => value,
+    }
+}

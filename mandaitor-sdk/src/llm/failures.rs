@@ -1,0 +1,38 @@
+//! Keeping a model in a loop from asking for the same failure again and again.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::journal::{Attempt, Hold, Intent, IntentView};
+use crate::sync::lock;
+
+const MOST_FAILURES: usize = 3;
+const WINDOW: SignedDuration = SignedDuration::from_hours(1);
+
+/// The latest attempt, if three have failed or been denied within the last hour.
+pub fn last_of_too_many(intent: &Intent, now: Timestamp) -> Option<&Attempt> {
+    let is_recent_failure = |attempt: &&Attempt| match attempt.ending() {
+        Some(ending) => !ending.is_replayed && now.duration_since(ending.reported_at) < WINDOW,
+        None => false,
+    };
+    let failures = Vec::from_iter(intent.attempts.iter().filter(is_recent_failure));
+    if failures.len() < MOST_FAILURES { None } else { failures.last().copied() }
+}
+
+/// A journal in memory forgets an intent once its outcome is reported. This makes it keep those
+/// that have failed for an hour, so that they can be counted there too.
+#[derive(Default)]
+pub struct RecentFailures(Mutex<HashMap<String, (Timestamp, Hold)>>);
+
+impl RecentFailures {
+    pub fn keep(&self, view: &IntentView, now: Timestamp) {
+        let Some(hold) = view.hold() else { return };
+        lock(&self.0).insert(view.intent().id.clone(), (now, hold));
+    }
+
+    pub fn drop_old(&self, now: Timestamp) {
+        lock(&self.0).retain(|_, (failed_at, _)| now.duration_since(*failed_at) < WINDOW);
+    }
+}
