@@ -26,7 +26,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::cli::Cli;
@@ -42,9 +42,9 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return usage_error(&error),
     };
-    if cli.global.verbose {
+    if let Some(level) = cli.log_level() {
         // The SDK's alone: its spans hold no secret, and those of HTTP libraries might.
-        let only_ours = Targets::new().with_target("mandaitor_sdk", LevelFilter::DEBUG);
+        let only_ours = Targets::new().with_target("mandaitor_sdk", level);
         let to_stderr = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         tracing_subscriber::registry().with(to_stderr).with(only_ours).init();
     }

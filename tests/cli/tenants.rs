@@ -58,7 +58,7 @@ const COMMANDS: &[&str] = &[
     "setup --plant 1000 --approval-above 1 --max-amount 2",
     "whoami",
 ];
-const WITHOUT_A_PERSONS_TOKEN: &str = "audit verify,completions,demo,get,issuer,journal,logout,mcp,mock,request,status,tools,verify,wait";
+const WITHOUT_A_PERSONS_TOKEN: &str = "audit verify,completions,demo,get,issuer,journal,listen,logout,mcp,mock,request,status,tools,verify,wait";
 
 struct TwoTenants {
     /// The tenant that the person is signed in to, where an approval waits for them.

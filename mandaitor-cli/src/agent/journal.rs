@@ -11,7 +11,7 @@ use crate::ui::{self, Out};
 /// The fewest characters of an id that name an entry, and what `list` shows.
 const SHORT_ID: usize = 8;
 
-/// Show and clear what `request` and `mcp` remember
+/// Show and clear what the agent's commands remember
 #[derive(Subcommand)]
 pub enum JournalCommand {
     /// List the open entries and the last 90 days of closed ones, oldest first
@@ -30,7 +30,19 @@ pub enum JournalCommand {
         /// key
         id: String,
     },
+    /// Keep enqueued requests from being sent. Each is delivered as an error
+    #[command(after_help = example("journal withdraw event-4711"))]
+    Withdraw {
+        /// An entry's id or the first 8 characters of it, or its idempotency key
+        #[arg(required_unless_present = "all")]
+        id: Option<String>,
+        /// Withdraw every request that is queued
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
+    },
     /// Clear entries. Asking again is then a new request, which can write a second time
+    ///
+    /// A request that is queued is withdrawn, and the withdrawal stays in the journal.
     #[command(after_help = example("journal forget exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W"))]
     Forget {
         /// An entry's id or the first 8 characters of it, its execution's id, or its idempotency
@@ -51,6 +63,7 @@ impl JournalCommand {
         match self {
             Self::List { open } => list(journal.entries().await?, open, out),
             Self::Show { id } => show(journal.entries().await?, &id, out),
+            Self::Withdraw { id, .. } => withdraw(&journal, id.as_deref(), out).await,
             Self::Forget { id, confirm, .. } => {
                 if id.is_none() {
                     confirm.that(
@@ -71,7 +84,7 @@ fn list(
     only_open: bool,
     out: Out,
 ) -> Result<Exit> {
-    readable.retain(|entry| entry.is_open() || !only_open);
+    readable.retain(|entry| entry.is_open() || entry.undelivered > 0 || !only_open);
     if out.is_json() {
         out.list(&readable, &[])?;
     } else if !readable.is_empty() || damaged.is_empty() {
@@ -94,6 +107,7 @@ fn show(entries: Entries, id: &str, out: Out) -> Result<Exit> {
         let failure = Failure::new(Exit::Other, "NOT_FOUND", "this entry holds no execution");
         return Err(failure.hint(match &entry.execution_id {
             Some(execution_id) => format!("`mandaitor get {execution_id}` reads it from the API."),
+            None if !entry.is_sent() => "Its request has not been sent.".to_owned(),
             None => "Its request was never answered. Asking for it again finds out.".to_owned(),
         }));
     };
@@ -103,6 +117,16 @@ fn show(entries: Entries, id: &str, out: Out) -> Result<Exit> {
         out.pretty(&json!(execution));
     }
     Ok(Exit::Done)
+}
+
+/// With no `id`, every request that is queued.
+async fn withdraw(journal: &Journal, id: Option<&str>, out: Out) -> Result<Exit> {
+    let withdrawn = journal.withdraw(|entry| id.is_none_or(|id| is_named(entry, id))).await?;
+    if let (0, Some(id)) = (withdrawn, id) {
+        return Err(Failure::new(Exit::Other, "NOT_FOUND", format!("no request {id} is queued"))
+            .hint("`mandaitor status` shows what is. A request that the API has accepted cannot be withdrawn."));
+    }
+    out.done(&json!({ "withdrawn": withdrawn }), &format!("Requests withdrawn: {withdrawn}."))
 }
 
 /// With no `id`, everything.
@@ -131,8 +155,7 @@ async fn forget(journal: &Journal, id: Option<&str>) -> Result<usize> {
 fn is_named(entry: &Entry, name: &str) -> bool {
     is_start_of(name, &entry.id)
         || entry.execution_id.as_deref() == Some(name)
-        || entry.request.key() == name
-        || entry.joined_keys.iter().any(|key| key == name)
+        || entry.keys().any(|key| key == name)
 }
 
 fn is_start_of(name: &str, id: &str) -> bool {
@@ -146,7 +169,15 @@ fn no_such_entry(id: &str) -> Failure {
 
 fn row(entry: &Entry) -> Vec<String> {
     let arguments = entry.request.arguments().values().map(plain);
-    let mut state = entry.state.as_ref().map_or("unanswered".to_owned(), ToString::to_string);
+    let mut state = match (&entry.state, &entry.given_up) {
+        (Some(state), _) => state.to_string(),
+        _ if entry.is_sent() => "unanswered".to_owned(),
+        (None, Some(code)) => code.to_lowercase(),
+        (None, None) => "queued".to_owned(),
+    };
+    if entry.undelivered > 0 {
+        state += ", undelivered";
+    }
     if entry.is_open() && entry.state.as_ref().is_some_and(|state| state.is_final()) {
         state += ", unreported";
     }

@@ -1,8 +1,10 @@
 //! The agent's commands. None of them can reach a person's token.
 
 mod batch;
+mod enqueue;
 mod journal;
 mod list;
+mod listen;
 mod mcp;
 mod progress;
 mod request;
@@ -13,6 +15,7 @@ mod status;
 mod tally;
 
 pub use journal::JournalCommand;
+pub use listen::Listen;
 pub use mcp::Mcp;
 pub use request::{Get, Request, WaitFor};
 pub use status::Status;

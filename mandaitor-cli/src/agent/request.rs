@@ -6,6 +6,7 @@ use mandaitor_sdk::{ExecutionState, Outcome, Progress, ToolRequest, Wait};
 use serde_json::Value;
 
 use super::batch::ListFlags;
+use super::enqueue::enqueue;
 use super::progress::{telling_of_pauses, telling_of_reads};
 use super::save;
 use crate::args::example;
@@ -47,6 +48,12 @@ pub struct Request {
     /// Return as soon as the API has accepted the request
     #[arg(long, conflicts_with = "wait_for_approval")]
     no_wait: bool,
+    /// Only store the request, for `mandaitor listen` to send, and exit with 8
+    #[arg(long, conflicts_with_all = ["new", "no_wait", "wait_for_approval", "timeout", "out", "from"])]
+    enqueue: bool,
+    /// Never send an enqueued request after this long; 24h unless set
+    #[arg(long, value_name = "DURATION", requires = "enqueue", value_parser = values::duration)]
+    send_within: Option<Duration>,
     #[command(flatten)]
     waiting: Waiting,
     #[command(flatten)]
@@ -113,6 +120,9 @@ impl Request {
         }
         if let Some(key) = self.idempotency_key {
             request = request.idempotency_key(key);
+        }
+        if self.enqueue {
+            return enqueue(&context, &request, self.send_within).await;
         }
         let wait = self.waiting.wait(self.no_wait);
         if self.list.from.is_some() {

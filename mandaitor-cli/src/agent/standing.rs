@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use mandaitor_sdk::internal::plain;
 use mandaitor_sdk::{
-    ErrorKind, ExecutionState, NextStep, Origin, Outcome, Progress, StateReason, ToolRequest,
+    Entry, ErrorKind, ExecutionState, NextStep, Origin, Outcome, Progress, StateReason, ToolRequest,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -18,6 +18,8 @@ pub struct Standing {
     /// The call left it as the journal has it.
     pub was_passed_over: bool,
     pub result: Result<Report, Failure>,
+    /// How many deliveries for it have not been acknowledged.
+    pub undelivered: usize,
 }
 
 #[derive(Serialize)]
@@ -29,6 +31,8 @@ struct Line<T> {
     next_step: NextStep,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undelivered: Option<usize>,
 }
 
 impl Standing {
@@ -39,14 +43,28 @@ impl Standing {
                 next_step: report.next_step,
                 was_passed_over: false,
                 result: Ok(report),
+                undelivered: 0,
             },
             Err(error) => Self {
                 request,
                 next_step: error.next_step(),
                 was_passed_over: matches!(error.kind(), ErrorKind::NotSent),
                 result: Err(error.into()),
+                undelivered: 0,
             },
         }
+    }
+
+    /// For a request that has only been enqueued.
+    pub fn of_unsent(entry: Entry) -> Self {
+        let (code, message, next_step) = match entry.given_up.as_deref() {
+            None => ("QUEUED", "`mandaitor listen` sends it", NextStep::Resume { at: None }),
+            Some(code) => (code, "it is not sent any more", NextStep::GiveUp),
+        };
+        let result =
+            Err(Failure::new(Exit::NotFinished, code, message).for_key(entry.request.key()));
+        let Entry { request, undelivered, .. } = entry;
+        Self { request, next_step, was_passed_over: false, result, undelivered }
     }
 
     pub fn exit(&self) -> Exit {
@@ -101,18 +119,22 @@ impl Standing {
     /// The object that `request` prints for one execution or error, and what is known besides.
     pub fn print_json(&self, out: Out, line: Option<u64>) {
         let next_step = self.next_step;
+        let undelivered = Some(self.undelivered).filter(|count| *count > 0);
         let asked = Some(json!({ "arguments": self.request.arguments() }));
         match &self.result {
             Ok(report) => {
                 let asked = asked.filter(|_| report.asked.is_none());
                 out.json(&Line {
-                    standing: report::printed(report, &["next_step", "line"]),
+                    standing: report::printed(report, &["next_step", "line", "undelivered"]),
                     asked,
                     next_step,
                     line,
+                    undelivered,
                 });
             }
-            Err(failure) => out.json(&Line { standing: failure, asked, next_step, line }),
+            Err(failure) => {
+                out.json(&Line { standing: failure, asked, next_step, line, undelivered })
+            }
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::ui;
 
 /// Show where each of this agent's open requests stands now
 ///
-/// It reads each execution once and verifies any receipt. It never sends a request, and whoever
+/// It also shows what is queued or undelivered. It reads each execution once and verifies any receipt. It never sends a request, and whoever
 /// asked is still told the outcome. It exits with 0 unless something could not be read or verified.
 #[derive(Args)]
 #[command(after_help = example("status"))]
@@ -31,31 +31,40 @@ impl Status {
         let agent = TenantClock::of(&context).await.agent(&context)?;
         let entries = if self.all { agent.entries().await? } else { agent.open_entries().await? };
         let shown = current(entries.readable);
-        let asked_at: HashMap<_, _> =
-            shown.iter().map(|entry| (entry.request.key().to_owned(), entry.asked_at)).collect();
+        let is_empty = shown.is_empty() && entries.damaged.is_empty();
         let progress = ui::progress(shown.len() as u64);
         let mut rows = Vec::new();
+        let mut show = |standing: &Standing, asked_at| {
+            if out.is_json() {
+                progress.suspend(|| standing.print_json(out, None));
+            } else {
+                rows.push((asked_at, cells(standing, asked_at)));
+            }
+            progress.inc(1);
+        };
+        let (sent, unsent): (Vec<_>, Vec<_>) = shown.into_iter().partition(Entry::is_sent);
+        for entry in unsent {
+            let asked_at = entry.asked_at;
+            show(&Standing::of_unsent(entry), asked_at);
+        }
+        let facts = |it: &Entry| (it.request.key().to_owned(), (it.asked_at, it.undelivered));
+        let facts_by_key: HashMap<_, _> = sent.iter().map(facts).collect();
         let mut exits = Vec::new();
-        let mut outcomes = agent.status(shown);
+        let mut outcomes = agent.status(sent);
         while let Some((request, outcome)) = outcomes.next().await {
-            let standing = Standing::of(request, outcome);
+            let (asked_at, undelivered) = facts_by_key[request.key()];
+            let standing = Standing { undelivered, ..Standing::of(request, outcome) };
             if let Err(failure) = &standing.result
                 && failure.exit != Exit::MayHaveBeenTaken
             {
                 exits.push(failure.exit);
             }
-            if out.is_json() {
-                progress.suspend(|| standing.print_json(out, None));
-            } else {
-                let asked_at = asked_at[standing.request.key()];
-                rows.push((asked_at, cells(&standing, asked_at)));
-            }
-            progress.inc(1);
+            show(&standing, asked_at);
         }
         progress.finish_and_clear();
 
         rows.sort();
-        if rows.is_empty() && asked_at.is_empty() && entries.damaged.is_empty() {
+        if is_empty {
             ui::note("The journal holds no open request of this agent at this service.");
         } else if !rows.is_empty() {
             let headings = ["FOR", "STATE", "ASKED", "EXECUTION", "NEXT"];
@@ -79,6 +88,7 @@ fn current(entries: Vec<Entry>) -> Vec<Entry> {
     }
     let is_shown = |entry: &Entry| {
         entry.is_open()
+            || entry.undelivered > 0
             || entry.state == Some(ExecutionState::Succeeded)
             || latest_of_closed.get(&entry.intent_id) == Some(&entry.id)
     };
@@ -101,5 +111,9 @@ fn cells(standing: &Standing, asked_at: jiff::Timestamp) -> Vec<String> {
         },
     };
     let execution_id = standing.execution_id().unwrap_or_default().to_owned();
-    vec![standing.subject(), standing.state(), ui::local_time(asked_at), execution_id, next]
+    let mut state = standing.state();
+    if standing.undelivered > 0 {
+        state += ", undelivered";
+    }
+    vec![standing.subject(), state, ui::local_time(asked_at), execution_id, next]
 }

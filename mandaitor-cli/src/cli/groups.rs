@@ -4,7 +4,10 @@ use clap::Command;
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("To try it, and to test against it", &["demo", "mock"]),
-    ("For agents", &["request", "get", "wait", "status", "tools", "journal", "mcp", "doctor"]),
+    (
+        "For agents",
+        &["request", "get", "wait", "status", "listen", "tools", "journal", "mcp", "doctor"],
+    ),
     ("For approvers", &["login", "logout", "whoami", "inbox", "approve", "reject", "history"]),
     ("For pipelines and auditors", &["verify", "audit", "issuer"]),
     (

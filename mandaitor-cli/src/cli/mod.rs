@@ -3,6 +3,7 @@
 mod groups;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::args::{Global, example};
 use crate::config::Context;
@@ -29,6 +30,7 @@ enum Command {
     Get(agent::Get),
     Wait(agent::WaitFor),
     Status(agent::Status),
+    Listen(agent::Listen),
     /// List the registered tools
     #[command(after_help = example("tools --json"))]
     Tools,
@@ -69,6 +71,15 @@ impl Cli {
         Self::from_arg_matches_mut(&mut groups::with_groups(Self::command()).try_get_matches()?)
     }
 
+    /// How much of the SDK's log goes to stderr. A server has no other way to tell of an outage.
+    pub fn log_level(&self) -> Option<LevelFilter> {
+        match self.command {
+            _ if self.global.verbose => Some(LevelFilter::DEBUG),
+            Command::Listen(_) | Command::Mcp(_) => Some(LevelFilter::WARN),
+            _ => None,
+        }
+    }
+
     pub async fn run(self, out: Out) -> Result<Exit> {
         let context = || Context::load(&self.global, out);
         match self.command {
@@ -77,6 +88,7 @@ impl Cli {
             Command::Get(command) => command.run(context()?).await,
             Command::Wait(command) => command.run(context()?).await,
             Command::Status(command) => command.run(context()?).await,
+            Command::Listen(command) => command.run(context()?).await,
             Command::Tools => agent::tools(&context()?).await,
             Command::Journal(command) => command.run(out).await,
             Command::Mcp(command) => command.run(&self.global, context()?).await,

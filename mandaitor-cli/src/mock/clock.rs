@@ -1,5 +1,6 @@
 //! The time at a mock on this machine, where a tester may have advanced the days.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
@@ -43,6 +44,15 @@ impl TenantClock {
         let ahead = now.as_millisecond() - Timestamp::now().as_millisecond();
         self.millis_ahead.store(ahead.max(0), Ordering::Relaxed);
         Some(())
+    }
+
+    /// Never ends, and reads a mock's clock once a second.
+    pub async fn keep_up(&self) -> Infallible {
+        while self.mock.is_some() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            self.read_again().await;
+        }
+        std::future::pending().await
     }
 
     /// The agent, with a journal that ages by this clock.

@@ -1,0 +1,42 @@
+//! `request --enqueue`.
+
+use std::time::Duration;
+
+use mandaitor_sdk::internal::variable;
+use mandaitor_sdk::{ToolRequest, variables};
+use serde_json::json;
+
+use crate::config::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::mock::TenantClock;
+
+pub async fn enqueue(
+    context: &Context,
+    request: &ToolRequest,
+    lifetime: Option<Duration>,
+) -> Result<Exit> {
+    let journal = variable(variables::JOURNAL)?.unwrap_or_default();
+    if journal.eq_ignore_ascii_case("memory") {
+        return Err(Failure::usage(
+            "a journal in memory would lose the request when this command ends",
+        )
+        .hint(
+            "Set MANDAITOR_JOURNAL to the folder or the database that `mandaitor listen` uses.",
+        ));
+    }
+    let agent = TenantClock::of(context).await.agent(context)?;
+    let enqueued = match lifetime {
+        Some(lifetime) => agent.enqueue_for(request, lifetime).await?,
+        None => agent.enqueue(request).await?,
+    };
+    let key = request.key();
+    let sentence = if enqueued.is_new {
+        format!("Enqueued under the key {key}. `mandaitor listen` sends it.")
+    } else {
+        format!("The key {key} had been enqueued already, so nothing has changed.")
+    };
+    let asked = json!({ "arguments": request.arguments() });
+    let object = json!({ "idempotency_key": key, "is_new": enqueued.is_new, "asked": asked });
+    context.out.done(&object, &sentence)?;
+    Ok(Exit::NotFinished)
+}

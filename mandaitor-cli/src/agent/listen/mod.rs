@@ -1,0 +1,121 @@
+//! `listen`: the worker that sends what is enqueued, and posts each outcome to a webhook.
+
+mod event;
+mod webhook;
+
+use std::pin::pin;
+use std::time::Duration;
+
+use clap::Args;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use mandaitor_sdk::{AgentClient, Delivery};
+
+use self::event::Event;
+use self::webhook::Receiver;
+use crate::args::example;
+use crate::config::{Context, Trust};
+use crate::failure::{Exit, Failure, Result, explain};
+use crate::mock::TenantClock;
+use crate::signals::stop_signal;
+use crate::ui::{self, Out};
+use crate::values;
+
+const MOST_POSTS_AT_ONCE: usize = 32;
+
+/// Send the enqueued requests, and post each outcome to a webhook
+///
+/// Each delivery is signed with MANDAITOR_WEBHOOK_SECRET, as Standard Webhooks describes, and is
+/// posted again until the receiver answers with a 2xx status. It also delivers the outcomes of
+/// requests that other commands have left awaiting an approval or UNKNOWN.
+#[derive(Args)]
+#[command(after_help = example("listen --forward-to http://127.0.0.1:3000/mandaitor"))]
+pub struct Listen {
+    /// Post each delivery to this address. Plain HTTP is for loopback, or needs --allow-http
+    #[arg(long, value_name = "URL")]
+    forward_to: String,
+    /// End once nothing is in flight, or left to send or deliver right now
+    #[arg(long)]
+    until_idle: bool,
+    /// Read one of the waiting executions this often. Unless set: 4s at first, slowing to 20s
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    read_interval: Option<Duration>,
+    #[command(flatten)]
+    trust: Trust,
+}
+
+impl Listen {
+    pub async fn run(self, context: Context) -> Result<Exit> {
+        let (out, context) = (context.out, context.trusting(self.trust));
+        let receiver = Receiver::new(&self.forward_to, &context)?;
+        let clock = TenantClock::of(&context).await;
+        let agent = clock.agent(&context)?;
+        let mut deliveries = agent.deliveries();
+        if let Some(interval) = self.read_interval {
+            deliveries = deliveries.read_interval(interval);
+        }
+        if self.until_idle {
+            deliveries = deliveries.until_idle();
+        }
+        match agent.journal().check().await {
+            // A service outlasts an outage, even one that is there when it starts.
+            Err(error) if error.is_transient() && !self.until_idle => {}
+            checked => checked?,
+        }
+
+        let mut stopped = pin!(stop_signal()?);
+        let mut keeping_time = pin!(clock.keep_up());
+        ui::note(&format!("Posting deliveries to {}.", receiver.origin()));
+        let mut posts = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                delivery = deliveries.next(), if posts.len() < MOST_POSTS_AT_ONCE => match delivery {
+                    Some(delivery) => posts.push(forward(delivery, &receiver, out)),
+                    None => break,
+                },
+                Some(()) = posts.next() => {}
+                () = &mut stopped => break,
+                never = &mut keeping_time => match never {},
+            }
+        }
+        tokio::join!(deliveries.stop(), posts.count());
+        // This also waits until the journal knows of each post that has just failed.
+        tell_what_is_left(&agent).await;
+        Ok(Exit::Done)
+    }
+}
+
+/// A delivery that is dropped here comes again after a pause.
+async fn forward(delivery: Delivery, receiver: &Receiver, out: Out) {
+    let report = delivery.outcome().map(|outcome| outcome.clone().into_report());
+    let event =
+        Event::new(&delivery, report.as_ref().map_err(|error| Failure::from((*error).clone())));
+    let line = format!("{}  {}  {}", delivery.id(), event.kind, delivery.request().key());
+    let body = match serde_json::to_vec(&event) {
+        Ok(body) => body,
+        Err(error) => return ui::warn(&format!("{line} cannot be written as JSON: {error}")),
+    };
+    if let Err(why) = receiver.post(delivery.id(), body).await {
+        return ui::warn(&format!("{line} will be posted again, because {why}"));
+    }
+    if out.is_json() {
+        out.json(&event);
+    } else {
+        out.line(&line);
+    }
+    if let Err(error) = delivery.ack().await {
+        ui::warn(&format!("{line} will be posted again, because {}", explain(&error)));
+    }
+}
+
+async fn tell_what_is_left(agent: &AgentClient) {
+    let Ok(counts) = agent.request_counts().await else { return };
+    let unsent = counts.queued + counts.in_doubt;
+    if unsent + counts.undelivered > 0 {
+        ui::warn(&format!(
+            "the journal still has {unsent} to be accepted and {} to be delivered, which `mandaitor \
+             status` lists",
+            counts.undelivered
+        ));
+    }
+}
