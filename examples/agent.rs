@@ -15,7 +15,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         Outcome::Succeeded(done) => println!("released, says {}", done.receipt.claims().iss),
         Outcome::AwaitingApproval(it) => println!("resume {} later", it.execution.execution_id),
         Outcome::Denied(_) | Outcome::Failed(_) => println!("this request wrote nothing"),
-        Outcome::Unknown(_) | Outcome::ResolvedByOperator(_) => println!("a person must look"),
+        Outcome::Unknown(it) => println!("it may have written; next: {:?}", it.next_step),
+        Outcome::ResolvedByOperator(it) => println!("a person declared it {}", it.execution.state),
     }
     assert_eq!(mock.writes()?.len(), 1);
     Ok(())

@@ -17,7 +17,7 @@ const SEED: u64 = 5432;
 type Told = Mutex<BTreeMap<u64, BTreeSet<String>>>;
 
 /// Releases, approvals and a few writes that stay `UNKNOWN`. None may ever be asked for twice.
-fn world_with(intents: u64) -> World {
+pub fn world_with(intents: u64) -> World {
     let world = World::new();
     world.configure(|it| (it.rate_limit_per_minute, it.approvals_per_day) = (None, 1000)).unwrap();
     for number in 1..=intents {
@@ -32,12 +32,12 @@ fn world_with(intents: u64) -> World {
 }
 
 /// With a home folder of its own, as in a new container.
-fn container(world: &World, url: &str) -> User {
+pub fn container(world: &World, url: &str) -> User {
     User::agent_of(world.fixture()).with("JOURNAL", url)
 }
 
 /// With no shutdown checkpoint, so that only what was flushed survives.
-fn crash_the_database() {
+pub fn crash_the_database() {
     let restart = std::env::var("TEST_POSTGRES_CTL").unwrap() + "restart -m immediate";
     assert!(Command::new("bash").args(["-c", &restart]).status().unwrap().success());
 }

@@ -15,6 +15,7 @@ mod gateway;
 mod journal;
 mod kill_switch;
 mod layout;
+mod listen;
 mod lists;
 #[cfg(unix)]
 mod login;
@@ -31,6 +32,8 @@ mod postgres;
 mod prompts;
 mod read_back;
 mod second_month;
+#[cfg(unix)]
+mod service;
 mod settings;
 mod setup;
 #[cfg(unix)]
