@@ -1,6 +1,6 @@
 //! Runs each interface beside its peer, and prints the ratios as Markdown.
 //!
-//! Name parts to run only those: `clients`, `journals`, `lists`, `mock`, `store`, `tenants`, `verify`. `verify` reads what `store`
+//! Name parts to run only those: `clients`, `journals`, `lists`, `mock`, `service`, `store`, `tenants`, `verify`. `verify` reads what `store`
 //! saved.
 
 mod clients;
@@ -8,7 +8,10 @@ mod journals;
 mod lists;
 mod measure;
 mod mock;
+#[path = "../postgres.rs"]
+mod postgres;
 mod rig;
+mod service;
 mod signatures;
 mod store;
 mod tenants;
@@ -20,9 +23,12 @@ fn main() {
     if parts == ["start"] {
         return println!("{}", mock::library_start());
     }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    if parts == ["work"] {
+        return runtime.block_on(service::work());
+    }
     rig::install_peers();
     println!("{} cores", measure::cores());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     if is_chosen("clients") {
         runtime.block_on(clients::run());
     }
@@ -34,6 +40,9 @@ fn main() {
     }
     if is_chosen("mock") {
         runtime.block_on(mock::run());
+    }
+    if is_chosen("service") {
+        runtime.block_on(service::run());
     }
     if is_chosen("store") {
         runtime.block_on(store::run());

@@ -118,6 +118,14 @@ impl Mock {
             .unwrap();
     }
 
+    /// The latest call to the API, as the mock has logged it.
+    pub async fn latest_call(&self) -> Value {
+        let route = format!("/_mock/tenants/{}/log", self.fixture.tenant_id);
+        let response = self.http().get(self.fixture.base_url.replace("/v1", &route)).send().await;
+        let log: Value = serde_json::from_slice(&response.unwrap().bytes().await.unwrap()).unwrap();
+        log["items"].as_array().unwrap().last().unwrap().clone()
+    }
+
     /// Lifts the limits, and creates these requisitions with differing amounts from `euros` up.
     pub async fn stock(&self, numbers: Range<usize>, euros: usize) {
         self.control(

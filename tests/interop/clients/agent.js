@@ -48,14 +48,14 @@ export async function bearerSession({ base_url, agent }) {
   return async (method, path, body) => json(await fetch(base_url + path, { method, headers, body: body && JSON.stringify(body) }));
 }
 
-/** @param {Call} call @param {string} requisition @returns {Promise<any>} */
-export async function release(call, requisition) {
+/** @param {Call} call @param {string} requisition @param {string} key @returns {Promise<any>} */
+export async function release(call, requisition, key = crypto.randomUUID()) {
   const pauses = [...SDK_PAUSES_MS];
   let execution = await call("POST", "/executions", {
     contract: "mandaitor.tool-request/v1",
     tool: "sap.purchase_requisition.release",
     arguments: { purchase_requisition: requisition },
-    idempotency_key: crypto.randomUUID(),
+    idempotency_key: key,
   });
   while (execution.state === "AUTHORIZED_NOT_EXECUTED" || execution.state === "EXECUTING") {
     await sleep(pauses.shift() ?? 2000);

@@ -32,6 +32,18 @@ const jobs = {
     return 1;
   },
 
+  /** Fills pg-boss's queue with `count` requisitions from `first` on. */
+  async enqueue(url, schema, first, count) {
+    await (await import("./service.js")).enqueue(url, schema, Number(first), Number(count));
+    return Number(count);
+  },
+
+  /** Empties that queue. */
+  async work(url, schema, fixture, count) {
+    await (await import("./service.js")).work(url, schema, read(fixture), Number(count));
+    return Number(count);
+  },
+
   /** How many executions of a JSON Lines file verify. */
   async verify(document, path) {
     const verify = await (await import("./receipt.js")).verifierFor(read(document));
