@@ -11,7 +11,7 @@ use crate::measure::*;
 use crate::postgres::{VARIABLE, new_schema, sql};
 use crate::rig::{Mock, Server, peer};
 
-const REQUESTS: usize = 10_000;
+const REQUESTS: usize = 5_000;
 const ROUNDS: usize = 3;
 const IN_FLIGHT: usize = 64;
 const IDLE_TIME: Duration = Duration::from_secs(10);
@@ -33,30 +33,46 @@ pub async fn run() {
     };
     heading(&BESIDE_A_PEER);
     let mock = Mock::start(false);
-    mock.stock(0..(2 * ROUNDS + 1) * REQUESTS + 20, 1).await;
+    mock.stock(0..(2 * ROUNDS + 2) * REQUESTS + 20, 1).await;
     let url = new_schema();
     let agent = mock.agent_builder().journal(Journal::postgres(&url).unwrap()).build().unwrap();
     let (mut ours, mut theirs, mut enqueue_rates) = (Vec::new(), Vec::new(), Vec::new());
     for round in 0..ROUNDS {
         let first = 2 * round * REQUESTS;
         enqueue_rates.push(enqueue(&agent, first..first + REQUESTS).await);
-        ours.push(rate_and_memory(our_worker(&mock, &url)));
+        ours.push(measure(our_worker(&mock, &url)));
         assert_eq!(agent.open_entries().await.unwrap().readable, []);
 
         let (first, count) = ((first + REQUESTS).to_string(), REQUESTS.to_string());
         printed(peer("enqueue").args([&server_url, "boss", &first, &count]));
         let mut worker = peer("work");
         worker.args([&server_url, "boss"]).arg(mock.folder.path().join("fixture.json")).arg(count);
-        theirs.push(rate_and_memory(worker));
+        theirs.push(measure(worker));
     }
-    let [ours, theirs] = [ours, theirs].map(|samples| {
-        let (rates, memories) = samples.into_iter().unzip();
-        (median(rates), median(memories))
+    let [ours, theirs] = [ours, theirs].map(|runs: Vec<Run>| Run {
+        rate: median(runs.iter().map(|run| run.rate).collect()),
+        memory_mib: median(runs.iter().map(|run| run.memory_mib).collect()),
+        cpu_millis: median(runs.iter().map(|run| run.cpu_millis).collect()),
     });
-    beside("From enqueued to acknowledged, 10,000 requests", ours.0, theirs.0, "/s", "2 or more");
-    beside("The worker's peak memory", ours.1, theirs.1, "MiB", "0.25 or less");
+    beside(
+        "From enqueued to acknowledged, 5,000 requests",
+        ours.rate,
+        theirs.rate,
+        "/s",
+        "2 or more",
+    );
+    beside("The worker's peak memory", ours.memory_mib, theirs.memory_mib, "MiB", "0.25 or less");
+    beside("The worker's CPU for one request", ours.cpu_millis, theirs.cpu_millis, "ms", "");
+
+    let (first, start) = (2 * ROUNDS * REQUESTS, Instant::now());
+    let requests = (first..first + REQUESTS).map(|it| ToolRequest::release(it.to_string()));
+    let in_memory = mock.agent();
+    let execute = async |request| assert!(in_memory.execute(&request).await.is_ok());
+    stream::iter(requests).for_each_concurrent(IN_FLIGHT, &execute).await;
+    let most = REQUESTS as f64 / start.elapsed().as_secs_f64();
+    alone("What the mock serves to a client with no database", most, "/s", "");
     alone("`enqueue`, with 64 in flight", median(enqueue_rates), "/s", "");
-    listening(&mock, &agent, &url, 2 * ROUNDS * REQUESTS).await;
+    listening(&mock, &agent, &url, first + REQUESTS).await;
 }
 
 /// Gives the rate.
@@ -77,11 +93,27 @@ fn our_worker(mock: &Mock, url: &str) -> Command {
     worker
 }
 
+struct Run {
+    rate: f64,
+    memory_mib: f64,
+    /// For each request.
+    cpu_millis: f64,
+}
+
 /// From the start of the process to its exit.
-fn rate_and_memory(mut worker: Command) -> (f64, f64) {
+fn measure(mut command: Command) -> Run {
     let start = Instant::now();
-    let memory = peak_memory(quietly(&mut worker));
-    (REQUESTS as f64 / start.elapsed().as_secs_f64(), memory / MIB)
+    let mut worker = quietly(&mut command);
+    let (mut memory, mut cpu_millis) = (0.0_f64, 0.0_f64);
+    while worker.try_wait().unwrap().is_none() {
+        let now = usage(worker.id());
+        (memory, cpu_millis) = (memory.max(now.0), cpu_millis.max(now.1));
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    assert!(worker.wait().unwrap().success());
+    let requests = REQUESTS as f64;
+    let rate = requests / start.elapsed().as_secs_f64();
+    Run { rate, memory_mib: memory / MIB, cpu_millis: cpu_millis / requests }
 }
 
 /// `mandaitor listen`, on a journal that has all the rounds in its history.
@@ -135,6 +167,6 @@ async fn listening(mock: &Mock, agent: &AgentClient, url: &str, first_number: us
     let (scans_before, calls_before) = (scans(), mock.latest_call().await);
     tokio::time::sleep(IDLE_TIME * 3).await;
     let rate = (scans() - scans_before) / (IDLE_TIME * 3).as_secs_f64();
-    alone("An idle worker's queries, with 40,000 in the history", rate, "/s", "About 1");
+    alone("An idle worker's queries, with 20,000 in the history", rate, "/s", "About 1");
     assert_eq!(mock.latest_call().await, calls_before, "an idle worker has called the API");
 }

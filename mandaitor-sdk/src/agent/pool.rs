@@ -98,12 +98,14 @@ impl<T: Send + 'static> Pool<T> {
         self.shared.clone()
     }
 
+    /// Runs a call that may send a request. Until it has, reads of writes are held back, so that
+    /// the rate limit is spent on requests first.
     pub fn spawn(&mut self, call: impl Future<Output = T> + Send + 'static) {
         self.sending.insert(self.calls.spawn(call.in_current_span()).id());
     }
 
-    /// Runs a call that sends no request, so that no read is held back for it.
-    pub fn spawn_reader(&mut self, call: impl Future<Output = T> + Send + 'static) {
+    /// Runs a call for which no read is held back.
+    pub fn spawn_beside_reads(&mut self, call: impl Future<Output = T> + Send + 'static) {
         self.calls.spawn(call.in_current_span());
     }
 

@@ -4,7 +4,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::intent::{Intent, Moment};
-use super::rules::{self, Caller, Event};
+use super::rules::{self, Caller, Event, Step};
 use super::subscription::{Acknowledged, GivenUp, Lease, Offer, Stage, Subscription};
 use super::updates;
 use crate::model::{Execution, ToolRequest};
@@ -147,6 +147,18 @@ pub(crate) fn take_lease(intent: &mut Intent, worker: &str, now: Timestamp) -> b
     }
     intent.lease = Some(Lease { worker: worker.to_owned(), until: later(now, LEASE) });
     true
+}
+
+/// Takes the lease, and asks the rules for the first step of the oldest queued request. `None` if
+/// there is no such request, or another worker has the lease.
+pub(crate) fn begin_next(intent: &mut Intent, worker: &str, now: Moment) -> Option<(Caller, Step)> {
+    let queued = intent.subscriptions.iter().find(|it| it.is_queued(intent))?;
+    let mut caller = Caller::new(queued.request.clone(), queued.since);
+    if !take_lease(intent, worker, now.local) {
+        return None;
+    }
+    let step = rules::next(intent, &mut caller, Event::Begin, now);
+    Some((caller, step))
 }
 
 pub(crate) fn release_lease(intent: &mut Intent, worker: &str) {

@@ -145,11 +145,6 @@ impl IntentView {
         self.journal.store().ok()?.hold(&self.intent.id)
     }
 
-    /// Tells the rules that `caller` begins.
-    pub async fn begin(&mut self, caller: &mut Caller, now: Moment) -> Result<Step, JournalError> {
-        self.store(caller, Event::Begin, now).await
-    }
-
     /// What the rules would tell a caller who began now. Nothing is stored.
     pub fn preview(&mut self, caller: &mut Caller, now: Moment) -> Step {
         rules::next(&mut self.intent, caller, Event::Begin, now)

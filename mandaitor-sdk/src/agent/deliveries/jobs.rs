@@ -13,7 +13,7 @@ use super::Delivery;
 use crate::agent::pool::SharedSchedule;
 use crate::agent::{Checked, Driver};
 use crate::journal::queue::{self, Needs};
-use crate::journal::{Caller, GivenUp, Intent, IntentView, Stage};
+use crate::journal::{GivenUp, Intent, IntentView, Stage};
 use crate::model::{ErrorCode, Execution, ExecutionState};
 use crate::wait::{Source, read_once};
 use crate::{AgentClient, Error, ErrorKind, NextStep, Result, Wait};
@@ -52,17 +52,13 @@ impl Jobs {
     /// Takes the oldest queued request through the driver.
     pub async fn send(&self, id: &str) -> Result<Needs> {
         let mut view = self.view(id)?;
-        let now = self.agent.clock().now();
-        let claim = |intent: &mut Intent| {
-            let queued = intent.subscriptions.iter().find(|it| it.is_queued(intent))?;
-            let caller = Caller::new(queued.request.clone(), queued.since);
-            queue::take_lease(intent, &self.worker, now).then_some(caller)
-        };
-        let Some(mut caller) = view.change(claim).await? else {
-            return Ok(queue::needs(view.intent(), now));
+        let now = self.agent.now();
+        let Some((caller, step)) =
+            view.change(|it| queue::begin_next(it, &self.worker, now)).await?
+        else {
+            return Ok(queue::needs(view.intent(), now.local));
         };
         let key = caller.request().key().to_owned();
-        let step = view.begin(&mut caller, self.agent.now()).await?;
         let result = Box::pin(self.driver(&Wait::default()).carry_on(view, caller, step)).await;
         self.record(id, Some(&key), result).await
     }

@@ -339,9 +339,9 @@ impl Worker {
         Job: Future<Output = Result<Needs>> + Send + 'static,
     {
         let job = job(self.jobs.clone(), intent_id.clone());
-        let is_send = matches!(task, Task::Send);
-        let finished = async move { Finished { result: job.await, intent_id, task } };
-        if is_send { self.pool.spawn(finished) } else { self.pool.spawn_reader(finished) }
+        // A worker always has sends under way, so reads that waited for them would leave it idle.
+        self.pool
+            .spawn_beside_reads(async move { Finished { result: job.await, intent_id, task } });
     }
 
     /// Whether nothing is in flight, or left to send or deliver right now.
