@@ -54,7 +54,8 @@ for_each_store!(
     an_execution_leads_to_its_intent_until_it_is_forgotten,
     only_an_intent_with_an_open_attempt_is_open,
     any_text_is_kept_as_it_is,
-    no_update_is_lost_among_many_writers
+    no_update_is_lost_among_many_writers,
+    swaps_that_run_together_each_get_their_own_result
 );
 
 fn taken(execution_id: &str) -> Attempt {
@@ -164,4 +165,26 @@ async fn no_update_is_lost_among_many_writers(store: Arc<dyn Store>) {
     });
     assert!(join_all(writers).await.iter().all(Result::is_ok));
     assert_eq!(read(&*store).await.unwrap().attempts.len(), 16);
+}
+
+async fn swaps_that_run_together_each_get_their_own_result(store: Arc<dyn Store>) {
+    let intent = |number: usize| {
+        let request = ToolRequest::release((number / 2).to_string());
+        let empty = Intent::new("https://api.example/v1", "did:a", &request);
+        Intent { version: random_id(), attempts: vec![taken(&format!("exe_{number}"))], ..empty }
+    };
+    // In each round, two writers race for each of 150 intents.
+    let mut stored = vec![None; 150];
+    for _ in 0..2 {
+        let written = Vec::from_iter((0..300).map(intent));
+        let swaps = written.iter().enumerate().map(|(number, new)| {
+            store.swap(&new.id, stored[number / 2].as_ref(), Some(new), PATIENCE)
+        });
+        let results = join_all(swaps).await;
+        let winners = written.iter().zip(results).filter(|(_, result)| *result.as_ref().unwrap());
+        let winners = Vec::from_iter(winners.map(|(winner, _)| Some(winner.clone())));
+        let reads = written.iter().step_by(2).map(|it| store.read(&it.id, PATIENCE));
+        stored = join_all(reads).await.into_iter().map(Result::unwrap).collect();
+        assert_eq!(stored, winners);
+    }
 }

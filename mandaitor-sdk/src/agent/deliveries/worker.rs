@@ -29,7 +29,7 @@ const LISTING_INTERVAL: Duration = Duration::from_secs(1);
 const SHORTEST_LISTING_INTERVAL: Duration = Duration::from_millis(20);
 const LISTING_PATIENCE: Duration = Duration::from_secs(10);
 /// Of the requests that are being sent, or followed to their first rest.
-const MOST_SENDS: usize = 64;
+const MOST_SENDS: usize = 128;
 /// This leaves room for other jobs while every send waits for the rate limit.
 const MOST_ACTIVE_JOBS: usize = MOST_SENDS + 32;
 const LONGEST_RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(30);

@@ -1,0 +1,138 @@
+//! An intent as a row, and the statements that read and write many rows at once.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
+
+use super::Result;
+use super::database::{Database, Parameter, TABLE};
+use crate::JournalError;
+use crate::journal::intent::Intent;
+
+/// True in any case. A send must not leave before its record is on disk, whatever the server's
+/// default is.
+pub(super) const DURABLY: &str = "CASE current_setting('synchronous_commit') WHEN 'off' \
+                                  THEN set_config('synchronous_commit', 'on', true) = 'on' \
+                                  ELSE true END";
+/// The parameters of [`write`] as a table. An array cannot hold arrays of different lengths, so each
+/// row's execution ids come as JSON.
+const NEW_ROWS: &str = "(SELECT id, old_version, version, \
+                                ARRAY(SELECT json_array_elements_text(ids::json)) AS execution_ids, \
+                                closed_at, intent \
+                         FROM unnest($1, $2, $3, $4, $5, $6) \
+                              AS given (id, old_version, version, ids, closed_at, intent)) AS new";
+
+pub(super) struct NewRow {
+    id: String,
+    /// Empty for an intent that is not stored yet.
+    old_version: String,
+    version: String,
+    execution_ids: String,
+    closed_at: Option<i64>,
+    intent: String,
+}
+
+impl NewRow {
+    pub fn new(old: Option<&Intent>, new: &Intent) -> Result<Self> {
+        let execution_ids = serde_json::Value::from_iter(new.execution_ids());
+        let closed_at = if new.is_open() { None } else { new.closing_times().min() };
+        Ok(Self {
+            id: new.id.clone(),
+            old_version: old.map(|old| old.version.clone()).unwrap_or_default(),
+            version: new.version.clone(),
+            execution_ids: execution_ids.to_string(),
+            closed_at: closed_at.map(|at| at.as_second()),
+            intent: serde_json::to_string(new).map_err(|_| damaged(&new.id))?,
+        })
+    }
+}
+
+/// Gives the row of each id, if it has one.
+pub(super) fn read<'a>(
+    database: &'a Database,
+    ids: &'a [String],
+    patience: Duration,
+) -> BoxFuture<'a, Result<Vec<Option<Row>>>> {
+    Box::pin(async move {
+        let query = format!("SELECT id, version, intent FROM {TABLE} WHERE id = ANY($1)");
+        let rows = database.query(&query, &[(&ids, Type::TEXT_ARRAY)], patience).await?;
+        let row_of = |id: &String| rows.iter().find(|row| column(row, "id") == id).cloned();
+        Ok(ids.iter().map(row_of).collect())
+    })
+}
+
+/// Says of each row whether it was stored, which it is unless its intent is there already.
+pub(super) fn insert<'a>(
+    database: &'a Database,
+    rows: &'a [NewRow],
+    patience: Duration,
+) -> BoxFuture<'a, Result<Vec<bool>>> {
+    // Two statements that take their rows in the same order cannot deadlock.
+    let statement = format!(
+        "INSERT INTO {TABLE} SELECT id, version, execution_ids, closed_at, intent FROM {NEW_ROWS} \
+         WHERE {DURABLY} ORDER BY id ON CONFLICT (id) DO NOTHING RETURNING version"
+    );
+    Box::pin(write(database, statement, rows, patience))
+}
+
+/// Says of each row whether it was stored, which it is if its old version is the stored one.
+pub(super) fn update<'a>(
+    database: &'a Database,
+    rows: &'a [NewRow],
+    patience: Duration,
+) -> BoxFuture<'a, Result<Vec<bool>>> {
+    // Two statements that lock their rows in the same order cannot deadlock.
+    let statement = format!(
+        "UPDATE {TABLE} AS stored SET version = new.version, execution_ids = new.execution_ids, \
+                closed_at = new.closed_at, intent = new.intent \
+         FROM {NEW_ROWS} \
+         WHERE stored.id = ANY(ARRAY(SELECT id FROM {TABLE} WHERE id = ANY($1) ORDER BY id FOR UPDATE)) \
+           AND stored.id = new.id AND stored.version = new.old_version AND {DURABLY} \
+         RETURNING stored.version"
+    );
+    Box::pin(write(database, statement, rows, patience))
+}
+
+async fn write(
+    database: &Database,
+    statement: String,
+    rows: &[NewRow],
+    patience: Duration,
+) -> Result<Vec<bool>> {
+    let texts = |field: fn(&NewRow) -> &str| Vec::from_iter(rows.iter().map(field));
+    let closed_at = Vec::from_iter(rows.iter().map(|row| row.closed_at));
+    let parameters: [Parameter<'_>; 6] = [
+        (&texts(|row| &row.id), Type::TEXT_ARRAY),
+        (&texts(|row| &row.old_version), Type::TEXT_ARRAY),
+        (&texts(|row| &row.version), Type::TEXT_ARRAY),
+        (&texts(|row| &row.execution_ids), Type::TEXT_ARRAY),
+        (&closed_at, Type::INT8_ARRAY),
+        (&texts(|row| &row.intent), Type::TEXT_ARRAY),
+    ];
+    let stored = database.change(&statement, &parameters, patience).await?;
+    let versions: HashSet<_> = stored.iter().map(|row| column(row, "version")).collect();
+    Ok(rows.iter().map(|row| versions.contains(&*row.version)).collect())
+}
+
+pub(super) fn intent_in(row: &Row) -> Result<Intent> {
+    let id = column(row, "id");
+    let intent = Intent::parse(id, column(row, "intent").as_bytes(), &place_of(id))?;
+    // No swap could ever succeed on a row whose two versions differ.
+    if intent.version == column(row, "version") { Ok(intent) } else { Err(damaged(id)) }
+}
+
+pub(super) fn column<'a>(row: &'a Row, name: &str) -> &'a str {
+    row.try_get(name).unwrap_or_default()
+}
+
+fn place_of(id: &str) -> PathBuf {
+    [TABLE, id].iter().collect()
+}
+
+fn damaged(id: &str) -> JournalError {
+    JournalError::Damaged { path: place_of(id) }
+}
