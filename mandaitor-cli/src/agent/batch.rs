@@ -16,7 +16,7 @@ use super::standing::Standing;
 use super::tally::Tally;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::mock::TenantClock;
+use crate::mock::agent_on_tenant_clock;
 use crate::ui::{self, Out};
 
 #[derive(Args)]
@@ -55,7 +55,7 @@ impl ListFlags {
         let from = self.from.clone().unwrap_or_default();
         let out_dir = self.out_dir.clone().unwrap_or_default();
         let prepare = async {
-            let agent = TenantClock::of(context).await.agent(context)?;
+            let (agent, _) = agent_on_tenant_clock(context).await?;
             let schema = schema_of(&self.tool(&agent, template.tool()).await?)?;
             Ok::<_, Failure>((agent, schema))
         };

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::mock::TenantClock;
+use crate::mock::agent_on_tenant_clock;
 
 pub async fn enqueue(
     context: &Context,
@@ -24,7 +24,7 @@ pub async fn enqueue(
             "Set MANDAITOR_JOURNAL to the folder or the database that `mandaitor listen` uses.",
         ));
     }
-    let agent = TenantClock::of(context).await.agent(context)?;
+    let (agent, _) = agent_on_tenant_clock(context).await?;
     let enqueued = match lifetime {
         Some(lifetime) => agent.enqueue_for(request, lifetime).await?,
         None => agent.enqueue(request).await?,

@@ -12,7 +12,7 @@ use super::save;
 use crate::args::example;
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Result};
-use crate::mock::TenantClock;
+use crate::mock::agent_on_tenant_clock;
 use crate::next_step::AT_A_SHELL;
 use crate::report::{self, Report};
 use crate::ui::{self, Out};
@@ -187,7 +187,7 @@ impl Reporting {
         let out = context.out;
         let tenant = context.settings.tenant().map(str::to_owned);
         let context = context.trusting(self.trust);
-        let agent = TenantClock::of(&context).await.agent(&context)?;
+        let (agent, _) = agent_on_tenant_clock(&context).await?;
         if let Some(path) = &self.out {
             files::check_writable(path)?;
         }

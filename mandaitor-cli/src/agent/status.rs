@@ -7,7 +7,7 @@ use super::standing::Standing;
 use crate::args::example;
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
-use crate::mock::TenantClock;
+use crate::mock::agent_on_tenant_clock;
 use crate::ui;
 
 /// Show where each of this agent's open requests stands now
@@ -28,7 +28,7 @@ impl Status {
     pub async fn run(self, context: Context) -> Result<Exit> {
         let out = context.out;
         let context = context.trusting(self.trust);
-        let agent = TenantClock::of(&context).await.agent(&context)?;
+        let (agent, _) = agent_on_tenant_clock(&context).await?;
         let entries = if self.all { agent.entries().await? } else { agent.open_entries().await? };
         let shown = current(entries.readable);
         let is_empty = shown.is_empty() && entries.damaged.is_empty();

@@ -11,7 +11,7 @@ use mandaitor_sdk::{AgentClient, Clock, TenantClient};
 
 use super::remote::Remote;
 use crate::config::Context;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -21,20 +21,29 @@ pub struct TenantClock {
     millis_ahead: Arc<AtomicI64>,
 }
 
+/// The agent, with a journal that ages by the tenant's clock.
+pub async fn agent_on_tenant_clock(context: &Context) -> Result<(AgentClient, TenantClock)> {
+    let unread = TenantClock::unread(context, context.settings.tenant());
+    let clock = unread.clock();
+    // The mock answers while the agent's key for DPoP is being made.
+    let reading = tokio::spawn(unread.read());
+    let agent = context.agent_on(clock)?;
+    Ok((agent, reading.await.map_err(|error| Failure::io("cannot read the clock", &error))?))
+}
+
 impl TenantClock {
-    pub async fn of(context: &Context) -> Self {
-        Self::of_tenant(context, context.settings.tenant()).await
+    fn unread(context: &Context, tenant_id: Option<&str>) -> Self {
+        let api = context.base_url();
+        let mock = if is_loopback(api.url()) { Remote::at(api, tenant_id, 0).ok() } else { None };
+        Self { mock, millis_ahead: Arc::default() }
     }
 
-    async fn of_tenant(context: &Context, tenant_id: Option<&str>) -> Self {
-        let mut clock = Self { mock: None, millis_ahead: Arc::default() };
-        if is_loopback(context.base_url().url()) {
-            clock.mock = Remote::at(context.base_url(), tenant_id, 0).ok();
+    /// A service that does not answer as a mock is not asked again.
+    async fn read(mut self) -> Self {
+        if self.read_again().await.is_none() {
+            self.mock = None;
         }
-        if clock.read_again().await.is_none() {
-            clock.mock = None;
-        }
-        clock
+        self
     }
 
     /// Catches up with the mock, for a command that runs for a long time.
@@ -55,11 +64,6 @@ impl TenantClock {
         std::future::pending().await
     }
 
-    /// The agent, with a journal that ages by this clock.
-    pub fn agent(&self, context: &Context) -> Result<AgentClient> {
-        context.agent_on(self.clock())
-    }
-
     fn clock(&self) -> Clock {
         let millis_ahead = self.millis_ahead.clone();
         Clock::system().with_time_of_day(move || {
@@ -72,5 +76,5 @@ impl TenantClock {
 /// The time now, or the tenant's, which a tester may have advanced, at a mock on this machine.
 pub async fn tenant_time(context: &Context, client: &TenantClient) -> Timestamp {
     let Ok(tenant_id) = client.tenant_id() else { return Timestamp::now() };
-    TenantClock::of_tenant(context, Some(tenant_id)).await.clock().now()
+    TenantClock::unread(context, Some(tenant_id)).read().await.clock().now()
 }

@@ -3,6 +3,8 @@
 //! [`next`] takes an intent, an event and the time. It changes the intent, and says what the caller
 //! does next. No I/O happens here. A key is given up only on evidence, never on an inference.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::intent::{Acceptance, Attempt, Intent, Moment, Sent};
@@ -104,8 +106,8 @@ pub(super) fn next(
 
     let is_leaving = matches!(event, Event::Ready { .. });
     let request = match request_to_send(intent, caller, now, is_leaving) {
-        Ok(request) => request,
-        Err(other_step) => return other_step,
+        Continue(request) => request,
+        Break(other_step) => return other_step,
     };
     let enqueued = intent.subscription(caller.request.key());
     if let Some(given_up) = enqueued.and_then(|it| it.bar_to_sending(intent, now.local)) {
@@ -125,11 +127,11 @@ fn request_to_send(
     caller: &Caller,
     now: Moment,
     is_leaving: bool,
-) -> Result<ToolRequest, Step> {
+) -> ControlFlow<Step, ToolRequest> {
     let own = caller.joined.as_ref().unwrap_or(&caller.request);
-    let Some(attempt) = intent.attempt(own.key()) else { return Ok(own.clone()) };
+    let Some(attempt) = intent.attempt(own.key()) else { return Continue(own.clone()) };
     let bodies = match &attempt.acceptance {
-        Acceptance::Taken(taken) => return Err(Step::Read(taken.execution_id.clone())),
+        Acceptance::Taken(taken) => return Break(Step::Read(taken.execution_id.clone())),
         Acceptance::InDoubt(bodies) => bodies,
     };
     let entry = intent.entry_id(attempt.key());
@@ -137,23 +139,23 @@ fn request_to_send(
         let others = intent.attempts.iter().filter(|other| other.key() != attempt.key());
         let mut unfinished = others.clone().filter(|other| !other.has_ended());
         if let Some(execution_id) = unfinished.find_map(Attempt::execution_id) {
-            return Err(Step::WaitFor(execution_id.to_owned()));
+            return Break(Step::WaitFor(execution_id.to_owned()));
         }
         if let Some(other) = others.into_iter().find(|other| other.is_in_doubt()) {
             let other_entry = intent.entry_id(other.key());
-            return Err(Step::Stop(JournalError::TwoInDoubt { entry, other_entry }));
+            return Break(Step::Stop(JournalError::TwoInDoubt { entry, other_entry }));
         }
     }
     if attempt.sends_in_doubt().any(|sent| may_have_lapsed(sent.at, now, is_leaving)) {
-        return Err(Step::Stop(JournalError::KeyLapsed { entry, asked_at: attempt.asked_at }));
+        return Break(Step::Stop(JournalError::KeyLapsed { entry, asked_at: attempt.asked_at }));
     }
     if !bodies.iter().any(|body| body.conflicts && body.request == *own) {
-        return Ok(own.clone());
+        return Continue(own.clone());
     }
     // The key names another request, so one of the earlier wordings must have been taken.
     match bodies.iter().find(|body| !body.conflicts) {
-        Some(body) => Ok(body.request.clone()),
-        None => Err(Step::Stop(JournalError::KeyConflict { entry })),
+        Some(body) => Continue(body.request.clone()),
+        None => Break(Step::Stop(JournalError::KeyConflict { entry })),
     }
 }
 

@@ -16,7 +16,7 @@ use self::webhook::Receiver;
 use crate::args::example;
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result, explain};
-use crate::mock::TenantClock;
+use crate::mock::agent_on_tenant_clock;
 use crate::signals::stop_signal;
 use crate::ui::{self, Out};
 use crate::values;
@@ -48,8 +48,7 @@ impl Listen {
     pub async fn run(self, context: Context) -> Result<Exit> {
         let (out, context) = (context.out, context.trusting(self.trust));
         let receiver = Receiver::new(&self.forward_to, &context)?;
-        let clock = TenantClock::of(&context).await;
-        let agent = clock.agent(&context)?;
+        let (agent, clock) = agent_on_tenant_clock(&context).await?;
         let mut deliveries = agent.deliveries();
         if let Some(interval) = self.read_interval {
             deliveries = deliveries.read_interval(interval);

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::task::AbortHandle;
 
@@ -22,19 +23,26 @@ struct Connection {
 
 /// Counts the calls under way on one connection.
 #[derive(Clone, Default)]
-pub struct Calls(Arc<Arc<()>>);
+pub struct Calls(Arc<AtomicUsize>);
 
 /// While it lives, its connection is not closed.
-#[derive(Clone)]
-pub struct CallUnderWay(#[expect(dead_code, reason = "it is only counted")] Arc<()>);
+pub struct CallUnderWay(Calls);
 
 impl Calls {
     pub fn begin(&self) -> CallUnderWay {
-        CallUnderWay(Arc::clone(&*self.0))
+        self.0.fetch_add(1, Ordering::SeqCst);
+        CallUnderWay(self.clone())
     }
 
     fn are_none(&self) -> bool {
-        Arc::strong_count(&*self.0) == 1
+        self.0.load(Ordering::SeqCst) == 0
+    }
+}
+
+impl Drop for CallUnderWay {
+    fn drop(&mut self) {
+        let Self(Calls(count)) = self;
+        count.fetch_sub(1, Ordering::SeqCst);
     }
 }
 

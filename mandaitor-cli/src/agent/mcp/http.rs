@@ -234,7 +234,7 @@ impl Endpoint {
                 response.headers_mut().insert(SESSION_HEADER, id);
             }
         }
-        response.extensions_mut().insert(under_way);
+        response.extensions_mut().insert(Arc::new(under_way));
         response.map(Body::new)
     }
 

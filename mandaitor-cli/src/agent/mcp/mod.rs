@@ -20,7 +20,7 @@ use super::schema::read_tools;
 use crate::args::{Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
-use crate::mock::TenantClock;
+use crate::mock::agent_on_tenant_clock;
 use crate::ui::Out;
 
 /// Serve the agent's tools to an MCP host, on stdio or over HTTP
@@ -44,8 +44,7 @@ impl Mcp {
         let from_file = self.tools_file.as_deref().map(read_tools).transpose()?;
         let out = context.out;
         let context = context.trusting(self.trust);
-        let clock = TenantClock::of(&context).await;
-        let agent = clock.agent(&context)?;
+        let (agent, clock) = agent_on_tenant_clock(&context).await?;
         let listener = self.http.listen().await?;
         agent.journal().check().await?;
         let global = global.clone();

@@ -3,6 +3,8 @@
 mod delivery;
 mod enqueue;
 mod jobs;
+mod messages;
+mod tracked;
 mod worker;
 
 use std::fmt;
@@ -17,7 +19,8 @@ use tracing::Instrument;
 
 pub use self::delivery::Delivery;
 pub use self::enqueue::Enqueued;
-use self::worker::{Message, Options, Worker};
+use self::messages::Message;
+use self::worker::{Options, Worker};
 use super::AgentClient;
 
 /// How many deliveries are made ready before anyone asks for them.

@@ -10,43 +10,32 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{Either, select};
 use futures_util::{StreamExt, stream};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use tokio::sync::Notify;
-use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 
 use super::Delivery;
 use super::jobs::Jobs;
+use super::messages::{Message, list_every_second, pass_on_changes};
+use super::tracked::{Retry, Tracked};
 use crate::advice::explain;
 use crate::agent::pool::{Activity, Pool};
-use crate::journal::queue::{LEASE_RENEWAL, Needs, later, pause_after};
+use crate::journal::queue::Needs;
 use crate::random::random_id;
 use crate::wait::Source;
-use crate::{AgentClient, Journal, Result};
+use crate::{AgentClient, Result};
 
-const LISTING_INTERVAL: Duration = Duration::from_secs(1);
-const SHORTEST_LISTING_INTERVAL: Duration = Duration::from_millis(20);
-const LISTING_PATIENCE: Duration = Duration::from_secs(10);
 /// Of the requests that are being sent, or followed to their first rest.
 const MOST_SENDS: usize = 128;
 /// This leaves room for other jobs while every send waits for the rate limit.
 const MOST_ACTIVE_JOBS: usize = MOST_SENDS + 32;
-const LONGEST_RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 const TIME_TO_STOP: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Options {
     pub read_interval: Option<Duration>,
     pub until_idle: bool,
-}
-
-pub(super) enum Message {
-    /// The open intents, each with its stamp.
-    Listed(HashMap<String, String>),
-    Changed(String),
-    RoomForADelivery,
-    Stop,
 }
 
 pub(super) struct Worker {
@@ -63,34 +52,6 @@ pub(super) struct Worker {
     sends: usize,
     /// While sends fail, only one is tried at a time.
     send_failures: Retry,
-}
-
-/// What the worker knows and does about one open intent.
-#[derive(Default)]
-struct Tracked {
-    stamp: String,
-    /// `None` until the intent has been read, and after a failure.
-    needs: Option<Needs>,
-    /// It has changed since the latest look began.
-    is_stale: bool,
-    is_looking: bool,
-    /// It is being sent or followed.
-    is_calling: bool,
-    /// It has a place in `to_deliver`, or its delivery is being prepared.
-    is_delivering: bool,
-    /// Its place in `to_send`.
-    turn_to_send: Option<Timestamp>,
-    /// The executions that are being watched. Dropping one's value ends its watch.
-    watches: HashMap<String, Arc<()>>,
-    lease_renewed_at: Option<Timestamp>,
-    retry: Retry,
-}
-
-/// A pause that grows with each failure in a row.
-#[derive(Default)]
-struct Retry {
-    failures: u32,
-    at: Option<Timestamp>,
 }
 
 enum Task {
@@ -383,71 +344,5 @@ impl Worker {
 
     fn now(&self) -> Timestamp {
         self.jobs.agent.clock().now()
-    }
-}
-
-impl Tracked {
-    fn has_lease(&self) -> bool {
-        self.is_calling || !self.watches.is_empty()
-    }
-
-    fn must_renew(&self, now: Timestamp) -> bool {
-        let is_old = |at| now.duration_since(at).abs() >= LEASE_RENEWAL;
-        self.has_lease() && self.lease_renewed_at.is_some_and(is_old)
-    }
-
-    fn is_busy(&self) -> bool {
-        self.is_looking || self.is_calling || self.is_delivering
-    }
-}
-
-impl Retry {
-    fn note_failure(&mut self, now: Timestamp) {
-        self.failures = self.failures.saturating_add(1);
-        self.at = Some(later(now, pause_after(self.failures).min(LONGEST_RETRY_PAUSE)));
-    }
-
-    fn is_pausing(&self, now: Timestamp) -> bool {
-        self.at.is_some_and(|at| now < at && at.duration_since(now) <= LONGEST_RETRY_PAUSE)
-    }
-
-    /// True once, when the pause has ended.
-    fn end_if_due(&mut self, now: Timestamp) -> bool {
-        !self.is_pausing(now) && self.at.take().is_some()
-    }
-}
-
-async fn list_every_second(
-    journal: Journal,
-    worker: UnboundedSender<Message>,
-    list_soon: Arc<Notify>,
-) {
-    let mut was_failing = false;
-    loop {
-        let listed = journal.open_intents(LISTING_PATIENCE).await;
-        if let (Err(error), false) = (&listed, was_failing) {
-            tracing::warn!(error = ?explain(error), "the worker waits for its journal");
-        }
-        was_failing = listed.is_err();
-        if let Ok(stamps) = listed {
-            worker.send(Message::Listed(stamps)).ok();
-        }
-        tokio::time::sleep(SHORTEST_LISTING_INTERVAL).await;
-        let rest = LISTING_INTERVAL - SHORTEST_LISTING_INTERVAL;
-        tokio::time::timeout(rest, list_soon.notified()).await.ok();
-    }
-}
-
-/// Tells the worker at once of what this process has enqueued, acknowledged or dropped.
-fn pass_on_changes(journal: Journal, worker: UnboundedSender<Message>) -> impl Future<Output = ()> {
-    let mut changes = journal.new_work.subscribe();
-    async move {
-        loop {
-            match changes.recv().await {
-                Ok(intent_id) => _ = worker.send(Message::Changed(intent_id)),
-                Err(RecvError::Lagged(_)) => {}
-                Err(RecvError::Closed) => return,
-            }
-        }
     }
 }
