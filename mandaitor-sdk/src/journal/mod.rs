@@ -143,14 +143,13 @@ impl Journal {
     /// Removes the readable entries that `chosen` picks, and says how many. Asking again for one
     /// of them is then a new request, which can write a second time.
     ///
-    /// A request that is queued is [withdrawn](Self::withdraw), and the withdrawal stays.
+    /// A request that is queued is [withdrawn](Self::withdraw). An enqueued key that is still owed an
+    /// outcome stays, and is delivered as an error.
     pub async fn forget(&self, chosen: impl Fn(&Entry) -> bool) -> Result<usize> {
         let now = Timestamp::now();
         let forget = |intent: &mut Intent, entry: &Entry| {
             for key in entry.keys() {
-                if !queue::withdraw(intent, key, now) {
-                    intent.subscriptions.retain(|subscription| subscription.key() != key);
-                }
+                queue::forget(intent, key, now);
             }
             intent.attempts.retain(|attempt| attempt.key() != entry.request.key());
         };

@@ -63,6 +63,28 @@ pub(super) fn withdraw(intent: &mut Intent, key: &str, now: Timestamp) -> bool {
     true
 }
 
+/// Prepares for the removal of the attempt that answers `key`. Whoever enqueued the key and still
+/// waits for its outcome is delivered an error, so that no service waits for ever.
+pub(super) fn forget(intent: &mut Intent, key: &str, now: Timestamp) {
+    if withdraw(intent, key, now) {
+        return;
+    }
+    let is_owed = |it: &&Subscription| it.send_until.is_some() && it.is_open(intent);
+    let Some(owed) = intent.subscription(key).filter(is_owed) else {
+        intent.subscriptions.retain(|subscription| subscription.key() != key);
+        return;
+    };
+    let execution_id = match owed.stage(intent) {
+        Stage::InFlight(execution_id) => execution_id,
+        Stage::Waiting(execution) | Stage::Final(execution) => &execution.execution_id,
+        Stage::GivenUp(earlier) => {
+            return give_up(intent, key, GivenUp { execution_id: None, ..earlier.clone() });
+        }
+        Stage::Queued | Stage::Done => return,
+    };
+    give_up(intent, key, GivenUp::forgotten(execution_id, now));
+}
+
 pub(crate) fn give_up(intent: &mut Intent, key: &str, reason: GivenUp) {
     if let Some(subscription) = intent.subscription_mut(key) {
         subscription.given_up = Some(reason);

@@ -181,6 +181,14 @@ impl GivenUp {
         }
     }
 
+    pub fn forgotten(execution_id: &str, at: Timestamp) -> Self {
+        let message = format!(
+            "a person had the journal forget its execution {execution_id}, which may have written \
+             and is not followed any more"
+        );
+        Self { code: IN_DOUBT.to_owned(), message, status: None, execution_id: None, at }
+    }
+
     pub fn journal_error(&self) -> JournalError {
         JournalError::GivenUp { code: self.code.clone(), message: self.message.clone() }
     }
