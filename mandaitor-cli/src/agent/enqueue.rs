@@ -15,15 +15,7 @@ pub async fn enqueue(
     request: &ToolRequest,
     lifetime: Option<Duration>,
 ) -> Result<Exit> {
-    let journal = variable(variables::JOURNAL)?.unwrap_or_default();
-    if journal.eq_ignore_ascii_case("memory") {
-        return Err(Failure::usage(
-            "a journal in memory would lose the request when this command ends",
-        )
-        .hint(
-            "Set MANDAITOR_JOURNAL to the folder or the database that `mandaitor listen` uses.",
-        ));
-    }
+    refuse_a_journal_in_memory()?;
     let (agent, _) = agent_on_tenant_clock(context).await?;
     let enqueued = match lifetime {
         Some(lifetime) => agent.enqueue_for(request, lifetime).await?,
@@ -33,10 +25,24 @@ pub async fn enqueue(
     let sentence = if enqueued.is_new {
         format!("Enqueued under the key {key}. `mandaitor listen` sends it.")
     } else {
-        format!("The key {key} had been enqueued already, so nothing has changed.")
+        format!(
+            "The key {key} had been enqueued already, so nothing has changed. To ask again after a \
+             denial, an expiry or a withdrawal, use a new key."
+        )
     };
     let asked = json!({ "arguments": request.arguments() });
     let object = json!({ "idempotency_key": key, "is_new": enqueued.is_new, "asked": asked });
     context.out.done(&object, &sentence)?;
     Ok(Exit::NotFinished)
+}
+
+/// `request --enqueue` and `listen` are separate processes, which meet only in the journal.
+pub fn refuse_a_journal_in_memory() -> Result<()> {
+    let journal = variable(variables::JOURNAL)?.unwrap_or_default();
+    if !journal.eq_ignore_ascii_case("memory") {
+        return Ok(());
+    }
+    Err(Failure::usage("a journal in memory ends with its command, so it cannot hold a queue").hint(
+        "Set MANDAITOR_JOURNAL to one folder or database for both `request --enqueue` and `listen`.",
+    ))
 }

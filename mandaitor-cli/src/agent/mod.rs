@@ -8,6 +8,7 @@ mod listen;
 mod mcp;
 mod progress;
 mod request;
+mod rotation;
 mod save;
 mod schema;
 mod standing;

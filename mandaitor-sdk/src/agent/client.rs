@@ -164,6 +164,19 @@ impl AgentClient {
         *lock(&self.0.session.key) = RegisteredKey { id: key_id.into(), signer: Arc::new(signer) };
     }
 
+    /// Calls `reload` whenever the API refuses the agent's key, in every clone of this client. If it
+    /// gives a key, the client signs with that one from then on, and tries once more. A program that
+    /// runs for long can so take up a rotated key without a restart.
+    pub fn on_refused_key<S: Signer>(
+        &self,
+        reload: impl Fn() -> Option<(KeyId, S)> + Send + Sync + 'static,
+    ) {
+        *lock(&self.0.session.reload_key) = Some(Arc::new(move || {
+            let (key_id, signer) = reload()?;
+            Some(RegisteredKey { id: (&key_id).into(), signer: Arc::new(signer) })
+        }));
+    }
+
     /// Opens a session now, unless one is open. Every other call does so by itself.
     pub async fn session(&self) -> Result<SessionInfo> {
         let deadline = Deadline::new(self.clock(), None);

@@ -41,10 +41,14 @@ pub struct SessionInfo {
     pub clock_skew_seconds: i64,
 }
 
+type KeyReloader = dyn Fn() -> Option<RegisteredKey> + Send + Sync;
+
 pub(super) struct Session {
     pub did: String,
     /// Replaced when the key is rotated.
     pub key: Mutex<RegisteredKey>,
+    /// Asked for another key when the API refuses the present one.
+    pub reload_key: Mutex<Option<Arc<KeyReloader>>>,
     audience: Option<String>,
     mandate_ids: Vec<String>,
     prover: Prover,
@@ -98,6 +102,7 @@ impl Session {
         Ok(Self {
             did: credentials.did,
             key: Mutex::new(credentials.key),
+            reload_key: Mutex::default(),
             audience,
             mandate_ids,
             prover: Prover::new()?,
@@ -164,10 +169,23 @@ impl Session {
             Some(Err(error)) if opened_meanwhile => return Err(error.clone()),
             _ => {}
         }
-        let opened = self.open(transport, &mut state.encoding, deadline).await.map(Arc::new);
+        let mut opened = self.open(transport, &mut state.encoding, deadline).await;
+        if let Err(error) = &opened
+            && error.code() == Some(&ErrorCode::InvalidClient)
+            && let Some(key) = self.reloaded_key()
+        {
+            *lock(&self.key) = key;
+            opened = self.open(transport, &mut state.encoding, deadline).await;
+        }
+        let opened = opened.map(Arc::new);
         state.latest = Some(opened.clone());
         self.openings.fetch_add(1, Ordering::Release);
         opened
+    }
+
+    fn reloaded_key(&self) -> Option<RegisteredKey> {
+        let reload = lock(&self.reload_key).clone()?;
+        reload()
     }
 
     #[tracing::instrument(level = "debug", name = "open_session", skip_all)]

@@ -28,7 +28,6 @@ const MOST_LISTED: usize = 50;
 const LONGEST_REFRESH: Duration = Duration::from_secs(5);
 
 type Arguments = Map<String, Value>;
-type KeyReloader = dyn Fn(&AgentClient) -> bool + Send + Sync;
 
 /// An agent's tools for a language model: one for each available operation, `get_execution` and
 /// `list_open_executions`. None of them approves, resolves or administers.
@@ -41,7 +40,6 @@ pub struct Toolbox {
     catalog: Mutex<Option<Arc<Catalog>>>,
     is_catalog_fixed: bool,
     recent_failures: RecentFailures,
-    reload_key: Option<Box<KeyReloader>>,
     on_change: Option<Box<dyn Fn() + Send + Sync>>,
 }
 
@@ -53,7 +51,6 @@ impl Toolbox {
             catalog: Mutex::default(),
             is_catalog_fixed: false,
             recent_failures: RecentFailures::default(),
-            reload_key: None,
             on_change: None,
         }
     }
@@ -62,16 +59,6 @@ impl Toolbox {
     pub fn with_tools(mut self, tools: Vec<Tool>) -> Self {
         self.catalog = Mutex::new(Some(Arc::new(Catalog::new(tools))));
         self.is_catalog_fixed = true;
-        self
-    }
-
-    /// Calls `reload` when the API refuses the agent's key. If that gives the agent another one, with
-    /// [`rotate_key`](AgentClient::rotate_key), it returns true, and the call is made once more.
-    pub fn on_refused_key(
-        mut self,
-        reload: impl Fn(&AgentClient) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        self.reload_key = Some(Box::new(reload));
         self
     }
 
@@ -128,10 +115,7 @@ impl Toolbox {
             GET_EXECUTION => match execution_and_wait(&arguments) {
                 Ok((id, wait)) => {
                     let wait = watched(wait);
-                    Reply::of(
-                        self.with_current_key(|| self.agent.resume_with(id, &wait)).await,
-                        None,
-                    )
+                    Reply::of(self.agent.resume_with(id, &wait).await, None)
                 }
                 Err(problem) => Reply::invalid_call(problem),
             },
@@ -153,7 +137,7 @@ impl Toolbox {
             Ok(request) => request,
             Err(problem) => return Reply::invalid_call(&problem),
         };
-        let error = match self.with_current_key(|| self.execute(&request, wait)).await {
+        let error = match self.execute(&request, wait).await {
             Ok(reply) => return reply,
             Err(error) => error,
         };
@@ -205,9 +189,6 @@ impl Toolbox {
         let newest = entries.readable.into_iter().rev().take(MOST_LISTED);
         let (sent, queued): (Vec<_>, Vec<_>) = newest.partition(|entry| entry.is_sent());
         let mut listed = Vec::from_iter(queued.iter().map(|entry| Reply::queued(&entry.request)));
-        if !sent.is_empty() {
-            timeout_at(deadline, self.with_current_key(|| self.agent.session())).await.ok();
-        }
         let mut outcomes = self.agent.status(sent);
         while let Ok(Some((request, outcome))) = timeout_at(deadline, outcomes.next()).await {
             listed.push(Reply::listed(outcome, &request));
@@ -228,7 +209,7 @@ impl Toolbox {
     }
 
     async fn fresh_catalog(&self) -> Result<Arc<Catalog>> {
-        let fetch = self.with_current_key(|| self.agent.tools());
+        let fetch = self.agent.tools();
         let known = lock(&self.catalog).clone();
         let tools = match &known {
             None => fetch.await?,
@@ -244,19 +225,6 @@ impl Toolbox {
             watcher();
         }
         Ok(catalog)
-    }
-
-    async fn with_current_key<T, Call>(&self, call: impl Fn() -> Call) -> Result<T>
-    where
-        Call: Future<Output = Result<T>>,
-    {
-        let reload_key = || self.reload_key.as_ref().is_some_and(|reload| reload(&self.agent));
-        match call().await {
-            Err(error) if error.code() == Some(&ErrorCode::InvalidClient) && reload_key() => {
-                call().await
-            }
-            result => result,
-        }
     }
 }
 

@@ -13,7 +13,9 @@ use mandaitor_sdk::{AgentClient, Delivery};
 
 use self::event::Event;
 use self::webhook::Receiver;
-use crate::args::example;
+use super::enqueue::refuse_a_journal_in_memory;
+use super::rotation::follow_key_rotations;
+use crate::args::{Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result, explain};
 use crate::mock::agent_on_tenant_clock;
@@ -45,10 +47,12 @@ pub struct Listen {
 }
 
 impl Listen {
-    pub async fn run(self, context: Context) -> Result<Exit> {
+    pub async fn run(self, global: &Global, context: Context) -> Result<Exit> {
         let (out, context) = (context.out, context.trusting(self.trust));
         let receiver = Receiver::new(&self.forward_to, &context)?;
+        refuse_a_journal_in_memory()?;
         let (agent, clock) = agent_on_tenant_clock(&context).await?;
+        follow_key_rotations(&agent, global);
         let mut deliveries = agent.deliveries();
         if let Some(interval) = self.read_interval {
             deliveries = deliveries.read_interval(interval);
@@ -65,6 +69,11 @@ impl Listen {
         let mut stopped = pin!(stop_signal()?);
         let mut keeping_time = pin!(clock.keep_up());
         ui::note(&format!("Posting deliveries to {}.", receiver.origin()));
+        if self.until_idle {
+            ui::note(
+                "It ends once nothing is in flight, which includes what another worker has taken on.",
+            );
+        }
         let mut posts = FuturesUnordered::new();
         loop {
             tokio::select! {
@@ -89,7 +98,10 @@ async fn forward(delivery: Delivery, receiver: &Receiver, out: Out) {
     let report = delivery.outcome().map(|outcome| outcome.clone().into_report());
     let event =
         Event::new(&delivery, report.as_ref().map_err(|error| Failure::from((*error).clone())));
-    let line = format!("{}  {}  {}", delivery.id(), event.kind, delivery.request().key());
+    let mut line = format!("{}  {}  {}", delivery.id(), event.kind, delivery.request().key());
+    if let Err(error) = delivery.outcome() {
+        line = format!("{line}  {}", error.name());
+    }
     let body = match serde_json::to_vec(&event) {
         Ok(body) => body,
         Err(error) => return ui::warn(&format!("{line} cannot be written as JSON: {error}")),
@@ -108,13 +120,13 @@ async fn forward(delivery: Delivery, receiver: &Receiver, out: Out) {
 }
 
 async fn tell_what_is_left(agent: &AgentClient) {
-    let Ok(counts) = agent.request_counts().await else { return };
-    let unsent = counts.queued + counts.in_doubt;
-    if unsent + counts.undelivered > 0 {
+    let Ok(entries) = agent.open_entries().await else { return };
+    let queued = entries.readable.iter().filter(|entry| entry.is_queued).count();
+    let undelivered: usize = entries.readable.iter().map(|entry| entry.undelivered).sum();
+    if queued + undelivered > 0 {
         ui::warn(&format!(
-            "the journal still has {unsent} to be accepted and {} to be delivered, which `mandaitor \
-             status` lists",
-            counts.undelivered
+            "the journal still has {queued} to be accepted and {undelivered} to be delivered, which \
+             `mandaitor status` lists"
         ));
     }
 }

@@ -9,19 +9,17 @@ mod server;
 use std::path::PathBuf;
 
 use clap::Args;
-use mandaitor_sdk::AgentClient;
 use mandaitor_sdk::llm::Toolbox;
-use mandaitor_sdk::model::KeyId;
 use rmcp::ServiceExt;
 
 use self::http::HttpFlags;
 use self::server::Server;
+use super::rotation::follow_key_rotations;
 use super::schema::read_tools;
 use crate::args::{Global, example};
 use crate::config::{Context, Trust};
 use crate::failure::{Exit, Failure, Result};
 use crate::mock::agent_on_tenant_clock;
-use crate::ui::Out;
 
 /// Serve the agent's tools to an MCP host, on stdio or over HTTP
 ///
@@ -47,9 +45,8 @@ impl Mcp {
         let (agent, clock) = agent_on_tenant_clock(&context).await?;
         let listener = self.http.listen().await?;
         agent.journal().check().await?;
-        let global = global.clone();
-        let mut toolbox =
-            Toolbox::new(agent).on_refused_key(move |agent| reload_key(agent, &global));
+        follow_key_rotations(&agent, global);
+        let mut toolbox = Toolbox::new(agent);
         if let Some(tools) = from_file {
             toolbox = toolbox.with_tools(tools);
         }
@@ -70,18 +67,4 @@ async fn serve_stdio(server: Server) -> Result<()> {
         ended = running.waiting() => ended.map(drop).map_err(|error| Failure::io("the MCP server stopped", &error)),
         () = server.announce_changes(&host) => Ok(()),
     }
-}
-
-/// Gives the agent the key that the profile and the key file hold now, so that a rotation needs no
-/// restart.
-fn reload_key(agent: &AgentClient, global: &Global) -> bool {
-    let Ok(Context { settings, .. }) = Context::load(global, Out::new(true)) else { return false };
-    let (Some(key_id), Ok(key)) = (&settings.agent_key_id, settings.load_agent_key()) else {
-        return false;
-    };
-    let is_same_agent = settings.agent_did.as_deref() == Some(agent.did());
-    if is_same_agent {
-        agent.rotate_key(&KeyId::new(key_id), key);
-    }
-    is_same_agent
 }
