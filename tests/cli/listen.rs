@@ -118,6 +118,55 @@ fn a_request_that_is_withdrawn_or_too_old_is_posted_as_an_error_and_never_sent()
 }
 
 #[test]
+fn forgetting_an_entry_tells_each_key_that_waits_for_its_outcome() {
+    let world = World::new();
+    enqueue(&world, "10000124", "event-001");
+    enqueue(&world, "10000124", "event-002");
+    let receiver = Receiver::answering(ResponseTemplate::new(200));
+    receiver.listen(&world);
+    world.agent.run("journal forget event-002").exits(0).says("event-001 was enqueued");
+    receiver.listen(&world).says("event-001  IN_DOUBT");
+    let [waiting, error] = ["execution.awaiting_approval", "request.error"];
+    assert_eq!(receiver.types(), [waiting, error, waiting, error]);
+    let events = receiver.events();
+    assert!(
+        text(&events[1]["data"]["message"]).contains(&text(&events[0]["data"]["execution_id"]))
+    );
+    world.agent.run("status").exits(0).says("no open request");
+}
+
+#[test]
+fn a_withdrawal_leaves_the_requests_of_other_agents_alone() {
+    let world = World::new();
+    enqueue(&world, "10000123", "event-001");
+    let other = world.agent.with("AGENT_DID", "did:example:another");
+    other.run(&format!("{RELEASE}10000124 --enqueue --idempotency-key event-001")).exits(8);
+    assert_eq!(other.json("journal withdraw event-001", 0)["withdrawn"], 1);
+    assert_eq!(other.json("journal withdraw --all", 0)["withdrawn"], 0);
+    world.agent.run("status").exits(0).says("event-001 waits for");
+}
+
+#[test]
+fn it_takes_up_the_new_key_after_a_recovery_without_a_restart() {
+    let world = World::new();
+    let user = User::at(world.fixture());
+    let admin = user.with("TOKEN", &world.fixture().admin.token);
+    let setup = "setup --plant 1000 --approval-above 50000 --max-amount 90000";
+    admin.run(setup).exits(0);
+    let receiver = Receiver::answering(ResponseTemplate::new(200));
+    let line = format!("listen --forward-to {}", receiver.0.uri());
+    let mut listening = user.with("WEBHOOK_SECRET", SECRET).spawn(&line);
+    let mut log = listening.stderr_lines();
+    log.next().unwrap();
+
+    admin.run("kill-switch --reason leak --yes").exits(0);
+    admin.run(&format!("{setup} --new-key")).exits(0);
+    user.run(&format!("{RELEASE}10000123 --enqueue --idempotency-key event-001")).exits(8);
+    let delivered = listening.stdout_lines().next().unwrap();
+    assert!(delivered.ends_with("execution.succeeded  event-001"), "{delivered}");
+}
+
+#[test]
 fn it_refuses_to_start_without_a_secret_or_with_an_unsafe_address() {
     let world = World::new();
     let line = "listen --until-idle --forward-to";
@@ -131,6 +180,10 @@ fn it_refuses_to_start_without_a_secret_or_with_an_unsafe_address() {
     user.run(&format!("{line} https://me:secret@hooks.example")).exits(2).says("password");
     user.run(&format!("{line} hooks.example")).exits(2).says("http or https");
     user.with("JOURNAL", "memory").run(&format!("{RELEASE}1 --enqueue")).exits(2).says("memory");
+    user.with("JOURNAL", "memory")
+        .run(&format!("{line} http://127.0.0.1:1"))
+        .exits(2)
+        .says("memory");
 }
 
 #[cfg(unix)]

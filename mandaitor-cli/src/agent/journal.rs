@@ -1,9 +1,12 @@
+use std::collections::HashSet;
+
 use clap::Subcommand;
 use mandaitor_sdk::internal::plain;
 use mandaitor_sdk::{DamagedEntry, Entries, Entry, Journal, JournalError};
 use serde_json::json;
 
 use crate::args::example;
+use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::prompt::Confirm;
 use crate::ui::{self, Out};
@@ -30,19 +33,20 @@ pub enum JournalCommand {
         /// key
         id: String,
     },
-    /// Keep enqueued requests from being sent. Each is delivered as an error
+    /// Keep this agent's enqueued requests from being sent. Each is delivered as an error
     #[command(after_help = example("journal withdraw event-4711"))]
     Withdraw {
         /// An entry's id or the first 8 characters of it, or its idempotency key
         #[arg(required_unless_present = "all")]
         id: Option<String>,
-        /// Withdraw every request that is queued
+        /// Withdraw every request of this agent that is queued
         #[arg(long, conflicts_with = "id")]
         all: bool,
     },
     /// Clear entries. Asking again is then a new request, which can write a second time
     ///
-    /// A request that is queued is withdrawn, and the withdrawal stays in the journal.
+    /// A request that is queued is withdrawn. Each enqueued key that is still owed an outcome stays
+    /// in the journal, and `listen` delivers it as an error.
     #[command(after_help = example("journal forget exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W"))]
     Forget {
         /// An entry's id or the first 8 characters of it, its execution's id, or its idempotency
@@ -58,12 +62,13 @@ pub enum JournalCommand {
 }
 
 impl JournalCommand {
-    pub async fn run(self, out: Out) -> Result<Exit> {
+    /// Only `withdraw` needs the settings, so that the others work even where those are broken.
+    pub async fn run(self, out: Out, context: impl Fn() -> Result<Context>) -> Result<Exit> {
         let journal = Journal::from_env();
         match self {
             Self::List { open } => list(journal.entries().await?, open, out),
             Self::Show { id } => show(journal.entries().await?, &id, out),
-            Self::Withdraw { id, .. } => withdraw(&journal, id.as_deref(), out).await,
+            Self::Withdraw { id, .. } => withdraw(&context()?, id.as_deref()).await,
             Self::Forget { id, confirm, .. } => {
                 if id.is_none() {
                     confirm.that(
@@ -119,22 +124,37 @@ fn show(entries: Entries, id: &str, out: Out) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// With no `id`, every request that is queued.
-async fn withdraw(journal: &Journal, id: Option<&str>, out: Out) -> Result<Exit> {
-    let withdrawn = journal.withdraw(|entry| id.is_none_or(|id| is_named(entry, id))).await?;
+/// With no `id`, every request that is queued. Other agents may share the journal, and may even use
+/// the same keys, so their requests are left alone.
+async fn withdraw(context: &Context, id: Option<&str>) -> Result<Exit> {
+    let agent = context.agent_builder()?.build()?;
+    let mut chosen = agent.open_entries().await?.readable;
+    chosen.retain(|entry| entry.is_queued && id.is_none_or(|id| is_named(entry, id)));
+    let ids: HashSet<_> = chosen.iter().map(|entry| &entry.id).collect();
+    let withdrawn = agent.journal().withdraw(|entry| ids.contains(&entry.id)).await?;
+    for entry in chosen.iter().filter(|entry| entry.is_sent()) {
+        let key = entry.request.key();
+        ui::warn(&format!(
+            "{key} had been sent and not answered, so it may have written. Look for it in \
+             `mandaitor executions list`"
+        ));
+    }
     if let (0, Some(id)) = (withdrawn, id) {
-        return Err(Failure::new(Exit::Other, "NOT_FOUND", format!("no request {id} is queued"))
+        return Err(Failure::new(Exit::Other, "NOT_FOUND", format!("no request {id} of this agent is queued"))
             .hint("`mandaitor status` shows what is. A request that the API has accepted cannot be withdrawn."));
     }
-    out.done(&json!({ "withdrawn": withdrawn }), &format!("Requests withdrawn: {withdrawn}."))
+    context
+        .out
+        .done(&json!({ "withdrawn": withdrawn }), &format!("Requests withdrawn: {withdrawn}."))
 }
 
 /// With no `id`, everything.
 async fn forget(journal: &Journal, id: Option<&str>) -> Result<usize> {
     let mut forgotten = 0;
     let mut unremovable: Option<JournalError> = None;
+    let entries = journal.entries().await?;
     // These go first: a damaged file can keep others from being read.
-    for DamagedEntry { id: damaged, error, .. } in journal.entries().await?.damaged {
+    for DamagedEntry { id: damaged, error, .. } in entries.damaged {
         if id.is_some_and(|id| id != damaged && !is_start_of(id, &damaged)) {
             continue;
         }
@@ -144,7 +164,20 @@ async fn forget(journal: &Journal, id: Option<&str>) -> Result<usize> {
             unremovable = Some(error);
         }
     }
-    forgotten += journal.forget(|entry| id.is_none_or(|id| is_named(entry, id))).await?;
+    let is_chosen = |entry: &Entry| id.is_none_or(|id| is_named(entry, id));
+    let chosen_intents: HashSet<_> =
+        entries.readable.iter().filter(|it| is_chosen(it)).map(|it| &it.intent_id).collect();
+    forgotten += journal.forget(is_chosen).await?;
+    for entry in journal.open_entries().await?.readable {
+        if let Some(code) = &entry.given_up
+            && chosen_intents.contains(&entry.intent_id)
+        {
+            let key = entry.request.key();
+            ui::note(&format!(
+                "{key} was enqueued, so it stays until `listen` has delivered it as {code}."
+            ));
+        }
+    }
     match (unremovable, id) {
         (Some(error), _) => Err(error.into()),
         (None, Some(id)) if forgotten == 0 => Err(no_such_entry(id)),

@@ -33,7 +33,7 @@ pub struct Request {
     /// Why you ask, for the person who may have to approve
     #[arg(long, value_name = "TEXT")]
     purpose: Option<String>,
-    /// Your own idempotency key. The same key gets the same execution for 90 days
+    /// Your own idempotency key, of 8 to 128 characters. The same key gets the same execution for 90 days
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
     /// The mandate that should cover the request. If it does not, the request is denied

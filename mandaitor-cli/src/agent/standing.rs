@@ -57,12 +57,16 @@ impl Standing {
 
     /// For a request that has only been enqueued.
     pub fn of_unsent(entry: Entry) -> Self {
+        let key = entry.request.key();
         let (code, message, next_step) = match entry.given_up.as_deref() {
-            None => ("QUEUED", "`mandaitor listen` sends it", NextStep::Resume { at: None }),
-            Some(code) => (code, "it is not sent any more", NextStep::GiveUp),
+            None => (
+                "QUEUED",
+                format!("{key} waits for `mandaitor listen`"),
+                NextStep::Resume { at: None },
+            ),
+            Some(code) => (code, format!("{key} is not sent any more"), NextStep::GiveUp),
         };
-        let result =
-            Err(Failure::new(Exit::NotFinished, code, message).for_key(entry.request.key()));
+        let result = Err(Failure::new(Exit::NotFinished, code, message).for_key(key));
         let Entry { request, undelivered, .. } = entry;
         Self { request, next_step, was_passed_over: false, result, undelivered }
     }
