@@ -3,9 +3,9 @@
 //! Once a second it lists the open intents, and looks at those that have changed. So an idle worker
 //! costs one query a second, and no call to the API.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures_util::future::{Either, select};
@@ -41,6 +41,8 @@ pub(super) struct Options {
 pub(super) struct Worker {
     jobs: Arc<Jobs>,
     until_idle: bool,
+    /// The waiting executions that a worker which ends when it is idle has read. It reads each once.
+    read_once: HashSet<String>,
     pool: Pool<Finished>,
     intents: HashMap<String, Tracked>,
     /// The intents that may need a job other than a send.
@@ -81,6 +83,7 @@ impl Worker {
         Self {
             jobs: Arc::new(jobs),
             until_idle: options.until_idle,
+            read_once: HashSet::new(),
             pool,
             intents: HashMap::new(),
             to_visit: VecDeque::new(),
@@ -260,9 +263,7 @@ impl Worker {
             self.to_deliver.push_back(id.clone());
         }
         let is_anothers = needs.lease.as_ref().is_some_and(|it| it.worker != self.jobs.worker);
-        // A worker that ends when it is idle cannot leave its one read to another, who may be dead.
-        let may_watch = !is_anothers || self.until_idle;
-        tracked.watches.retain(|watched, _| may_watch && needs.waiting.contains(watched));
+        tracked.watches.retain(|watched, _| !is_anothers && needs.waiting.contains(watched));
         if tracked.is_calling || tracked.retry.is_pausing(now) {
             return;
         }
@@ -280,15 +281,24 @@ impl Worker {
             tracked.turn_to_send = Some(turn);
             self.to_send.insert((turn, id.clone()));
         }
-        let unwatched = needs.waiting.iter().find(|it| !tracked.watches.contains_key(*it));
-        if let (Some(execution_id), true) = (unwatched.cloned(), may_watch) {
-            let interest = Arc::downgrade(tracked.watches.entry(execution_id.clone()).or_default());
+        let is_unwatched =
+            |it: &&String| !tracked.watches.contains_key(*it) && !self.read_once.contains(*it);
+        let Some(execution_id) = needs.waiting.iter().find(is_unwatched).cloned() else { return };
+        let interest = if self.until_idle {
+            // With nobody interested, the watch ends after its first read. That read is not left to
+            // another worker who has the lease, because that worker may be dead.
+            self.read_once.insert(execution_id.clone());
+            Weak::new()
+        } else if is_anothers {
+            return;
+        } else {
             tracked.lease_renewed_at = Some(now);
-            self.to_visit.push_back(id.clone());
-            self.spawn(id, Task::Watch, |jobs, id| async move {
-                jobs.watch(&id, &execution_id, interest).await
-            });
-        }
+            Arc::downgrade(tracked.watches.entry(execution_id.clone()).or_default())
+        };
+        self.to_visit.push_back(id.clone());
+        self.spawn(id, Task::Watch, |jobs, id| async move {
+            jobs.watch(&id, &execution_id, interest).await
+        });
     }
 
     fn spawn<Job>(
