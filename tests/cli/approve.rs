@@ -226,7 +226,9 @@ fn after_three_days() -> World {
 #[test]
 fn history_lists_what_this_person_decided_and_what_expired() {
     let world = after_three_days();
-    insta::assert_snapshot!(world.approver.run("history").transcript());
+    let table = world.approver.run("history").transcript();
+    // The columns are wider from the tenth of a month on.
+    insta::assert_snapshot!(regex::Regex::new("  +").unwrap().replace_all(&table, "  "));
     assert_eq!(world.approver.run("history --json --since 36h").lines().len(), 2);
     assert_eq!(world.approver.json("history --status rejected", 0)["comment"], "Too dear");
     assert_eq!(world.admin.json("history", 0)["execution"]["record"]["id"], "3");
