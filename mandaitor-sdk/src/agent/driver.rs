@@ -287,6 +287,6 @@ pub(super) fn name_earlier_success(progress: &mut Progress, view: &IntentView) {
 
 /// A journal that cannot be read may hold an earlier request for the same intent.
 pub(super) fn unread_journal(error: JournalError) -> Error {
-    let may_hold_one = !matches!(error, JournalError::Location(_));
+    let may_hold_one = !matches!(error, JournalError::Location(_) | JournalError::Parameter { .. });
     Error::from(error).maybe_taken(may_hold_one)
 }

@@ -16,6 +16,14 @@ pub enum JournalError {
     /// The journal's place is not set, or is not written as it must be.
     #[error("the journal cannot be opened: {0}")]
     Location(&'static str),
+    /// A parameter of the database's URL is missing, is not supported, or has a bad value.
+    #[error("the journal cannot be opened: in its database's URL, the parameter {name} {problem}")]
+    Parameter {
+        /// The parameter's name. It is never part of a password.
+        name: String,
+        /// What is wrong with it, and what to do.
+        problem: &'static str,
+    },
     /// A file could not be read or written.
     #[error("cannot use the journal at {} (MANDAITOR_JOURNAL chooses its place)", .path.display())]
     Io {

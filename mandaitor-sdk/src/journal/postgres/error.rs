@@ -3,10 +3,16 @@
 use std::error::Error;
 use std::io;
 
+use tokio_postgres::error::SqlState;
+
+use super::tls;
 use crate::JournalError;
 
 /// SQLSTATEs of a connection, a conflict, resources, a shutdown, and a standby after a failover.
 const TRANSIENT: [&str; 5] = ["08", "40", "53", "57", "25006"];
+/// PgBouncer gives all its errors the SQLSTATE of a broken connection. With these words, they last.
+const REFUSALS_OF_PGBOUNCER: [&str; 4] =
+    ["authentication failed", "login rejected", "no such", "unsupported startup parameter"];
 
 pub(super) fn failed(error: tokio_postgres::Error) -> JournalError {
     match error.as_db_error() {
@@ -20,19 +26,31 @@ pub(super) fn failed(error: tokio_postgres::Error) -> JournalError {
                 "25006" => ". It may be a standby",
                 _ => "",
             };
-            of(
-                format!("{}{advice}", refusal.message()),
-                TRANSIENT.iter().any(|class| code.starts_with(class)),
-            )
+            let message = refusal.message();
+            let is_transient = TRANSIENT.iter().any(|class| code.starts_with(class))
+                && !REFUSALS_OF_PGBOUNCER.iter().any(|words| message.contains(words));
+            of(format!("{message}{advice}"), is_transient)
         }
         None => {
             let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+            let tls_error = cause.and_then(io::Error::get_ref).and_then(|it| it.downcast_ref());
+            if let Some(explanation) = tls_error.and_then(tls::explain) {
+                return of(explanation, false);
+            }
             // rustls reports a certificate that it refuses as invalid data.
             let is_lost = cause.is_some_and(|cause| cause.kind() != io::ErrorKind::InvalidData);
             let is_transient = error.is_closed() || is_lost;
             of(error, is_transient)
         }
     }
+}
+
+/// Whether the server, the role or PgBouncer has as many connections as it allows.
+pub(super) fn is_shortage(error: &tokio_postgres::Error) -> bool {
+    error.as_db_error().is_some_and(|refusal| {
+        *refusal.code() == SqlState::TOO_MANY_CONNECTIONS
+            || refusal.message().starts_with("no more connections allowed")
+    })
 }
 
 pub(super) fn no_answer() -> JournalError {

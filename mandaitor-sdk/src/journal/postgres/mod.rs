@@ -4,10 +4,13 @@
 //! pooler in transaction mode can stand between.
 
 mod combiner;
-mod connect;
+mod connections;
 mod database;
 mod error;
 mod rows;
+mod settings;
+mod tls;
+mod url;
 
 use std::collections::HashMap;
 use std::fmt;

@@ -46,9 +46,24 @@ impl NewRow {
             version: new.version.clone(),
             execution_ids: execution_ids.to_string(),
             closed_at: closed_at.map(|at| at.as_second()),
-            intent: serde_json::to_string(new).map_err(|_| damaged(&new.id))?,
+            intent: in_ascii(serde_json::to_string(new).map_err(|_| damaged(&new.id))?),
         })
     }
+}
+
+/// The same JSON with `\u` escapes, which a database in any encoding can store.
+fn in_ascii(json: String) -> String {
+    if json.is_ascii() {
+        return json;
+    }
+    let mut ascii = String::new();
+    for unit in json.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => ascii.push(char::from(byte)),
+            _ => ascii += &format!("\\u{unit:04x}"),
+        }
+    }
+    ascii
 }
 
 /// Gives the row of each id, if it has one.
@@ -71,10 +86,13 @@ pub(super) fn insert<'a>(
     rows: &'a [NewRow],
     patience: Duration,
 ) -> BoxFuture<'a, Result<Vec<bool>>> {
-    // Two statements that take their rows in the same order cannot deadlock.
+    // Two statements that take their rows in the same order cannot deadlock. The last SELECT finds
+    // the rows that an earlier try has stored, whose answer was lost.
     let statement = format!(
-        "INSERT INTO {TABLE} SELECT id, version, execution_ids, closed_at, intent FROM {NEW_ROWS} \
-         WHERE {DURABLY} ORDER BY id ON CONFLICT (id) DO NOTHING RETURNING version"
+        "WITH inserted AS ( \
+             INSERT INTO {TABLE} SELECT id, version, execution_ids, closed_at, intent FROM {NEW_ROWS} \
+             WHERE {DURABLY} ORDER BY id ON CONFLICT (id) DO NOTHING RETURNING version) \
+         SELECT version FROM inserted UNION ALL SELECT version FROM {TABLE} WHERE id = ANY($1)"
     );
     Box::pin(write(database, statement, rows, patience))
 }
@@ -85,13 +103,15 @@ pub(super) fn update<'a>(
     rows: &'a [NewRow],
     patience: Duration,
 ) -> BoxFuture<'a, Result<Vec<bool>>> {
-    // Two statements that lock their rows in the same order cannot deadlock.
+    // Two statements that lock their rows in the same order cannot deadlock. A row has its new
+    // version already if an earlier try has stored it, whose answer was lost.
     let statement = format!(
         "UPDATE {TABLE} AS stored SET version = new.version, execution_ids = new.execution_ids, \
                 closed_at = new.closed_at, intent = new.intent \
          FROM {NEW_ROWS} \
          WHERE stored.id = ANY(ARRAY(SELECT id FROM {TABLE} WHERE id = ANY($1) ORDER BY id FOR UPDATE)) \
-           AND stored.id = new.id AND stored.version = new.old_version AND {DURABLY} \
+           AND stored.id = new.id AND stored.version IN (new.old_version, new.version) \
+           AND {DURABLY} \
          RETURNING stored.version"
     );
     Box::pin(write(database, statement, rows, patience))

@@ -16,3 +16,13 @@ CREATE TABLE IF NOT EXISTS mandaitor_journal (
 CREATE INDEX IF NOT EXISTS mandaitor_journal_by_end ON mandaitor_journal (closed_at);
 CREATE INDEX IF NOT EXISTS mandaitor_journal_by_execution ON mandaitor_journal
     USING gin (execution_ids) WITH (fastupdate = off);
+
+-- Supabase gives these roles of its web API every right on a new table.
+DO $$
+DECLARE
+    web_role name;
+BEGIN
+    FOR web_role IN SELECT rolname FROM pg_roles WHERE rolname IN ('anon', 'authenticated') LOOP
+        EXECUTE format('REVOKE ALL ON mandaitor_journal, mandaitor_journal_format FROM %I', web_role);
+    END LOOP;
+END $$;

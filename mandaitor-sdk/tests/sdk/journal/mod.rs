@@ -11,6 +11,8 @@ mod model;
 mod on_postgres;
 mod open_intents;
 mod own_keys;
+mod postgres_connections;
+mod postgres_urls;
 mod queue;
 mod reporting;
 mod two_attempts;

@@ -10,7 +10,7 @@ async fn rig() -> (Rig, String) {
     (Rig::at(Place::Schema(url.clone())).await, url)
 }
 
-fn whole_text(error: &dyn std::error::Error) -> String {
+pub fn whole_text(error: &dyn std::error::Error) -> String {
     let chain = std::iter::successors(Some(error), |cause| cause.source());
     chain.map(|cause| format!("{cause} {cause:?}")).collect()
 }
@@ -84,7 +84,7 @@ async fn a_server_that_is_not_trusted_or_that_refuses_is_named_without_the_passw
     let with_the_systems_roots = format!("{before}{}", after.split_once('&').unwrap().1);
     let password = url.split(['@', ':']).nth(2).unwrap();
     for (url, cause) in [
-        (with_the_systems_roots, "UnknownIssuer"),
+        (with_the_systems_roots, "not from an authority that is trusted"),
         (url.replace("localhost", "127.0.0.1"), "not valid for name"),
         (url.replace(password, &format!("{password}x")), "password authentication failed"),
         (url.replace("search_path%3Dtest", "search_path%3Dnone"), "no schema"),

@@ -1,0 +1,351 @@
+//! From a URL's parameters to the servers that are tried, each with the driver's settings.
+//!
+//! A parameter either has the meaning that libpq gives it, or is refused by its name.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::time::Duration;
+
+use tokio_postgres::Config;
+use tokio_postgres::config::{ChannelBinding, SslMode, SslNegotiation, TargetSessionAttrs};
+
+use super::{Result, url};
+use crate::JournalError;
+
+const DEFAULT_PORT: u16 = 5432;
+/// Short enough that a NAT or a firewall does not forget a connection that is idle.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(20);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
+const KEEPALIVE_COUNT: u32 = 3;
+const BAD_VALUE: &str = "has a value that is not supported";
+
+/// These variables fill in what the URL leaves out.
+const FILLED_IN: [(&str, &str); 3] =
+    [("password", "PGPASSWORD"), ("sslmode", "PGSSLMODE"), ("sslrootcert", "PGSSLROOTCERT")];
+/// psql would follow these variables too. A journal must not move to another database because of a
+/// variable that was set for another program, and must not differ from psql unnoticed either.
+const NOT_FOLLOWED: [(&str, &str, &str); 5] = [
+    ("port", "PGPORT", "is missing, and PGPORT is not read: write it in the URL"),
+    ("user", "PGUSER", "is missing, and PGUSER is not read: write it in the URL"),
+    ("dbname", "PGDATABASE", "is missing, and PGDATABASE is not read: write it in the URL"),
+    ("hostaddr", "PGHOSTADDR", "is missing, and PGHOSTADDR is not read: write it in the URL"),
+    ("service", "PGSERVICE", "is not supported: unset PGSERVICE"),
+];
+
+pub(super) struct Settings {
+    /// One for each host, in the URL's order.
+    pub servers: Vec<Config>,
+    pub is_order_random: bool,
+    /// For each server, from opening the socket to having signed in.
+    pub connect_timeout: Option<Duration>,
+    /// The authorities to trust in place of the system's.
+    pub root_file: Option<String>,
+    pub verifies_name: bool,
+}
+
+/// The parameters that have not been used yet.
+struct Parameters(HashMap<String, String>);
+
+impl Settings {
+    /// `variable` reads the environment.
+    pub fn new(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let written = url::parameters(url)?;
+        let mut parameters = Parameters(written.iter().cloned().collect());
+        parameters.0.retain(|_, value| !value.is_empty());
+        parameters.consult_the_environment(variable)?;
+
+        let root_file = parameters.take("sslrootcert").filter(|file| file != "system");
+        // `ssl=true` is JDBC's spelling, which libpq takes too.
+        let by_jdbc = parameters.choice("ssl", &[("true", "require")])?;
+        let modes = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
+        let mode = parameters.choice("sslmode", &modes.map(|it| (it, it)))?.or(by_jdbc);
+        let addresses = parameters.addresses()?;
+        let is_plain = match mode {
+            Some("disable") => true,
+            None | Some("allow" | "prefer") => {
+                root_file.is_none() && addresses.iter().all(Address::is_on_this_machine)
+            }
+            Some(_) => false,
+        };
+        let shared = parameters.shared_config()?;
+        let order =
+            parameters.choice("load_balance_hosts", &[("disable", false), ("random", true)])?;
+        let seconds = parameters.number("connect_timeout")?.and_then(|it: i64| it.try_into().ok());
+        parameters.refuse_the_rest(&written)?;
+        Ok(Self {
+            servers: addresses.iter().map(|address| address.config(&shared, is_plain)).collect(),
+            is_order_random: order == Some(true),
+            connect_timeout: seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs),
+            verifies_name: mode != Some("verify-ca") || root_file.is_none(),
+            root_file,
+        })
+    }
+}
+
+impl Parameters {
+    fn consult_the_environment(&mut self, variable: impl Fn(&str) -> Option<String>) -> Result<()> {
+        for (name, variable_name) in FILLED_IN {
+            if let Some(value) = variable(variable_name) {
+                self.0.entry(name.to_owned()).or_insert(value);
+            }
+        }
+        for (name, variable_name, problem) in NOT_FOLLOWED {
+            let default = match name {
+                "port" => Some(DEFAULT_PORT.to_string()),
+                "dbname" => self.0.get("user").cloned(),
+                _ => None,
+            };
+            let value = variable(variable_name);
+            if !self.0.contains_key(name) && value.is_some() && value != default {
+                return Err(refused(name, problem));
+            }
+        }
+        Ok(())
+    }
+
+    fn addresses(&mut self) -> Result<Vec<Address>> {
+        let [mut hosts, ips, ports] = ["host", "hostaddr", "port"].map(|name| {
+            let list = self.take(name);
+            Vec::from_iter(list.iter().flat_map(|list| list.split(',')).map(str::to_owned))
+        });
+        if hosts.is_empty() {
+            hosts.clone_from(&ips);
+        }
+        // psql would take a socket whose folder depends on how it was built.
+        if hosts.is_empty() || hosts.iter().any(String::is_empty) {
+            return Err(refused("host", "is missing: name a host, or the folder of a socket"));
+        }
+        if !ips.is_empty() && ips.len() != hosts.len() {
+            return Err(refused("hostaddr", "must have one address for each host"));
+        }
+        if ports.len() > 1 && ports.len() != hosts.len() {
+            return Err(refused("port", "must have one port, or one for each host"));
+        }
+        let mut addresses = Vec::new();
+        for (index, host) in hosts.into_iter().enumerate() {
+            let ip = ips.get(index).map(|ip| parsed("hostaddr", ip)).transpose()?;
+            let port = match ports.get(index).or(ports.first()) {
+                Some(port) if !port.is_empty() => parsed("port", port)?,
+                _ => DEFAULT_PORT,
+            };
+            addresses.push(Address { host, ip, port });
+        }
+        Ok(addresses)
+    }
+
+    /// What is the same for every server.
+    fn shared_config(&mut self) -> Result<Config> {
+        let mut config = Config::new();
+        if let Some(user) = self.take("user") {
+            config.user(user);
+        }
+        if let Some(password) = self.take("password") {
+            config.password(password);
+        }
+        if let Some(database) = self.take("dbname") {
+            config.dbname(database);
+        }
+        if let Some(options) = self.take("options") {
+            config.options(options);
+        }
+        let name = self.take("application_name").or(self.take("fallback_application_name"));
+        config.application_name(name.as_deref().unwrap_or("mandaitor"));
+        self.set_keepalives(&mut config)?;
+
+        let sessions = [
+            ("any", TargetSessionAttrs::Any),
+            ("read-write", TargetSessionAttrs::ReadWrite),
+            ("primary", TargetSessionAttrs::ReadWrite),
+            ("read-only", TargetSessionAttrs::ReadOnly),
+        ];
+        if let Some(session) = self.choice("target_session_attrs", &sessions)? {
+            config.target_session_attrs(session);
+        }
+        let bindings = [
+            ("disable", ChannelBinding::Disable),
+            ("prefer", ChannelBinding::Prefer),
+            ("require", ChannelBinding::Require),
+        ];
+        if let Some(binding) = self.choice("channel_binding", &bindings)? {
+            config.channel_binding(binding);
+        }
+        let ways = [("postgres", SslNegotiation::Postgres), ("direct", SslNegotiation::Direct)];
+        if let Some(way) = self.choice("sslnegotiation", &ways)? {
+            config.ssl_negotiation(way);
+        }
+
+        // These values ask for what happens anyway. `pgbouncer` is Prisma's.
+        self.choice("pgbouncer", &[("true", ()), ("false", ())])?;
+        self.choice("gssencmode", &[("disable", ()), ("prefer", ())])?;
+        self.choice("client_encoding", &[("UTF8", ()), ("utf8", ()), ("UTF-8", ())])?;
+        Ok(config)
+    }
+
+    fn set_keepalives(&mut self, config: &mut Config) -> Result<()> {
+        // For libpq, 0 stands for the default.
+        let mut positive =
+            |name| Ok::<_, JournalError>(self.number(name)?.filter(|it: &u32| *it > 0));
+        let seconds = |count: u32| Duration::from_secs(count.into());
+        config.keepalives_idle(positive("keepalives_idle")?.map_or(KEEPALIVE_IDLE, seconds));
+        config.keepalives_interval(
+            positive("keepalives_interval")?.map_or(KEEPALIVE_INTERVAL, seconds),
+        );
+        // The second is the driver's own name for it.
+        let count = positive("keepalives_count")?.or(positive("keepalives_retries")?);
+        config.keepalives_retries(count.unwrap_or(KEEPALIVE_COUNT));
+        if let Some(milliseconds) = positive("tcp_user_timeout")? {
+            config.tcp_user_timeout(Duration::from_millis(milliseconds.into()));
+        }
+        config.keepalives(self.number::<i32>("keepalives")? != Some(0));
+        Ok(())
+    }
+
+    fn refuse_the_rest(&self, written: &[(String, String)]) -> Result<()> {
+        let Some(index) = written.iter().position(|(name, _)| self.0.contains_key(name)) else {
+            return Ok(());
+        };
+        // A password with an & in it looks like two parameters.
+        if index > 0 && written[index - 1].0 == "password" {
+            return Err(refused(
+                "after password",
+                "is not supported: write an & in a password as %26",
+            ));
+        }
+        let name = written[index].0.escape_debug().to_string();
+        Err(match &*name {
+            "sslcert" | "sslkey" => {
+                refused(&name, "names a client certificate, which is not supported")
+            }
+            _ => refused(&name, "is not supported: leave it out"),
+        })
+    }
+
+    fn take(&mut self, name: &str) -> Option<String> {
+        self.0.remove(name)
+    }
+
+    fn number<T: FromStr>(&mut self, name: &str) -> Result<Option<T>> {
+        self.take(name).map(|value| parsed(name, &value)).transpose()
+    }
+
+    fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let Some(value) = self.take(name) else { return Ok(None) };
+        match choices.iter().find(|(spelling, _)| *spelling == value) {
+            Some((_, chosen)) => Ok(Some(*chosen)),
+            None => Err(refused(name, BAD_VALUE)),
+        }
+    }
+}
+
+struct Address {
+    /// A name, an IP address, or the folder of a Unix socket.
+    host: String,
+    /// It is connected to in place of `host`, which is then only the name in the certificate.
+    ip: Option<IpAddr>,
+    port: u16,
+}
+
+impl Address {
+    fn is_a_socket(&self) -> bool {
+        cfg!(unix) && self.host.starts_with('/') && self.ip.is_none()
+    }
+
+    fn is_on_this_machine(&self) -> bool {
+        match self.ip.or(self.host.parse().ok()) {
+            Some(ip) => ip.is_loopback(),
+            None => self.host == "localhost" || self.is_a_socket(),
+        }
+    }
+
+    /// As in libpq, a socket has no TLS whatever `sslmode` says.
+    fn config(&self, shared: &Config, is_plain: bool) -> Config {
+        let mut config = shared.clone();
+        config.host(&self.host).port(self.port);
+        if let Some(ip) = self.ip {
+            config.hostaddr(ip);
+        }
+        config.ssl_mode(if is_plain || self.is_a_socket() {
+            SslMode::Disable
+        } else {
+            SslMode::Require
+        });
+        config
+    }
+}
+
+fn parsed<T: FromStr>(name: &str, value: &str) -> Result<T> {
+    value.trim().parse().map_err(|_| refused(name, BAD_VALUE))
+}
+
+fn refused(name: &str, problem: &'static str) -> JournalError {
+    JournalError::Parameter { name: name.to_owned(), problem }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_postgres::config::Host;
+
+    use super::*;
+
+    fn first_server(url: &str) -> Config {
+        Settings::new(url, |_| None).unwrap().servers.remove(0)
+    }
+
+    #[test]
+    fn tls_is_required_beyond_this_machine_unless_it_is_turned_off() {
+        for (address, mode) in [
+            ("db.example/j", SslMode::Require),
+            ("db.example/j?sslmode=prefer", SslMode::Require),
+            ("localhost,db.example/j", SslMode::Require),
+            ("localhost/j?host=db.example", SslMode::Require),
+            ("localhost/j?hostaddr=192.0.2.1", SslMode::Require),
+            ("localhost/j?sslmode=verify-full", SslMode::Require),
+            ("localhost/j?sslrootcert=ca.pem", SslMode::Require),
+            ("db.example/j?application_name=a&sslmode=disable", SslMode::Disable),
+            ("[::1]:5433/j", SslMode::Disable),
+        ] {
+            let config = first_server(&format!("postgres://me:a?b/c@{address}"));
+            let expected = (mode, Some(&b"a?b/c"[..]));
+            assert_eq!((config.get_ssl_mode(), config.get_password()), expected, "{address}");
+        }
+    }
+
+    #[test]
+    fn the_name_is_verified_unless_verify_ca_comes_with_a_root() {
+        for (query, verifies_name) in [
+            ("sslmode=verify-ca", true),
+            ("sslmode=verify-ca&sslrootcert=system", true),
+            ("sslmode=require&sslrootcert=ca.pem", true),
+            ("sslmode=verify-ca&sslrootcert=ca.pem", false),
+        ] {
+            let settings = Settings::new(&format!("postgres://db/j?{query}"), |_| None).unwrap();
+            assert_eq!(settings.verifies_name, verifies_name, "{query}");
+        }
+    }
+
+    #[test]
+    fn an_at_sign_in_the_query_belongs_to_its_parameter() {
+        for (url, user, password) in [
+            ("postgres://db/j?user=agent@corp.example", "agent@corp.example", None),
+            ("postgres://db:5433/j?user=a@b&password=c@d", "a@b", Some(&b"c@d"[..])),
+            ("postgres://me:pw@db/j?application_name=a@b", "me", Some(b"pw")),
+            ("postgres:///j?host=db&user=a@b", "a@b", None),
+        ] {
+            let config = first_server(url);
+            assert_eq!(config.get_hosts(), [Host::Tcp("db".to_owned())], "{url}");
+            assert_eq!((config.get_user(), config.get_password()), (Some(user), password), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_variable_that_would_lead_psql_elsewhere_is_refused() {
+        let with_pgport = |url, port: &str| {
+            Settings::new(url, |name| (name == "PGPORT").then(|| port.to_owned())).map(drop)
+        };
+        let error = with_pgport("postgres://db/j", "6432").unwrap_err();
+        assert!(error.to_string().contains("the parameter port is missing"), "{error}");
+        with_pgport("postgres://db/j", "5432").unwrap();
+        with_pgport("postgres://db:5433/j", "6432").unwrap();
+    }
+}
