@@ -1,11 +1,14 @@
 //! Reading files as people save them, and writing files that must survive a crash.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+#[cfg(unix)]
+use rustix::io::Errno;
 use tempfile::{NamedTempFile, TempPath};
 
 /// The most that [`read_text`] reads: 1 MiB.
@@ -74,7 +77,7 @@ impl Staged {
 
     fn of(mut file: NamedTempFile, contents: &[u8]) -> io::Result<Self> {
         file.write_all(contents)?;
-        file.as_file().sync_all()?;
+        sync(file.as_file())?;
         Ok(Self(file.into_temp_path()))
     }
 
@@ -107,9 +110,27 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Returns once the file is on disk.
+pub fn sync(file: &File) -> io::Result<()> {
+    let synced = file.sync_all();
+    // On macOS that call is F_FULLFSYNC, which an SMB share refuses. It does take a plain fsync.
+    #[cfg(unix)]
+    if synced.as_ref().is_err_and(|error| Errno::from_io_error(error) == Some(Errno::NOTSUP)) {
+        return Ok(rustix::fs::fsync(file)?);
+    }
+    synced
+}
+
+/// Whether an operating system puts such a name into folders by itself. On a disk that is not its
+/// own, macOS keeps each file's attributes in a file `._NAME` beside it.
+pub fn is_made_by_the_system(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b"._")
+        || [".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"].iter().any(|it| name == *it)
+}
+
 /// Windows cannot open a folder as a file; NTFS journals the rename itself.
 pub fn sync_folder_of(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+    if cfg!(unix) { sync(&File::open(folder_of(path))?) } else { Ok(()) }
 }
 
 #[cfg(test)]

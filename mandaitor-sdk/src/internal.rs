@@ -33,8 +33,8 @@ pub mod advice {
 
 pub mod files {
     pub use crate::files::{
-        create_private, create_private_dir, decoded, lock, read_text, replace_private,
-        sync_folder_of,
+        create_private, create_private_dir, decoded, is_made_by_the_system, lock, read_text,
+        replace_private, sync, sync_folder_of,
     };
 }
 
@@ -60,3 +60,11 @@ macro_rules! __build {
 }
 
 pub use __build as build;
+
+/// Removes entries together with their deliveries, for a mock tenant that starts afresh.
+pub async fn erase_entries(
+    journal: &crate::Journal,
+    chosen: impl Fn(&crate::Entry) -> bool,
+) -> Result<usize, crate::JournalError> {
+    journal.erase(chosen).await
+}

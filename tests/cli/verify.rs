@@ -210,6 +210,15 @@ fn a_receipt_counts_once_and_each_copy_is_still_held_against_its_execution() {
 }
 
 #[test]
+fn what_a_system_puts_into_a_folder_is_passed_over() {
+    let (_world, ci) = pipeline();
+    ci.write("share/done.json", std::fs::read(ci.path("all/10000123.json")).unwrap());
+    ci.write("share/._done.json", b"\0\x05\x16\x07");
+    ci.write("share/lost+found/#12", "scraps");
+    assert_eq!(reasons(&ci.run("verify share --json").exits(0)), "-");
+}
+
+#[test]
 fn the_folder_of_an_output_is_created() {
     let (world, ci) = pipeline();
     ci.run("verify all/10000123.json --junit reports/today/junit.xml").exits(0);

@@ -36,7 +36,9 @@ pub fn execution(path: &Path, report: &Report) -> Result<()> {
     }
     let kept = numbered(path, "kept").find(|name| !name.exists()).unwrap_or_default();
     fs::copy(path, &kept)
-        .and_then(|_| File::options().append(true).open(&kept)?.sync_all())
+        .and_then(|_| {
+            mandaitor_sdk::internal::files::sync(&File::options().append(true).open(&kept)?)
+        })
         .map_err(|error| Failure::cannot_write(&kept, &error))?;
     ui::note(&format!(
         "{} held another receipt, which is now in {}.",

@@ -37,6 +37,9 @@ impl Home {
         let name = |file: std::fs::DirEntry| {
             Some(file.file_name().to_str()?.strip_suffix(".json")?.to_owned())
         };
+        let files = files.filter(|file| {
+            !mandaitor_sdk::internal::files::is_made_by_the_system(&file.file_name())
+        });
         let mut names = Vec::from_iter(files.filter_map(name));
         names.sort();
         names

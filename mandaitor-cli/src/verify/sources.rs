@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use indicatif::ProgressBar;
 use mandaitor_sdk::internal::WORK_FOLDER;
+use mandaitor_sdk::internal::files::is_made_by_the_system;
 use mandaitor_sdk::receipt::{Evidence, Input, InputReader};
 use walkdir::{DirEntry, WalkDir};
 
@@ -15,9 +16,8 @@ use crate::ui;
 
 const BATCH_ITEMS: usize = 256;
 const BATCH_BYTES: usize = 512 << 10;
-/// What systems, Git and a batch put into folders. Any other file must verify, hidden or not.
-const CLUTTER: [&str; 7] =
-    [WORK_FOLDER, ".git", ".gitkeep", ".gitignore", ".DS_Store", "Thumbs.db", "desktop.ini"];
+/// What Git and a batch put into folders. Any file but these and the system's must verify, hidden or not.
+const CLUTTER: [&str; 4] = [WORK_FOLDER, ".git", ".gitkeep", ".gitignore"];
 
 pub struct Item {
     pub file: Arc<str>,
@@ -123,7 +123,8 @@ impl Sources {
             .sort_by(|one, other| one.file_name().cmp(other.file_name()))
             .into_iter()
             .filter_entry(move |entry| {
-                let is_clutter = CLUTTER.iter().any(|name| entry.file_name() == *name);
+                let is_clutter = CLUTTER.iter().any(|name| entry.file_name() == *name)
+                    || is_made_by_the_system(entry.file_name());
                 (entry.depth() == 0 || !is_clutter && !is_own(entry.path())) && is_new(entry)
             })
             .filter(|entry| entry.as_ref().map_or(true, |entry| !entry.file_type().is_dir()))

@@ -56,7 +56,7 @@ impl Staging {
     }
 
     pub fn finish(&mut self, output: Output) -> io::Result<()> {
-        output.file.into_inner()?.sync_all()?;
+        crate::files::sync(&output.file.into_inner()?)?;
         self.digest.add(output.name, output.digest);
         self.rows.insert(output.name, output.rows);
         Ok(())

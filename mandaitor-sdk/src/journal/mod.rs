@@ -83,7 +83,8 @@ impl Journal {
     ///
     /// Beyond loopback it demands TLS and verifies the server's name, unless the URL has
     /// `sslmode=disable`. `sslrootcert=FILE` names the roots to trust in place of the system's, and
-    /// `PGPASSWORD` supplies a password that the URL lacks.
+    /// `PGPASSWORD` supplies a password that the URL lacks. The URL is read as psql reads it, and a
+    /// parameter that is not supported is refused by its name.
     ///
     /// ```
     /// let journal = mandaitor_sdk::Journal::postgres("postgres://agent@localhost/agents")?;
@@ -154,6 +155,15 @@ impl Journal {
             intent.attempts.retain(|attempt| attempt.key() != entry.request.key());
         };
         self.change_entries(Selection::All, chosen, forget).await
+    }
+
+    /// As [`forget`](Self::forget), but nothing stays to be delivered.
+    pub(crate) async fn erase(&self, chosen: impl Fn(&Entry) -> bool) -> Result<usize> {
+        let erase = |intent: &mut Intent, entry: &Entry| {
+            intent.subscriptions.retain(|it| entry.keys().all(|key| key != it.key()));
+            intent.attempts.retain(|attempt| attempt.key() != entry.request.key());
+        };
+        self.change_entries(Selection::All, chosen, erase).await
     }
 
     /// Keeps the queued requests that `chosen` picks from ever being sent, and says how many.

@@ -243,6 +243,9 @@ fn ids_in(folder: &Path) -> Result<Vec<String>> {
     let mut ids = Vec::new();
     for file in fs::read_dir(folder).map_err(failed_at(folder))? {
         let name = file.map_err(failed_at(folder))?.file_name();
+        if files::is_made_by_the_system(&name) {
+            continue;
+        }
         let id = name.to_str().and_then(|name| name.strip_suffix(".json"));
         ids.extend(id.filter(|id| *id != FORMAT_ID).map(str::to_owned));
     }

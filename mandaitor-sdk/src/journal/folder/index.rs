@@ -78,7 +78,8 @@ fn remove_abandoned_files(files: &Files) {
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten()
+    let all = fs::read_dir(folder).into_iter().flatten().flatten();
+    all.filter(|child| !files::is_made_by_the_system(&child.file_name()))
 }
 
 fn write(path: &Path, content: &str) -> Result<()> {

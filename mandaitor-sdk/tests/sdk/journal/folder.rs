@@ -126,3 +126,16 @@ async fn an_intent_that_a_kill_left_outside_the_history_is_still_replayed() {
     rig.ask(release(RELEASED_AT_ONCE)).await;
     assert_eq!(rig.posts(), 1);
 }
+
+#[tokio::test]
+async fn the_attribute_files_of_macos_are_no_entries() {
+    let (_server, mock) = skipping_mock();
+    let folder = tempfile::tempdir().unwrap();
+    let journal = Journal::new(folder.path());
+    let agent = mock.agent_builder().journal(journal.clone()).build().unwrap();
+    agent.enqueue(&release(NEEDS_APPROVAL)).await.unwrap();
+    let id = journal.entries().await.unwrap().readable.remove(0).intent_id;
+    fs::write(folder.path().join(format!("._{id}.json")), b"\0\x05\x16\x07").unwrap();
+    let entries = journal.entries().await.unwrap();
+    assert_eq!((entries.readable.len(), entries.damaged.len()), (1, 0));
+}
