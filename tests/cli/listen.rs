@@ -136,6 +136,17 @@ fn forgetting_an_entry_tells_each_key_that_waits_for_its_outcome() {
 }
 
 #[test]
+fn after_a_reset_of_the_mock_the_same_events_can_be_played_again() {
+    let world = World::new();
+    enqueue(&world, "10000124", "event-001");
+    Receiver::answering(ResponseTemplate::new(200)).listen(&world);
+    enqueue(&world, "10000123", "event-002");
+    world.agent.run("mock reset").exits(0);
+    assert_eq!(enqueue(&world, "10000124", "event-001")["is_new"], true);
+    assert_eq!(enqueue(&world, "10000123", "event-002")["is_new"], true);
+}
+
+#[test]
 fn a_withdrawal_leaves_the_requests_of_other_agents_alone() {
     let world = World::new();
     enqueue(&world, "10000123", "event-001");

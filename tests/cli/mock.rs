@@ -191,3 +191,11 @@ fn an_added_agent_has_its_own_limits_and_its_approvals_are_decided_in_one_call()
     added.run("mock approve exe_0").exits(1);
     added.run("mock agent --name ''").exits(1).says("1 to 200");
 }
+
+#[test]
+fn env_gives_the_present_tenant_when_the_variable_names_one_from_before_a_restart() {
+    let (_server, fixture, tester) = running_mock();
+    let stale = tester.with("TENANT_ID", "tnt_before");
+    assert_eq!(stale.json("mock env", 0)["MANDAITOR_TENANT_ID"], fixture.tenant_id);
+    tester.run("mock env --tenant tnt_before").exits(1).says("If the mock has restarted");
+}

@@ -153,7 +153,20 @@ impl Control {
         let mock = Remote::find(global, out)?;
         match self {
             Self::Env { credentials, shell } => {
-                credentials.environment(&mock.fixture().await?).print(out, shell)
+                let is_tenant_chosen = global.tenant.is_some() || global.profile.is_some();
+                let fixture = match mock.fixture().await {
+                    // The variable still names a tenant from before the mock was restarted.
+                    Err(failure) if failure.error == "NOT_FOUND" && !is_tenant_chosen => {
+                        let fixture = mock.in_default_tenant().fixture().await?;
+                        crate::ui::note(&format!(
+                            "The mock has no tenant with the id in MANDAITOR_TENANT_ID, so these are for {}.",
+                            fixture.tenant_id
+                        ));
+                        fixture
+                    }
+                    fixture => fixture?,
+                };
+                credentials.environment(&fixture).print(out, shell)
             }
             Self::Health => {
                 return out
@@ -277,11 +290,7 @@ async fn decide(mock: &Remote, execution_id: &str, decision: &str, out: Out) -> 
 async fn forget_journal_entries(fixture: &Fixture) {
     let journal = Journal::from_env();
     let is_the_tenants = |entry: &Entry| fixture.owns_agent(&entry.agent_did);
-    // Forgetting a queued request would leave its withdrawal.
-    let cleared = match journal.withdraw(is_the_tenants).await {
-        Ok(_) => journal.forget(is_the_tenants).await,
-        failed => failed,
-    };
+    let cleared = mandaitor_sdk::internal::erase_entries(&journal, is_the_tenants).await;
     if let Err(error) = cleared {
         ui::warn(&format!("this mock's journal entries stay: {}", explain(&error)));
     }

@@ -58,6 +58,10 @@ impl Remote {
         })
     }
 
+    pub fn in_default_tenant(self) -> Self {
+        Self { tenant_id: None, ..self }
+    }
+
     pub async fn call(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
         let encoded = path.iter().map(|segment| {
             String::from_iter(url::form_urlencoded::byte_serialize(segment.as_bytes()))
@@ -70,10 +74,9 @@ impl Remote {
             }
             failure if failure.exit == Exit::Credential => failure
                 .hint("Set MANDAITOR_MOCK_TOKEN to the value that the mock was started with."),
-            failure if failure.error == "NOT_FOUND" && self.tenant_id.is_some() => failure.hint(
-                "If the mock has restarted, run: eval \"$(MANDAITOR_TENANT_ID= mandaitor mock \
-                 env)\"",
-            ),
+            failure if failure.error == "NOT_FOUND" && self.tenant_id.is_some() => {
+                failure.hint("If the mock has restarted, run: eval \"$(mandaitor mock env)\"")
+            }
             failure => failure,
         })
     }
