@@ -148,7 +148,11 @@ impl Tenant {
         }
         self.end_sessions(|session| session.agent_id == agent_id);
         let event = if suspended { "AGENT_SUSPENDED" } else { "AGENT_REACTIVATED" };
-        Ok(self.save_agent(by, event, None, AgentRow { suspended, ..agent }))
+        let saved = self.save_agent(by, event, None, AgentRow { suspended, ..agent });
+        if suspended {
+            self.deny_undispatched(Some(agent_id), &by.subject(), "its agent was suspended");
+        }
+        Ok(saved)
     }
 
     pub fn rotate_agent_key(

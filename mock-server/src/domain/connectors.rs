@@ -228,10 +228,14 @@ impl Tenant {
         self.data.requisitions.put(RequisitionRow { key, record });
     }
 
+    pub fn has_expired(&self, connector_id: &str) -> bool {
+        self.data.connectors.get(connector_id).is_some_and(|row| row.expires_at <= self.now)
+    }
+
     pub(super) fn live_connector(&self, connector_id: &str) -> Result<&ConnectorRow> {
         match self.data.connectors.get(connector_id) {
             None => Err(Refusal::not_found("connector")),
-            Some(row) if row.expires_at <= self.now => {
+            Some(_) if self.has_expired(connector_id) => {
                 Err(Refusal::conflict("The sandbox has expired"))
             }
             Some(row) => Ok(row),

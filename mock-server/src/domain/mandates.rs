@@ -136,7 +136,7 @@ impl Tenant {
                 Some(&format!("{KILL_SWITCH_REASON}{reason}")),
             );
         }
-        self.end_waiting_approvals(by.subject());
+        self.deny_undispatched(None, &by.subject(), "the kill switch was used");
         self.end_pending_consents();
         Ok(report)
     }

@@ -69,6 +69,28 @@ async fn the_decision_is_made_again_before_the_write() {
 }
 
 #[tokio::test]
+async fn what_was_not_dispatched_stays_denied_when_the_agent_may_act_again() {
+    for is_killed in [true, false] {
+        let rig = Rig::new();
+        rig.configure(|it| it.hold_writes = true).unwrap();
+        let executions = [rig.ask("10000123").await, rig.ask("10000124").await];
+        let (admin, agent_id) = (rig.admin(), &rig.agent_ids().agent_id);
+        if is_killed {
+            admin.kill_switch("Leak").await.unwrap();
+            rig.grant(rig.terms()).await;
+        } else {
+            admin.suspend_agent(agent_id).await.unwrap();
+            admin.reactivate_agent(agent_id).await.unwrap();
+        }
+        rig.configure(|it| it.hold_writes = false).unwrap();
+        for execution in executions {
+            assert_eq!(rig.standing(&execution).await, "DENIED AUTHORITY_WITHDRAWN");
+        }
+        assert!(rig.writes().unwrap().is_empty());
+    }
+}
+
+#[tokio::test]
 async fn a_record_that_changes_after_its_approval_is_not_written() {
     let rig = Rig::new();
     rig.configure(|it| it.hold_writes = true).unwrap();

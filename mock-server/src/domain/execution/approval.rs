@@ -200,16 +200,4 @@ impl Tenant {
     pub(super) fn expire_approval(&mut self, execution: ExecutionRow) {
         self.deny(execution, mandaitor(), StateReason::ApprovalExpired, "nobody decided in time");
     }
-
-    pub(in crate::domain) fn end_waiting_approvals(&mut self, actor: Subject) {
-        for execution in self.executions_under_way() {
-            if let (Phase::AwaitingApproval { .. }, Some(approval)) =
-                (&execution.phase, &execution.approval)
-            {
-                self.close_consent(&approval.consent_id, ConsentStatus::Superseded, None, None);
-                let detail = "the kill switch was used";
-                self.deny(execution, actor.clone(), StateReason::AuthorityWithdrawn, detail);
-            }
-        }
-    }
 }

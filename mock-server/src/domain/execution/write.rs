@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::digest;
-use mandaitor_sdk::model::StateReason;
+use mandaitor_sdk::model::{ConsentStatus, StateReason, Subject};
 use serde_json::json;
 
 use super::{Attempt, ExecutionRow, Phase};
@@ -87,6 +87,29 @@ impl Tenant {
         };
         let due = self.after(SignedDuration::from_millis(self.settings().write_delay_ms.into()));
         self.enter(execution, Phase::Executing { attempt, due });
+    }
+
+    /// Denies each execution that has not been dispatched, of one agent or of all. It stays denied
+    /// even if the agent may act again before its write would have been due.
+    pub(in crate::domain) fn deny_undispatched(
+        &mut self,
+        agent_id: Option<&str>,
+        actor: &Subject,
+        why: &str,
+    ) {
+        for execution in self.executions_under_way() {
+            if agent_id.is_some_and(|id| id != execution.agent_id) {
+                continue;
+            }
+            match (&execution.phase, &execution.approval) {
+                (Phase::AwaitingApproval { .. }, Some(approval)) => {
+                    self.close_consent(&approval.consent_id, ConsentStatus::Superseded, None, None);
+                }
+                (Phase::Authorized { .. }, _) => {}
+                _ => continue,
+            }
+            self.deny(execution, actor.clone(), StateReason::AuthorityWithdrawn, why);
+        }
     }
 
     pub(in crate::domain) fn release_held_writes(&mut self) {
