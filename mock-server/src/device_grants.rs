@@ -26,6 +26,8 @@ pub(crate) struct DeviceGrant {
     pub tenant_id: String,
     expires_at: Timestamp,
     pub answer: Answer,
+    /// The terminal has had its answer. The grant stays, so that the page can still show it.
+    is_redeemed: bool,
 }
 
 #[derive(Clone)]
@@ -47,6 +49,7 @@ impl DeviceGrants {
             tenant_id: tenant_id.to_owned(),
             expires_at: Timestamp::now() + LIFETIME,
             answer: Answer::Pending,
+            is_redeemed: false,
         };
         let mut grants = lock(&self.0);
         grants.truncate(MOST_GRANTS - 1);
@@ -54,30 +57,34 @@ impl DeviceGrants {
         grant
     }
 
-    /// The one that waits for this code, however it was typed.
-    pub fn waiting_for(&self, typed: &str) -> Option<DeviceGrant> {
+    /// The one with this code, however it was typed, unless it has expired.
+    pub fn find(&self, typed: &str) -> Option<DeviceGrant> {
         let letters = |code: &str| code.replace(['-', ' '], "").to_uppercase();
         let typed = letters(typed);
         let grants = lock(&self.0);
         let grant = grants.iter().find(|grant| letters(&grant.user_code) == typed)?;
-        (grant.is_current() && matches!(grant.answer, Answer::Pending)).then(|| grant.clone())
+        grant.is_current().then(|| grant.clone())
     }
 
-    pub fn answer(&self, device_code: &str, answer: Answer) {
-        if let Some(grant) = lock(&self.0).iter_mut().find(|it| it.device_code == device_code) {
+    /// Only the first answer counts, and that one is given back.
+    pub fn answer(&self, device_code: &str, answer: Answer) -> Option<Answer> {
+        let mut grants = lock(&self.0);
+        let grant = grants.iter_mut().find(|it| it.device_code == device_code)?;
+        if matches!(grant.answer, Answer::Pending) {
             grant.answer = answer;
         }
+        Some(grant.answer.clone())
     }
 
     /// `None` if it is unknown or has expired. An answer is given out once.
     pub fn poll(&self, device_code: &str) -> Option<Answer> {
         let mut grants = lock(&self.0);
-        let place = grants.iter().position(|it| same_secret(&it.device_code, device_code))?;
-        match grants[place].answer {
-            _ if !grants[place].is_current() => None,
-            Answer::Pending => Some(Answer::Pending),
-            _ => grants.remove(place).map(|grant| grant.answer),
+        let grant = grants.iter_mut().find(|it| same_secret(&it.device_code, device_code))?;
+        if grant.is_redeemed || !grant.is_current() {
+            return None;
         }
+        grant.is_redeemed = !matches!(grant.answer, Answer::Pending);
+        Some(grant.answer.clone())
     }
 }
 

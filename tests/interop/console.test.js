@@ -165,7 +165,7 @@ test("a fault from the lab strikes the lab's request, and the call log shows it"
 test("no action is out of reach in a narrow window", async (t) => {
   const { mock, page, picture } = await waitingCard(t);
   const execution = new URL((await mock.control("GET", "mail")).items[0].link).pathname.split("/").slice(3).join("/");
-  for (const width of [390, 800]) {
+  for (const width of [390, 800, 960, 1120]) {
     await page.setViewportSize({ width, height: 720 });
     for (const [person, paths] of [["approver", ["inbox", execution, "executions", "audit", "outbox", "lab", "sign-in"]], ["admin", ["governance", "connectors"]]]) {
       await page.goto(`${mock.console_url}/sign-in`);
@@ -178,5 +178,39 @@ test("no action is out of reach in a narrow window", async (t) => {
         assert.deepEqual(await page.locator("button, summary, nav a, input").evaluateAll(beyond, width), [], `${path} at ${width}`);
       }
     }
+  }
+});
+
+test("in a phone's window, the trail breaks no event's type or id", async (t) => {
+  const { mock, page } = await waitingCard(t, { viewport: { width: 390, height: 720 } });
+  await page.getByRole("heading", { name: "Consent inbox" }).waitFor();
+  await page.goto(`${mock.console_url}/audit`);
+  const lines = await page.locator("td summary code, td a code").evaluateAll((codes) => codes.map((it) => it.getClientRects().length));
+  assert.deepEqual([...new Set(lines)], [1]);
+});
+
+test("one requisition is found among 300 executions, and the trail is searched by a name that it shows", async (t) => {
+  const mock = await startMock(t);
+  const { page, picture } = await open(t);
+  await mock.control("PATCH", "settings", { rate_limit_per_minute: null });
+  const call = await bearerSession(mock);
+  for (let number = 20000001; number <= 20000300; number++) await release(call, String(number));
+  await page.goto(`${mock.console_url}/executions`);
+  await signIn(page, "admin@example.com");
+  const search = async (text) => {
+    await page.getByRole("searchbox").fill(text);
+    await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
+  };
+  await search("0020000007");
+  assert.deepEqual(await page.locator("tbody td:first-child").allTextContents(), ["20000007"]);
+  await picture("executions-found");
+  const agent = await page.locator("tbody td:nth-child(5)").textContent();
+  await search("3");
+  await page.getByText("There is no such execution.").waitFor();
+
+  await page.goto(`${mock.console_url}/audit`);
+  for (const name of [agent, "admin@example.com"]) {
+    await search(name.toUpperCase());
+    await page.getByRole("cell", { name, exact: true }).first().waitFor();
   }
 });

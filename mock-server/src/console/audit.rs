@@ -13,18 +13,31 @@ use crate::domain::Tenant;
 
 pub(super) async fn page(visit: SignedInVisit) -> Response {
     let typed = visit.query.text("about");
-    let wanted = [typed.to_owned(), typed.to_uppercase()];
     visit.page("Audit trail", |tenant| {
+        let wanted = texts_for(tenant, typed);
         let (page, pager) = paged(&visit, "from", |from| {
             tenant.data.events.range(..=from).rev().filter(|(_, event)| wanted.iter().any(|it| event.mentions(it)))
         });
         let rows = page.into_iter().map(|event| row(&visit, tenant, &event.parsed()));
         Ok(html! {
             p .muted { "Newest first. Each event holds the hash of the one before it: open one to see it whole." }
-            (filter(&visit, "Only events that mention this id or type", "about"))
+            (filter(&visit, "Only events that mention this name, id or type", "about"))
             (live("events", html! { (table(&["When", "Event", "By", "About"], rows, "There is no such event.")) (pager) }))
         })
     })
+}
+
+/// What to look for in the events. The page shows names, where an event has only ids.
+fn texts_for(tenant: &Tenant, typed: &str) -> Vec<String> {
+    let mut texts = vec![typed.to_owned(), typed.to_uppercase()];
+    let is_meant = |name: &str| name.to_lowercase().contains(&typed.to_lowercase());
+    for agent in tenant.data.agents.iter().filter(|agent| is_meant(&agent.name)) {
+        texts.extend([agent.did.to_string(), agent.agent_id.to_string()]);
+    }
+    for person in tenant.people.iter().filter(|it| it.email.as_deref().is_some_and(is_meant)) {
+        texts.push(person.subject_id.to_string());
+    }
+    texts
 }
 
 fn row(visit: &SignedInVisit, tenant: &Tenant, event: &Event) -> Markup {

@@ -19,7 +19,11 @@ pub(super) async fn page(visit: SignedInVisit) -> Response {
         let tools = tenant.tools().into_iter().map(|tool| html! {
             td { code { (tool.id) } br; span .muted { (optional(tool.description)) } }
             td { code { (optional(tool.business_action)) } }
-            td { (badge(if tool.available == Some(true) { "AVAILABLE" } else { "UNAVAILABLE" })) }
+            td { @if policy.connector_id.as_deref().is_some_and(|id| tenant.has_expired(id)) {
+                (badge("UNAVAILABLE")) br; span .muted { "Its sandbox has expired." }
+            } @else {
+                (badge(if tool.available == Some(true) { "AVAILABLE" } else { "UNAVAILABLE" }))
+            } }
             td { code { (optional(policy.connector_id.as_ref())) } }
             td { @if policy.connector_id.is_some() {
                 (visit.only_for::<TenantWrite>(|| visit.button(HERE, "disable", &tool.id, "Disable")))

@@ -48,9 +48,12 @@ pub(super) async fn start(
 }
 
 pub(super) async fn page(Server(service): Server, Query(query): Query<Fields>) -> Response {
-    let Some(grant) = service.device_grants.waiting_for(query.text("user_code")) else {
+    let Some(grant) = service.device_grants.find(query.text("user_code")) else {
         return ask_for_code(query.get("user_code"));
     };
+    if !matches!(grant.answer, Answer::Pending) {
+        return result(&grant.answer);
+    }
     let carried = hidden("user_code", &grant.user_code);
     let body = service.tenant(&grant.tenant_id).and_then(|tenant| {
         tenant.run(|tenant| {
@@ -66,23 +69,36 @@ pub(super) async fn page(Server(service): Server, Query(query): Query<Fields>) -
     body.map_or_else(refused, |body| layout::bare(TITLE, body).into_response())
 }
 
+/// A form that arrives twice, as after a double click, shows the result of the first.
 pub(super) async fn answer(Server(service): Server, Form(form): Form<Fields>) -> Response {
-    let Some(grant) = service.device_grants.waiting_for(form.text("user_code")) else {
+    let Some(grant) = service.device_grants.find(form.text("user_code")) else {
         return ask_for_code(form.get("user_code"));
     };
-    let (answer, said) = if form.get("decline").is_some() {
-        (Answer::Declined, "You declined, so the terminal is not signed in.")
+    if !matches!(grant.answer, Answer::Pending) {
+        return result(&grant.answer);
+    }
+    let answer = if form.get("decline").is_some() {
+        Answer::Declined
     } else {
         let tenant = service.tenant(&grant.tenant_id);
         match tenant.and_then(|tenant| tenant.run(|tenant| sign_in::chosen(tenant, &form, 0))) {
-            Ok(person) => (
-                Answer::SignedIn(PersonClaims { aud: grant.client_id, ..person }),
-                "You can close this tab and go back to the terminal.",
-            ),
+            Ok(person) => Answer::SignedIn(PersonClaims { aud: grant.client_id, ..person }),
             Err(refusal) => return refused(refusal),
         }
     };
-    service.device_grants.answer(&grant.device_code, answer);
+    match service.device_grants.answer(&grant.device_code, answer) {
+        Some(first) => result(&first),
+        None => ask_for_code(form.get("user_code")),
+    }
+}
+
+fn result(answer: &Answer) -> Response {
+    let said = match answer {
+        Answer::SignedIn(_) => {
+            "The terminal is signed in. You can close this tab and go back to it."
+        }
+        _ => "You declined, so the terminal is not signed in.",
+    };
     layout::bare(TITLE, html! { p { (said) } }).into_response()
 }
 
@@ -100,7 +116,7 @@ pub(super) fn redeem(service: &Service, device_code: &str) -> Result<PersonClaim
 fn ask_for_code(unknown: Option<&str>) -> Response {
     let body = html! {
         @if let Some(code) = unknown {
-            p .notice.warn { "No sign-in waits for " code { (text(code)) } ". It may be used or have expired." }
+            p .notice.warn { "No sign-in waits for " code { (text(code)) } ". Check it against the code in your terminal. If they are the same, it has expired, so sign in again." }
         }
         form .row method="get" action=(PAGE) {
             label { "The code that your terminal shows" input name="user_code" value=[unknown] required autofocus autocomplete="off"; }

@@ -11,7 +11,7 @@ use maud::{Markup, html};
 use super::card::card;
 use super::extract::{Fields, SignedInVisit, Visit, refused};
 use super::rules::rules;
-use super::timeline::timeline;
+use super::timeline::{cause_of_failure, timeline};
 use super::widgets::{badge, json_block, live, optional, prose};
 use crate::domain::caller::Resolve;
 use crate::domain::execution::{Ending, ExecutionRow, Phase, ResolutionBody};
@@ -33,7 +33,7 @@ pub(super) async fn page(visit: SignedInVisit, Path((_, id)): Id) -> Response {
             (live("state", html! { p .lead {
                 (badge(row.state())) " " code { (row.state_reason()) }
                 " · requisition " (row.requisition) " · " code { (row.execution_id) }
-            } }))
+            } (cause_of_failure(row)) }))
             .columns {
                 section .history { h2 { "What happened" } (live("history", timeline(tenant, row))) }
                 (live("details", html! {

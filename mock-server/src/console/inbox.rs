@@ -2,14 +2,14 @@ use axum::Form;
 use axum::extract::Path;
 use axum::response::Response;
 use mandaitor_sdk::internal::ApprovalChoice;
-use mandaitor_sdk::model::{ConsentChoice, ErrorCode};
+use mandaitor_sdk::model::{ConsentChoice, ErrorCode, StateReason};
 use maud::html;
 
 use super::card::card;
 use super::extract::{Fields, SignedInVisit, Visit};
 use super::forms::refusal_notice;
 use super::widgets::{live, paged};
-use crate::domain::execution::ApprovalBody;
+use crate::domain::execution::{ApprovalBody, Phase};
 use crate::domain::{Refusal, Result, Tenant};
 use crate::submissions::Notice;
 
@@ -82,12 +82,17 @@ fn decide_on(
             refusal_notice(&refusal).on(format!("{page}?saw={consent_id}"))
         }
         Some(ErrorCode::NotAwaitingApproval) => {
-            let state = tenant.execution(&execution_id)?.state();
-            Notice::new(
-                "warn",
-                format!("It had been decided already, so this changed nothing. It is {state}."),
-            )
-            .on(page)
+            let row = tenant.execution(&execution_id)?;
+            let said = match &row.phase {
+                Phase::Denied { reason: StateReason::AuthorityWithdrawn, detail } => {
+                    format!("It had been denied, because {detail}. So this changed nothing.")
+                }
+                _ => format!(
+                    "It had been decided already, so this changed nothing. It is {}.",
+                    row.state()
+                ),
+            };
+            Notice::new("warn", said).on(page)
         }
         _ => refusal_notice(&refusal).on(page),
     })

@@ -14,6 +14,8 @@ use crate::domain::{Refusal, Result, Tenant, wire_name};
 use crate::{Fault, FaultKind, LoggedCall};
 
 const HERE: &str = "/lab";
+/// The one setting for which no value has a meaning, which is no limit.
+const MAY_BE_EMPTY: &str = "rate_limit_per_minute";
 
 pub(super) async fn page(visit: Visit) -> Response {
     let calls = visit.tenant.logged_calls();
@@ -94,6 +96,8 @@ fn save_settings(tenant: &mut Tenant, form: &Fields) -> Result<String> {
     {
         let value = if current.is_boolean() {
             json!(form.get(name).is_some())
+        } else if form.get(name).is_none() && name != MAY_BE_EMPTY {
+            return Err(Refusal::bad_request(format!("Write a whole number for {name}")));
         } else {
             json!(form.parsed::<u32>(name)?)
         };

@@ -14,11 +14,12 @@ pub(super) async fn page(visit: Visit) -> Response {
         let (unsent, unsent_pager) = paged(&visit, "unsent", |from| {
             tenant.data.consents.range(..=from).rev().filter_map(|(position, row)| {
                 let why = why_not_sent(row.view.notification.as_ref()?)?;
-                Some((position, html! { td { code { (row.view.consent_id) } } td { (why) } }))
+                let id = &row.view.consent_id;
+                let link = visit.link(&format!("/inbox?focus={id}"));
+                Some((position, html! { td { a href=(link) { code { (id) } } } td { (why) } }))
             })
         });
         Ok(live("mail", html! {
-            @if !unsent.is_empty() { (table(&["Request with no email", "Why"], unsent, "")) (unsent_pager) }
             @if page.is_empty() {
                 p .empty { "No email yet. One is written when a request starts to wait for a person." }
             }
@@ -30,6 +31,10 @@ pub(super) async fn page(visit: Visit) -> Response {
                 } }
             } }
             (pager)
+            @if !unsent.is_empty() {
+                h2 { "Requests with no email" }
+                (table(&["Request", "Why"], unsent, "")) (unsent_pager)
+            }
         }))
     })
 }

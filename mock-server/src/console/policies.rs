@@ -72,11 +72,17 @@ fn new_policy(form: &Fields) -> Result<PolicyRules> {
     }
     let each =
         |text: &str| text.replace([',', ';'], " ").split_whitespace().map(str::to_owned).collect();
+    let patterns: Option<Vec<_>> = form.get("patterns").map(each);
+    if patterns.as_ref().is_some_and(Vec::is_empty) {
+        return Err(Refusal::bad_request(
+            "Write a tool pattern such as sap.*, or leave the field empty to match every tool",
+        ));
+    }
     Ok(build!(PolicyRules {
         name: form.owned("name"),
         action: Some(form.choice("effect")?),
         priority: form.parsed("priority")?,
-        trusted_tool_patterns: form.get("patterns").map(each),
+        trusted_tool_patterns: patterns,
         max_auto_amount: form.parsed("amount")?.map(Amount),
         max_auto_currency: currency,
     }))

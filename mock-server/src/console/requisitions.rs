@@ -10,6 +10,8 @@ use super::widgets::{filter, live, paged_by_count};
 use crate::domain::{Refusal, Result, Tenant, wire_name};
 use crate::{Behavior, Requisition, RequisitionEdit};
 
+const EXPIRED: &str = "The sandbox has expired, so no request can reach these records. Create another on the Connectors page, and run the tool there";
+
 pub(super) fn section(visit: &Visit, tenant: &Tenant) -> Markup {
     let sandbox = tenant.current_sandbox().unwrap_or_default();
     let wanted = visit.query.text("number").trim_start_matches('0');
@@ -18,6 +20,7 @@ pub(super) fn section(visit: &Visit, tenant: &Tenant) -> Markup {
     let (records, pager) = paged_by_count(visit, "records", records);
     html! {
         h2 { "Requisitions" }
+        @if has_expired(tenant) { p .notice.warn { (EXPIRED) "." } }
         p .muted { "Saving one changes it as someone in SAP would, and raises its version." }
         (filter(visit, "Only numbers that begin with", "number"))
         (live("requisitions", html! {
@@ -63,7 +66,14 @@ pub(super) fn edit(tenant: &mut Tenant, form: &Fields) -> Result<String> {
     save(tenant, form.text("id"), &known, form)
 }
 
+fn has_expired(tenant: &Tenant) -> bool {
+    tenant.current_sandbox().is_ok_and(|sandbox| tenant.has_expired(&sandbox))
+}
+
 fn find(tenant: &Tenant, number: &str) -> Result<Option<Requisition>> {
+    if has_expired(tenant) {
+        return Err(Refusal::conflict(EXPIRED));
+    }
     let sandbox = tenant.current_sandbox()?;
     Ok(normalize_requisition(number).and_then(|it| tenant.requisition(&sandbox, it)).cloned())
 }

@@ -1,7 +1,7 @@
 //! An execution's history, step by step.
 
 use mandaitor_sdk::internal::grouped;
-use mandaitor_sdk::model::{Consent, ConsentStatus};
+use mandaitor_sdk::model::{Consent, ConsentStatus, ExecutionState, StateReason};
 use maud::{Markup, html};
 
 use super::card::why_not_sent;
@@ -66,11 +66,7 @@ fn step(tenant: &Tenant, row: &ExecutionRow, happening: Happening<'_>) -> Step {
             Some(ConsentStatus::Expired) => {
                 ("Card expired", "stopped", html! { "It was not decided." })
             }
-            _ => (
-                "Card withdrawn",
-                "doubt",
-                html! { "What it covered had changed, so it approved nothing." },
-            ),
+            _ => ("Card withdrawn", "doubt", why_withdrawn(row, card)),
         },
         Happening::Dispatched(_) if matches!(row.phase, Phase::Executing { .. }) => {
             ("Write", "waiting", html! { "It is in flight." })
@@ -80,6 +76,31 @@ fn step(tenant: &Tenant, row: &ExecutionRow, happening: Happening<'_>) -> Step {
         Happening::Denied(detail) => ("Denied", "stopped", html! { "Because " (text(detail)) "." }),
         Happening::Now(phase) => present(phase),
     }
+}
+
+fn why_withdrawn(row: &ExecutionRow, card: &Consent) -> Markup {
+    let is_the_last = row.approval.as_ref().is_some_and(|it| it.consent_id == card.consent_id);
+    match &row.phase {
+        Phase::Denied { reason: StateReason::AuthorityWithdrawn, detail } if is_the_last => {
+            html! { "It approved nothing, because " (text(detail)) "." }
+        }
+        _ => html! { "What it covered had changed, so it approved nothing." },
+    }
+}
+
+/// Why a FAILED execution failed, and nothing for any other.
+pub(super) fn cause_of_failure(row: &ExecutionRow) -> Markup {
+    let Phase::Settled { state: ExecutionState::Failed, attempt, ending } = &row.phase else {
+        return html! {};
+    };
+    html! { p .notice.bad {
+        "It was allowed, but its write failed. " (answer_to_the_write(attempt).1) " "
+        @match ending {
+            Ending::ReadBack { .. } => "A read-back showed that this execution did not release it.",
+            Ending::Operator(_) => "A person declared that nothing was written.",
+            Ending::NotAttempted => "Nothing was written.",
+        }
+    } }
 }
 
 fn decided(Decision { occasion, reading, verdict, .. }: Decision<'_>) -> Step {
@@ -99,7 +120,13 @@ fn decided(Decision { occasion, reading, verdict, .. }: Decision<'_>) -> Step {
 }
 
 fn written(attempt: &Attempt) -> Step {
-    let (look, said) = match attempt.answer {
+    let (look, said) = answer_to_the_write(attempt);
+    ("Write", look, html! { "For " (grouped(&attempt.reading.amount)) ". " (said) })
+}
+
+/// Its look, and its words.
+fn answer_to_the_write(attempt: &Attempt) -> (&'static str, &'static str) {
+    match attempt.answer {
         WriteAnswer::Applied => ("done", "The target acknowledged it."),
         WriteAnswer::Refused => ("stopped", "The target refused it."),
         WriteAnswer::Unavailable => ("doubt", "The target answered 503."),
@@ -108,8 +135,7 @@ fn written(attempt: &Attempt) -> Step {
         WriteAnswer::NotSent => {
             ("stopped", "The target could not be reached, so it was never sent.")
         }
-    };
-    ("Write", look, html! { "For " (grouped(&attempt.reading.amount)) ". " (said) })
+    }
 }
 
 fn read_back(seen: ReadBack) -> Step {

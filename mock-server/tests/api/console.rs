@@ -343,3 +343,86 @@ async fn the_lab_asks_under_the_address_that_the_browser_used() {
         .unwrap();
     assert!(rig.mail().unwrap()[0].link.starts_with("http://localhost:32768/"));
 }
+
+#[tokio::test]
+async fn a_card_that_the_kill_switch_ended_and_a_failed_write_give_their_true_reasons() {
+    let rig = Rig::new();
+    let failed = rig.ask("10000128").await;
+    rig.advance(std::time::Duration::from_secs(3600)).unwrap();
+    assert_eq!(rig.read(&failed).await.execution.state, ExecutionState::Failed);
+    let waiting = rig.ask("10000124").await.approval.unwrap();
+    let mut browser = Browser::signed_in(&rig, &rig.fixture().approver).await;
+    let page = browser.get(&format!("/executions/{}", failed.execution_id)).await;
+    assert!(page.find("its write failed").unwrap() < page.find("ALLOW").unwrap());
+
+    rig.admin().kill_switch("Drill").await.unwrap();
+    let decision = [("decision", "approve"), ("digest", &waiting.digest)];
+    let page = browser.post(&format!("/inbox/{}", waiting.consent_id), &decision).await;
+    assert!(page.contains("It had been denied, because the kill switch was used"));
+    assert!(!page.contains("decided already") && !page.contains("had changed"));
+}
+
+#[tokio::test]
+async fn an_expired_sandbox_and_empty_fields_are_named_in_plain_words() {
+    let rig = Rig::new();
+    let mut admin = Browser::signed_in(&rig, &rig.fixture().admin).await;
+    let policy =
+        [("action", "create"), ("name", "Any"), ("effect", "AUTO_APPROVE"), ("patterns", ",")];
+    assert!(admin.post("/governance/policies", &policy).await.contains("Write a tool pattern"));
+    let blank =
+        [("action", "settings"), ("approvals_per_day", ""), ("was.approvals_per_day", "20")];
+    assert!(
+        admin.post("/lab", &blank).await.contains("Write a whole number for approvals_per_day")
+    );
+
+    rig.advance(std::time::Duration::from_secs(30 * 86_400)).unwrap();
+    let mut admin = Browser::signed_in(&rig, &rig.fixture().admin).await;
+    let page = admin.post("/lab", &[("action", "create"), ("number", "71")]).await;
+    assert!(page.contains("The sandbox has expired") && !page.contains("is now at version"));
+    assert!(admin.get("/connectors").await.contains("Its sandbox has expired"));
+}
+
+#[tokio::test]
+async fn the_outbox_shows_its_emails_first_and_links_to_the_requests_that_got_none() {
+    let rig = Rig::new();
+    rig.configure(|it| (it.rate_limit_per_minute, it.approvals_per_day) = (None, 60)).unwrap();
+    let mut last = String::new();
+    for number in 1..=21 {
+        rig.edit_requisition(&number.to_string(), eur("20000")).unwrap();
+        last = rig.ask(&number.to_string()).await.approval.unwrap().consent_id.to_string();
+    }
+    let browser = Browser::signed_in(&rig, &rig.fixture().approver).await;
+    let (page, link) = (browser.get("/outbox").await, format!("/inbox?focus={last}"));
+    assert!(page.rfind("class=\"letter\"").unwrap() < page.find(&link).unwrap());
+    assert!(browser.get(&link).await.contains(&last));
+}
+
+#[tokio::test]
+async fn the_device_page_shows_its_result_again_and_hints_at_a_typo() {
+    let rig = Rig::new();
+    let post = |path: &str, body: String| {
+        let request = rig.http(Method::POST, path).body(body);
+        request.header("content-type", "application/x-www-form-urlencoded")
+    };
+    let (_, discovery) = send(rig.http(Method::GET, "/v1/.well-known/openid-configuration")).await;
+    let path =
+        |name: &str| url::Url::parse(discovery[name].as_str().unwrap()).unwrap().path().to_owned();
+    let start = format!("client_id=cli&tenant={}", rig.fixture().tenant_id);
+    let (_, grant) = send(post(&path("device_authorization_endpoint"), start)).await;
+    let [user_code, device_code] =
+        ["user_code", "device_code"].map(|it| grant[it].as_str().unwrap());
+    let form = format!("user_code={user_code}&subject_id={}", rig.fixture().approver.subject_id);
+    let redeem = format!(
+        "grant_type=urn:ietf:params:oauth:grant-type:device_code&client_id=cli&device_code={device_code}"
+    );
+    for status_of_the_token in [200, 400] {
+        let page = post("/oidc/activate", form.clone()).send().await.unwrap().text().await.unwrap();
+        assert!(page.contains("You can close this tab"), "{page}");
+        assert_eq!(
+            send(post(&path("token_endpoint"), redeem.clone())).await.0,
+            status_of_the_token
+        );
+    }
+    let mistyped = post("/oidc/activate", "user_code=BCDF-GHJK".into()).send().await.unwrap();
+    assert!(mistyped.text().await.unwrap().contains("Check it against the code"));
+}
