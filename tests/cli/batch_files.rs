@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn world() -> World {
+pub fn world() -> World {
     let world = World::new();
     world.configure(|it| it.rate_limit_per_minute = None).unwrap();
     world
 }
 
 /// Each row's line, record and purpose, as the folder records them. Neither record exists.
-fn rows_of(world: &World, file: impl AsRef<[u8]>, flags: &str) -> Vec<(u64, String, Value)> {
+pub fn rows_of(world: &World, file: impl AsRef<[u8]>, flags: &str) -> Vec<(u64, String, Value)> {
     std::fs::remove_dir_all(world.agent.path("out")).ok();
     world.agent.write("list", file);
     let lines = world.agent.run(&format!("{LIST} --json {flags}")).exits(6).lines();
@@ -74,6 +74,67 @@ fn a_pages_title_is_never_a_row() {
 }
 
 #[test]
+fn saps_boxes_above_a_list_are_passed_over_and_counted() {
+    let world = world();
+    let file = "05.01.2027   Dynamic List Display   1\n\
+                ---------------------------------------\n\
+                |Sort criteria       |Ascdg|Descendng|\n\
+                |-------------------------------------|\n\
+                |Purchase Requisition|  X  |         |\n\
+                ---------------------------------------\n\
+                |Data statistics|Number of|\n\
+                |Records passed |        1|\n\
+                ---------------------------\n\
+                |Plnt|Purchase Requisition|\n\
+                |1000|10000071            |\n\
+                |*   |                    |\n";
+    assert_eq!(rows_of(&world, file, ""), [(11, "10000071".to_owned(), json!(null))]);
+    world.agent.run(LIST).says("6 lines (1, 3, 5, 7, 8, 12)");
+}
+
+#[test]
+fn quotes_decimals_and_a_named_encoding_are_read_as_they_were_meant() {
+    let world = world();
+    let files: [(&[u8], &str, &str); 7] = [
+        (
+            b"purchase_requisition,purpose\n10000071,\"Gate 4\n80331, Munich\"",
+            "",
+            "Gate 4\n80331, Munich",
+        ),
+        (
+            b"purpose\tpurchase_requisition\n\"Alpha\" pump seals\t10000071",
+            "",
+            "\"Alpha\" pump seals",
+        ),
+        (b"purpose;purchase_requisition\n\"a; \"\"b\"\" \" ;\"10000071\"", "", "a; \"b\""),
+        (b"purchase_requisition,purpose\n10000071.0,1.0", "", "1.0"),
+        (b"purchase_requisition;purpose\n10000071,00;Oil", "", "Oil"),
+        (b"{\"purchase_requisition\":10000071.0,\"purpose\":\"Oil\"}", "", "Oil"),
+        (
+            b"Banf-Nr\xb0;purpose\r\n10000071;\xd6l f\xfcr 5 \x80",
+            "--encoding cp1252 --column purchase_requisition=Banf-Nr",
+            "Öl für 5 €",
+        ),
+    ];
+    for (file, flags, purpose) in files {
+        let rows = rows_of(&world, file, flags);
+        assert_eq!((rows.len(), &*rows[0].1, &rows[0].2), (1, "10000071", &json!(purpose)));
+    }
+}
+
+#[test]
+fn a_row_may_have_256_kib() {
+    let world = world();
+    let row = |cell: &str, count| format!("purchase_requisition,note\n71,{}", cell.repeat(count));
+    assert_eq!(rows_of(&world, row("x", (256 << 10) - 3), "").len(), 1);
+    let json = format!("\n{{\"purchase_requisition\":71,\"x\":[{}0]}}", "0,".repeat(128 << 10));
+    for file in [row("x", (256 << 10) - 2), row("\"a\nb\",", 80_000), json] {
+        world.agent.write("list", file);
+        world.agent.run(LIST).exits(2).says("line 2: ").says("longer than 256 KiB");
+    }
+}
+
+#[test]
 fn flags_name_other_headers_and_fill_in_the_purpose() {
     let world = world();
     let row = |line, number: &str, purpose: &str| (line, number.to_owned(), json!(purpose));
@@ -94,7 +155,7 @@ fn a_bad_file_is_refused_with_its_line_and_cause_and_nothing_is_sent() {
     let world = world();
     let long = format!("purchase_requisition,purpose\n71,{}\n", "x".repeat(2001));
     let many = "7\n".repeat(100_001);
-    let files: [(&[u8], &str, &str); 24] = [
+    let files: [(&[u8], &str, &str); 29] = [
         (
             b"purchase_requisition\tText\n71\t\"Pump\n72\tb\n73\tPipe 4\"\n",
             "",
@@ -110,6 +171,15 @@ fn a_bad_file_is_refused_with_its_line_and_cause_and_nothing_is_sent() {
             "",
             "line 3: it does not stand between bars",
         ),
+        (
+            b"Text\tpurchase_requisition\n\"Pump\t71\nPipe 4\"\t72\n",
+            "",
+            "line 2: a quote that opens here takes in",
+        ),
+        (b"Bestellanforderung f\xfcr;Werk\n71;1000\n", "", "--encoding windows-1252"),
+        (b"71\n", "--encoding ansi", "name an encoding such as"),
+        (b"71\n", "--sheet Open", "leave out --sheet"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "", "not one in the .xlsx format"),
         (b"71\n#N/A\n", "", "line 2: purchase_requisition"),
         (
             b"10000123\n1,00E+07\n",
@@ -117,9 +187,9 @@ fn a_bad_file_is_refused_with_its_line_and_cause_and_nothing_is_sent() {
             "line 2: purchase_requisition is 1,00E+07, a number that a spreadsheet has rounded",
         ),
         (
-            b"purchase_requisition\n10000123\n\n10000124.0\n",
+            b"purchase_requisition\n10000123\n\n10.000\n",
             "",
-            "line 4: purchase_requisition: \"10000124.0\" does not match",
+            "line 4: purchase_requisition: \"10.000\" does not match",
         ),
         (
             b"purchase_requisition,plant\n1,00E+07,1000\n",

@@ -44,3 +44,4 @@ mod tenants;
 mod terminal;
 mod upgrade;
 mod verify;
+mod workbooks;

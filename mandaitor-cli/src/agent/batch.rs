@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use encoding_rs::Encoding;
 use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{RELEASE_TOOL, Tool};
 use mandaitor_sdk::{AgentClient, Batch, ErrorKind, JournalError, NextStep, ToolRequest, Wait};
 
-use super::list::{self, Columns, Listed};
+use super::list::{self, Columns, List, Listed, Source};
 use super::progress::{telling_of_approvals, telling_of_files, telling_of_pauses};
 use super::schema::{read_tools, schema_of};
 use super::standing::Standing;
@@ -19,10 +20,12 @@ use crate::failure::{Exit, Failure, Result};
 use crate::mock::agent_on_tenant_clock;
 use crate::ui::{self, Out};
 
+const MOST_LINES_NAMED: usize = 10;
+
 #[derive(Args)]
 #[command(next_help_heading = "A list of requests")]
 pub struct ListFlags {
-    /// Ask for each row of this CSV, TSV, JSON Lines or plain list, or of stdin for -
+    /// Ask for each row of this .xlsx workbook, CSV, TSV, JSON Lines or plain list, or of stdin for -
     ///
     /// A header names an argument or `purpose`, in any case and spacing, and other columns are
     /// ignored. KEY=VALUE and --purpose count for the rows that have no value of their own. Every
@@ -35,6 +38,12 @@ pub struct ListFlags {
     /// Take an argument, or the purpose, from the column with this header; may be repeated
     #[arg(long, value_name = "ARGUMENT=HEADER", requires = "from", value_parser = column)]
     column: Vec<(String, String)>,
+    /// Read this sheet of the workbook. It is needed only if several have the headers
+    #[arg(long, value_name = "NAME", requires = "from")]
+    sheet: Option<String>,
+    /// The encoding of a text file that is not in UTF-8, such as windows-1252
+    #[arg(long, value_name = "NAME", requires = "from", value_parser = encoding)]
+    encoding: Option<&'static Encoding>,
     /// Ask again for the rows that failed or were denied, other than by a person
     #[arg(long, requires = "from")]
     retry: bool,
@@ -68,7 +77,9 @@ impl ListFlags {
             Failure::new(Exit::Unreachable, "UNREACHABLE", message)
         })??;
         let columns = Columns::new(&schema, template, &self.column)?;
-        let listed = list::read(&from, template, &schema, &columns)?;
+        let source = Source { path: &from, encoding: self.encoding, sheet: self.sheet.as_deref() };
+        let List { rows: listed, passed_over, hidden } =
+            list::read(&source, template, &schema, &columns)?;
         agent.journal().check().await?;
 
         let batch = Batch::new(&out_dir).retry(self.retry);
@@ -104,6 +115,8 @@ impl ListFlags {
         let ended = progress.position();
         progress.finish_and_clear();
         tally.print();
+        tell_of_left_out(&passed_over, "line", "as titles, repeated headers, totals or comments");
+        tell_of_left_out(&hidden, "row", "as hidden in the workbook");
         if was_interrupted {
             let left = ui::counted(lines.len() as u64 - ended, "more row");
             let hint = format!(
@@ -140,6 +153,24 @@ fn column(text: &str) -> Result<(String, String), String> {
     let parts = text.split_once('=').filter(|(_, header)| !header.trim().is_empty());
     let (argument, header) = parts.ok_or("write ARGUMENT=HEADER")?;
     Ok((argument.trim().to_owned(), header.to_owned()))
+}
+
+fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("name an encoding such as windows-1252, windows-1250, utf-16le or shift_jis")
+}
+
+/// Such as `Passed over as hidden in the workbook: 2 rows (3, 7).`
+fn tell_of_left_out(numbers: &[u64], noun: &str, why: &str) {
+    if numbers.is_empty() {
+        return;
+    }
+    let mut named = Vec::from_iter(numbers.iter().take(MOST_LINES_NAMED).map(u64::to_string));
+    if numbers.len() > named.len() {
+        named.push("…".to_owned());
+    }
+    let count = ui::counted(numbers.len() as u64, noun);
+    ui::note(&format!("Passed over {why}: {count} ({}).", ui::listed(&named)));
 }
 
 /// The line on which each intent first stands, by its file.

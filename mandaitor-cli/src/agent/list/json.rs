@@ -4,11 +4,11 @@ use mandaitor_sdk::model::StrictValue;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::text::{Lines, trimmed};
-use super::{Columns, Row, Rows};
+use super::text::{LineCounter, trimmed};
+use super::{Columns, Line, Lines, MOST_ROW_BYTES, ROW_TOO_LONG};
 
 /// `None` if the text is not JSON.
-pub fn rows<'a>(text: &'a str, columns: &'a Columns) -> Option<Rows<'a>> {
+pub fn lines<'a>(text: &'a str, columns: &'a Columns) -> Option<Lines<'a>> {
     let start = text.trim_start();
     let is_list = start.strip_prefix('[').is_some_and(|rest| {
         rest.trim_start().starts_with(|it: char| "{\"]".contains(it) || it.is_ascii_digit())
@@ -24,18 +24,27 @@ pub fn rows<'a>(text: &'a str, columns: &'a Columns) -> Option<Rows<'a>> {
     let items: Box<dyn Iterator<Item = &str>> = match items {
         Ok(items) => Box::new(items.into_iter().map(RawValue::get)),
         Err(error) if is_list || start.starts_with("{\n") => {
-            return Some(Box::new([(error.line() as u64, Err(not_json(&error)))].into_iter()));
+            return Some(Box::new(
+                [(error.line() as u64, Line::Bad(not_json(&error)))].into_iter(),
+            ));
         }
         // Line by line, so that each broken one is named.
         Err(_) => Box::new(text.lines().map(trimmed).filter(|line| !line.is_empty())),
     };
-    let mut lines = Lines::of(text);
-    Some(Box::new(items.map(move |item| -> Row {
-        (lines.at(item.as_ptr().addr() - text.as_ptr().addr()), values_of(item, columns))
+    let mut counter = LineCounter::of(text);
+    Some(Box::new(items.map(move |item| {
+        let line = counter.at(item.as_ptr().addr() - text.as_ptr().addr());
+        match values_of(item, columns) {
+            Ok(values) => (line, Line::Row(values)),
+            Err(cause) => (line, Line::Bad(cause)),
+        }
     })))
 }
 
 fn values_of(json: &str, columns: &Columns) -> Result<Map<String, Value>, String> {
+    if json.len() > MOST_ROW_BYTES {
+        return Err(ROW_TOO_LONG.to_owned());
+    }
     let item = serde_json::from_str::<StrictValue>(json).map_err(|error| not_json(&error))?;
     let fields = match (&*item, columns.only_argument()) {
         (Value::Object(fields), _) => Vec::from_iter(

@@ -1,8 +1,12 @@
 //! What a spreadsheet does to a number that is an id.
 
+use mandaitor_sdk::internal::plain;
 use serde_json::{Map, Value};
 
 use crate::agent::schema::Schema;
+
+/// A spreadsheet rounds a number that has more.
+pub const EXACT_DIGITS: usize = 15;
 
 /// As [`Schema::check`], with the likely cause. A rounded id is refused even if the schema takes it.
 pub fn check(arguments: &Map<String, Value>, schema: &Schema) -> Result<(), String> {
@@ -19,6 +23,17 @@ pub fn check(arguments: &Map<String, Value>, schema: &Schema) -> Result<(), Stri
             cause
         }
     })
+}
+
+/// Turns `10000123.0` and `10000123,00` into `10000123`. Three zeros stay, because `1.000` may be
+/// a thousand.
+pub fn without_zero_decimals(value: &Value) -> Value {
+    match plain(value).split_once(['.', ',']) {
+        Some((digits, "0" | "00")) if has_only(digits, "") && digits.len() <= EXACT_DIGITS => {
+            digits.into()
+        }
+        _ => value.clone(),
+    }
 }
 
 /// Such as `1,00E+07`.

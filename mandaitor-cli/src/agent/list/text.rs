@@ -1,49 +1,67 @@
-//! A list's file as text, or what it is instead.
+//! A list's file as text, and which form that text has.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use encoding_rs::{Encoding, UTF_8};
 
-use mandaitor_sdk::internal::files::decoded;
-
-use crate::failure::{Exit, Failure, Result};
+use super::{Columns, Line, Lines, MOST_ROW_BYTES, ROW_TOO_LONG, delimited, json, plain};
 
 const MOST_BYTES: usize = 64 << 20;
-/// A ZIP archive (.xlsx, .ods), a compound file (.xls), and what SAP saves under the name .xls.
-const WORKBOOKS: [&[u8]; 6] =
-    [b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"MIME-Version:", b"<?xml", b"<html", b"<!DOCTYPE"];
+pub const TOO_LARGE: &str = "is larger than 64 MiB: split it";
+pub const NAME_THE_ENCODING: &str = "name the file's encoding, as in --encoding windows-1252 for \
+                                     Excel's plain \"CSV\" in Western Europe";
+/// A compound file (.xls, or a workbook with a password), and what SAP saves under the name .xls.
+const OTHER_WORKBOOKS: [&[u8]; 5] =
+    [b"\xd0\xcf\x11\xe0", b"MIME-Version:", b"<?xml", b"<html", b"<!DOCTYPE"];
 
-/// Every line ends with a line feed. A byte that is not UTF-8 matters only in a column that is
-/// used, so it is replaced here.
-pub fn read(path: &Path) -> Result<Result<String, String>> {
-    let read = if path == Path::new("-") {
-        bytes_of(io::stdin())
-    } else {
-        File::open(path).and_then(bytes_of)
-    };
-    let bytes = read.map_err(|error| {
-        Failure::io(format_args!("cannot read {}", path.display()), &error).exit(Exit::Usage)
-    })?;
+/// Every line ends with a line feed. A byte that is not in the encoding matters only in a column that
+/// is used, so it is replaced here. A byte order mark counts for more than `encoding`.
+pub fn decode(bytes: Vec<u8>, encoding: Option<&'static Encoding>) -> Result<String, String> {
+    let (text, ..) = encoding.unwrap_or(UTF_8).decode(&bytes);
     let begins_with = |start: &&[u8]| {
-        bytes.trim_ascii_start().get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start))
+        [&bytes, text.as_bytes()].iter().any(|content| {
+            let own_start = content.trim_ascii_start().get(..start.len());
+            own_start.is_some_and(|it| it.eq_ignore_ascii_case(start))
+        })
     };
-    let refusal = if WORKBOOKS.iter().any(begins_with) {
-        "is a workbook: open it in Excel, choose File, Save As and the type \"CSV UTF-8\", and name that file"
-    } else if bytes.len() > MOST_BYTES {
-        "is larger than 64 MiB: split it"
-    } else if bytes.contains(&0) {
-        "is not text in UTF-8, or in UTF-16 with a byte order mark: save it as \"CSV UTF-8\""
+    let refusal = if OTHER_WORKBOOKS.iter().any(begins_with) {
+        super::workbook::SAVE_AS_XLSX
+    } else if text.len() > MOST_BYTES {
+        TOO_LARGE
+    } else if text.contains('\0') {
+        "is not text in UTF-8: save it as \"CSV UTF-8\", or name its encoding, as in --encoding utf-16le"
     } else {
-        let text = String::from_utf8_lossy(&bytes);
-        return Ok(Ok(text.replace("\r\n", "\n").replace('\r', "\n") + "\n"));
+        return Ok(text.replace("\r\n", "\n").replace('\r', "\n") + "\n");
     };
-    Ok(Err(refusal.to_owned()))
+    Err(refusal.to_owned())
 }
 
-fn bytes_of(file: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    decoded(file).take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
+pub fn lines<'a>(text: &'a str, columns: &'a Columns) -> Result<Lines<'a>, String> {
+    if let Some(lines) = json::lines(text, columns) {
+        return Ok(lines);
+    }
+    // This comes before any line is split into cells, which takes far more memory than the line.
+    if let Some((number, _)) = (1..).zip(text.lines()).find(|(_, it)| it.len() > MOST_ROW_BYTES) {
+        return Ok(Box::new([(number, Line::Bad(ROW_TOO_LONG.to_owned()))].into_iter()));
+    }
+    if let Some(lines) = delimited::lines(text, columns) {
+        return lines;
+    }
+    match plain::lines(text, columns) {
+        Err(why) if text.contains(char::REPLACEMENT_CHARACTER) => {
+            Err(format!("{why}. It is not in UTF-8, so {NAME_THE_ENCODING}"))
+        }
+        lines => lines,
+    }
+}
+
+/// Whether the line is empty, or only draws a rule.
+pub fn is_blank(line: &str) -> bool {
+    trimmed(line).chars().all(|letter| letter.is_whitespace() || ",;|\"-=:".contains(letter))
+}
+
+/// `="0010000123"` is how a file makes Excel keep the zeros.
+pub fn unwrapped(cell: &str) -> &str {
+    let cell = trimmed(cell);
+    cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }
 
 /// Without what copying and pasting leaves around a value.
@@ -54,13 +72,13 @@ pub fn trimmed(text: &str) -> &str {
 }
 
 /// Counts the lines of a text while its reader moves forward.
-pub struct Lines<'a> {
+pub struct LineCounter<'a> {
     text: &'a str,
     counted: usize,
     line: u64,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> LineCounter<'a> {
     pub fn of(text: &'a str) -> Self {
         Self { text, counted: 0, line: 1 }
     }
