@@ -239,9 +239,9 @@ fn a_databases_settings_are_honoured_or_refused_by_name() {
     let user = User::new().with("JOURNAL", "postgres://me@127.0.0.1:9/journal");
     user.with_variable("PGSSLMODE", "strict").run("journal list").says("unknown sslmode");
     user.with_variable("PGSSLROOTCERT", "absent.pem").run("journal list").says("PEM certificates");
-    user.with("JOURNAL", "postgres://me@127.0.0.1:9/journal?pgbouncer=true")
+    user.with("JOURNAL", "postgres://me@127.0.0.1:9/journal?schema=agents")
         .run("journal list")
-        .says("a parameter");
+        .says("the parameter schema is not supported");
 }
 
 #[test]

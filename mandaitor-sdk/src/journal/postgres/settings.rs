@@ -19,6 +19,7 @@ const KEEPALIVE_IDLE: Duration = Duration::from_secs(20);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
 const KEEPALIVE_COUNT: u32 = 3;
 const BAD_VALUE: &str = "has a value that is not supported";
+const BAD_MODE: &str = "or else PGSSLMODE names an unknown sslmode: use verify-full or disable";
 
 /// These variables fill in what the URL leaves out.
 const FILLED_IN: [(&str, &str); 3] =
@@ -59,7 +60,8 @@ impl Settings {
         // `ssl=true` is JDBC's spelling, which libpq takes too.
         let by_jdbc = parameters.choice("ssl", &[("true", "require")])?;
         let modes = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
-        let mode = parameters.choice("sslmode", &modes.map(|it| (it, it)))?.or(by_jdbc);
+        let mode = parameters.choice("sslmode", &modes.map(|it| (it, it)));
+        let mode = mode.map_err(|_| refused("sslmode", BAD_MODE))?.or(by_jdbc);
         let addresses = parameters.addresses()?;
         let is_plain = match mode {
             Some("disable") => true,
