@@ -102,6 +102,7 @@ mod batch;
 mod clock;
 pub mod digest;
 mod error;
+mod evidence;
 mod files;
 mod home;
 #[doc(hidden)]

@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use mandaitor_sdk::ReceiptError;
-use mandaitor_sdk::audit::{Audit, Row, Standing};
+use mandaitor_sdk::audit::{Audit, Finding, Row, Standing};
 use mandaitor_sdk::text::visible;
 use serde_json::json;
 
@@ -33,7 +32,7 @@ pub fn write(mut file: impl Write, audit: &Audit) -> io::Result<()> {
         .from_writer(file);
     csv.write_record(HEADINGS)?;
     let mut write =
-        |source: &str, standing: Standing, problem: Option<&ReceiptError>, row: Option<&Row>| {
+        |source: &str, standing: Standing, problem: Option<&Finding>, row: Option<&Row>| {
             let mut cells = vec![
                 source.to_owned(),
                 json!(standing).as_str().unwrap_or_default().to_owned(),
@@ -51,7 +50,7 @@ pub fn write(mut file: impl Write, audit: &Audit) -> io::Result<()> {
         write(
             check.name(),
             Standing::Unchecked,
-            Some(&ReceiptError::Unrecognized { check, why }),
+            Some(&Finding::Unrecognized { check, why }),
             None,
         )?;
     }

@@ -138,9 +138,7 @@ impl Checker {
 
     fn verdict_on(&self, error: &ReceiptError) -> Verdict {
         match error {
-            ReceiptError::Missing { by_design: true, .. } if self.skip_unreceipted => {
-                Verdict::Skipped
-            }
+            _ if self.skip_unreceipted && error.code() == "NO_RECEIPT" => Verdict::Skipped,
             ReceiptError::Unrecognized { check, .. } if self.allowed.contains(check) => {
                 Verdict::Skipped
             }

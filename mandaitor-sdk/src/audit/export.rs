@@ -16,9 +16,8 @@ use super::manifest::FORMAT;
 use super::slice::Slice;
 use super::staging::{Sorted, Staging, one_line};
 use super::{Manifest, Period};
+use crate::evidence::{Event, LEEWAY};
 use crate::model::{ExecutionState, Time};
-use crate::receipt::trail::LEEWAY;
-use crate::receipt::trail::event::Event;
 use crate::{Error, ReceiptVerifier, TenantClient, digest, jws};
 
 /// Saves all that an [`Auditor`](super::Auditor) needs to judge a period. Agents may go on working.
@@ -172,9 +171,11 @@ impl Exporter {
                 continue;
             }
             events.write_line(line.as_bytes())?;
-            let Ok((event, token)) = Event::read_with_token(&line) else { continue };
+            let Ok(event) = Event::read(&line) else { continue };
             mandate_ids.extend(event.mandate_id);
-            if let Some(token) = token.filter(|_| saved_tokens.insert(event.token)) {
+            if let Some((token, hash)) = event.token
+                && saved_tokens.insert(hash)
+            {
                 proofs.write_line(json!(token).to_string().as_bytes())?;
             }
         }
@@ -185,7 +186,7 @@ impl Exporter {
                 self.client.evidence_pack(mandate_id).await?.proof_tokens.unwrap_or_default()
             {
                 if is_signed_between(&token, signed_in)
-                    && saved_tokens.insert(Some(digest::hash(token.as_bytes())))
+                    && saved_tokens.insert(digest::hash(token.as_bytes()))
                 {
                     proofs.write_line(json!(token).to_string().as_bytes())?;
                 }

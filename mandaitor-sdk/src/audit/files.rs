@@ -1,6 +1,9 @@
 //! The files of an export, and its digest.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
@@ -22,6 +25,15 @@ pub(super) struct FileDigest(Sha256);
 /// names.
 #[derive(Default)]
 pub(super) struct ExportDigest(BTreeMap<&'static str, FileDigest>);
+
+pub(super) fn open(folder: &Path, name: &str) -> io::Result<Box<dyn Read + Send>> {
+    let path = folder.join(name);
+    // A pipe or a device may never end.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    Ok(Box::new(File::open(path)?))
+}
 
 impl FileDigest {
     pub fn add_line(&mut self, line: &[u8]) {

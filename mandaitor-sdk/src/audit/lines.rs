@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use memchr::{memchr, memchr_iter, memrchr};
 
 use super::files::FileDigest;
-use crate::ReceiptError;
+use crate::evidence::Finding;
 use crate::parallel::map_in_order;
-use crate::receipt::input::MAX_OBJECT_BYTES;
+use crate::receipt::MAX_OBJECT_BYTES;
 
 const READ_SIZE: usize = 256 << 10;
 /// Parsed, a line can take a hundred times the room of its text.
@@ -27,8 +27,8 @@ struct Chunks<'a, R> {
 pub(super) fn read<T: Send>(
     reader: impl Read + Send,
     on_read: &(dyn Fn(u64) + Sync),
-    parse: impl Fn(&str) -> Result<T, ReceiptError> + Sync,
-    mut take: impl FnMut(u64, Result<T, ReceiptError>),
+    parse: impl Fn(&str) -> Result<T, Finding> + Sync,
+    mut take: impl FnMut(u64, Result<T, Finding>),
 ) -> io::Result<FileDigest> {
     let reader = crate::files::decoded(reader);
     let digest = FileDigest::default();
@@ -86,12 +86,12 @@ impl<R: Read> Chunks<'_, R> {
 fn parse_chunk<T>(
     first_line: u64,
     chunk: &[u8],
-    parse: impl Fn(&str) -> Result<T, ReceiptError>,
-) -> Vec<(u64, Result<T, ReceiptError>)> {
+    parse: impl Fn(&str) -> Result<T, Finding>,
+) -> Vec<(u64, Result<T, Finding>)> {
     let lines = (first_line..).zip(lines_of(chunk).map(<[u8]>::trim_ascii));
     let parse = |line| match simdutf8::basic::from_utf8(line) {
         Ok(line) => parse(line),
-        Err(_) => Err(ReceiptError::Malformed("this line is not UTF-8".to_owned())),
+        Err(_) => Err(Finding::Malformed("this line is not UTF-8".to_owned())),
     };
     lines.filter(|(_, line)| !line.is_empty()).map(|(number, line)| (number, parse(line))).collect()
 }

@@ -18,17 +18,22 @@
 //! # Ok(()) }
 //! ```
 
+mod assurance;
 mod auditor;
 mod export;
 mod files;
 mod lines;
 mod manifest;
+mod reader;
 mod report;
 mod rows;
 mod slice;
 mod staging;
 
+pub use assurance::{Assurance, ONLY_THE_DIGEST_SHOWS, Strength};
 pub use auditor::Auditor;
 pub use export::{Export, ExportError, Exporter};
 pub use manifest::{Head, Manifest, Period};
-pub use report::{Assurance, Audit, Exception, ONLY_THE_DIGEST_SHOWS, Row, Standing, Strength};
+pub use report::{Audit, Exception, Row, Standing};
+
+pub use crate::evidence::{Finding, MandateChange, MandateHistory, Party};

@@ -4,17 +4,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Manifest;
-use crate::ReceiptError;
-use crate::model::Money;
+use crate::evidence::{Finding, MandateHistory};
+use crate::model::{ExecutionState, Money, StateReason};
 use crate::receipt::Check;
-
-/// The changes to an export that no check finds unless its digest is pinned.
-pub const ONLY_THE_DIGEST_SHOWS: &[&str] = &[
-    "a trail that was rewritten or cut short, with all its hashes and the other files made to match",
-    "a changed manifest or issuer.json, and a list of executions that was left out",
-    "changed terms or details of a mandate that still cover its releases, and an added or removed mandate that no event here concerns",
-    "changed details of an execution that neither its receipt nor the trail repeats, such as its purpose, removed ones that the trail does not repeat, and those that are newer than the trail's head",
-];
 
 /// The result of verifying an export.
 #[derive(Debug)]
@@ -32,8 +24,10 @@ pub struct Audit {
     pub rows: Vec<Row>,
     /// How many more executions only have events among those. They are not judged.
     pub outside_the_period: usize,
+    /// The tenant's mandates, by their ids.
+    pub mandates: Vec<MandateHistory>,
     /// What is wrong with the export, apart from its executions: where, and what.
-    pub findings: Vec<(String, ReceiptError)>,
+    pub findings: Vec<(String, Finding)>,
     /// The checks that could not be made, each with the first reason.
     pub unchecked: Vec<(Check, String)>,
     /// The checks that may stay unchecked.
@@ -41,6 +35,9 @@ pub struct Audit {
 }
 
 /// One execution. A field is `None` where it has none or that is not known.
+///
+/// In a verified row, the state, record, plant, agent, mandate and approver are read from the signed
+/// receipt and Proof-of-Mandate. In any other row, they are what the export states.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Row {
@@ -49,11 +46,17 @@ pub struct Row {
     /// What the audit makes of it.
     pub standing: Standing,
     /// Why it is an exception, or unchecked.
-    pub problem: Option<Box<ReceiptError>>,
+    pub problem: Option<Box<Finding>>,
     /// Its state at the trail's head.
-    pub state: Option<crate::ExecutionState>,
+    pub state: Option<ExecutionState>,
+    /// Why it was denied, or why its outcome has no receipt.
+    pub state_reason: Option<StateReason>,
+    /// Why it was denied, in words.
+    pub denial: Option<String>,
     /// When it was dispatched, or else when it was asked for.
     pub at: Option<Timestamp>,
+    /// When it was dispatched.
+    pub dispatched_at: Option<Timestamp>,
     /// The id of its record.
     pub record: Option<String>,
     /// The record's plant.
@@ -92,32 +95,9 @@ pub struct Exception<'a> {
     /// An execution's id, or a file and its line.
     pub source: &'a str,
     /// What is wrong.
-    pub problem: &'a ReceiptError,
+    pub problem: &'a Finding,
     /// The execution, if it is about one.
     pub row: Option<&'a Row>,
-}
-
-/// One thing that an audit holds to be so, apart from its exceptions, and what that rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Assurance {
-    /// It is a sentence.
-    pub fact: &'static str,
-    /// What it rests on.
-    pub strength: Strength,
-}
-
-/// What a fact rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Strength {
-    /// The trusted issuer signed it.
-    Signed,
-    /// It is consistent with the trail, whose chain of hashes nobody signs.
-    Consistent,
-    /// It was not checked.
-    Unchecked,
 }
 
 impl Audit {
@@ -148,45 +128,5 @@ impl Audit {
     /// How many executions stand like this.
     pub fn count(&self, standing: Standing) -> usize {
         self.rows.iter().filter(|row| row.standing == standing).count()
-    }
-
-    /// What the audit shows, and how strongly.
-    pub fn assurances(&self) -> Vec<Assurance> {
-        use Check::{Chain, Events, List, Mandates, Proofs};
-        use Strength::{Consistent, Signed, Unchecked};
-        let of = |fact, strength, needs: &[Check]| {
-            let is_made = self.unchecked.iter().all(|(check, _)| !needs.contains(check));
-            Assurance { fact, strength: if is_made { strength } else { Unchecked } }
-        };
-        let listed = if self.manifest.lists_executions { Consistent } else { Unchecked };
-        vec![
-            of("Each receipt names its agent, record, outcome, mandate and approver.", Signed, &[]),
-            of(
-                "Each write of the period was allowed, for that agent, action and record, at its dispatch.",
-                Signed,
-                &[Proofs],
-            ),
-            of("The chain of the events' hashes is unbroken.", Consistent, &[Chain]),
-            of(
-                "Each dispatch of the period has one outcome, and each outcome its receipt.",
-                Consistent,
-                &[Chain, Events],
-            ),
-            of(
-                "Each write of the period lay within its mandate's resources, time and limit, and had the named person's approval where that was needed. Amounts and mandates are not signed.",
-                Consistent,
-                &[Chain, Events, Mandates],
-            ),
-            of(
-                "Each execution of the period is in both the tenant's list and the trail, and they agree.",
-                listed,
-                &[Chain, Events, List],
-            ),
-            of(
-                "An approval that needed MFA was given with it, and no other mandate was stricter.",
-                Unchecked,
-                &[],
-            ),
-        ]
     }
 }

@@ -1,108 +1,91 @@
-//! From what is known of an execution to its row in the audit.
+//! From an execution's verdict to its row in the audit.
 
-use jiff::Timestamp;
+use super::{Row, Standing};
+use crate::error::Check;
+use crate::evidence::{ExecutionEvidence, Finding, Verdict, VerifiedWrite};
+use crate::model::mandate::plant_and_requisition;
+use crate::model::normalize_requisition;
 
-use super::{Manifest, Row, Standing};
-use crate::model::{Execution, ExecutionState, StateReason};
-use crate::receipt::trail::{Account, Field, Ledger, Story};
-use crate::receipt::{Check, ReceiptError};
-
-/// `None` for an execution whose events only happen to lie among those of the period.
-pub(super) fn row_of(
-    mut account: Account,
-    ledger: &mut Ledger,
-    manifest: &Manifest,
-) -> Option<Row> {
-    let is_outside = account
-        .story
-        .as_ref()
-        .is_some_and(|story| !manifest.period.holds(story.began_at, story.ended_at));
-    let is_only_mentioned = account.story.is_none() && account.receipt.is_none();
-    if (is_outside || is_only_mentioned) && account.listed.is_none() {
-        return None;
-    }
-    if !account.is_in_doubt
-        && let Some((code, message)) = absence(&account, manifest)
-    {
-        account.fault(ReceiptError::inconsistent(code, message));
-    }
-    let lack = ledger.lack_of_receipt(&account);
-    let unchecked = ledger.judge(&mut account);
-    let now =
-        ledger.head_time().map_or(manifest.exported_at, |head| head.max(manifest.exported_at));
-    let (standing, problem) = match (account.problem.take(), ending(&account, lack, now)) {
-        (Some(problem), _) => (Standing::Exception, Some(*problem)),
-        (None, Err(problem)) => (Standing::Exception, Some(problem)),
-        (None, Ok(_)) if account.is_in_doubt => {
-            let why = "its events cannot all be read";
-            (Standing::Unchecked, Some(ReceiptError::unrecognized(Check::Events, why)))
+impl Row {
+    /// `unchecked` are the checks that could not be made of the execution.
+    pub(super) fn of(
+        execution: &ExecutionEvidence,
+        verdict: Verdict<'_>,
+        unchecked: &[(Check, String)],
+    ) -> Self {
+        let stated = |standing, problem| Self::as_stated(execution, standing, problem);
+        match verdict {
+            Verdict::Verified(write) => stated(Standing::Verified, None).with_signed_facts(&write),
+            Verdict::NotWritten => stated(Standing::NotWritten, None),
+            Verdict::Pending => stated(Standing::Pending, None),
+            Verdict::Unchecked => {
+                let last = unchecked.last().map(|(check, why)| Finding::unrecognized(*check, why));
+                stated(Standing::Unchecked, last)
+            }
+            Verdict::Exception(finding) => stated(Standing::Exception, Some(finding)),
         }
-        (None, Ok(Standing::Verified)) if unchecked.is_some() => (Standing::Unchecked, unchecked),
-        (None, Ok(standing)) => (standing, None),
-    };
-    let facts = &account.facts;
-    let text = |field| facts.text(field).map(str::to_owned);
-    Some(Row {
-        standing,
-        problem: problem.map(Box::new),
-        state: facts.text(Field::State).map(ExecutionState::from),
-        at: account.dispatched_at.or(account.story.as_ref().map(|story| story.began_at)),
-        record: text(Field::Record),
-        plant: text(Field::Plant).or_else(|| text(Field::DecidedPlant)),
-        amount: facts.money(Field::Amount).or_else(|| facts.money(Field::DecidedAmount)),
-        agent: text(Field::Agent),
-        mandate_id: text(Field::Mandate),
-        decided_by: text(Field::DecidedBy),
-        execution_id: account.execution_id,
-    })
-}
-
-fn absence(account: &Account, manifest: &Manifest) -> Option<(&'static str, &'static str)> {
-    match &account.story {
-        None => Some(("NOT_ON_TRAIL", "the trail has no event of it")),
-        Some(story) if !story.has_beginning => {
-            Some(("TRAIL_CUT", "the trail lacks its first event"))
-        }
-        Some(_) if manifest.lists_executions && account.listed.is_none() => {
-            Some(("NOT_LISTED", "it is on the trail, and not in the list of executions"))
-        }
-        Some(_) => None,
     }
-}
 
-/// `lack` says why it has no receipt, if the trail shows a write and there is none.
-fn ending(
-    account: &Account,
-    lack: Option<ReceiptError>,
-    now: Timestamp,
-) -> Result<Standing, ReceiptError> {
-    use ExecutionState::{Denied, Executing, Failed, Unknown};
-    let listed = account
-        .listed
-        .as_ref()
-        .map(|(state, reason)| Execution::new("", state.clone(), reason.clone()));
-    let Some(story) = account.story.as_ref().filter(|_| !account.is_in_doubt) else {
-        // The trail may not tell all, so only what shows a write counts.
-        let has_written = |listed: &Execution| match listed.state {
-            Failed => listed.state_reason != StateReason::NotAttempted,
-            _ => listed.state == Unknown || listed.state.is_final() && listed.state != Denied,
+    fn with_signed_facts(
+        self,
+        VerifiedWrite { receipt, proof, mandate }: &VerifiedWrite<'_>,
+    ) -> Self {
+        let resource = plant_and_requisition(&proof.claims().requested_resource);
+        Self {
+            state: Some(receipt.state.clone()),
+            record: resource.map(|(_, id)| normalize_requisition(id).unwrap_or(id).to_owned()),
+            plant: resource.map(|(plant, _)| plant.to_owned()),
+            agent: Some(receipt.agent.clone()),
+            mandate_id: Some(mandate.mandate_id().to_owned()),
+            decided_by: mandate.approved_by().map(str::to_owned),
+            ..self
+        }
+    }
+
+    /// Takes each fact from the trail, and else from the list or the receipt.
+    fn as_stated(
+        execution: &ExecutionEvidence,
+        standing: Standing,
+        problem: Option<Finding>,
+    ) -> Self {
+        let history = execution.history.as_deref();
+        let decision = execution.decision();
+        let dispatch = execution.dispatch();
+        let reading = dispatch.map(|it| &it.reading).or(decision.map(|it| &it.reading));
+        let approval = execution.unsigned().find_map(|facts| facts.approval.as_ref());
+        let mut row = Self {
+            execution_id: execution.execution_id.clone(),
+            standing,
+            problem: problem.map(Box::new),
+            state: None,
+            state_reason: None,
+            denial: history.and_then(|history| history.denial.clone()),
+            at: execution.dispatched_at().or(history.map(|history| history.began.at)),
+            dispatched_at: execution.dispatched_at(),
+            record: decision.and_then(|decision| decision.record.clone()),
+            plant: reading.and_then(|reading| reading.plant.clone()),
+            amount: reading.and_then(|reading| reading.amount.clone()),
+            agent: decision.and_then(|decision| decision.agent.clone()),
+            mandate_id: dispatch.and_then(|dispatch| dispatch.mandate_id.clone()),
+            decided_by: approval.and_then(|approval| approval.decided_by.clone()),
         };
-        let shows_a_write = |story: &Story| has_written(&story.as_execution());
-        return match (listed.filter(has_written), lack) {
-            _ if account.receipt.is_some() => Ok(Standing::Verified),
-            (Some(listed), _) => Err(ReceiptError::missing(&listed)),
-            (None, Some(lack)) if account.story.as_ref().is_some_and(shows_a_write) => Err(lack),
-            (None, _) => Ok(Standing::Pending),
-        };
-    };
-    let has_later_receipt = account.has_moved_on && listed.is_some_and(|it| it.promises_receipt());
-    match (&story.state, lack) {
-        _ if has_later_receipt => Ok(Standing::Pending),
-        (Executing, _) => account.overdue(now).map_or(Ok(Standing::Pending), Err),
-        (Denied, _) => Ok(Standing::NotWritten),
-        _ if story.unreceipted == Some(StateReason::NotAttempted) => Ok(Standing::NotWritten),
-        (_, Some(lack)) => Err(lack),
-        (state, None) if state.is_final() => Ok(Standing::Verified),
-        _ => Ok(Standing::Pending),
+        // A trail with unread events may stop short of the state that the execution reached.
+        let stale = usize::from(history.is_some() && execution.may_have_unread_events);
+        for facts in execution.unsigned().skip(stale) {
+            if *row.state.get_or_insert_with(|| facts.state.clone()) == facts.state {
+                row.state_reason = row.state_reason.or_else(|| facts.state_reason.clone());
+            }
+        }
+        if let Some(listed) = &execution.listed {
+            row.record = row.record.or_else(|| listed.asked_record.clone());
+        }
+        if let Some(receipt) = &execution.receipt {
+            row.state = row.state.or_else(|| Some(receipt.state.clone()));
+            row.record = row.record.or_else(|| receipt.record.clone());
+            row.agent = row.agent.or_else(|| Some(receipt.agent.clone()));
+            row.mandate_id = row.mandate_id.or_else(|| receipt.mandate_id.clone());
+            row.decided_by = row.decided_by.or_else(|| receipt.approved_by().map(str::to_owned));
+        }
+        row
     }
 }

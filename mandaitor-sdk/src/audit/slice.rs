@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::{Head, Period};
-use crate::receipt::trail::event::{Event, Meaning};
+use crate::evidence::{Event, Meaning};
 
 /// Positions count the trail's events from 0.
 ///

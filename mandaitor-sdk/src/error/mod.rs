@@ -20,6 +20,7 @@ pub use config::ConfigError;
 pub use did::DidError;
 pub use journal::JournalError;
 pub use key::KeyError;
+pub(crate) use receipt::why_no_receipt;
 pub use receipt::{Check, ReceiptError};
 
 use crate::model::{ErrorCode, Execution, ExecutionState, Problem, ToolRequest};

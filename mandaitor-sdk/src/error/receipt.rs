@@ -186,23 +186,33 @@ impl ReceiptError {
     }
 
     pub(crate) fn missing(execution: &Execution) -> Self {
-        use ExecutionState::*;
-        let (why, by_design) = match &execution.state {
-            _ if execution.promises_receipt() => ("this outcome must come with one", false),
-            Succeeded => ("a person declared it a success, and nothing signed says so", false),
-            Failed if execution.state_reason == StateReason::NotAttempted => {
-                ("the write was never sent", true)
-            }
-            Failed => ("a person resolved it, and nothing was read back to sign", true),
-            Denied => ("a denial has none", true),
-            Unknown => ("the outcome is not established", true),
-            AwaitingApproval | AuthorizedNotExecuted | Executing => {
-                ("it had not finished when it was saved", true)
-            }
-            Other(_) => ("this version does not know the state", false),
-        };
-        let state = execution.state.clone();
-        let reason = execution.state_reason.clone();
-        Self::Missing { state, reason, why, by_design }
+        let Execution { state, state_reason: reason, .. } = execution;
+        let (why, by_design) = why_no_receipt(state, Some(reason));
+        Self::Missing { state: state.clone(), reason: reason.clone(), why, by_design }
+    }
+}
+
+/// Why an execution in this state has no receipt, and whether that is by design.
+pub(crate) fn why_no_receipt(
+    state: &ExecutionState,
+    reason: Option<&StateReason>,
+) -> (&'static str, bool) {
+    use ExecutionState::*;
+    use StateReason::{NotAttempted, ResolvedByOperator};
+    match (state, reason) {
+        (Succeeded, Some(ResolvedByOperator)) => {
+            ("a person declared it a success, and nothing signed says so", false)
+        }
+        (Failed, Some(ResolvedByOperator)) => {
+            ("a person resolved it, and nothing was read back to sign", true)
+        }
+        (Failed, Some(NotAttempted)) => ("the write was never sent", true),
+        (Succeeded | Failed, _) => ("this outcome must come with one", false),
+        (Denied, _) => ("a denial has none", true),
+        (Unknown, _) => ("the outcome is not established", true),
+        (AwaitingApproval | AuthorizedNotExecuted | Executing, _) => {
+            ("it had not finished when it was saved", true)
+        }
+        (Other(_), _) => ("this version does not know the state", false),
     }
 }

@@ -12,7 +12,7 @@ use crate::model::{
     ToolRequest, normalize_arguments, normalize_requisition,
 };
 
-pub(super) const NONE: &str = "none";
+const NONE: &str = "none";
 
 /// `decision.mandate_id` is left out: the decision before the write may rest on another mandate.
 pub(super) fn check_execution(
@@ -134,7 +134,7 @@ fn agree_in_time(field: &'static str, signed: &Value, stated: &Value) -> Result<
 }
 
 /// An RFC 3339 time.
-pub(super) fn instant(time: &Value) -> Option<Timestamp> {
+fn instant(time: &Value) -> Option<Timestamp> {
     time.as_str()?.parse().ok()
 }
 
@@ -198,7 +198,7 @@ fn check_arguments(
 }
 
 /// An id is the same whether it is written as a string or as a number.
-pub(super) fn identifier(value: &Value) -> Cow<'_, str> {
+fn identifier(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => text.into(),
         Value::Null => NONE.into(),
@@ -207,11 +207,11 @@ pub(super) fn identifier(value: &Value) -> Cow<'_, str> {
 }
 
 /// A claim whose type is not published, if it is one that can be compared.
-pub(super) fn scalar(value: &Value) -> Option<Cow<'_, str>> {
+fn scalar(value: &Value) -> Option<Cow<'_, str>> {
     (value.is_string() || value.is_number()).then(|| identifier(value))
 }
 
-pub(super) fn agree(field: &'static str, signed: &str, stated: &str) -> Result<(), ReceiptError> {
+fn agree(field: &'static str, signed: &str, stated: &str) -> Result<(), ReceiptError> {
     if signed == stated {
         return Ok(());
     }

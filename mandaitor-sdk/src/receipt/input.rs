@@ -9,14 +9,14 @@ use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::pack::{Pack, Parts, ReadPack};
 use super::splitter::{Parsed, Splitter, line_breaks};
-use super::{MAX_TOKEN_BYTES, ReceiptError, ReceiptVerifier, VerifiedReceipt, numbers};
+use super::{
+    MAX_OBJECT_BYTES, MAX_TOKEN_BYTES, ReceiptError, ReceiptVerifier, VerifiedReceipt, numbers,
+};
+use crate::evidence::{Pack, PackParts, ReadPack};
 use crate::model::Execution;
 use crate::{files, jws};
 
-/// The largest single execution, event or mandate: 1 MiB. A real one has about 2 KiB.
-pub(crate) const MAX_OBJECT_BYTES: usize = 1 << 20;
 /// The most items in one array, page or evidence pack.
 const MAX_ITEMS: usize = 1_000_000;
 
@@ -74,7 +74,7 @@ impl ReceiptVerifier {
             Evidence::Receipt(token, pack) => {
                 let receipt = self.verify(token).await?;
                 if let Some(pack) = pack {
-                    pack.check(&receipt, self).await?;
+                    pack.check(token, &receipt, self).await?;
                 }
                 Ok(receipt)
             }
@@ -236,7 +236,7 @@ fn pack_inputs<'a>(
             .map(|items| items.map(|items| items.0))
             .map_err(|error| ReceiptError::Malformed(error.to_string()))
     };
-    let parts = Parts {
+    let parts = PackParts {
         mandate: envelope.mandate,
         events: items(envelope.events)?,
         tokens: items(envelope.proof_tokens)?,
@@ -249,8 +249,9 @@ fn pack_inputs<'a>(
         Ok(token) => Evidence::Receipt(token, Some(pack.clone())),
         Err(_) => malformed("a proof token is not a string"),
     });
-    for (about, problem) in gaps {
-        inputs.push(Input { line, index: None, evidence: Evidence::Gap(about, Box::new(problem)) });
+    for (about, finding) in gaps {
+        let evidence = Evidence::Gap(about, Box::new(finding.into()));
+        inputs.push(Input { line, index: None, evidence });
     }
     Ok(inputs)
 }

@@ -22,12 +22,10 @@ mod document;
 pub(crate) mod input;
 mod issuer;
 mod numbers;
-mod pack;
 mod policy;
 pub(crate) mod proof;
 mod rsa_key;
 mod splitter;
-pub(crate) mod trail;
 mod verifier;
 
 use claims::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
@@ -35,9 +33,9 @@ pub use claims::{ReceiptClaims, SignedApproval, SignedAuthorization};
 use did_web::issuer_of;
 pub use document::DidDocument;
 pub use input::{Evidence, Input, InputReader};
-pub use pack::Pack;
 pub use policy::ReceiptPolicy;
-use verifier::MAX_TOKEN_BYTES;
+pub(crate) use verifier::{MAX_OBJECT_BYTES, MAX_TOKEN_BYTES};
 pub use verifier::{ReceiptVerifier, ReceiptVerifierBuilder, VerifiedReceipt};
 
 pub use crate::error::{Check, DidError, ReceiptError};
+pub use crate::evidence::Pack;

@@ -7,19 +7,38 @@ use serde_json::{Map, Value};
 use super::{
     Check, MAX_TOKEN_BYTES, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE, ReceiptError, ReceiptVerifier,
 };
+use crate::digest::{self, Hash};
 use crate::jws::{self, Parts};
 use crate::model::StrictObject;
 
-/// What a Proof-of-Mandate says. It is signed only if [`ReceiptVerifier::verify_proof`] says so.
-#[derive(Deserialize)]
+/// What a Proof-of-Mandate says. Trust it only when it comes from a [`VerifiedProof`].
+#[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Proof {
     pub iat: f64,
     pub exp: f64,
-    pub decision: Box<str>,
-    pub delegate_subject_id: Box<str>,
-    pub requested_action: Box<str>,
-    pub requested_resource: Box<str>,
-    pub mandate_id: Option<Box<str>>,
+    pub decision: String,
+    pub delegate_subject_id: String,
+    pub requested_action: String,
+    pub requested_resource: String,
+    pub mandate_id: Option<String>,
+}
+
+/// A Proof-of-Mandate that a trusted issuer signed. Only [`ReceiptVerifier::verify_proof`] makes one.
+#[derive(Clone, Debug)]
+pub(crate) struct VerifiedProof {
+    claims: Proof,
+    hash: Hash,
+}
+
+impl VerifiedProof {
+    pub fn claims(&self) -> &Proof {
+        &self.claims
+    }
+
+    /// The hash of the token, by which a receipt cites it.
+    pub fn hash(&self) -> Hash {
+        self.hash
+    }
 }
 
 #[derive(Deserialize)]
@@ -35,6 +54,7 @@ pub(crate) struct ProofToken<'a> {
     parts: Parts<'a>,
     header: Header,
     claims: Map<String, Value>,
+    hash: Hash,
 }
 
 impl<'a> ProofToken<'a> {
@@ -53,7 +73,12 @@ impl<'a> ProofToken<'a> {
         for (name, value) in pieces.filter_map(|piece| disclosed(piece, digests.as_array()?)) {
             claims.entry(name).or_insert(value);
         }
-        Some(Self { parts: Parts::of(signed)?, header, claims })
+        let hash = digest::hash(token.as_bytes());
+        Some(Self { parts: Parts::of(signed)?, header, claims, hash })
+    }
+
+    pub fn hash(&self) -> Hash {
+        self.hash
     }
 
     pub fn claims(&self) -> Result<Proof, ReceiptError> {
@@ -73,8 +98,11 @@ fn disclosed(disclosure: &str, digests: &[Value]) -> Option<(String, Value)> {
 
 impl ReceiptVerifier {
     /// Checks that a trusted issuer signed it.
-    pub(crate) async fn verify_proof(&self, token: &ProofToken<'_>) -> Result<(), ReceiptError> {
-        let ProofToken { parts, header, claims } = token;
+    pub(crate) async fn verify_proof(
+        &self,
+        token: &ProofToken<'_>,
+    ) -> Result<VerifiedProof, ReceiptError> {
+        let ProofToken { parts, header, claims, hash } = token;
         let issuer =
             claims.get("iss").and_then(Value::as_str).ok_or_else(|| unrecognized("no iss"))?;
         let documents = self.documents(issuer).await?;
@@ -99,7 +127,7 @@ impl ReceiptVerifier {
         }
         let signature = jws::decode(parts.signature).unwrap_or_default();
         if keys.any(|key| key.verifies(parts.signing_input.as_bytes(), &signature)) {
-            return Ok(());
+            return Ok(VerifiedProof { claims: token.claims()?, hash: *hash });
         }
         Err(forged("has a signature that is not its issuer's"))
     }

@@ -18,7 +18,9 @@ use crate::transport::{Transport, is_loopback};
 use crate::{BaseUrl, ConfigError, Connection};
 
 /// The longest receipt: 64 KiB. A real one has about 1.5 KiB.
-pub(super) const MAX_TOKEN_BYTES: usize = 64 << 10;
+pub(crate) const MAX_TOKEN_BYTES: usize = 64 << 10;
+/// The largest single execution, event or mandate: 1 MiB. A real one has about 2 KiB.
+pub(crate) const MAX_OBJECT_BYTES: usize = 1 << 20;
 
 /// Checks receipts against trusted issuers. Clones share their cache of DID documents.
 ///

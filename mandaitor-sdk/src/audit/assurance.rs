@@ -1,0 +1,79 @@
+//! What an audit shows, how strongly, and what it cannot show.
+
+use serde::Serialize;
+
+use super::Audit;
+use crate::receipt::Check;
+
+/// The changes to an export that no check finds unless its digest is pinned.
+pub const ONLY_THE_DIGEST_SHOWS: &[&str] = &[
+    "a trail that was rewritten or cut short, with all its hashes and the other files made to match",
+    "a changed manifest or issuer.json, and a list of executions that was left out",
+    "changed terms or details of a mandate that still cover its releases, and an added or removed mandate that no event here concerns",
+    "changed details of an execution that neither its receipt nor the trail repeats, such as its purpose, removed ones that the trail does not repeat, and those that are newer than the trail's head",
+];
+
+/// One thing that an audit holds to be so, apart from its exceptions, and what that rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Assurance {
+    /// It is a sentence.
+    pub fact: &'static str,
+    /// What it rests on.
+    pub strength: Strength,
+}
+
+/// What a fact rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Strength {
+    /// The trusted issuer signed it.
+    Signed,
+    /// It is consistent with the trail, whose chain of hashes nobody signs.
+    Consistent,
+    /// It was not checked.
+    Unchecked,
+}
+
+impl Audit {
+    /// What the audit shows, and how strongly.
+    pub fn assurances(&self) -> Vec<Assurance> {
+        use Check::{Chain, Events, List, Mandates, Proofs};
+        use Strength::{Consistent, Signed, Unchecked};
+        let of = |fact, strength, needs: &[Check]| {
+            let is_made = self.unchecked.iter().all(|(check, _)| !needs.contains(check));
+            Assurance { fact, strength: if is_made { strength } else { Unchecked } }
+        };
+        let listed = if self.manifest.lists_executions { Consistent } else { Unchecked };
+        vec![
+            of("Each receipt names its agent, record, outcome, mandate and approver.", Signed, &[]),
+            of(
+                "Each write of the period was allowed, for that agent, action and record, at its dispatch.",
+                Signed,
+                &[Proofs],
+            ),
+            of("The chain of the events' hashes is unbroken.", Consistent, &[Chain]),
+            of(
+                "Each dispatch of the period has one outcome, and each outcome its receipt.",
+                Consistent,
+                &[Chain, Events],
+            ),
+            of(
+                "Each write of the period lay within its mandate's resources, time and limit, and had the named person's approval where that was needed. Amounts and mandates are not signed.",
+                Consistent,
+                &[Chain, Events, Mandates],
+            ),
+            of(
+                "Each execution of the period is in both the tenant's list and the trail, and they agree.",
+                listed,
+                &[Chain, Events, List],
+            ),
+            of(
+                "An approval that needed MFA was given with it, and no other mandate was stricter.",
+                Unchecked,
+                &[],
+            ),
+        ]
+    }
+}

@@ -1,0 +1,229 @@
+//! Reading an export's files into a ledger, and verifying each token's signature on the way.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, Read};
+
+use futures_util::FutureExt;
+
+use super::files::{
+    EVENTS, EXECUTIONS, ExportDigest, FileDigest, ISSUER, MANDATES, MANIFEST, PROOFS,
+};
+use super::{Manifest, lines};
+use crate::digest::{self, Hash};
+use crate::evidence::{
+    Event, Finding, Kind, Ledger, Listed, Place, ProofEvidence, SignedReceipt, TokenType,
+};
+use crate::model::json::Text;
+use crate::model::{EXECUTION_CONTRACT, Mandate};
+use crate::receipt::input::parse_execution;
+use crate::receipt::proof::ProofToken;
+use crate::receipt::{ReceiptError, ReceiptVerifier};
+
+/// Opens one of an export's files by its name.
+pub(super) type Open<'a> = &'a dyn Fn(&str) -> io::Result<Box<dyn Read + Send>>;
+
+/// All that an export holds.
+pub(super) struct Contents {
+    pub manifest: Manifest,
+    pub digest: String,
+    pub ledger: Ledger,
+    /// Each Proof-of-Mandate, by its hash.
+    pub proofs: HashMap<Hash, ProofEvidence>,
+}
+
+struct Reader<'a> {
+    open: Open<'a>,
+    on_read: &'a (dyn Fn(u64) + Sync),
+    /// Its documents are pinned.
+    verifier: &'a ReceiptVerifier,
+    ledger: Ledger,
+    digest: ExportDigest,
+}
+
+/// An item of the list of executions, with the receipt that it holds.
+struct ListItem {
+    execution_id: String,
+    listed: Listed,
+    receipt: Option<Result<SignedReceipt, ReceiptError>>,
+}
+
+enum Token {
+    /// A receipt that has been verified as a part of the list of executions.
+    KnownReceipt,
+    Receipt(Box<SignedReceipt>),
+    Proof(ProofEvidence),
+}
+
+/// Fails only for a folder that is no export. All else that is wrong becomes a finding.
+pub(super) fn read(
+    open: Open<'_>,
+    verifier: &ReceiptVerifier,
+    on_read: &(dyn Fn(u64) + Sync),
+) -> Result<Contents, ReceiptError> {
+    let (manifest, manifest_digest) = read_manifest(open)?;
+    let kind = Kind::Export { has_list: manifest.lists_executions };
+    let ledger = Ledger::new(kind, Some(manifest.tenant_id.clone()));
+    let mut reader = Reader { open, on_read, verifier, ledger, digest: ExportDigest::default() };
+    reader.digest.add(MANIFEST, manifest_digest);
+    // The export's own copy of the issuer's document counts for the digest, and for nothing else.
+    reader.file(ISSUER, |_| Ok(()), |_, _, ()| {});
+    reader.mandates();
+    reader.file(EVENTS, Event::read, Ledger::add_event);
+    reader.ledger.end_trail();
+    let mut known_receipts = HashSet::new();
+    if manifest.lists_executions || open(EXECUTIONS).is_ok() {
+        known_receipts = reader.executions();
+    }
+    let proofs = reader.tokens(&known_receipts);
+    Ok(Contents { manifest, digest: reader.digest.finish(), ledger: reader.ledger, proofs })
+}
+
+pub(super) fn read_manifest(open: Open<'_>) -> Result<(Manifest, FileDigest), ReceiptError> {
+    let text = open(MANIFEST).and_then(crate::files::read_text).map_err(|error| {
+        let why = format!("this is no audit export, since its {MANIFEST} cannot be read: {error}");
+        ReceiptError::inconsistent("UNREADABLE", why)
+    })?;
+    let mut digest = FileDigest::default();
+    for line in text.lines() {
+        digest.add_line(line.as_bytes());
+    }
+    Ok((Manifest::parse(&text)?, digest))
+}
+
+impl Reader<'_> {
+    /// Runs `parse` on all cores, and gives `take` its results in the order of the lines.
+    fn file<T: Send>(
+        &mut self,
+        name: &'static str,
+        parse: impl Fn(&str) -> Result<T, Finding> + Sync,
+        mut take: impl FnMut(&mut Ledger, Place, T),
+    ) {
+        let ledger = &mut self.ledger;
+        let take = |line, parsed| match parsed {
+            Ok(item) => take(ledger, Place::at(name, line), item),
+            Err(finding) => ledger.findings.add(Place::at(name, line), finding),
+        };
+        match (self.open)(name).and_then(|file| lines::read(file, self.on_read, parse, take)) {
+            Ok(digest) => self.digest.add(name, digest),
+            Err(error) => {
+                let finding = Finding::Unreadable(error.to_string());
+                self.ledger.findings.add(Place::whole(name), finding);
+            }
+        }
+    }
+
+    fn mandates(&mut self) {
+        let parse = |line: &str| {
+            serde_json::from_str::<Mandate>(line)
+                .map_err(|error| Finding::Malformed(format!("not a mandate: {error}")))
+        };
+        let mut last_id = None;
+        self.file(MANDATES, parse, |ledger, place, mandate| {
+            check_order(ledger, place, &mut last_id, &mandate.mandate_id);
+            ledger.add_mandate(place, mandate);
+        });
+    }
+
+    /// Gives the hashes of the receipts that it has verified.
+    fn executions(&mut self) -> HashSet<Hash> {
+        let verifier = self.verifier;
+        let mut verified = HashSet::new();
+        let mut last_id = None;
+        self.file(
+            EXECUTIONS,
+            |line| read_list_item(line, verifier),
+            |ledger, place, item| {
+                check_order(ledger, place, &mut last_id, &item.execution_id);
+                let execution = ledger.execution(item.execution_id);
+                execution.listed = Some(Box::new(item.listed));
+                match item.receipt {
+                    Some(Ok(receipt)) => {
+                        verified.insert(receipt.hash);
+                        execution.add_receipt(receipt);
+                    }
+                    Some(Err(error)) => execution.add_problem(error.into()),
+                    None => {}
+                }
+            },
+        );
+        verified
+    }
+
+    /// Gives the Proofs-of-Mandate. Each receipt goes to the execution that it names.
+    fn tokens(&mut self, known_receipts: &HashSet<Hash>) -> HashMap<Hash, ProofEvidence> {
+        let verifier = self.verifier;
+        let mut proofs = HashMap::new();
+        let parse = |line: &str| read_token(line, verifier, known_receipts);
+        self.file(PROOFS, parse, |ledger, place, (hash, token)| {
+            if ledger.tokens.type_of(&hash).is_some() {
+                ledger.findings.add(place, Finding::Duplicate("this token".to_owned()));
+                return;
+            }
+            match token {
+                Token::KnownReceipt => ledger.add_token(place, hash, TokenType::Receipt),
+                Token::Receipt(receipt) => {
+                    ledger.add_token(place, hash, TokenType::Receipt);
+                    ledger.execution(receipt.execution_id.clone()).add_receipt(*receipt);
+                }
+                Token::Proof(proof) => {
+                    ledger.add_token(place, hash, TokenType::Proof);
+                    proofs.insert(hash, proof);
+                }
+            }
+        });
+        proofs
+    }
+}
+
+fn read_list_item(line: &str, verifier: &ReceiptVerifier) -> Result<ListItem, Finding> {
+    let execution = parse_execution(line.as_bytes())?;
+    if execution.contract != EXECUTION_CONTRACT {
+        return Err(Finding::Malformed(format!("its contract is not {EXECUTION_CONTRACT}")));
+    }
+    let listed = Listed::of(&execution);
+    let receipt = listed.facts.receipt.map(|hash| {
+        let verified = at_once(verifier.verify_written(&execution, line.as_bytes()))?;
+        Ok(SignedReceipt::of(&verified, hash))
+    });
+    Ok(ListItem { execution_id: execution.execution_id, listed, receipt })
+}
+
+fn read_token(
+    line: &str,
+    verifier: &ReceiptVerifier,
+    known_receipts: &HashSet<Hash>,
+) -> Result<(Hash, Token), Finding> {
+    let Text(token) = serde_json::from_str(line)
+        .map_err(|error| Finding::Malformed(format!("not a token in quotes: {error}")))?;
+    if let Some(token) = ProofToken::of(&token) {
+        let proof = match at_once(verifier.verify_proof(&token)) {
+            Ok(proof) => ProofEvidence::Verified(Box::new(proof)),
+            // This matters only if a write relies on it.
+            Err(error @ ReceiptError::Unrecognized { .. }) => ProofEvidence::unusable(error),
+            Err(error) => return Err(error.into()),
+        };
+        return Ok((token.hash(), Token::Proof(proof)));
+    }
+    let hash = digest::hash(token.as_bytes());
+    if known_receipts.contains(&hash) {
+        return Ok((hash, Token::KnownReceipt));
+    }
+    let verified = at_once(verifier.verify(&token))?;
+    Ok((hash, Token::Receipt(Box::new(SignedReceipt::of(&verified, hash)))))
+}
+
+/// An export's executions and mandates are sorted by their ids.
+fn check_order(ledger: &mut Ledger, place: Place, last_id: &mut Option<String>, id: &str) {
+    let finding = match last_id.replace(id.to_owned()) {
+        Some(last) if last == id => Finding::Duplicate(last),
+        Some(last) if *last > *id => {
+            Finding::OutOfOrder(format!("{id} is out of order, or appears twice"))
+        }
+        _ => return,
+    };
+    ledger.findings.add(place, finding);
+}
+
+fn at_once<T>(check: impl Future<Output = T>) -> T {
+    check.now_or_never().expect("a verifier whose documents are pinned never waits")
+}

@@ -1,0 +1,305 @@
+//! Wherever two pieces of evidence state the same fact, they must agree.
+//!
+//! The list is compared with the receipt that it holds when that receipt is verified, and a
+//! Proof-of-Mandate is compared with its write in `write.rs`.
+
+use std::cell::Cell;
+use std::fmt::Display;
+
+use jiff::Timestamp;
+
+use super::chain::LEEWAY;
+use super::facts::{Approval, Facts, Reading};
+use super::finding::{Finding, Party};
+use super::history::History;
+use super::listed::Listed;
+use super::signed::SignedReceipt;
+use crate::digest::{self, Hash};
+use crate::model::ExecutionState;
+
+type Agreement = Result<(), Finding>;
+
+/// Compares what two parties state. Each method takes the first party's value first.
+pub(super) struct Comparison {
+    parties: (Party, Party),
+    /// The first fact that the first party states and the second leaves out.
+    left_out: Cell<Option<&'static str>>,
+}
+
+impl Comparison {
+    pub fn between(first: Party, second: Party) -> Self {
+        Self { parties: (first, second), left_out: Cell::new(None) }
+    }
+
+    /// Here `None` states that there is no such thing.
+    pub fn same<T>(&self, fact: &'static str, first: Option<&T>, second: Option<&T>) -> Agreement
+    where
+        T: PartialEq + Display + ?Sized,
+    {
+        if first == second {
+            return Ok(());
+        }
+        let values = (first.map(T::to_string), second.map(T::to_string));
+        Err(Finding::Disagreement { fact, parties: self.parties, values })
+    }
+
+    /// Here `None` states nothing, and so agrees with any value.
+    pub fn same_if_stated<T>(
+        &self,
+        fact: &'static str,
+        first: Option<&T>,
+        second: Option<&T>,
+    ) -> Agreement
+    where
+        T: PartialEq + Display + ?Sized,
+    {
+        match first {
+            Some(_) => self.same_unless_left_out(fact, first, second),
+            None => Ok(()),
+        }
+    }
+
+    /// Here the first party's `None` states that there is no such thing, and the second's states
+    /// nothing.
+    fn same_unless_left_out<T>(
+        &self,
+        fact: &'static str,
+        first: Option<&T>,
+        second: Option<&T>,
+    ) -> Agreement
+    where
+        T: PartialEq + Display + ?Sized,
+    {
+        if first.is_some() && second.is_none() {
+            self.leave_out(fact);
+            return Ok(());
+        }
+        self.same(fact, first, second)
+    }
+
+    fn same_value<T: PartialEq + Display>(
+        &self,
+        fact: &'static str,
+        first: &T,
+        second: &T,
+    ) -> Agreement {
+        self.same(fact, Some(first), Some(second))
+    }
+
+    fn same_token(
+        &self,
+        fact: &'static str,
+        first: Option<Hash>,
+        second: Option<Hash>,
+    ) -> Agreement {
+        if first == second {
+            return Ok(());
+        }
+        let [first, second] = [first, second].map(|hash| hash.as_ref().map(digest::to_text));
+        self.same(fact, first.as_ref(), second.as_ref())
+    }
+
+    fn same_time(
+        &self,
+        fact: &'static str,
+        first: Timestamp,
+        second: Option<Timestamp>,
+    ) -> Agreement {
+        match second {
+            Some(second) if first.duration_since(second).abs() <= LEEWAY => Ok(()),
+            _ => self.same(fact, Some(&first), second.as_ref()),
+        }
+    }
+
+    fn same_reading(
+        &self,
+        facts: [&'static str; 3],
+        first: &Reading,
+        second: &Reading,
+    ) -> Agreement {
+        let [version, amount, plant] = facts;
+        self.same_if_stated(version, first.version.as_ref(), second.version.as_ref())?;
+        self.same_if_stated(amount, first.amount.as_ref(), second.amount.as_ref())?;
+        self.same_if_stated(plant, first.plant.as_ref(), second.plant.as_ref())
+    }
+
+    fn leave_out(&self, fact: &'static str) {
+        self.left_out.set(self.left_out.get().or(Some(fact)));
+    }
+}
+
+/// Gives the first fact that the trail states and the list leaves out.
+///
+/// `is_up_to_date` is false if the execution may have moved on since the trail's last event of it.
+/// Then only the facts that never change are compared.
+pub(super) fn trail_with_list(
+    history: &History,
+    listed: &Listed,
+    is_up_to_date: bool,
+) -> Result<Option<&'static str>, Finding> {
+    let compare = Comparison::between(Party::Trail, Party::List);
+    if history.has_beginning {
+        compare.same_time("when it was asked for", history.began.at, listed.created_at)?;
+    }
+    lasting_facts(&compare, &history.facts, listed)?;
+    if !is_up_to_date {
+        return Ok(None);
+    }
+    latest_decision(&compare, &history.facts, &listed.facts)?;
+    approval(&compare, history.facts.approval.as_deref(), listed.facts.approval.as_deref())?;
+    ending(&compare, &history.facts, &listed.facts)?;
+    Ok(compare.left_out.get())
+}
+
+fn lasting_facts(compare: &Comparison, trail: &Facts, listed: &Listed) -> Agreement {
+    if let (Some(trail), Some(list)) = (&trail.decision, &listed.facts.decision) {
+        compare.same_if_stated("the agent", trail.agent.as_ref(), list.agent.as_ref())?;
+        compare.same_value("the request's digest", &trail.request_digest, &list.request_digest)?;
+        let record = trail.record.as_ref();
+        compare.same_if_stated("the record", record, list.record.as_ref())?;
+        compare.same_if_stated(
+            "the record that was asked for",
+            record,
+            listed.asked_record.as_ref(),
+        )?;
+    }
+    match (&trail.dispatch, &listed.facts.dispatch) {
+        (Some(trail), Some(list)) => {
+            compare.same_if_stated(
+                "the dispatch event",
+                trail.event_id.as_ref(),
+                list.event_id.as_ref(),
+            )?;
+            compare.same_if_stated(
+                "the mandate",
+                trail.mandate_id.as_ref(),
+                list.mandate_id.as_ref(),
+            )?;
+            let facts = ["the record's version at the dispatch", "the amount", "the plant"];
+            compare.same_reading(facts, &trail.reading, &list.reading)?;
+        }
+        (Some(_), None) => compare.leave_out("the dispatch"),
+        (None, _) => {}
+    }
+    Ok(())
+}
+
+fn latest_decision(compare: &Comparison, trail: &Facts, list: &Facts) -> Agreement {
+    let (Some(trail), Some(list)) = (&trail.decision, &list.decision) else { return Ok(()) };
+    compare.same_value("the decision's event", &trail.event_id, &list.event_id)?;
+    compare.same_value("the decision", &trail.outcome, &list.outcome)?;
+    compare.same_if_stated("the decision's reason", trail.reason.as_ref(), list.reason.as_ref())?;
+    compare.same(
+        "the mandate that decided",
+        trail.mandate_id.as_ref(),
+        list.mandate_id.as_ref(),
+    )?;
+    let facts = [
+        "the record's version at the decision",
+        "the amount at the decision",
+        "the plant at the decision",
+    ];
+    compare.same_reading(facts, &trail.reading, &list.reading)
+}
+
+fn approval(compare: &Comparison, trail: Option<&Approval>, list: Option<&Approval>) -> Agreement {
+    let consent_ids = [trail, list].map(|approval| approval.map(|it| &it.consent_id));
+    compare.same("the consent request", consent_ids[0], consent_ids[1])?;
+    let (Some(trail), Some(list)) = (trail, list) else { return Ok(()) };
+    compare.same_value("the approval's digest", &trail.digest, &list.digest)?;
+    compare.same_unless_left_out(
+        "the person who decided",
+        trail.decided_by.as_ref(),
+        list.decided_by.as_ref(),
+    )?;
+    compare.same_unless_left_out(
+        "the approver's comment",
+        trail.comment.as_ref(),
+        list.comment.as_ref(),
+    )?;
+    if trail.is_approved && !list.is_approved {
+        compare.leave_out("when it was approved");
+        return Ok(());
+    }
+    compare.same_value("whether it was approved", &trail.is_approved, &list.is_approved)
+}
+
+fn ending(compare: &Comparison, trail: &Facts, list: &Facts) -> Agreement {
+    compare.same_value("the state", &trail.state, &list.state)?;
+    // The event of a denial need not state its reason.
+    if trail.state != ExecutionState::Denied || trail.state_reason.is_some() {
+        compare.same(
+            "the reason for the state",
+            trail.state_reason.as_ref(),
+            list.state_reason.as_ref(),
+        )?;
+    }
+    compare.same_token("the receipt", trail.receipt, list.receipt)
+}
+
+/// `is_complete` is false if the trail may have events of the execution that could not be read.
+/// Then only the facts that never change are compared.
+pub(super) fn trail_with_receipt(
+    history: &History,
+    receipt: &SignedReceipt,
+    is_complete: bool,
+) -> Agreement {
+    let compare = Comparison::between(Party::Trail, Party::Receipt);
+    let trail = &history.facts;
+    if let Some(decision) = &trail.decision {
+        compare.same_if_stated("the agent", decision.agent.as_ref(), Some(&receipt.agent))?;
+        compare.same_value(
+            "the request's digest",
+            &decision.request_digest,
+            &receipt.request_digest,
+        )?;
+        compare.same_if_stated("the record", decision.record.as_ref(), receipt.record.as_ref())?;
+    }
+    if let (Some(dispatch), Some(dispatched)) = (&trail.dispatch, history.dispatched) {
+        compare.same_if_stated(
+            "the dispatch event",
+            dispatch.event_id.as_ref(),
+            receipt.dispatch_event_id.as_ref(),
+        )?;
+        compare.same_if_stated(
+            "the mandate",
+            dispatch.mandate_id.as_ref(),
+            receipt.mandate_id.as_ref(),
+        )?;
+        compare.same_if_stated(
+            "the record's version at the dispatch",
+            dispatch.reading.version.as_ref(),
+            receipt.record_version.as_ref(),
+        )?;
+        if receipt.proof.is_some() {
+            compare.same_token("the Proof-of-Mandate", history.proof, receipt.proof)?;
+        }
+        if receipt.dispatched_at.is_some() {
+            compare.same_time("when it was dispatched", dispatched.at, receipt.dispatched_at)?;
+        }
+    }
+    if !is_complete {
+        return Ok(());
+    }
+
+    if trail.dispatch.is_none() {
+        return Err(Finding::NotOnTrail("it has a receipt, and the trail has no dispatch of it"));
+    }
+    compare.same_value("the state", &trail.state, &receipt.state)?;
+    compare.same_token("the receipt", trail.receipt, Some(receipt.hash))?;
+    if receipt.approval.is_some() && trail.approved_by().is_none() {
+        return Err(Finding::NotOnTrail("it was approved, and the trail has no approval of it"));
+    }
+    let (told, signed) = (trail.approval.as_ref(), receipt.approval.as_ref());
+    compare.same(
+        "the consent request",
+        told.map(|it| &it.consent_id),
+        signed.map(|it| &it.consent_id),
+    )?;
+    compare.same(
+        "the approval's digest",
+        told.map(|it| &it.digest),
+        signed.map(|it| &it.digest),
+    )?;
+    compare.same("the person who decided", trail.approved_by(), receipt.approved_by())
+}

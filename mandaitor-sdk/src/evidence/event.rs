@@ -1,0 +1,205 @@
+//! One event of the audit trail, read as far as its shape is known.
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use super::facts::{Approval, Decision, Dispatch, Reading, record_of, text_of};
+use super::finding::Finding;
+use super::history::Step;
+use crate::digest::{self, Hash};
+use crate::model::{DecisionOutcome, ExecutionState, StateReason, StrictObject, Subject};
+
+/// Events whose type begins like this neither write nor change an execution.
+const OF_OTHER_THINGS: [&str; 7] = [
+    "AGENT_",
+    "CONNECTOR_",
+    "CONSENT_",
+    "EXECUTION_POLICY_",
+    "KILL_SWITCH",
+    "MANDATE_",
+    "VERIFICATION",
+];
+
+/// A field is `None` if it is absent, empty, or not of the expected type.
+pub(crate) struct Event {
+    pub id: Option<String>,
+    pub event_type: String,
+    pub tenant_id: Option<String>,
+    pub mandate_id: Option<String>,
+    pub at: Option<Timestamp>,
+    pub hash: Option<String>,
+    pub previous_hash: Option<String>,
+    /// Whether `hash` is the digest of the rest of the event, in canonical JSON.
+    pub hash_recomputes: bool,
+    /// The Proof-of-Mandate or the receipt that it carries, and the hash of that token.
+    pub token: Option<(String, Hash)>,
+    pub meaning: Meaning,
+}
+
+pub(crate) enum Meaning {
+    /// An execution moves on.
+    Step { execution_id: String, step: Box<Step> },
+    /// A mandate is in force, or not, from here on.
+    MandateChange { is_active: bool, by: Option<Box<Subject>>, reason: Option<String> },
+    /// It has nothing to do with a write.
+    Other,
+    /// Its type or its payload is not known, so it could mean anything.
+    Unread { execution_id: Option<String> },
+}
+
+impl Event {
+    pub fn read(text: &str) -> Result<Self, Finding> {
+        let mut fields: Map<String, Value> = serde_json::from_str::<StrictObject>(text)
+            .map_err(|error| Finding::Malformed(format!("not an event: {error}")))?
+            .into();
+        let hash = fields.remove("event_hash").as_ref().and_then(string);
+        let json = Value::Object(fields);
+        let payload = &json["payload"];
+        let token = string(&payload["proof_token"]).map(|token| {
+            let hash = digest::hash(token.as_bytes());
+            (token, hash)
+        });
+        let mut event = Self {
+            id: string(&json["event_id"]),
+            event_type: string(&json["event_type"]).unwrap_or_default(),
+            tenant_id: string(&json["tenant_id"]),
+            mandate_id: string(&json["mandate_id"]),
+            at: json["timestamp"].as_str().and_then(|time| time.parse().ok()),
+            hash_recomputes: hash.as_ref().is_some_and(|hash| recomputes(hash, text, &json)),
+            hash,
+            previous_hash: string(&json["previous_hash"]),
+            token,
+            meaning: Meaning::Unread { execution_id: string(&payload["execution_id"]) },
+        };
+        if let Some(meaning) = event.known_meaning(payload, &json["actor"]) {
+            event.meaning = meaning;
+        }
+        Ok(event)
+    }
+
+    /// `None` if the event's type is not known, or it lacks something that its type needs.
+    fn known_meaning(&self, payload: &Value, actor: &Value) -> Option<Meaning> {
+        if self.id.is_none() || self.at.is_none() {
+            return None;
+        }
+        // A consent request can also be raised by itself, without an execution.
+        let is_lone_consent = payload["execution_id"].is_null() && !payload["consent_id"].is_null();
+        let step = match self.event_type.as_str() {
+            "EXECUTION_DECIDED" => self.decided(payload, actor)?,
+            "CONSENT_REQUESTED" if !is_lone_consent => Step::Approval(approval(payload)?),
+            "CONSENT_APPROVED" | "CONSENT_REJECTED" if !is_lone_consent => {
+                Step::Approval(Approval {
+                    decided_by: Some(string(&actor["subject_id"])?),
+                    is_approved: self.event_type == "CONSENT_APPROVED",
+                    comment: payload["comment"].as_str().map(str::to_owned),
+                    ..approval(payload)?
+                })
+            }
+            "EXECUTION_DENIED" => {
+                Step::Denied { reason: state_reason(payload), detail: string(&payload["reason"]) }
+            }
+            "EXECUTION_DISPATCHED" => self.dispatched(payload)?,
+            "EXECUTION_UNKNOWN" => Step::Unknown,
+            "EXECUTION_SUCCEEDED" => self.ended(ExecutionState::Succeeded, payload)?,
+            "EXECUTION_FAILED" => self.ended(ExecutionState::Failed, payload)?,
+            "MANDATE_SUSPENDED" | "MANDATE_REVOKED" => {
+                return Some(mandate_change(false, payload, actor));
+            }
+            "MANDATE_CREATED" | "MANDATE_APPROVED" | "MANDATE_REACTIVATED" => {
+                let is_active = payload["status"].as_str().is_none_or(|status| status == "ACTIVE");
+                return Some(mandate_change(is_active, payload, actor));
+            }
+            other if OF_OTHER_THINGS.iter().any(|start| other.starts_with(start)) => {
+                return Some(Meaning::Other);
+            }
+            _ => return None,
+        };
+        let execution_id = string(&payload["execution_id"])?;
+        Some(Meaning::Step { execution_id, step: Box::new(step) })
+    }
+
+    fn decided(&self, payload: &Value, actor: &Value) -> Option<Step> {
+        let outcome = DecisionOutcome::from(payload["outcome"].as_str()?);
+        let state = match outcome {
+            DecisionOutcome::Allow => ExecutionState::AuthorizedNotExecuted,
+            DecisionOutcome::RequireApproval => ExecutionState::AwaitingApproval,
+            DecisionOutcome::Deny => ExecutionState::Denied,
+            _ => return None,
+        };
+        let decision = Decision {
+            event_id: self.id.clone()?,
+            request_digest: string(&payload["request_digest"])?,
+            outcome,
+            reason: text_of(&payload["reason"]),
+            mandate_id: self.mandate_id.clone(),
+            agent: Some(string(&actor["subject_id"])?),
+            record: record_of(&payload["record"]["id"]),
+            reading: Reading::of(&payload["record"]["version"], &payload["facts"]),
+        };
+        Some(Step::Decided { decision, state, state_reason: state_reason(payload) })
+    }
+
+    fn dispatched(&self, payload: &Value) -> Option<Step> {
+        let reading = Reading::of(&payload["record_version"], &payload["facts"]);
+        // Without its amount, a write cannot be held against a limit.
+        reading.amount.as_ref()?;
+        let mandate_id = Some(self.mandate_id.clone()?);
+        let dispatch = Dispatch { event_id: self.id.clone(), mandate_id, reading };
+        Some(Step::Dispatched { dispatch, proof: self.token_hash()? })
+    }
+
+    fn ended(&self, state: ExecutionState, payload: &Value) -> Option<Step> {
+        let receipt = self.token_hash();
+        let why_no_receipt = if receipt.is_some() {
+            None
+        } else if !payload["resolution"].is_null() {
+            Some(StateReason::ResolvedByOperator)
+        } else if state == ExecutionState::Failed {
+            Some(StateReason::NotAttempted)
+        } else {
+            return None;
+        };
+        Some(Step::Ended { state, receipt, why_no_receipt })
+    }
+
+    pub fn token_hash(&self) -> Option<Hash> {
+        self.token.as_ref().map(|(_, hash)| *hash)
+    }
+}
+
+fn approval(payload: &Value) -> Option<Approval> {
+    Some(Approval {
+        consent_id: string(&payload["consent_id"])?,
+        digest: string(&payload["approval_digest"])?,
+        decided_by: None,
+        is_approved: false,
+        comment: None,
+    })
+}
+
+fn mandate_change(is_active: bool, payload: &Value, actor: &Value) -> Meaning {
+    let by = serde_json::from_value(actor.clone()).ok();
+    Meaning::MandateChange { is_active, by, reason: string(&payload["reason"]) }
+}
+
+fn state_reason(payload: &Value) -> Option<StateReason> {
+    payload["state_reason"].as_str().map(StateReason::from)
+}
+
+fn string(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+/// `text` is the whole event as it is written, and `rest` is the event without its hash.
+fn recomputes(stated: &str, text: &str, rest: &Value) -> bool {
+    let Some(hash) = digest::from_text(stated) else { return false };
+    // Writing canonical JSON is slow. An event that is written in that form already only needs
+    // its hash cut out.
+    if let Some((before, after)) = text.split_once(&format!(r#""event_hash":"{stated}","#))
+        && Sha256::new().chain_update(before).chain_update(after).finalize() == hash
+    {
+        return true;
+    }
+    digest::hash(&digest::canonical_json(rest)) == hash
+}

@@ -1,0 +1,113 @@
+//! The facts that both the trail and the tenant's list state about an execution. Nobody signs them.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::digest::Hash;
+use crate::model::{DecisionOutcome, ExecutionState, Money, StateReason, normalize_requisition};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Facts {
+    pub state: ExecutionState,
+    /// Why it was denied, or why its outcome has no receipt.
+    pub state_reason: Option<StateReason>,
+    /// The latest decision. An execution is decided again if its record changes under an approval.
+    pub decision: Option<Decision>,
+    /// The latest approval that was asked for.
+    pub approval: Option<Box<Approval>>,
+    pub dispatch: Option<Dispatch>,
+    /// The hash of the token that is given as its receipt.
+    pub receipt: Option<Hash>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Decision {
+    pub event_id: String,
+    pub request_digest: String,
+    pub outcome: DecisionOutcome,
+    /// The reason in words.
+    pub reason: Option<String>,
+    pub mandate_id: Option<String>,
+    pub agent: Option<String>,
+    pub record: Option<String>,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Approval {
+    pub consent_id: String,
+    pub digest: String,
+    /// The person who approved or rejected.
+    pub decided_by: Option<String>,
+    pub is_approved: bool,
+    pub comment: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Dispatch {
+    pub event_id: Option<String>,
+    pub mandate_id: Option<String>,
+    pub reading: Reading,
+}
+
+/// What Mandaitor read from the record in SAP.
+#[derive(Clone, Debug)]
+pub(crate) struct Reading {
+    pub version: Option<String>,
+    pub amount: Option<Money>,
+    pub plant: Option<String>,
+}
+
+impl Facts {
+    pub fn in_state(state: ExecutionState) -> Self {
+        Self {
+            state,
+            state_reason: None,
+            decision: None,
+            approval: None,
+            dispatch: None,
+            receipt: None,
+        }
+    }
+
+    pub fn approved_by(&self) -> Option<&str> {
+        match &self.approval {
+            Some(approval) if approval.is_approved => approval.decided_by.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Whether the state says that a write was sent to SAP, and is no longer in flight.
+    pub fn shows_a_write(&self) -> bool {
+        match self.state {
+            ExecutionState::Failed => self.state_reason != Some(StateReason::NotAttempted),
+            ExecutionState::Succeeded | ExecutionState::Unknown => true,
+            _ => false,
+        }
+    }
+}
+
+impl Reading {
+    pub fn of(version: &Value, facts: &Value) -> Self {
+        Self {
+            version: text_of(version),
+            amount: Money::deserialize(&facts["amount"]).ok(),
+            plant: text_of(&facts["plant"]),
+        }
+    }
+}
+
+/// An id is the same whether it is written as a string or as a number.
+pub(super) fn text_of(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+/// A record's id, without the leading zeros of a requisition.
+pub(super) fn record_of(value: &Value) -> Option<String> {
+    let id = text_of(value)?;
+    Some(normalize_requisition(&id).unwrap_or(&id).to_owned())
+}

@@ -1,0 +1,252 @@
+//! Sorting events, mandates and tokens into the evidence of each execution.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+
+use super::chain::Chain;
+use super::event::{Event, Meaning};
+use super::execution::ExecutionEvidence;
+use super::finding::Finding;
+use super::findings::{Findings, Place};
+use super::history::{History, Moment, Step};
+use super::mandate::{MandateChange, MandateHistory};
+use super::signed::ProofEvidence;
+use super::tokens::{TokenType, Tokens};
+use crate::digest::Hash;
+use crate::error::Check;
+use crate::model::Mandate;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    /// One mandate with its own events, which have gaps between them.
+    Pack,
+    /// Every mandate of a tenant, and every event of its trail between two of them.
+    Export { has_list: bool },
+}
+
+/// Give it the mandates, then the events in their order, and then the rest.
+#[derive(Debug)]
+pub(crate) struct Ledger {
+    pub kind: Kind,
+    /// If it is not given, it is the first one that the evidence names.
+    pub tenant_id: Option<String>,
+    pub mandates: BTreeMap<String, MandateHistory>,
+    pub chain: Chain,
+    pub tokens: Tokens,
+    pub findings: Findings,
+    executions: Vec<ExecutionEvidence>,
+    index_by_id: HashMap<String, usize>,
+    /// The position of the latest event that could not be read.
+    last_unread: Option<u64>,
+    /// The number of the event that carries the latest token of the list of tokens.
+    last_carrier: Option<u64>,
+}
+
+impl Ledger {
+    pub fn new(kind: Kind, tenant_id: Option<String>) -> Self {
+        Self {
+            kind,
+            tenant_id,
+            mandates: BTreeMap::new(),
+            chain: Chain::default(),
+            tokens: Tokens::default(),
+            findings: Findings::default(),
+            executions: Vec::new(),
+            index_by_id: HashMap::new(),
+            last_unread: None,
+            last_carrier: None,
+        }
+    }
+
+    pub fn add_mandate(&mut self, place: Place, mandate: Mandate) {
+        self.note_tenant(place, "mandate", mandate.tenant_id.as_deref());
+        self.mandates.insert(mandate.mandate_id.to_string(), MandateHistory::of(mandate));
+    }
+
+    /// Takes a change to a mandate from before the first event of an export's trail.
+    pub fn add_earlier_event(&mut self, place: Place, event: Event) {
+        self.chain.check_earlier(&event, place);
+        self.note_tenant(place, "event", event.tenant_id.as_deref());
+        if matches!(event.meaning, Meaning::MandateChange { .. }) {
+            self.take_meaning(place, event);
+        } else {
+            let why = "this event does not change a mandate";
+            self.findings.add(place, Finding::Malformed(why.to_owned()));
+        }
+    }
+
+    pub fn add_event(&mut self, place: Place, event: Event) {
+        let is_repeated = self.chain.contains(&event);
+        match self.kind {
+            Kind::Pack => self.chain.add_later(&event, place),
+            Kind::Export { .. } => self.chain.add_next(&event, place),
+        }
+        if is_repeated {
+            return;
+        }
+        self.note_tenant(place, "event", event.tenant_id.as_deref());
+        if let Some(hash) = event.token_hash() {
+            self.tokens.add_carried(hash, place);
+        }
+        self.take_meaning(place, event);
+    }
+
+    fn take_meaning(&mut self, place: Place, event: Event) {
+        let Event { event_type, mandate_id, at, meaning, .. } = event;
+        let position = self.chain.length;
+        match (meaning, at) {
+            (Meaning::Step { execution_id, step }, Some(at)) => {
+                self.take_step(execution_id, *step, Moment { at, position });
+            }
+            (Meaning::MandateChange { is_active, by, reason }, Some(at)) => {
+                let by = by.map(|subject| *subject);
+                let change = MandateChange { event_type, at, by, reason, is_active, position };
+                self.take_mandate_change(place, mandate_id.unwrap_or_default(), change);
+            }
+            (Meaning::Unread { execution_id }, _) => {
+                self.note_unread_event(format!(
+                    "an event of the type {event_type:?} cannot be read, so it may hide a write"
+                ));
+                if let Some(execution_id) = execution_id {
+                    self.execution(execution_id).may_have_unread_events = true;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn take_step(&mut self, execution_id: String, step: Step, moment: Moment) {
+        let last_unread = self.last_unread;
+        let execution = self.execution(execution_id);
+        let Some(history) = &mut execution.history else {
+            execution.history = Some(Box::new(History::beginning_with(step, moment)));
+            return;
+        };
+        if last_unread.is_some_and(|unread| unread >= history.began.position) {
+            execution.may_have_unread_events = true;
+        }
+        let possible = history.check_next(&step);
+        history.take(step, moment);
+        // An event that could not be read may be the step that seems to be missing.
+        if let Err(impossible) = possible
+            && !execution.may_have_unread_events
+        {
+            execution.add_problem(impossible);
+        }
+    }
+
+    fn take_mandate_change(&mut self, place: Place, mandate_id: String, change: MandateChange) {
+        match self.mandates.get_mut(&mandate_id) {
+            Some(mandate) => mandate.changes.push(change),
+            None if self.kind == Kind::Pack => {}
+            None => self.findings.add(place, Finding::MandateMissing(mandate_id)),
+        }
+    }
+
+    pub fn note_unread_event(&mut self, why: impl Into<String>) {
+        self.last_unread = Some(self.chain.length);
+        self.findings.add_unchecked(Check::Events, why);
+    }
+
+    /// Call this after the last event.
+    pub fn end_trail(&mut self) {
+        if self.chain.is_known {
+            self.findings.append(&mut self.chain.breaks);
+        } else if self.chain.length == 0 {
+            self.note_unread_event("there are no events to account for the writes by");
+        } else {
+            let why = "no event's hash recomputes, so the hashes are made in an unknown way";
+            self.findings.add_unchecked(Check::Chain, why);
+        }
+    }
+
+    /// The time of the last event.
+    pub fn head_time(&self) -> Option<Timestamp> {
+        self.chain.last.as_ref()?.at
+    }
+
+    /// Takes the next token of the list of tokens, which an event must carry too.
+    pub fn add_token(&mut self, place: Place, hash: Hash, token_type: TokenType) {
+        self.tokens.add_listed(hash, token_type);
+        match self.tokens.carrier_of(&hash) {
+            Some(event) => {
+                if self.kind != Kind::Pack && event.number < self.last_carrier {
+                    let why = "this token is not in the place that it has on the trail";
+                    self.findings.add(place, Finding::OutOfOrder(why.to_owned()));
+                }
+                self.last_carrier = event.number;
+            }
+            None if self.last_unread.is_some() => {}
+            None => self.findings.add(place, Finding::NotOnTrail("no event carries this token")),
+        }
+    }
+
+    /// The evidence of an execution, which begins empty.
+    pub fn execution(&mut self, execution_id: String) -> &mut ExecutionEvidence {
+        let index = *self.index_by_id.entry(execution_id).or_insert_with_key(|execution_id| {
+            self.executions.push(ExecutionEvidence::new(execution_id.clone()));
+            self.executions.len() - 1
+        });
+        &mut self.executions[index]
+    }
+
+    /// Hands out the executions, in the order in which they first appeared.
+    pub fn take_executions(&mut self) -> Vec<ExecutionEvidence> {
+        self.index_by_id = HashMap::new();
+        let mut executions = std::mem::take(&mut self.executions);
+        if self.last_unread.is_some() {
+            for execution in &mut executions {
+                if !execution.history.as_ref().is_some_and(|history| history.is_whole()) {
+                    execution.may_have_unread_events = true;
+                }
+            }
+        }
+        executions
+    }
+
+    /// What it means that a write's Proof-of-Mandate is not found. `named` are the hashes by which
+    /// all the writes name theirs.
+    pub fn absent_proof(&self, mut named: impl Iterator<Item = Hash>) -> ProofEvidence {
+        let is_proof = |hash| self.tokens.type_of(&hash) == Some(TokenType::Proof);
+        // A service with unknown events may also make that digest in an unknown way.
+        if self.last_unread.is_some() && self.tokens.has_a_proof() && !named.any(is_proof) {
+            let why = "no receipt's pom_digest is the digest of a Proof-of-Mandate";
+            return ProofEvidence::unusable(Finding::unrecognized(Check::Proofs, why));
+        }
+        ProofEvidence::unusable(Finding::ProofMissing)
+    }
+
+    /// Notes that an execution gets a verdict, which tells of any token that it lacks.
+    pub fn excuse_tokens_of(&mut self, execution: &ExecutionEvidence) {
+        if let Some(history) = &execution.history {
+            for hash in history.proof.iter().chain(&history.facts.receipt) {
+                self.tokens.excuse(hash);
+            }
+        }
+    }
+
+    /// Notes each other token that an event carries and the list of tokens lacks.
+    pub fn note_missing_tokens(&mut self) {
+        for event in self.tokens.events_without_their_token() {
+            self.findings.add(event, Finding::TokenMissing);
+        }
+    }
+
+    pub fn check_tenant(&self, what: &'static str, named: &str) -> Result<(), Finding> {
+        match &self.tenant_id {
+            Some(own) if own != named => {
+                Err(Finding::WrongTenant { what, found: named.to_owned(), required: own.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn note_tenant(&mut self, place: Place, what: &'static str, named: Option<&str>) {
+        let Some(named) = named else { return };
+        self.tenant_id.get_or_insert_with(|| named.to_owned());
+        if let Err(finding) = self.check_tenant(what, named) {
+            self.findings.add(place, finding);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What an item of the tenant's list of executions states.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::facts::{Approval, Decision, Dispatch, Facts, Reading, record_of, text_of};
+use super::finding::Finding;
+use crate::digest;
+use crate::model::{Execution, ExecutionState, REQUISITION_ARGUMENT};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Listed {
+    pub facts: Facts,
+    /// The record that its arguments name.
+    pub asked_record: Option<String>,
+    pub created_at: Option<Timestamp>,
+    pub updated_at: Option<Timestamp>,
+    /// What is wrong with the item by itself.
+    pub problem: Option<Box<Finding>>,
+}
+
+impl Listed {
+    pub fn of(execution: &Execution) -> Self {
+        let detail = |name: &str| execution.extra.get(name).unwrap_or(&Value::Null);
+        let decision = Decision {
+            event_id: execution.decision.event_id.clone(),
+            request_digest: execution.request_digest.clone(),
+            outcome: execution.decision.outcome.clone(),
+            reason: Some(execution.decision.reason.clone()),
+            mandate_id: execution.decision.mandate_id.clone(),
+            agent: text_of(&detail("agent")["did"]),
+            record: record_of(&detail("record")["id"]),
+            reading: Reading::of(&detail("record")["version"], detail("facts")),
+        };
+        let approval = execution.approval.as_ref().map(|approval| Approval {
+            consent_id: approval.consent_id.clone(),
+            digest: approval.digest.clone(),
+            decided_by: text_of(&detail("approver")["decided_by"]),
+            is_approved: approval.approved_at.is_some(),
+            comment: text_of(&detail("approver")["comment"]),
+        });
+        let dispatch = execution.extra.get("dispatch").filter(|dispatch| dispatch.is_object());
+        let dispatch = dispatch.map(|dispatch| Dispatch {
+            event_id: text_of(&dispatch["event_id"]),
+            mandate_id: text_of(&dispatch["mandate_id"]),
+            reading: Reading::of(&dispatch["record_version"], &dispatch["facts"]),
+        });
+        let mut facts = Facts {
+            state: execution.state.clone(),
+            state_reason: None,
+            decision: Some(decision),
+            approval: approval.map(Box::new),
+            dispatch,
+            receipt: execution.receipt.as_ref().map(|token| digest::hash(token.as_bytes())),
+        };
+        if execution.state.is_final() && !execution.promises_receipt() {
+            facts.state_reason = Some(execution.state_reason.clone());
+        }
+        Self {
+            facts,
+            asked_record: record_of(&detail("arguments")[REQUISITION_ARGUMENT]),
+            created_at: execution.created_at.timestamp(),
+            updated_at: execution.updated_at.timestamp(),
+            problem: unsigned_claim(execution).map(Box::new),
+        }
+    }
+}
+
+/// Finds what an execution with no receipt claims although only a receipt could show it.
+fn unsigned_claim(execution: &Execution) -> Option<Finding> {
+    if execution.receipt.is_some() {
+        return None;
+    }
+    if execution.promises_receipt() {
+        return Some(Finding::NoReceipt { state: execution.state.clone(), reason: None });
+    }
+    if execution.result.is_some() && execution.state != ExecutionState::Succeeded {
+        return Some(Finding::Contradicted("it has a result, and did not succeed".to_owned()));
+    }
+    None
+}

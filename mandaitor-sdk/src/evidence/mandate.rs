@@ -1,0 +1,214 @@
+//! A mandate with its changes, and whether it covered a write as it stood at the dispatch.
+
+use jiff::Timestamp;
+
+use super::chain::LEEWAY;
+use super::finding::Finding;
+use super::write::Write;
+use crate::error::Check;
+use crate::model::mandate::release_resource;
+use crate::model::mandate_rules::{action_flaw, facts, outside_window};
+use crate::model::{
+    Limits, Mandate, MandateFlaw, MandateStatus, Money, RELEASE_ACTION, Subject, Time,
+};
+use crate::receipt::proof::Proof;
+use crate::text::value::grouped;
+
+/// A mandate as it was exported, and what the trail says was done to it. Nobody signs either.
+///
+/// A mandate's terms never change. To change them, a person replaces it with another mandate.
+#[derive(Clone, Debug)]
+pub struct MandateHistory {
+    /// The mandate, without its metadata.
+    pub mandate: Mandate,
+    /// Its changes, oldest first. An export of format 1 lacks those from before its first event.
+    pub changes: Vec<MandateChange>,
+    limits: Limits,
+    /// What keeps it from backing any write at any time.
+    flaw: Option<MandateFlaw>,
+    /// The first of its terms that cannot be read.
+    unread_term: Option<&'static str>,
+}
+
+/// An event that created, approved, suspended, reactivated or revoked a mandate.
+#[derive(Clone, Debug)]
+pub struct MandateChange {
+    /// The event's type, such as `MANDATE_REVOKED`.
+    pub event_type: String,
+    /// When it happened.
+    pub at: Timestamp,
+    /// The person or API key that did it, if the event names one.
+    pub by: Option<Subject>,
+    /// The reason that was given, if any.
+    pub reason: Option<String>,
+    /// Whether the mandate was in force afterwards.
+    pub is_active: bool,
+    /// Where it is in the order of the trail.
+    pub(super) position: u64,
+}
+
+/// Shows that a mandate covered a write, which had the named person's approval if it needed one.
+/// Only [`MandateHistory::cover`] makes one.
+pub(crate) struct Covered<'a> {
+    mandate: &'a Mandate,
+    approved_by: Option<&'a str>,
+}
+
+impl<'a> Covered<'a> {
+    pub fn mandate_id(&self) -> &'a str {
+        &self.mandate.mandate_id
+    }
+
+    pub fn approved_by(&self) -> Option<&'a str> {
+        self.approved_by
+    }
+}
+
+impl MandateHistory {
+    pub(super) fn of(mut mandate: Mandate) -> Self {
+        use MandateFlaw::{Forbids, NoPerson, UnsupportedConstraint};
+        // Today's status says nothing of the time of a dispatch, and the published shape of a
+        // mandate does not say who stands behind it.
+        let is_term = |fact: &&str| ![facts::STATUS, facts::PERSON].contains(fact);
+        let unread_term = mandate.not_known().into_iter().find(is_term);
+        let is_lasting =
+            |flaw: &MandateFlaw| matches!(flaw, Forbids | NoPerson | UnsupportedConstraint(_));
+        let flaw =
+            mandate.flaws(RELEASE_ACTION, Timestamp::UNIX_EPOCH).into_iter().find(is_lasting);
+        // It can be large, and is not needed.
+        mandate.metadata = None;
+        Self { limits: mandate.limits(), mandate, changes: Vec::new(), flaw, unread_term }
+    }
+
+    /// When the mandate was revoked or expires, whichever comes first. `None` if neither is known.
+    pub fn ends_at(&self) -> Option<Timestamp> {
+        let revocation = self.changes.iter().find(|change| change.event_type == "MANDATE_REVOKED");
+        let revoked_at = revocation.map(|change| change.at);
+        revoked_at.into_iter().chain(self.limits.expires_at).min()
+    }
+
+    /// Fails if one of the mandate's terms cannot be read.
+    pub(super) fn check_readable(&self) -> Result<(), Finding> {
+        let Some(term) = self.unread_term else { return Ok(()) };
+        let why = format!("of the mandate {}, {term} cannot be read", self.mandate.mandate_id);
+        Err(Finding::unrecognized(Check::Mandates, why))
+    }
+
+    /// Checks a write against the mandate. `proof` states the action and the resource. Without it,
+    /// the write is taken for a release of its record.
+    pub(super) fn cover<'a>(
+        &'a self,
+        write: &Write<'a>,
+        proof: Option<&Proof>,
+    ) -> Result<Covered<'a>, Finding> {
+        if !self.was_in_force_for(write) {
+            return Err(self.outside("it was not in force at the dispatch"));
+        }
+        self.check_readable()?;
+        let (action, resource) = match (proof, write.plant, write.record) {
+            (Some(proof), ..) => (&*proof.requested_action, Some(proof.requested_resource.clone())),
+            (None, Some(plant), Some(record)) => {
+                (RELEASE_ACTION, Some(release_resource(plant, record)))
+            }
+            (None, ..) => (RELEASE_ACTION, None),
+        };
+        if let Some(flaw) = self.flaw.clone().or_else(|| action_flaw(&self.mandate, action)) {
+            return Err(self.outside(flaw));
+        }
+        if let Some(dispatched_at) = write.dispatched_at {
+            self.check_time(dispatched_at)?;
+        }
+        if !self.mandate.is_delegated_to(write.agent) {
+            return Err(self.outside("it is another agent's"));
+        }
+        if let Some(resource) = &resource
+            && !self.mandate.covers_resource(resource)
+        {
+            return Err(self.outside(format!("it does not cover {resource}")));
+        }
+        if let Some((amount, limit)) = excess(write.amount, self.limits.max_amount.as_ref()) {
+            return Err(Finding::AboveLimit { amount: amount.clone(), limit: limit.clone() });
+        }
+        self.check_approval(write)?;
+
+        // The checks above pass over a fact that is not known, so that they find all that they can.
+        if resource.is_none() || write.dispatched_at.is_none() || write.amount.is_none() {
+            let why = "the resource, the time or the amount of a write is not known";
+            return Err(Finding::unrecognized(Check::Events, why));
+        }
+        Ok(Covered { mandate: &self.mandate, approved_by: write.approved_by })
+    }
+
+    /// Whether it was neither suspended, revoked nor waiting for approval at the dispatch.
+    fn was_in_force_for(&self, write: &Write<'_>) -> bool {
+        if let Some(position) = write.position {
+            if let Some(before) = self.changes.iter().rfind(|change| change.position < position) {
+                return before.is_active;
+            }
+            // The evidence lacks its earlier changes, but a mandate that was put in force only
+            // later was not in force then.
+            if let Some(after) = self.changes.first() {
+                return !after.is_active && after.event_type != "MANDATE_CREATED";
+            }
+        }
+        // The trail says nothing. The exported status has held since the mandate last changed.
+        let is_out_of_force = matches!(
+            self.mandate.status,
+            Some(
+                MandateStatus::Revoked | MandateStatus::Suspended | MandateStatus::PendingApproval
+            )
+        );
+        match (self.mandate.updated_at.as_ref().and_then(Time::timestamp), write.dispatched_at) {
+            (Some(changed_at), Some(dispatched_at)) if is_out_of_force => {
+                dispatched_at.duration_since(changed_at) <= LEEWAY
+            }
+            _ => true,
+        }
+    }
+
+    fn check_time(&self, dispatched_at: Timestamp) -> Result<(), Finding> {
+        if let Some(flaw) = outside_window(&self.limits, dispatched_at) {
+            return Err(self.outside(flaw));
+        }
+        if let Some(created_at) = self.mandate.created_at.as_ref().and_then(Time::timestamp)
+            && created_at.duration_since(dispatched_at) > LEEWAY
+        {
+            return Err(self.outside("it was created after the dispatch"));
+        }
+        Ok(())
+    }
+
+    fn check_approval(&self, write: &Write<'_>) -> Result<(), Finding> {
+        let Limits { approval_above, require_mfa, approver, .. } = &self.limits;
+        let why_needed = match excess(write.amount, approval_above.as_ref()) {
+            Some((amount, threshold)) => format!(
+                "{} is not within its mandate's {} approval threshold",
+                grouped(amount),
+                grouped(threshold)
+            ),
+            None if *require_mfa => "its mandate requires an approval with MFA".to_owned(),
+            None => return Ok(()),
+        };
+        match write.approved_by {
+            None => Err(Finding::NotApproved(why_needed)),
+            Some(person) if person == approver => Ok(()),
+            Some(person) => {
+                Err(Finding::WrongApprover { found: person.to_owned(), required: approver.clone() })
+            }
+        }
+    }
+
+    fn outside(&self, why: impl ToString) -> Finding {
+        let mandate_id = self.mandate.mandate_id.to_string();
+        Finding::OutsideMandate { mandate_id, why: why.to_string() }
+    }
+}
+
+/// Gives both if the amount is not within the limit, which one in another currency never is.
+fn excess<'a>(
+    amount: Option<&'a Money>,
+    limit: Option<&'a Money>,
+) -> Option<(&'a Money, &'a Money)> {
+    let (amount, limit) = (amount?, limit?);
+    if amount <= limit { None } else { Some((amount, limit)) }
+}

@@ -1,0 +1,255 @@
+//! A mandate's evidence pack.
+//!
+//! Its receipts are verified one by one, like any others. So reading a pack checks no signature. It
+//! reports what no receipt stands for, and keeps the rest for the time when each receipt is verified.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::value::RawValue;
+
+use super::event::Event;
+use super::execution::ExecutionEvidence;
+use super::finding::Finding;
+use super::findings::Place;
+use super::ledger::{Kind, Ledger};
+use super::signed::{ProofEvidence, SignedReceipt};
+use super::tokens::TokenType;
+use super::verdict::{Judgement, Verdict, judge, no_receipt};
+use crate::digest::{self, Hash};
+use crate::error::{Check, ReceiptError};
+use crate::jws;
+use crate::model::Mandate;
+use crate::receipt::proof::ProofToken;
+use crate::receipt::{
+    MAX_OBJECT_BYTES, MAX_TOKEN_BYTES, ReceiptClaims, ReceiptVerifier, VerifiedReceipt,
+};
+
+/// The events, the mandate and the Proofs-of-Mandate that an evidence pack holds beside its receipts.
+#[derive(Debug)]
+pub struct Pack {
+    ledger: Ledger,
+    /// The executions that have a receipt in the pack, by their ids.
+    receipted: HashMap<String, ExecutionEvidence>,
+    /// The Proofs-of-Mandate, by their hashes.
+    proofs: HashMap<Hash, String>,
+    absent_proof: ProofEvidence,
+}
+
+/// A pack's parts. An array is `None` if it is absent or no array.
+pub(crate) struct PackParts<'a> {
+    pub mandate: Option<&'a RawValue>,
+    pub events: Option<Vec<&'a RawValue>>,
+    pub tokens: Option<Vec<&'a RawValue>>,
+}
+
+pub(crate) struct ReadPack {
+    pub pack: Pack,
+    /// The indexes of the tokens that must verify as receipts.
+    pub receipts: Vec<usize>,
+    /// What no receipt stands for, each with the execution or the part that it is about.
+    pub gaps: Vec<(String, Finding)>,
+}
+
+/// A pack's tokens, sorted by what they claim to be.
+#[derive(Default)]
+struct SortedTokens {
+    /// Whether some are in a form that cannot be read.
+    has_unread: bool,
+    proofs: HashMap<Hash, String>,
+    receipts: Vec<usize>,
+    /// The executions that the receipts name.
+    receipted: HashSet<String>,
+    /// The Proofs-of-Mandate that the receipts cite.
+    cited: Vec<Hash>,
+}
+
+const UNREAD_TOKENS: &str = "the pack's proof_tokens are not an array of compact tokens";
+
+impl Pack {
+    pub(crate) fn read(parts: &PackParts<'_>) -> ReadPack {
+        let events = parts.events.as_deref().unwrap_or_default();
+        let first_event = events.first().and_then(|json| read_event(json).ok());
+        let mut ledger = Ledger::new(Kind::Pack, first_event.and_then(|event| event.tenant_id));
+        if let Some(mandate) = parts.mandate {
+            read_mandate(&mut ledger, mandate);
+        }
+        read_events(&mut ledger, events);
+        let tokens = sort_tokens(&mut ledger, parts.tokens.as_deref());
+        let executions = ledger.take_executions();
+        let absent_proof = if tokens.has_unread {
+            ledger.findings.add_unchecked(Check::Proofs, UNREAD_TOKENS);
+            ProofEvidence::unusable(Finding::unrecognized(Check::Proofs, UNREAD_TOKENS))
+        } else {
+            let carried = executions.iter().filter_map(ExecutionEvidence::proof_hash);
+            ledger.absent_proof(carried.chain(tokens.cited))
+        };
+        let has_writes =
+            !tokens.receipted.is_empty() || executions.iter().any(|it| it.dispatch().is_some());
+        if has_writes {
+            note_unread_mandate(&mut ledger);
+        }
+
+        let mut pack =
+            Self { ledger, receipted: HashMap::new(), proofs: tokens.proofs, absent_proof };
+        let mut gaps = Vec::new();
+        for execution in executions {
+            pack.ledger.excuse_tokens_of(&execution);
+            let execution_id = execution.execution_id.clone();
+            if tokens.receipted.contains(&execution_id) {
+                pack.receipted.insert(execution_id, execution);
+                continue;
+            }
+            match pack.gap_of(execution) {
+                // Its receipt may be among the tokens that cannot be read.
+                Some(Finding::NoReceipt { .. }) if tokens.has_unread => {}
+                Some(finding) => gaps.push((execution_id, finding)),
+                None => {}
+            }
+        }
+        if !tokens.has_unread {
+            pack.ledger.note_missing_tokens();
+        }
+        for (place, finding) in pack.ledger.findings.take() {
+            gaps.push((place.written_with('/'), finding));
+        }
+        for (check, why) in &pack.ledger.findings.unchecked {
+            gaps.push((check.name().to_owned(), Finding::unrecognized(*check, why)));
+        }
+        ReadPack { pack, receipts: tokens.receipts, gaps }
+    }
+
+    /// What to report of an execution that has no receipt in the pack.
+    fn gap_of(&self, mut execution: ExecutionEvidence) -> Option<Finding> {
+        execution.proof = Some(match self.proof_of(&execution).map(|token| token.claims()) {
+            Some(Ok(claims)) => ProofEvidence::Unverified(Box::new(claims)),
+            Some(Err(error)) => ProofEvidence::unusable(error),
+            None => self.absent_proof.clone(),
+        });
+        if let Verdict::Exception(finding) = self.judge(&execution).verdict {
+            return Some(finding);
+        }
+        // `verify` names every dispatch that has no receipt, as it would in the tenant's list.
+        let history = execution.history.filter(|history| history.dispatched.is_some())?;
+        Some(no_receipt(&history.facts))
+    }
+
+    /// Judges the write of a receipt that has been verified from `token`.
+    pub(crate) async fn check(
+        &self,
+        token: &str,
+        receipt: &VerifiedReceipt,
+        verifier: &ReceiptVerifier,
+    ) -> Result<(), ReceiptError> {
+        let known = self.receipted.get(&receipt.claims().execution_id);
+        let mut execution = known.ok_or(ReceiptError::ProofMissing)?.clone();
+        execution.add_receipt(SignedReceipt::of(receipt, digest::hash(token.as_bytes())));
+        execution.proof = Some(match self.proof_of(&execution) {
+            Some(token) => match verifier.verify_proof(&token).await {
+                Ok(proof) => ProofEvidence::Verified(Box::new(proof)),
+                Err(error) => ProofEvidence::unusable(error),
+            },
+            None => self.absent_proof.clone(),
+        });
+        let Judgement { verdict, unchecked } = self.judge(&execution);
+        match verdict {
+            Verdict::Verified(_) => Ok(()),
+            Verdict::Exception(finding) => Err(finding.into()),
+            Verdict::NotWritten | Verdict::Pending => Err(ReceiptError::ProofMissing),
+            // A check that could not be made of the whole pack is reported once, as a gap.
+            Verdict::Unchecked => {
+                let reported = &self.ledger.findings.unchecked;
+                match unchecked.into_iter().find(|(check, _)| !reported.contains_key(check)) {
+                    Some((check, why)) => Err(ReceiptError::Unrecognized { check, why }),
+                    None => Ok(()),
+                }
+            }
+        }
+    }
+
+    fn proof_of(&self, execution: &ExecutionEvidence) -> Option<ProofToken<'_>> {
+        ProofToken::of(self.proofs.get(&execution.proof_hash()?)?)
+    }
+
+    fn judge<'a>(&'a self, execution: &'a ExecutionEvidence) -> Judgement<'a> {
+        judge(execution, &self.ledger, self.ledger.head_time())
+    }
+}
+
+fn read_events(ledger: &mut Ledger, events: &[&RawValue]) {
+    for (index, event) in (0..).zip(events) {
+        let place = Place::at("events", index);
+        if !event.get().starts_with('{') {
+            ledger.note_unread_event("the pack's events are not objects");
+            continue;
+        }
+        match read_event(event) {
+            Ok(event) => ledger.add_event(place, event),
+            Err(finding) => ledger.findings.add(place, finding),
+        }
+    }
+    ledger.end_trail();
+}
+
+fn read_event(json: &RawValue) -> Result<Event, Finding> {
+    Event::read(within_limit(json)?)
+}
+
+fn read_mandate(ledger: &mut Ledger, json: &RawValue) {
+    let place = Place::whole("mandate");
+    match within_limit(json).map(serde_json::from_str::<Mandate>) {
+        Ok(Ok(mandate)) => ledger.add_mandate(place, mandate),
+        // It is reported as unchecked once a write needs it.
+        Ok(Err(_)) => {}
+        Err(finding) => ledger.findings.add(place, finding),
+    }
+}
+
+fn note_unread_mandate(ledger: &mut Ledger) {
+    let readable = match ledger.mandates.values().next() {
+        Some(mandate) => mandate.check_readable(),
+        None => {
+            Err(Finding::unrecognized(Check::Mandates, "the pack has no mandate that can be read"))
+        }
+    };
+    if let Err(finding) = readable {
+        ledger.findings.add(Place::whole("mandate"), finding);
+    }
+}
+
+fn sort_tokens(ledger: &mut Ledger, items: Option<&[&RawValue]>) -> SortedTokens {
+    let mut sorted = SortedTokens { has_unread: items.is_none(), ..SortedTokens::default() };
+    for (index, item) in items.unwrap_or_default().iter().enumerate() {
+        if item.get().starts_with('{') {
+            sorted.has_unread = true;
+            continue;
+        }
+        let place = Place::at("proof_tokens", index as u64);
+        let token = serde_json::from_str::<String>(item.get()).unwrap_or_default();
+        if let Some(hash) = ProofToken::of(&token).map(|proof| proof.hash()) {
+            ledger.add_token(place, hash, TokenType::Proof);
+            sorted.proofs.insert(hash, token);
+            continue;
+        }
+        // Anything else must verify as a receipt, and says why if it does not.
+        sorted.receipts.push(index);
+        if token.len() <= MAX_TOKEN_BYTES
+            && let Some(claims) = jws::unverified_claims::<ReceiptClaims>(&token)
+        {
+            ledger.add_token(place, digest::hash(token.as_bytes()), TokenType::Receipt);
+            ledger.tenant_id.get_or_insert(claims.tenant_id);
+            ledger.execution(claims.execution_id.clone());
+            sorted.receipted.insert(claims.execution_id);
+            let cited = claims.authorization.and_then(|it| digest::from_text(&it.pom_digest));
+            sorted.cited.extend(cited);
+        }
+    }
+    sorted
+}
+
+/// Parsed, many small objects take a hundred times the room of their text.
+fn within_limit(json: &RawValue) -> Result<&str, Finding> {
+    if json.get().len() > MAX_OBJECT_BYTES {
+        return Err(ReceiptError::TooLarge("it is larger than 1 MiB").into());
+    }
+    Ok(json.get())
+}

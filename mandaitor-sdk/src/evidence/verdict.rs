@@ -1,0 +1,288 @@
+//! The verdict on one execution.
+//!
+//! A write is verified only if [`VerifiedWrite`] can be built for it. That takes its verified
+//! receipt, the verified Proof-of-Mandate that this receipt cites, and a mandate that covered it,
+//! with the approval if one was needed. The other checks can only turn a verdict into an exception.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::chain::LEEWAY;
+use super::compare;
+use super::execution::ExecutionEvidence;
+use super::facts::Facts;
+use super::finding::Finding;
+use super::history::History;
+use super::ledger::{Kind, Ledger};
+use super::mandate::{Covered, MandateHistory};
+use super::signed::{ProofEvidence, SignedReceipt};
+use super::tokens::TokenType;
+use super::write::Write;
+use crate::error::Check;
+use crate::receipt::proof::VerifiedProof;
+
+/// A write takes seconds, after which it has an outcome or is `UNKNOWN`.
+const LONGEST_WRITE: SignedDuration = SignedDuration::from_hours(1);
+
+pub(crate) struct Judgement<'a> {
+    pub verdict: Verdict<'a>,
+    /// The checks that could not be made of the execution, each with the reason.
+    pub unchecked: Vec<(Check, String)>,
+}
+
+pub(crate) enum Verdict<'a> {
+    Verified(VerifiedWrite<'a>),
+    /// It was denied, or its write was never sent.
+    NotWritten,
+    /// It had not ended at the trail's last event.
+    Pending,
+    /// Nothing is known to be wrong, but a check could not be made.
+    Unchecked,
+    Exception(Finding),
+}
+
+/// A write that was proved. It may have succeeded or failed, as its receipt says.
+pub(crate) struct VerifiedWrite<'a> {
+    pub receipt: &'a SignedReceipt,
+    pub proof: &'a VerifiedProof,
+    pub mandate: Covered<'a>,
+}
+
+/// `now` is the latest time that the evidence covers.
+pub(crate) fn judge<'a>(
+    execution: &'a ExecutionEvidence,
+    ledger: &'a Ledger,
+    now: Option<Timestamp>,
+) -> Judgement<'a> {
+    let mut case = Case { execution, ledger, now, unchecked: Vec::new() };
+    let verdict = case.verdict().unwrap_or_else(Verdict::Exception);
+    Judgement { verdict, unchecked: case.unchecked }
+}
+
+/// One execution while it is being judged.
+struct Case<'a> {
+    execution: &'a ExecutionEvidence,
+    ledger: &'a Ledger,
+    now: Option<Timestamp>,
+    unchecked: Vec<(Check, String)>,
+}
+
+impl<'a> Case<'a> {
+    fn verdict(&mut self) -> Result<Verdict<'a>, Finding> {
+        if let Some(problem) = &self.execution.problem {
+            return Err((**problem).clone());
+        }
+        self.check_is_on_trail_and_list()?;
+        self.check_list()?;
+        self.check_token_of_outcome()?;
+        match self.receipt() {
+            Some(receipt) => self.verdict_with(receipt),
+            None => self.verdict_without_receipt(),
+        }
+    }
+
+    fn verdict_with(&mut self, receipt: &'a SignedReceipt) -> Result<Verdict<'a>, Finding> {
+        self.ledger.check_tenant("receipt", &receipt.tenant_id)?;
+        if let Some(history) = &self.execution.history {
+            compare::trail_with_receipt(history, receipt, self.complete_history().is_some())?;
+        }
+        let write = Write::signed_by(receipt, self.execution);
+        let (Some(write), Some(cited)) = (write, receipt.proof) else {
+            return Ok(self.unchecked_because(Check::Proofs, "a receipt cites no Proof-of-Mandate"));
+        };
+        let (proof, mandate) = self.check_authority(&write)?;
+        if self.complete_history().is_none() {
+            return Ok(self.unchecked_because(Check::Events, "its events cannot all be read"));
+        }
+        // The list of executions holds the receipt too, so it can be missing from the tokens alone.
+        if self.ledger.tokens.type_of(&receipt.hash).is_none() {
+            return Err(Finding::NoReceipt { state: receipt.state.clone(), reason: None });
+        }
+        match (proof, mandate) {
+            (Some(proof), _) if proof.hash() != cited => Err(Finding::ProofMissing),
+            (Some(proof), Some(mandate)) => {
+                Ok(Verdict::Verified(VerifiedWrite { receipt, proof, mandate }))
+            }
+            _ => Ok(Verdict::Unchecked),
+        }
+    }
+
+    fn verdict_without_receipt(&mut self) -> Result<Verdict<'a>, Finding> {
+        let Some(history) = self.complete_history() else {
+            if let Some(facts) = self.execution.unsigned().find(|facts| facts.shows_a_write()) {
+                return Err(no_receipt(facts));
+            }
+            return Ok(self.unchecked_because(Check::Events, "its events cannot all be read"));
+        };
+        if let Some(write) = Write::on_trail(self.execution) {
+            self.check_authority(&write)?;
+        }
+        // A receipt is set aside only if it is newer than the trail.
+        if self.execution.receipt.is_some() {
+            return Ok(Verdict::Pending);
+        }
+        if history.facts.shows_a_write() {
+            return Err(no_receipt(&history.facts));
+        }
+        if history.facts.state.is_final() {
+            return Ok(Verdict::NotWritten);
+        }
+        if let (Some(dispatched), Some(now)) = (history.dispatched, self.now)
+            && now.duration_since(dispatched.at) > LONGEST_WRITE
+        {
+            return Err(Finding::NoOutcome);
+        }
+        Ok(Verdict::Pending)
+    }
+
+    /// Gives the proof and the mandate that allowed a write. Each is `None` if it is unchecked.
+    fn check_authority(
+        &mut self,
+        write: &Write<'a>,
+    ) -> Result<(Option<&'a VerifiedProof>, Option<Covered<'a>>), Finding> {
+        if write.approved_by.is_some() {
+            self.check_amount_is_as_approved(write)?;
+        }
+        let (claims, verified) = match &self.execution.proof {
+            Some(ProofEvidence::Verified(proof)) => (Ok(proof.claims()), Some(&**proof)),
+            Some(ProofEvidence::Unverified(claims)) => (Ok(&**claims), None),
+            Some(ProofEvidence::Unusable(why)) => (Err((**why).clone()), None),
+            None => (Err(Finding::ProofMissing), None),
+        };
+        let claims = self.unless_unrecognized(claims)?;
+        let mut proof = None;
+        if let Some(claims) = claims
+            && self.unless_unrecognized(write.check_allowed_by(claims))?.is_some()
+        {
+            proof = verified;
+        }
+        let covered = self.mandate(write.mandate_id).and_then(|it| it.cover(write, claims));
+        Ok((proof, self.unless_unrecognized(covered)?))
+    }
+
+    fn mandate(&self, mandate_id: &str) -> Result<&'a MandateHistory, Finding> {
+        match self.ledger.mandates.get(mandate_id) {
+            Some(mandate) => Ok(mandate),
+            None if self.ledger.kind != Kind::Pack => {
+                Err(Finding::MandateMissing(mandate_id.to_owned()))
+            }
+            None if self.ledger.mandates.is_empty() => {
+                Err(Finding::unrecognized(Check::Mandates, "the mandate cannot be read"))
+            }
+            None => Err(Finding::Contradicted(format!(
+                "it relied on the mandate {mandate_id}, and the pack is of another"
+            ))),
+        }
+    }
+
+    fn check_amount_is_as_approved(&self, write: &Write<'_>) -> Result<(), Finding> {
+        // An event that could not be read may be a later decision, on another amount.
+        if let Some(history) = self.complete_history()
+            && let Some(decision) = &history.facts.decision
+            && let (Some(approved), Some(released)) = (&decision.reading.amount, write.amount)
+            && approved != released
+        {
+            let why = "the amount that was released is not the one that was approved";
+            return Err(Finding::Contradicted(why.to_owned()));
+        }
+        Ok(())
+    }
+
+    fn check_is_on_trail_and_list(&self) -> Result<(), Finding> {
+        if self.execution.may_have_unread_events {
+            return Ok(());
+        }
+        let Some(history) = &self.execution.history else {
+            return Err(Finding::NotOnTrail("the trail has no event of it"));
+        };
+        match self.ledger.kind {
+            // Its first decision may have rested on another mandate, and so be in another pack.
+            Kind::Pack => Ok(()),
+            Kind::Export { .. } if !history.has_beginning => {
+                Err(Finding::TrailCut("the trail lacks its first event"))
+            }
+            Kind::Export { has_list: true } if self.execution.listed.is_none() => {
+                Err(Finding::NotListed)
+            }
+            Kind::Export { .. } => Ok(()),
+        }
+    }
+
+    fn check_list(&mut self) -> Result<(), Finding> {
+        let Some(listed) = &self.execution.listed else { return Ok(()) };
+        if let Some(problem) = &listed.problem {
+            return Err((**problem).clone());
+        }
+        let Some(history) = &self.execution.history else { return Ok(()) };
+        let is_up_to_date = !self.execution.may_have_unread_events && !self.list_is_newer();
+        if let Some(fact) = compare::trail_with_list(history, listed, is_up_to_date)? {
+            let why = format!("an item of the list of executions does not state {fact}");
+            self.unchecked.push((Check::List, why));
+        }
+        Ok(())
+    }
+
+    /// Any token has a valid signature, so an outcome could carry one that is not its receipt.
+    fn check_token_of_outcome(&self) -> Result<(), Finding> {
+        let carried = self.execution.history.as_ref().and_then(|history| history.facts.receipt);
+        let own = self.execution.receipt.as_ref().map(|receipt| receipt.hash);
+        match carried.and_then(|hash| self.ledger.tokens.type_of(&hash)) {
+            Some(TokenType::Proof) => Err(Finding::NotAReceipt),
+            Some(TokenType::Receipt) if carried != own => Err(Finding::Contradicted(
+                "its outcome carries a token that is not its receipt".to_owned(),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Its receipt, unless only the list has it because it was signed after the trail was read.
+    fn receipt(&self) -> Option<&'a SignedReceipt> {
+        let receipt = self.execution.receipt.as_deref()?;
+        let is_only_in_list = self.ledger.tokens.type_of(&receipt.hash).is_none();
+        if is_only_in_list && self.list_is_newer() { None } else { Some(receipt) }
+    }
+
+    /// An export reads the list after the trail, and an open execution can move on in between.
+    fn list_is_newer(&self) -> bool {
+        let (Some(history), Some(listed)) = (self.complete_history(), &self.execution.listed)
+        else {
+            return false;
+        };
+        let is_recent = match (self.ledger.head_time(), listed.updated_at) {
+            (Some(head), Some(updated_at)) => head.duration_since(updated_at) < LEEWAY,
+            _ => true,
+        };
+        is_recent && !history.facts.state.is_final()
+    }
+
+    /// Its history, unless some of its events may be among those that could not be read.
+    fn complete_history(&self) -> Option<&'a History> {
+        if self.execution.may_have_unread_events {
+            return None;
+        }
+        self.execution.history.as_deref()
+    }
+
+    /// Notes a check that could not be made and gives `None` for it, so that the others still run.
+    fn unless_unrecognized<T>(
+        &mut self,
+        checked: Result<T, Finding>,
+    ) -> Result<Option<T>, Finding> {
+        match checked {
+            Ok(value) => Ok(Some(value)),
+            Err(Finding::Unrecognized { check, why }) => {
+                self.unchecked.push((check, why));
+                Ok(None)
+            }
+            Err(finding) => Err(finding),
+        }
+    }
+
+    fn unchecked_because(&mut self, check: Check, why: &str) -> Verdict<'a> {
+        self.unchecked.push((check, why.to_owned()));
+        Verdict::Unchecked
+    }
+}
+
+pub(super) fn no_receipt(facts: &Facts) -> Finding {
+    Finding::NoReceipt { state: facts.state.clone(), reason: facts.state_reason.clone() }
+}

@@ -1,0 +1,114 @@
+//! One write to SAP, and whether its Proof-of-Mandate allowed it.
+
+use jiff::Timestamp;
+
+use super::chain::LEEWAY;
+use super::compare::Comparison;
+use super::execution::ExecutionEvidence;
+use super::finding::{Finding, Party};
+use super::signed::SignedReceipt;
+use crate::error::Check;
+use crate::model::mandate::plant_and_requisition;
+use crate::model::{Money, RELEASE_ACTION, normalize_requisition};
+use crate::receipt::proof::Proof;
+
+/// The facts by which a write is judged. Each is the signed one wherever a receipt signs it.
+pub(super) struct Write<'a> {
+    /// Where its agent, mandate and approver were read.
+    stated_by: Party,
+    pub agent: &'a str,
+    pub mandate_id: &'a str,
+    pub approved_by: Option<&'a str>,
+    pub is_release: bool,
+    pub record: Option<&'a str>,
+    pub plant: Option<&'a str>,
+    pub amount: Option<&'a Money>,
+    pub dispatched_at: Option<Timestamp>,
+    /// Where its dispatch is in the order of the trail.
+    pub position: Option<u64>,
+}
+
+impl<'a> Write<'a> {
+    /// The write that a receipt is for. `None` if the receipt names no mandate.
+    pub fn signed_by(receipt: &'a SignedReceipt, execution: &'a ExecutionEvidence) -> Option<Self> {
+        let mandate_id = receipt.mandate_id.as_deref()?;
+        let unsigned = Self::with_unsigned_facts(&receipt.agent, mandate_id, execution);
+        Some(Self {
+            stated_by: Party::Receipt,
+            approved_by: receipt.approved_by(),
+            is_release: receipt.is_of_a_release,
+            record: receipt.record.as_deref().or(unsigned.record),
+            ..unsigned
+        })
+    }
+
+    /// A write that has no receipt. `None` unless the trail tells all of it, up to its dispatch.
+    pub fn on_trail(execution: &'a ExecutionEvidence) -> Option<Self> {
+        let history = execution.history.as_ref()?;
+        if !history.has_beginning || execution.may_have_unread_events {
+            return None;
+        }
+        let agent = history.facts.decision.as_ref()?.agent.as_deref()?;
+        let mandate_id = history.facts.dispatch.as_ref()?.mandate_id.as_deref()?;
+        let unsigned = Self::with_unsigned_facts(agent, mandate_id, execution);
+        Some(Self { approved_by: history.facts.approved_by(), ..unsigned })
+    }
+
+    fn with_unsigned_facts(
+        agent: &'a str,
+        mandate_id: &'a str,
+        execution: &'a ExecutionEvidence,
+    ) -> Self {
+        let reading = execution.dispatch().map(|dispatch| &dispatch.reading);
+        let dispatched = execution.history.as_ref().and_then(|history| history.dispatched);
+        Self {
+            stated_by: Party::Trail,
+            agent,
+            mandate_id,
+            approved_by: None,
+            is_release: true,
+            record: execution.decision().and_then(|decision| decision.record.as_deref()),
+            plant: reading.and_then(|reading| reading.plant.as_deref()),
+            amount: reading.and_then(|reading| reading.amount.as_ref()),
+            dispatched_at: execution.dispatched_at(),
+            position: dispatched.map(|moment| moment.position),
+        }
+    }
+
+    /// Checks that `proof` allowed this agent this write, under this mandate and at that time.
+    pub fn check_allowed_by(&self, proof: &Proof) -> Result<(), Finding> {
+        if proof.decision != "ALLOW" {
+            return Err(Finding::ProofInvalid(format!("says {}, and not ALLOW", proof.decision)));
+        }
+        let with_proof = Comparison::between(self.stated_by, Party::Proof);
+        with_proof.same("the agent", Some(self.agent), Some(&proof.delegate_subject_id))?;
+        with_proof.same("the mandate", Some(self.mandate_id), proof.mandate_id.as_deref())?;
+        let resource = plant_and_requisition(&proof.requested_resource);
+        if let Some((plant, record)) = resource {
+            let record = normalize_requisition(record).unwrap_or(record);
+            with_proof.same_if_stated("the record", self.record, Some(record))?;
+            let with_trail = Comparison::between(Party::Trail, Party::Proof);
+            with_trail.same_if_stated("the plant", self.plant, Some(plant))?;
+        }
+        if self.is_release && proof.requested_action != RELEASE_ACTION {
+            let why = format!("is for the action {}", proof.requested_action);
+            return Err(Finding::ProofInvalid(why));
+        }
+
+        let Some(dispatched_at) = self.dispatched_at else {
+            let why =
+                "the time of a dispatch is not known, so neither is whether its proof was in force";
+            return Err(Finding::unrecognized(Check::Proofs, why));
+        };
+        let second = dispatched_at.as_second() as f64;
+        if second < proof.iat - LEEWAY.as_secs_f64() || second > proof.exp {
+            let why = format!("was not in force at the dispatch, at {dispatched_at:.0}");
+            return Err(Finding::ProofInvalid(why));
+        }
+        if resource.is_none() {
+            let why = "a Proof-of-Mandate names its record in an unknown way";
+            return Err(Finding::unrecognized(Check::Proofs, why));
+        }
+        Ok(())
+    }
+}
