@@ -338,18 +338,36 @@ fn a_number_that_canonical_json_cannot_tell_from_the_signed_one_is_not_verified(
     for (signed, other) in [
         ("1234567890123456800", "1234567890123456700"),
         ("-9007199254740992", "-9007199254740993"),
+        ("9007199254740992", "9007199254740993.0"),
+        ("9007199254740992", "9.007199254740993e15"),
         ("1e+21", "1000000000000000000001"),
         ("0.1", "0.10000000000000000001"),
         ("0", "1e-999"),
     ] {
-        let result = |number| format!(r#"{{"n":{number},"s":"\"1.00000000000000000001"}}"#);
-        let digest = digest::of_bytes(result(signed).as_bytes());
-        let receipt = issuer.sign(&with(issuer.claims(), "/result_digest", digest));
-        let sent = with(with(execution("SUCCEEDED"), "/receipt", receipt), "/result", "RESULT");
-        let sent = |number| sent.to_string().replace(r#""RESULT""#, &result(number));
-        assert!(verdict(&issuer.verifier(), sent(signed)).is_ok(), "{signed}");
-        assert_eq!(verdict(&issuer.verifier(), sent(other)), Err("RESULT_MISMATCH"), "{other}");
+        assert_eq!(verdict_on_number(&issuer, signed, signed), Ok(()), "{signed}");
+        assert_eq!(verdict_on_number(&issuer, signed, other), Err("RESULT_MISMATCH"), "{other}");
     }
+}
+
+#[test]
+fn a_double_may_be_written_with_17_digits() {
+    let issuer = Issuer::new(ISSUER, 0);
+    for (signed, written) in [
+        ("0.1", "0.10000000000000001"),
+        ("222222222.2222222", "222222222.22222221"),
+        ("-1e+23", "-9.9999999999999992e+22"),
+    ] {
+        assert_eq!(verdict_on_number(&issuer, signed, written), Ok(()), "{written}");
+    }
+}
+
+/// The verdict on a result that holds the number `written`, if the receipt signs `signed`.
+fn verdict_on_number(issuer: &Issuer, signed: &str, written: &str) -> Result<(), &'static str> {
+    let result = |number| format!(r#"{{"n":{number},"s":"\"1.00000000000000000001"}}"#);
+    let digest = digest::of_bytes(result(signed).as_bytes());
+    let receipt = issuer.sign(&with(issuer.claims(), "/result_digest", digest));
+    let sent = with(with(execution("SUCCEEDED"), "/receipt", receipt), "/result", "RESULT");
+    verdict(&issuer.verifier(), sent.to_string().replace(r#""RESULT""#, &result(written))).map(drop)
 }
 
 #[test]
