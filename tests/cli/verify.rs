@@ -255,3 +255,23 @@ fn a_pipe_a_device_and_forking_links_in_a_folder_hold_nothing_up() {
     let ran = ci.run("verify level0 level0/endless --json").exits(3);
     assert_eq!(reasons(&ran), "- UNREADABLE UNREADABLE UNREADABLE");
 }
+
+#[test]
+fn several_records_each_need_a_verified_receipt() {
+    let (_world, ci) = pipeline();
+    let both = "verify all/10000123.json all/10000127.json --json --record 0010000123";
+    assert_eq!(reasons(&ci.run(&format!("{both} --record 10000127")).exits(0)), "- -");
+    let ran = ci.run(&format!("{both} --record 10000127 --record 7 --junit report.xml")).exits(3);
+    assert_eq!(reasons(&ran), "- - RECORD_MISSING");
+    assert_eq!(ran.lines()[2]["source"], "--record 7");
+    assert_eq!(
+        reasons(&ci.run(&format!("{both} --record 7")).exits(3)),
+        "- WRONG_RECORD RECORD_MISSING"
+    );
+
+    let report = std::fs::read_to_string(ci.path("report.xml")).unwrap();
+    assert!(report.contains("RECORD_MISSING"));
+    for element in report.split('<').filter(|element| element.starts_with("test")) {
+        assert!(element.contains(" time="), "{element}");
+    }
+}

@@ -7,6 +7,7 @@ use mandaitor_sdk::text::visible;
 use mandaitor_sdk::{ReceiptError, ReceiptPolicy, ReceiptVerifier, VerifiedReceipt};
 use serde::Serialize;
 
+use super::records::RequiredRecords;
 use super::seen::Fingerprint;
 use super::sources::{FileProblem, Item};
 
@@ -31,6 +32,7 @@ pub enum Form {
 pub struct Checker {
     pub verifier: ReceiptVerifier,
     pub policy: ReceiptPolicy,
+    pub records: Option<RequiredRecords>,
     pub skip_unreceipted: bool,
     pub allowed: Vec<Check>,
     pub json: bool,
@@ -47,6 +49,8 @@ pub struct Checked {
     pub line: Vec<u8>,
     /// Of the receipt, if it is verified.
     pub fingerprint: Option<Fingerprint>,
+    /// Which of several required records it is for, if it is verified.
+    pub record: Option<String>,
     /// What it came with, if it is verified.
     pub form: Option<Form>,
     /// The check that could not be made of it.
@@ -85,21 +89,33 @@ impl Checker {
             Ok(Evidence::Receipt(_, Some(_))) => Form::InPack,
             _ => Form::InExecution,
         };
-        let mut not_made = None;
-        let (verdict, problem, receipt) = match input {
-            Ok(input) => match self.verify(&input, &mut not_made).await {
-                Ok(receipt) => (Verdict::Verified, None, Some(receipt)),
+        let mut checked = Checked::new(source, Verdict::Invalid);
+        let mut verified = None;
+        match input {
+            Ok(input) => match self.verify(&input, &mut checked).await {
+                Ok(receipt) => {
+                    checked.verdict = Verdict::Verified;
+                    checked.fingerprint = Some(Fingerprint::of(receipt.claims()));
+                    checked.form = Some(form);
+                    verified = Some(receipt);
+                }
                 Err(error) => {
-                    (self.verdict_on(&error), Some((error.code(), error.to_string())), None)
+                    checked.verdict = self.verdict_on(&error);
+                    checked.problem = Some((error.code(), error.to_string()));
                 }
             },
-            Err(FileProblem { code, message }) => (Verdict::Invalid, Some((code, message)), None),
-        };
-        let fingerprint = receipt.as_ref().map(|receipt| Fingerprint::of(receipt.claims()));
-        let form = receipt.as_ref().map(|_| form);
-        let mut checked =
-            Checked { source, verdict, problem, line: Vec::new(), fingerprint, form, not_made };
-        self.render(&mut checked, receipt.as_ref());
+            Err(FileProblem { code, message }) => checked.problem = Some((code, message)),
+        }
+        self.render(&mut checked, verified.as_ref());
+        checked
+    }
+
+    /// The line for a required record that has no verified receipt.
+    pub fn missing_record(&self, record: &str, verdict: Verdict) -> Checked {
+        let mut checked = Checked::new(format!("--record {record}"), verdict);
+        checked.problem =
+            Some(("RECORD_MISSING", "no verified receipt is for this record".to_owned()));
+        self.render(&mut checked, None);
         checked
     }
 
@@ -121,11 +137,11 @@ impl Checker {
     async fn verify(
         &self,
         input: &Input,
-        not_made: &mut Option<Check>,
+        checked: &mut Checked,
     ) -> Result<VerifiedReceipt, ReceiptError> {
         let mut verified = self.verifier.verify_evidence(&input.evidence).await;
         if let Err(ReceiptError::Unrecognized { check, .. }) = verified {
-            *not_made = Some(check);
+            checked.not_made = Some(check);
             if let (Evidence::Receipt(token, _), true) =
                 (&input.evidence, self.allowed.contains(&check))
             {
@@ -133,7 +149,11 @@ impl Checker {
             }
         }
         let receipt = verified?;
-        self.policy.check(&receipt).map(|()| receipt)
+        self.policy.check(&receipt)?;
+        if let Some(records) = &self.records {
+            checked.record = Some(records.check(&receipt)?);
+        }
+        Ok(receipt)
     }
 
     fn verdict_on(&self, error: &ReceiptError) -> Verdict {
@@ -149,6 +169,19 @@ impl Checker {
 }
 
 impl Checked {
+    fn new(source: String, verdict: Verdict) -> Self {
+        Self {
+            source,
+            verdict,
+            problem: None,
+            line: Vec::new(),
+            fingerprint: None,
+            record: None,
+            form: None,
+            not_made: None,
+        }
+    }
+
     fn json_line(&self, receipt: Option<&VerifiedReceipt>) -> Vec<u8> {
         let line = Line {
             source: &self.source,

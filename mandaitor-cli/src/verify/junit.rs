@@ -1,4 +1,5 @@
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use mandaitor_sdk::text::visible;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
@@ -13,15 +14,14 @@ const MOST_CASES: u64 = 10_000;
 pub struct Junit {
     suite: TestSuite,
     counts: [u64; 4],
-}
-
-impl Default for Junit {
-    fn default() -> Self {
-        Self { suite: TestSuite::new("mandaitor verify"), counts: [0; 4] }
-    }
+    started: Instant,
 }
 
 impl Junit {
+    pub fn start() -> Self {
+        Self { suite: TestSuite::new("mandaitor verify"), counts: [0; 4], started: Instant::now() }
+    }
+
     pub fn add(&mut self, checked: &Checked) {
         let count = &mut self.counts[checked.verdict as usize];
         *count += 1;
@@ -48,6 +48,9 @@ impl Junit {
             );
         }
         let mut report = Report::new("mandaitor verify");
+        let elapsed = self.started.elapsed();
+        self.suite.set_time(elapsed);
+        report.set_time(elapsed);
         let xml = report.add_test_suite(self.suite).to_string();
         files::write(
             path,
@@ -66,7 +69,8 @@ impl Junit {
             status.set_type(code).set_message(&*visible(message));
         }
         let mut case = TestCase::new(&*visible(name), status);
-        case.set_classname("receipts");
+        // Some readers demand a time. A receipt takes far less than the millisecond that it shows.
+        case.set_classname("receipts").set_time(Duration::ZERO);
         self.suite.add_test_case(case);
     }
 }

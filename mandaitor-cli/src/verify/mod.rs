@@ -3,6 +3,7 @@
 mod check;
 mod issuer;
 mod junit;
+mod records;
 mod seen;
 mod sources;
 mod summary;
@@ -18,6 +19,7 @@ use mandaitor_sdk::{ExecutionState, ReceiptPolicy};
 use self::check::{Checked, Checker, Verdict};
 pub use self::issuer::IssuerCommand;
 use self::junit::Junit;
+use self::records::RequiredRecords;
 use self::seen::Seen;
 use self::sources::Sources;
 use self::summary::Tally;
@@ -60,9 +62,10 @@ pub struct Verify {
     /// Require this connector
     #[arg(long, value_name = "ID")]
     connector: Option<String>,
-    /// Require this record
+    /// Require this record. If it is repeated, each receipt must be for one of them, and each of
+    /// them needs a verified receipt
     #[arg(long, value_name = "ID")]
-    record: Option<String>,
+    record: Vec<String>,
     /// Require a signature from this time on: a time, a UTC date, or a length such as 24h
     #[arg(long, value_name = "TIME", value_parser = values::past_time)]
     since: Option<Timestamp>,
@@ -110,6 +113,7 @@ impl Verify {
         let checker = Checker {
             verifier: context.verifier()?,
             policy,
+            records: (self.record.len() > 1).then(|| RequiredRecords::new(&self.record)),
             skip_unreceipted: self.skip_unreceipted,
             allowed: self.allowed.allow_unchecked,
             json: out.is_json(),
@@ -118,30 +122,22 @@ impl Verify {
         };
         let own_files = context.settings.did_documents.iter().chain(&self.junit);
         let sources = Sources::new(self.paths, own_files, quiet);
-        let mut tally = Tally::default();
-        let mut junit = self.junit.as_ref().map(|_| Junit::default());
-
-        let mut seen = Seen::default();
-        let report = |mut batch: Vec<Checked>| {
-            let mut lines = Vec::new();
-            for checked in &mut batch {
-                if checked.fingerprint.is_some_and(|it| !seen.insert(it)) {
-                    checker.mark_as_duplicate(checked);
-                }
-                lines.extend_from_slice(&checked.line);
-                tally.add(checked);
-                if let Some(junit) = &mut junit {
-                    junit.add(checked);
-                }
-            }
-            let write = if out.is_json() { Out::write_json } else { Out::write };
-            sources.progress.suspend(|| write(out, &lines));
+        let mut results = Results {
+            checker: &checker,
+            out,
+            seen: Seen::default(),
+            unproven_records: checker.records.clone(),
+            tally: Tally::default(),
+            junit: self.junit.as_ref().map(|_| Junit::start()),
         };
+        let report = |batch| sources.progress.suspend(|| results.add(batch));
         tokio::task::block_in_place(|| {
             map_in_order(sources.batches(), MOST_THREADS, |batch| checker.check_all(batch), report);
         });
         sources.progress.finish_and_clear();
+        results.add_missing_records();
 
+        let Results { tally, junit, .. } = results;
         if let (Some(path), Some(junit)) = (&self.junit, junit) {
             junit.write(path, tally.of(Verdict::Verified) == 0)?;
         }
@@ -171,10 +167,56 @@ impl Verify {
         policy.tool.clone_from(&self.tool);
         policy.mandate_id.clone_from(&self.mandate);
         policy.connector_id.clone_from(&self.connector);
-        policy.record.clone_from(&self.record);
+        if let [only] = self.record.as_slice() {
+            policy.record = Some(only.clone());
+        }
         policy.approver.clone_from(&self.approver);
         policy.since = self.since;
         policy.require_approval = self.require_approval;
         Ok(policy)
+    }
+}
+
+/// Prints and counts the verdicts, in the order of the inputs.
+struct Results<'a> {
+    checker: &'a Checker,
+    out: Out,
+    seen: Seen,
+    unproven_records: Option<RequiredRecords>,
+    tally: Tally,
+    junit: Option<Junit>,
+}
+
+impl Results<'_> {
+    fn add(&mut self, batch: Vec<Checked>) {
+        let mut lines = Vec::new();
+        for mut checked in batch {
+            if let (Some(unproven), Some(record)) = (&mut self.unproven_records, &checked.record) {
+                unproven.tick_off(record);
+            }
+            if checked.fingerprint.is_some_and(|it| !self.seen.insert(it)) {
+                self.checker.mark_as_duplicate(&mut checked);
+            }
+            lines.extend_from_slice(&checked.line);
+            self.tally.add(&checked);
+            if let Some(junit) = &mut self.junit {
+                junit.add(&checked);
+            }
+        }
+        if self.out.is_json() { self.out.write_json(&lines) } else { self.out.write(&lines) }
+    }
+
+    fn add_missing_records(&mut self) {
+        let Some(unproven) = self.unproven_records.take() else { return };
+        // A receipt that could not be checked may be the one that is missing.
+        let verdict = if self.tally.of(Verdict::Unchecked) > 0 {
+            Verdict::Unchecked
+        } else {
+            Verdict::Invalid
+        };
+        let missing = unproven.into_remaining();
+        self.add(
+            missing.iter().map(|record| self.checker.missing_record(record, verdict)).collect(),
+        );
     }
 }

@@ -1,0 +1,41 @@
+//! `--record`, when it names several records.
+
+use std::collections::BTreeSet;
+
+use mandaitor_sdk::internal::normalize_requisition;
+use mandaitor_sdk::{ReceiptError, VerifiedReceipt};
+
+/// Each receipt must be for one of these records, and each of them needs a verified receipt.
+#[derive(Clone)]
+pub struct RequiredRecords(BTreeSet<String>);
+
+impl RequiredRecords {
+    pub fn new(records: &[String]) -> Self {
+        Self(records.iter().map(|record| normalized(record)).collect())
+    }
+
+    /// Gives the record that the receipt is for.
+    pub fn check(&self, receipt: &VerifiedReceipt) -> Result<String, ReceiptError> {
+        match receipt.claims().record().map(|record| normalized(&record)) {
+            Some(record) if self.0.contains(&record) => Ok(record),
+            other => Err(ReceiptError::Policy {
+                code: "WRONG_RECORD",
+                rule: "record",
+                wanted: "one of those given with --record".to_owned(),
+                found: other.unwrap_or_else(|| "none".to_owned()),
+            }),
+        }
+    }
+
+    pub fn tick_off(&mut self, record: &str) {
+        self.0.remove(record);
+    }
+
+    pub fn into_remaining(self) -> BTreeSet<String> {
+        self.0
+    }
+}
+
+fn normalized(record: &str) -> String {
+    normalize_requisition(record).unwrap_or(record).to_owned()
+}
