@@ -15,6 +15,7 @@ mod files;
 mod filter;
 #[cfg(test)]
 mod generated;
+mod list;
 mod mock;
 mod next_step;
 mod report;

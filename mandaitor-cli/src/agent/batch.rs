@@ -10,13 +10,13 @@ use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{RELEASE_TOOL, Tool};
 use mandaitor_sdk::{AgentClient, Batch, ErrorKind, JournalError, NextStep, ToolRequest, Wait};
 
-use super::list::{self, Columns, List, Listed, Source};
 use super::progress::{telling_of_approvals, telling_of_files, telling_of_pauses};
 use super::schema::{read_tools, schema_of};
 use super::standing::Standing;
 use super::tally::Tally;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::list::{self, Columns, List, Listed, Source};
 use crate::mock::agent_on_tenant_clock;
 use crate::ui::{self, Out};
 
@@ -36,13 +36,13 @@ pub struct ListFlags {
     #[arg(long, value_name = "DIR", requires = "from")]
     out_dir: Option<PathBuf>,
     /// Take an argument, or the purpose, from the column with this header; may be repeated
-    #[arg(long, value_name = "ARGUMENT=HEADER", requires = "from", value_parser = column)]
+    #[arg(long, value_name = "ARGUMENT=HEADER", requires = "from", value_parser = list::column_flag)]
     column: Vec<(String, String)>,
     /// Read this sheet of the workbook. It is needed only if several have the headers
     #[arg(long, value_name = "NAME", requires = "from")]
     sheet: Option<String>,
     /// The encoding of a text file that is not in UTF-8, such as windows-1252
-    #[arg(long, value_name = "NAME", requires = "from", value_parser = encoding)]
+    #[arg(long, value_name = "NAME", requires = "from", value_parser = list::encoding_flag)]
     encoding: Option<&'static Encoding>,
     /// Ask again for the rows that failed or were denied, other than by a person
     #[arg(long, requires = "from")]
@@ -79,7 +79,10 @@ impl ListFlags {
         let columns = Columns::new(&schema, template, &self.column)?;
         let source = Source { path: &from, encoding: self.encoding, sheet: self.sheet.as_deref() };
         let List { rows: listed, passed_over, hidden } =
-            list::read(&source, template, &schema, &columns)?;
+            list::read(&source, template, &schema, &columns, "no row was sent")?;
+        if listed.is_empty() {
+            return Err(source.refused(list::NO_ROWS));
+        }
         agent.journal().check().await?;
 
         let batch = Batch::new(&out_dir).retry(self.retry);
@@ -147,17 +150,6 @@ impl ListFlags {
                 .hint(format!("The tools are: {}.", known.join(", ")))
         })
     }
-}
-
-fn column(text: &str) -> Result<(String, String), String> {
-    let parts = text.split_once('=').filter(|(_, header)| !header.trim().is_empty());
-    let (argument, header) = parts.ok_or("write ARGUMENT=HEADER")?;
-    Ok((argument.trim().to_owned(), header.to_owned()))
-}
-
-fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(name.as_bytes())
-        .ok_or("name an encoding such as windows-1252, windows-1250, utf-16le or shift_jis")
 }
 
 /// Such as `Passed over as hidden in the workbook: 2 rows (3, 7).`

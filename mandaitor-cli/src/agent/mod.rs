@@ -3,7 +3,6 @@
 mod batch;
 mod enqueue;
 mod journal;
-mod list;
 mod listen;
 mod mcp;
 mod progress;

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use mandaitor_sdk::internal::Page;
-pub use mandaitor_sdk::internal::{PURPOSE, Schema};
+use mandaitor_sdk::internal::{Page, Schema};
 use mandaitor_sdk::model::Tool;
 use serde::Deserialize;
 

@@ -1,4 +1,4 @@
-//! Reading a list of requests, as people, Excel and SAP save one.
+//! Reading a list of requests or records, as people, Excel and SAP save one.
 //!
 //! Each form of file has a module that turns it into rows. This one checks them, whatever their form.
 
@@ -14,6 +14,8 @@ mod table;
 mod text;
 mod workbook;
 
+use std::borrow::Cow;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -24,9 +26,9 @@ use serde_json::{Map, Value};
 
 pub use self::columns::Columns;
 use self::workbook::Workbook;
-use super::schema::{PURPOSE, Schema};
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
+use mandaitor_sdk::internal::{PURPOSE, Schema};
 
 /// Twice the limit for text, which takes twice the room in UTF-16.
 const MOST_FILE_BYTES: usize = 128 << 20;
@@ -34,6 +36,7 @@ const MOST_ROWS: usize = 100_000;
 const MOST_ROW_BYTES: usize = 256 << 10;
 const ROW_TOO_LONG: &str = "it is longer than 256 KiB";
 const MOST_BAD_ROWS_NAMED: usize = 20;
+pub const NO_ROWS: &str = "has no rows";
 
 /// A list's file, and what the flags say about it.
 pub struct Source<'a> {
@@ -41,6 +44,21 @@ pub struct Source<'a> {
     pub path: &'a Path,
     pub encoding: Option<&'static Encoding>,
     pub sheet: Option<&'a str>,
+}
+
+impl Source<'_> {
+    fn is_stdin(&self) -> bool {
+        self.path == Path::new("-")
+    }
+
+    pub fn name(&self) -> Cow<'_, str> {
+        if self.is_stdin() { "stdin".into() } else { self.path.to_string_lossy() }
+    }
+
+    /// `why` completes a sentence that begins with the file's name.
+    pub fn refused(&self, why: impl Display) -> Failure {
+        Failure::usage(format!("{} {why}", self.name()))
+    }
 }
 
 #[derive(Default)]
@@ -70,20 +88,23 @@ enum Line {
 /// Each with its number.
 type Lines<'a> = Box<dyn Iterator<Item = (u64, Line)> + 'a>;
 
-/// Each row adds its values to `template`. Either all are sound, or none is given.
+/// Each row adds its values to `template`. Either all are sound, or none is given, and the error
+/// then names the `consequence`. A table with a header and no rows gives an empty list.
 pub fn read(
     source: &Source<'_>,
     template: &ToolRequest,
     schema: &Schema,
     columns: &Columns,
+    consequence: &str,
 ) -> Result<List> {
-    let is_stdin = source.path == Path::new("-");
-    let name = if is_stdin { "stdin".into() } else { source.path.to_string_lossy() };
-    let refused = |why: String| Failure::usage(format!("{name} {why}"));
-    let read =
-        if is_stdin { bytes_of(io::stdin()) } else { File::open(source.path).and_then(bytes_of) };
+    let refused = |why: String| source.refused(why);
+    let read = if source.is_stdin() {
+        bytes_of(io::stdin())
+    } else {
+        File::open(source.path).and_then(bytes_of)
+    };
     let bytes = read.map_err(|error| {
-        Failure::io(format_args!("cannot read {name}"), &error).exit(Exit::Usage)
+        Failure::io(format_args!("cannot read {}", source.name()), &error).exit(Exit::Usage)
     })?;
     if bytes.len() > MOST_FILE_BYTES {
         return Err(refused(text::TOO_LARGE.to_owned()));
@@ -92,13 +113,29 @@ pub fn read(
     if archive::is_zip(&bytes) {
         let mut workbook = Workbook::open(&bytes).map_err(refused)?;
         let lines = workbook.lines(source.sheet, columns).map_err(refused)?;
-        return checked(lines, to_request, refused);
+        return checked(lines, to_request, source, consequence);
     }
     if source.sheet.is_some() {
         return Err(refused("is not an .xlsx workbook, so leave out --sheet".to_owned()));
     }
     let text = text::decode(bytes, source.encoding).map_err(refused)?;
-    checked(text::lines(&text, columns).map_err(refused)?, to_request, refused)
+    if text.lines().all(text::is_blank) {
+        return Err(source.refused(NO_ROWS));
+    }
+    checked(text::lines(&text, columns).map_err(refused)?, to_request, source, consequence)
+}
+
+/// Parses the value of `--column`.
+pub fn column_flag(text: &str) -> Result<(String, String), String> {
+    let parts = text.split_once('=').filter(|(_, header)| !header.trim().is_empty());
+    let (argument, header) = parts.ok_or("write ARGUMENT=HEADER")?;
+    Ok((argument.trim().to_owned(), header.to_owned()))
+}
+
+/// Parses the value of `--encoding`.
+pub fn encoding_flag(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("name an encoding such as windows-1252, windows-1250, utf-16le or shift_jis")
 }
 
 fn bytes_of(file: impl Read) -> io::Result<Vec<u8>> {
@@ -110,7 +147,8 @@ fn bytes_of(file: impl Read) -> io::Result<Vec<u8>> {
 fn checked(
     lines: Lines<'_>,
     to_request: impl Fn(Map<String, Value>) -> Result<ToolRequest, String>,
-    refused: impl Fn(String) -> Failure,
+    source: &Source<'_>,
+    consequence: &str,
 ) -> Result<List> {
     let mut list = List::default();
     let mut bad = Vec::new();
@@ -126,7 +164,7 @@ fn checked(
             Line::Hidden => list.hidden.push(line),
         }
         if list.rows.len() + bad.len() > MOST_ROWS {
-            return Err(refused("has more than 100,000 rows: split it".to_owned()));
+            return Err(source.refused("has more than 100,000 rows: split it"));
         }
     }
     if !bad.is_empty() {
@@ -134,14 +172,13 @@ fn checked(
         let more =
             if bad.len() > MOST_BAD_ROWS_NAMED { ", of which these are the first" } else { "" };
         bad.truncate(MOST_BAD_ROWS_NAMED);
-        let failure = refused(format!("has {count}{more}, so no row was sent")).problems(bad);
+        let failure = source.refused(format!("has {count}{more}, so {consequence}")).problems(bad);
         return Err(failure.hint("Correct or remove them, and run the command again."));
     }
-    match (list.rows.is_empty(), list.hidden.is_empty()) {
-        (false, _) => Ok(list),
-        (true, true) => Err(refused("has no rows".to_owned())),
-        (true, false) => Err(refused("has only hidden rows: clear its filter".to_owned())),
+    if list.rows.is_empty() && !list.hidden.is_empty() {
+        return Err(source.refused("has only hidden rows: clear its filter"));
     }
+    Ok(list)
 }
 
 fn request_of(

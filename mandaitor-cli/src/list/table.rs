@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::columns::fold;
 use super::page_titles::{LineKind, PageTitles, is_an_id};
 use super::{Columns, Line, Lines};
-use crate::agent::schema::PURPOSE;
+use mandaitor_sdk::internal::PURPOSE;
 
 /// A title, a date and the selection may stand above the header.
 const MOST_LINES_ABOVE: usize = 40;

@@ -3,7 +3,7 @@
 use mandaitor_sdk::internal::plain;
 use serde_json::{Map, Value};
 
-use crate::agent::schema::Schema;
+use mandaitor_sdk::internal::Schema;
 
 /// A spreadsheet rounds a number that has more.
 pub const EXACT_DIGITS: usize = 15;

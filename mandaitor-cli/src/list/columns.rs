@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use mandaitor_sdk::ToolRequest;
 
-use crate::agent::schema::{PURPOSE, Schema};
 use crate::failure::{Failure, Result};
 use crate::ui;
+use mandaitor_sdk::internal::{PURPOSE, Schema};
 
 pub struct Columns {
     /// The arguments and the purpose, by their folded headers.
