@@ -105,6 +105,7 @@ mod error;
 mod evidence;
 mod files;
 mod home;
+mod input;
 #[doc(hidden)]
 pub mod internal;
 mod journal;

@@ -22,8 +22,9 @@ fn documented_modules(name: &str) -> Vec<&'static str> {
     rows.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2)).collect()
 }
 
+/// A `pub use` only gives an item its public path, so it is no import.
 fn tokens_of(file: &Path) -> TokenStream {
-    fs::read_to_string(file).unwrap().parse().unwrap()
+    fs::read_to_string(file).unwrap().replace("\npub use crate::", "\npub use ").parse().unwrap()
 }
 
 /// The name after each `crate::`, and each first name of a `crate::{…}`.

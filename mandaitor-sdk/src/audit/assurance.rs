@@ -13,6 +13,14 @@ pub const ONLY_THE_DIGEST_SHOWS: &[&str] = &[
     "changed details of an execution that neither its receipt nor the trail repeats, such as its purpose, removed ones that the trail does not repeat, and those that are newer than the trail's head",
 ];
 
+/// What no audit can see, whatever it is given.
+pub const NEVER_SEEN: &[&str] = &[
+    "Who released a requisition directly in SAP, and whether they were allowed to.",
+    "Whether SAP holds the amounts that Mandaitor recorded, and whether a requisition was changed after its release.",
+    "Whether a purchase was needed, and whether its approver looked at it before approving.",
+    "Whether the export was changed before its digest was taken. A digest proves little unless you took it yourself.",
+];
+
 /// One thing that an audit holds to be so, apart from its exceptions, and what that rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -34,18 +42,21 @@ pub enum Strength {
     Consistent,
     /// It was not checked.
     Unchecked,
+    /// SAP's own list confirms it.
+    Confirmed,
 }
 
 impl Audit {
     /// What the audit shows, and how strongly.
     pub fn assurances(&self) -> Vec<Assurance> {
         use Check::{Chain, Events, List, Mandates, Proofs};
-        use Strength::{Consistent, Signed, Unchecked};
+        use Strength::{Confirmed, Consistent, Signed, Unchecked};
         let of = |fact, strength, needs: &[Check]| {
             let is_made = self.unchecked.iter().all(|(check, _)| !needs.contains(check));
             Assurance { fact, strength: if is_made { strength } else { Unchecked } }
         };
         let listed = if self.manifest.lists_executions { Consistent } else { Unchecked };
+        let by_sap = if self.sap.is_some() { Confirmed } else { Unchecked };
         vec![
             of("Each receipt names its agent, record, outcome, mandate and approver.", Signed, &[]),
             of(
@@ -73,6 +84,11 @@ impl Audit {
                 "An approval that needed MFA was given with it, and no other mandate was stricter.",
                 Unchecked,
                 &[],
+            ),
+            of(
+                "SAP has each release of the period, and released nothing that Mandaitor had refused.",
+                by_sap,
+                &[Events],
             ),
         ]
     }

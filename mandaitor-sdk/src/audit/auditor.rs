@@ -121,6 +121,7 @@ impl Auditor {
             findings,
             unchecked: Vec::from_iter(ledger.findings.unchecked),
             allowed: self.allowed.clone(),
+            sap: None,
         }
     }
 
@@ -137,6 +138,9 @@ impl Auditor {
         {
             let found = manifest.tenant_id.clone();
             findings.push(Finding::WrongTenant { what: "export", found, required });
+        }
+        if manifest.period.goes_on_after(manifest.exported_at) {
+            findings.push(Finding::PeriodNotOver(manifest.exported_at));
         }
         let chain = &ledger.chain;
         let head = chain.last.clone().map(|last| Head { event_id: last.id, event_hash: last.hash });

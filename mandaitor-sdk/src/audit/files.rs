@@ -12,6 +12,7 @@ use crate::digest;
 pub(super) const EVENTS: &str = "events.jsonl";
 pub(super) const EXECUTIONS: &str = "executions.jsonl";
 pub(super) const ISSUER: &str = "issuer.json";
+pub(super) const MANDATE_EVENTS: &str = "mandate-events.jsonl";
 pub(super) const MANDATES: &str = "mandates.jsonl";
 pub(super) const MANIFEST: &str = "manifest.json";
 pub(super) const PROOFS: &str = "proofs.jsonl";

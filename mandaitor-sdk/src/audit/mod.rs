@@ -25,15 +25,15 @@ mod files;
 mod lines;
 mod manifest;
 mod reader;
+mod reconcile;
 mod report;
 mod rows;
-mod slice;
-mod staging;
 
-pub use assurance::{Assurance, ONLY_THE_DIGEST_SHOWS, Strength};
+pub use assurance::{Assurance, NEVER_SEEN, ONLY_THE_DIGEST_SHOWS, Strength};
 pub use auditor::Auditor;
 pub use export::{Export, ExportError, Exporter};
 pub use manifest::{Head, Manifest, Period};
+pub use reconcile::SapComparison;
 pub use report::{Audit, Exception, Row, Standing};
 
 pub use crate::evidence::{Finding, MandateChange, MandateHistory, Party};

@@ -6,16 +6,17 @@ use std::io::{self, Read};
 use futures_util::FutureExt;
 
 use super::files::{
-    EVENTS, EXECUTIONS, ExportDigest, FileDigest, ISSUER, MANDATES, MANIFEST, PROOFS,
+    EVENTS, EXECUTIONS, ExportDigest, FileDigest, ISSUER, MANDATE_EVENTS, MANDATES, MANIFEST,
+    PROOFS,
 };
 use super::{Manifest, lines};
 use crate::digest::{self, Hash};
 use crate::evidence::{
     Event, Finding, Kind, Ledger, Listed, Place, ProofEvidence, SignedReceipt, TokenType,
 };
+use crate::input::parse_execution;
 use crate::model::json::Text;
 use crate::model::{EXECUTION_CONTRACT, Mandate};
-use crate::receipt::input::parse_execution;
 use crate::receipt::proof::ProofToken;
 use crate::receipt::{ReceiptError, ReceiptVerifier};
 
@@ -68,6 +69,9 @@ pub(super) fn read(
     // The export's own copy of the issuer's document counts for the digest, and for nothing else.
     reader.file(ISSUER, |_| Ok(()), |_, _, ()| {});
     reader.mandates();
+    if manifest.has_mandate_history() {
+        reader.file(MANDATE_EVENTS, Event::read, Ledger::add_earlier_event);
+    }
     reader.file(EVENTS, Event::read, Ledger::add_event);
     reader.ledger.end_trail();
     let mut known_receipts = HashSet::new();
@@ -135,7 +139,7 @@ impl Reader<'_> {
             |ledger, place, item| {
                 check_order(ledger, place, &mut last_id, &item.execution_id);
                 let execution = ledger.execution(item.execution_id);
-                execution.listed = Some(Box::new(item.listed));
+                execution.add_listed(item.listed);
                 match item.receipt {
                     Some(Ok(receipt)) => {
                         verified.insert(receipt.hash);

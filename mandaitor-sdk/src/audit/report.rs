@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Manifest;
+use super::{Manifest, Period, SapComparison};
 use crate::evidence::{Finding, MandateHistory};
 use crate::model::{ExecutionState, Money, StateReason};
 use crate::receipt::Check;
@@ -32,6 +32,8 @@ pub struct Audit {
     pub unchecked: Vec<(Check, String)>,
     /// The checks that may stay unchecked.
     pub allowed: Vec<Check>,
+    /// How SAP's own list compares, once [`reconcile`](Self::reconcile) has been called.
+    pub sap: Option<SapComparison>,
 }
 
 /// One execution. A field is `None` where it has none or that is not known.
@@ -98,6 +100,15 @@ pub struct Exception<'a> {
     pub problem: &'a Finding,
     /// The execution, if it is about one.
     pub row: Option<&'a Row>,
+}
+
+impl Row {
+    /// Whether it was dispatched in `period`, and succeeded. An execution can be open in several
+    /// periods, and is released in only one. A success whose time is not known counts too.
+    pub fn is_released_in(&self, period: &Period) -> bool {
+        self.state == Some(ExecutionState::Succeeded)
+            && self.dispatched_at.is_none_or(|at| period.contains(at))
+    }
 }
 
 impl Audit {

@@ -58,6 +58,11 @@ impl Chain {
         self.check(event, place, true);
     }
 
+    /// Frees the memory that is needed only while events are added.
+    pub fn finish(&mut self) {
+        self.event_ids = HashSet::new();
+    }
+
     fn check(&mut self, event: &Event, place: Place, follows: bool) {
         let is_early = match (self.latest_time, event.at) {
             (Some(latest), Some(at)) => latest.duration_since(at) > LEEWAY,

@@ -44,6 +44,16 @@ impl ExecutionEvidence {
         self.problem.get_or_insert_with(|| Box::new(problem));
     }
 
+    pub fn add_listed(&mut self, mut listed: Listed) {
+        // The list usually repeats the trail, and keeping equal facts once saves a quarter of the memory.
+        if let Some(history) = &self.history
+            && history.facts == listed.facts
+        {
+            listed.facts = history.facts.clone();
+        }
+        self.listed = Some(Box::new(listed));
+    }
+
     pub fn add_receipt(&mut self, receipt: SignedReceipt) {
         match &self.receipt {
             None => self.receipt = Some(Box::new(receipt)),
@@ -66,8 +76,8 @@ impl ExecutionEvidence {
 
     /// The unsigned facts, as the trail states them and then as the list does.
     pub fn unsigned(&self) -> impl Iterator<Item = &Facts> {
-        let by_trail = self.history.iter().map(|history| &history.facts);
-        by_trail.chain(self.listed.iter().map(|listed| &listed.facts))
+        let by_trail = self.history.iter().map(|history| &*history.facts);
+        by_trail.chain(self.listed.iter().map(|listed| &*listed.facts))
     }
 
     pub fn decision(&self) -> Option<&Decision> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::digest::Hash;
 use crate::model::{DecisionOutcome, ExecutionState, Money, StateReason, normalize_requisition};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Facts {
     pub state: ExecutionState,
     /// Why it was denied, or why its outcome has no receipt.
@@ -20,7 +20,7 @@ pub(crate) struct Facts {
     pub receipt: Option<Hash>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Decision {
     pub event_id: String,
     pub request_digest: String,
@@ -33,7 +33,7 @@ pub(crate) struct Decision {
     pub reading: Reading,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Approval {
     pub consent_id: String,
     pub digest: String,
@@ -43,7 +43,7 @@ pub(crate) struct Approval {
     pub comment: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Dispatch {
     pub event_id: Option<String>,
     pub mandate_id: Option<String>,
@@ -51,7 +51,7 @@ pub(crate) struct Dispatch {
 }
 
 /// What Mandaitor read from the record in SAP.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Reading {
     pub version: Option<String>,
     pub amount: Option<Money>,

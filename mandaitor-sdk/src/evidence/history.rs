@@ -1,5 +1,7 @@
 //! What the trail tells of one execution, step by step.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::facts::{Approval, Decision, Dispatch, Facts};
@@ -41,7 +43,7 @@ pub(crate) struct Moment {
 
 #[derive(Clone, Debug)]
 pub(crate) struct History {
-    pub facts: Facts,
+    pub facts: Arc<Facts>,
     /// Whether its first event here is a decision, as the first event of an execution always is.
     pub has_beginning: bool,
     pub began: Moment,
@@ -67,7 +69,7 @@ impl Step {
 impl History {
     pub fn beginning_with(step: Step, moment: Moment) -> Self {
         let mut history = Self {
-            facts: Facts::in_state(ExecutionState::AuthorizedNotExecuted),
+            facts: Arc::new(Facts::in_state(ExecutionState::AuthorizedNotExecuted)),
             has_beginning: matches!(step, Step::Decided { .. }),
             began: moment,
             ended_at: None,
@@ -102,7 +104,7 @@ impl History {
         if step.is_last() {
             self.ended_at = Some(moment.at);
         }
-        let facts = &mut self.facts;
+        let facts = Arc::make_mut(&mut self.facts);
         match step {
             Step::Decided { decision, state, state_reason } => {
                 if state == ExecutionState::Denied {

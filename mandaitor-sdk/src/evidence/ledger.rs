@@ -151,6 +151,7 @@ impl Ledger {
 
     /// Call this after the last event.
     pub fn end_trail(&mut self) {
+        self.chain.finish();
         if self.chain.is_known {
             self.findings.append(&mut self.chain.breaks);
         } else if self.chain.length == 0 {

@@ -1,5 +1,7 @@
 //! What an item of the tenant's list of executions states.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -10,7 +12,7 @@ use crate::model::{Execution, ExecutionState, REQUISITION_ARGUMENT};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Listed {
-    pub facts: Facts,
+    pub facts: Arc<Facts>,
     /// The record that its arguments name.
     pub asked_record: Option<String>,
     pub created_at: Option<Timestamp>,
@@ -57,7 +59,7 @@ impl Listed {
             facts.state_reason = Some(execution.state_reason.clone());
         }
         Self {
-            facts,
+            facts: Arc::new(facts),
             asked_record: record_of(&detail("arguments")[REQUISITION_ARGUMENT]),
             created_at: execution.created_at.timestamp(),
             updated_at: execution.updated_at.timestamp(),

@@ -35,6 +35,12 @@ impl Schema {
         Ok(Self { json, validator })
     }
 
+    /// The release tool's schema, as Mandaitor's guide states it.
+    pub fn of_release() -> Self {
+        let tool = Tool { id: RELEASE_TOOL.to_owned(), ..Tool::default() };
+        Self::of(&tool).expect("the schema from the guide is valid")
+    }
+
     /// The names of all the arguments.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.json["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)

@@ -19,23 +19,21 @@ mod binding;
 pub(crate) mod claims;
 pub(crate) mod did_web;
 mod document;
-pub(crate) mod input;
 mod issuer;
-mod numbers;
+pub(crate) mod numbers;
 mod policy;
 pub(crate) mod proof;
 mod rsa_key;
-mod splitter;
 mod verifier;
 
 use claims::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
 pub use claims::{ReceiptClaims, SignedApproval, SignedAuthorization};
 use did_web::issuer_of;
 pub use document::DidDocument;
-pub use input::{Evidence, Input, InputReader};
 pub use policy::ReceiptPolicy;
 pub(crate) use verifier::{MAX_OBJECT_BYTES, MAX_TOKEN_BYTES};
 pub use verifier::{ReceiptVerifier, ReceiptVerifierBuilder, VerifiedReceipt};
 
 pub use crate::error::{Check, DidError, ReceiptError};
 pub use crate::evidence::Pack;
+pub use crate::input::{Evidence, Input, InputReader};

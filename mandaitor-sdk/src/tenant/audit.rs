@@ -7,14 +7,25 @@ use crate::Result;
 use crate::model::{Authorization, Event, EvidencePack, Question};
 use crate::transport::{Call, Effect};
 
+/// An event as the API wrote it.
+pub(crate) struct RawEvent {
+    pub json: Box<RawValue>,
+    /// The cursor that leads to its page. The first page has none.
+    pub cursor: Option<String>,
+}
+
 impl TenantClient {
     /// The tenant's audit trail. Needs `mandates:read`.
     pub fn events(&self) -> Paged<Event> {
         self.paged(Ok(&["events"]), MAX_LIMIT, None)
     }
 
-    pub(crate) fn raw_events(&self) -> Paged<Box<RawValue>> {
-        self.paged(Ok(&["events"]), MAX_LIMIT, None)
+    /// The trail from the page that `cursor` names, or else from its beginning.
+    pub(crate) fn raw_events(&self, cursor: Option<String>) -> Paged<RawEvent> {
+        self.paged_from(cursor, Ok(&["events"]), MAX_LIMIT, None, |json, cursor| RawEvent {
+            json,
+            cursor: cursor.map(str::to_owned),
+        })
     }
 
     /// The events of one type, such as `MANDATE_REVOKED`. Needs `mandates:read`.

@@ -39,6 +39,10 @@ impl TenantClient {
         self.executions_as(None)
     }
 
+    pub(crate) async fn raw_execution(&self, execution_id: &str) -> Result<Box<RawValue>> {
+        self.get(&["tenants", self.tenant_id()?, "executions", execution_id]).await
+    }
+
     fn executions_as<T: DeserializeOwned + Send + 'static>(
         &self,
         state: Option<ExecutionState>,

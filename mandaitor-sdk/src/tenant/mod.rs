@@ -15,6 +15,7 @@ mod read_back;
 mod stated;
 mod tools;
 
+pub(crate) use audit::RawEvent;
 pub use client::TenantClient;
 pub use credential::Credential;
 pub use gate::TenantStatus;

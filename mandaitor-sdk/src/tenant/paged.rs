@@ -81,18 +81,34 @@ impl TenantClient {
         limit: usize,
         filter: Option<(&'static str, String)>,
     ) -> Paged<T> {
+        self.paged_from(None, path, limit, filter, |item, _| item)
+    }
+
+    /// Begins at `cursor`. `wrap` gets each item together with the cursor of its page.
+    pub(super) fn paged_from<T: DeserializeOwned + Send + 'static, Wrapped: Send + 'static>(
+        &self,
+        cursor: Option<String>,
+        path: Result<&[&str]>,
+        limit: usize,
+        filter: Option<(&'static str, String)>,
+        wrap: fn(T, Option<&str>) -> Wrapped,
+    ) -> Paged<Wrapped> {
         let first = path.map(|path| Reader {
             client: self.clone(),
             path: path.iter().map(|&segment| segment.to_owned()).collect(),
             limit: limit.to_string(),
             filter,
-            cursor: None,
+            cursor,
             seen: HashSet::new(),
         });
-        let pages = stream::try_unfold(Some(first), |reader| async {
+        let pages = stream::try_unfold(Some(first), move |reader| async move {
             let Some(reader) = reader else { return Result::<_>::Ok(None) };
-            let (items, next) = reader?.read::<T>().await?;
-            Ok(Some((stream::iter(items.into_iter().map(Result::<T>::Ok)), next)))
+            let reader = reader?;
+            let cursor = reader.cursor.clone();
+            let (items, next) = reader.read::<T>().await?;
+            let items =
+                items.into_iter().map(move |item| Result::<_>::Ok(wrap(item, cursor.as_deref())));
+            Ok(Some((stream::iter(items), next)))
         });
         Paged(pages.try_flatten().boxed())
     }

@@ -10,8 +10,14 @@ use mandaitor_sdk::audit::{Auditor, Standing};
 use mandaitor_sdk::receipt::DidDocument;
 use tokio::runtime::{Builder, Runtime};
 
-const FILES: [&str; 5] =
-    ["manifest.json", "events.jsonl", "executions.jsonl", "mandates.jsonl", "proofs.jsonl"];
+const FILES: [&str; 6] = [
+    "manifest.json",
+    "events.jsonl",
+    "executions.jsonl",
+    "mandates.jsonl",
+    "proofs.jsonl",
+    "mandate-events.jsonl",
+];
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().build().unwrap());
@@ -27,7 +33,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let contents = files.iter().find(|(file, _)| *file == name).map(|(_, bytes)| bytes.clone());
         Ok(Box::new(Cursor::new(contents.unwrap_or_default())) as Box<dyn Read + Send>)
     };
-    if let Ok(audit) = RUNTIME.block_on(AUDITOR.verify_files(open)) {
+    if let Ok(mut audit) = RUNTIME.block_on(AUDITOR.verify_files(open)) {
+        audit.reconcile(["10000123", "10000125"]);
         assert_eq!(audit.count(Standing::Verified), 0);
     }
 });

@@ -315,11 +315,11 @@ pub const BEHAVIOURS: &[(&str, &str)] = &[
          and no previous hash; there is one chain a tenant, where `event_hash` digests the rest \
          of the event in canonical JSON. An execution's events name it in `payload.execution_id`; \
          its dispatch has the `facts` and its Proof-of-Mandate as `proof_token`, and its outcome \
-         has the receipt there",
+         has the receipt there. A denial has its `state_reason`. A cursor still works days later, or is refused with 400, 404, 409, 410 or 422",
     ),
     (
         "`GET /mandates/{id}/evidence-pack`",
-        "`proof_tokens` is an array of compact tokens, beside `mandate` and all of its `events`. A mandate's terms never change",
+        "`proof_tokens` is an array of compact tokens, beside `mandate` and all of its `events`. A mandate's terms never change, and a change of its status sets `updated_at`",
     ),
     (
         "`POST /verify`",

@@ -56,20 +56,14 @@ async fn a_period_holds_what_was_open_in_it_from_its_first_event_to_its_last() {
     {
         mock.edit_requisition(number, eur(amount)).unwrap();
     }
-    let an_hour_on = || {
-        mock.advance(HOUR).unwrap();
-        let now = mock.now().unwrap();
-        mock.advance(HOUR).unwrap();
-        Some(now)
-    };
     request(&mock, "1").await;
     let from_before = request(&mock, "2").await;
     request(&mock, "3").await;
-    let since = an_hour_on();
+    let since = pass_time(&mock);
     approve(&mock, &from_before).await;
     request(&mock, "4").await;
     let until_after = request(&mock, "5").await;
-    let until = an_hour_on();
+    let until = pass_time(&mock);
     request(&mock, "6").await;
     approve(&mock, &until_after).await;
     request(&mock, "7").await;
@@ -168,4 +162,36 @@ async fn an_export_is_whole_or_absent_and_replaces_nothing() {
     std::fs::write(parent.path().join("notes.txt"), "mine").unwrap();
     let refused = exporter.export(Period::default(), parent.path()).await;
     assert!(matches!(refused, Err(ExportError::NotEmpty(_))), "{refused:?}");
+}
+
+#[tokio::test]
+async fn a_period_that_is_not_over_is_neither_exported_nor_passed() {
+    let (_server, mock) = sound_history().await;
+    let in_a_quarter = mock.now().unwrap() + 90 * 24 * HOUR;
+    let folder = tempfile::tempdir().unwrap();
+    let exporter = Exporter::new(mock.admin(), mock.verifier());
+    let refused = exporter.export(Period::new(None, Some(in_a_quarter)), folder.path()).await;
+    assert!(matches!(refused, Err(ExportError::PeriodNotOver(_))), "{refused:?}");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+
+    let mut files = Files::export(&mock, mock.admin(), Period::default()).await;
+    files.file(MANIFEST)[0]["period"]["until"] = json!(in_a_quarter);
+    assert_eq!(files.reasons().await, ["PERIOD_NOT_OVER"].into());
+}
+
+#[tokio::test]
+async fn only_the_apis_own_refusal_leaves_the_list_out() {
+    let of_the_api = answer(403, json!({ "error": "FORBIDDEN", "message": "No" }));
+    let of_a_gateway =
+        wiremock::ResponseTemplate::new(403).set_body_raw("<h1>No</h1>", "text/html");
+    for (refusal, is_exported) in [(of_the_api, true), (of_a_gateway, false)] {
+        let stub = Stub::start().await;
+        stub.on("GET", "/events", answer(200, json!({ "events": [] }))).await;
+        stub.on("GET", "/mandates", answer(200, json!({ "items": [] }))).await;
+        stub.on("GET", "/tenants/tnt_1/executions", refusal).await;
+        let folder = tempfile::tempdir().unwrap();
+        let exporter = Exporter::new(stub.person_of("tnt_1"), stub.verifier());
+        let exported = exporter.export(Period::default(), folder.path()).await;
+        assert_eq!(exported.is_ok(), is_exported, "{exported:?}");
+    }
 }

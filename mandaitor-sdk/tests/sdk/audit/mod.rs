@@ -1,8 +1,12 @@
 //! Exports and evidence packs of a mock with every kind of ending.
 
+mod continuing;
 mod exporting;
+mod forger;
 mod forgeries;
+mod mandates;
 mod packs;
+mod reconciling;
 mod shapes;
 mod tampering;
 
@@ -19,6 +23,7 @@ use crate::support::*;
 
 const EVENTS: &str = "events.jsonl";
 const EXECUTIONS: &str = "executions.jsonl";
+const MANDATE_EVENTS: &str = "mandate-events.jsonl";
 const MANDATES: &str = "mandates.jsonl";
 const MANIFEST: &str = "manifest.json";
 const PROOFS: &str = "proofs.jsonl";
@@ -60,13 +65,17 @@ impl Files {
     async fn export(mock: &MockTenant, client: TenantClient, period: Period) -> Self {
         let folder = tempfile::tempdir().unwrap();
         Exporter::new(client, mock.verifier()).export(period, folder.path()).await.unwrap();
+        Self::read(mock, folder.path())
+    }
+
+    fn read(mock: &MockTenant, folder: &std::path::Path) -> Self {
         let read = |file: std::io::Result<std::fs::DirEntry>| {
             let file = file.unwrap();
             let text = std::fs::read_to_string(file.path()).unwrap();
             let rows = serde_json::Deserializer::from_str(&text).into_iter().map(Result::unwrap);
             (file.file_name().into_string().unwrap(), rows.collect())
         };
-        let rows = folder.path().read_dir().unwrap().map(read).collect();
+        let rows = folder.read_dir().unwrap().map(read).collect();
         Self {
             rows,
             auditor: Auditor::new(pinned(std::slice::from_ref(&mock.fixture().did_document))),
@@ -101,12 +110,11 @@ impl Files {
 
     /// Anyone can, since no key goes into the chain.
     fn rehash(&mut self) {
-        let mut previous = json!("");
+        let mut previous = self.file(EVENTS)[0]["previous_hash"].clone();
         for event in self.file(EVENTS) {
             event["previous_hash"] = previous;
-            event.as_object_mut().unwrap().remove("event_hash");
-            previous = digest::of_json(event).into();
-            event["event_hash"] = previous.clone();
+            recompute_hash(event);
+            previous = event["event_hash"].clone();
         }
         self.mend_manifest();
     }
@@ -123,6 +131,18 @@ impl Files {
     async fn reasons(&self) -> BTreeSet<&'static str> {
         self.audit().await.exceptions().map(|it| it.problem.code()).collect()
     }
+}
+
+fn recompute_hash(event: &mut Value) {
+    event.as_object_mut().unwrap().remove("event_hash");
+    event["event_hash"] = digest::of_json(event).into();
+}
+
+/// Lets two hours pass, and gives the time between them.
+fn pass_time(mock: &MockTenant) -> Option<jiff::Timestamp> {
+    let between = mock.advance(HOUR).unwrap();
+    mock.advance(HOUR).unwrap();
+    Some(between)
 }
 
 /// Each row's record and standing.

@@ -81,8 +81,7 @@ async fn another_token_in_the_place_of_a_receipt_leaves_a_gap() {
         for event in forged["events"].as_array_mut().unwrap() {
             if event["payload"]["proof_token"] == receipt {
                 event["payload"]["proof_token"] = pack["proof_tokens"][token].clone();
-                event.as_object_mut().unwrap().remove("event_hash");
-                event["event_hash"] = digest::of_json(event).into();
+                recompute_hash(event);
             }
         }
         assert_eq!(verdicts(&verifier, &forged), expected);

@@ -165,7 +165,7 @@ async fn each_field_of_an_execution_that_is_altered_gets_its_reason_or_another_d
     let reasons = |row: &Value, pointer: &str| -> &'static [&'static str] {
         let has_receipt = row["receipt"].is_string();
         let has_recorded_reason =
-            row["state_reason"] == "NOT_ATTEMPTED" || row["state_reason"] == "APPROVAL_REJECTED";
+            row["state_reason"] == "NOT_ATTEMPTED" || row["state"] == "DENIED";
         match pointer {
             _ if UNREPEATED.contains(&pointer)
                 || !has_receipt && ONLY_SIGNED.contains(&pointer) =>
@@ -273,7 +273,7 @@ async fn a_pinned_digest_and_tenant_are_required() {
 #[tokio::test]
 async fn each_file_that_is_missing_is_named() {
     let sound = Files::of_sound_history().await;
-    for name in [EVENTS, EXECUTIONS, MANDATES, PROOFS, "issuer.json"] {
+    for name in [EVENTS, EXECUTIONS, MANDATE_EVENTS, MANDATES, PROOFS, "issuer.json"] {
         let mut files = sound.clone();
         files.rows.remove(name);
         let audit = files.audit().await;

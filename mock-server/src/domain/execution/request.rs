@@ -114,7 +114,7 @@ impl Tenant {
 
     /// Records the decision, and puts the execution in the phase that follows from it.
     pub(super) fn act_on_verdict(&mut self, mut execution: ExecutionRow) -> u64 {
-        let payload = json!({
+        let mut payload = json!({
             "execution_id": execution.execution_id,
             "request_digest": execution.request_digest,
             "outcome": execution.verdict.ruling.outcome(),
@@ -122,6 +122,9 @@ impl Tenant {
             "record": execution.record(),
             "facts": execution.facts(),
         });
+        if let Ruling::Deny(reason) = &execution.verdict.ruling {
+            payload["state_reason"] = json!(reason);
+        }
         let mandate_id = execution.verdict.mandate_id.as_deref();
         let agent = Subject::agent(&execution.agent_did);
         execution.decision_event_id = self.record("EXECUTION_DECIDED", mandate_id, agent, payload);

@@ -1,10 +1,10 @@
 //! Finding the part of a trail that a period needs, in one pass from its first event.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Head, Period};
+use crate::audit::{Head, Period};
 use crate::evidence::{Event, Meaning};
 
 /// Positions count the trail's events from 0.
@@ -21,6 +21,8 @@ pub(super) struct Slice {
     anchor: u64,
     /// Those that ended in the period or after it.
     ended: HashMap<String, (u64, Timestamp)>,
+    /// Every execution that an event has named so far.
+    mentioned: HashSet<String>,
     /// Whether the period and all its executions have ended.
     pub is_complete: bool,
     pub head: Option<Head>,
@@ -33,7 +35,6 @@ impl Slice {
         Self { period, ..Self::default() }
     }
 
-    /// Takes the next event. Do not call it once the slice is complete.
     pub fn add(&mut self, event: Event) {
         let position = self.length;
         self.length += 1;
@@ -45,17 +46,17 @@ impl Slice {
             self.anchor = position;
         }
         match (event.meaning, event.at) {
-            (Meaning::Step { execution_id, step, .. }, Some(at))
-                if !is_after || self.open.contains_key(&execution_id) =>
-            {
-                if step.is_last() {
+            (Meaning::Step { execution_id, step }, Some(at)) => {
+                let is_held = !is_after || self.open.contains_key(&execution_id);
+                if is_held && step.is_last() {
                     let began = self.open.remove(&execution_id).unwrap_or((position, at));
                     if !is_before {
-                        self.ended.insert(execution_id, began);
+                        self.ended.insert(execution_id.clone(), began);
                     }
-                } else {
-                    self.open.entry(execution_id).or_insert((position, at));
+                } else if is_held {
+                    self.open.entry(execution_id.clone()).or_insert((position, at));
                 }
+                self.mentioned.insert(execution_id);
             }
             (Meaning::Unread { .. }, _) => self.has_unread_events = true,
             _ => {}
@@ -81,6 +82,14 @@ impl Slice {
 
     pub fn holds(&self, execution_id: &str) -> bool {
         self.open.contains_key(execution_id) || self.ended.contains_key(execution_id)
+    }
+
+    pub fn held_ids(&self) -> impl Iterator<Item = &String> {
+        self.open.keys().chain(self.ended.keys())
+    }
+
+    pub fn mentions(&self, execution_id: &str) -> bool {
+        self.mentioned.contains(execution_id)
     }
 
     fn held(&self) -> impl Iterator<Item = (u64, Timestamp)> {

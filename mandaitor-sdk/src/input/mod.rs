@@ -1,5 +1,7 @@
 //! The forms in which receipts arrive in files.
 
+mod splitter;
+
 use std::fmt;
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -9,12 +11,12 @@ use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::splitter::{Parsed, Splitter, line_breaks};
-use super::{
-    MAX_OBJECT_BYTES, MAX_TOKEN_BYTES, ReceiptError, ReceiptVerifier, VerifiedReceipt, numbers,
-};
+use self::splitter::{Parsed, Splitter, line_breaks};
 use crate::evidence::{Pack, PackParts, ReadPack};
 use crate::model::Execution;
+use crate::receipt::{
+    MAX_OBJECT_BYTES, MAX_TOKEN_BYTES, ReceiptError, ReceiptVerifier, VerifiedReceipt, numbers,
+};
 use crate::{files, jws};
 
 /// The most items in one array, page or evidence pack.

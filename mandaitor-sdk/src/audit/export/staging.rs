@@ -3,20 +3,27 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::io::{self, BufRead, BufReader, BufWriter, Lines, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::files::{ExportDigest, FileDigest};
-use crate::files::{folder_of, sync_folder_of};
+use super::error::{ExportError, Result};
+use crate::audit::files::{ExportDigest, FileDigest, MANIFEST};
+use crate::files::{folder_of, is_made_by_the_system, sync_folder_of};
 
 const BUFFER_BYTES: usize = 256 << 10;
+const STAGING_PREFIX: &str = ".unfinished-export-";
 
 /// The folder in which the files gather until all are there. It is removed when it is dropped.
 pub(super) struct Staging {
     folder: tempfile::TempDir,
+    target: PathBuf,
+    /// A target that exists may be a mount point or the working directory, which cannot be replaced.
+    /// So the files gather inside it, and otherwise beside it.
+    is_inside_target: bool,
+    names: Vec<&'static str>,
     digest: ExportDigest,
     rows: BTreeMap<&'static str, u64>,
 }
@@ -33,15 +40,25 @@ pub(super) struct Sorted {
     spool: BufWriter<File>,
     length: u64,
     /// Each row's offset and length.
-    pub places: BTreeMap<String, (u64, usize)>,
+    places: BTreeMap<String, (u64, usize)>,
 }
 
 impl Staging {
-    pub fn beside(folder: &Path) -> io::Result<Self> {
-        fs::create_dir_all(folder_of(folder))?;
-        let folder =
-            tempfile::Builder::new().prefix(".unfinished-export-").tempdir_in(folder_of(folder))?;
-        Ok(Self { folder, digest: ExportDigest::default(), rows: BTreeMap::new() })
+    pub fn for_folder(target: &Path) -> Result<Self> {
+        let is_inside_target = target.exists();
+        if is_inside_target {
+            check_is_empty(target)?;
+        }
+        let parent = if is_inside_target { target } else { folder_of(target) };
+        fs::create_dir_all(parent)?;
+        Ok(Self {
+            folder: tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(parent)?,
+            target: target.to_owned(),
+            is_inside_target,
+            names: Vec::new(),
+            digest: ExportDigest::default(),
+            rows: BTreeMap::new(),
+        })
     }
 
     /// A file with no name, which goes when it is closed.
@@ -57,6 +74,7 @@ impl Staging {
 
     pub fn finish(&mut self, output: Output) -> io::Result<()> {
         crate::files::sync(&output.file.into_inner()?)?;
+        self.names.push(output.name);
         self.digest.add(output.name, output.digest);
         self.rows.insert(output.name, output.rows);
         Ok(())
@@ -73,17 +91,57 @@ impl Staging {
     }
 
     /// Gives the rows of each list, and the digest.
-    pub fn publish(self, folder: &Path) -> io::Result<(BTreeMap<&'static str, u64>, String)> {
-        sync_folder_of(&self.folder.path().join("any"))?;
-        // Not every system renames onto an empty folder. This removes no other.
-        if folder.exists() {
-            fs::remove_dir(folder)?;
+    pub fn publish(self) -> Result<(BTreeMap<&'static str, u64>, String)> {
+        if self.is_inside_target {
+            check_is_empty(&self.target)?;
+            if let Err(error) = self.move_files() {
+                for name in &self.names {
+                    fs::remove_file(self.target.join(name)).ok();
+                }
+                return Err(error.into());
+            }
+        } else {
+            sync_folder_of(&self.folder.path().join(MANIFEST))?;
+            fs::rename(self.folder.path(), &self.target)?;
+            drop(self.folder.keep());
+            sync_folder_of(&self.target)?;
         }
-        fs::rename(self.folder.path(), folder)?;
-        drop(self.folder.keep());
-        sync_folder_of(folder)?;
         Ok((self.rows, self.digest.finish()))
     }
+
+    /// A folder is no export without its manifest, so that is moved once all else is on disk.
+    fn move_files(&self) -> io::Result<()> {
+        let manifest = self.target.join(MANIFEST);
+        for name in self.names.iter().filter(|name| **name != MANIFEST) {
+            fs::rename(self.folder.path().join(name), self.target.join(name))?;
+        }
+        sync_folder_of(&manifest)?;
+        fs::rename(self.folder.path().join(MANIFEST), &manifest)?;
+        sync_folder_of(&manifest)
+    }
+}
+
+/// What a killed export has left does not count, and neither does a disk's own `lost+found`.
+fn check_is_empty(folder: &Path) -> Result<()> {
+    let not_empty = || ExportError::NotEmpty(folder.to_owned());
+    if !folder.is_dir() {
+        return Err(not_empty());
+    }
+    for entry in folder.read_dir()? {
+        let name = entry?.file_name();
+        let is_staging = name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes());
+        if !is_staging && !is_made_by_the_system(&name) {
+            return Err(not_empty());
+        }
+    }
+    Ok(())
+}
+
+/// Reads a spool from its start.
+pub(super) fn lines_of(spool: BufWriter<File>) -> io::Result<Lines<BufReader<File>>> {
+    let mut file = spool.into_inner()?;
+    file.rewind()?;
+    Ok(BufReader::with_capacity(BUFFER_BYTES, file).lines())
 }
 
 impl Output {
@@ -98,6 +156,14 @@ impl Output {
 impl Sorted {
     pub fn new(staging: &Staging) -> io::Result<Self> {
         Ok(Self { spool: staging.spool()?, length: 0, places: BTreeMap::new() })
+    }
+
+    pub fn len(&self) -> usize {
+        self.places.len()
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.places.contains_key(id)
     }
 
     pub fn add(&mut self, id: String, json: &RawValue) -> io::Result<()> {

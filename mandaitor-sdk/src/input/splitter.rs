@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::ReceiptError;
+use crate::ReceiptError;
 
 /// The largest single JSON value, such as an array or an evidence pack: 256 MiB.
 const MAX_VALUE_BYTES: usize = 256 << 20;

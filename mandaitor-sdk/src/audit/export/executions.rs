@@ -1,0 +1,148 @@
+//! Saving a period's items of the tenant's list of executions.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use super::error::{ExportError, Result};
+use super::slice::Slice;
+use super::staging::{Sorted, Staging};
+use crate::audit::files::EXECUTIONS;
+use crate::audit::{Manifest, Period};
+use crate::evidence::LEEWAY;
+use crate::model::{ErrorCode, ExecutionState, Time};
+use crate::{Error, TenantClient};
+
+/// How far an export that goes on from another reads back into that one's executions: one page.
+const MOST_READ_AGAIN: usize = 50;
+
+/// What is needed of an execution to tell whether it belongs to the period.
+#[derive(Deserialize)]
+pub(super) struct Outline {
+    pub execution_id: String,
+    pub state: ExecutionState,
+    created_at: Time,
+    updated_at: Time,
+}
+
+/// Which executions belong in the export, and how far back the list must be read for them.
+pub(super) struct Selection<'a> {
+    period: Period,
+    slice: &'a Slice,
+    /// An execution that was open in this time must be on the trail. The list may date it a little
+    /// otherwise than the trail does, so this time stops short of the trail's ends.
+    covered: Period,
+    /// The list is read back to this time.
+    earliest: Option<Timestamp>,
+    /// For an export that goes on from another: the executions that may be older than `earliest`.
+    by_id: Option<BTreeSet<String>>,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(period: Period, slice: &'a Slice, exported_at: Timestamp) -> Self {
+        let end = period.until.map_or(exported_at, |until| until.min(exported_at));
+        let covered = Period::new(shifted(period.since, LEEWAY), shifted(Some(end), -LEEWAY));
+        // With unread events, the trail does not tell how old an open execution is.
+        let earliest = if slice.has_unread_events { None } else { slice.earliest() };
+        Self { period, slice, covered, earliest, by_id: None }
+    }
+
+    /// Asks for the old executions that are still open one by one, so that one of them does not
+    /// make every export read the list back to it. `open` are those that `earlier` lists as open.
+    pub fn after(self, earlier: &Manifest, mut open: BTreeSet<String>) -> Self {
+        if self.slice.has_unread_events && !earlier.lists_executions {
+            return self;
+        }
+        // The earlier export could not tell whether the trail lacks its very last executions.
+        let since = shifted(self.period.since, -LEEWAY).max(shifted(earlier.period.since, LEEWAY));
+        open.extend(self.slice.held_ids().cloned());
+        Self {
+            covered: Period::new(since, self.covered.until),
+            earliest: since.min(self.period.since),
+            by_id: Some(open),
+            ..self
+        }
+    }
+
+    fn has(&self, execution: &Outline) -> bool {
+        if self.slice.holds(&execution.execution_id) {
+            return true;
+        }
+        // One that the trail lacks must be saved too, for that is what an audit is to find.
+        let Some(created_at) = execution.created_at.timestamp() else { return true };
+        let ended_at =
+            if execution.state.is_final() { execution.updated_at.timestamp() } else { None };
+        if self.slice.has_unread_events {
+            return self.period.holds(created_at, ended_at);
+        }
+        !self.slice.mentions(&execution.execution_id) && self.covered.holds(created_at, ended_at)
+    }
+
+    /// Gives false, and saves nothing, if the caller may not read the list.
+    pub async fn save(
+        mut self,
+        client: &TenantClient,
+        staging: &mut Staging,
+        on_progress: impl Fn(u64),
+    ) -> Result<bool> {
+        if client.credential().identity().is_none() {
+            return Ok(false);
+        }
+        let mut sorted = Sorted::new(staging)?;
+        let mut newest_first = client.raw_executions();
+        let mut read_again = 0;
+        for count in 1.. {
+            let json = match newest_first.try_next().await {
+                Ok(Some(json)) => json,
+                Ok(None) => break,
+                Err(error) if count == 1 && is_refusal(&error, 403) => return Ok(false),
+                Err(error) => return Err(error.into()),
+            };
+            let execution: Outline =
+                serde_json::from_str(json.get()).map_err(ExportError::unusable)?;
+            if let Some(created_at) = execution.created_at.timestamp() {
+                if self
+                    .earliest
+                    .is_some_and(|earliest| earliest.duration_since(created_at) > LEEWAY)
+                {
+                    break;
+                }
+                if self.by_id.is_some() && self.period.begins_after(created_at) {
+                    read_again += 1;
+                }
+            }
+            if read_again > MOST_READ_AGAIN {
+                break;
+            }
+            if self.has(&execution) {
+                sorted.add(execution.execution_id, &json)?;
+            }
+            on_progress(count);
+        }
+        for execution_id in self.by_id.take().unwrap_or_default() {
+            if sorted.has(&execution_id) {
+                continue;
+            }
+            match client.raw_execution(&execution_id).await {
+                Ok(json) => sorted.add(execution_id, &json)?,
+                // The audit reports it as not listed.
+                Err(error) if is_refusal(&error, 404) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        sorted.save(staging, EXECUTIONS)?;
+        Ok(true)
+    }
+}
+
+/// Whether the API itself answered with this status. A gateway's page has none of the API's codes.
+fn is_refusal(error: &Error, status: u16) -> bool {
+    error.api().is_some_and(|refusal| {
+        refusal.status == status && refusal.code.as_ref().is_some_and(ErrorCode::is_known)
+    })
+}
+
+fn shifted(time: Option<Timestamp>, by: SignedDuration) -> Option<Timestamp> {
+    time?.checked_add(by).ok()
+}

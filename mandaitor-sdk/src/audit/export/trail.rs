@@ -1,0 +1,111 @@
+//! Saving the part of the trail that a period needs, with its tokens.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::{BufWriter, Seek, Write};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::error::{ExportError, Result};
+use super::slice::Slice;
+use super::staging::{Staging, lines_of};
+use crate::audit::Period;
+use crate::audit::files::{EVENTS, MANDATE_EVENTS, PROOFS};
+use crate::evidence::{Event, LEEWAY, Meaning};
+use crate::{TenantClient, digest, jws};
+
+/// Takes events oldest first, and keeps those on disk that may turn out to be needed.
+pub(super) struct TrailWriter {
+    pub slice: Slice,
+    spool: BufWriter<File>,
+    /// The position of the spool's first event.
+    first_spooled: u64,
+    /// Each change to a mandate, with its position. An audit needs those before the slice too.
+    mandate_events: Vec<(u64, String)>,
+}
+
+impl TrailWriter {
+    pub fn new(period: Period, staging: &Staging) -> Result<Self> {
+        let spool = staging.spool()?;
+        Ok(Self { slice: Slice::new(period), spool, first_spooled: 0, mandate_events: Vec::new() })
+    }
+
+    /// Reads the next event, and checks that it is not older than the last one.
+    pub fn read(&self, line: &str) -> Result<Event> {
+        let event = Event::read(line).map_err(ExportError::unusable)?;
+        if let (Some(at), Some(last)) = (event.at, self.slice.head_at)
+            && last.duration_since(at) > LEEWAY
+        {
+            return Err(ExportError::unusable("its events are not listed oldest first"));
+        }
+        Ok(event)
+    }
+
+    pub fn add(&mut self, event: Event, line: &str) -> Result<()> {
+        let position = self.slice.length;
+        if matches!(event.meaning, Meaning::MandateChange { .. }) {
+            self.mandate_events.push((position, line.to_owned()));
+        }
+        self.slice.add(event);
+        if self.slice.needs_only_the_latest() {
+            self.spool.rewind()?;
+            self.first_spooled = position;
+        }
+        Ok(writeln!(self.spool, "{line}")?)
+    }
+
+    pub async fn save(self, client: &TenantClient, staging: &mut Staging) -> Result<Slice> {
+        let Self { slice, spool, first_spooled, mandate_events } = self;
+        let start = slice.start();
+        let mut earlier_changes = staging.create(MANDATE_EVENTS)?;
+        for (_, line) in mandate_events.iter().filter(|(position, _)| *position < start) {
+            earlier_changes.write_line(line.as_bytes())?;
+        }
+        staging.finish(earlier_changes)?;
+
+        let mut events = staging.create(EVENTS)?;
+        let mut proofs = staging.create(PROOFS)?;
+        let mut saved_tokens = HashSet::new();
+        let mut save_token = |token: &str, hash| {
+            if saved_tokens.insert(hash) {
+                proofs.write_line(json!(token).to_string().as_bytes())?;
+            }
+            Ok::<_, ExportError>(())
+        };
+        let mut mandate_ids = BTreeSet::new();
+        for (position, line) in (first_spooled..slice.length).zip(lines_of(spool)?) {
+            let line = line?;
+            if position < start {
+                continue;
+            }
+            events.write_line(line.as_bytes())?;
+            let event = Event::read(&line).map_err(ExportError::unusable)?;
+            mandate_ids.extend(event.mandate_id);
+            if let Some((token, hash)) = event.token {
+                save_token(&token, hash)?;
+            }
+        }
+        // Events that cannot be read may carry tokens in another way, and packs list them all.
+        if slice.has_unread_events {
+            for mandate_id in &mandate_ids {
+                let pack = client.evidence_pack(mandate_id).await?;
+                for token in pack.proof_tokens.unwrap_or_default() {
+                    if is_signed_between(&token, slice.earliest(), slice.head_at) {
+                        save_token(&token, digest::hash(token.as_bytes()))?;
+                    }
+                }
+            }
+        }
+        staging.finish(events)?;
+        staging.finish(proofs)?;
+        Ok(slice)
+    }
+}
+
+fn is_signed_between(token: &str, first: Option<Timestamp>, last: Option<Timestamp>) -> bool {
+    let claims = jws::unverified_claims::<Value>(token.split('~').next().unwrap_or(token));
+    let Some(second) = claims.and_then(|claims| claims["iat"].as_i64()) else { return true };
+    first.is_none_or(|at| second >= at.as_second())
+        && last.is_none_or(|at| second <= at.as_second())
+}

@@ -1,0 +1,137 @@
+//! Holding an audit against SAP's own list of released requisitions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{Audit, Finding, Standing};
+use crate::error::Check;
+use crate::model::{ExecutionState, StateReason, normalize_requisition};
+
+/// How SAP's list compares with the audit. What does not fit is among the audit's exceptions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct SapComparison {
+    /// How many different records SAP's list has.
+    pub in_sap: usize,
+    /// How many of them Mandaitor released in the period.
+    pub through_mandaitor: usize,
+    /// The records that SAP released, and that Mandaitor neither wrote in the period nor refused.
+    pub not_through_mandaitor: Vec<String>,
+}
+
+/// What Mandaitor's executions say of a record that SAP's list has.
+enum LastWord {
+    /// Mandaitor released it in the period.
+    Released,
+    /// Mandaitor sent a write whose outcome it does not know yet.
+    InFlight,
+    /// This row refused the release, or says that it failed.
+    Refused(usize, String),
+    /// This row is a denial, and it is not known why.
+    DeniedForUnknownReason(usize),
+    /// Nothing that Mandaitor did explains the release or speaks against it.
+    Nothing,
+}
+
+impl Audit {
+    /// Compares the audit with the requisitions that SAP itself lists as released in the period.
+    ///
+    /// A release of the period that the list lacks becomes an exception. So does a record on the list
+    /// if Mandaitor's last word on it was a failure, a rejection, or a denial other than
+    /// `PRECONDITION_FAILED`. The list's other records are named in [`sap`](Self::sap).
+    pub fn reconcile(&mut self, released_in_sap: impl IntoIterator<Item = impl AsRef<str>>) {
+        let mut in_sap = BTreeSet::new();
+        for record in released_in_sap {
+            let record = record.as_ref();
+            in_sap.insert(normalize_requisition(record).unwrap_or(record).to_owned());
+        }
+        let mut rows_by_record = BTreeMap::<String, Vec<usize>>::new();
+        for index in 0..self.rows.len() {
+            let row = &self.rows[index];
+            let is_release = row.is_released_in(&self.manifest.period);
+            match row.record.clone() {
+                Some(record) if in_sap.contains(&record) => {
+                    rows_by_record.entry(record).or_default().push(index);
+                }
+                Some(_) if is_release => self.object_to(index, Finding::NotInSap),
+                None if is_release => {
+                    self.leave_unchecked(index, "the record of a release is not known")
+                }
+                _ => {}
+            }
+        }
+
+        let mut comparison = SapComparison { in_sap: in_sap.len(), ..SapComparison::default() };
+        for record in in_sap {
+            match self.last_word(&rows_by_record.remove(&record).unwrap_or_default()) {
+                LastWord::Released => comparison.through_mandaitor += 1,
+                LastWord::InFlight => {}
+                LastWord::Refused(index, how) => {
+                    self.object_to(index, Finding::ReleasedAnyway(how))
+                }
+                LastWord::DeniedForUnknownReason(index) => {
+                    let why = "SAP released a record that Mandaitor denied, and the export does not say why it was denied";
+                    self.leave_unchecked(index, why);
+                }
+                LastWord::Nothing => comparison.not_through_mandaitor.push(record),
+            }
+        }
+        self.sap = Some(comparison);
+    }
+
+    /// `indexes` are those of one record's rows, oldest first.
+    fn last_word(&self, indexes: &[usize]) -> LastWord {
+        use ExecutionState::{Denied, Executing, Failed, Succeeded, Unknown};
+        let mut word = LastWord::Nothing;
+        for &index in indexes {
+            let row = &self.rows[index];
+            let was_written = matches!(word, LastWord::Released | LastWord::InFlight);
+            word = match (&row.state, &row.state_reason) {
+                (Some(Succeeded), _) if row.is_released_in(&self.manifest.period) => {
+                    LastWord::Released
+                }
+                (Some(Succeeded), _) if !was_written => LastWord::Nothing,
+                (Some(Executing | Unknown), _) if !was_written => LastWord::InFlight,
+                (Some(Failed), _) => {
+                    LastWord::Refused(index, "Mandaitor's write failed".to_owned())
+                }
+                (Some(Denied), Some(StateReason::ApprovalRejected)) => {
+                    LastWord::Refused(index, "its approver rejected it".to_owned())
+                }
+                // Mandaitor denies for a mandate or a limit before it looks whether the record is
+                // released. So such a denial does not speak against its own earlier write.
+                (Some(Denied), _) if was_written => word,
+                (Some(Denied), Some(StateReason::PreconditionFailed)) => LastWord::Nothing,
+                (Some(Denied), Some(reason)) => {
+                    LastWord::Refused(index, format!("Mandaitor denied it with {reason}"))
+                }
+                (Some(Denied), None) => LastWord::DeniedForUnknownReason(index),
+                _ => word,
+            };
+        }
+        word
+    }
+
+    fn object_to(&mut self, index: usize, finding: Finding) {
+        let row = &mut self.rows[index];
+        if row.standing == Standing::Exception {
+            // A row has room for one problem, and keeps its first.
+            self.findings.push((row.execution_id.clone(), finding));
+        } else {
+            row.standing = Standing::Exception;
+            row.problem = Some(Box::new(finding));
+        }
+    }
+
+    fn leave_unchecked(&mut self, index: usize, why: &str) {
+        let row = &mut self.rows[index];
+        if row.standing != Standing::Exception {
+            row.standing = Standing::Unchecked;
+            row.problem = Some(Box::new(Finding::unrecognized(Check::Events, why)));
+        }
+        if self.unchecked.iter().all(|(check, _)| *check != Check::Events) {
+            self.unchecked.push((Check::Events, why.to_owned()));
+        }
+    }
+}
