@@ -59,6 +59,8 @@ pub async fn run() {
         "under 10 KiB",
     );
     export(&many);
+    // That blocked the runtime. This lets it see which connections the mocks have closed meanwhile.
+    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
 
     heading(&["What", "100,000 stored", "1,000 stored", "Ratio", "Target"]);
     let both = [&many, &few];

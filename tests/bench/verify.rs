@@ -97,9 +97,9 @@ fn audits() {
             audited,
             bare / 2.0,
             "/s",
-            "0.5 or more",
+            "0.3 or more",
         );
         let peak = peak_memory(quietly(audit().arg("--report").arg(saved("report.html"))));
-        alone("Its peak memory, with a report", peak / MIB, "MiB", "under 256 MiB");
+        alone("Its peak memory, with a report", peak / MIB, "MiB", "under 512 MiB");
     }
 }

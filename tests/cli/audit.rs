@@ -26,12 +26,13 @@ fn leave_a_write_unknown(world: &World) {
     world.agent.run(&format!("{RELEASE}1 --no-wait"));
 }
 
-/// Runs the script of the job `audit` in docs/pipelines.md, in a fresh checkout.
+/// Runs the script of a nightly job in docs/pipelines.md on a fresh runner, which has only the cache.
 #[cfg(unix)]
-fn nightly_job(ci: &User) -> Option<i32> {
+fn nightly_job(ci: &User, job: &str) -> Option<i32> {
     let page = include_str!("../../docs/pipelines.md").replace("\r\n", "\n");
-    let script = page.split_once("  audit:\n").unwrap().1.split_once("run: |\n").unwrap().1;
-    let script = script.lines().take_while(|line| line.starts_with("          "));
+    let script = page.split_once(job).unwrap().1.split_once(" |\n").unwrap().1;
+    let indent = &script[..script.len() - script.trim_start().len()];
+    let script = script.lines().take_while(|line| line.starts_with(indent));
     ci.write("job.sh", Vec::from_iter(script).join("\n"));
     std::fs::remove_dir_all(ci.path("audit")).ok();
     let folder = std::path::Path::new(BINARY).parent().unwrap().display();
@@ -41,17 +42,23 @@ fn nightly_job(ci: &User) -> Option<i32> {
 
 #[cfg(unix)]
 #[test]
-fn the_documented_nightly_job_fails_for_as_long_as_a_write_has_no_receipt() {
-    let (world, ci) = pipeline(World::new());
-    assert_eq!(nightly_job(&ci), Some(0));
-    leave_a_write_unknown(&world);
-    world.advance(Duration::from_secs(5 * 86_400)).unwrap();
-    assert_eq!(nightly_job(&ci), Some(3));
-    let id = text(&world.admin.json("executions list --state UNKNOWN", 0)["execution_id"]);
-    world.admin.run(&format!("executions resolve {id} --outcome SUCCEEDED --evidence Seen --yes"));
-    assert_eq!(nightly_job(&ci), Some(3));
-    world.advance(Duration::from_secs(3 * 86_400)).unwrap();
-    assert_eq!(nightly_job(&ci), Some(0));
+fn the_documented_nightly_jobs_fail_for_as_long_as_a_write_has_no_receipt() {
+    for job in ["\n  audit:\n", "\nnightly-audit:\n"] {
+        let (world, ci) = pipeline(World::new());
+        assert_eq!(nightly_job(&ci, job), Some(0));
+        leave_a_write_unknown(&world);
+        for _ in 0..2 {
+            world.advance(Duration::from_secs(5 * 86_400)).unwrap();
+            assert_eq!(nightly_job(&ci, job), Some(3));
+        }
+        let id = text(&world.admin.json("executions list --state UNKNOWN", 0)["execution_id"]);
+        world
+            .admin
+            .run(&format!("executions resolve {id} --outcome SUCCEEDED --evidence Seen --yes"));
+        assert_eq!(nightly_job(&ci, job), Some(3));
+        assert_eq!(nightly_job(&ci, job), Some(0));
+        assert!(ci.read_json("audit/export/manifest.json")["after"].is_string());
+    }
 }
 
 #[test]
@@ -87,11 +94,13 @@ fn what_is_no_export_or_would_replace_one_is_refused() {
     let (_world, ci) = pipeline(World::new());
     ci.run("audit verify nowhere").exits(3).says("no audit export");
     ci.run("audit export --out export --since 2999-01-01").exits(2).says("has not begun");
+    ci.run("audit export --out export --until 2999-01-01").exits(2).says("is not over");
+    ci.run("audit export --out export --after nowhere").exits(2).says("no audit export");
     ci.run("audit export --out export").exits(0);
     ci.run("audit export --out export").exits(2).says("replaces nothing");
     ci.run("audit verify export --report report.pdf").exits(2).says(".html or .csv");
     ci.run("audit verify export --did-document export/issuer.json").says("could forge");
-    ci.write("export/manifest.json", r#"{ "format": 2 }"#);
+    ci.write("export/manifest.json", r#"{ "format": 3 }"#);
     ci.run("audit verify export").exits(5).says("newer release");
 }
 
@@ -115,9 +124,19 @@ fn the_reports_put_exceptions_first_and_keep_other_peoples_text_as_text() {
 
     let [html, csv] =
         ["out/a.html", "out/a.csv"].map(|it| std::fs::read_to_string(ci.path(it)).unwrap());
-    let places = ["Failed, with", "NO_RECEIPT", "EUR 44,300.00", "cognito:&lt;b&gt;x"]
+    let places = ["Failed, with", "NO_RECEIPT", "<h2>Totals", "cognito:&lt;b&gt;x"]
         .map(|it| html.find(it).unwrap());
     assert!(places.is_sorted(), "{places:?}");
+    let grand_total = r#"<td>Total</td><td class="number">3</td><td class="number">EUR 44,300.00"#;
+    for shown in [
+        grand_total,
+        "APPROVAL_REJECTED: the approver",
+        "above 10000.00 EUR",
+        "Revoked by cognito:",
+        "directly in SAP",
+    ] {
+        assert!(html.contains(shown), "{shown}");
+    }
     let undated = regex::Regex::new(r"\d{4}-\d\d-\d\d [\d:]+").unwrap().replace_all(&csv, "TIME");
     assert_snapshot!(steady(undated.strip_prefix('\u{feff}').unwrap()));
 }
@@ -131,8 +150,8 @@ fn a_release_counts_in_the_totals_of_one_period_only() {
     let midnight = world.now().unwrap();
     world.advance(Duration::from_secs(3600)).unwrap();
     world.approver.run(&format!("approve {id} --digest {digest}")).exits(0);
-    // Its row shows the amount in both, and the totals by plant and by approver in one.
-    for (flag, mentions) in [("until", 1), ("since", 3)] {
+    // Its row shows the amount in both, and in one also the summary, the total, its plant and its approver.
+    for (flag, mentions) in [("until", 1), ("since", 5)] {
         ci.run(&format!("audit export --out {flag} --{flag} {midnight}")).exits(0);
         ci.run(&format!("audit verify {flag} --report a.html")).exits(0);
         let html = std::fs::read_to_string(ci.path("a.html")).unwrap();
@@ -172,4 +191,89 @@ fn a_pack_does_not_pass_over_a_write_whose_outcome_is_unknown() {
     let pack = ci.run(&format!("mandates evidence-pack {} --json", world.mandate_id())).out;
     ci.pipe("verify --expect-state any", &pack).exits(3).says("NO_RECEIPT");
     ci.pipe("verify --expect-state any --skip-unreceipted", &pack).exits(0).says("1 skipped");
+}
+
+#[test]
+fn an_export_goes_into_the_working_directory_or_onto_a_fresh_disk() {
+    let (_world, ci) = pipeline(World::new());
+    let ci = ci.with("DID_DOCUMENT", ci.path("issuer.json").to_str().unwrap());
+    std::fs::create_dir_all(ci.path("disk/lost+found")).unwrap();
+    let exported =
+        ci.command("audit export --out .").current_dir(ci.path("disk")).output().unwrap();
+    assert!(exported.status.success(), "{exported:?}");
+    assert_eq!(ci.path("disk").read_dir().unwrap().count(), 7);
+    ci.run(&format!("audit verify disk --digest {}", String::from_utf8_lossy(&exported.stdout)))
+        .exits(0);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_export_that_is_told_to_stop_leaves_nothing() {
+    let (world, gateway) = Gateway::start();
+    let (_world, ci) = pipeline(world);
+    let (arrive, arrived) = std::sync::mpsc::channel();
+    gateway.intercept(move |_, path| {
+        path.ends_with("/mandates").then(|| {
+            arrive.send(()).ok();
+            503
+        })
+    });
+    let mut export = ci.spawn("audit export --out audits/export");
+    arrived.recv().unwrap();
+    export.signal("TERM");
+    assert_eq!(export.0.wait().unwrap().code(), Some(130));
+    assert_eq!(ci.path("audits").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn an_export_says_when_it_could_not_use_the_earlier_ones_cursor() {
+    let (_world, ci) = pipeline(World::new());
+    let first = ci.run("audit export --out first").exits(0).out;
+    ci.run("audit export --out second --after first").exits(0).says(first.trim());
+    ci.run("audit verify second").exits(0).says(first.trim());
+    let mut manifest = ci.read_json("second/manifest.json");
+    manifest["cursor"] = "expired".into();
+    ci.write("second/manifest.json", manifest.to_string());
+    ci.run("audit export --out third --after second").exits(0).says("read from its beginning");
+}
+
+#[test]
+fn saps_list_confirms_the_releases_and_names_the_others() {
+    let (_world, ci) = pipeline(World::new());
+    ci.run("audit export --out export").exits(0);
+    ci.write(
+        "sap.csv",
+        "Banf;Pos.\n0010000123;10\n0010000123;20\n0010000124;10\n0010000127;10\n0010000900;10\n",
+    );
+    let command = "audit verify export --reconcile sap.csv --column purchase_requisition=Banf";
+    let ran = ci.run(&format!("{command} --report a.html --report a.csv --decimal-comma")).exits(0);
+    ran.says("3 released through Mandaitor, and 1 not made through").says("Confirmed by SAP");
+    let [html, csv] = ["a.html", "a.csv"].map(|it| std::fs::read_to_string(ci.path(it)).unwrap());
+    assert!(html.contains("<p>10000900</p>"));
+    assert!(csv.contains(r#";"38500,00";"EUR";"#));
+    assert!(csv.contains(r#""SAP";"not_through_mandaitor";"";"";"";"";"10000900""#));
+
+    ci.write("sap.csv", "Banf\n10000123\n10000124\n10000125\n");
+    let exceptions = ci.json(command, 3)["exceptions"].clone();
+    assert_eq!(exceptions[0]["reason"], "RELEASED_ANYWAY");
+    assert_eq!(exceptions[1]["reason"], "NOT_IN_SAP");
+    ci.write("sap.csv", "Banf\n");
+    assert_eq!(ci.json(command, 3)["executions"]["exception"], 3);
+    for (list, message) in [("", "has no rows"), ("Banf\n1,00E+07\n", "nothing was verified")] {
+        ci.write("sap.csv", list);
+        ci.run(command).exits(2).says(message);
+    }
+}
+
+#[test]
+fn a_failed_write_is_no_release_and_a_denial_is_in_no_total() {
+    let (world, ci) = pipeline(World::new());
+    world.agent.run(&format!("{RELEASE}10000128")).exits(7);
+    ci.run("audit export --out export").exits(0);
+    ci.run("audit verify export").exits(0).says("3 verified releases, 1 verified failure,");
+    ci.write("sap.txt", "10000123\n10000124\n10000125\n10000127\n");
+    ci.run("audit verify export --reconcile sap.txt --report a.html").exits(3);
+    let html = std::fs::read_to_string(ci.path("a.html")).unwrap();
+    let totals = html.split_once("<h2>Totals").unwrap().1.split_once("</table>").unwrap().0;
+    assert!(!totals.contains("240,000"), "{totals}");
 }

@@ -6,7 +6,9 @@ use mandaitor_sdk::audit::{Audit, Finding, Row, Standing};
 use mandaitor_sdk::text::visible;
 use serde_json::json;
 
-const HEADINGS: [&str; 14] = [
+use super::words;
+
+const HEADINGS: [&str; 15] = [
     "source",
     "standing",
     "reason",
@@ -21,70 +23,112 @@ const HEADINGS: [&str; 14] = [
     "mandate",
     "decided_by",
     "export_digest",
+    "state_reason",
 ];
 
-pub fn write(mut file: impl Write, audit: &Audit) -> io::Result<()> {
+/// Excel takes both characters from the system's regional settings.
+#[derive(Clone, Copy)]
+pub enum Dialect {
+    /// Commas between cells, and a decimal point.
+    DecimalPoint,
+    /// Semicolons between cells, and a decimal comma, as in most of Europe.
+    DecimalComma,
+}
+
+pub fn write(mut file: impl Write, audit: &Audit, dialect: Dialect) -> io::Result<()> {
     // Without the mark, Excel reads the file in the system's own code page.
     file.write_all("\u{feff}".as_bytes())?;
+    let (delimiter, decimal_mark) = match dialect {
+        Dialect::DecimalPoint => (b',', "."),
+        Dialect::DecimalComma => (b';', ","),
+    };
     let mut csv = csv::WriterBuilder::new()
+        .delimiter(delimiter)
         .terminator(csv::Terminator::CRLF)
         .quote_style(csv::QuoteStyle::Always)
         .from_writer(file);
     csv.write_record(HEADINGS)?;
-    let mut write =
-        |source: &str, standing: Standing, problem: Option<&Finding>, row: Option<&Row>| {
-            let mut cells = vec![
-                source.to_owned(),
-                json!(standing).as_str().unwrap_or_default().to_owned(),
-                problem.map(|problem| problem.code().to_owned()).unwrap_or_default(),
-                problem.map(ToString::to_string).unwrap_or_default(),
-            ];
-            cells.extend(row.map(details).unwrap_or_default().map(Option::unwrap_or_default));
-            cells.push(audit.digest.clone());
-            csv.write_record(cells.iter().map(|cell| as_text(cell)))
-        };
+    let mut write = |line: Line<'_>| {
+        let cells = line.cells(&audit.digest, decimal_mark);
+        csv.write_record(cells.iter().map(|cell| as_text(cell.as_deref().unwrap_or_default())))
+    };
     for exception in audit.exceptions() {
-        write(exception.source, Standing::Exception, Some(exception.problem), exception.row)?;
+        write(Line::new(
+            exception.source,
+            Standing::Exception,
+            Some(exception.problem),
+            exception.row,
+        ))?;
     }
     for (check, why) in audit.unchecked.iter().cloned() {
-        write(
-            check.name(),
-            Standing::Unchecked,
-            Some(&Finding::Unrecognized { check, why }),
-            None,
-        )?;
+        let finding = Finding::Unrecognized { check, why };
+        write(Line::new(check.name(), Standing::Unchecked, Some(&finding), None))?;
     }
     for row in audit.rows.iter().filter(|row| row.standing != Standing::Exception) {
-        write(&row.execution_id, row.standing, row.problem.as_deref(), Some(row))?;
+        write(Line::new(&row.execution_id, row.standing, row.problem.as_deref(), Some(row)))?;
+    }
+    for record in audit.sap.iter().flat_map(|sap| &sap.not_through_mandaitor) {
+        let standing = "not_through_mandaitor".to_owned();
+        write(Line { source: "SAP", standing, problem: None, row: None, record: Some(record) })?;
     }
     csv.flush()
 }
 
-fn details(row: &Row) -> [Option<String>; 9] {
-    [
-        row.at.map(|at| at.strftime("%F %T").to_string()),
-        row.state.as_ref().map(ToString::to_string),
-        row.record.clone(),
-        row.plant.clone(),
-        row.amount.as_ref().map(|amount| {
-            format!("{:.1$}", amount.value(), amount.value().scale().max(2) as usize)
-        }),
-        row.amount.as_ref().map(|amount| amount.currency().to_owned()),
-        row.agent.clone(),
-        row.mandate_id.clone(),
-        row.decided_by.clone(),
-    ]
+struct Line<'a> {
+    source: &'a str,
+    standing: String,
+    problem: Option<&'a Finding>,
+    row: Option<&'a Row>,
+    record: Option<&'a String>,
 }
 
-/// A spreadsheet runs a cell that begins like a formula. Where `;` separates cells, one can begin
-/// after that too.
+impl<'a> Line<'a> {
+    fn new(
+        source: &'a str,
+        standing: Standing,
+        problem: Option<&'a Finding>,
+        row: Option<&'a Row>,
+    ) -> Self {
+        let standing = json!(standing).as_str().unwrap_or_default().to_owned();
+        Self { source, standing, problem, row, record: row.and_then(|row| row.record.as_ref()) }
+    }
+
+    fn cells(self, digest: &str, decimal_mark: &str) -> [Option<String>; HEADINGS.len()] {
+        let Self { source, standing, problem, row, record } = self;
+        let amount = row.and_then(|row| row.amount.as_ref());
+        let value = amount.map(|amount| {
+            let decimals = amount.value().scale().max(2) as usize;
+            format!("{:.decimals$}", amount.value()).replace('.', decimal_mark)
+        });
+        [
+            Some(source.to_owned()),
+            Some(standing),
+            problem.map(|problem| problem.code().to_owned()),
+            problem.map(ToString::to_string),
+            row.and_then(|row| row.at).map(|at| at.strftime("%F %T").to_string()),
+            row.and_then(|row| row.state.as_ref()).map(ToString::to_string),
+            record.cloned(),
+            row.and_then(|row| row.plant.clone()),
+            value,
+            amount.map(|amount| amount.currency().to_owned()),
+            row.and_then(|row| row.agent.clone()),
+            row.and_then(|row| row.mandate_id.clone()),
+            row.and_then(|row| row.decided_by.clone()),
+            Some(digest.to_owned()),
+            row.map(words::reason),
+        ]
+    }
+}
+
+/// A spreadsheet runs a cell that begins like a formula. One that expects the other dialect's
+/// delimiter begins a new cell after each such character too.
 fn as_text(cell: &str) -> String {
     const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     let guarded = |part: &str| {
         let is_formula = part.trim_start_matches([' ', '"']).starts_with(FORMULA_STARTS);
         if is_formula { format!("'{part}") } else { part.to_owned() }
     };
-    Vec::from_iter(visible(cell).split(';').map(guarded)).join(";")
+    String::from_iter(visible(cell).split_inclusive([';', ',']).map(guarded))
 }
 
 #[cfg(test)]
@@ -98,6 +142,7 @@ mod tests {
             (" +1", "' +1"),
             ("\t@SUM(A1)", "\\t@SUM(A1)"),
             ("a;-2", "a;'-2"),
+            ("a,=2", "a,'=2"),
             ("oidc:entra:a@b", "oidc:entra:a@b"),
         ] {
             assert_eq!(as_text(cell), written);

@@ -7,6 +7,7 @@ use super::words;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::signals::stop_signal;
 use crate::values::{self, When};
 use crate::{filter, mock, ui};
 
@@ -15,7 +16,7 @@ use crate::{filter, mock, ui};
 /// The folder appears whole or not at all. An API key cannot read the tenant's executions, so with
 /// one that list is left out.
 #[derive(Args)]
-#[command(after_help = example("audit export --out audit/2026-q4 --since 2026-10-01 --until 2027-01-01"))]
+#[command(after_help = example("audit export --out audit/2026-q4 --since 2026-10-01 --until 2027-01-01\naudit export --out audit/tuesday --after audit/monday"))]
 pub struct Export {
     /// The folder to make. It must be new or empty
     #[arg(long, short, value_name = "DIR")]
@@ -23,7 +24,10 @@ pub struct Export {
     /// The start of the period: a time, a UTC date, or a length such as 7d; the beginning unless set
     #[arg(long, value_name = "TIME", value_parser = values::past)]
     since: Option<When>,
-    /// The end of the period, which is not part of it; now unless set
+    /// Go on from the export in this folder: begin where it ends, and ask only for what is new
+    #[arg(long, value_name = "EARLIER_DIR", conflicts_with = "since")]
+    after: Option<PathBuf>,
+    /// The end of the period, which is not part of it and cannot be in the future; now unless set
     #[arg(long, value_name = "TIME", value_parser = values::past)]
     until: Option<When>,
 }
@@ -32,37 +36,57 @@ impl Export {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let client = context.administrator().await?;
         let period = filter::Period::between(self.since, self.until, context, &client).await?;
+        let mock_clock = mock::mock_clock(context, &client).await;
+        let now = mock_clock.clone().unwrap_or_default().now();
         if let Some(since) = period.since
-            && since > mock::tenant_time(context, &client).await
+            && since > now
         {
             return Err(Failure::usage(format!("the period has not begun: --since is {since:.0}")));
         }
-        let period = Period::new(period.since, period.until);
+        // The exporter finds this too, but only once it has read the whole trail.
+        if period.until.is_some_and(|until| until > now) {
+            return Err(self.failure(ExportError::PeriodNotOver(now)));
+        }
         let spinner = ui::spinner("Reading the trail");
         let progress = spinner.clone();
-        let exporter =
+        let mut exporter =
             Exporter::new(client, context.verifier()?).on_progress(move |what, count| {
                 if count % 50 == 0 {
                     progress.set_message(format!("Read {count} {what}"));
                 }
             });
+        if let Some(clock) = mock_clock {
+            exporter = exporter.clock(clock);
+        }
+        let exporting = async {
+            match &self.after {
+                Some(earlier) => exporter.export_after(earlier, period.until, &self.out).await,
+                None => exporter.export(Period::new(period.since, period.until), &self.out).await,
+            }
+        };
+        let stopped = stop_signal()?;
         // Dropping the export removes what it has written so far.
         let export = tokio::select! {
-            export = exporter.export(period, &self.out) => export.map_err(|error| self.failure(error))?,
-            Ok(()) = tokio::signal::ctrl_c() => return Err(Failure::interrupted().hint(NOTHING_WRITTEN)),
+            export = exporting => export.map_err(|error| self.failure(error))?,
+            () = stopped => return Err(Failure::interrupted().hint(NOTHING_WRITTEN)),
         };
         spinner.finish_and_clear();
 
-        let counts = export
-            .rows
-            .iter()
-            .map(|(file, rows)| ui::counted(*rows, file.trim_end_matches("s.jsonl")));
+        if let Some(why) = export.read_from_the_beginning {
+            ui::warn(&format!("the trail was read from its beginning, because {why}"));
+        }
+        let counts = ["event", "execution", "mandate", "proof"].into_iter().filter_map(|noun| {
+            Some(ui::counted(*export.rows.get(format!("{noun}s.jsonl").as_str())?, noun))
+        });
         ui::note(&format!(
             "Exported {} to {}, {}.",
             ui::listed(&Vec::from_iter(counts)),
             self.out.display(),
-            words::period(&period)
+            words::period(&export.manifest.period)
         ));
+        if let Some(earlier) = &export.manifest.after {
+            ui::note(&format!("It goes on from the export with the digest {earlier}."));
+        }
         if !export.manifest.lists_executions {
             ui::note(
                 "This credential cannot read the tenant's executions, so their list is left out.",
@@ -82,6 +106,17 @@ impl Export {
             }
             ExportError::NotEmpty(_) => {
                 Failure::usage(error.to_string()).hint("Name a new folder with --out.")
+            }
+            ExportError::PeriodNotOver(_) => Failure::usage(error.to_string()).hint(
+                "Leave out --until to export up to now, or export once the period has ended.",
+            ),
+            ExportError::UnusableEarlier(_) => Failure::usage(error.to_string())
+                .hint("Give --after the folder of this tenant's last export, or use --since."),
+            ExportError::TrailDiffers => {
+                Failure::new(Exit::BadReceipt, "TRAIL_DIFFERS", error.to_string()).hint(format!(
+                    "{NOTHING_WRITTEN} Verify the earlier export under its digest. If it passes, \
+                     keep it and tell Mandaitor that the trail has changed."
+                ))
             }
             ExportError::Io(cause) => Failure::cannot_write(&self.out, &cause),
             other => Failure::new(Exit::Other, "UNREADABLE_ANSWER", other.to_string())

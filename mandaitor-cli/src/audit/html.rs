@@ -1,33 +1,24 @@
 //! The report as one printable page, which loads nothing and runs no script.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use mandaitor_sdk::ExecutionState;
-use mandaitor_sdk::audit::{Audit, Row, Standing};
+use mandaitor_sdk::audit::{Audit, MandateHistory, Row, Standing};
 use mandaitor_sdk::internal::grouped;
 use mandaitor_sdk::text::visible;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::json;
 
-use super::words::{self, Verdict};
-use crate::sums::Sums;
-use crate::ui::known;
+use super::totals::Total;
+use super::words::{self, Given, Verdict};
+use crate::admin::mandates::view;
+use crate::ui::{self, known};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
-#[derive(Default)]
-struct Total {
-    releases: usize,
-    released: Sums,
-    exceptions: usize,
-    in_exceptions: Sums,
-}
-
 /// The rows are written one by one, since there can be a hundred thousand.
-pub fn write(mut file: impl Write, audit: &Audit, trusted: &str) -> io::Result<()> {
+pub fn write(mut file: impl Write, audit: &Audit, given: &Given) -> io::Result<()> {
     write!(file, "{}<html lang=\"en\">{}<body>", DOCTYPE.0, head(audit).0)?;
-    file.write_all(opening(audit, trusted).0.as_bytes())?;
+    file.write_all(opening(audit, given).0.as_bytes())?;
     if Verdict::of(audit) == Verdict::Invalid {
         let rows = audit.exceptions().map(|exception| {
             html! { tr {
@@ -41,7 +32,11 @@ pub fn write(mut file: impl Write, audit: &Audit, trusted: &str) -> io::Result<(
             html! { th { "Where" } th { "Request" } th { "Reason" } th { "What is wrong" } };
         write_table(&mut file, "Exceptions", &headings, rows)?;
     }
-    file.write_all(findings(audit).0.as_bytes())?;
+    for section in [totals(audit), other_releases(audit), assurances(audit)] {
+        file.write_all(section.0.as_bytes())?;
+    }
+    let headings = html! { th { "Mandate and agent" } th { "Terms" } th { "Changes" } };
+    write_table(&mut file, "Mandates", &headings, words::mandates(audit).into_iter().map(mandate))?;
     let headings = html! {
         th { "Time (UTC)" } th { "Record" } th { "Plant" } th .number { "Amount" } th { "State" }
         th { "Standing" } th { "Decided by" } th { "Execution and mandate" }
@@ -78,25 +73,68 @@ fn head(audit: &Audit) -> Markup {
     } }
 }
 
-fn opening(audit: &Audit, trusted: &str) -> Markup {
+fn opening(audit: &Audit, given: &Given) -> Markup {
     let verdict = json!(Verdict::of(audit));
     html! {
         h1 { "Audit of releases through Mandaitor" }
         p class={ "verdict " (verdict.as_str().unwrap_or_default()) } { (words::verdict(audit)) }
-        dl { @for (label, value) in words::scope(audit, trusted) { dt { (label) } dd { (visible(&value)) } } }
+        dl { @for (label, value) in words::scope(audit, given) { dt { (label) } dd { (visible(&value)) } } }
     }
 }
 
-fn findings(audit: &Audit) -> Markup {
+fn totals(audit: &Audit) -> Markup {
+    let approver = |row: &Row| row.decided_by.clone().unwrap_or_else(|| "No approval".to_owned());
+    let groups = [
+        ("By plant", Total::by(audit, |row| known(row.plant.as_ref()))),
+        ("By approver", Total::by(audit, approver)),
+    ];
     html! {
         h2 { "Totals" }
         p {
-            "These count what was dispatched in the period, so the totals of adjacent periods add up. "
-            "Amounts are as the export states them. Mandaitor signs no amount."
+            "These count the writes that were dispatched in the period, so the totals of adjacent "
+            "periods add up. Amounts are as the export states them. Mandaitor signs no amount."
         }
-        (totals(audit, "Plant", |row| known(row.plant.as_ref())))
-        (totals(audit, "Approver", |row| row.decided_by.clone().unwrap_or_else(|| "No approval".to_owned())))
-        h2 { "What this rests on" }
+        table .totals {
+            thead { tr {
+                th {} th .number { "Releases" } th .number { "Amount released" }
+                th .number { "Failed writes" }
+                th .number { "Exceptions" } th .number { "Amount in exceptions" }
+            } }
+            tbody .grand { (total("Total", &Total::of(audit))) }
+            @for (heading, totals) in groups {
+                tbody {
+                    @if !totals.is_empty() { tr { th colspan="6" { (heading) } } }
+                    @for (name, sum) in &totals { (total(name, sum)) }
+                }
+            }
+        }
+    }
+}
+
+fn total(name: &str, total: &Total) -> Markup {
+    html! { tr {
+        td { (visible(name)) } td .number { (total.releases) } td .number { (total.released) }
+        td .number { (total.failed_writes) }
+        td .number { (total.exceptions) } td .number { (total.in_exceptions) }
+    } }
+}
+
+fn other_releases(audit: &Audit) -> Markup {
+    let Some(sap) = &audit.sap else { return html! {} };
+    html! {
+        h2 { (words::NOT_THROUGH_MANDAITOR) }
+        @if sap.not_through_mandaitor.is_empty() {
+            p { "SAP's list has no such record." }
+        } @else {
+            p { "No mandate, approval or receipt of this audit covers these records." }
+            p { (visible(&ui::listed(&sap.not_through_mandaitor))) }
+        }
+    }
+}
+
+fn assurances(audit: &Audit) -> Markup {
+    html! {
+        h2 { "What this audit shows, and what it does not" }
         @for (heading, sentences) in words::assurances(audit) {
             h3 { (heading) }
             ul { @for sentence in sentences { li { (visible(&sentence)) } } }
@@ -104,29 +142,16 @@ fn findings(audit: &Audit) -> Markup {
     }
 }
 
-fn totals(audit: &Audit, heading: &str, key: impl Fn(&Row) -> String) -> Markup {
-    let mut totals = BTreeMap::<String, Total>::new();
-    let is_dated_inside = |row: &&Row| row.at.is_none_or(|at| audit.manifest.period.contains(at));
-    for row in audit.rows.iter().filter(is_dated_inside) {
-        if row.standing == Standing::Exception {
-            let total = totals.entry(key(row)).or_default();
-            total.exceptions += 1;
-            total.in_exceptions.add(row.amount.as_ref());
-        } else if row.state == Some(ExecutionState::Succeeded) {
-            let total = totals.entry(key(row)).or_default();
-            total.releases += 1;
-            total.released.add(row.amount.as_ref());
+fn mandate(history: &MandateHistory) -> Markup {
+    let mandate = &history.mandate;
+    let agent = mandate.delegate.as_ref().map(|agent| &agent.subject_id);
+    html! { tr {
+        td .id { (visible(&mandate.mandate_id)) br; (visible(&known(agent))) }
+        td { dl { @for (label, value) in view::terms(mandate).0 { dt { (label) } dd { (visible(&value)) } } } }
+        td .changes {
+            @for change in &history.changes { p { (visible(&words::change(change))) } }
+            @if history.changes.is_empty() { "The export has no event of it." }
         }
-    }
-    html! { table .totals {
-        thead { tr {
-            th { (heading) } th .number { "Releases" } th .number { "Amount released" }
-            th .number { "Exceptions" } th .number { "Amount in exceptions" }
-        } }
-        tbody { @for (name, total) in totals { tr {
-            td { (visible(&name)) } td .number { (total.releases) } td .number { (total.released) }
-            td .number { (total.exceptions) } td .number { (total.in_exceptions) }
-        } } }
     } }
 }
 
@@ -137,7 +162,7 @@ fn row(row: &Row) -> Markup {
         td { (text(&row.record)) }
         td { (text(&row.plant)) }
         td .number { (row.amount.as_ref().map(grouped).unwrap_or_default()) }
-        td { (visible(&known(row.state.as_ref()))) }
+        td { (visible(&known(row.state.as_ref()))) div .reason { (visible(&words::reason(row))) } }
         td .whole { (words::standing(row.standing)) }
         td .id { (text(&row.decided_by)) }
         td .id { (visible(&row.execution_id)) br; (text(&row.mandate_id)) }

@@ -3,7 +3,9 @@
 mod csv;
 mod export;
 mod html;
+mod sap_list;
 mod summary;
+mod totals;
 mod verify;
 mod words;
 

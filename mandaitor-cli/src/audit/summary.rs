@@ -1,20 +1,26 @@
 //! An audit on stdout.
 
 use console::style;
-use mandaitor_sdk::audit::{Audit, Exception, ONLY_THE_DIGEST_SHOWS};
+use mandaitor_sdk::ExecutionState;
+use mandaitor_sdk::audit::{Audit, Exception, NEVER_SEEN, ONLY_THE_DIGEST_SHOWS};
 use serde_json::{Map, Value, json};
 
-use super::words::{self, STANDINGS, Verdict};
+use super::words::{self, Given, STANDINGS, Verdict};
+use crate::admin::mandates::view;
 use crate::ui::{self, Out};
 
 /// The reports and the JSON have them all.
 const MOST_EXCEPTIONS: usize = 100;
+const MOST_OTHER_RELEASES: usize = 100;
+const MOST_MANDATES: usize = 20;
 
-pub fn print(out: Out, audit: &Audit, trusted: &str) {
+pub fn print(out: Out, audit: &Audit, given: &Given) {
     if out.is_json() {
         return out.json(&as_json(audit));
     }
-    let mut lines = ui::rows(&words::scope(audit, trusted));
+    let mut lines = ui::rows(&words::scope(audit, given));
+    lines.extend(mandate_lines(audit));
+    lines.extend(other_release_lines(audit));
     for (heading, sentences) in words::assurances(audit) {
         lines.extend(ui::wrap(&format!("{heading}:"), "", ""));
         lines.extend(sentences.iter().flat_map(|sentence| ui::wrap(sentence, "  - ", "    ")));
@@ -38,6 +44,43 @@ pub fn print(out: Out, audit: &Audit, trusted: &str) {
     }
 }
 
+fn mandate_lines(audit: &Audit) -> Vec<String> {
+    let mandates = words::mandates(audit);
+    let mut lines = Vec::new();
+    if !mandates.is_empty() {
+        lines.push("Mandates:".to_owned());
+    }
+    for history in mandates.iter().take(MOST_MANDATES) {
+        lines.extend(ui::wrap(&view::summary(&history.mandate), "  - ", "    "));
+        for change in &history.changes {
+            lines.extend(ui::wrap(&words::change(change), "    ", "      "));
+        }
+    }
+    if mandates.len() > MOST_MANDATES {
+        lines.push(format!(
+            "  These are the first {MOST_MANDATES}; the HTML report has all {}.",
+            mandates.len()
+        ));
+    }
+    lines
+}
+
+fn other_release_lines(audit: &Audit) -> Vec<String> {
+    let records = audit.sap.as_ref().map_or(&[][..], |sap| &sap.not_through_mandaitor);
+    if records.is_empty() {
+        return Vec::new();
+    }
+    let shown = &records[..records.len().min(MOST_OTHER_RELEASES)];
+    let mut lines = vec![format!("{}:", words::NOT_THROUGH_MANDAITOR)];
+    lines.extend(ui::wrap(&ui::listed(shown), "  ", "  "));
+    if shown.len() < records.len() {
+        lines.push(format!(
+            "  These are the first {MOST_OTHER_RELEASES}; --report and --json have all."
+        ));
+    }
+    lines
+}
+
 fn as_json(audit: &Audit) -> Value {
     let exception = |Exception { source, problem, row, .. }| {
         json!({
@@ -57,6 +100,12 @@ fn as_json(audit: &Audit) -> Value {
         "manifest": audit.manifest,
         "digest": audit.digest,
         "executions": Map::from_iter(counts),
+        "verified_writes": {
+            "succeeded": words::verified(audit, &ExecutionState::Succeeded),
+            "failed": words::verified(audit, &ExecutionState::Failed),
+        },
+        "sap": audit.sap,
+        "never_seen": NEVER_SEEN,
         "outside_the_period": audit.outside_the_period,
         "exceptions": Vec::from_iter(audit.exceptions().map(exception)),
         "unchecked": Vec::from_iter(unchecked),

@@ -2,12 +2,15 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use indicatif::ProgressBar;
-use mandaitor_sdk::audit::Auditor;
+use mandaitor_sdk::audit::{Audit, Auditor};
 
+use super::csv::Dialect;
+use super::sap_list::SapListFlags;
+use super::words::Given;
 use super::{csv, html, summary, words};
 use crate::args::{AllowUnchecked, example};
 use crate::config::{Context, Trust};
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Result};
 use crate::{files, ui};
 
 /// Check that an export's events, mandates, proofs, receipts and executions all agree
@@ -15,7 +18,7 @@ use crate::{files, ui};
 /// It needs no credential, and with --did-document no network. It never trusts the export's
 /// own issuer.json. It exits 3 for an exception, and 5 if a check could not be made.
 #[derive(Args)]
-#[command(after_help = example("audit verify audit/2026-q4 --did-document issuer.json --report q4.html"))]
+#[command(after_help = example("audit verify audit/2026-q4 --did-document issuer.json --report q4.html\naudit verify audit/2026-q4 --did-document issuer.json --reconcile released.xlsx"))]
 pub struct Verify {
     /// The folder that `audit export` made
     #[arg(value_name = "DIR")]
@@ -30,6 +33,11 @@ pub struct Verify {
     /// Also write a report, as FILE.html or FILE.csv; may be repeated
     #[arg(long, value_name = "FILE", value_parser = report)]
     report: Vec<(Format, PathBuf)>,
+    /// Write the CSV report with semicolons and decimal commas, as Excel expects in most of Europe
+    #[arg(long, requires = "report")]
+    decimal_comma: bool,
+    #[command(flatten)]
+    sap_list: SapListFlags,
 }
 
 #[derive(Clone, Copy)]
@@ -39,11 +47,35 @@ enum Format {
 }
 
 impl Verify {
-    pub async fn run(self, context: Context) -> Result<Exit> {
-        let context = context.trusting(self.trust);
+    pub async fn run(mut self, context: Context) -> Result<Exit> {
+        let context = context.trusting(std::mem::take(&mut self.trust));
         for (_, path) in &self.report {
             files::check_writable(path)?;
         }
+        // The report of an earlier run must not stand for this one.
+        let (audit, given) = self.audit(&context).await.inspect_err(|_| {
+            for (_, path) in self.report.iter().filter(|(_, path)| path.is_file()) {
+                ui::warn(&format!(
+                    "{} is from an earlier run, and was not replaced",
+                    path.display()
+                ));
+            }
+        })?;
+
+        summary::print(context.out, &audit, &given);
+        let dialect =
+            if self.decimal_comma { Dialect::DecimalComma } else { Dialect::DecimalPoint };
+        for (format, path) in &self.report {
+            files::write_with(path, |file| match format {
+                Format::Html => html::write(file, &audit, &given),
+                Format::Csv => csv::write(file, &audit, dialect),
+            })?;
+        }
+        Ok(words::Verdict::of(&audit).exit())
+    }
+
+    async fn audit(&self, context: &Context) -> Result<(Audit, Given)> {
+        let sap_list = self.sap_list.read()?;
         let verifier = context.verifier()?;
         let mut trusted = ui::listed(&Vec::from_iter(verifier.issuers()));
         if context.settings.did_documents.iter().any(|document| lies_in(document, &self.folder)) {
@@ -57,32 +89,19 @@ impl Verify {
         if let Some(tenant_id) = context.settings.tenant() {
             auditor = auditor.tenant(tenant_id);
         }
-        if let Some(digest) = self.digest {
+        if let Some(digest) = &self.digest {
             auditor = auditor.digest(digest);
         }
-        for check in self.allowed.allow_unchecked {
-            auditor = auditor.allow_unchecked(check);
+        for check in &self.allowed.allow_unchecked {
+            auditor = auditor.allow_unchecked(*check);
         }
         let audit = auditor.verify(&self.folder).await;
         progress.finish_and_clear();
-        // The report of an earlier run must not stand for this one.
-        let audit = audit.map_err(Failure::from).inspect_err(|_| {
-            for (_, path) in self.report.iter().filter(|(_, path)| path.is_file()) {
-                ui::warn(&format!(
-                    "{} is from an earlier run, and was not replaced",
-                    path.display()
-                ));
-            }
-        })?;
-
-        summary::print(context.out, &audit, &trusted);
-        for (format, path) in &self.report {
-            files::write_with(path, |file| match format {
-                Format::Html => html::write(file, &audit, &trusted),
-                Format::Csv => csv::write(file, &audit),
-            })?;
+        let mut audit = audit?;
+        if let Some(list) = &sap_list {
+            audit.reconcile(&list.records);
         }
-        Ok(words::Verdict::of(&audit).exit())
+        Ok((audit, Given { issuers: trusted, sap_list: sap_list.map(|list| list.description) }))
     }
 }
 

@@ -1,10 +1,17 @@
 //! An audit in words, for the terminal and the reports alike.
 
+use std::collections::{BTreeMap, HashSet};
+
 use jiff::Timestamp;
-use mandaitor_sdk::audit::{Audit, Period, Row, Standing, Strength};
+use mandaitor_sdk::ExecutionState;
+use mandaitor_sdk::audit::{
+    Audit, MandateChange, MandateHistory, NEVER_SEEN, ONLY_THE_DIGEST_SHOWS, Period, Row, Standing,
+    Strength,
+};
 use mandaitor_sdk::internal::grouped;
 use serde::Serialize;
 
+use super::totals::Total;
 use crate::failure::Exit;
 use crate::ui;
 
@@ -15,7 +22,16 @@ pub const STANDINGS: [Standing; 5] = [
     Standing::Unchecked,
     Standing::Exception,
 ];
+pub const NOT_THROUGH_MANDAITOR: &str = "Released in SAP, and not through Mandaitor in this period";
 const WITHOUT_A_DIGEST: &str = "No digest was pinned, so these would go unnoticed";
+
+/// What an audit was given beside the export.
+pub struct Given {
+    /// The issuers that were trusted.
+    pub issuers: String,
+    /// The files of SAP's list, if there were any.
+    pub sap_list: Option<String>,
+}
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -67,24 +83,118 @@ pub fn verdict(audit: &Audit) -> String {
 }
 
 /// What was audited, as labels and values.
-pub fn scope(audit: &Audit, trusted: &str) -> [(&'static str, String); 6] {
+pub fn scope(audit: &Audit, given: &Given) -> Vec<(&'static str, String)> {
     let manifest = &audit.manifest;
-    let counts = STANDINGS.map(|it| format!("{} {}", audit.count(it), standing(it)));
+    let events = ui::counted(audit.events, "event");
+    let mut rows = vec![
+        ("Tenant", manifest.tenant_id.clone()),
+        ("Period", period(&manifest.period)),
+        ("Exported", format!("{}, with {events}", time(manifest.exported_at))),
+        ("Digest", audit.digest.clone()),
+    ];
+    if let Some(earlier) = &manifest.after {
+        rows.push(("Follows", format!("the export with the digest {earlier}")));
+    }
+    rows.push(("Issuer", given.issuers.clone()));
+    rows.push(("Executions", executions(audit)));
+    if let Some(reasons) = denials(audit) {
+        rows.push(("Denials", reasons));
+    }
+    rows.push(("Released", released(&Total::of(audit))));
+    if let (Some(sap), Some(files)) = (&audit.sap, &given.sap_list) {
+        let comparison = format!(
+            "{files} has {}: {} released through Mandaitor, and {} not made through Mandaitor in this period",
+            ui::counted(sap.in_sap as u64, "record"),
+            sap.through_mandaitor,
+            sap.not_through_mandaitor.len()
+        );
+        rows.push(("SAP's list", comparison));
+    }
+    rows
+}
+
+/// How many verified writes ended in this state.
+pub fn verified(audit: &Audit, state: &ExecutionState) -> usize {
+    let verified = audit.rows.iter().filter(|row| row.standing == Standing::Verified);
+    verified.filter(|row| row.state.as_ref() == Some(state)).count()
+}
+
+fn executions(audit: &Audit) -> String {
+    let mut counts = vec![
+        ui::counted(verified(audit, &ExecutionState::Succeeded) as u64, "verified release"),
+        ui::counted(verified(audit, &ExecutionState::Failed) as u64, "verified failure"),
+    ];
+    for other in STANDINGS.into_iter().filter(|it| *it != Standing::Verified) {
+        counts.push(format!("{} {}", audit.count(other), standing(other)));
+    }
     let outside = match audit.outside_the_period {
         0 => String::new(),
         count => format!("; {count} more on the trail, outside the period and not judged"),
     };
-    [
-        ("Tenant", manifest.tenant_id.clone()),
-        ("Period", period(&manifest.period)),
-        (
-            "Exported",
-            format!("{}, with {}", time(manifest.exported_at), ui::counted(audit.events, "event")),
-        ),
-        ("Digest", audit.digest.clone()),
-        ("Issuer", trusted.to_owned()),
-        ("Executions", format!("{}: {}{outside}", audit.rows.len(), ui::listed(&counts))),
-    ]
+    format!("{}: {}{outside}", audit.rows.len(), ui::listed(&counts))
+}
+
+/// Such as `2 APPROVAL_REJECTED, 1 NO_COVERING_MANDATE`. `None` if nothing was denied.
+fn denials(audit: &Audit) -> Option<String> {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for row in audit.rows.iter().filter(|row| row.state == Some(ExecutionState::Denied)) {
+        let reason =
+            row.state_reason.as_ref().map_or("with no code in the export", |it| it.as_str());
+        *counts.entry(reason).or_default() += 1;
+    }
+    let counts = Vec::from_iter(counts.iter().map(|(reason, count)| format!("{count} {reason}")));
+    if counts.is_empty() { None } else { Some(ui::listed(&counts)) }
+}
+
+fn released(total: &Total) -> String {
+    let mut text = match total.releases {
+        0 => "nothing".to_owned(),
+        count => format!("{} in {}", total.released, ui::counted(count as u64, "release")),
+    };
+    if total.exceptions > 0 {
+        let writes = ui::counted(total.exceptions as u64, "write");
+        text += &format!(", apart from {} in {writes} with an exception", total.in_exceptions);
+    }
+    text
+}
+
+/// The mandates that existed at some time in the period, or that one of its writes relied on.
+pub fn mandates(audit: &Audit) -> Vec<&MandateHistory> {
+    let relied_on =
+        HashSet::<&str>::from_iter(audit.rows.iter().filter_map(|row| row.mandate_id.as_deref()));
+    let period = &audit.manifest.period;
+    let existed = |history: &MandateHistory| {
+        let created_at = history.mandate.created_at.as_ref().and_then(|time| time.timestamp());
+        let ended_before =
+            matches!((history.ends_at(), period.since), (Some(end), Some(since)) if end < since);
+        let began_after =
+            matches!((created_at, period.until), (Some(start), Some(until)) if start >= until);
+        !ended_before && !began_after
+    };
+    let is_shown =
+        |it: &&MandateHistory| existed(it) || relied_on.contains(it.mandate.mandate_id.as_str());
+    audit.mandates.iter().filter(is_shown).collect()
+}
+
+/// Such as `Revoked by cognito:1f3a at 2027-01-06T09:30:00Z: The plant closed`.
+pub fn change(change: &MandateChange) -> String {
+    let verb = match change.event_type.as_str() {
+        "MANDATE_CREATED" => "Created",
+        "MANDATE_APPROVED" => "Approved",
+        "MANDATE_SUSPENDED" => "Suspended",
+        "MANDATE_REACTIVATED" => "Reactivated",
+        "MANDATE_REVOKED" => "Revoked",
+        other => other,
+    };
+    let by = change.by.as_ref().map_or("someone whom the event does not name", |by| &by.subject_id);
+    let reason = change.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    format!("{verb} by {by} at {}{reason}", time(change.at))
+}
+
+/// Why an execution was denied, or why its outcome has no receipt. Empty for any other.
+pub fn reason(row: &Row) -> String {
+    let code = row.state_reason.as_ref().map(|reason| reason.as_str());
+    Vec::from_iter(code.into_iter().chain(row.denial.as_deref())).join(": ")
 }
 
 /// Headings, each with its sentences: what was shown, how strongly, and what was not.
@@ -102,15 +212,30 @@ pub fn assurances(audit: &Audit) -> Vec<(String, Vec<String>)> {
         reasons
             .push("The export has no list of executions, which an API key cannot read.".to_owned());
     }
-    let unnoticed = mandaitor_sdk::audit::ONLY_THE_DIGEST_SHOWS.iter().filter(|_| !audit.is_pinned);
+    if audit.sap.is_none() {
+        reasons.push(
+            "SAP's own list was not given with --reconcile, so all the evidence comes from Mandaitor. \
+             Releases that were made directly in SAP are not seen."
+                .to_owned(),
+        );
+    }
+    if !audit.manifest.has_mandate_history() && audit.manifest.period.since.is_some() {
+        reasons.push(
+            "The export has format 1, which lacks the changes to mandates from before its first event."
+                .to_owned(),
+        );
+    }
+    let unnoticed = ONLY_THE_DIGEST_SHOWS.iter().filter(|_| !audit.is_pinned);
     let mut sections = vec![
         (format!("Signed by the issuer{apart}"), of(Strength::Signed)),
         (
             format!("Consistent with the trail, which is not signed{apart}"),
             of(Strength::Consistent),
         ),
+        (format!("Confirmed by SAP's own list{apart}"), of(Strength::Confirmed)),
         ("Not checked, and so not known to be true".to_owned(), of(Strength::Unchecked)),
         ("Why checks were not made".to_owned(), reasons),
+        ("No audit can see".to_owned(), NEVER_SEEN.iter().map(|it| (*it).to_owned()).collect()),
         (WITHOUT_A_DIGEST.to_owned(), unnoticed.map(|change| (*change).to_owned()).collect()),
     ];
     sections.retain(|(_, sentences)| !sentences.is_empty());

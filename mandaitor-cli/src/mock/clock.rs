@@ -73,8 +73,14 @@ impl TenantClock {
     }
 }
 
-/// The time now, or the tenant's, which a tester may have advanced, at a mock on this machine.
+/// The tenant's clock, which a tester may have advanced, if the service is a mock on this machine.
+pub async fn mock_clock(context: &Context, client: &TenantClient) -> Option<Clock> {
+    let tenant_clock = TenantClock::unread(context, Some(client.tenant_id().ok()?)).read().await;
+    tenant_clock.mock.as_ref()?;
+    Some(tenant_clock.clock())
+}
+
+/// The time now, by [`mock_clock`] if there is one.
 pub async fn tenant_time(context: &Context, client: &TenantClient) -> Timestamp {
-    let Ok(tenant_id) = client.tenant_id() else { return Timestamp::now() };
-    TenantClock::unread(context, Some(tenant_id)).read().await.clock().now()
+    mock_clock(context, client).await.unwrap_or_default().now()
 }

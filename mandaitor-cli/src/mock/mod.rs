@@ -7,7 +7,7 @@ mod environment;
 mod remote;
 mod serve;
 
-pub use clock::{TenantClock, agent_on_tenant_clock, tenant_time};
+pub use clock::{TenantClock, agent_on_tenant_clock, mock_clock, tenant_time};
 
 use clap::Subcommand;
 

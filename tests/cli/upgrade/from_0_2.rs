@@ -75,3 +75,19 @@ fn the_tables_in_postgresql_open_whole() {
     assert_eq!(resumed["execution_id"], old[1]["execution_id"]);
     assert_eq!(mock.writes().unwrap(), writes);
 }
+
+#[test]
+fn an_export_verifies_under_its_digest_unless_its_period_was_not_over() {
+    let exports = OldData("export-1");
+    let user = User::new().with("DID_DOCUMENT", exports.path("issuer.json").to_str().unwrap());
+    let audit = |name: &str, code| {
+        copy(&exports.path(name), &user.path(name));
+        let digest = fs::read_to_string(exports.path(&format!("{name}.digest"))).unwrap();
+        user.json(&format!("audit verify {name} --digest {}", digest.trim()), code)
+    };
+    assert_eq!(audit("whole", 0)["executions"]["verified"], 3);
+    assert_eq!(audit("slice", 0)["executions"]["verified"], 2);
+    let exceptions = audit("unfinished", 3)["exceptions"].clone();
+    assert_eq!(exceptions.as_array().unwrap().len(), 1);
+    assert_eq!(exceptions[0]["reason"], "PERIOD_NOT_OVER");
+}

@@ -1,0 +1,58 @@
+//! Adding up the writes that were dispatched in an audit's period.
+//!
+//! An execution can be open in several periods, and is dispatched in one. So the totals of adjacent
+//! periods add up.
+
+use std::collections::BTreeMap;
+
+use mandaitor_sdk::ExecutionState;
+use mandaitor_sdk::audit::{Audit, Period, Row, Standing};
+
+use crate::sums::Sums;
+
+#[derive(Default)]
+pub struct Total {
+    pub releases: usize,
+    pub released: Sums,
+    pub failed_writes: usize,
+    pub exceptions: usize,
+    pub in_exceptions: Sums,
+}
+
+impl Total {
+    pub fn of(audit: &Audit) -> Self {
+        Self::by(audit, |_| ()).remove(&()).unwrap_or_default()
+    }
+
+    pub fn by<K: Ord>(audit: &Audit, key: impl Fn(&Row) -> K) -> BTreeMap<K, Self> {
+        let mut totals = BTreeMap::<K, Self>::new();
+        for row in audit.rows.iter().filter(|row| counts_in(&audit.manifest.period, row)) {
+            totals.entry(key(row)).or_default().add(row);
+        }
+        totals
+    }
+
+    fn add(&mut self, row: &Row) {
+        if row.standing == Standing::Exception {
+            self.exceptions += 1;
+            self.in_exceptions.add(row.amount.as_ref());
+        } else if row.state == Some(ExecutionState::Succeeded) {
+            self.releases += 1;
+            self.released.add(row.amount.as_ref());
+        } else {
+            self.failed_writes += 1;
+        }
+    }
+}
+
+fn counts_in(period: &Period, row: &Row) -> bool {
+    if row.is_released_in(period) {
+        return true;
+    }
+    let is_dispatched_in_period = row.dispatched_at.is_some_and(|at| period.contains(at));
+    match row.standing {
+        Standing::Exception => is_dispatched_in_period,
+        Standing::NotWritten => false,
+        _ => is_dispatched_in_period && row.state == Some(ExecutionState::Failed),
+    }
+}
