@@ -15,6 +15,10 @@ pub struct Sums {
 }
 
 impl Sums {
+    pub fn by_currency(&self) -> impl Iterator<Item = &Money> {
+        self.by_currency.values()
+    }
+
     pub fn add(&mut self, amount: Option<&Money>) {
         let sum = |amount: &Money| match self.by_currency.get(amount.currency()) {
             Some(sum) => {

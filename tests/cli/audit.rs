@@ -150,10 +150,13 @@ fn a_release_counts_in_the_totals_of_one_period_only() {
     let midnight = world.now().unwrap();
     world.advance(Duration::from_secs(3600)).unwrap();
     world.approver.run(&format!("approve {id} --digest {digest}")).exits(0);
-    // Its row shows the amount in both, and in one also the summary, the total, its plant and its approver.
-    for (flag, mentions) in [("until", 1), ("since", 5)] {
+    // Its row and the summary name it in both. Only one has it in the total, by plant and by approver.
+    for (flag, mentions, is_counted) in [("until", 2, "no"), ("since", 5, "yes")] {
         ci.run(&format!("audit export --out {flag} --{flag} {midnight}")).exits(0);
-        ci.run(&format!("audit verify {flag} --report a.html")).exits(0);
+        ci.run(&format!("audit verify {flag} --report a.html --report a.csv")).exits(0);
+        let csv = std::fs::read_to_string(ci.path("a.csv")).unwrap();
+        let row = csv.lines().find(|row| row.contains("77777.00")).unwrap();
+        assert!(row.ends_with(&format!("\"{is_counted}\"")), "{row}");
         let html = std::fs::read_to_string(ci.path("a.html")).unwrap();
         assert_eq!(html.matches("77,777.00").count(), mentions, "{flag}");
     }

@@ -7,8 +7,9 @@ use mandaitor_sdk::text::visible;
 use serde_json::json;
 
 use super::words;
+use crate::ui::yes_or_no;
 
-const HEADINGS: [&str; 15] = [
+const HEADINGS: [&str; 16] = [
     "source",
     "standing",
     "reason",
@@ -24,6 +25,7 @@ const HEADINGS: [&str; 15] = [
     "decided_by",
     "export_digest",
     "state_reason",
+    "released_in_period",
 ];
 
 /// Excel takes both characters from the system's regional settings.
@@ -49,7 +51,7 @@ pub fn write(mut file: impl Write, audit: &Audit, dialect: Dialect) -> io::Resul
         .from_writer(file);
     csv.write_record(HEADINGS)?;
     let mut write = |line: Line<'_>| {
-        let cells = line.cells(&audit.digest, decimal_mark);
+        let cells = line.cells(audit, decimal_mark);
         csv.write_record(cells.iter().map(|cell| as_text(cell.as_deref().unwrap_or_default())))
     };
     for exception in audit.exceptions() {
@@ -93,7 +95,7 @@ impl<'a> Line<'a> {
         Self { source, standing, problem, row, record: row.and_then(|row| row.record.as_ref()) }
     }
 
-    fn cells(self, digest: &str, decimal_mark: &str) -> [Option<String>; HEADINGS.len()] {
+    fn cells(self, audit: &Audit, decimal_mark: &str) -> [Option<String>; HEADINGS.len()] {
         let Self { source, standing, problem, row, record } = self;
         let amount = row.and_then(|row| row.amount.as_ref());
         let value = amount.map(|amount| {
@@ -114,8 +116,9 @@ impl<'a> Line<'a> {
             row.and_then(|row| row.agent.clone()),
             row.and_then(|row| row.mandate_id.clone()),
             row.and_then(|row| row.decided_by.clone()),
-            Some(digest.to_owned()),
+            Some(audit.digest.clone()),
             row.map(words::reason),
+            row.map(|row| yes_or_no(row.is_released_in(&audit.manifest.period)).to_owned()),
         ]
     }
 }

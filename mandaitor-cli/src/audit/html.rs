@@ -98,7 +98,7 @@ fn totals(audit: &Audit) -> Markup {
             thead { tr {
                 th {} th .number { "Releases" } th .number { "Amount released" }
                 th .number { "Failed writes" }
-                th .number { "Exceptions" } th .number { "Amount in exceptions" }
+                th .number { "Writes with an exception" } th .number { "Their amount" }
             } }
             tbody .grand { (total("Total", &Total::of(audit))) }
             @for (heading, totals) in groups {

@@ -5,6 +5,7 @@ use mandaitor_sdk::ExecutionState;
 use mandaitor_sdk::audit::{Audit, Exception, NEVER_SEEN, ONLY_THE_DIGEST_SHOWS};
 use serde_json::{Map, Value, json};
 
+use super::totals::Total;
 use super::words::{self, Given, STANDINGS, Verdict};
 use crate::admin::mandates::view;
 use crate::ui::{self, Out};
@@ -104,6 +105,7 @@ fn as_json(audit: &Audit) -> Value {
             "succeeded": words::verified(audit, &ExecutionState::Succeeded),
             "failed": words::verified(audit, &ExecutionState::Failed),
         },
+        "released": Vec::from_iter(Total::of(audit).released.by_currency()),
         "sap": audit.sap,
         "never_seen": NEVER_SEEN,
         "outside_the_period": audit.outside_the_period,

@@ -24,6 +24,19 @@ impl Total {
         Self::by(audit, |_| ()).remove(&()).unwrap_or_default()
     }
 
+    /// The releases that were open in this period, and were dispatched before or after it.
+    pub fn of_other_periods(audit: &Audit) -> Self {
+        let mut total = Self::default();
+        for row in &audit.rows {
+            if row.state == Some(ExecutionState::Succeeded)
+                && !row.is_released_in(&audit.manifest.period)
+            {
+                total.add(row);
+            }
+        }
+        total
+    }
+
     pub fn by<K: Ord>(audit: &Audit, key: impl Fn(&Row) -> K) -> BTreeMap<K, Self> {
         let mut totals = BTreeMap::<K, Self>::new();
         for row in audit.rows.iter().filter(|row| counts_in(&audit.manifest.period, row)) {

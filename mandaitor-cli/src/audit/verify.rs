@@ -1,7 +1,6 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use indicatif::ProgressBar;
 use mandaitor_sdk::audit::{Audit, Auditor};
 
 use super::csv::Dialect;
@@ -81,7 +80,7 @@ impl Verify {
         if context.settings.did_documents.iter().any(|document| lies_in(document, &self.folder)) {
             trusted += ", by the export's own copy of its document, which whoever made the export could forge";
         }
-        let progress = ProgressBar::no_length().with_finish(indicatif::ProgressFinish::AndClear);
+        let progress = ui::progress_bar().with_finish(indicatif::ProgressFinish::AndClear);
         let sizes = self.folder.read_dir().into_iter().flatten().flatten();
         ui::show_bytes(&progress, sizes.filter_map(|file| Some(file.metadata().ok()?.len())).sum());
         let read = progress.clone();

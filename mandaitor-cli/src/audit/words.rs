@@ -100,14 +100,18 @@ pub fn scope(audit: &Audit, given: &Given) -> Vec<(&'static str, String)> {
     if let Some(reasons) = denials(audit) {
         rows.push(("Denials", reasons));
     }
-    rows.push(("Released", released(&Total::of(audit))));
+    rows.push(("Released", released(audit)));
     if let (Some(sap), Some(files)) = (&audit.sap, &given.sap_list) {
-        let comparison = format!(
+        let mut comparison = format!(
             "{files} has {}: {} released through Mandaitor, and {} not made through Mandaitor in this period",
             ui::counted(sap.in_sap as u64, "record"),
             sap.through_mandaitor,
             sap.not_through_mandaitor.len()
         );
+        let others = sap.in_sap - sap.through_mandaitor - sap.not_through_mandaitor.len();
+        if others > 0 {
+            comparison += &format!("; for {others} more, Mandaitor's last word is no release");
+        }
         rows.push(("SAP's list", comparison));
     }
     rows
@@ -129,7 +133,9 @@ fn executions(audit: &Audit) -> String {
     }
     let outside = match audit.outside_the_period {
         0 => String::new(),
-        count => format!("; {count} more on the trail, outside the period and not judged"),
+        count => format!(
+            "; the trail also has events of {count} from other periods, which are not judged"
+        ),
     };
     format!("{}: {}{outside}", audit.rows.len(), ui::listed(&counts))
 }
@@ -146,14 +152,23 @@ fn denials(audit: &Audit) -> Option<String> {
     if counts.is_empty() { None } else { Some(ui::listed(&counts)) }
 }
 
-fn released(total: &Total) -> String {
+fn released(audit: &Audit) -> String {
+    let total = Total::of(audit);
     let mut text = match total.releases {
         0 => "nothing".to_owned(),
         count => format!("{} in {}", total.released, ui::counted(count as u64, "release")),
     };
     if total.exceptions > 0 {
         let writes = ui::counted(total.exceptions as u64, "write");
-        text += &format!(", apart from {} in {writes} with an exception", total.in_exceptions);
+        text += &format!("; not counted is {} in {writes} with an exception", total.in_exceptions);
+    }
+    let others = Total::of_other_periods(audit);
+    if others.releases > 0 {
+        let releases = ui::counted(others.releases as u64, "release");
+        text += &format!(
+            "; {} in {releases} was dispatched outside this period, and belongs to that period's total",
+            others.released
+        );
     }
     text
 }
@@ -216,6 +231,13 @@ pub fn assurances(audit: &Audit) -> Vec<(String, Vec<String>)> {
         reasons.push(
             "SAP's own list was not given with --reconcile, so all the evidence comes from Mandaitor. \
              Releases that were made directly in SAP are not seen."
+                .to_owned(),
+        );
+    }
+    if audit.sap.is_some() && audit.manifest.period.since.is_some() {
+        reasons.push(
+            "A record that Mandaitor refused before this period, and that SAP released in it, is \
+             only listed as not made through Mandaitor."
                 .to_owned(),
         );
     }

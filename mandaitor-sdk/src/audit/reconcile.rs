@@ -117,7 +117,8 @@ impl Audit {
         let row = &mut self.rows[index];
         if row.standing == Standing::Exception {
             // A row has room for one problem, and keeps its first.
-            self.findings.push((row.execution_id.clone(), finding));
+            let record = row.record.as_deref().unwrap_or_default();
+            self.findings.push((format!("record {record}"), finding));
         } else {
             row.standing = Standing::Exception;
             row.problem = Some(Box::new(finding));
