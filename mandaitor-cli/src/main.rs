@@ -38,7 +38,21 @@ use crate::ui::Out;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// What Linux and macOS give a main thread. Windows gives it 1 MiB.
+const STACK_BYTES: usize = 8 << 20;
+
 fn main() -> ExitCode {
+    match std::thread::Builder::new().name("main".to_owned()).stack_size(STACK_BYTES).spawn(run) {
+        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(error) => Out::new(false).fail(&Failure::io("cannot start", &error)).into(),
+    }
+}
+
+fn run() -> ExitCode {
+    if ui::terminal::is_plain() {
+        console::set_colors_enabled(false);
+        console::set_colors_enabled_stderr(false);
+    }
     let cli = match Cli::from_arguments() {
         Ok(cli) => cli,
         Err(error) => return usage_error(&error),

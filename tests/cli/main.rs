@@ -25,12 +25,13 @@ mod mcp;
 mod mcp_http;
 mod mock;
 mod networks;
-#[cfg(unix)]
 #[path = "../postgres.rs"]
 mod postgres;
 #[cfg(unix)]
 mod prompts;
 mod read_back;
+#[cfg(unix)]
+mod screens;
 mod second_month;
 #[cfg(unix)]
 mod service;

@@ -35,7 +35,7 @@ impl Terminal {
 }
 
 /// Requisitions 1 to `count` wait, at EUR 20,000, 30,000 and so on.
-fn with_waiting(world: World, count: u32) -> World {
+pub fn with_waiting(world: World, count: u32) -> World {
     for number in 1..=count {
         world.edit_requisition(&number.to_string(), eur(&format!("{}0000", number + 1))).unwrap();
         world.waiting(&number.to_string());
@@ -43,7 +43,7 @@ fn with_waiting(world: World, count: u32) -> World {
     world
 }
 
-fn decisions_sent(world: &World) -> usize {
+pub fn decisions_sent(world: &World) -> usize {
     world.log().iter().filter(|call| call.path.ends_with("/approval")).count()
 }
 
@@ -74,7 +74,7 @@ fn the_list_has_the_soonest_to_expire_first_and_the_sitting_ends_with_a_recap() 
     world.admin.run(&format!("{raise} {}", world.mandate_id())).exits(0);
     world.admin.run("mock requisition 2 --behavior refuse").exits(0);
     let mut terminal = Terminal::run(&world.approver, "approve");
-    let list = terminal.choose("40,000.00", 1);
+    let list = terminal.choose(LIST, 1);
     assert!(list.contains("20h 59m"), "{list}");
     insta::assert_snapshot!("the_list", steady(&list));
     terminal.approve("EUR 20,000.00 for 1");
@@ -111,7 +111,7 @@ fn ctrl_c_at_each_prompt_sends_nothing_and_gives_the_cursor_back() {
         let rest = leave_at(&world, prompt, &format!("{typed}{CTRL_C}")).exits(130);
         assert!(rest.contains("You decided nothing."), "{rest}");
         assert!(rest.rfind(CURSOR_SHOWN) >= rest.rfind(CURSOR_HIDDEN), "{rest}");
-        assert_eq!(rest.contains(CURSOR_SHOWN), prompt == LIST || prompt == MENU, "{rest}");
+        assert_eq!(rest.contains(CURSOR_SHOWN), prompt == MENU, "{rest}");
     }
     assert_eq!(decisions_sent(&world), 0);
 }
@@ -120,7 +120,7 @@ fn ctrl_c_at_each_prompt_sends_nothing_and_gives_the_cursor_back() {
 fn the_list_and_the_card_can_be_left() {
     let world = with_waiting(World::new(), 2);
     let quit = DOWN.repeat(3) + ENTER;
-    for (prompt, keys) in [(LIST, ESC), (LIST, "q"), (MENU, &quit)] {
+    for (prompt, keys) in [(LIST, ESC), (MENU, &quit)] {
         let rest = leave_at(&world, prompt, keys).exits(0);
         assert!(
             rest.contains("You decided nothing.") && rest.contains("2 requests wait"),
@@ -139,8 +139,18 @@ fn the_list_and_the_card_can_be_left() {
 fn anything_but_yes_after_the_comment_leads_back_to_the_card() {
     let world = with_waiting(World::new(), 2);
     let y_then_esc = format!("y{ESC}");
-    let ways_out =
-        [ESC, ENTER, "n\r", "cancel\r", "too pricey\r", "y\rmore text\r", "\u{4}", &y_then_esc];
+    let pasted_yes = "\u{1b}[200~y\u{1b}[201~\r";
+    let ways_out = [
+        ESC,
+        ENTER,
+        "n\r",
+        "cancel\r",
+        "too pricey\r",
+        "y\rmore text\r",
+        pasted_yes,
+        "\u{4}",
+        &y_then_esc,
+    ];
     let at_the_confirmation = ways_out.map(|keys| (CONFIRM, keys));
     for (prompt, keys) in [&[(COMMENT, ESC), (COMMENT, "\u{4}")], &at_the_confirmation[..]].concat()
     {
@@ -206,9 +216,11 @@ fn a_record_that_changes_under_the_card_is_shown_old_beside_new_and_asked_afresh
     terminal.answer(CONFIRM, "y");
     terminal.shows_match(r"Amount +EUR 20,000.00 .+ EUR 91,000.00");
     assert!(world.writes().unwrap().is_empty());
-    terminal.approve("EUR 91,000.00 for 1");
+    terminal.choose(MENU, 1);
+    assert!(terminal.answer(COMMENT, "Dearer").contains("on the earlier card was: Fine"));
+    terminal.answer("Approve EUR 91,000.00 for 1? [y/N]", "y");
     terminal.exits(0);
-    assert_eq!(world.admin.json("executions list", 0)["approver"]["comment"], "Fine");
+    assert_eq!(world.admin.json("executions list", 0)["approver"]["comment"], "Dearer");
 }
 
 #[test]
@@ -229,7 +241,12 @@ fn confirm_after(meanwhile: impl FnOnce(&World), code: i32) -> String {
     terminal.choose(MENU, 1);
     meanwhile(&world);
     terminal.answer(CONFIRM, "y");
-    plain(&terminal.exits(code)).split_whitespace().collect::<Vec<_>>().join(" ")
+    words(&plain(&terminal.exits(code)))
+}
+
+/// The text, wherever its lines were broken.
+fn words(shown: &str) -> String {
+    Vec::from_iter(shown.split_whitespace()).join(" ")
 }
 
 #[test]
@@ -272,8 +289,13 @@ fn an_approval_that_has_moved_to_someone_else_is_not_asked_again() {
         format!("mandates replace {} --approver cognito:deputy --yes", world.mandate_id());
     world.admin.run(&replace).exits(0);
     let mut terminal = Terminal::run(&world.approver, &format!("approve {id}"));
-    terminal.approve("EUR 38,500.00 for 10000124");
-    assert!(terminal.exits(10).contains("now waits for someone else"));
+    let card = words(&terminal.approve("EUR 38,500.00 for 10000124"));
+    assert!(
+        card.contains("Its mandate was replaced") && card.contains("ask cognito:deputy anew"),
+        "{card}"
+    );
+    let rest = words(&plain(&terminal.exits(10)));
+    assert!(rest.contains("now waits for someone else") && !rest.contains("error:"), "{rest}");
     let again = Terminal::run(&world.approver, &format!("approve {id}")).exits(4);
     assert!(again.contains("cognito:deputy") && !again.contains(MENU), "{again}");
 }
@@ -398,4 +420,25 @@ fn json_at_a_terminal_has_its_invisible_characters_escaped_and_keeps_its_value()
     world.agent.write("\u{202e}.json", "");
     let shown = Terminal::run(&world.agent, "verify --any-tenant --json \u{202e}.json").exits(3);
     assert!(shown.contains(r#""source":"\u202e.json""#), "{shown}");
+}
+
+#[test]
+fn a_card_whose_mandate_was_revoked_says_that_approving_leads_to_a_denial() {
+    let world = with_waiting(World::new(), 1);
+    world.admin.run(&format!("mandates revoke {} --yes", world.mandate_id())).exits(0);
+    let mut terminal = Terminal::run(&world.approver, "approve 1");
+    assert!(words(&terminal.approve("EUR 20,000.00 for 1")).contains("will deny the request"));
+    let rest = words(&plain(&terminal.exits(10)));
+    assert!(rest.contains("denied it") && !rest.contains("error:"), "{rest}");
+    assert!(world.writes().unwrap().is_empty());
+}
+
+#[test]
+fn a_comment_can_be_edited_in_its_middle() {
+    let world = with_waiting(World::new(), 1);
+    let mut terminal = Terminal::run(&world.approver, "reject 1");
+    terminal.answer(COMMENT, &format!("Witin{LEFT}{LEFT}h\u{5} wrong\u{17}budget"));
+    terminal.answer(CONFIRM, "y");
+    terminal.exits(0);
+    assert_eq!(world.admin.json("executions list", 0)["approver"]["comment"], "Within budget");
 }

@@ -103,6 +103,7 @@ impl User {
         }
         command
             .env("TZ", "UTC")
+            .env("TERM", "xterm")
             .args(shlex::split(line).unwrap())
             .envs(&self.variables)
             .current_dir(self.home.path());

@@ -4,9 +4,9 @@ use mandaitor_sdk::model::{Consent, ConsentChoice, ConsentStatus, ErrorCode};
 use mandaitor_sdk::text::Card;
 use mandaitor_sdk::{ApprovalDecision, Error, ErrorKind, Execution, NextStep, Progress, Wait};
 
-use super::lookup;
 use super::questions::Choice;
 use super::review::Reviewer;
+use super::{card, lookup};
 use crate::failure::{Exit, Failure, Result};
 use crate::{report, ui};
 
@@ -193,6 +193,13 @@ impl Reviewer<'_> {
             _ => "",
         };
         ui::note(&(report::summary(&report) + for_the_approver));
+        // This comes last, because only the last few lines stay on the screen above the list.
+        let outcome = format!("{}: {}.", Card::of(consent).stakes, ending(&report));
+        if exit == Exit::Done {
+            ui::note(&outcome);
+        } else {
+            ui::to_stderr(&card::alert(&outcome).join("\n"));
+        }
         Ok(exit)
     }
 }

@@ -11,6 +11,7 @@ use super::{history, listing, lookup};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::ui::picker::Row;
 use crate::ui::{self, Out};
 use crate::{mock, values};
 
@@ -76,11 +77,11 @@ fn list(out: Out, waiting: Vec<Consent>, now: Timestamp) {
     if waiting.is_empty() {
         return ui::note("Nothing waits for your decision.");
     }
-    let mut rows = listing::rows(&waiting, now);
-    for (row, consent) in rows.iter_mut().zip(&waiting) {
-        row.insert(0, lookup::id_of(consent).to_owned());
-    }
-    out.table(&[&["ID"], &listing::HEADINGS[..]].concat(), rows.into_iter());
+    let (headings, rows) = listing::table(&waiting, now);
+    let with_id = |(consent, row): (&Consent, Row)| {
+        [vec![lookup::id_of(consent).to_owned()], row.cells].concat()
+    };
+    out.table(&[&["ID"], headings].concat(), waiting.iter().zip(rows).map(with_id));
     ui::note(&listing::totals(&waiting));
     ui::note("To decide, run `mandaitor approve`.");
 }

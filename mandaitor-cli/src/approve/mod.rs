@@ -6,6 +6,7 @@ mod history;
 mod inbox;
 mod listing;
 mod lookup;
+mod mandate;
 mod outdated;
 mod questions;
 mod recap;

@@ -34,18 +34,51 @@ pub fn action(card: &Card, has_list: bool, lacks_mfa: bool) -> Result<Action> {
     if has_list {
         actions.push((Action::Quit, "Quit"));
     }
-    let labels = Vec::from_iter(actions.iter().map(|(_, label)| (*label).to_owned()));
-    // On a low terminal, the top of the card has scrolled away.
-    let heading = format!("{}: choose with the arrow keys and Enter.", card.stakes);
-    let chosen = menu::choose(&[heading], &labels, 0)?;
+    let labels = Vec::from_iter(actions.iter().map(|(_, label)| *label));
+    // On a low terminal, the top of the card has scrolled away, so the menu repeats the stakes.
+    let chosen = menu::choose(&card.stakes, &labels)?;
     Ok(chosen.map_or(Action::Back, |index| actions[index].0))
 }
 
-/// `None` if the person goes back.
-pub fn comment(choice: Choice, draft: &str) -> Result<Option<String>> {
-    let decision = if choice == Choice::Approve { "approval" } else { "rejection" };
-    ui::note(&format!("Add a comment to your {decision}, or press Enter. Esc goes back."));
-    prompt::line("Comment:", draft)
+/// The comment that goes with a decision.
+pub enum Comment {
+    /// It was given with `--comment`, so it is not asked for.
+    Given(String),
+    /// It is filled in for the person to edit.
+    Draft(String),
+    /// It was written for a card that has since changed, and may no longer be true.
+    Outdated(String),
+}
+
+impl Comment {
+    pub fn new(given: Option<String>) -> Self {
+        given.map_or(Self::Draft(String::new()), Self::Given)
+    }
+
+    /// The comment to offer again, after `sent` was sent with a decision that did not count.
+    pub fn after_sending(self, sent: String) -> Self {
+        if matches!(self, Self::Given(_)) { self } else { Self::Draft(sent) }
+    }
+
+    pub fn outdated(self) -> Self {
+        let (Self::Given(text) | Self::Draft(text) | Self::Outdated(text)) = self;
+        if text.is_empty() { Self::Draft(text) } else { Self::Outdated(text) }
+    }
+
+    /// Gives the comment, or `None` if the person goes back.
+    pub fn ask(&self, choice: Choice) -> Result<Option<String>> {
+        let draft = match self {
+            Self::Given(text) => return Ok(Some(text.clone())),
+            Self::Draft(text) => text.as_str(),
+            Self::Outdated(text) => {
+                ui::note(&format!("Your comment on the earlier card was: {text}"));
+                ""
+            }
+        };
+        let decision = if choice == Choice::Approve { "approval" } else { "rejection" };
+        ui::note(&format!("Add a comment to your {decision}, or press Enter. Esc goes back."));
+        prompt::line("Comment:", draft)
+    }
 }
 
 /// The last question before a decision is sent.
@@ -54,7 +87,8 @@ pub fn confirms(card: &Card, choice: Choice) -> Result<bool> {
     if choice == Choice::Approve && !card.is_understood {
         let question =
             format!("To approve {stakes} as shown above, type \"{FOR_AN_UNRECOGNIZED_CARD}\":");
-        return Ok(prompt::line(&question, "")?.as_deref() == Some(FOR_AN_UNRECOGNIZED_CARD));
+        let answer = prompt::typed_answer(&question, |typed| typed == FOR_AN_UNRECOGNIZED_CARD)?;
+        return Ok(answer == Some(true));
     }
     let verb = if choice == Choice::Approve { "Approve" } else { "Reject" };
     Ok(prompt::yes_or_no(&format!("{verb} {stakes}?"))? == Some(true))

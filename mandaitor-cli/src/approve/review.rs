@@ -8,9 +8,9 @@ use mandaitor_sdk::{Error, TenantClient};
 
 use super::decision::no_longer_pending;
 use super::lookup::{self, Found};
-use super::questions::{self, Action, Choice};
+use super::questions::{self, Action, Choice, Comment};
 use super::recap::Recap;
-use super::{card, needs_digest};
+use super::{card, mandate, needs_digest};
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::{self, prompt};
@@ -74,13 +74,17 @@ impl<'a> Reviewer<'a> {
         expected_digest: Option<String>,
         only: Option<Choice>,
     ) -> Result<Reviewed> {
+        let asked_for = found.consent.clone();
         let (mut consent, mut notice) = self.as_it_waits(found).await?;
+        let mut comment = Comment::new(self.comment.clone());
+        if !card::changed_rows(&asked_for, &consent).is_empty() {
+            comment = comment.outdated();
+        }
         if expected_digest.is_some() && expected_digest != Card::of(&consent).digest {
             notice.extend(card::alert(
                 "The digest that you gave is not this card's. Read the card before you decide.",
             ));
         }
-        let mut draft = String::new();
         loop {
             let card = Card::of(&consent);
             let has_mfa = self.client.credential().identity().is_some_and(|it| it.mfa);
@@ -89,6 +93,8 @@ impl<'a> Reviewer<'a> {
             let mut lines = card::heading(self.context, &self.client).await;
             lines.extend(card::lines(&consent, false, self.now().await));
             lines.append(&mut notice);
+            let foreseen = mandate::what_approving_does(&self.client, &consent).await;
+            lines.extend(foreseen.iter().flat_map(|text| card::alert(text)));
             if lacks_mfa {
                 lines.extend(card::alert("This needs MFA, and your sign-in does not show it."));
             }
@@ -107,7 +113,7 @@ impl<'a> Reviewer<'a> {
                     continue;
                 }
             };
-            let Some(comment) = self.confirmed_comment(&card, choice, &draft)? else {
+            let Some(text) = confirmed_comment(&card, choice, &comment)? else {
                 if only.is_some() {
                     return Ok(Reviewed::Back);
                 }
@@ -115,16 +121,23 @@ impl<'a> Reviewer<'a> {
                 notice = card::alert("You did not confirm, so that was not sent.");
                 continue;
             };
-            draft = comment;
 
-            let error = match self.send(&consent, choice, card.digest, &draft).await? {
+            let error = match self.send(&consent, choice, card.digest, &text).await? {
                 Ok(taken) => {
                     return self.see_through(&consent, taken, choice).await.map(Reviewed::Decided);
                 }
                 Err(error) => error,
             };
+            comment = comment.after_sending(text);
             if !self.offer_sign_in(&error).await? {
-                let newer = self.successor(&consent, error).await?.0;
+                let newer = match self.successor(&consent, error).await {
+                    Ok((newer, _)) => newer,
+                    Err(failure) if foreseen.is_some() => return self.as_foreseen(failure),
+                    Err(failure) => return Err(failure),
+                };
+                if !card::changed_rows(&consent, &newer).is_empty() {
+                    comment = comment.outdated();
+                }
                 notice = card::differences(&consent, &newer);
                 consent = newer;
             }
@@ -184,18 +197,13 @@ impl<'a> Reviewer<'a> {
         Ok((newer, changes))
     }
 
-    /// `None` unless the person confirms, which is the last thing that they are asked.
-    fn confirmed_comment(
-        &self,
-        card: &Card,
-        choice: Choice,
-        draft: &str,
-    ) -> Result<Option<String>> {
-        let comment = match &self.comment {
-            Some(given) => Some(given.clone()),
-            None => questions::comment(choice, draft)?,
-        };
-        Ok(if comment.is_some() && questions::confirms(card, choice)? { comment } else { None })
+    /// The card said that approving would end like this, so it is not shown as an error.
+    fn as_foreseen(&self, failure: Failure) -> Result<Reviewed> {
+        if failure.exit != Exit::NothingDecided || self.context.out.is_json() {
+            return Err(failure);
+        }
+        ui::note(&format!("As the card said, nothing was released: {}.", failure.message));
+        Ok(Reviewed::Decided(failure.exit))
     }
 
     async fn signed_in<T>(
@@ -229,6 +237,12 @@ impl<'a> Reviewer<'a> {
         }
         Ok(agrees)
     }
+}
+
+/// `None` unless the person confirms, which is the last thing that they are asked.
+fn confirmed_comment(card: &Card, choice: Choice, comment: &Comment) -> Result<Option<String>> {
+    let Some(text) = comment.ask(choice)? else { return Ok(None) };
+    Ok(if questions::confirms(card, choice)? { Some(text) } else { None })
 }
 
 /// An approver may be allowed to decide what they cannot read. The API then says what `id` is.

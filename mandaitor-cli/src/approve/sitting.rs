@@ -1,16 +1,12 @@
 //! Working through the inbox: the list, a card, and the list again.
 
-use console::truncate_str;
 use mandaitor_sdk::model::Consent;
-use mandaitor_sdk::text::visible;
 
 use super::review::{Reviewed, Reviewer};
 use super::{history, listing};
 use crate::failure::{Exit, Result};
-use crate::ui::{self, menu};
-
-/// So that no cell pushes the others off the screen.
-const WIDEST_CELL: usize = 24;
+use crate::ui;
+use crate::ui::picker::Picker;
 
 #[derive(Default)]
 struct Sitting {
@@ -88,16 +84,7 @@ impl Reviewer<'_> {
     }
 
     async fn pick(&self, waiting: &[Consent], cursor: usize) -> Result<Option<usize>> {
-        let mut rows = listing::rows(waiting, self.now().await);
-        for cell in rows.iter_mut().flatten() {
-            *cell = truncate_str(&visible(cell), WIDEST_CELL, "...").into_owned();
-        }
-        let mut lines = ui::table_lines(&listing::HEADINGS, rows);
-        let heading = [
-            listing::totals(waiting),
-            "Choose one with the arrow keys and Enter. Esc quits.".to_owned(),
-            format!("  {}", lines.remove(0)),
-        ];
-        menu::choose(&heading, &lines, cursor)
+        let (headings, rows) = listing::table(waiting, self.now().await);
+        Picker { title: &listing::totals(waiting), headings, rows: &rows }.pick(cursor)
     }
 }

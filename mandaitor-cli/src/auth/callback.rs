@@ -16,7 +16,7 @@ use url::{Host, form_urlencoded};
 use super::tokens::Stopped;
 use crate::config::Provider;
 use crate::failure::{Failure, Result};
-use crate::ui::{self, keyboard};
+use crate::ui::{self, prompt};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 /// A browser may hold a spare connection open, which must not delay the sign-in.
@@ -99,6 +99,7 @@ impl Callback {
         let answer = tokio::select! {
             Some(answer) = answers.recv() => answer,
             answer = pasted(&state), if reads_stdin => answer,
+            failure = prompt::cancellation(), if !reads_stdin => Err(failure.into()),
             () = tokio::time::sleep(PATIENCE) => {
                 Err(Failure::no_credential("nobody signed in within ten minutes").into())
             }
@@ -110,19 +111,40 @@ impl Callback {
 }
 
 async fn pasted(state: &CsrfToken) -> Answer {
+    let mut piped = if prompt::is_interactive() { None } else { Some(piped_lines()) };
     loop {
-        for line in keyboard::next_input().await.lines().filter(|line| !line.trim().is_empty()) {
-            let address = line.trim().trim_matches(['<', '>', '"', '\'']);
-            let query = address.split(['?', '#']).nth(1).unwrap_or(address);
-            match answer_in(query, state) {
-                Some(answer) => return answer,
-                None => ui::note(
-                    "That is not the answer to this sign-in. Paste the whole address at which the \
-                     browser ended; it holds code= and state=.",
-                ),
-            }
+        let line = match &mut piped {
+            None => prompt::pasted_line("Address:").await?,
+            Some(lines) => match lines.recv().await {
+                Some(line) => line,
+                // The browser can still bring the answer.
+                None => std::future::pending().await,
+            },
+        };
+        let address = line.trim().trim_matches(['<', '>', '"', '\'']);
+        let query = address.split(['?', '#']).nth(1).unwrap_or(address);
+        match answer_in(query, state) {
+            Some(answer) => return answer,
+            None if address.is_empty() => {}
+            None => ui::note(
+                "That is not the answer to this sign-in. Paste the whole address at which the \
+                 browser ended; it holds code= and state=.",
+            ),
         }
     }
+}
+
+/// The thread may go on waiting for a line. With no terminal, nothing else is asked after this.
+fn piped_lines() -> mpsc::Receiver<String> {
+    let (sender, lines) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        for line in std::io::stdin().lines().map_while(Result::ok) {
+            if sender.blocking_send(line).is_err() {
+                break;
+            }
+        }
+    });
+    lines
 }
 
 /// `None` unless `query` answers the request that had this `state`.

@@ -13,7 +13,7 @@ use crate::{admin, agent, approve, audit, auth, demo, doctor, mock, verify};
 
 /// Request, approve and verify operations through Mandaitor's execution API, or its mock.
 #[derive(Parser)]
-#[command(name = "mandaitor", version, after_help = example("demo"), max_term_width = 100)]
+#[command(name = "mandaitor", bin_name = "mandaitor", version, after_help = example("demo"), max_term_width = 100)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,

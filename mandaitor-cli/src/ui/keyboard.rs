@@ -1,90 +1,113 @@
-//! Reading keys.
+//! Reading keys. Everything but dialoguer's menu reads the keyboard through this module.
 
-use std::io::{self, BufRead};
+use std::io;
 use std::time::Duration;
 
-use console::{Key, Term, measure_text_width};
-use mandaitor_sdk::text::visible;
+use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use crossterm::terminal;
+use tui_input::InputRequest;
+use tui_input::backend::crossterm::to_input_request;
 
-const CTRL_D: char = '\u{4}';
-const CTRL_U: char = '\u{15}';
+/// The characters of a paste follow each other faster than this.
+const PAUSE: Duration = Duration::from_millis(10);
 
-/// Lets the person edit `text` after `prompt`. Esc gives `None`, and Ctrl-C an `Interrupted` error.
-/// dialoguer's `Input` ignores Esc, which people press to back out.
-pub fn edit_line(prompt: &str, mut text: String) -> io::Result<Option<String>> {
-    let term = Term::buffered_stderr();
-    let mut on_screen = String::new();
-    let ended = loop {
-        let room = usize::from(term.size().1).saturating_sub(measure_text_width(prompt) + 2);
-        let line = format!("{prompt} {}", tail(&visible(&text), room));
-        match line.strip_prefix(&on_screen) {
-            Some(added) => term.write_str(added)?,
-            None => term.clear_line().and_then(|()| term.write_str(&line))?,
-        }
-        on_screen = line;
-        term.flush()?;
-        match term.read_key_raw()? {
-            Key::Enter => break Ok(Some(text.trim().to_owned())),
-            Key::Escape | Key::Char(CTRL_D) => break Ok(None),
-            Key::CtrlC => break Err(io::ErrorKind::Interrupted.into()),
-            Key::Backspace => drop(text.pop()),
-            Key::Char(CTRL_U) => text.clear(),
-            Key::Char(typed) if !typed.is_control() => text.push(typed),
-            _ => {}
-        }
-    };
-    term.write_line("")?;
-    term.flush()?;
-    ended
+pub enum Key {
+    Enter,
+    Escape,
+    Up,
+    Down,
+    PageUp,
+    PageDown,
+    /// A character, or a key that edits a line.
+    Edit(InputRequest),
+    /// Text that the terminal says was pasted. Some terminals send a paste as single keys instead.
+    Paste(String),
 }
 
-/// As much of the end of `text` as fits into `columns`.
-fn tail(text: &str, columns: usize) -> &str {
-    let starts = text.char_indices().rev().map(|(start, _)| &text[start..]);
-    starts.take_while(|end| measure_text_width(end) <= columns).last().unwrap_or_default()
-}
+/// While this exists, the terminal passes each key on at once, and does not echo it.
+pub struct Keyboard(());
 
-/// What arrives on stdin next. No read is left pending if this is dropped, so it cannot take the
-/// keys that are meant for a later question.
-pub async fn next_input() -> String {
-    loop {
-        if has_input() {
-            let mut stdin = io::stdin().lock();
-            let arrived = stdin.fill_buf().map(<[u8]>::to_vec).unwrap_or_default();
-            stdin.consume(arrived.len());
-            if !arrived.is_empty() {
-                return String::from_utf8_lossy(&arrived).into_owned();
+impl Keyboard {
+    pub fn open() -> io::Result<Self> {
+        terminal::enable_raw_mode()?;
+        super::terminal::set_mode(super::terminal::MARK_PASTES)?;
+        Ok(Self(()))
+    }
+
+    /// Waits up to `patience` for a key. Ctrl-C gives an `Interrupted` error.
+    pub fn key_within(&self, patience: Duration) -> io::Result<Option<Key>> {
+        while event::poll(patience)? {
+            if let Some(key) = key_of(event::read()?)? {
+                return Ok(Some(key));
             }
         }
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        Ok(None)
+    }
+
+    /// The next key, if it has arrived or is about to.
+    pub fn pending_key(&self) -> io::Result<Option<Key>> {
+        self.key_within(PAUSE)
+    }
+
+    pub fn key(&self) -> io::Result<Key> {
+        loop {
+            if let Some(key) = key_of(event::read()?)? {
+                return Ok(key);
+            }
+        }
+    }
+
+    /// As [`key`](Self::key), but other work can go on. Dropping the future leaves no read behind
+    /// that could take the keys of a later question.
+    pub async fn next_key(&self) -> io::Result<Key> {
+        loop {
+            if let Some(key) = self.pending_key()? {
+                return Ok(key);
+            }
+            tokio::time::sleep(4 * PAUSE).await;
+        }
+    }
+
+    /// Drops the keys that have been typed and not yet read, and gives whether there were any.
+    pub fn discard_typed_keys(&self) -> io::Result<bool> {
+        let mut had_keys = false;
+        // On a busy machine, one short wait can be over before it has looked at the keyboard.
+        while self.pending_key()?.is_some() || self.pending_key()?.is_some() {
+            had_keys = true;
+        }
+        Ok(had_keys)
     }
 }
 
-#[cfg(unix)]
-fn has_input() -> bool {
-    rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0)
-}
-
-#[cfg(windows)]
-fn has_input() -> bool {
-    crossterm::event::poll(Duration::ZERO).unwrap_or(false)
-}
-
-/// Drops the keys that have been typed and not yet read, and gives whether there were any.
-#[cfg(unix)]
-pub fn discard_typed_keys() -> io::Result<bool> {
-    let had_keys = has_input();
-    rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
-    Ok(had_keys)
-}
-
-/// Drops the keys that have been typed and not yet read, and gives whether there were any.
-#[cfg(windows)]
-pub fn discard_typed_keys() -> io::Result<bool> {
-    let mut had_keys = false;
-    while crossterm::event::poll(Duration::ZERO)? {
-        // The console also reports that a key was released, or that the window has changed.
-        had_keys |= crossterm::event::read()?.is_key_press();
+impl Drop for Keyboard {
+    fn drop(&mut self) {
+        super::terminal::set_mode(super::terminal::DO_NOT_MARK_PASTES).ok();
+        terminal::disable_raw_mode().ok();
     }
-    Ok(had_keys)
+}
+
+/// `None` for what is no key of ours. Windows also reports that a key was released, or that the
+/// window has the focus.
+fn key_of(event: Event) -> io::Result<Option<Key>> {
+    let (code, modifiers) = match event {
+        Event::Paste(text) => return Ok(Some(Key::Paste(text))),
+        Event::Key(KeyEvent { code, modifiers, kind, .. }) if kind != KeyEventKind::Release => {
+            (code, modifiers)
+        }
+        _ => return Ok(None),
+    };
+    Ok(match (code, modifiers) {
+        (KeyCode::Char('c'), KeyModifiers::CONTROL) => {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        // A line feed arrives as Ctrl-J.
+        (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => Some(Key::Enter),
+        (KeyCode::Esc, _) | (KeyCode::Char('d'), KeyModifiers::CONTROL) => Some(Key::Escape),
+        (KeyCode::Up | KeyCode::BackTab, _) => Some(Key::Up),
+        (KeyCode::Down | KeyCode::Tab, _) => Some(Key::Down),
+        (KeyCode::PageUp, _) => Some(Key::PageUp),
+        (KeyCode::PageDown, _) => Some(Key::PageDown),
+        (KeyCode::Char(typed), _) if typed.is_control() => None,
+        _ => to_input_request(&Event::Key(KeyEvent::new(code, modifiers))).map(Key::Edit),
+    })
 }

@@ -1,64 +1,90 @@
-//! Choosing from a list with the arrow keys.
+//! Choosing one of a few actions.
 
 use std::fmt;
 
-use console::{Term, style, truncate_str};
+use console::{Term, style};
 use dialoguer::Select;
 use dialoguer::theme::Theme;
-use mandaitor_sdk::text::visible;
 
-use super::keyboard;
-use super::prompt::unanswered;
+use super::keyboard::Keyboard;
+use super::prompt::{self, unanswered};
+use super::terminal;
 use crate::failure::{Failure, Result};
 
-/// So that a long list leaves the last outcome on the screen.
-const LINES_LEFT_ABOVE: usize = 4;
-const FEWEST_ITEMS: usize = 5;
-
-/// The index of the chosen item, or `None` for Esc. Keys that were typed before do not count.
+/// The index of the chosen item, or `None` for Esc. Enter alone chooses the first, and keys that
+/// were typed before do not count.
 ///
 /// Ctrl-C gives an error only while the caller listens for that signal, and else ends the program.
-pub fn choose(heading: &[String], items: &[String], first: usize) -> Result<Option<usize>> {
+pub fn choose(subject: &str, items: &[&str]) -> Result<Option<usize>> {
+    if terminal::is_plain() {
+        super::note(&format!("{subject}:"));
+        for (index, item) in items.iter().enumerate() {
+            super::note(&numbered(index, item));
+        }
+        return choose_by_number(items.len());
+    }
+    let heading = super::wrap(&format!("{subject}: choose with the arrow keys and Enter."), "", "");
+    // dialoguer takes two more lines for itself.
+    if terminal::size().0 < items.len() + 2 {
+        return Err(too_low());
+    }
+    Keyboard::open().and_then(|keyboard| keyboard.discard_typed_keys()).map_err(unanswered)?;
+    terminal::set_mode(terminal::NORMAL_ARROW_KEYS).map_err(unanswered)?;
+    super::to_stderr(&heading.join("\n"));
     let term = Term::stderr();
-    let (rows, columns) = term.size();
-    // The line that the cursor rests on, and one item.
-    let Some(room @ 1..) = usize::from(rows).checked_sub(heading.len() + 2) else {
-        return Err(Failure::usage("the terminal is too low for a list: make it taller"));
-    };
-    let room = room.saturating_sub(LINES_LEFT_ABOVE).max(room.min(FEWEST_ITEMS));
-    let fitted = |line: &String| {
-        truncate_str(&visible(line), usize::from(columns).saturating_sub(3), "...").into_owned()
-    };
-    let menu = Select::with_theme(&Plain)
-        .with_prompt(Vec::from_iter(heading.iter().map(fitted)).join("\n"))
-        .items(items.iter().map(fitted))
-        .default(first.min(items.len().saturating_sub(1)))
-        .max_length(room)
-        .report(false);
-    keyboard::discard_typed_keys().map_err(unanswered)?;
+    let menu = Select::with_theme(&Marked).items(items).default(0).report(false);
     menu.interact_on_opt(&term).map_err(|error| {
         term.show_cursor().ok();
         unanswered(error.into())
     })
 }
 
-struct Plain;
-
-impl Theme for Plain {
-    fn format_select_prompt(&self, f: &mut dyn fmt::Write, prompt: &str) -> fmt::Result {
-        f.write_str(prompt)
+fn choose_by_number(count: usize) -> Result<Option<usize>> {
+    loop {
+        match prompt::line(&format!("Type a number from 1 to {count}:"), "")?.as_deref() {
+            None | Some("q") => return Ok(None),
+            Some("") => return Ok(Some(0)),
+            Some(typed) => match index_of(typed, count) {
+                Some(index) => return Ok(Some(index)),
+                None => super::note("That is none of the numbers."),
+            },
+        }
     }
+}
 
+/// A choice as plain prompts show it.
+pub(super) fn numbered(index: usize, text: &str) -> String {
+    format!("{}. {text}", index + 1)
+}
+
+/// The index of the choice whose number was typed.
+pub(super) fn index_of(typed: &str, count: usize) -> Option<usize> {
+    let number: usize = typed.parse().ok()?;
+    if (1..=count).contains(&number) && !typed.starts_with('0') { Some(number - 1) } else { None }
+}
+
+/// A choice as the arrow keys show it.
+pub(super) fn marked(text: &str, is_selected: bool) -> String {
+    if is_selected {
+        style(format!("> {text}")).bold().cyan().for_stderr().to_string()
+    } else {
+        format!("  {text}")
+    }
+}
+
+pub(super) fn too_low() -> Failure {
+    Failure::usage("the terminal is too low for a list: make it taller")
+}
+
+struct Marked;
+
+impl Theme for Marked {
     fn format_select_prompt_item(
         &self,
         f: &mut dyn fmt::Write,
         text: &str,
         active: bool,
     ) -> fmt::Result {
-        if active {
-            write!(f, "{}", style(format!("> {text}")).bold().cyan().for_stderr())
-        } else {
-            write!(f, "  {text}")
-        }
+        f.write_str(&marked(text, active))
     }
 }

@@ -4,10 +4,13 @@
 //! are.
 
 mod details;
-pub mod keyboard;
+mod editor;
+mod keyboard;
 pub mod menu;
 mod out;
+pub mod picker;
 pub mod prompt;
+pub mod terminal;
 
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
@@ -58,9 +61,15 @@ pub fn to_stderr(text: &str) {
     writeln!(std::io::stderr(), "{text}").ok();
 }
 
-/// Hidden unless stderr is a terminal, and gone when it is dropped.
+/// One with no length yet. It is hidden unless stderr is a terminal that can redraw a line.
+pub fn progress_bar() -> ProgressBar {
+    if terminal::is_plain() { ProgressBar::hidden() } else { ProgressBar::no_length() }
+}
+
+/// Hidden as [`progress_bar`] is, and gone when it is dropped.
 pub fn spinner(message: &str) -> ProgressBar {
-    let spinner = ProgressBar::new_spinner()
+    let spinner = progress_bar()
+        .with_style(ProgressStyle::default_spinner())
         .with_message(visible(message).into_owned())
         .with_finish(indicatif::ProgressFinish::AndClear);
     if !spinner.is_hidden() {

@@ -47,7 +47,7 @@ impl Sources {
         quiet: bool,
     ) -> Self {
         let paths = if paths.is_empty() { vec!["-".into()] } else { paths };
-        let progress = if quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
+        let progress = if quiet { ProgressBar::hidden() } else { ui::progress_bar() };
         let sources = Self {
             paths,
             own_files: own_files.filter_map(|path| path.canonicalize().ok()).collect(),
