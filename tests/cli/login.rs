@@ -1,6 +1,6 @@
 //! Signing in at the mock, and renewing at providers that answer oddly.
 
-use mandaitor_sdk::internal::jws::Unsigned;
+use mandaitor_sdk::internal::jws::{Unsigned, sha256_base64url};
 use serde_json::{Value, json};
 use wiremock::matchers::{body_string_contains, header, path};
 use wiremock::{Mock, ResponseTemplate};
@@ -40,7 +40,9 @@ fn the_address_at_which_another_machines_browser_ends_can_be_pasted() {
     let back = redirect(&address, "POST", &form).unwrap();
     terminal.types(&format!("{}\n", back.replace("state=", "state=another")));
     terminal.shows("not the answer to this sign-in");
-    terminal.types(&format!("<{back}>\n"));
+    // That is more than a terminal lets through as one line.
+    let padded = back.replace("?", &format!("?session={}&", "x".repeat(5000)));
+    terminal.press("Address:", &format!("<{padded}>\n"));
     assert!(terminal.exits(0).contains("Signed in."));
 }
 
@@ -65,6 +67,31 @@ fn an_api_that_cannot_confirm_the_token_leaves_the_old_sign_in() {
     assert_eq!(person.json("whoami", 0)["subject_id"], world.fixture().approver.subject_id);
 }
 
+#[test]
+fn esc_ends_each_way_of_signing_in() {
+    let world = World::new();
+    for (flags, prompt) in [
+        ("", "/oidc/authorize"),
+        ("--no-browser", "Address:"),
+        ("--device", "Enter this code"),
+        ("--with-token", "not shown:"),
+    ] {
+        let mut terminal = Terminal::run(&User::at(world.fixture()), &format!("login {flags}"));
+        terminal.press(prompt, ESC);
+        assert!(terminal.exits(1).contains("cancelled"), "{flags}");
+    }
+}
+
+#[test]
+fn a_token_that_is_typed_is_not_shown() {
+    let world = World::new();
+    let token = &world.fixture().approver.token;
+    let mut terminal = Terminal::run(&User::at(world.fixture()), "login --with-token");
+    terminal.answer("not shown:", token);
+    let shown = terminal.exits(0);
+    assert!(shown.contains("Signed in.") && !shown.contains(&token[..20]), "{shown}");
+}
+
 fn shows_a_secret(ran: &Ran) -> bool {
     ["s3cret", "e30."].iter().any(|secret| ran.out.contains(secret) || ran.err.contains(secret))
 }
@@ -78,10 +105,16 @@ struct OddProvider {
 
 impl OddProvider {
     fn signed_in(token_seconds: i64) -> Self {
+        Self::signed_in_with("", token_seconds, |_| {})
+    }
+
+    /// The answers that `prepare` sets up go before the usual ones.
+    fn signed_in_with(flags: &str, token_seconds: i64, prepare: impl FnOnce(&Self)) -> Self {
         let server = canned(&[]);
         let origin = server.uri();
         let provider =
             Self { server, person: User::new().with("BASE_URL", &format!("{origin}/v1")) };
+        prepare(&provider);
         let discovery = json!({
             "issuer": origin,
             "authorization_endpoint": format!("{origin}/authorize"),
@@ -89,7 +122,7 @@ impl OddProvider {
             "device_authorization_endpoint": format!("{origin}/device"),
         });
         let started = json!({
-            "device_code": "d", "user_code": "u", "expires_in": "900", "interval": "5",
+            "device_code": "d", "user_code": "u", "expires_in": "900", "interval": "1",
             "verification_uri": origin, "verification_url": origin,
         });
         let tokens = json!({
@@ -100,7 +133,7 @@ impl OddProvider {
         provider.answers(Mock::given(path("/device")), 200, started);
         provider.answers(Mock::given(body_string_contains("device_code=d")), 200, tokens);
         provider.answers(Mock::given(path("/v1/consents/pending")), 200, json!({ "items": [] }));
-        let login = format!("-v login --device --issuer {origin}");
+        let login = format!("-v login --device --issuer {origin} {flags}");
         let signed_in = provider.person.with("CLIENT_SECRET", "s3cret").run(&login).exits(0);
         assert!(!shows_a_secret(&signed_in), "{}", signed_in.transcript());
         provider
@@ -121,6 +154,13 @@ impl OddProvider {
     fn refreshes(&self, spent: &str, status: u16, body: Value) {
         let request = Mock::given(body_string_contains(format!("refresh_token={spent}")));
         self.answers(request, status, body);
+    }
+
+    /// The value of a form's field in the last request that has it.
+    fn last_sent(&self, name: &str) -> Option<String> {
+        let requests = block_on(self.server.received_requests()).unwrap();
+        let fields = requests.iter().flat_map(|it| url::form_urlencoded::parse(&it.body));
+        fields.filter(|(field, _)| field == name).map(|(_, value)| value.into_owned()).last()
     }
 
     fn times_spent(&self, refresh_token: &str) -> usize {
@@ -171,4 +211,41 @@ fn a_renewal_logs_no_secret() {
     let renewed = provider.person.run("-v inbox").exits(0);
     assert_eq!(provider.times_spent("r1"), 1);
     assert!(!shows_a_secret(&renewed), "{}", renewed.transcript());
+}
+
+#[test]
+fn the_device_flow_polls_on_after_a_gateways_error_page() {
+    OddProvider::signed_in_with("", 3600, |provider| {
+        let page = ResponseTemplate::new(502).set_body_raw("<h1>Bad gateway</h1>", "text/html");
+        let once = Mock::given(path("/token")).respond_with(page).up_to_n_times(1).expect(1);
+        block_on(once.mount(&provider.server));
+    });
+}
+
+#[test]
+fn the_device_flow_sends_a_challenge_to_a_provider_that_demands_one() {
+    let provider = OddProvider::signed_in_with("", 3600, |provider| {
+        let has_none = |request: &wiremock::Request| {
+            !String::from_utf8_lossy(&request.body).contains("code_challenge_method=S256")
+        };
+        let request = Mock::given(path("/device")).and(has_none);
+        provider.answers(request, 400, json!({ "error": "invalid_request" }));
+    });
+    let verifier = provider.last_sent("code_verifier").unwrap();
+    assert_eq!(provider.last_sent("code_challenge"), Some(sha256_base64url(verifier.as_bytes())));
+}
+
+#[test]
+fn only_entra_id_gets_the_scopes_again_at_a_renewal() {
+    for (flags, names_the_audience) in [("--provider entra", true), ("", false)] {
+        let flags = format!("{flags} --token id --audience api://mandaitor");
+        let provider = OddProvider::signed_in_with(&flags, 50, |_| {});
+        provider.refreshes("r1", 200, json!({ "id_token": provider.id_token("lead", 3600) }));
+        provider.person.run("inbox --json").exits(0);
+        let requests = block_on(provider.server.received_requests()).unwrap();
+        let mut bodies = requests.iter().map(|it| String::from_utf8_lossy(&it.body));
+        let renewal = bodies.find(|body| body.contains("refresh_token=r1")).unwrap();
+        assert_eq!(renewal.contains("scope="), names_the_audience, "{renewal}");
+        assert_eq!(renewal.contains("mandaitor%2F.default"), names_the_audience, "{renewal}");
+    }
 }

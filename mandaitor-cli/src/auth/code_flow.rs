@@ -34,7 +34,7 @@ pub async fn run(request: &Request<'_>, opens_browser: bool) -> Result<(Tokens, 
     } else {
         ui::note(
             "A browser on another machine ends at a page that does not load. Paste that page's \
-             address here, and press Enter. Ctrl-C gives up.",
+             address here, and press Enter. Esc gives up.",
         );
     }
     let code = callback.code(state, !opens_browser).await?;

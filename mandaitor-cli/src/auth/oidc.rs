@@ -89,6 +89,10 @@ pub async fn sign_in(
         }
     };
     let token = request.registration.token_in(&tokens, nonce.as_deref())?;
+    // Entra ID takes the audience from the scopes, and refuses a renewal that names none.
+    if matches!(provider.kind().audience_as, AudienceAs::DefaultScope) {
+        request.registration.renewal_scopes = request.scopes;
+    }
     Ok(SignIn::from_provider(token, request.registration, &tokens))
 }
 
@@ -137,6 +141,7 @@ impl<'a> Request<'a> {
             secret_in_body: kind.has_secret || !takes_basic,
             token_kind,
             resource,
+            renewal_scopes: Vec::new(),
         };
         registration.client_secret = client_secret(context, &registration, kind.has_secret)?;
         Ok(Self { context, provider, discovery, registration, scopes, parameters, anew })

@@ -58,6 +58,9 @@ pub struct Registration {
     pub token_kind: TokenKind,
     /// What each request for a token names (RFC 8707).
     pub resource: Option<String>,
+    /// The scopes that a renewal names again. Most providers want none, and keep those of the sign-in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub renewal_scopes: Vec<Scope>,
 }
 
 /// Why a provider gave no tokens.
@@ -87,7 +90,8 @@ impl Registration {
         refresh_token: &RefreshToken,
     ) -> Result<Tokens, Stopped> {
         let client = self.client();
-        let mut request = client.exchange_refresh_token(refresh_token);
+        let mut request =
+            client.exchange_refresh_token(refresh_token).add_scopes(self.renewal_scopes.clone());
         if let Some(resource) = &self.resource {
             request = request.add_extra_param("resource", resource);
         }
