@@ -21,7 +21,7 @@ jobs:
     # The binary needs a glibc as new as its builder's, so Linux is built on Ubuntu 22.04's 2.35.
     container: ${{ matrix.container }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - if: matrix.container
@@ -31,7 +31,7 @@ jobs:
         shell: bash
       - run: bash .ci/archive
         shell: bash
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: archive-${{ matrix.target }}
           path: target/archives/
@@ -39,7 +39,7 @@ jobs:
       - if: matrix.container
         run: bash .ci/image-root target/release/mandaitor
       - if: matrix.container
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: image-${{ matrix.target }}
           path: target/image/
@@ -52,10 +52,10 @@ jobs:
       contents: read
       packages: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: image-*
           path: target/image
@@ -74,7 +74,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: archive-*
           path: archives

@@ -21,7 +21,7 @@ jobs:
     steps:
       # The tests compare files byte for byte.
       - run: git config --global core.autocrlf false
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: cargo test --workspace --locked --no-fail-fast
