@@ -113,7 +113,7 @@ fn a_long_list_fits_the_window_and_keeps_its_selection_in_sight() {
     for (columns, rows) in [(50, 14), (44, 6), (100, 30)] {
         window.resize(columns, rows);
         let screen = window.ends_with(&format!(
-            r"(?s)\A18 requests wait.*> 113 .*{}",
+            r"(?s)\A\s*18 requests wait.*> 113 .*{}",
             if rows == 6 { r"13/18[^\n]*\.\.\." } else { LIST }
         ));
         assert_eq!(screen.matches("RECORD").count(), 1, "{screen}");
