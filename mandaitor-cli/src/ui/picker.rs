@@ -1,9 +1,12 @@
 //! Choosing one row of a table that may be long, with the arrow keys or by typing a part of its name.
 
-use std::io;
+use std::io::{self, BufWriter, Stderr, Write};
 use std::time::Duration;
 
-use console::{Term, truncate_str};
+use console::truncate_str;
+use crossterm::cursor::{MoveTo, MoveToColumn, MoveUp};
+use crossterm::queue;
+use crossterm::terminal::{Clear, ClearType};
 use mandaitor_sdk::text::visible;
 use tui_input::Input;
 
@@ -38,7 +41,7 @@ pub struct Row {
 /// The list while it is on the screen.
 struct Screen<'a> {
     picker: &'a Picker<'a>,
-    term: Term,
+    out: BufWriter<Stderr>,
     /// The headings, and then each row.
     table: Vec<String>,
     typed: Input,
@@ -121,7 +124,7 @@ impl<'a> Screen<'a> {
             |row: &Row| Vec::from_iter(row.cells.iter().map(|cell| shortened(cell, WIDEST_CELL)));
         Self {
             picker,
-            term: Term::buffered_stderr(),
+            out: BufWriter::new(io::stderr()),
             table: super::table_lines(picker.headings, picker.rows.iter().map(cells).collect()),
             typed: Input::default(),
             matches: Vec::from_iter(0..picker.rows.len()),
@@ -196,8 +199,8 @@ impl<'a> Screen<'a> {
         }
         lines.push(shortened(&self.last_line(shown), width));
         self.lines_drawn = lines.len();
-        self.term.write_str(&lines.join("\r\n"))?;
-        self.term.flush()
+        self.out.write_all(lines.join("\r\n").as_bytes())?;
+        self.out.flush()
     }
 
     fn last_line(&self, shown: usize) -> String {
@@ -218,10 +221,10 @@ impl<'a> Screen<'a> {
         if size != self.size {
             // Terminals move and break lines in different ways when their size changes.
             self.size = size;
-            self.term.clear_screen()?;
+            queue!(self.out, Clear(ClearType::All), MoveTo(0, 0))?;
         } else if self.lines_drawn > 0 {
-            self.term.clear_line()?;
-            self.term.clear_last_lines(self.lines_drawn - 1)?;
+            let above = u16::try_from(self.lines_drawn - 1).unwrap_or(u16::MAX);
+            queue!(self.out, MoveToColumn(0), MoveUp(above), Clear(ClearType::FromCursorDown))?;
         }
         self.lines_drawn = 0;
         Ok(())
@@ -230,7 +233,7 @@ impl<'a> Screen<'a> {
 
 impl Drop for Screen<'_> {
     fn drop(&mut self) {
-        self.erase().and_then(|()| self.term.flush()).ok();
+        self.erase().and_then(|()| self.out.flush()).ok();
     }
 }
 
