@@ -13,8 +13,9 @@ use tempfile::{NamedTempFile, TempPath};
 
 /// The most that [`read_text`] reads: 1 MiB.
 pub const MAX_TEXT_BYTES: u64 = 1 << 20;
-const FIRST_LOCK_PAUSE: Duration = Duration::from_micros(50);
-const LONGEST_LOCK_PAUSE: Duration = Duration::from_millis(20);
+const FIRST_PAUSE: Duration = Duration::from_micros(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+const RENAME_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Turns UTF-8, or UTF-16 with a byte order mark, into UTF-8 without one.
 pub fn decoded(reader: impl Read) -> impl Read {
@@ -81,28 +82,48 @@ impl Staged {
         Ok(Self(file.into_temp_path()))
     }
 
-    /// On Windows the standard library's rename, unlike tempfile's, replaces a file that another
-    /// process is reading.
     pub fn rename_to(self, path: &Path) -> io::Result<()> {
         let staged = self.0.keep()?;
-        fs::rename(&staged, path).inspect_err(|_| _ = fs::remove_file(&staged))
+        rename(&staged, path).inspect_err(|_| _ = fs::remove_file(&staged))
     }
+}
+
+/// On Windows the standard library's rename, unlike tempfile's, replaces a file that another process
+/// is reading, but only where the file system can do so. Elsewhere it is refused until the reader has
+/// closed the file, so this waits for that.
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let may_be_in_use =
+        |error: &io::Error| cfg!(windows) && error.kind() == io::ErrorKind::PermissionDenied;
+    retry(RENAME_PATIENCE, may_be_in_use, || fs::rename(from, to))
 }
 
 /// `None` if someone else keeps it for longer than `patience`. The operating system releases the
 /// lock when the file is dropped or its process dies.
 pub fn lock(path: &Path, patience: Duration) -> io::Result<Option<File>> {
     let file = File::options().create(true).append(true).read(true).open(path)?;
+    match retry(patience, |error| matches!(error, TryLockError::WouldBlock), || file.try_lock()) {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Repeats `attempt`, with growing pauses, while it fails in a way that `may_pass`.
+fn retry<E>(
+    patience: Duration,
+    may_pass: impl Fn(&E) -> bool,
+    attempt: impl Fn() -> Result<(), E>,
+) -> Result<(), E> {
     let started = Instant::now();
-    let mut pause = FIRST_LOCK_PAUSE;
+    let mut pause = FIRST_PAUSE;
     loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(Some(file)),
-            Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Ok(None),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
+        match attempt() {
+            Err(error) if may_pass(&error) && started.elapsed() < patience => {
+                std::thread::sleep(pause)
+            }
+            outcome => return outcome,
         }
-        pause = (pause * 2).min(LONGEST_LOCK_PAUSE);
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
 
@@ -150,10 +171,18 @@ mod tests {
         let path = folder.path().join("key");
         create_private(&path, b"old").unwrap();
         create_private(&path, b"other").unwrap_err();
+        replace_private(&path, b"new").unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"new");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_file_that_stays_open_is_replaced_and_its_reader_sees_the_old_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("key");
+        create_private(&path, b"old").unwrap();
         let opened_before = File::open(&path).unwrap();
         replace_private(&path, b"new").unwrap();
         assert_eq!(read_text(opened_before).unwrap(), "old");
-        assert_eq!(fs::read(&path).unwrap(), b"new");
-        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }
 }

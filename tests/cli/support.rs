@@ -182,7 +182,7 @@ impl Ran {
     }
 }
 
-/// Replaces ids, ports, digests and times by their names.
+/// Replaces ids, ports, digests and times by their names, and writes paths as Unix does.
 pub fn steady(output: &str) -> String {
     let mut output = output.to_owned();
     for (varying, name) in [
@@ -195,6 +195,7 @@ pub fn steady(output: &str) -> String {
         (r"\d+h \d+m", "DURATION"),
         (r"thumbprint \S+", "thumbprint THUMBPRINT"),
         (r"within \d+ s", "within N s"),
+        (r"\\(\w+\.json)", "/$1"),
     ] {
         output = regex::Regex::new(varying).unwrap().replace_all(&output, name).into_owned();
     }

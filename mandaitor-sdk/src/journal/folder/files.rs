@@ -199,7 +199,7 @@ impl Files {
         }
         let in_history = self.history_path_of(&intent.id);
         files::create_private_dir(&self.history_folder()).map_err(failed_at(&in_history))?;
-        fs::rename(&path, &in_history).map_err(failed_at(&in_history))?;
+        files::rename(&path, &in_history).map_err(failed_at(&in_history))?;
         Ok(vec![in_history, path])
     }
 
