@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Credential;
 use super::gate::TenantGate;
+use super::pace::Pace;
 use crate::model::{Limited, Page};
 use crate::transport::{Response, Transport};
 use crate::{ConfigError, Connection, Result};
@@ -50,6 +51,8 @@ pub struct TenantClient {
     credential: Credential,
     tenant_id: Option<String>,
     pub(super) gate: Arc<TenantGate>,
+    pub(super) mandate_creations: Arc<Pace>,
+    pub(super) mandate_changes: Arc<Pace>,
 }
 
 impl TenantClient {
@@ -60,6 +63,9 @@ impl TenantClient {
             tenant_id: credential.tenant_id.clone(),
             credential,
             gate: Arc::default(),
+            // These are the limits that Mandaitor has published.
+            mandate_creations: Arc::new(Pace::per_second(5)),
+            mandate_changes: Arc::new(Pace::per_second(10)),
         }
     }
 

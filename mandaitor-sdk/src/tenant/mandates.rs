@@ -6,11 +6,13 @@ use super::{Paged, TenantClient};
 use crate::Result;
 use crate::model::{KillSwitchReport, Mandate, MandateStatus, NewMandate};
 
-/// Reading mandates needs `mandates:read`, and changing them `mandates:write`.
+/// Reading mandates needs `mandates:read`, and changing them `mandates:write`. A client and its clones
+/// keep to the published limits of 5 creations and 10 changes a second, and wait if they must.
 impl TenantClient {
     /// Creates a mandate. It is created even if it can back no execution; see [`Mandate::flaws`].
     pub async fn create_mandate(&self, mandate: &NewMandate) -> Result<Mandate> {
-        let response = self.post(&["mandates"], mandate).await?;
+        let creation = self.post(&["mandates"], mandate);
+        let response = self.mandate_creations.run(self.transport.clock(), creation).await?;
         let read_back = async {
             let mut mandates = self.mandates().all().await.ok()?;
             mandates.retain(|found| {
@@ -110,7 +112,9 @@ impl TenantClient {
         body: Value,
         to: MandateStatus,
     ) -> Result<Mandate> {
-        let response = self.post(&["mandates", mandate_id, action], &body).await?;
+        let path = ["mandates", mandate_id, action];
+        let change = self.post(&path, &body);
+        let response = self.mandate_changes.run(self.transport.clock(), change).await?;
         let shows_change = |mandate: &Mandate| mandate.status.as_ref() == Some(&to);
         response.json_or(async { self.mandate(mandate_id).await.ok().filter(shows_change) }).await
     }

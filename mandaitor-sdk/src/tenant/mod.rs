@@ -9,6 +9,7 @@ mod executions;
 mod gate;
 mod identity;
 mod mandates;
+mod pace;
 mod paged;
 pub(crate) mod provider;
 mod read_back;
