@@ -102,7 +102,7 @@ async fn listing_what_is_open_reads_no_history() {
     rig.ask(release(RELEASED_AT_ONCE)).await;
     let closed = rig.entries().await.remove(0).intent_id;
     rig.ask(release(NEEDS_APPROVAL)).await;
-    let path = rig.folder().join(format!("history/{closed}.json"));
+    let path = rig.folder().join("history").join(format!("{closed}.json"));
     fs::write(&path, "{").unwrap();
 
     let open = rig.journal().open_entries().await.unwrap();
