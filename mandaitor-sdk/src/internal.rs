@@ -6,7 +6,7 @@ pub use crate::home::Folders;
 #[cfg(feature = "llm")]
 pub use crate::llm::schema::{PURPOSE, Schema};
 pub use crate::model::list::Page;
-pub use crate::model::mandate::{KILL_SWITCH_REASON, release_resource};
+pub use crate::model::mandate::{KILL_SWITCH_REASON, plant_and_requisition, release_resource};
 pub use crate::model::mandate_rules::{
     action_flaw, action_matching, facts, is_person_id, outside_window,
 };

@@ -133,3 +133,12 @@ fn a_mandate_that_forbids_stays_while_the_rest_of_the_list_is_unread() {
     gateway.behave();
     assert_eq!(live_mandates(&world), 2);
 }
+
+#[test]
+fn the_longest_reason_does_not_keep_a_mandate_from_being_revoked() {
+    let (world, gateway) = Gateway::start();
+    gateway.intercept(|_, path| path.contains("kill-switch").then_some(403));
+    world.admin.run(&format!("kill-switch --reason {} --yes", "é".repeat(1_999))).exits(0);
+    world.agent.run(&format!("{RELEASE}10000123"));
+    assert_eq!(world.writes().unwrap().len(), 0);
+}

@@ -7,6 +7,7 @@ use mandaitor_sdk::model::{KillSwitchReport, Mandate, MandateId, MandateStatus};
 use mandaitor_sdk::{TenantClient, TenantStatus};
 use serde::Serialize;
 
+use super::mandates::marks;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -67,7 +68,7 @@ impl KillSwitch {
                 "The service's own switch did not answer with success: {error}. Revoking each mandate instead."
             )),
         }
-        let reason = format!("{KILL_SWITCH_REASON}{}", self.reason);
+        let reason = marks::fitted(&format!("{KILL_SWITCH_REASON}{}", self.reason));
         report.sweep(&client, &reason).await;
         // The list is read again, for any mandate that was created meanwhile.
         let unread = report.sweep(&client, &reason).await;

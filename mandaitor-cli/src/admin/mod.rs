@@ -10,6 +10,7 @@ mod keys;
 mod kill_switch;
 pub mod mandates;
 mod policies;
+mod rearm;
 mod setup;
 
 use clap::{Args, Subcommand};

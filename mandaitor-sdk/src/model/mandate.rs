@@ -200,7 +200,7 @@ pub fn release_resource(plant: &str, requisition: &str) -> String {
 }
 
 /// The plant and the requisition that a [`release_resource`] names.
-pub(crate) fn plant_and_requisition(resource: &str) -> Option<(&str, &str)> {
+pub fn plant_and_requisition(resource: &str) -> Option<(&str, &str)> {
     resource.strip_prefix("procurement:plant:")?.rsplit_once("/requisition:")
 }
 

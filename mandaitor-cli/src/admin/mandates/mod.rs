@@ -1,8 +1,10 @@
+pub mod marks;
 pub mod overlap;
+pub mod plan;
 mod replace;
 pub mod terms;
 pub mod view;
-mod waiting;
+pub mod waiting;
 
 use std::future::ready;
 use std::path::{Path, PathBuf};
@@ -161,7 +163,7 @@ impl Mandates {
                     confirm.that("This lets the agent act on these terms.")?;
                 }
                 let approved = client.approve_mandate(&id).await?;
-                if let Some(old) = replace::replaced_by(&approved) {
+                if let Some(old) = marks::replaced_by(&approved) {
                     ui::note(&format!(
                         "To finish the replacement, run `mandaitor mandates replace {old}`."
                     ));
@@ -222,8 +224,8 @@ fn read_mandate(path: &Path, client: &TenantClient) -> Result<NewMandate> {
     }
     let is_a_copy = mandate.extra.contains_key("mandate_id");
     mandate.extra.retain(|field, _| !SET_BY_THE_SERVICE.contains(&field.as_str()));
-    if let Some(Value::Object(metadata)) = mandate.metadata.as_mut().filter(|_| is_a_copy) {
-        metadata.remove(replace::REPLACES);
+    if is_a_copy && mandate.metadata.is_some() {
+        mandate.metadata = Some(marks::others_metadata(mandate.metadata.as_ref()).into());
     }
     Ok(mandate)
 }

@@ -2,7 +2,7 @@
 
 use mandaitor_sdk::model::{Mandate, MandateStatus, RELEASE_ACTION};
 
-use super::replace::replaced_by;
+use super::marks::replaced_by;
 use super::view::has_ended;
 
 /// A warning, if both grant the same agent a release of the same records.

@@ -1,25 +1,18 @@
-//! Changing a mandate's terms with no outage. The API cannot edit a mandate, so a new one is made
-//! and bound, and only then is the old one revoked. Each step looks for what is there first.
+//! `mandates replace`: one mandate with some of its terms changed.
 
 use clap::Args;
-use jiff::Timestamp;
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::internal::build;
-use mandaitor_sdk::model::{
-    Agent, Limits, Mandate, MandateFlaw, MandateStatus, NewMandate, RELEASE_ACTION,
-};
+use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, NewMandate};
 use serde_json::Value;
 
+use super::plan::{Grant, Plan, as_mandate, has_same_terms, has_same_terms_but_expiry};
 use super::terms::Terms;
-use super::{view, waiting};
+use super::{marks, view, waiting};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::prompt::Confirm;
 use crate::{mock, ui};
-
-/// The key in a replacement's `metadata` that names the mandate which it replaces.
-pub const REPLACES: &str = "replaces";
 
 /// Change a mandate's limits, plants, approver or expiry, with no outage
 ///
@@ -52,12 +45,13 @@ impl Replace {
         let old = client.mandate(&self.id).await?;
         let wanted = self.wanted(&old, client)?;
         let others = other_mandates(client, &old, &wanted).await?;
-        let planned = as_mandate(&wanted);
-        let earlier = self.made_earlier(&others, &old, &planned)?;
+        let grant = self.grant(others.clone(), &old, &wanted)?;
         let id = &old.mandate_id;
-        match (&old.status, &earlier) {
-            (Some(MandateStatus::Revoked), Some(new)) => return finished(context, &old, new),
-            (Some(MandateStatus::Revoked), None) => {
+        match (&old.status, &grant) {
+            (Some(MandateStatus::Revoked), Grant::Keep(new)) => {
+                return finished(context, &old, new);
+            }
+            (Some(MandateStatus::Revoked), Grant::Create(_)) => {
                 let hint = match others.last() {
                     Some(present) => format!(
                         "The agent's newest mandate is {}: run this with its id.",
@@ -82,13 +76,14 @@ impl Replace {
             _ => {}
         }
         let agent = agent_of(client, &wanted).await?;
-        if earlier.is_none() && has_same_terms(&old, &planned) {
+        let is_made_now = matches!(grant, Grant::Create(_));
+        if is_made_now && has_same_terms(&old, &grant.terms()) {
             return Err(Failure::usage(format!("that changes nothing in {}", view::summary(&old)))
                 .hint(
                     "Give the new terms, such as --max-amount, --plant, --approver or --expires. --currency needs both amounts.",
                 ));
         }
-        self.agree_on(client, &old, earlier.as_ref().unwrap_or(&planned)).await?;
+        self.agree_on(client, &old, &grant.terms()).await?;
 
         let resumable = |error| {
             Failure::from(error).hint(format!(
@@ -96,21 +91,16 @@ impl Replace {
                  revoked last."
             ))
         };
-        let is_made_now = earlier.is_none();
-        let new_id = match earlier {
-            Some(new) => new.mandate_id,
-            None => client.create_mandate(&wanted).await.map_err(resumable)?.mandate_id,
-        };
-        if !agent.mandate_ids.iter().flatten().any(|bound| *bound == new_id) {
-            client.bind_agent(&agent.agent_id, &new_id).await.map_err(resumable)?;
-        }
+        let mut plan = Plan { agent, grants: vec![grant], retired: vec![old.clone()] };
+        let new_id = plan.grant(client).await.map_err(resumable)?.remove(0).mandate_id;
         let new = client.mandate(&new_id).await.map_err(resumable)?;
-        check_in_force(&old, &new, is_made_now)?;
-        let reason = match &self.reason {
-            Some(reason) => format!("Replaced by {new_id}: {reason}"),
-            None => format!("Replaced by {new_id}"),
-        };
-        client.revoke_mandate_with_reason(id, &reason).await.map_err(resumable)?;
+        let is_own = |new: &Mandate| is_made_now || replaces(new, &old);
+        let in_force = plan.check_in_force(std::slice::from_ref(&new), is_own)?;
+        let mut reason = format!("{}{new_id}", marks::REPLACED_BY);
+        if let Some(own_words) = &self.reason {
+            reason += &format!(": {own_words}");
+        }
+        plan.retire(client, in_force, &reason).await.map_err(resumable)?;
         finished(context, &old, &new)
     }
 
@@ -122,45 +112,42 @@ impl Replace {
         {
             constraints.remove("require_mfa");
         }
-        let mut metadata =
-            old.metadata.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
-        metadata.insert(REPLACES.to_owned(), old.mandate_id.as_str().into());
+        let mut metadata = marks::others_metadata(old.metadata.as_ref());
+        metadata.insert(marks::REPLACES.to_owned(), old.mandate_id.as_str().into());
         wanted.metadata = Some(metadata.into());
         Ok(wanted)
     }
 
-    /// The mandate that an earlier run made, or any other that already has the wanted terms.
-    fn made_earlier(
-        &self,
-        others: &[Mandate],
-        old: &Mandate,
-        wanted: &Mandate,
-    ) -> Result<Option<Mandate>> {
-        for other in others {
+    /// Keeps the mandate that an earlier run made, or any other that already has the wanted terms.
+    fn grant(&self, mut others: Vec<Mandate>, old: &Mandate, wanted: &NewMandate) -> Result<Grant> {
+        let planned = as_mandate(wanted);
+        let serves = |other: &Mandate| {
             // A length such as 90d gives a later time on each run.
-            let ends_alike = if self.terms.names_expiry() {
-                self.terms.expiry_is_met_by(other)
+            if self.terms.names_expiry() {
+                Ok(self.terms.expiry_is_met_by(other) && has_same_terms_but_expiry(other, &planned))
             } else {
-                other.limits().expires_at == wanted.limits().expires_at
-            };
-            if ends_alike && has_same_terms_but_expiry(other, wanted) {
-                return Ok(Some(other.clone()));
+                Ok(has_same_terms(other, &planned))
             }
-        }
-        match others.iter().find(|other| replaces(other, old)) {
-            Some(begun) if has_same_terms(old, wanted) => Ok(Some(begun.clone())),
-            _ if old.status == Some(MandateStatus::Revoked) => Ok(None),
-            Some(other) => Err(Failure::usage(format!(
-                "{} has an unfinished replacement with other terms: {}",
-                old.mandate_id,
-                view::summary(other)
-            ))
-            .hint(format!(
-                "To finish it, run this with no terms. To start over, first revoke {}.",
-                other.mandate_id
-            ))),
-            None => Ok(None),
-        }
+        };
+        Grant::choose(&mut others, serves, |others| {
+            match others.iter().find(|other| replaces(other, old)) {
+                Some(begun) if has_same_terms(old, &planned) => {
+                    Ok(Grant::Keep(begun.clone().into()))
+                }
+                Some(begun) if old.status != Some(MandateStatus::Revoked) => {
+                    Err(Failure::usage(format!(
+                        "{} has an unfinished replacement with other terms: {}",
+                        old.mandate_id,
+                        view::summary(begun)
+                    ))
+                    .hint(format!(
+                        "To finish it, run this with no terms. To start over, first revoke {}.",
+                        begun.mandate_id
+                    )))
+                }
+                _ => Ok(Grant::Create(wanted.clone().into())),
+            }
+        })
     }
 
     async fn agree_on(&self, client: &TenantClient, old: &Mandate, new: &Mandate) -> Result<()> {
@@ -169,20 +156,6 @@ impl Replace {
                 "the new mandate would have expired at {end:.0}: pass --expires"
             )));
         }
-        let (old_terms, new_terms) = (view::terms(old), view::terms(new));
-        let beside = |((label, was), (_, becomes)): ((String, String), (String, String))| {
-            let change = if was == becomes {
-                format!("{was} (unchanged)")
-            } else {
-                format!("{was}  ->  {becomes}")
-            };
-            (label, change)
-        };
-        ui::note(&format!("{} and its replacement:", old.mandate_id));
-        ui::to_stderr(
-            &ui::rows(&Vec::from_iter(old_terms.0.into_iter().zip(new_terms.0).map(beside)))
-                .join("\n"),
-        );
         let left_out = Vec::from_iter(old.extra.keys().filter(|field| *field != "proof"));
         if !left_out.is_empty() {
             ui::warn(&format!(
@@ -191,6 +164,9 @@ impl Replace {
             ));
         }
         waiting::tell(client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
+        // The terms come last, so that they are on the screen at the question.
+        ui::note(&format!("{} and its replacement:", old.mandate_id));
+        ui::to_stderr(&view::old_beside_new(view::terms(old), view::terms(new)).lines().join("\n"));
         self.confirm
             .that(&format!("This revokes {} once its replacement is in force.", old.mandate_id))
     }
@@ -207,33 +183,8 @@ async fn other_mandates(
     Ok(others)
 }
 
-fn as_mandate(new: &NewMandate) -> Mandate {
-    let new = new.clone();
-    build!(Mandate {
-        principal: Some(new.principal),
-        delegate: Some(new.delegate),
-        scope: Some(new.scope),
-        constraints: new.constraints,
-        expires_at: new.expires_at,
-    })
-}
-
-fn has_same_terms(one: &Mandate, other: &Mandate) -> bool {
-    has_same_terms_but_expiry(one, other) && one.limits().expires_at == other.limits().expires_at
-}
-
-fn has_same_terms_but_expiry(one: &Mandate, other: &Mandate) -> bool {
-    let limits = |mandate: &Mandate| build!(Limits { expires_at: None, ..mandate.limits() });
-    one.has_readable_limits() && one.scope == other.scope && limits(one) == limits(other)
-}
-
-/// The id of the mandate that this command made `new` to replace.
-pub fn replaced_by(new: &Mandate) -> Option<&str> {
-    new.metadata.as_ref()?.get(REPLACES)?.as_str()
-}
-
 fn replaces(new: &Mandate, old: &Mandate) -> bool {
-    replaced_by(new) == Some(&old.mandate_id)
+    marks::replaced_by(new) == Some(&old.mandate_id)
 }
 
 async fn agent_of(client: &TenantClient, mandate: &NewMandate) -> Result<Agent> {
@@ -249,39 +200,6 @@ async fn agent_of(client: &TenantClient, mandate: &NewMandate) -> Result<Agent> 
                 .hint("Use `mandaitor mandates create --file` and `mandaitor mandates revoke`."))
         }
     }
-}
-
-/// This command creates a mandate as a person or to wait for one, so its own are backed by a person
-/// once they are active, whether or not the service says who created them.
-fn check_in_force(old: &Mandate, new: &Mandate, is_made_now: bool) -> Result<()> {
-    let (old_id, new_id) = (&old.mandate_id, &new.mandate_id);
-    let unfinished = |why: String, next_step: String| {
-        let message = format!("{old_id} is not revoked, because {why}");
-        Err(Failure::new(Exit::NotFinished, "NOT_FINISHED", message).hint(next_step))
-    };
-    if new.status == Some(MandateStatus::PendingApproval) {
-        let next_step = format!(
-            "A person must run `mandaitor mandates approve {new_id}`. Then run this again."
-        );
-        return unfinished(format!("{new_id} waits for a person's approval"), next_step);
-    }
-    let look = format!(
-        "Look at it with `mandaitor mandates show {new_id}`, and revoke one of the two yourself."
-    );
-    let stops = |flaw: &MandateFlaw| {
-        matches!(flaw, MandateFlaw::NotActive(_) | MandateFlaw::NoPerson | MandateFlaw::Expired(_))
-    };
-    if let Some(flaw) = new.flaws(RELEASE_ACTION, Timestamp::now()).into_iter().find(stops) {
-        return unfinished(format!("{new_id} is not in force: {flaw}"), look);
-    }
-    let is_backed = is_made_now || replaces(new, old) || new.has_person_behind_it();
-    if new.status != Some(MandateStatus::Active) || !is_backed {
-        return unfinished(
-            format!("it is not known whether {new_id} is active and backed by a person"),
-            look,
-        );
-    }
-    Ok(())
 }
 
 fn finished(context: &Context, old: &Mandate, new: &Mandate) -> Result<Exit> {

@@ -214,15 +214,15 @@ impl Terms {
     }
 }
 
-fn has_constraint(mandate: &Mandate, pointer: &str) -> bool {
+pub fn has_constraint(mandate: &Mandate, pointer: &str) -> bool {
     mandate.constraints.as_ref().is_some_and(|constraints| constraints.pointer(pointer).is_some())
 }
 
-fn check_limits(threshold: Option<&Money>, cap: Option<&Money>) -> Result<()> {
+pub fn check_limits(threshold: Option<&Money>, cap: Option<&Money>) -> Result<()> {
     let (Some(threshold), Some(cap)) = (threshold, cap) else { return Ok(()) };
     if threshold.currency() != cap.currency() {
         return Err(Failure::usage(format!(
-            "the approval threshold, {threshold}, and the limit, {cap}, need the same currency: pass both"
+            "the approval threshold, {threshold}, and the limit, {cap}, need the same currency: give both"
         )));
     }
     if threshold > cap {
@@ -234,7 +234,7 @@ fn check_limits(threshold: Option<&Money>, cap: Option<&Money>) -> Result<()> {
 }
 
 /// No pattern character, so that a plant cannot widen the mandate.
-fn plant(text: &str) -> Result<String, String> {
+pub fn plant(text: &str) -> Result<String, String> {
     let text = text.trim();
     let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
     if !is_plain {
@@ -243,7 +243,7 @@ fn plant(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
-fn person(text: &str) -> Result<String, String> {
+pub fn person(text: &str) -> Result<String, String> {
     let why = "a subject id is cognito:ID or oidc:PREFIX:SUB, not an email address; `mandaitor \
                whoami` shows it";
     if is_person_id(text) { Ok(text.to_owned()) } else { Err(why.to_owned()) }

@@ -1,6 +1,6 @@
 //! A mandate in words.
 
-use mandaitor_sdk::internal::{facts, release_resource};
+use mandaitor_sdk::internal::{facts, is_person_id, release_resource};
 use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, Subject};
 
 use crate::ui::{self, Details, known};
@@ -91,6 +91,18 @@ pub fn terms(mandate: &Mandate) -> Details {
     rows
 }
 
+/// Both are from [`terms`].
+pub fn old_beside_new(old: Details, new: Details) -> Details {
+    let beside = |((label, was), (_, becomes)): ((String, String), (String, String))| {
+        if was == becomes {
+            (label, format!("{was} (unchanged)"))
+        } else {
+            (label, format!("{was}  ->  {becomes}"))
+        }
+    };
+    Details(old.0.into_iter().zip(new.0).map(beside).collect())
+}
+
 pub fn details(mandate: &Mandate, agents: &[Agent]) -> Details {
     let id_of = |subject: &Option<Subject>| subject.as_ref().map(|it| it.subject_id.clone());
     let mut rows = Details::default();
@@ -103,7 +115,8 @@ pub fn details(mandate: &Mandate, agents: &[Agent]) -> Details {
     );
     rows.0.extend(terms(mandate).0);
     rows.detail("Starts", mandate.limits().not_before.map(|start| format!("{start:.0}")));
-    rows.fact("Granted by", id_of(&mandate.principal));
+    rows.fact("In the name of", id_of(&mandate.principal));
+    rows.fact("Backed by", backer(mandate));
     rows.fact("Created", ui::time(mandate.created_at.as_ref()));
     rows.fact("Created by", id_of(&mandate.created_by));
     rows.detail("Approved by", id_of(&mandate.approved_by));
@@ -112,6 +125,21 @@ pub fn details(mandate: &Mandate, agents: &[Agent]) -> Details {
     }
     rows.others("Also", &mandate.extra);
     rows
+}
+
+/// The person who stands behind it by having approved or created it. Its principal may never have
+/// seen it. `None` if that is not known.
+fn backer(mandate: &Mandate) -> Option<String> {
+    for (subject, deed) in [(&mandate.approved_by, "approved"), (&mandate.created_by, "created")] {
+        if let Some(subject) = subject.as_ref().filter(|it| is_person_id(&it.subject_id)) {
+            return Some(format!("{}, who {deed} it", subject.subject_id));
+        }
+    }
+    if mandate.has_person_behind_it() {
+        return Some("a person whom the service does not name".to_owned());
+    }
+    let is_known = !mandate.not_known().contains(&facts::PERSON);
+    is_known.then(|| "nobody: no person has created or approved it".to_owned())
 }
 
 /// Its id and its terms on one line.

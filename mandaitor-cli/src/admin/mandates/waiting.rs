@@ -7,7 +7,7 @@ use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::model::{Consent, ConsentStatus, Time};
 use mandaitor_sdk::text::Card;
 
-use super::replace::replaced_by;
+use super::marks::replaced_by;
 use crate::failure::Result;
 use crate::ui::{self, known};
 
@@ -17,10 +17,10 @@ const LONGEST_REPLACEMENT: SignedDuration = SignedDuration::from_hours(30 * 24);
 pub const AFTER_A_WITHDRAWAL: &str = "They stay in their approvers' inboxes until they are decided or expire, but this mandate \
      releases none of them. One that is approved is decided afresh, and denied unless an active \
      mandate covers it.";
-pub const AFTER_A_REPLACEMENT: &str = "They stay with their present approvers until they are decided or expire. Approving one \
-     releases nothing yet: it is decided afresh under the new mandate, which asks its own approver \
-     again, or denies it so that the agent can ask again. To clear one at once, its approver rejects \
-     it.";
+pub const AFTER_A_REPLACEMENT: &str = "They stay with their present approvers. To pass one on, its approver opens it and chooses \
+     Approve. That releases nothing yet: it is decided afresh under the new mandate, which asks its \
+     own approver, or denies it so that the agent can ask again. One that expires can be asked for \
+     again too, in a list with --retry. One that is rejected is not asked for again.";
 
 /// Lists them on stderr, with what becomes of them.
 pub async fn tell(client: &TenantClient, mandate_id: &str, fate: &str) {

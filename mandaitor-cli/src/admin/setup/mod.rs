@@ -1,22 +1,21 @@
 //! The guide's four steps. Each looks for what is there first, so a second run duplicates nothing.
 
-mod rearm;
 mod tool;
 
 use std::path::PathBuf;
 
 use clap::Args;
-use mandaitor_sdk::internal::build;
-use mandaitor_sdk::model::{Agent, AgentStatus, Mandate, MandateStatus, NewMandate, Subject};
+use mandaitor_sdk::model::{Agent, AgentStatus, Mandate, MandateStatus, Subject};
 use mandaitor_sdk::{AgentKey, ErrorKind, Settings, TenantClient};
 use serde_json::json;
 
-use self::rearm::KeyChoice;
 use super::agents::did_of;
 use super::keys;
 use super::mandates::delegated_to;
+use super::mandates::plan::{Grant, Plan};
 use super::mandates::terms::Terms;
 use super::mandates::view::{has_ended, summary};
+use super::rearm::{self, KeyChoice};
 use crate::args::example;
 use crate::config::{Context, Home, Profile};
 use crate::failure::{Exit, Failure, Result};
@@ -43,12 +42,6 @@ pub struct Setup {
     key_choice: KeyChoice,
 }
 
-/// The mandate that an earlier run made, or the one to make.
-enum Plan {
-    Keep(Box<Mandate>),
-    Create(Box<NewMandate>),
-}
-
 impl Setup {
     pub async fn run(mut self, context: &Context) -> Result<Exit> {
         let client = context.administrator().await?;
@@ -73,7 +66,7 @@ impl Setup {
         let key = if key_file.exists() { Some(load_key(key_file.clone())?) } else { None };
         let agent = self.registered(&client, &profile, key.as_ref()).await?;
         let own = mandates_of(&client, agent.as_ref()).await?;
-        let plan = self.plan(context, &client, &own)?;
+        let mut grant = self.grant(context, &client, &own)?;
         let needs_new_key =
             agent.is_some() && self.key_choice.wants_a_new_key(&client, &own).await?;
 
@@ -82,9 +75,11 @@ impl Setup {
         let agent = match agent {
             Some(agent) if needs_new_key => {
                 key_file = rearm::next_key_file(&key_file);
-                let rotated = rearm::rotate(&client, &agent, &key_file).await?;
-                keys::follow_rotation(context, &rotated, &key_file)?;
-                rotated
+                let if_in_doubt = format!(
+                    "Run setup again. If it finds that the agent has another key, add --key-file {} --keep-key.",
+                    key_file.display()
+                );
+                rearm::rotate(context, &client, &agent, &key_file, &if_in_doubt).await?
             }
             Some(agent) => agent,
             None => {
@@ -116,28 +111,27 @@ impl Setup {
         })?;
         ui::note(&format!("Agent: {}, saved in the profile {name}.", agent.agent_id));
 
-        let (mandate, is_bound) = match plan {
-            Plan::Keep(mandate) => {
-                ui::note(
-                    "The agent and its mandate were there already, and keep their name and terms.",
-                );
-                let is_bound =
-                    agent.mandate_ids.as_ref().map(|ids| ids.contains(&mandate.mandate_id));
-                (*mandate, is_bound)
+        match &mut grant {
+            Grant::Create(new) => new.delegate = Subject::agent(did),
+            Grant::Keep(_) => ui::note(
+                "The agent and its mandate were there already, and keep their name and terms.",
+            ),
+        }
+        let mandate = match grant {
+            // A second run changes nothing unless it knows that it must.
+            Grant::Keep(mandate) if agent.mandate_ids.is_none() => {
+                to_do.push(format!(
+                    "It is not known whether the agent is bound. If `mandaitor doctor` opens no session, run `mandaitor agents bind {} {}`.",
+                    agent.agent_id, mandate.mandate_id
+                ));
+                *mandate
             }
-            Plan::Create(new) => {
-                let new = build!(NewMandate { delegate: Subject::agent(did), ..*new });
-                (client.create_mandate(&new).await.map_err(resumable)?, Some(false))
+            grant => {
+                let mut plan =
+                    Plan { agent: agent.clone(), grants: vec![grant], retired: Vec::new() };
+                plan.grant(&client).await.map_err(resumable)?.remove(0)
             }
         };
-        match is_bound {
-            Some(true) => {}
-            Some(false) => drop(client.bind_agent(&agent.agent_id, &mandate.mandate_id).await.map_err(resumable)?),
-            None => to_do.push(format!(
-                "It is not known whether the agent is bound. If `mandaitor doctor` opens no session, run `mandaitor agents bind {} {}`.",
-                agent.agent_id, mandate.mandate_id
-            )),
-        }
         ui::note(&format!("Mandate: {}.", summary(&mandate)));
         to_do.extend(left_to_do(&agent, &mandate));
         if Settings::from_env()?.agent_did.is_some() {
@@ -199,27 +193,27 @@ impl Setup {
         }
     }
 
-    fn plan(&self, context: &Context, client: &TenantClient, own: &[Mandate]) -> Result<Plan> {
-        let live = Vec::from_iter(own.iter().filter(|mandate| !has_ended(mandate)));
-        for &mandate in &live {
-            if self.terms.may_be_met_by(mandate)? {
-                return Ok(Plan::Keep(mandate.clone().into()));
-            }
-        }
-        match live.first() {
-            Some(other) => Err(Failure::usage(format!("the agent has a mandate with other terms: {}", summary(other)))
-                .hint(format!(
+    fn grant(&self, context: &Context, client: &TenantClient, own: &[Mandate]) -> Result<Grant> {
+        let mut live = Vec::from_iter(own.iter().filter(|mandate| !has_ended(mandate)).cloned());
+        Grant::choose(
+            &mut live,
+            |mandate| self.terms.may_be_met_by(mandate),
+            |live| {
+                if let Some(other) = live.first() {
+                    let message =
+                        format!("the agent has a mandate with other terms: {}", summary(other));
+                    return Err(Failure::usage(message).hint(format!(
                     "Change them with `mandaitor mandates replace {}`, which takes the same flags, or set up a new agent with --save-as NAME.",
                     other.mandate_id
-                ))),
-            None => {
+                )));
+                }
                 let last = rearm::newest(own);
                 if let Some(last) = last {
                     ui::note(&format!("The agent's last mandate was {}.", summary(last)));
                 }
-                Ok(Plan::Create(self.terms.settle(context, client, last)?.into()))
-            }
-        }
+                Ok(Grant::Create(self.terms.settle(context, client, last)?.into()))
+            },
+        )
     }
 }
 

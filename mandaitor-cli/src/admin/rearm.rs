@@ -10,6 +10,7 @@ use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, Time};
 
 use crate::admin::keys;
 use crate::admin::mandates::view::has_ended;
+use crate::config::Context;
 use crate::failure::{Failure, Result};
 use crate::ui::{self, prompt};
 
@@ -42,13 +43,22 @@ impl KeyChoice {
             Some(reason) => format!("the agent's last mandate was revoked ({reason})"),
             None => "the agent's last mandate was revoked, and it is not known why".to_owned(),
         };
+        self.decide(&history, was_killed || reason.is_none())
+    }
+
+    /// Whether to make a new key. `history` says what stopped the agent. With no terminal and no
+    /// flag, it refuses to choose if the key `may_have_leaked`.
+    pub fn decide(&self, history: &str, may_have_leaked: bool) -> Result<bool> {
+        if self.new_key || self.keep_key {
+            return Ok(self.new_key);
+        }
         if prompt::is_interactive() {
             ui::warn(&format!(
                 "{history}. If its key has leaked, a new mandate lets whoever holds it act again."
             ));
             return Ok(!prompt::agrees("Keep the present key? Otherwise a new one is made.")?);
         }
-        if was_killed || reason.is_none() {
+        if may_have_leaked {
             return Err(Failure::usage(format!("{history}, so its key may have leaked"))
                 .hint("Pass --new-key to replace the key, or --keep-key if it is safe."));
         }
@@ -96,18 +106,24 @@ pub fn next_key_file(old: &Path) -> PathBuf {
     old.with_file_name(format!("key-{}.pem", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3f")))
 }
 
-pub async fn rotate(client: &TenantClient, agent: &Agent, key_file: &Path) -> Result<Agent> {
+/// Makes a key in `key_file`, registers it, and points this machine's profiles at it. `if_in_doubt`
+/// says what to do if the answer is lost.
+pub async fn rotate(
+    context: &Context,
+    client: &TenantClient,
+    agent: &Agent,
+    key_file: &Path,
+    if_in_doubt: &str,
+) -> Result<Agent> {
     let key = keys::new_key(key_file)?;
     let rotated = client.rotate_agent_key(&agent.agent_id, &key.public_jwk()).await;
     let mut rotated = rotated.map_err(|error| {
         if !error.may_have_been_taken() {
             return Failure::from(error);
         }
-        Failure::from(error).hint(format!(
-            "Run setup again. If it finds that the agent has another key, add --key-file {} --keep-key.",
-            key_file.display()
-        ))
+        Failure::from(error).hint(if_in_doubt)
     })?;
     rotated.did = rotated.did.or(agent.did.clone());
+    keys::follow_rotation(context, &rotated, key_file)?;
     Ok(rotated)
 }
