@@ -133,3 +133,46 @@ fn an_execution_that_is_still_unknown() {
     world.agent.run(&format!("{RELEASE}1 --no-wait")).exits(8);
     assert_snapshot!(complaints(&doctor(&world)));
 }
+
+#[test]
+fn strict_needs_no_agent_and_exits_13_for_an_approval_that_is_about_to_expire() {
+    let world = World::new();
+    world.waiting("10000124");
+    let operators = [&world.admin, &world.key_holder()];
+    for operator in &operators {
+        operator.run("doctor --strict").exits(0).says("none expires within 6 hours");
+    }
+    world.advance(Duration::from_secs(19 * 3600)).unwrap();
+    for operator in &operators {
+        operator.run("doctor --strict").exits(13).says("10000124 waits for");
+        operator.run("doctor").exits(0);
+    }
+}
+
+#[test]
+fn strict_names_what_is_beyond_its_rights_and_fails_for_any_other_check_that_it_cannot_make() {
+    let (world, gateway) = crate::gateway::Gateway::start();
+    world.key_holder().run("doctor --strict").exits(0).says("only a person can read");
+    for (route, status) in
+        [("/executions", 500), ("/executions", 404), ("/mandates", 500), ("/agents", 404)]
+    {
+        gateway.intercept(move |_, path| path.ends_with(route).then_some(status));
+        let ran = world.admin.run("doctor --strict");
+        assert!(![0, 13].contains(&ran.code), "{route} {status}: {ran:?}");
+    }
+}
+
+#[test]
+fn an_agents_profile_is_checked_with_the_api_key_in_the_environment() {
+    let world = World::new();
+    world
+        .admin
+        .run("setup --save-as second --name Second --plant 2000 --approval-above 1 --max-amount 2")
+        .exits(0);
+    let fixture = world.fixture();
+    let key = format!("{}:{}", fixture.tenant_id, fixture.api_key);
+    let operator = world.admin.with("TOKEN", "").with("API_KEY", &key);
+    let findings = operator.run("--profile second doctor --json").exits(0).lines();
+    assert!(findings.iter().all(|finding| finding["status"] != "skipped"), "{findings:?}");
+    assert!(findings.iter().any(|finding| text(&finding["check"]).starts_with("mandate")));
+}

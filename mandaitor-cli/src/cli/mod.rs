@@ -103,7 +103,7 @@ impl Cli {
             Command::Audit(command) => command.run(context()?).await,
             Command::Issuer(command) => command.run(context()?).await,
             Command::Admin(command) => command.run(&self.global, out).await,
-            Command::Doctor(command) => command.run(&context()?).await,
+            Command::Doctor(command) => command.run(&self.global, &context()?).await,
             Command::Mock(command) => command.run(&self.global, out).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

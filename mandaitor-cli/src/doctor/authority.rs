@@ -8,43 +8,92 @@ use mandaitor_sdk::{AgentKey, TenantClient};
 
 use super::report::{Report, Status};
 use crate::admin::mandates::{overlap, view};
-use crate::config::Context;
 use crate::values::time_between;
 
 /// Long enough to find a person who approves the replacement.
 const MANDATE_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
 
+/// The agent whose settings this program has.
+pub struct OwnAgent<'a> {
+    pub did: &'a str,
+    pub key: &'a AgentKey,
+    pub key_id: Option<&'a str>,
+}
+
 impl Report {
+    /// Checks the own agent, or else every agent of the tenant. Gives the mandates that it looked at.
     pub async fn authority(
         &mut self,
-        context: &Context,
-        did: &str,
-        key: &AgentKey,
+        own: Option<OwnAgent<'_>>,
         reader: &TenantClient,
-    ) {
-        let agent = self.agent(context, did, key, reader).await;
-        match reader.mandates().all().await {
-            Ok(mandates) => self.mandates(did, agent.as_ref(), mandates),
-            Err(error) => {
-                self.say("mandates", Status::Skipped, &format!("they are not known: {error}"))
-            }
+    ) -> Option<Vec<Mandate>> {
+        let agents = reader.agents().all().await;
+        if let Err(error) = &agents {
+            self.say("agent", Status::of_unread(error), &format!("it is not known: {error}"));
         }
-    }
-
-    async fn agent(
-        &mut self,
-        context: &Context,
-        did: &str,
-        key: &AgentKey,
-        reader: &TenantClient,
-    ) -> Option<Agent> {
-        let agents = match reader.agents().all().await {
-            Ok(agents) => agents,
+        let registered = match (&own, &agents) {
+            (Some(own), Ok(agents)) => self.own_agent(own, agents),
+            _ => None,
+        };
+        let mut mandates = match reader.mandates().all().await {
+            Ok(mandates) => mandates,
             Err(error) => {
-                self.say("agent", Status::Skipped, &format!("it is not known: {error}"));
+                let message = format!("they are not known: {error}");
+                self.say("mandates", Status::of_unread(&error), &message);
                 return None;
             }
         };
+        match own {
+            Some(own) => {
+                mandates.retain(|it| it.is_delegated_to(own.did) || it.delegate.is_none());
+                self.mandates(registered.as_ref(), mandates.clone());
+            }
+            None => self.every_agent(&agents.unwrap_or_default(), &mandates),
+        }
+        Some(mandates)
+    }
+
+    fn every_agent(&mut self, agents: &[Agent], mandates: &[Mandate]) {
+        for agent in agents {
+            let id = &agent.agent_id;
+            let name = format!("{} ({id})", agent.name.as_deref().unwrap_or("an unnamed agent"));
+            let Some(did) = &agent.did else {
+                self.say("agent", Status::Skipped, &format!("the DID of {name} cannot be read"));
+                continue;
+            };
+            let own = Vec::from_iter(mandates.iter().filter(|it| it.is_delegated_to(did)).cloned());
+            let has_none = own.iter().all(|it| it.status == Some(MandateStatus::Revoked));
+            // The API cannot delete an agent, so this is how one is retired.
+            if has_none && agent.status == Some(AgentStatus::Suspended) {
+                self.say("agent", Status::Ok, &format!("{name} is suspended, and has no mandate"));
+                continue;
+            }
+            match agent.status {
+                Some(AgentStatus::Active) if has_none => {
+                    let message = format!(
+                        "{name} has no mandate: give it one, or retire it with `mandaitor agents suspend {id}`"
+                    );
+                    self.say("agent", Status::Warning, &message);
+                    continue;
+                }
+                Some(AgentStatus::Active) => {
+                    self.say("agent", Status::Ok, &format!("{name} is active"))
+                }
+                Some(AgentStatus::Suspended) => {
+                    self.say("agent", Status::Warning, &format!("{name} is suspended"))
+                }
+                _ => self.say(
+                    "agent",
+                    Status::Skipped,
+                    &format!("the status of {name} is not known"),
+                ),
+            }
+            self.mandates(Some(agent), own);
+        }
+    }
+
+    fn own_agent(&mut self, own: &OwnAgent<'_>, agents: &[Agent]) -> Option<Agent> {
+        let OwnAgent { did, key, key_id } = *own;
         let registered = agents.iter().find(|agent| agent.did.as_deref() == Some(did));
         let (status, message) = match registered {
             None if agents.iter().any(|agent| agent.did.is_none()) => (
@@ -56,9 +105,7 @@ impl Report {
                 Status::Problem,
                 format!("it is suspended: run `mandaitor agents reactivate {agent_id}`"),
             ),
-            Some(Agent { key_id: Some(active), .. })
-                if Some(active.as_str()) != context.settings.agent_key_id.as_deref() =>
-            {
+            Some(Agent { key_id: Some(active), .. }) if Some(active.as_str()) != key_id => {
                 (Status::Problem, format!("its active key is {active}, not the one that is set"))
             }
             Some(Agent { public_key: Some(active), .. }) if *active != key.public_jwk() => {
@@ -75,8 +122,8 @@ impl Report {
         registered.cloned()
     }
 
-    fn mandates(&mut self, did: &str, agent: Option<&Agent>, mut mandates: Vec<Mandate>) {
-        mandates.retain(|mandate| mandate.is_delegated_to(did) || mandate.delegate.is_none());
+    /// `mandates` are those of one agent.
+    fn mandates(&mut self, agent: Option<&Agent>, mut mandates: Vec<Mandate>) {
         if mandates.is_empty() {
             let message = "no mandate is delegated to this agent: run `mandaitor mandates create`";
             return self.say("mandates", Status::Problem, message);

@@ -1,5 +1,6 @@
 //! Finding out why an agent cannot act. Nothing is written, here or at the service.
 
+mod approvals;
 mod authority;
 mod compatibility;
 mod operations;
@@ -12,8 +13,9 @@ use jiff::Timestamp;
 use mandaitor_sdk::internal::http_client;
 use mandaitor_sdk::{Journal, TenantClient, reqwest};
 
+use self::authority::OwnAgent;
 use self::report::{Report, Status};
-use crate::args::example;
+use crate::args::{Global, example};
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result, WRONG_TENANT, explain};
 use crate::{auth, mock};
@@ -22,38 +24,52 @@ use crate::{auth, mock};
 const TOLERATED_SKEW_SECONDS: i64 = 60;
 
 /// Find out why an agent cannot act, or soon will not. It changes nothing
+///
+/// With no agent in the settings, it checks every agent of the tenant.
 #[derive(Args)]
-#[command(after_help = example("doctor\ndoctor --compatibility --json"))]
+#[command(after_help = example("doctor\ndoctor --strict\ndoctor --compatibility --json"))]
 pub struct Doctor {
     /// Instead, compare what this toolkit assumes of the API with this service's answers. With
     /// --json the report has their shapes and none of their values
     #[arg(long)]
     compatibility: bool,
+    /// Exit 13 for any warning, and fail if a check within the credential's rights cannot be made
+    #[arg(long, conflicts_with = "compatibility")]
+    strict: bool,
 }
 
 impl Doctor {
-    pub async fn run(self, context: &Context) -> Result<Exit> {
+    pub async fn run(self, global: &Global, context: &Context) -> Result<Exit> {
         if self.compatibility {
             compatibility::run(context, reader(context).await?).await
         } else {
-            examine(context).await
+            examine(global, context, self.strict).await
         }
     }
 }
 
-async fn examine(context: &Context) -> Result<Exit> {
-    let mut report = Report { out: context.out, exit: Exit::Done, now: Timestamp::now() };
+async fn examine(global: &Global, context: &Context, is_strict: bool) -> Result<Exit> {
+    let mut report =
+        Report { out: context.out, exit: Exit::Done, is_strict, now: Timestamp::now() };
     let server_time =
         report.check("reach", reach(context).await, |_| format!("{} answers", context.base_url()));
     if let Some(time) = server_time {
         report.clock(time);
     }
-    let key = context
-        .agent_builder()
-        .and_then(|builder| Ok((builder.build()?, context.settings.load_agent_key()?)));
-    let agent = report.check("key", key, |(_, key)| {
-        format!("P-256, thumbprint {}", key.public_jwk().thumbprint())
-    });
+    let Context { settings, .. } = context;
+    let has_some_agent = settings.agent_did.is_some()
+        || settings.agent_key.is_some()
+        || settings.agent_key_file.is_some();
+    let is_for_the_tenant = !has_some_agent && has_reader(context);
+    let mut agent = None;
+    if !is_for_the_tenant {
+        let key = context
+            .agent_builder()
+            .and_then(|builder| Ok((builder.build()?, settings.load_agent_key()?)));
+        agent = report.check("key", key, |(_, key)| {
+            format!("P-256, thumbprint {}", key.public_jwk().thumbprint())
+        });
+    }
     if agent.is_some() {
         report.check("journal", journal().await, |()| "requests can be recorded".to_owned());
     }
@@ -61,8 +77,9 @@ async fn examine(context: &Context) -> Result<Exit> {
         return Ok(report.exit);
     }
 
-    let reader = match reader(context).await {
-        Err(failure) if failure.error == WRONG_TENANT => {
+    let operator = operator_beside(global, context);
+    let reader = match reader(operator.as_ref().unwrap_or(context)).await {
+        Err(failure) if failure.error == WRONG_TENANT || is_strict || is_for_the_tenant => {
             report.check("tenant", Err(failure), |_: &TenantClient| String::new())
         }
         reader => reader.unwrap_or_default(),
@@ -99,28 +116,67 @@ async fn examine(context: &Context) -> Result<Exit> {
         tools = reader.tools().await.ok();
     }
     report.tool(tools, reader.as_ref()).await;
-    match (&agent, &reader) {
-        (Some((agent, key)), Some(reader)) => {
-            report.authority(context, agent.did(), key, reader).await
-        }
-        (Some(_), None) => report.say(
-            "mandates",
-            Status::Skipped,
-            "reading them needs an API key, or `mandaitor login` under this profile",
-        ),
-        (None, _) => report.say(
-            "mandates",
-            Status::Skipped,
-            "they can be checked only for an agent whose settings can be read",
-        ),
+    let Some(reader) = &reader else {
+        let why = "reading them needs an API key or `mandaitor login`";
+        report.say("mandates", Status::NotAllowed, why);
+        report.beyond_rights(&["approvals", "writes"], why);
+        return Ok(report.exit);
+    };
+    let own = agent.as_ref().map(|(agent, key)| OwnAgent {
+        did: agent.did(),
+        key,
+        key_id: settings.agent_key_id.as_deref(),
+    });
+    let mut mandates = None;
+    if own.is_some() || is_for_the_tenant {
+        mandates = report.authority(own, reader).await;
+    } else {
+        let why = "they can be checked only for an agent whose settings can be read";
+        report.say("mandates", Status::Skipped, why);
     }
-    if let Some(person) = reader.filter(|reader| reader.credential().identity().is_some()) {
-        report.unknown_executions(&person).await;
+    report.waiting_approvals(reader, mandates.as_deref()).await;
+    if reader.credential().identity().is_some() {
+        report.unknown_executions(reader).await;
+    } else {
+        report.beyond_rights(&["writes"], "only a person can read whether an execution is UNKNOWN");
     }
     Ok(report.exit)
 }
 
+fn has_reader(context: &Context) -> bool {
+    let settings = &context.settings;
+    settings.token.is_some()
+        || settings.api_key.is_some()
+        || auth::token_on_disk(context).is_ok_and(|token| token.is_some())
+}
+
+/// An agent's profile has nothing that can read its mandates. The variables or the default profile
+/// may have, and are used only if they are for the same service and tenant.
+fn operator_beside(global: &Global, context: &Context) -> Option<Context> {
+    if global.profile.is_none() || has_reader(context) {
+        return None;
+    }
+    let mut operator =
+        Context::load(&Global { profile: None, ..global.clone() }, context.out).ok()?;
+    let tenant = context.settings.tenant()?;
+    let is_same_tenant = operator.settings.tenant().is_none_or(|own| own == tenant);
+    if operator.base_url() != context.base_url() || !is_same_tenant {
+        return None;
+    }
+    operator.settings.tenant_id = Some(tenant.to_owned());
+    Some(operator)
+}
+
 impl Report {
+    /// A job that nobody watches must not seem to cover more than it does.
+    fn beyond_rights(&mut self, checks: &[&str], why: &str) {
+        if self.is_strict {
+            for check in checks {
+                self.say(check, Status::NotAllowed, why);
+            }
+        }
+    }
+
     fn clock(&mut self, server_time: Option<Timestamp>) {
         match server_time.map(|time| Timestamp::now().as_second() - time.as_second()) {
             None => self.say("clock", Status::Skipped, "the service sends no Date"),

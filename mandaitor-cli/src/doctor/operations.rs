@@ -37,20 +37,24 @@ impl Report {
                 "is unavailable at this service, so every request is refused",
             );
         };
+        let not_known = "is listed, but it is not known whether it is enabled";
         let policy = match reader {
             Some(reader) if reader.credential().identity().is_some() => {
-                reader.execution_policy().await.ok()
+                match reader.execution_policy().await {
+                    Ok(policy) => Some(policy),
+                    Err(error) => return found(Status::of_unread(&error), not_known),
+                }
             }
             _ if tool.available.is_none() => None,
             _ => {
                 return found(
-                    Status::Ok,
+                    if self.is_strict { Status::NotAllowed } else { Status::Ok },
                     "is available; only a person can read whether it is enabled",
                 );
             }
         };
         let (Some(enabled), Some(reader)) = (policy.and_then(|policy| policy.tools), reader) else {
-            return found(Status::Skipped, "is listed, but it is not known whether it is enabled");
+            return found(Status::Skipped, not_known);
         };
         let Some(enabled) = enabled.into_iter().find(|tool| tool.id == RELEASE_TOOL) else {
             return found(Status::Problem, "is not enabled: run `mandaitor setup`");
@@ -88,7 +92,7 @@ impl Report {
             unknown.map_ok(|found| found.execution.execution_id).try_collect::<Vec<_>>().await;
         let (status, message) = match ids {
             Err(error) => (
-                Status::Skipped,
+                Status::of_unread(&error),
                 format!("it is not known whether an execution is UNKNOWN: {error}"),
             ),
             Ok(ids) if ids.is_empty() => (Status::Ok, "no execution is UNKNOWN".to_owned()),

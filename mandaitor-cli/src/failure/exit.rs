@@ -16,6 +16,8 @@ pub enum Exit {
     NothingDecided,
     MayHaveBeenTaken,
     ResolvedByPerson,
+    /// The tenant differs from its file, or `doctor --strict` has found something.
+    NeedsAPerson,
     /// By Ctrl-C, with the code that a shell gives for that.
     Interrupted,
     /// The code of a command that `mock exec` ran.
@@ -60,6 +62,7 @@ impl From<Exit> for ExitCode {
             Exit::NothingDecided => 10,
             Exit::MayHaveBeenTaken => 11,
             Exit::ResolvedByPerson => 12,
+            Exit::NeedsAPerson => 13,
             Exit::Interrupted => 130,
             Exit::Passed(code) => code,
         })
