@@ -31,6 +31,8 @@ mod control;
 mod device_grants;
 mod domain;
 mod error;
+#[doc(hidden)]
+pub mod internal;
 mod keys;
 mod middleware;
 mod openapi;

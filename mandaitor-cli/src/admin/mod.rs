@@ -12,6 +12,7 @@ pub mod mandates;
 mod policies;
 mod rearm;
 mod setup;
+mod tenant;
 
 use clap::{Args, Subcommand};
 
@@ -23,6 +24,8 @@ use crate::ui::Out;
 #[derive(Subcommand)]
 pub enum AdminCommand {
     Setup(Box<setup::Setup>),
+    #[command(subcommand)]
+    Tenant(tenant::TenantCommand),
     #[command(subcommand)]
     Executions(executions::Executions),
     #[command(subcommand)]
@@ -56,6 +59,7 @@ impl AdminCommand {
         }?;
         match self {
             Self::Setup(command) => command.run(context).await,
+            Self::Tenant(command) => command.run(context).await,
             Self::Executions(command) => command.run(context).await,
             Self::Mandates(command) => command.run(context).await,
             Self::Agents(command) => command.run(context).await,

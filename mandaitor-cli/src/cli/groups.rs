@@ -14,6 +14,7 @@ const GROUPS: [(&str, &[&str]); 5] = [
         "For administrators",
         &[
             "setup",
+            "tenant",
             "executions",
             "mandates",
             "agents",

@@ -290,7 +290,8 @@ pub const BEHAVIOURS: &[(&str, &str)] = &[
     (
         "`POST /mandates`, `POST /mandates/{id}/approve`",
         "A mandate that waits for a person is `PENDING_APPROVAL`; one that can back no \
-         execution is still created",
+         execution is still created. The person who created it may approve it; if not, `tenant \
+         apply` waits for another",
     ),
     (
         "`GET /mandates`, `GET /mandates/{id}`; `POST /mandates/{id}/suspend`, `/reactivate`, \

@@ -1,0 +1,126 @@
+//! `tenant apply`: show the plan, ask, and carry it out for one agent after another.
+
+mod steps;
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use self::steps::Steps;
+use super::difference::{AgentDifference, Difference};
+use super::file::TenantFile;
+use super::snapshot::Snapshot;
+use super::stop::Stop;
+use super::{estimate, show};
+use crate::admin::mandates::waiting;
+use crate::admin::rearm::KeyChoice;
+use crate::args::example;
+use crate::config::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::ui::prompt::Confirm;
+use crate::{mock, ui};
+
+/// Make the service match the file, with no outage
+///
+/// It shows the plan and asks. New mandates are in force before old ones are revoked, and after a
+/// failure it can be run again. It touches only the agents that the file names, and leaves a stopped
+/// one as it is.
+#[derive(Args)]
+#[command(after_help = example("tenant apply tenant.toml\ntenant apply tenant.toml --restore 'Procurement agent' --new-key"))]
+#[command(mut_arg("new_key", |it| it.requires("restore").help("Give each restored agent a new key, as after a leak")))]
+#[command(mut_arg("keep_key", |it| it.requires("restore").help("Let each restored agent keep its key, although the kill switch was used")))]
+pub struct Apply {
+    /// The file, as `tenant export` prints it
+    file: PathBuf,
+    /// Let this stopped agent act again, by its name or id; may be repeated
+    #[arg(long, value_name = "AGENT")]
+    restore: Vec<String>,
+    #[command(flatten)]
+    key_choice: KeyChoice,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+impl Apply {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        let client = context.administrator().await?;
+        let file = TenantFile::read(&self.file, client.tenant_id()?)?;
+        let now = mock::tenant_time(context, &client).await;
+        let shown = Snapshot::read(&client).await?;
+        let difference = Difference::between(&file, &shown, &self.restore, now)?;
+        let estimate = estimate::make(&client, &difference, now).await;
+        let report = show::json(&difference, &estimate);
+        let is_to_change = |agent: &AgentDifference| agent.exists() && !agent.is_held_back();
+        for agent in difference.agents.iter().filter(|agent| is_to_change(agent)) {
+            for old in &agent.plan.retired {
+                waiting::tell(&client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
+            }
+        }
+        // The terms come last, so that they are on the screen at the question.
+        ui::to_stderr(&[estimate.lines(), show::lines(&difference, &file)].concat().join("\n"));
+
+        let differing = difference.agents.into_iter().filter(AgentDifference::exists);
+        let (to_change, held_back): (Vec<_>, Vec<_>) = differing.partition(is_to_change);
+        let mut all_steps = Vec::new();
+        for agent in to_change {
+            let needs_new_key = self.needs_new_key(&agent)?;
+            all_steps.push(Steps::new(context, &client, agent, &shown, needs_new_key));
+        }
+        let sentence = if all_steps.is_empty() {
+            "Nothing was changed."
+        } else {
+            self.confirm.that("This changes what these agents may release.")?;
+            carry_out(&client, all_steps).await?;
+            "The service now matches the file."
+        };
+        if held_back.is_empty() {
+            return context.out.done(&report, sentence);
+        }
+        let names = Vec::from_iter(held_back.iter().map(|agent| &agent.name));
+        let message =
+            format!("these agents are stopped, and were left as they are: {}", ui::listed(&names));
+        Err(Failure::new(Exit::NotFinished, "AGENT_STOPPED", message).hint(
+            "Every other agent of the file matches it. Once the emergency is over, run this again \
+             with --restore AGENT.",
+        ))
+    }
+
+    fn needs_new_key(&self, agent: &AgentDifference) -> Result<bool> {
+        let Some(stop) =
+            agent.stops.iter().find(|it| it.key_may_have_leaked()).or(agent.stops.first())
+        else {
+            return Ok(false);
+        };
+        if *stop == Stop::StatusUnknown {
+            return Err(Failure::unread(format_args!("the status of {}", agent.name)));
+        }
+        let history = format!("{} was stopped, because {stop}", agent.name);
+        self.key_choice.decide(&history, stop.key_may_have_leaked())
+    }
+}
+
+async fn carry_out(client: &mandaitor_sdk::TenantClient, all_steps: Vec<Steps<'_>>) -> Result<()> {
+    // The question may have stood for an hour.
+    let mut latest = Snapshot::read(client).await?;
+    for steps in &all_steps {
+        steps.check(&latest).map_err(|failure| {
+            failure.hint("Nothing was changed. Run this again to see the new plan.")
+        })?;
+    }
+    // With an API key, every agent's new mandates are made before a person is asked to approve them.
+    let mut unfinished = Vec::new();
+    for steps in all_steps {
+        match steps.carry_out(&mut latest).await {
+            Err(failure) if failure.error == "NOT_FINISHED" => unfinished.push(failure),
+            done => done?,
+        }
+    }
+    let Some(last) = unfinished.pop() else { return Ok(()) };
+    for failure in unfinished {
+        ui::warn(&failure.message);
+    }
+    Err(last.hint(
+        "A person must run this same command, or approve each new mandate with `mandaitor mandates \
+         approve`. The old mandates stay in force until then.",
+    ))
+}

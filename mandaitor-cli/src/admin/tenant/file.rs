@@ -1,0 +1,259 @@
+//! Reading a tenant's file. Each mistake is named with its line.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::Path;
+
+use jiff::Timestamp;
+use mandaitor_sdk::model::Money;
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::mandate_terms::MandateTerms;
+use crate::admin::mandates::terms;
+use crate::failure::{Exit, Failure, Result, WRONG_TENANT};
+use crate::values::{self, When};
+use crate::{files, ui};
+
+/// How the file says that there is no limit, and no expiry. A line that is missing is a mistake, so
+/// that deleting one by accident never lifts a limit.
+pub const NO_LIMIT: &str = "none";
+pub const NO_EXPIRY: &str = "never";
+const MOST_MISTAKES_NAMED: usize = 20;
+
+pub struct TenantFile {
+    name: String,
+    /// Each approver's subject id, by name.
+    pub approvers: BTreeMap<String, String>,
+    pub agents: Vec<WantedAgent>,
+}
+
+pub struct WantedAgent {
+    pub line: usize,
+    pub name: String,
+    pub id: Option<String>,
+    pub mandates: Vec<WantedMandate>,
+}
+
+pub struct WantedMandate {
+    pub line: usize,
+    pub terms: MandateTerms,
+    pub approver_name: String,
+}
+
+/// A line's number, and what is wrong there.
+pub type Mistake = (usize, String);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    tenant: Spanned<String>,
+    #[serde(default)]
+    approvers: BTreeMap<String, Spanned<String>>,
+    #[serde(default)]
+    agents: Vec<AgentTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AgentTable {
+    name: Spanned<String>,
+    id: Option<String>,
+    /// An agent that is to have none says `mandates = []`.
+    mandates: Vec<MandateTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MandateTable {
+    plants: Spanned<Vec<Value>>,
+    approval_above: Spanned<Value>,
+    max_amount: Spanned<Value>,
+    approver: Spanned<String>,
+    mfa: bool,
+    expires: Spanned<Value>,
+}
+
+/// Checks a document's values, and collects the mistakes.
+struct Checker {
+    /// Where each line but the first begins.
+    line_starts: Vec<usize>,
+    mistakes: Vec<Mistake>,
+}
+
+impl TenantFile {
+    pub fn read(path: &Path, tenant_id: &str) -> Result<Self> {
+        let text = files::read_text_from(path)?;
+        let name = path.display().to_string();
+        let line_starts = text.match_indices('\n').map(|(offset, _)| offset + 1).collect();
+        let mut checker = Checker { line_starts, mistakes: Vec::new() };
+        let document: Document = toml::from_str(&text).map_err(|error| {
+            let line = checker.line_of(error.span().unwrap_or_default());
+            let mut what = error.message().trim().to_owned();
+            if text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{a0}')) {
+                what += "; the line has a no-break space, so type its spaces again";
+            }
+            refusal(&name, vec![(line, what)])
+        })?;
+        if document.tenant.get_ref() != tenant_id {
+            let line = checker.line_of(document.tenant.span());
+            let message = format!(
+                "{name}, line {line}: the file is for the tenant {}, and you act on {tenant_id}",
+                document.tenant.get_ref()
+            );
+            return Err(Failure::new(Exit::Credential, WRONG_TENANT, message)
+                .hint("Use that tenant's profile or API key. Nothing was applied."));
+        }
+
+        let mut approvers = BTreeMap::new();
+        for (approver, subject_id) in &document.approvers {
+            checker.check(subject_id, |id| terms::person(id));
+            approvers.insert(approver.clone(), subject_id.get_ref().clone());
+        }
+        let agents = document.agents.iter().map(|agent| checker.agent(agent, &approvers)).collect();
+        let file = Self { name, approvers, agents };
+        file.refuse(checker.mistakes)?;
+        Ok(file)
+    }
+
+    /// Fails if there is a mistake.
+    pub fn refuse(&self, mistakes: Vec<Mistake>) -> Result<()> {
+        if mistakes.is_empty() { Ok(()) } else { Err(refusal(&self.name, mistakes)) }
+    }
+}
+
+fn refusal(name: &str, mut mistakes: Vec<Mistake>) -> Failure {
+    let count = ui::counted(mistakes.len() as u64, "mistake");
+    mistakes.sort();
+    mistakes.truncate(MOST_MISTAKES_NAMED);
+    let problems = mistakes.iter().map(|(line, what)| format!("line {line}: {what}")).collect();
+    Failure::usage(format!("{name} has {count}, so nothing was planned or applied"))
+        .problems(problems)
+        .hint("Correct the file. `mandaitor tenant export` prints one in the right form.")
+}
+
+impl Checker {
+    fn agent(&mut self, table: &AgentTable, approvers: &BTreeMap<String, String>) -> WantedAgent {
+        let mut mandates = Vec::new();
+        let mut line_by_plant = BTreeMap::new();
+        for mandate in &table.mandates {
+            let Some(wanted) = self.mandate(mandate, approvers) else { continue };
+            for plant in &wanted.terms.plants {
+                if let Some(line) = line_by_plant.insert(plant.clone(), wanted.line) {
+                    let what = format!(
+                        "the agent's mandate on line {line} covers the plant {plant} too, and only \
+                         the stricter of the two would count"
+                    );
+                    self.mistakes.push((wanted.line, what));
+                }
+            }
+            mandates.push(wanted);
+        }
+        let line = self.line_of(table.name.span());
+        WantedAgent { line, name: table.name.get_ref().clone(), id: table.id.clone(), mandates }
+    }
+
+    fn mandate(
+        &mut self,
+        table: &MandateTable,
+        approvers: &BTreeMap<String, String>,
+    ) -> Option<WantedMandate> {
+        // Each value is checked before any is used, so that one run names all the mistakes.
+        let plants = self.check(&table.plants, |values| plants(values));
+        let approval_above = self.check(&table.approval_above, limit);
+        let max_amount = self.check(&table.max_amount, limit);
+        let expires = self.check(&table.expires, expiry);
+        let approver = self.check(&table.approver, |name| {
+            approvers.get(name).cloned().ok_or(format!("{name:?} is not a name under [approvers]"))
+        });
+        let terms = MandateTerms {
+            plants: plants?,
+            approval_above: approval_above?,
+            max_amount: max_amount?,
+            approver: approver?,
+            mfa: table.mfa,
+            expires: expires?,
+        };
+        self.check(&table.approval_above, |_| {
+            terms::check_limits(terms.approval_above.as_ref(), terms.max_amount.as_ref())
+                .map_err(|failure| failure.message.clone())
+        })?;
+        let approver_name = table.approver.get_ref().clone();
+        Some(WantedMandate { line: self.line_of(table.plants.span()), terms, approver_name })
+    }
+
+    fn check<T, Checked, Why: Display>(
+        &mut self,
+        value: &Spanned<T>,
+        check: impl FnOnce(&T) -> Result<Checked, Why>,
+    ) -> Option<Checked> {
+        match check(value.get_ref()) {
+            Ok(checked) => Some(checked),
+            Err(why) => {
+                self.mistakes.push((self.line_of(value.span()), why.to_string()));
+                None
+            }
+        }
+    }
+
+    fn line_of(&self, span: Range<usize>) -> usize {
+        self.line_starts.partition_point(|start| *start <= span.start) + 1
+    }
+}
+
+fn plants(values: &[Value]) -> Result<BTreeSet<String>, String> {
+    let mut plants = BTreeSet::new();
+    for value in values {
+        let plant = match value {
+            Value::String(text) => terms::plant(text)?,
+            Value::Integer(number) => terms::plant(&number.to_string())?,
+            _ => return Err("write each plant in quotes, as in [\"1000\", \"2000\"]".to_owned()),
+        };
+        if !plants.insert(plant.clone()) {
+            return Err(format!("the plant {plant} is named twice"));
+        }
+    }
+    if plants.is_empty() {
+        return Err("name at least one plant, or remove the mandate".to_owned());
+    }
+    Ok(plants)
+}
+
+/// Takes the currency before or after the amount.
+fn limit(value: &Value) -> Result<Option<Money>, String> {
+    let form = || {
+        format!(
+            "write an amount in quotes with its currency, as in \"10000.00 EUR\", or \"{NO_LIMIT}\""
+        )
+    };
+    let text = value.as_str().ok_or_else(form)?.trim();
+    if text.eq_ignore_ascii_case(NO_LIMIT) {
+        return Ok(None);
+    }
+    let is_letter = |letter: char| letter.is_ascii_alphabetic();
+    let amount = text.trim_matches(is_letter);
+    let currency = text.strip_prefix(amount).or(text.strip_suffix(amount)).ok_or_else(form)?;
+    if currency.len() != 3 {
+        return Err(form());
+    }
+    let money = values::money(currency, &values::amount(amount.trim())?);
+    money.map(Some).map_err(|failure| failure.message.clone())
+}
+
+fn expiry(value: &Value) -> Result<Option<Timestamp>, String> {
+    let text = match value {
+        Value::String(text) if text.eq_ignore_ascii_case(NO_EXPIRY) => return Ok(None),
+        Value::String(text) => text.clone(),
+        Value::Datetime(time) => time.to_string(),
+        _ => String::new(),
+    };
+    // A length such as 90d would mean another time on each day, so the file would never match.
+    match values::past(&text) {
+        Ok(When::At(time)) => Ok(Some(time)),
+        _ => Err(format!(
+            "write a UTC date such as 2027-06-30, a time with its offset such as \
+             2027-06-30T18:00:00+02:00, or \"{NO_EXPIRY}\""
+        )),
+    }
+}

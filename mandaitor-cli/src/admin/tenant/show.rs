@@ -1,0 +1,176 @@
+//! A plan in words and as JSON.
+
+use console::style;
+use mandaitor_sdk::model::Mandate;
+use serde_json::{Value, json};
+
+use super::difference::{AgentDifference, Difference};
+use super::estimate::Estimate;
+use super::file::TenantFile;
+use super::mandate_terms::MandateTerms;
+use crate::admin::mandates::plan::Grant;
+use crate::admin::mandates::{marks, view};
+use crate::ui::{self, Details, known};
+
+pub fn lines(difference: &Difference, file: &TenantFile) -> Vec<String> {
+    let mut lines = Vec::new();
+    for agent in &difference.agents {
+        let mut own = notes(agent);
+        own.extend(changes(agent, file));
+        if !own.is_empty() {
+            let heading =
+                ui::wrap(&format!("{} ({})", agent.name, agent.plan.agent.agent_id), "", "");
+            lines.extend(heading.into_iter().map(|line| style(line).bold().to_string()));
+            lines.extend(own);
+        }
+    }
+    if !difference.other_agents.is_empty() {
+        let names =
+            Vec::from_iter(difference.other_agents.iter().map(|it| known(it.name.as_ref())));
+        lines.extend(ui::wrap(
+            &format!("Not in the file, and left alone: {}.", ui::listed(&names)),
+            "",
+            "",
+        ));
+    }
+    lines.extend(ui::wrap(&summary(difference), "", ""));
+    lines
+}
+
+fn summary(difference: &Difference) -> String {
+    if !difference.exists() {
+        return "The service matches the file.".to_owned();
+    }
+    let (held_back, free): (Vec<_>, Vec<_>) =
+        difference.agents.iter().filter(|it| it.exists()).partition(|it| it.is_held_back());
+    let grants = free.iter().flat_map(|agent| &agent.plan.grants);
+    let created = grants.filter(|grant| matches!(grant, Grant::Create(_))).count();
+    let revoked: usize = free.iter().map(|agent| agent.plan.retired.len()).sum();
+    let mut text = format!(
+        "To change for {}: {} to create, and {revoked} to revoke.",
+        ui::counted(free.len() as u64, "agent"),
+        ui::counted(created as u64, "mandate")
+    );
+    if !held_back.is_empty() {
+        let names = Vec::from_iter(held_back.iter().map(|agent| &agent.name));
+        text += &format!(" Stopped, and not changed without --restore: {}.", ui::listed(&names));
+    }
+    text
+}
+
+fn notes(agent: &AgentDifference) -> Vec<String> {
+    let mut notes = Vec::new();
+    for stop in &agent.stops {
+        let label = if agent.is_restored { "Restored, although" } else { "STOPPED, because" };
+        notes.push(format!("{label} {stop}."));
+    }
+    for (mandate, why) in &agent.left_alone {
+        notes.push(format!(
+            "Left alone: {}, because {why}. It still counts for what it covers.",
+            mandate.mandate_id
+        ));
+    }
+    for line in &agent.expired_lines {
+        notes.push(format!(
+            "The mandate on line {line} has expired. To renew it, give it a later date."
+        ));
+    }
+    if agent.barrier.is_some() {
+        notes.push(
+            "Several mandates cover a plant that is dropped. While they are revoked, one more with \
+             a limit of 0 closes that plant."
+                .to_owned(),
+        );
+    }
+    notes.iter().flat_map(|note| ui::wrap(note, "  ", "    ")).collect()
+}
+
+fn changes(agent: &AgentDifference, file: &TenantFile) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut add = |title: String, details: Details| {
+        lines.extend(ui::wrap(&title, "  ", "    "));
+        lines.extend(details.lines().into_iter().map(|line| format!("  {line}")));
+    };
+    let mut not_shown = Vec::from_iter(&agent.plan.retired);
+    for grant in &agent.plan.grants {
+        let steps = agent.steps_for(grant);
+        let new = grant.terms();
+        let old =
+            not_shown.iter().position(|old| marks::replaced_by(&new) == Some(&old.mandate_id));
+        match (grant, old) {
+            _ if steps.is_empty() => {}
+            (Grant::Create(_), Some(index)) => {
+                let old = not_shown.remove(index);
+                let both = view::old_beside_new(terms(old, file), terms(&new, file));
+                add(format!("Replace {}:", old.mandate_id), both);
+            }
+            (Grant::Create(_), None) => add("Create:".to_owned(), terms(&new, file)),
+            (Grant::Keep(_), _) => {
+                add(
+                    format!("Put {} in force ({}):", new.mandate_id, ui::listed(&steps)),
+                    terms(&new, file),
+                );
+            }
+        }
+    }
+    for old in not_shown {
+        add(format!("Revoke {}:", old.mandate_id), terms(old, file));
+    }
+    lines
+}
+
+/// Written in one way whatever the service stores, so that only true changes look different.
+fn terms(mandate: &Mandate, file: &TenantFile) -> Details {
+    let Ok(terms) = MandateTerms::of(mandate) else { return view::terms(mandate) };
+    let amount = |limit: &Option<_>| {
+        limit.as_ref().map_or("none".to_owned(), mandaitor_sdk::internal::grouped)
+    };
+    let name = file.approvers.iter().find(|(_, subject_id)| **subject_id == terms.approver);
+    let mut rows = Details::default();
+    rows.fact("Plants", Some(ui::listed(&Vec::from_iter(&terms.plants))));
+    rows.fact("Approval above", Some(amount(&terms.approval_above)));
+    rows.fact("Limit", Some(amount(&terms.max_amount)));
+    rows.fact(
+        "Approver",
+        Some(match name {
+            Some((name, subject_id)) => format!("{name}, {subject_id}"),
+            None => terms.approver.clone(),
+        }),
+    );
+    rows.fact("MFA", Some(if terms.mfa { "required" } else { "not required" }));
+    rows.fact("Expires", Some(terms.expires.map_or("never".to_owned(), |end| end.to_string())));
+    rows
+}
+
+pub fn json(difference: &Difference, estimate: &Estimate) -> Value {
+    let other_agents = difference.other_agents.iter().map(|agent| &agent.agent_id);
+    json!({
+        "differs": difference.exists(),
+        "agents": Vec::from_iter(difference.agents.iter().map(agent_json)),
+        "other_agents": Vec::from_iter(other_agents),
+        "estimate": estimate,
+    })
+}
+
+fn agent_json(agent: &AgentDifference) -> Value {
+    let mandate = |mandate: &Mandate| {
+        let id = Some(mandate.mandate_id.as_str()).filter(|id| !id.is_empty());
+        json!({ "mandate_id": id, "terms": MandateTerms::of(mandate).ok() })
+    };
+    let grant = |grant: &Grant| {
+        let mut json = mandate(&grant.terms());
+        json["steps"] = json!(agent.steps_for(grant));
+        json
+    };
+    let left_alone =
+        agent.left_alone.iter().map(|(it, why)| json!({ "mandate_id": it.mandate_id, "why": why }));
+    json!({
+        "agent_id": agent.plan.agent.agent_id,
+        "name": agent.name,
+        "differs": agent.exists(),
+        "stopped": Vec::from_iter(agent.stops.iter().map(ToString::to_string)),
+        "mandates": Vec::from_iter(agent.plan.grants.iter().map(grant)),
+        "revoke": Vec::from_iter(agent.plan.retired.iter().map(mandate)),
+        "left_alone": Vec::from_iter(left_alone),
+    })
+}

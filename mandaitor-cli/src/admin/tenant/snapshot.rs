@@ -1,0 +1,105 @@
+//! The tenant as the service shows it.
+
+use std::collections::BTreeMap;
+
+use mandaitor_sdk::TenantClient;
+use mandaitor_sdk::internal::KILL_SWITCH_REASON;
+use mandaitor_sdk::model::{Agent, Event, Mandate, MandateStatus};
+
+use crate::admin::mandates::view::has_ended;
+use crate::failure::{Failure, Result};
+
+pub const REVOKED: &str = "MANDATE_REVOKED";
+pub const SUSPENDED: &str = "MANDATE_SUSPENDED";
+pub const REACTIVATED: &str = "MANDATE_REACTIVATED";
+const KILL_SWITCH: &str = "KILL_SWITCH";
+
+pub struct Snapshot {
+    pub agents: Vec<Agent>,
+    /// Each delegate's mandates in the API's order, by its DID.
+    pub mandates: BTreeMap<String, Vec<Mandate>>,
+    /// The revocations, suspensions and reactivations of each mandate, by its id.
+    events: BTreeMap<String, Vec<Event>>,
+    /// How many events show that the kill switch was used. It grows with each use.
+    pub kill_switch_events: usize,
+}
+
+impl Snapshot {
+    /// The events are read last, so that they explain every revocation that the mandates show.
+    pub async fn read(client: &TenantClient) -> Result<Self> {
+        let agents = client.agents().all().await?;
+        let mut mandates = BTreeMap::<String, Vec<Mandate>>::new();
+        for mandate in client.mandates().all().await? {
+            match &mandate.delegate {
+                Some(agent) => mandates.entry(agent.subject_id.clone()).or_default().push(mandate),
+                None if has_ended(&mandate) => {}
+                None => {
+                    return Err(Failure::unread(format_args!(
+                        "whose mandate {} is",
+                        mandate.mandate_id
+                    )));
+                }
+            }
+        }
+        let mut snapshot =
+            Self { agents, mandates, events: BTreeMap::new(), kill_switch_events: 0 };
+        for event_type in [REVOKED, SUSPENDED, REACTIVATED, KILL_SWITCH] {
+            let events = match client.events_of_type(event_type).all().await {
+                // Mandaitor has not published this type, so it may refuse to filter by it.
+                Err(error)
+                    if event_type == KILL_SWITCH
+                        && error.api().is_some_and(|it| it.status == 400) =>
+                {
+                    continue;
+                }
+                events => events?,
+            };
+            for event in
+                events.into_iter().filter(|it| it.event_type.as_deref() == Some(event_type))
+            {
+                snapshot.add(event);
+            }
+        }
+        Ok(snapshot)
+    }
+
+    fn add(&mut self, event: Event) {
+        if event.event_type.as_deref() == Some(KILL_SWITCH) || is_by_the_kill_switch(&event) {
+            self.kill_switch_events += 1;
+        }
+        self.events.entry(event.mandate_id.clone().unwrap_or_default()).or_default().push(event);
+    }
+
+    pub fn mandates_of(&self, agent: &Agent) -> &[Mandate] {
+        let mandates = agent.did.as_ref().and_then(|did| self.mandates.get(did.as_str()));
+        mandates.map_or(&[], Vec::as_slice)
+    }
+
+    /// A mandate's events of one type, oldest first.
+    pub fn events_of(&self, mandate: &Mandate, event_type: &str) -> Vec<&Event> {
+        let events = self.events.get(mandate.mandate_id.as_str()).into_iter().flatten();
+        events.filter(|event| event.event_type.as_deref() == Some(event_type)).collect()
+    }
+
+    pub fn agent(&self, agent_id: &str) -> Option<&Agent> {
+        self.agents.iter().find(|agent| agent.agent_id.as_str() == agent_id)
+    }
+
+    /// The status of each of an agent's mandates, by its id. Terms never change.
+    pub fn statuses_of(&self, agent: &Agent) -> BTreeMap<String, Option<MandateStatus>> {
+        let mandates = self.mandates_of(agent).iter();
+        mandates.map(|mandate| (mandate.mandate_id.to_string(), mandate.status.clone())).collect()
+    }
+}
+
+/// Empty if none was given.
+pub fn reason_of(event: &Event) -> &str {
+    event.payload.as_ref().and_then(|payload| payload["reason"].as_str()).unwrap_or_default()
+}
+
+pub fn is_by_the_kill_switch(event: &Event) -> bool {
+    // Mandaitor's own switch marks its events in this way.
+    let details = [event.extra.get("details"), event.payload.as_ref()];
+    reason_of(event).starts_with(KILL_SWITCH_REASON)
+        || details.into_iter().flatten().any(|details| details["kill_switch_triggered"] == true)
+}

@@ -1,0 +1,135 @@
+//! Whether someone has stopped an agent. A file must not undo that by accident.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use mandaitor_sdk::model::{Agent, AgentStatus, Event, Mandate, MandateStatus, Time};
+
+use super::snapshot::{
+    REACTIVATED, REVOKED, SUSPENDED, Snapshot, is_by_the_kill_switch, reason_of,
+};
+use crate::admin::mandates::marks;
+
+/// How the reason begins when `tenant apply --restore` revokes a mandate that was suspended.
+pub const RESTORED: &str = "mandaitor tenant apply: restored; ";
+
+#[derive(Clone, PartialEq)]
+pub enum Stop {
+    AgentSuspended,
+    /// The agent's status cannot be read, so it may be suspended.
+    StatusUnknown,
+    MandateSuspended(String),
+    /// A mandate was withdrawn, and none has been made for the agent since.
+    MandateWithdrawn {
+        mandate_id: String,
+        how: String,
+        key_may_have_leaked: bool,
+    },
+}
+
+/// Everything that stops the agent. It is not stopped if that is nothing.
+pub fn stops_of(agent: &Agent, snapshot: &Snapshot) -> Vec<Stop> {
+    let mut stops = match agent.status {
+        Some(AgentStatus::Active) => Vec::new(),
+        Some(AgentStatus::Suspended) => vec![Stop::AgentSuspended],
+        _ => vec![Stop::StatusUnknown],
+    };
+    let mandates = snapshot.mandates_of(agent);
+    for mandate in mandates {
+        match mandate.status {
+            Some(MandateStatus::Suspended) => {
+                stops.push(Stop::MandateSuspended(mandate.mandate_id.to_string()));
+            }
+            Some(MandateStatus::Revoked | MandateStatus::Expired) => {
+                stops.extend(withdrawal(mandate, mandates, snapshot));
+            }
+            _ => {}
+        }
+    }
+    stops
+}
+
+/// `ended` was revoked or has expired. `all` are its agent's mandates.
+fn withdrawal(ended: &Mandate, all: &[Mandate], snapshot: &Snapshot) -> Option<Stop> {
+    let revocation = snapshot.events_of(ended, REVOKED).pop();
+    let mut suspensions = snapshot.events_of(ended, SUSPENDED);
+    let was_suspended = suspensions.len() > snapshot.events_of(ended, REACTIVATED).len();
+    let time_of = |event: &Event| event.timestamp.as_ref().and_then(Time::timestamp);
+    let (how, at, key_may_have_leaked) = match revocation {
+        Some(event) if !is_routine(reason_of(event), all) => {
+            (with_reason("was revoked", event), time_of(event), is_by_the_kill_switch(event))
+        }
+        Some(event) if reason_of(event).starts_with(RESTORED) => return None,
+        None if ended.status == Some(MandateStatus::Revoked) => {
+            let at = ended.updated_at.as_ref().and_then(Time::timestamp);
+            ("was revoked, and it is not known why".to_owned(), at, true)
+        }
+        // A suspension outlasts the mandate, if that was replaced or expired while it was suspended.
+        _ if was_suspended => {
+            let suspension = suspensions.pop()?;
+            (with_reason("was suspended", suspension), time_of(suspension), false)
+        }
+        _ => return None,
+    };
+    if all.iter().any(|mandate| lifts(mandate, ended, at)) {
+        return None;
+    }
+    Some(Stop::MandateWithdrawn {
+        mandate_id: ended.mandate_id.to_string(),
+        how,
+        key_may_have_leaked,
+    })
+}
+
+/// Whether a replacement or an apply gave this reason. A person may write "Replaced by" too.
+fn is_routine(reason: &str, all: &[Mandate]) -> bool {
+    match reason.strip_prefix(marks::REPLACED_BY) {
+        Some(rest) => all.iter().any(|new| rest.starts_with(new.mandate_id.as_str())),
+        None => reason.starts_with(marks::APPLIED),
+    }
+}
+
+/// Whether someone who made `mandate` chose to let the agent act after `withdrawn` had ended.
+fn lifts(mandate: &Mandate, withdrawn: &Mandate, withdrawn_at: Option<Timestamp>) -> bool {
+    // An apply that was under way can create a mandate just after a stop, without knowing of it.
+    if let Some(from_file) = marks::from_file(mandate) {
+        return from_file.restores.iter().any(|id| id == withdrawn.mandate_id.as_str());
+    }
+    match (mandate.created_at.as_ref().and_then(Time::timestamp), withdrawn_at) {
+        (Some(created_at), Some(withdrawn_at)) => created_at > withdrawn_at,
+        _ => false,
+    }
+}
+
+fn with_reason(what: &str, event: &Event) -> String {
+    match reason_of(event) {
+        "" => what.to_owned(),
+        reason => format!("{what} ({reason})"),
+    }
+}
+
+impl Stop {
+    pub fn key_may_have_leaked(&self) -> bool {
+        matches!(self, Self::MandateWithdrawn { key_may_have_leaked: true, .. })
+    }
+
+    pub fn withdrawn_mandate(&self) -> Option<&str> {
+        match self {
+            Self::MandateWithdrawn { mandate_id, .. } => Some(mandate_id),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AgentSuspended => f.write_str("it is suspended"),
+            Self::StatusUnknown => f.write_str("it is not known whether it is suspended"),
+            Self::MandateSuspended(id) => write!(f, "its mandate {id} is suspended"),
+            Self::MandateWithdrawn { mandate_id, how, .. } => {
+                write!(f, "its mandate {mandate_id} {how}")
+            }
+        }
+    }
+}
