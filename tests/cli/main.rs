@@ -40,6 +40,9 @@ mod setup;
 #[cfg(unix)]
 mod sitting;
 mod support;
+mod tenant_apply;
+mod tenant_file;
+mod tenant_support;
 mod tenants;
 #[cfg(unix)]
 mod terminal;

@@ -32,6 +32,7 @@ const COMMANDS: &[&str] = &[
     "consents show EXECUTION",
     "doctor",
     "doctor --compatibility",
+    "doctor --strict",
     "events",
     "executions list",
     "executions resolve EXECUTION --outcome FAILED --evidence Seen --yes",
@@ -56,6 +57,9 @@ const COMMANDS: &[&str] = &[
     "policies update POLICY --priority 1",
     "reject 10000124 --yes",
     "setup --plant 1000 --approval-above 1 --max-amount 2",
+    "tenant apply tenant.toml --yes",
+    "tenant export",
+    "tenant plan tenant.toml",
     "whoami",
 ];
 const WITHOUT_A_PERSONS_TOKEN: &str = "audit verify,completions,demo,get,issuer,journal,listen,logout,mcp,mock,request,status,tools,verify,wait";
@@ -115,6 +119,8 @@ impl TwoTenants {
         for (name, id) in &self.ids {
             line = line.replace(name, id);
         }
+        let agent = "[[agents]]\nname = 'Procurement agent'\nmandates = []";
+        self.own.agent.write("tenant.toml", format!("tenant = '{tenant_id}'\n{agent}"));
         self.own.agent.with("TOKEN", token).pipe(&line, token)
     }
 
