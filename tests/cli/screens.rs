@@ -53,7 +53,10 @@ fn ten_requests_are_decided_in_a_small_window_that_changes_its_size() {
     let mut window = Window::run(&world.approver, "approve", 50, 14);
     let open = |window: &mut Window, record: u32| {
         window.ends_with(LIST);
-        window.resize(if record % 2 == 0 { 64 } else { 50 }, if record % 3 == 0 { 10 } else { 14 });
+        window.resize(
+            if record.is_multiple_of(2) { 64 } else { 50 },
+            if record.is_multiple_of(3) { 10 } else { 14 },
+        );
         window.terminal.types(&format!("{record:0>10}"));
         let found = window.press(&format!("Find: {record:0>10}"), ENTER);
         assert_eq!(found.matches("RECORD").count(), 1, "{found}");
