@@ -278,3 +278,25 @@ fn what_an_api_key_applies_waits_for_a_person_and_the_old_terms_hold_meanwhile()
     assert_eq!(company.statuses(1), ["REVOKED", "ACTIVE"]);
     company.probe(&[(1, "2000", "15000", RELEASED)]);
 }
+
+#[test]
+fn replace_does_not_finish_half_of_a_split_that_apply_has_begun() {
+    let company = Company::start();
+    let file = company.file();
+    let (_, last) = file.rsplit_once("[[agents.mandates]]").unwrap();
+    let second = last.replace(r#""3000", "#, "");
+    let pipeline = company.world.key_holder();
+    pipeline.write(
+        "tenant.toml",
+        format!("{}[[agents.mandates]]{second}", file.replace(r#", "4000""#, "")),
+    );
+    pipeline.run(APPLY).exits(8);
+    let half = text(
+        &company.run("mandates list --status PENDING_APPROVAL --json").lines()[0]["mandate_id"],
+    );
+    company.run(&format!("mandates approve {half} --yes")).exits(0);
+    company.run("doctor").says("tenant apply");
+    let replace = format!("mandates replace {} --yes", company.first_mandate_id(2));
+    company.run(&replace).exits(2).says("tenant apply");
+    company.probe(&[(2, "3000", "1", RELEASED), (2, "4000", "1", RELEASED)]);
+}

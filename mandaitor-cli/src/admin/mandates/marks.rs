@@ -36,6 +36,15 @@ pub fn from_file(mandate: &Mandate) -> Option<FromFile> {
     FromFile::deserialize(mandate.metadata.as_ref()?.get(FROM_FILE)?).ok()
 }
 
+/// The command that goes on with the replacement for which `new` was made, if it was made for one.
+pub fn command_that_finishes(new: &Mandate) -> Option<String> {
+    let old = replaced_by(new)?;
+    Some(match from_file(new) {
+        Some(_) => "`mandaitor tenant apply FILE`".to_owned(),
+        None => format!("`mandaitor mandates replace {old}`"),
+    })
+}
+
 /// The metadata that other programs have put on a mandate, for its copy.
 pub fn others_metadata(metadata: Option<&Value>) -> Map<String, Value> {
     let mut metadata = metadata.and_then(Value::as_object).cloned().unwrap_or_default();

@@ -163,10 +163,8 @@ impl Mandates {
                     confirm.that("This lets the agent act on these terms.")?;
                 }
                 let approved = client.approve_mandate(&id).await?;
-                if let Some(old) = marks::replaced_by(&approved) {
-                    ui::note(&format!(
-                        "To finish the replacement, run `mandaitor mandates replace {old}`."
-                    ));
+                if let Some(command) = marks::command_that_finishes(&approved) {
+                    ui::note(&format!("To finish the replacement, run {command}."));
                 }
                 approved
             }

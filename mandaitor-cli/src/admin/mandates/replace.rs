@@ -131,6 +131,17 @@ impl Replace {
         };
         Grant::choose(&mut others, serves, |others| {
             match others.iter().find(|other| replaces(other, old)) {
+                // That one may be only a part of what replaces the old mandate.
+                Some(begun)
+                    if marks::from_file(begun).is_some()
+                        && old.status != Some(MandateStatus::Revoked) =>
+                {
+                    Err(Failure::usage(format!(
+                        "`tenant apply` has begun to replace {}",
+                        old.mandate_id
+                    ))
+                    .hint("To finish it, run `mandaitor tenant apply FILE` again."))
+                }
                 Some(begun) if has_same_terms(old, &planned) => {
                     Ok(Grant::Keep(begun.clone().into()))
                 }

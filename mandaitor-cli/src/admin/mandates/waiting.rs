@@ -20,7 +20,7 @@ pub const AFTER_A_WITHDRAWAL: &str = "They stay in their approvers' inboxes unti
 pub const AFTER_A_REPLACEMENT: &str = "They stay with their present approvers. To pass one on, its approver opens it and chooses \
      Approve. That releases nothing yet: it is decided afresh under the new mandate, which asks its \
      own approver, or denies it so that the agent can ask again. One that expires can be asked for \
-     again too, in a list with --retry. One that is rejected is not asked for again.";
+     again too, in a list with `request --from FILE --retry`. One that is rejected is not asked for again.";
 
 /// Lists them on stderr, with what becomes of them.
 pub async fn tell(client: &TenantClient, mandate_id: &str, fate: &str) {
