@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use insta::assert_snapshot;
+use mandaitor_mock_server::{Fixture, NewAgent};
 use mandaitor_sdk::model::NewMandate;
 use serde_json::{Value, json};
 
@@ -175,4 +176,17 @@ fn an_agents_profile_is_checked_with_the_api_key_in_the_environment() {
     let findings = operator.run("--profile second doctor --json").exits(0).lines();
     assert!(findings.iter().all(|finding| finding["status"] != "skipped"), "{findings:?}");
     assert!(findings.iter().any(|finding| text(&finding["check"]).starts_with("mandate")));
+}
+
+#[test]
+fn strict_checks_the_other_agents_too_and_is_quiet_about_one_that_is_retired() {
+    let world = World::new();
+    let other = world.add_agent(NewAgent::default()).unwrap();
+    let Fixture { agent: Some(agent), mandate_id: Some(mandate_id), .. } = other.fixture() else {
+        panic!()
+    };
+    world.admin.run(&format!("agents suspend {}", agent.agent_id)).exits(0);
+    doctor(&world).run("doctor --strict").exits(13).says("is suspended");
+    world.admin.run(&format!("mandates revoke {mandate_id} --yes")).exits(0);
+    doctor(&world).run("doctor --strict").exits(0);
 }

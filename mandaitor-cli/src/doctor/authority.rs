@@ -7,7 +7,7 @@ use mandaitor_sdk::model::{
 use mandaitor_sdk::{AgentKey, TenantClient};
 
 use super::report::{Report, Status};
-use crate::admin::mandates::{overlap, view};
+use crate::admin::mandates::{marks, overlap, view};
 use crate::values::time_between;
 
 /// Long enough to find a person who approves the replacement.
@@ -21,7 +21,8 @@ pub struct OwnAgent<'a> {
 }
 
 impl Report {
-    /// Checks the own agent, or else every agent of the tenant. Gives the mandates that it looked at.
+    /// Checks the own agent, and every other one if there is no own or the report is strict. Gives the
+    /// mandates that it looked at.
     pub async fn authority(
         &mut self,
         own: Option<OwnAgent<'_>>,
@@ -43,13 +44,20 @@ impl Report {
                 return None;
             }
         };
-        match own {
-            Some(own) => {
-                mandates.retain(|it| it.is_delegated_to(own.did) || it.delegate.is_none());
-                self.mandates(registered.as_ref(), mandates.clone());
+        let mut others = agents.unwrap_or_default();
+        if let Some(own) = own {
+            let is_own = |it: &Mandate| it.is_delegated_to(own.did) || it.delegate.is_none();
+            self.mandates(
+                registered.as_ref(),
+                mandates.iter().filter(|it| is_own(it)).cloned().collect(),
+            );
+            if !self.is_strict {
+                mandates.retain(is_own);
+                return Some(mandates);
             }
-            None => self.every_agent(&agents.unwrap_or_default(), &mandates),
+            others.retain(|agent| agent.did.as_deref() != Some(own.did));
         }
+        self.every_agent(&others, &mandates);
         Some(mandates)
     }
 
@@ -64,7 +72,7 @@ impl Report {
             let own = Vec::from_iter(mandates.iter().filter(|it| it.is_delegated_to(did)).cloned());
             let has_none = own.iter().all(|it| it.status == Some(MandateStatus::Revoked));
             // The API cannot delete an agent, so this is how one is retired.
-            if has_none && agent.status == Some(AgentStatus::Suspended) {
+            if own.iter().all(view::has_ended) && agent.status == Some(AgentStatus::Suspended) {
                 self.say("agent", Status::Ok, &format!("{name} is suspended, and has no mandate"));
                 continue;
             }
@@ -175,9 +183,7 @@ impl Report {
                 MandateFlaw::NotActive(MandateStatus::PendingApproval) => {
                     format!(": a person must run `mandaitor mandates approve {id}`")
                 }
-                MandateFlaw::Expired(_) => {
-                    format!(": run `mandaitor mandates replace {id} --expires 90d`")
-                }
+                MandateFlaw::Expired(_) => format!(": {}", how_to_renew(mandate)),
                 _ => String::new(),
             };
             self.say("mandates", status, &format!("{id}: {flaw}{remedy}"));
@@ -210,12 +216,19 @@ impl Report {
             self.say(
                 "mandates",
                 Status::Warning,
-                &format!(
-                    "{id} {}: run `mandaitor mandates replace {id} --expires 90d`",
-                    expires_in(self.now, end)
-                ),
+                &format!("{id} {}: {}", expires_in(self.now, end), how_to_renew(mandate)),
             );
         }
+    }
+}
+
+fn how_to_renew(mandate: &Mandate) -> String {
+    match marks::from_file(mandate) {
+        Some(_) => {
+            "give it a later date in the tenant's file, and run `mandaitor tenant apply FILE`"
+                .to_owned()
+        }
+        None => format!("run `mandaitor mandates replace {} --expires 90d`", mandate.mandate_id),
     }
 }
 

@@ -49,7 +49,7 @@ impl Report {
             _ => {
                 return found(
                     if self.is_strict { Status::NotAllowed } else { Status::Ok },
-                    "is available; only a person can read whether it is enabled",
+                    "is available; only a person can read whether it is enabled, and when its sandbox expires",
                 );
             }
         };
