@@ -71,6 +71,7 @@ fn each_mistake_is_named_with_its_line_and_nothing_is_applied() {
     let second = "mfa = false\nexpires = \"never\"\napprover = \"approver-1\"\nmax_amount = \"none\"\n\
                   approval_above = \"none\"\nplants = [\"4000\"]\n[[agents.mandates]]\nplants = [\"3000\"";
     for (old, new, marks_the_line, cause) in [
+        ("mfa = false", "mfa = no", "mfa = no", "true or false"),
         ("mfa = ", "mfa =\u{a0}", "\u{a0}", "no-break space"),
         ("mfa = false", "mfa = false\nmax_amuont = 1", "max_amuont", "unknown field"),
         ("mfa = false", "mfa = \"no\"", "mfa = \"no", "boolean"),

@@ -84,7 +84,7 @@ impl KillSwitch {
             .or(unread.map(|failure| report.exit_after(&failure)));
         ui::note(match exit {
             None => {
-                "A write that was already dispatched cannot be recalled, and an approval that still waits can release nothing. To recover, run `mandaitor setup`; after a leak, with --new-key."
+                "A write that was already dispatched cannot be recalled, and an approval that still waits can release nothing. To recover, run `mandaitor setup`, or `mandaitor tenant apply` with --restore; after a leak, with --new-key."
             }
             Some(_) => {
                 "Run this again, as someone who may revoke mandates. `mandaitor agents suspend` stops one agent."

@@ -80,7 +80,7 @@ impl Difference {
             let count = agents.iter().filter(|it| is_named(&it.plan.agent, name)).count();
             if count != 1 {
                 return Err(Failure::usage(format!(
-                    "--restore {name} names {count} agents of the file"
+                    "--restore needs one agent of the file, and {count} are called {name:?}"
                 ))
                 .hint("Give one agent's name or id, as the file has it."));
             }
@@ -130,7 +130,10 @@ impl AgentDifference {
                 if all.iter().any(has_its_terms) {
                     expired_lines.push(mandate.line);
                 } else {
-                    mistakes.push((mandate.line, "this mandate's expiry has passed".to_owned()));
+                    mistakes.push((
+                        mandate.line,
+                        "the mandate for these plants has an expiry that has passed".to_owned(),
+                    ));
                 }
                 continue;
             }

@@ -191,6 +191,10 @@ impl Estimate {
                     format!("The effect on recent requests was not estimated, because {not_made}.");
                 return ui::wrap(&text, "", "");
             }
+            Self::Made(Replay { requests: 0, unreadable: 0, .. }) => {
+                let text = "There is no estimate, because these agents made no request in the last 30 days.";
+                return ui::wrap(text, "", "");
+            }
             Self::Made(replay) => replay,
         };
         let requests = ui::counted(replay.requests as u64, "request");
@@ -198,7 +202,7 @@ impl Estimate {
         for (changed, fate) in [
             (&replay.denied, "would now be denied"),
             (&replay.need_approval, "would now need an approval"),
-            (&replay.need_no_approval, "would now need no approval"),
+            (&replay.need_no_approval, "would now be released with no approval"),
         ] {
             if !changed.is_empty() {
                 let count = ui::counted(changed.len() as u64, "record");

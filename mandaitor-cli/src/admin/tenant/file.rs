@@ -93,6 +93,10 @@ impl TenantFile {
             let mut what = error.message().trim().to_owned();
             if text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{a0}')) {
                 what += "; the line has a no-break space, so type its spaces again";
+            } else if what.starts_with("invalid float") {
+                // The parser takes `no` and 30.06.2027 for numbers.
+                what =
+                    "write true or false, a date such as 2027-06-30, or text in quotes".to_owned();
             }
             refusal(&name, vec![(line, what)])
         })?;
@@ -128,7 +132,7 @@ fn refusal(name: &str, mut mistakes: Vec<Mistake>) -> Failure {
     mistakes.sort();
     mistakes.truncate(MOST_MISTAKES_NAMED);
     let problems = mistakes.iter().map(|(line, what)| format!("line {line}: {what}")).collect();
-    Failure::usage(format!("{name} has {count}, so nothing was planned or applied"))
+    Failure::usage(format!("{name} has at least {count}, so nothing was planned or applied"))
         .problems(problems)
         .hint("Correct the file. `mandaitor tenant export` prints one in the right form.")
 }

@@ -45,9 +45,23 @@ fn summary(difference: &Difference) -> String {
         difference.agents.iter().filter(|it| it.exists()).partition(|it| it.is_held_back());
     let grants = free.iter().flat_map(|agent| &agent.plan.grants);
     let created = grants.filter(|grant| matches!(grant, Grant::Create(_))).count();
+    let is_kept = |grant: &&Grant| matches!(grant, Grant::Keep(_));
+    let unfinished = |agent: &&AgentDifference| {
+        agent
+            .plan
+            .grants
+            .iter()
+            .filter(is_kept)
+            .filter(|it| !agent.steps_for(it).is_empty())
+            .count()
+    };
+    let put_in_force = match free.iter().map(unfinished).sum::<usize>() {
+        0 => String::new(),
+        count => format!(", {count} to put in force"),
+    };
     let revoked: usize = free.iter().map(|agent| agent.plan.retired.len()).sum();
     let mut text = format!(
-        "To change for {}: {} to create, and {revoked} to revoke.",
+        "To change for {}: {} to create{put_in_force}, and {revoked} to revoke.",
         ui::counted(free.len() as u64, "agent"),
         ui::counted(created as u64, "mandate")
     );
@@ -61,7 +75,11 @@ fn summary(difference: &Difference) -> String {
 fn notes(agent: &AgentDifference) -> Vec<String> {
     let mut notes = Vec::new();
     for stop in &agent.stops {
-        let label = if agent.is_restored { "Restored, although" } else { "STOPPED, because" };
+        let label = if agent.is_restored {
+            "To be restored. It is stopped, because"
+        } else {
+            "STOPPED, because"
+        };
         notes.push(format!("{label} {stop}."));
     }
     for (mandate, why) in &agent.left_alone {
