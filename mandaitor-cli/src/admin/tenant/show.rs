@@ -43,27 +43,25 @@ fn summary(difference: &Difference) -> String {
     }
     let (held_back, free): (Vec<_>, Vec<_>) =
         difference.agents.iter().filter(|it| it.exists()).partition(|it| it.is_held_back());
-    let grants = free.iter().flat_map(|agent| &agent.plan.grants);
-    let created = grants.filter(|grant| matches!(grant, Grant::Create(_))).count();
-    let is_kept = |grant: &&Grant| matches!(grant, Grant::Keep(_));
-    let unfinished = |agent: &&AgentDifference| {
-        agent
-            .plan
-            .grants
-            .iter()
-            .filter(is_kept)
-            .filter(|it| !agent.steps_for(it).is_empty())
-            .count()
-    };
-    let put_in_force = match free.iter().map(unfinished).sum::<usize>() {
+    let (mut created, mut unfinished, mut revoked) = (0, 0, 0);
+    for agent in &free {
+        revoked += agent.plan.retired.len();
+        for grant in &agent.plan.grants {
+            match grant {
+                Grant::Create(_) => created += 1,
+                Grant::Keep(_) if !agent.steps_for(grant).is_empty() => unfinished += 1,
+                Grant::Keep(_) => {}
+            }
+        }
+    }
+    let put_in_force = match unfinished {
         0 => String::new(),
         count => format!(", {count} to put in force"),
     };
-    let revoked: usize = free.iter().map(|agent| agent.plan.retired.len()).sum();
     let mut text = format!(
         "To change for {}: {} to create{put_in_force}, and {revoked} to revoke.",
         ui::counted(free.len() as u64, "agent"),
-        ui::counted(created as u64, "mandate")
+        ui::counted(created, "mandate")
     );
     if !held_back.is_empty() {
         let names = Vec::from_iter(held_back.iter().map(|agent| &agent.name));

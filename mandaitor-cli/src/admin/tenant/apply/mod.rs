@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use self::steps::Steps;
+use self::steps::{STOPPED, Steps};
 use super::difference::{AgentDifference, Difference};
 use super::file::TenantFile;
 use super::snapshot::Snapshot;
@@ -79,7 +79,7 @@ impl Apply {
         let names = Vec::from_iter(held_back.iter().map(|agent| &agent.name));
         let message =
             format!("these agents are stopped, and were left as they are: {}", ui::listed(&names));
-        Err(Failure::new(Exit::NotFinished, "AGENT_STOPPED", message).hint(
+        Err(Failure::new(Exit::NotFinished, STOPPED, message).hint(
             "Every other agent of the file matches it. Once the emergency is over, run this again \
              with --restore AGENT.",
         ))

@@ -20,7 +20,7 @@ use crate::config::{Context, Home};
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
 
-const STOPPED: &str = "AGENT_STOPPED";
+pub const STOPPED: &str = "AGENT_STOPPED";
 
 pub struct Steps<'a> {
     context: &'a Context,
