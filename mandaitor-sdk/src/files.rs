@@ -18,7 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 const RENAME_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Turns UTF-8, or UTF-16 with a byte order mark, into UTF-8 without one.
-pub fn decoded(reader: impl Read) -> impl Read {
+pub(crate) fn decoded(reader: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)

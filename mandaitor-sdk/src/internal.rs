@@ -33,7 +33,7 @@ pub mod advice {
 
 pub mod files {
     pub use crate::files::{
-        create_private, create_private_dir, decoded, is_made_by_the_system, lock, read_text,
+        create_private, create_private_dir, is_made_by_the_system, lock, read_text,
         replace_private, sync, sync_folder_of,
     };
 }
