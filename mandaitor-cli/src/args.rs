@@ -6,7 +6,7 @@ use mandaitor_sdk::receipt::Check;
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Global options")]
-pub struct Global {
+pub struct GlobalFlags {
     /// Take the URL and credentials from this profile, and ignore the variables
     #[arg(long, global = true, value_name = "NAME")]
     pub profile: Option<String>,

@@ -6,7 +6,7 @@ use mandaitor_sdk::{ApprovalDecision, Execution, Outcome, ToolRequest};
 use serde::Serialize;
 
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::{self, Out};
+use crate::ui::{self, Output};
 
 #[derive(Serialize)]
 struct Ended<'a> {
@@ -15,7 +15,7 @@ struct Ended<'a> {
     receipt_verified: bool,
 }
 
-pub async fn run(out: Out) -> Result<Exit> {
+pub async fn run(out: Output) -> Result<Exit> {
     let mock = MockServer::start().await?;
     let agent = mock.agent();
     ui::note(

@@ -9,17 +9,17 @@ use mandaitor_sdk::model::Time;
 
 use crate::config::Context;
 use crate::failure::{Failure, Result};
-use crate::values::{self, When};
+use crate::values::{self, TypedTime};
 use crate::{mock, ui};
 
 #[derive(Args)]
 pub struct PeriodFlags {
     /// List only what happened at this time or later: a time, a UTC date, or a length such as 7d
     #[arg(long, value_name = "TIME", value_parser = values::past)]
-    since: Option<When>,
+    since: Option<TypedTime>,
     /// List only what happened before this time
     #[arg(long, value_name = "TIME", value_parser = values::past)]
-    until: Option<When>,
+    until: Option<TypedTime>,
 }
 
 #[derive(Default)]
@@ -36,8 +36,8 @@ impl PeriodFlags {
 
 impl Period {
     pub async fn between(
-        since: Option<When>,
-        until: Option<When>,
+        since: Option<TypedTime>,
+        until: Option<TypedTime>,
         context: &Context,
         client: &TenantClient,
     ) -> Result<Self> {
@@ -83,11 +83,11 @@ pub fn is_wanted(flag: Option<&str>, found: Option<&str>) -> Option<bool> {
 
 /// Counts the items that pass only because a field could not be read.
 #[derive(Default)]
-pub struct Sieve {
+pub struct Filter {
     in_doubt: Cell<usize>,
 }
 
-impl Sieve {
+impl Filter {
     pub fn passes(&self, checks: &[Option<bool>]) -> bool {
         let passes = !checks.contains(&Some(false));
         if passes && checks.contains(&None) {

@@ -32,7 +32,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::cli::Cli;
 use crate::failure::{Exit, Failure};
-use crate::ui::Out;
+use crate::ui::Output;
 
 /// The system's allocator took a tenth of the time of `verify` and of the mock.
 #[global_allocator]
@@ -44,7 +44,7 @@ const STACK_BYTES: usize = 8 << 20;
 fn main() -> ExitCode {
     match std::thread::Builder::new().name("main".to_owned()).stack_size(STACK_BYTES).spawn(run) {
         Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        Err(error) => Out::new(false).fail(&Failure::io("cannot start", &error)).into(),
+        Err(error) => Output::new(false).fail(&Failure::io("cannot start", &error)).into(),
     }
 }
 
@@ -63,7 +63,7 @@ fn run() -> ExitCode {
         let to_stderr = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         tracing_subscriber::registry().with(to_stderr).with(only_ours).init();
     }
-    let out = Out::new(cli.global.json);
+    let out = Output::new(cli.global.json);
     // Each thread that waits for the disk takes 2 MiB from the allocator.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
@@ -86,7 +86,7 @@ fn usage_error(error: &clap::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     if std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") {
-        Out::new(true)
+        Output::new(true)
             .json(&Failure::usage(error.to_string().trim_start_matches("error: ").trim()));
     }
     Exit::Usage.into()

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::failure::Exit;
-use crate::ui::{self, Out};
+use crate::ui::{self, Output};
 
 /// Of an execution in any state. It has its receipt wherever one is promised.
 pub type Report = mandaitor_sdk::Report<Option<VerifiedReceipt>>;
@@ -44,7 +44,7 @@ pub fn exit_of(execution: &Execution) -> Exit {
     }
 }
 
-pub fn show(out: Out, report: &Report) -> Exit {
+pub fn show(out: Output, report: &Report) -> Exit {
     let Report { execution, receipt, .. } = report;
     let exit = exit_of(execution);
     if out.is_json() {

@@ -18,12 +18,12 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 /// A time as it was typed. A length counts from now, which on an advanced mock is another time.
 #[derive(Clone, Copy)]
-pub enum When {
+pub enum TypedTime {
     At(Timestamp),
     FromNow(SignedDuration),
 }
 
-impl When {
+impl TypedTime {
     pub fn reckoned_from(self, now: Timestamp) -> Timestamp {
         match self {
             Self::At(time) => time,
@@ -33,7 +33,7 @@ impl When {
 }
 
 /// A time, a UTC date, or that long ago.
-pub fn past(text: &str) -> Result<When, String> {
+pub fn past(text: &str) -> Result<TypedTime, String> {
     time(text, |length| -length)
 }
 
@@ -42,23 +42,28 @@ pub fn past_time(text: &str) -> Result<Timestamp, String> {
 }
 
 /// A time, a UTC date, or that long from now.
-pub fn future(text: &str) -> Result<When, String> {
+pub fn future(text: &str) -> Result<TypedTime, String> {
     let when = time(text, |length| length)?;
     let now = Timestamp::now();
     if when.reckoned_from(now) > now { Ok(when) } else { Err("that time has passed".to_owned()) }
 }
 
-fn time(text: &str, directed: fn(SignedDuration) -> SignedDuration) -> Result<When, String> {
+fn time(text: &str, directed: fn(SignedDuration) -> SignedDuration) -> Result<TypedTime, String> {
     let date = || TimeZone::UTC.to_timestamp(Date::strptime("%F", text).ok()?.into()).ok();
     // A bare number could be seconds, days or a Unix time.
     let length = || {
         let length = directed(
             parse_duration(text).filter(|_| text.parse::<f64>().is_err())?.try_into().ok()?,
         );
-        Timestamp::now().checked_add(length).is_ok().then_some(When::FromNow(length))
+        Timestamp::now().checked_add(length).is_ok().then_some(TypedTime::FromNow(length))
     };
     let forms = "write 2027-01-31, 2027-01-31T09:00:00Z (with its offset) or a length such as 90d";
-    text.parse().ok().or_else(date).map(When::At).or_else(length).ok_or_else(|| forms.to_owned())
+    text.parse()
+        .ok()
+        .or_else(date)
+        .map(TypedTime::At)
+        .or_else(length)
+        .ok_or_else(|| forms.to_owned())
 }
 
 /// An amount in any usual spelling, as a plain decimal. One that reads two ways is refused.

@@ -51,20 +51,20 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 
 /// Replaces `path` whole or not at all, on disk before it returns, readable by its owner alone.
 pub fn replace_private(path: &Path, contents: &[u8]) -> io::Result<()> {
-    Staged::new(folder_of(path), contents)?.rename_to(path)?;
+    StagedFile::new(folder_of(path), contents)?.rename_to(path)?;
     sync_folder_of(path)
 }
 
 /// As [`replace_private`], but fails if `path` exists.
 pub fn create_private(path: &Path, contents: &[u8]) -> io::Result<()> {
-    Staged::new(folder_of(path), contents)?.0.persist_noclobber(path)?;
+    StagedFile::new(folder_of(path), contents)?.0.persist_noclobber(path)?;
     sync_folder_of(path)
 }
 
 /// A file that is on disk under a temporary name. It is removed unless it is renamed.
-pub(crate) struct Staged(TempPath);
+pub(crate) struct StagedFile(TempPath);
 
-impl Staged {
+impl StagedFile {
     pub fn new(folder: &Path, contents: &[u8]) -> io::Result<Self> {
         create_private_dir(folder)?;
         Self::of(NamedTempFile::new_in(folder)?, contents)

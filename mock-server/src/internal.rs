@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use mandaitor_sdk::model::{DecisionOutcome, Mandate, Money, RELEASE_ACTION};
 
-use crate::domain::decision::{Case, decide};
+use crate::domain::decision::{DecisionInput, decide};
 
 /// How the mock decides on the release of a record that is not yet released. `mandates` are those
 /// of the agent, oldest first.
@@ -13,7 +13,7 @@ pub fn decide_release(
     amount: &Money,
     now: Timestamp,
 ) -> DecisionOutcome {
-    let case = Case {
+    let case = DecisionInput {
         action: RELEASE_ACTION,
         resource,
         amount: Some(amount),

@@ -10,7 +10,7 @@ use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::files;
-use crate::ui::prompt::Confirm;
+use crate::ui::prompt::ConfirmFlag;
 use crate::ui::{self, Details, known};
 
 /// Register agents, bind them to mandates, and manage their keys
@@ -52,7 +52,7 @@ pub enum Agents {
         #[command(flatten)]
         key: Key,
         #[command(flatten)]
-        confirm: Confirm,
+        confirm: ConfirmFlag,
     },
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::prompt::Confirm;
+use crate::ui::prompt::ConfirmFlag;
 use crate::ui::{self, Details, known};
 
 /// Manage sandbox connectors, and choose which tool runs on which connector
@@ -29,7 +29,7 @@ pub enum Connectors {
         /// The connector's id
         id: String,
         #[command(flatten)]
-        confirm: Confirm,
+        confirm: ConfirmFlag,
     },
     /// Show which tool runs on which connector
     #[command(after_help = example("connectors tools"))]

@@ -12,7 +12,7 @@ use super::agents::agent_named;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::filter::{PeriodFlags, Sieve, is_wanted};
+use crate::filter::{Filter, PeriodFlags, is_wanted};
 use crate::ui::{self, known};
 
 const HEADINGS: &[&str] = &["TIME", "EVENT", "CONCERNS", "BY", "REASON"];
@@ -55,7 +55,7 @@ impl Events {
             (None, Some(kind)) => client.events_of_type(kind),
             (None, None) => client.events(),
         };
-        let sieve = Sieve::default();
+        let sieve = Filter::default();
         let events = events.try_filter(|event| {
             let names_agent = match names(event, agent_id.as_deref()) {
                 Some(true) => Some(true),

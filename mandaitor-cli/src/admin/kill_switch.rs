@@ -11,7 +11,7 @@ use super::mandates::marks;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::prompt::Confirm;
+use crate::ui::prompt::ConfirmFlag;
 use crate::{auth, ui};
 
 /// Revoke every mandate for good, so that no agent can write
@@ -25,7 +25,7 @@ pub struct KillSwitch {
     #[arg(long, value_name = "TEXT")]
     reason: String,
     #[command(flatten)]
-    confirm: Confirm,
+    confirm: ConfirmFlag,
 }
 
 #[derive(Default, Serialize)]

@@ -16,10 +16,10 @@ mod tenant;
 
 use clap::{Args, Subcommand};
 
-use crate::args::Global;
+use crate::args::GlobalFlags;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::ui::Out;
+use crate::ui::Output;
 
 #[derive(Subcommand)]
 pub enum AdminCommand {
@@ -51,7 +51,7 @@ pub struct Limit {
 }
 
 impl AdminCommand {
-    pub async fn run(self, global: &Global, out: Out) -> Result<Exit> {
+    pub async fn run(self, global: &GlobalFlags, out: Output) -> Result<Exit> {
         let context = &if matches!(self, Self::Setup(_)) {
             Context::load_to_save(global, out)
         } else {

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::args::{example, one_of};
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::ui::prompt::Confirm;
+use crate::ui::prompt::ConfirmFlag;
 use crate::ui::{self, Details, known, warn_if_cut};
 use crate::{files, values};
 
@@ -41,7 +41,7 @@ pub enum Policies {
         /// The policy's id
         id: String,
         #[command(flatten)]
-        confirm: Confirm,
+        confirm: ConfirmFlag,
     },
 }
 

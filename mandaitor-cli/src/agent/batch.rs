@@ -12,13 +12,13 @@ use mandaitor_sdk::{AgentClient, Batch, ErrorKind, JournalError, NextStep, ToolR
 
 use super::progress::{telling_of_approvals, telling_of_files, telling_of_pauses};
 use super::schema::{read_tools, schema_of};
-use super::standing::Standing;
+use super::standing::RequestStatus;
 use super::tally::Tally;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::list::{self, Columns, List, Listed, Source};
+use crate::list::{self, ColumnMap, ListSource, ListedRequest, RequestList};
 use crate::mock::agent_on_tenant_clock;
-use crate::ui::{self, Out};
+use crate::ui::{self, Output};
 
 const MOST_LINES_NAMED: usize = 10;
 
@@ -76,9 +76,10 @@ impl ListFlags {
             );
             Failure::new(Exit::Unreachable, "UNREACHABLE", message)
         })??;
-        let columns = Columns::new(&schema, template, &self.column)?;
-        let source = Source { path: &from, encoding: self.encoding, sheet: self.sheet.as_deref() };
-        let List { rows: listed, passed_over, hidden } =
+        let columns = ColumnMap::new(&schema, template, &self.column)?;
+        let source =
+            ListSource { path: &from, encoding: self.encoding, sheet: self.sheet.as_deref() };
+        let RequestList { rows: listed, passed_over, hidden } =
             list::read(&source, template, &schema, &columns, "no row was sent")?;
         if listed.is_empty() {
             return Err(source.refused(list::NO_ROWS));
@@ -101,7 +102,7 @@ impl ListFlags {
             while let Some((request, outcome)) = outcomes.next().await {
                 let file = batch.file_of(&request);
                 let is_stuck = outcome.as_ref().is_err_and(|error| needs_forgetting(error.kind()));
-                let mut standing = Standing::of(request, outcome);
+                let mut standing = RequestStatus::of(request, outcome);
                 if is_stuck {
                     standing.result = standing.result.map_err(|it| with_file_to_delete(it, &file));
                 }
@@ -166,10 +167,10 @@ fn tell_of_left_out(numbers: &[u64], noun: &str, why: &str) {
 }
 
 /// The line on which each intent first stands, by its file.
-fn first_lines(listed: &[Listed], batch: &Batch) -> HashMap<PathBuf, u64> {
+fn first_lines(listed: &[ListedRequest], batch: &Batch) -> HashMap<PathBuf, u64> {
     let mut lines = HashMap::new();
     let mut repeats = Vec::new();
-    for Listed { line, request } in listed {
+    for ListedRequest { line, request } in listed {
         let first = *lines.entry(batch.file_of(request)).or_insert(*line);
         repeats.extend((first != *line).then_some((*line, first)));
     }
@@ -200,7 +201,7 @@ fn with_file_to_delete(failure: Failure, file: &Path) -> Failure {
     failure.hint(hint)
 }
 
-fn print(out: Out, standing: &Standing, line: u64) {
+fn print(out: Output, standing: &RequestStatus, line: u64) {
     if out.is_json() {
         return standing.print_json(out, Some(line));
     }

@@ -8,8 +8,8 @@ use serde_json::json;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::prompt::Confirm;
-use crate::ui::{self, Out};
+use crate::ui::prompt::ConfirmFlag;
+use crate::ui::{self, Output};
 
 /// The fewest characters of an id that name an entry, and what `list` shows.
 const SHORT_ID: usize = 8;
@@ -57,13 +57,13 @@ pub enum JournalCommand {
         #[arg(long, conflicts_with = "id")]
         all: bool,
         #[command(flatten)]
-        confirm: Confirm,
+        confirm: ConfirmFlag,
     },
 }
 
 impl JournalCommand {
     /// Only `withdraw` needs the settings, so that the others work even where those are broken.
-    pub async fn run(self, out: Out, context: impl Fn() -> Result<Context>) -> Result<Exit> {
+    pub async fn run(self, out: Output, context: impl Fn() -> Result<Context>) -> Result<Exit> {
         let journal = Journal::from_env();
         match self {
             Self::List { open } => list(journal.entries().await?, open, out),
@@ -87,7 +87,7 @@ impl JournalCommand {
 fn list(
     Entries { mut readable, mut damaged, .. }: Entries,
     only_open: bool,
-    out: Out,
+    out: Output,
 ) -> Result<Exit> {
     readable.retain(|entry| entry.is_open() || entry.undelivered > 0 || !only_open);
     if out.is_json() {
@@ -102,7 +102,7 @@ fn list(
     Err(last.error.into())
 }
 
-fn show(entries: Entries, id: &str, out: Out) -> Result<Exit> {
+fn show(entries: Entries, id: &str, out: Output) -> Result<Exit> {
     if let Some(damaged) = entries.damaged.into_iter().find(|entry| is_start_of(id, &entry.id)) {
         return Err(damaged.error.into());
     }

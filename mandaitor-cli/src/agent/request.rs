@@ -10,12 +10,12 @@ use super::enqueue::enqueue;
 use super::progress::{telling_of_pauses, telling_of_reads};
 use super::save;
 use crate::args::example;
-use crate::config::{Context, Trust};
+use crate::config::{Context, TrustFlags};
 use crate::failure::{Exit, Result};
 use crate::mock::agent_on_tenant_clock;
 use crate::next_step::AT_A_SHELL;
 use crate::report::{self, Report};
-use crate::ui::{self, Out};
+use crate::ui::{self, Output};
 use crate::{files, values};
 
 /// Ask for an operation or a list of them, wait, and verify the receipts
@@ -100,7 +100,7 @@ struct Reporting {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    trust: Trust,
+    trust: TrustFlags,
 }
 
 impl Request {
@@ -214,7 +214,7 @@ impl Reporting {
     }
 }
 
-fn show(out: Out, report: &Report) -> Exit {
+fn show(out: Output, report: &Report) -> Exit {
     if let Some(note) = report::origin_note(report.origin) {
         ui::note(&note);
     }

@@ -3,16 +3,16 @@
 use mandaitor_sdk::AgentClient;
 use mandaitor_sdk::model::KeyId;
 
-use crate::args::Global;
+use crate::args::GlobalFlags;
 use crate::config::Context;
-use crate::ui::Out;
+use crate::ui::Output;
 
 /// When the API refuses the agent's key, the agent gets the one that the profile and the key file
 /// hold then, unless they now name another agent.
-pub fn follow_key_rotations(agent: &AgentClient, global: &Global) {
+pub fn follow_key_rotations(agent: &AgentClient, global: &GlobalFlags) {
     let (did, global) = (agent.did().to_owned(), global.clone());
     agent.on_refused_key(move || {
-        let Context { settings, .. } = Context::load(&global, Out::new(true)).ok()?;
+        let Context { settings, .. } = Context::load(&global, Output::new(true)).ok()?;
         if settings.agent_did.as_ref() != Some(&did) {
             return None;
         }

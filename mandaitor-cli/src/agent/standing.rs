@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use crate::failure::{Exit, Failure};
 use crate::report::{self, Report};
-use crate::ui::Out;
+use crate::ui::Output;
 
-pub struct Standing {
+pub struct RequestStatus {
     pub request: ToolRequest,
     pub next_step: NextStep,
     /// The call left it as the journal has it.
@@ -35,7 +35,7 @@ struct Line<T> {
     undelivered: Option<usize>,
 }
 
-impl Standing {
+impl RequestStatus {
     pub fn of(request: ToolRequest, outcome: mandaitor_sdk::Result<Outcome>) -> Self {
         match Progress::from_result(outcome).map(Progress::into_report) {
             Ok(report) => Self {
@@ -121,7 +121,7 @@ impl Standing {
     }
 
     /// The object that `request` prints for one execution or error, and what is known besides.
-    pub fn print_json(&self, out: Out, line: Option<u64>) {
+    pub fn print_json(&self, out: Output, line: Option<u64>) {
         let next_step = self.next_step;
         let undelivered = Some(self.undelivered).filter(|count| *count > 0);
         let asked = Some(json!({ "arguments": self.request.arguments() }));

@@ -3,9 +3,9 @@ use std::collections::HashMap;
 use clap::Args;
 use mandaitor_sdk::{Entry, ExecutionState};
 
-use super::standing::Standing;
+use super::standing::RequestStatus;
 use crate::args::example;
-use crate::config::{Context, Trust};
+use crate::config::{Context, TrustFlags};
 use crate::failure::{Exit, Failure, Result};
 use crate::mock::agent_on_tenant_clock;
 use crate::ui;
@@ -21,7 +21,7 @@ pub struct Status {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    trust: Trust,
+    trust: TrustFlags,
 }
 
 impl Status {
@@ -34,7 +34,7 @@ impl Status {
         let is_empty = shown.is_empty() && entries.damaged.is_empty();
         let progress = ui::progress(shown.len() as u64);
         let mut rows = Vec::new();
-        let mut show = |standing: &Standing, asked_at| {
+        let mut show = |standing: &RequestStatus, asked_at| {
             if out.is_json() {
                 progress.suspend(|| standing.print_json(out, None));
             } else {
@@ -45,7 +45,7 @@ impl Status {
         let (sent, unsent): (Vec<_>, Vec<_>) = shown.into_iter().partition(Entry::is_sent);
         for entry in unsent {
             let asked_at = entry.asked_at;
-            show(&Standing::of_unsent(entry), asked_at);
+            show(&RequestStatus::of_unsent(entry), asked_at);
         }
         let facts = |it: &Entry| (it.request.key().to_owned(), (it.asked_at, it.undelivered));
         let facts_by_key: HashMap<_, _> = sent.iter().map(facts).collect();
@@ -53,7 +53,7 @@ impl Status {
         let mut outcomes = agent.status(sent);
         while let Some((request, outcome)) = outcomes.next().await {
             let (asked_at, undelivered) = facts_by_key[request.key()];
-            let standing = Standing { undelivered, ..Standing::of(request, outcome) };
+            let standing = RequestStatus { undelivered, ..RequestStatus::of(request, outcome) };
             if let Err(failure) = &standing.result
                 && failure.exit != Exit::MayHaveBeenTaken
             {
@@ -95,7 +95,7 @@ fn current(entries: Vec<Entry>) -> Vec<Entry> {
     entries.into_iter().filter(is_shown).collect()
 }
 
-fn cells(standing: &Standing, asked_at: jiff::Timestamp) -> Vec<String> {
+fn cells(standing: &RequestStatus, asked_at: jiff::Timestamp) -> Vec<String> {
     let next = match (&standing.result, standing.due().map(ui::local_time)) {
         (Err(_), _) if standing.was_passed_over && standing.execution_id().is_none() => {
             "it may have been accepted; asking again finds out".to_owned()

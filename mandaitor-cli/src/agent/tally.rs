@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mandaitor_sdk::{NextStep, StateReason};
 
-use super::standing::Standing;
+use super::standing::RequestStatus;
 use crate::failure::Exit;
 use crate::next_step::from_when;
 use crate::ui;
@@ -23,7 +23,7 @@ struct Group {
 }
 
 impl Tally {
-    pub fn add(&mut self, standing: &Standing) {
+    pub fn add(&mut self, standing: &RequestStatus) {
         self.rows += 1;
         self.replayed += u64::from(standing.is_replayed());
         let exit = standing.exit();
@@ -56,7 +56,7 @@ impl Tally {
     }
 }
 
-fn advice(standing: &Standing) -> String {
+fn advice(standing: &RequestStatus) -> String {
     const AGAIN: &str = "Run the same command again";
     let report = match (&standing.result, standing.next_step) {
         (Ok(report), _) => report,

@@ -11,7 +11,7 @@ use super::lookup;
 use crate::args::{example, one_of};
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::filter::{Period, PeriodFlags, Sieve, is_wanted};
+use crate::filter::{Filter, Period, PeriodFlags, is_wanted};
 use crate::mock;
 use crate::ui::{self, known};
 
@@ -93,7 +93,7 @@ async fn read(
     period: &Period,
     status: Option<ConsentStatus>,
     now: Timestamp,
-) -> Result<(Vec<Ended>, Sieve)> {
+) -> Result<(Vec<Ended>, Filter)> {
     let me = context.subject_id(client).ok_or_else(|| {
         Failure::usage("your subject id is not known, so your requests cannot be told from others")
             .hint("`mandaitor whoami` shows what is missing.")
@@ -103,7 +103,7 @@ async fn read(
     let lists = stream::iter(&mandates).map(|mandate| consents_of(client, mandate, period));
     let consents = lists.buffered(CALLS_AT_ONCE).try_concat().await?;
 
-    let sieve = Sieve::default();
+    let sieve = Filter::default();
     let mut ended = Vec::from_iter(consents.into_iter().map(|consent| Ended::of(consent, now)));
     ended.retain(|Ended { consent, status: ending, at }| {
         let person = consent.decided_by.as_deref().or(consent.approver_subject_id.as_deref());

@@ -12,7 +12,7 @@ use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::picker::Row;
-use crate::ui::{self, Out};
+use crate::ui::{self, Output};
 use crate::{mock, values};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -73,7 +73,7 @@ fn longer(pause: Duration) -> Duration {
     (pause * 5 / 4).min(LONGEST_PAUSE)
 }
 
-fn list(out: Out, waiting: Vec<Consent>, now: Timestamp) {
+fn list(out: Output, waiting: Vec<Consent>, now: Timestamp) {
     if waiting.is_empty() {
         return ui::note("Nothing waits for your decision.");
     }
@@ -87,7 +87,7 @@ fn list(out: Out, waiting: Vec<Consent>, now: Timestamp) {
 }
 
 /// False if nothing is new.
-fn announce(out: Out, seen: &Limited<Consent>, now: &Limited<Consent>) -> bool {
+fn announce(out: Output, seen: &Limited<Consent>, now: &Limited<Consent>) -> bool {
     let known = HashSet::<&String>::from_iter(seen.items.iter().map(|consent| &consent.consent_id));
     let new = Vec::from_iter(now.items.iter().filter(|it| !known.contains(&it.consent_id)));
     for consent in new.iter().rev() {

@@ -23,7 +23,7 @@ use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::mock;
-use crate::ui::prompt::{self, Confirm};
+use crate::ui::prompt::{self, ConfirmFlag};
 
 /// Read what waits for you, and decide
 ///
@@ -60,7 +60,7 @@ pub struct Reject {
     #[arg(long, value_name = "TEXT")]
     comment: Option<String>,
     #[command(flatten)]
-    confirm: Confirm,
+    confirm: ConfirmFlag,
 }
 
 impl Approve {

@@ -8,7 +8,7 @@ use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::signals::stop_signal;
-use crate::values::{self, When};
+use crate::values::{self, TypedTime};
 use crate::{filter, mock, ui};
 
 /// Save a period's events, mandates, proofs and executions, and print their digest
@@ -23,13 +23,13 @@ pub struct Export {
     out: PathBuf,
     /// The start of the period: a time, a UTC date, or a length such as 7d; the beginning unless set
     #[arg(long, value_name = "TIME", value_parser = values::past)]
-    since: Option<When>,
+    since: Option<TypedTime>,
     /// Go on from the export in this folder: begin where it ends, and ask only for what is new
     #[arg(long, value_name = "EARLIER_DIR", conflicts_with = "since")]
     after: Option<PathBuf>,
     /// The end of the period, which is not part of it and cannot be in the future; now unless set
     #[arg(long, value_name = "TIME", value_parser = values::past)]
-    until: Option<When>,
+    until: Option<TypedTime>,
 }
 
 impl Export {

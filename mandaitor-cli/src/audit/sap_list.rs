@@ -9,7 +9,7 @@ use mandaitor_sdk::internal::{Schema, plain};
 use mandaitor_sdk::model::{RELEASE_TOOL, REQUISITION_ARGUMENT};
 
 use crate::failure::Result;
-use crate::list::{self, Columns, Source};
+use crate::list::{self, ColumnMap, ListSource};
 use crate::ui;
 
 #[derive(Args)]
@@ -46,11 +46,11 @@ impl SapListFlags {
         }
         let template = ToolRequest::new(RELEASE_TOOL);
         let schema = Schema::of_release();
-        let columns = Columns::new(&schema, &template, &self.column)?;
+        let columns = ColumnMap::new(&schema, &template, &self.column)?;
         let mut records = Vec::new();
         let mut files = Vec::new();
         for path in &self.reconcile {
-            let source = Source { path, encoding: self.encoding, sheet: self.sheet.as_deref() };
+            let source = ListSource { path, encoding: self.encoding, sheet: self.sheet.as_deref() };
             let list = list::read(&source, &template, &schema, &columns, "nothing was verified")?;
             for row in &list.rows {
                 records.extend(row.request.arguments().get(REQUISITION_ARGUMENT).map(plain));

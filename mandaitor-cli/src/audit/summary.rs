@@ -8,14 +8,14 @@ use serde_json::{Map, Value, json};
 use super::totals::Total;
 use super::words::{self, Given, STANDINGS, Verdict};
 use crate::admin::mandates::view;
-use crate::ui::{self, Out};
+use crate::ui::{self, Output};
 
 /// The reports and the JSON have them all.
 const MOST_EXCEPTIONS: usize = 100;
 const MOST_OTHER_RELEASES: usize = 100;
 const MOST_MANDATES: usize = 20;
 
-pub fn print(out: Out, audit: &Audit, given: &Given) {
+pub fn print(out: Output, audit: &Audit, given: &Given) {
     if out.is_json() {
         return out.json(&as_json(audit));
     }

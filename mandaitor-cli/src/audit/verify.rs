@@ -8,7 +8,7 @@ use super::sap_list::SapListFlags;
 use super::words::Given;
 use super::{csv, html, summary, words};
 use crate::args::{AllowUnchecked, example};
-use crate::config::{Context, Trust};
+use crate::config::{Context, TrustFlags};
 use crate::failure::{Exit, Result};
 use crate::{files, ui};
 
@@ -23,7 +23,7 @@ pub struct Verify {
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     #[command(flatten)]
-    trust: Trust,
+    trust: TrustFlags,
     /// Require the digest that `audit export` printed
     #[arg(long, value_parser = digest)]
     digest: Option<String>,

@@ -9,10 +9,10 @@ use super::identity::show_identity;
 use super::oidc::{self, Flow};
 use super::sign_in::SignIn;
 use super::tokens::name_of;
-use crate::args::{Global, example};
+use crate::args::{GlobalFlags, example};
 use crate::config::{Context, Home, Provider};
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::{self, Out, prompt};
+use crate::ui::{self, Output, prompt};
 
 /// Sign in as a person, at your company's identity provider
 ///
@@ -36,7 +36,7 @@ pub struct Login {
 }
 
 impl Login {
-    pub async fn run(self, global: &Global, out: Out) -> Result<Exit> {
+    pub async fn run(self, global: &GlobalFlags, out: Output) -> Result<Exit> {
         let mut context = Context::load_to_save(global, out)?;
         let provider = self.provider.completed(&stored_provider(&context));
         let client = if self.with_token {

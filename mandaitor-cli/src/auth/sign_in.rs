@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::tokens::{Registration, Tokens};
-use crate::config::{Context, Home, Stored};
+use crate::config::{Context, Home, StoredFile};
 use crate::failure::{Failure, Result};
 use crate::ui;
 
@@ -33,7 +33,7 @@ struct Renewal {
 
 /// Renews the stored sign-in for one client.
 struct Renewer {
-    stored: Stored<SignIn>,
+    stored: StoredFile<SignIn>,
     connection: Connection,
     /// The token that the client was last given.
     in_use: Mutex<String>,
@@ -133,7 +133,7 @@ pub fn token_on_disk(context: &Context) -> Result<Option<SecretString>> {
 }
 
 impl Context {
-    pub fn sign_in(&self) -> Result<Stored<SignIn>> {
+    pub fn sign_in(&self) -> Result<StoredFile<SignIn>> {
         Home::find()?.sign_in(&self.profile_name, self.base_url())
     }
 

@@ -3,7 +3,7 @@
 use mandaitor_sdk::{ConfigError, ErrorKind, TenantClient, TenantStatus};
 
 use super::sign_in::token_on_disk;
-use crate::args::Global;
+use crate::args::GlobalFlags;
 use crate::config::{Context, Home};
 use crate::failure::{Failure, Result};
 use crate::ui;
@@ -50,7 +50,7 @@ impl Context {
         let names = Home::find().map(|home| home.profile_names()).unwrap_or_default();
         let mut others = Vec::new();
         for name in names.into_iter().filter(|name| *name != self.profile_name) {
-            let global = Global { profile: Some(name), ..Global::default() };
+            let global = GlobalFlags { profile: Some(name), ..GlobalFlags::default() };
             if let Ok(other) = Context::load(&global, self.out)
                 && other.base_url().canonical() == self.base_url().canonical()
             {

@@ -5,10 +5,10 @@ mod groups;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::filter::LevelFilter;
 
-use crate::args::{Global, example};
+use crate::args::{GlobalFlags, example};
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::ui::Out;
+use crate::ui::Output;
 use crate::{admin, agent, approve, audit, auth, demo, doctor, mock, verify};
 
 /// Request, approve and verify operations through Mandaitor's execution API, or its mock.
@@ -16,7 +16,7 @@ use crate::{admin, agent, approve, audit, auth, demo, doctor, mock, verify};
 #[command(name = "mandaitor", bin_name = "mandaitor", version, after_help = example("demo"), max_term_width = 100)]
 pub struct Cli {
     #[command(flatten)]
-    pub global: Global,
+    pub global: GlobalFlags,
     #[command(subcommand)]
     command: Command,
 }
@@ -80,7 +80,7 @@ impl Cli {
         }
     }
 
-    pub async fn run(self, out: Out) -> Result<Exit> {
+    pub async fn run(self, out: Output) -> Result<Exit> {
         let context = || Context::load(&self.global, out);
         match self.command {
             Command::Demo => demo::run(out).await,

@@ -9,15 +9,15 @@ use mandaitor_sdk::{
 };
 
 use super::{Home, Profile};
-use crate::args::Global;
+use crate::args::GlobalFlags;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::Out;
+use crate::ui::Output;
 
 const DEFAULT_PROFILE: &str = "default";
 
 /// What a command runs with. A flag beats a variable, which beats the default profile.
 pub struct Context {
-    pub out: Out,
+    pub out: Output,
     pub settings: Settings,
     pub connection: Connection,
     pub profile_name: String,
@@ -30,7 +30,7 @@ pub struct Context {
 }
 
 #[derive(Args, Default)]
-pub struct Trust {
+pub struct TrustFlags {
     /// Trust this issuer; may be repeated [env: MANDAITOR_ISSUER]
     #[arg(long, value_name = "DID")]
     issuer: Vec<String>,
@@ -40,7 +40,7 @@ pub struct Trust {
 }
 
 impl Context {
-    pub fn load(global: &Global, out: Out) -> Result<Self> {
+    pub fn load(global: &GlobalFlags, out: Output) -> Result<Self> {
         let stored = stored_profile(global)?;
         match (&global.profile, stored) {
             (None, stored) => Self::resolve(global, out, Some(Settings::from_env()?), stored),
@@ -52,7 +52,7 @@ impl Context {
 
     /// For the commands that create a profile. The variables may then supply a named one with its
     /// URL and with the credential to set it up, as long as they are for the same service.
-    pub fn load_to_save(global: &Global, out: Out) -> Result<Self> {
+    pub fn load_to_save(global: &GlobalFlags, out: Output) -> Result<Self> {
         let stored = stored_profile(global)?;
         let variables = Settings::from_env()?;
         let service = variables.base_url.as_deref().unwrap_or(mandaitor_sdk::DEFAULT_BASE_URL);
@@ -62,8 +62,8 @@ impl Context {
     }
 
     fn resolve(
-        global: &Global,
-        out: Out,
+        global: &GlobalFlags,
+        out: Output,
         variables: Option<Settings>,
         stored: Option<Profile>,
     ) -> Result<Self> {
@@ -94,7 +94,7 @@ impl Context {
         })
     }
 
-    pub fn trusting(mut self, trust: Trust) -> Self {
+    pub fn trusting(mut self, trust: TrustFlags) -> Self {
         if !trust.issuer.is_empty() {
             self.settings.issuers = trust.issuer;
         }
@@ -175,7 +175,7 @@ impl Context {
 }
 
 /// With no home folder there is no profile, which is how many pipelines run.
-fn stored_profile(global: &Global) -> Result<Option<Profile>> {
+fn stored_profile(global: &GlobalFlags) -> Result<Option<Profile>> {
     let Ok(home) = Home::find() else { return Ok(None) };
     home.profile(global.profile.as_deref().unwrap_or(DEFAULT_PROFILE))?.load()
 }

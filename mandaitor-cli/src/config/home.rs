@@ -28,8 +28,8 @@ impl Home {
         }
     }
 
-    pub fn profile(&self, name: &str) -> Result<Stored<Profile>> {
-        Ok(Stored::at(self.config.join("profiles").join(format!("{}.json", checked(name)?))))
+    pub fn profile(&self, name: &str) -> Result<StoredFile<Profile>> {
+        Ok(StoredFile::at(self.config.join("profiles").join(format!("{}.json", checked(name)?))))
     }
 
     pub fn profile_names(&self) -> Vec<String> {
@@ -54,9 +54,9 @@ impl Home {
         &self,
         name: &str,
         base_url: &BaseUrl,
-    ) -> Result<Stored<T>> {
+    ) -> Result<StoredFile<T>> {
         let service = &jws::sha256_base64url(base_url.canonical().as_bytes())[..16];
-        Ok(Stored::at(
+        Ok(StoredFile::at(
             self.config.join("sign-ins").join(format!("{}.{service}.json", checked(name)?)),
         ))
     }
@@ -73,7 +73,7 @@ fn checked(name: &str) -> Result<&str> {
 }
 
 /// A JSON file with a format version, written whole and for its owner alone.
-pub struct Stored<T> {
+pub struct StoredFile<T> {
     path: PathBuf,
     content: PhantomData<T>,
 }
@@ -85,7 +85,7 @@ struct Versioned<T> {
     content: T,
 }
 
-impl<T: Serialize + DeserializeOwned> Stored<T> {
+impl<T: Serialize + DeserializeOwned> StoredFile<T> {
     fn at(path: PathBuf) -> Self {
         Self { path, content: PhantomData }
     }

@@ -5,7 +5,7 @@ mod home;
 mod profile;
 mod provider;
 
-pub use context::{Context, Trust};
-pub use home::{Home, Stored};
+pub use context::{Context, TrustFlags};
+pub use home::{Home, StoredFile};
 pub use profile::Profile;
 pub use provider::Provider;

@@ -15,7 +15,7 @@ use mandaitor_sdk::{Journal, TenantClient, reqwest};
 
 use self::authority::OwnAgent;
 use self::report::{Report, Status};
-use crate::args::{Global, example};
+use crate::args::{GlobalFlags, example};
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result, WRONG_TENANT, explain};
 use crate::{auth, mock};
@@ -39,7 +39,7 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    pub async fn run(self, global: &Global, context: &Context) -> Result<Exit> {
+    pub async fn run(self, global: &GlobalFlags, context: &Context) -> Result<Exit> {
         if self.compatibility {
             compatibility::run(context, reader(context).await?).await
         } else {
@@ -48,7 +48,7 @@ impl Doctor {
     }
 }
 
-async fn examine(global: &Global, context: &Context, is_strict: bool) -> Result<Exit> {
+async fn examine(global: &GlobalFlags, context: &Context, is_strict: bool) -> Result<Exit> {
     let mut report =
         Report { out: context.out, exit: Exit::Done, is_strict, now: Timestamp::now() };
     let server_time =
@@ -152,12 +152,12 @@ fn has_reader(context: &Context) -> bool {
 
 /// An agent's profile has nothing that can read its mandates. The variables or the default profile
 /// may have, and are used only if they are for the same service and tenant.
-fn operator_beside(global: &Global, context: &Context) -> Option<Context> {
+fn operator_beside(global: &GlobalFlags, context: &Context) -> Option<Context> {
     if global.profile.is_none() || has_reader(context) {
         return None;
     }
     let mut operator =
-        Context::load(&Global { profile: None, ..global.clone() }, context.out).ok()?;
+        Context::load(&GlobalFlags { profile: None, ..global.clone() }, context.out).ok()?;
     let tenant = context.settings.tenant()?;
     let is_same_tenant = operator.settings.tenant().is_none_or(|own| own == tenant);
     if operator.base_url() != context.base_url() || !is_same_tenant {

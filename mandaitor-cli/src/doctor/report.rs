@@ -6,7 +6,7 @@ use mandaitor_sdk::model::ErrorCode;
 use serde::Serialize;
 
 use crate::failure::{Exit, Result};
-use crate::ui::{self, Out};
+use crate::ui::{self, Output};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -39,7 +39,7 @@ struct Finding<'a> {
 
 /// Prints each finding as it is made, and keeps the exit code of the first problem.
 pub struct Report {
-    pub out: Out,
+    pub out: Output,
     pub exit: Exit,
     pub is_strict: bool,
     /// The time that expiries are held against.

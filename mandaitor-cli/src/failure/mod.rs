@@ -17,10 +17,10 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 #[derive(Debug, Serialize)]
 #[serde(transparent)]
-pub struct Failure(Box<Details>);
+pub struct Failure(Box<FailureDetails>);
 
 #[derive(Debug, Serialize)]
-pub struct Details {
+pub struct FailureDetails {
     #[serde(skip)]
     pub exit: Exit,
     pub error: String,
@@ -42,9 +42,9 @@ pub struct Details {
 }
 
 impl std::ops::Deref for Failure {
-    type Target = Details;
+    type Target = FailureDetails;
 
-    fn deref(&self) -> &Details {
+    fn deref(&self) -> &FailureDetails {
         &self.0
     }
 }
@@ -53,7 +53,7 @@ impl Failure {
     pub fn new(exit: Exit, code: &str, message: impl Into<String>) -> Self {
         let error = code.to_owned();
         let message = message.into();
-        Self(Box::new(Details {
+        Self(Box::new(FailureDetails {
             exit,
             error,
             message,

@@ -8,7 +8,7 @@ use crate::failure::{Failure, Result};
 use crate::ui;
 use mandaitor_sdk::internal::{PURPOSE, Schema};
 
-pub struct Columns {
+pub struct ColumnMap {
     /// The arguments and the purpose, by their folded headers.
     by_header: BTreeMap<String, String>,
     /// The arguments that each row must have.
@@ -18,7 +18,7 @@ pub struct Columns {
     is_mapped: bool,
 }
 
-impl Columns {
+impl ColumnMap {
     /// `mapped` has an argument and its header for each `--column`.
     pub fn new(
         schema: &Schema,

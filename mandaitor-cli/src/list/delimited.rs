@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use super::table::{self, Header, Record};
 use super::text::{LineCounter, is_blank, unwrapped};
-use super::{Columns, Lines, MOST_ROW_BYTES, quotes};
+use super::{ColumnMap, Lines, MOST_ROW_BYTES, quotes};
 
 /// The last is how SAP saves a list as unconverted text.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b',', b'|'];
 
 /// `None` if no line has the headers.
-pub fn lines<'a>(text: &'a str, columns: &'a Columns) -> Option<Result<Lines<'a>, String>> {
+pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Option<Result<Lines<'a>, String>> {
     let (separator, header) = find_header(text, columns)?;
     let key_column = header.key_column(columns);
     let records = records(text, separator).map(move |(written, mut record)| {
@@ -24,7 +24,7 @@ pub fn lines<'a>(text: &'a str, columns: &'a Columns) -> Option<Result<Lines<'a>
 }
 
 /// The earliest header, read with the separator that gives it the most cells.
-fn find_header(text: &str, columns: &Columns) -> Option<(u8, Header)> {
+fn find_header(text: &str, columns: &ColumnMap) -> Option<(u8, Header)> {
     let found = SEPARATORS.into_iter().filter_map(|separator| {
         let header = Header::find(records(text, separator).map(|(_, record)| record), columns)?;
         Some((separator, header))

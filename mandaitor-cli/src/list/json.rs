@@ -5,10 +5,10 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::text::{LineCounter, trimmed};
-use super::{Columns, Line, Lines, MOST_ROW_BYTES, ROW_TOO_LONG};
+use super::{ColumnMap, Line, Lines, MOST_ROW_BYTES, ROW_TOO_LONG};
 
 /// `None` if the text is not JSON.
-pub fn lines<'a>(text: &'a str, columns: &'a Columns) -> Option<Lines<'a>> {
+pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Option<Lines<'a>> {
     let start = text.trim_start();
     let is_list = start.strip_prefix('[').is_some_and(|rest| {
         rest.trim_start().starts_with(|it: char| "{\"]".contains(it) || it.is_ascii_digit())
@@ -41,7 +41,7 @@ pub fn lines<'a>(text: &'a str, columns: &'a Columns) -> Option<Lines<'a>> {
     })))
 }
 
-fn values_of(json: &str, columns: &Columns) -> Result<Map<String, Value>, String> {
+fn values_of(json: &str, columns: &ColumnMap) -> Result<Map<String, Value>, String> {
     if json.len() > MOST_ROW_BYTES {
         return Err(ROW_TOO_LONG.to_owned());
     }

@@ -24,7 +24,7 @@ use encoding_rs::Encoding;
 use mandaitor_sdk::ToolRequest;
 use serde_json::{Map, Value};
 
-pub use self::columns::Columns;
+pub use self::columns::ColumnMap;
 use self::workbook::Workbook;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
@@ -39,14 +39,14 @@ const MOST_BAD_ROWS_NAMED: usize = 20;
 pub const NO_ROWS: &str = "has no rows";
 
 /// A list's file, and what the flags say about it.
-pub struct Source<'a> {
+pub struct ListSource<'a> {
     /// `-` stands for stdin.
     pub path: &'a Path,
     pub encoding: Option<&'static Encoding>,
     pub sheet: Option<&'a str>,
 }
 
-impl Source<'_> {
+impl ListSource<'_> {
     fn is_stdin(&self) -> bool {
         self.path == Path::new("-")
     }
@@ -62,15 +62,15 @@ impl Source<'_> {
 }
 
 #[derive(Default)]
-pub struct List {
-    pub rows: Vec<Listed>,
+pub struct RequestList {
+    pub rows: Vec<ListedRequest>,
     /// The lines of titles, repeated headers, totals and comments.
     pub passed_over: Vec<u64>,
     /// The rows that are hidden in a workbook.
     pub hidden: Vec<u64>,
 }
 
-pub struct Listed {
+pub struct ListedRequest {
     pub line: u64,
     pub request: ToolRequest,
 }
@@ -91,12 +91,12 @@ type Lines<'a> = Box<dyn Iterator<Item = (u64, Line)> + 'a>;
 /// Each row adds its values to `template`. Either all are sound, or none is given, and the error
 /// then names the `consequence`. A table with a header and no rows gives an empty list.
 pub fn read(
-    source: &Source<'_>,
+    source: &ListSource<'_>,
     template: &ToolRequest,
     schema: &Schema,
-    columns: &Columns,
+    columns: &ColumnMap,
     consequence: &str,
-) -> Result<List> {
+) -> Result<RequestList> {
     let refused = |why: String| source.refused(why);
     let read = if source.is_stdin() {
         bytes_of(io::stdin())
@@ -147,16 +147,16 @@ fn bytes_of(file: impl Read) -> io::Result<Vec<u8>> {
 fn checked(
     lines: Lines<'_>,
     to_request: impl Fn(Map<String, Value>) -> Result<ToolRequest, String>,
-    source: &Source<'_>,
+    source: &ListSource<'_>,
     consequence: &str,
-) -> Result<List> {
-    let mut list = List::default();
+) -> Result<RequestList> {
+    let mut list = RequestList::default();
     let mut bad = Vec::new();
     for (line, content) in lines {
         let mut note_bad = |cause: String| bad.push(format!("line {line}: {}", shortened(&cause)));
         match content {
             Line::Row(values) => match to_request(values) {
-                Ok(request) => list.rows.push(Listed { line, request }),
+                Ok(request) => list.rows.push(ListedRequest { line, request }),
                 Err(cause) => note_bad(cause),
             },
             Line::Bad(cause) => note_bad(cause),
@@ -185,7 +185,7 @@ fn request_of(
     values: Map<String, Value>,
     template: &ToolRequest,
     schema: &Schema,
-    columns: &Columns,
+    columns: &ColumnMap,
 ) -> Result<ToolRequest, String> {
     if let Some(name) = columns.needed().find(|name| !values.contains_key(*name)) {
         return Err(format!("it has no {name}"));

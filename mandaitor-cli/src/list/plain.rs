@@ -3,9 +3,9 @@
 use serde_json::Map;
 
 use super::text::{is_blank, trimmed, unwrapped};
-use super::{Columns, Line, Lines};
+use super::{ColumnMap, Line, Lines};
 
-pub fn lines<'a>(text: &'a str, columns: &'a Columns) -> Result<Lines<'a>, String> {
+pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Result<Lines<'a>, String> {
     let lines = (1..).zip(text.lines().map(trimmed)).filter(|(_, line)| !is_blank(line));
     let Some((number, first)) = lines.clone().find(|(_, line)| !is_comment(line)) else {
         return Ok(Box::new(std::iter::empty()));

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::columns::fold;
 use super::page_titles::{LineKind, PageTitles, is_an_id};
-use super::{Columns, Line, Lines};
+use super::{ColumnMap, Line, Lines};
 use mandaitor_sdk::internal::PURPOSE;
 
 /// A title, a date and the selection may stand above the header.
@@ -31,7 +31,7 @@ pub struct Header {
 
 impl Header {
     /// The first line that has the headers.
-    pub fn find(records: impl Iterator<Item = Record>, columns: &Columns) -> Option<Self> {
+    pub fn find(records: impl Iterator<Item = Record>, columns: &ColumnMap) -> Option<Self> {
         let mut candidates =
             records.take(MOST_LINES_ABOVE).filter(|it| columns.are_all_in(&it.cells));
         let mut found = candidates.next()?;
@@ -42,7 +42,7 @@ impl Header {
     }
 
     /// The first column that holds an argument.
-    pub fn key_column(&self, columns: &Columns) -> usize {
+    pub fn key_column(&self, columns: &ColumnMap) -> usize {
         let is_an_argument =
             |cell: &String| columns.argument_under(cell).is_some_and(|it| it != PURPOSE);
         self.cells.iter().position(is_an_argument).unwrap_or_default()
@@ -99,7 +99,7 @@ fn is_sort_criterion(cells: &[String]) -> bool {
 pub fn lines<'a>(
     header: Header,
     records: impl Iterator<Item = Record> + 'a,
-    columns: &'a Columns,
+    columns: &'a ColumnMap,
 ) -> Result<Lines<'a>, String> {
     let names = Vec::from_iter(header.cells.iter().map(|cell| columns.argument_under(cell)));
     for (index, name) in names.iter().enumerate() {
@@ -119,7 +119,7 @@ pub fn lines<'a>(
 
 struct Table<'a> {
     header: Header,
-    columns: &'a Columns,
+    columns: &'a ColumnMap,
     /// For each column, the argument that it holds.
     names: Vec<Option<&'a str>>,
     key_column: usize,

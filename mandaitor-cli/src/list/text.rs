@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::{Columns, Line, Lines, MOST_ROW_BYTES, ROW_TOO_LONG, delimited, json, plain};
+use super::{ColumnMap, Line, Lines, MOST_ROW_BYTES, ROW_TOO_LONG, delimited, json, plain};
 
 const MOST_BYTES: usize = 64 << 20;
 pub const TOO_LARGE: &str = "is larger than 64 MiB: split it";
@@ -34,7 +34,7 @@ pub fn decode(bytes: Vec<u8>, encoding: Option<&'static Encoding>) -> Result<Str
     Err(refusal.to_owned())
 }
 
-pub fn lines<'a>(text: &'a str, columns: &'a Columns) -> Result<Lines<'a>, String> {
+pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Result<Lines<'a>, String> {
     if let Some(lines) = json::lines(text, columns) {
         return Ok(lines);
     }

@@ -12,7 +12,7 @@ use super::archive::Archive;
 use super::spreadsheet::EXACT_DIGITS;
 use super::table::{self, Header, Record};
 use super::text::trimmed;
-use super::{Columns, Lines, MOST_ROW_BYTES, ROW_TOO_LONG};
+use super::{ColumnMap, Lines, MOST_ROW_BYTES, ROW_TOO_LONG};
 use crate::ui;
 
 pub const SAVE_AS_XLSX: &str = "is a workbook, but not one in the .xlsx format without a \
@@ -50,7 +50,7 @@ impl<'a> Workbook<'a> {
     pub fn lines<'b>(
         &'b mut self,
         named: Option<&str>,
-        columns: &'b Columns,
+        columns: &'b ColumnMap,
     ) -> Result<Lines<'b>, String> {
         let (sheet, header) = self.find_table(named, columns)?;
         let hidden = self.archive.hidden_rows(&sheet).map_err(damaged)?;
@@ -64,7 +64,7 @@ impl<'a> Workbook<'a> {
     fn find_table(
         &mut self,
         named: Option<&str>,
-        columns: &Columns,
+        columns: &ColumnMap,
     ) -> Result<(String, Header), String> {
         let mut sheets = self.xlsx.sheets_metadata().to_vec();
         let all_names =

@@ -8,7 +8,7 @@ use super::environment::{Credentials, Syntax};
 use super::remote::Remote;
 use crate::args::example;
 use crate::failure::{Failure, Result};
-use crate::ui::Out;
+use crate::ui::Output;
 use crate::values;
 
 /// Add an agent with its own limits, and print its variables as `mock env` does
@@ -41,7 +41,7 @@ pub struct AddAgent {
 }
 
 impl AddAgent {
-    pub async fn run(self, mock: &Remote, out: Out) -> Result<()> {
+    pub async fn run(self, mock: &Remote, out: Output) -> Result<()> {
         let agent = NewAgent {
             name: self.name,
             plants: self.plant,

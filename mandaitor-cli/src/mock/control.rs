@@ -13,9 +13,9 @@ use serde_json::{Map, Value, json};
 use super::add_agent::AddAgent;
 use super::environment::{Credentials, Syntax};
 use super::remote::Remote;
-use crate::args::{Global, example};
+use crate::args::{GlobalFlags, example};
 use crate::failure::{Exit, Result, explain};
-use crate::ui::{self, Columns, Out};
+use crate::ui::{self, Columns, Output};
 use crate::values;
 
 #[derive(Subcommand)]
@@ -149,7 +149,7 @@ pub struct Edit {
 }
 
 impl Control {
-    pub async fn run(self, global: &Global, out: Out) -> Result<Exit> {
+    pub async fn run(self, global: &GlobalFlags, out: Output) -> Result<Exit> {
         let mock = Remote::find(global, out)?;
         match self {
             Self::Env { credentials, shell } => {
@@ -279,7 +279,7 @@ impl Control {
     }
 }
 
-async fn decide(mock: &Remote, execution_id: &str, decision: &str, out: Out) -> Result<Exit> {
+async fn decide(mock: &Remote, execution_id: &str, decision: &str, out: Output) -> Result<Exit> {
     let path = ["executions", execution_id, decision];
     let execution = mock.change(Method::POST, &path, json!({})).await?;
     let state = execution["state"].as_str().unwrap_or_default();
@@ -296,7 +296,7 @@ async fn forget_journal_entries(fixture: &Fixture) {
     }
 }
 
-fn list(out: Out, answer: &Value, columns: Columns) -> Result<Exit> {
+fn list(out: Output, answer: &Value, columns: Columns) -> Result<Exit> {
     out.list(answer["items"].as_array().map_or(&[], Vec::as_slice), columns)
 }
 

@@ -5,7 +5,7 @@ use mandaitor_mock_server::Fixture;
 use mandaitor_sdk::{BaseUrl, variables};
 use serde_json::Value;
 
-use crate::ui::Out;
+use crate::ui::Output;
 
 #[derive(Args)]
 pub struct Credentials {
@@ -60,7 +60,7 @@ impl Credentials {
 
 impl Environment {
     /// The values come from a server and are meant for `eval`, so each is quoted whole.
-    pub fn print(&self, out: Out, syntax: Syntax) {
+    pub fn print(&self, out: Output, syntax: Syntax) {
         if out.is_json() {
             return out.json(&Value::from_iter(
                 self.0.iter().filter_map(|(name, value)| Some((*name, value.clone()?))),

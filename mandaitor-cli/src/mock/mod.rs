@@ -11,9 +11,9 @@ pub use clock::{TenantClock, agent_on_tenant_clock, mock_clock, tenant_time};
 
 use clap::Subcommand;
 
-use crate::args::Global;
+use crate::args::GlobalFlags;
 use crate::failure::{Exit, Result};
-use crate::ui::Out;
+use crate::ui::Output;
 
 const TOKEN_VARIABLE: &str = "MANDAITOR_MOCK_TOKEN";
 
@@ -27,7 +27,7 @@ pub enum MockCommand {
 }
 
 impl MockCommand {
-    pub async fn run(self, global: &Global, out: Out) -> Result<Exit> {
+    pub async fn run(self, global: &GlobalFlags, out: Output) -> Result<Exit> {
         match self {
             Self::Serve(command) => command.run(out).await,
             Self::Exec(command) => command.run().await,

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::TOKEN_VARIABLE;
-use crate::args::Global;
+use crate::args::GlobalFlags;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::Out;
+use crate::ui::Output;
 
 /// One tenant of a running mock.
 pub struct Remote {
@@ -21,7 +21,7 @@ pub struct Remote {
 impl Remote {
     /// The mock at the base URL, or else the one on the default port. The hosted service and the
     /// default profile are never taken for a mock.
-    pub fn find(global: &Global, out: Out) -> Result<Self> {
+    pub fn find(global: &GlobalFlags, out: Output) -> Result<Self> {
         let variables = mandaitor_sdk::Settings::from_env()?;
         let named_url = global.base_url.clone().or(variables.base_url.clone());
         let is_hosted =
@@ -30,7 +30,7 @@ impl Remote {
             Some(_) => global.base_url.clone(),
             None => Some(named_url.filter(|url| !is_hosted(url)).unwrap_or_else(default_url)),
         };
-        let context = Context::load(&Global { base_url, ..global.clone() }, out)?;
+        let context = Context::load(&GlobalFlags { base_url, ..global.clone() }, out)?;
         if *context.base_url() == BaseUrl::default() {
             return Err(Failure::usage(
                 "that profile is for the hosted service, which is not a mock",

@@ -11,8 +11,8 @@ use super::environment::{Credentials, needs_allow_http};
 use crate::args::example;
 use crate::failure::{Exit, Failure, Result};
 use crate::files;
-use crate::signals::{Relay, stop_signal};
-use crate::ui::{self, Out};
+use crate::signals::{SignalRelay, stop_signal};
+use crate::ui::{self, Output};
 
 /// Serve the mock until it is stopped
 #[derive(Args)]
@@ -47,7 +47,7 @@ pub struct Exec {
 }
 
 impl Serve {
-    pub async fn run(self, out: Out) -> Result<Exit> {
+    pub async fn run(self, out: Output) -> Result<Exit> {
         // A thread that waits for its tenant's lock serves nobody else, so there is a spare one.
         // Any more only queue at that lock.
         let threads = std::thread::available_parallelism().map_or(1, usize::from) + 1;
@@ -112,7 +112,7 @@ impl Exec {
         let cannot_run = |error: std::io::Error| {
             Failure::io(format_args!("cannot run {}", self.command[0].display()), &error)
         };
-        let mut relay = Relay::listen()?;
+        let mut relay = SignalRelay::listen()?;
         let mut child =
             command.args(&self.command[1..]).kill_on_drop(true).spawn().map_err(cannot_run)?;
         let child_id = child.id();

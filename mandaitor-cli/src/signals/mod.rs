@@ -4,4 +4,4 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
-pub use system::{Relay, stop_signal};
+pub use system::{SignalRelay, stop_signal};

@@ -7,7 +7,7 @@ use tokio::signal::unix::{self, SignalKind};
 use crate::failure::{Failure, Result};
 
 /// Takes the signals that would end this process.
-pub struct Relay([unix::Signal; 3]);
+pub struct SignalRelay([unix::Signal; 3]);
 
 /// Listens from now on, so that a signal before the first poll is not fatal.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
@@ -17,7 +17,7 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     })
 }
 
-impl Relay {
+impl SignalRelay {
     pub fn listen() -> Result<Self> {
         Ok(Self([listen(Signal::INT)?, listen(Signal::TERM)?, listen(Signal::HUP)?]))
     }

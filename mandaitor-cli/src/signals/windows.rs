@@ -5,14 +5,14 @@ use tokio::signal::windows::{CtrlC, ctrl_c};
 use crate::failure::{Failure, Result};
 
 /// The console sends Ctrl-C to the child itself, so this only outlives it.
-pub struct Relay(CtrlC);
+pub struct SignalRelay(CtrlC);
 
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let Relay(mut interrupt) = Relay::listen()?;
+    let SignalRelay(mut interrupt) = SignalRelay::listen()?;
     Ok(async move { interrupt.recv().await.unwrap_or_default() })
 }
 
-impl Relay {
+impl SignalRelay {
     pub fn listen() -> Result<Self> {
         ctrl_c().map(Self).map_err(|error| Failure::io("cannot listen for Ctrl-C", &error))
     }

@@ -21,7 +21,7 @@ use mandaitor_sdk::model::Limited;
 use mandaitor_sdk::text::visible;
 
 pub use details::{Details, counted, known, listed, local_time, time, yes_or_no};
-pub use out::{Columns, Out, table_lines};
+pub use out::{Columns, Output, table_lines};
 
 use crate::failure::Failure;
 

@@ -21,11 +21,11 @@ const ROWS_ON_A_TERMINAL: usize = 50;
 pub type Columns = &'static [(&'static str, &'static str)];
 
 #[derive(Clone, Copy)]
-pub struct Out {
+pub struct Output {
     json: bool,
 }
 
-impl Out {
+impl Output {
     pub fn new(json: bool) -> Self {
         Self { json }
     }

@@ -10,13 +10,13 @@ pub use super::terminal::is_interactive;
 use crate::failure::{Exit, Failure, Result};
 
 #[derive(Args, Clone, Copy)]
-pub struct Confirm {
+pub struct ConfirmFlag {
     /// Do not ask first
     #[arg(long, short)]
     pub yes: bool,
 }
 
-impl Confirm {
+impl ConfirmFlag {
     /// Returns only if the person agrees to what `warning` says.
     pub fn that(self, warning: &str) -> Result<()> {
         if self.yes {

@@ -23,10 +23,10 @@ use self::records::RequiredRecords;
 use self::seen::Seen;
 use self::sources::Sources;
 use self::summary::Tally;
-use crate::args::{AllowUnchecked, Global, example};
-use crate::config::{Context, Trust};
+use crate::args::{AllowUnchecked, GlobalFlags, example};
+use crate::config::{Context, TrustFlags};
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::Out;
+use crate::ui::Output;
 use crate::{files, values};
 
 /// They take turns at reading, so more would only wait. It also bounds memory on any machine.
@@ -43,7 +43,7 @@ pub struct Verify {
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    trust: Trust,
+    trust: TrustFlags,
     /// Take any tenant's receipt. One issuer signs for all of them
     #[arg(long)]
     any_tenant: bool,
@@ -98,7 +98,7 @@ enum Expected {
 }
 
 impl Verify {
-    pub async fn run(mut self, global: &Global, context: Context) -> Result<Exit> {
+    pub async fn run(mut self, global: &GlobalFlags, context: Context) -> Result<Exit> {
         let context = context.trusting(std::mem::take(&mut self.trust));
         let policy = self.policy(global, &context)?;
         if self.paths.is_empty() && std::io::stdin().is_terminal() {
@@ -144,7 +144,7 @@ impl Verify {
         tally.conclude(quiet)
     }
 
-    fn policy(&self, global: &Global, context: &Context) -> Result<ReceiptPolicy> {
+    fn policy(&self, global: &GlobalFlags, context: &Context) -> Result<ReceiptPolicy> {
         let mut policy = match (self.any_tenant, context.settings.tenant()) {
             (true, _) if global.tenant.is_some() => {
                 return Err(Failure::usage("--tenant and --any-tenant exclude each other"));
@@ -180,7 +180,7 @@ impl Verify {
 /// Prints and counts the verdicts, in the order of the inputs.
 struct Results<'a> {
     checker: &'a Checker,
-    out: Out,
+    out: Output,
     seen: Seen,
     unproven_records: Option<RequiredRecords>,
     tally: Tally,

@@ -8,14 +8,14 @@ use serde_json::Value;
 use super::session::Session;
 use super::signer::RegisteredKey;
 use super::{AgentCredentials, SessionInfo, Signer};
-use crate::journal::{Intent, Moment};
+use crate::journal::{Intent, TwoClockTime};
 use crate::model::{
     Authorization, Execution, KeyId, Page, Question, Tool, ToolRequest, request_body,
 };
 use crate::receipt::ReceiptVerifierBuilder;
 use crate::sync::lock;
-use crate::transport::{Call, Deadline, Effect, Response, Transport};
-use crate::wait::{Source, read_once, wait_for_execution};
+use crate::transport::{Call, CallEffect, Deadline, Response, Transport};
+use crate::wait::{ExecutionSource, read_once, wait_for_execution};
 use crate::{
     Clock, Connection, Error, ErrorKind, Journal, ReceiptError, ReceiptVerifier, Result, Wait,
 };
@@ -216,7 +216,7 @@ impl AgentClient {
     /// Asks whether the agent may act with its own credentials. Nothing is written.
     pub async fn authorize(&self, question: &Question) -> Result<Authorization> {
         let call = self.0.transport.call(Method::POST, &["mcp", "authorize"])?.json(question)?;
-        self.send(&Call { effect: Effect::Read, ..call }).await?.json()
+        self.send(&Call { effect: CallEffect::Read, ..call }).await?.json()
     }
 
     /// Calls any path under the base URL, with an optional query. An empty answer is `null`.
@@ -235,13 +235,13 @@ impl AgentClient {
         Intent::new(&self.base_url(), self.did(), request)
     }
 
-    pub(super) fn now(&self) -> Moment {
-        Moment { local: self.clock().now(), service: self.0.transport.service_time() }
+    pub(super) fn now(&self) -> TwoClockTime {
+        TwoClockTime { local: self.clock().now(), service: self.0.transport.service_time() }
     }
 
     pub(super) fn request_call(&self, deadline: &Deadline) -> Result<Call> {
         let call = self.0.transport.call(Method::POST, &["executions"])?;
-        Ok(Call { effect: Effect::KeyedChange, deadline: deadline.clone(), ..call })
+        Ok(Call { effect: CallEffect::KeyedChange, deadline: deadline.clone(), ..call })
     }
 
     async fn send(&self, call: &Call) -> Result<Response> {
@@ -249,7 +249,7 @@ impl AgentClient {
     }
 }
 
-impl Source for AgentClient {
+impl ExecutionSource for AgentClient {
     fn read_call(&self, execution_id: &str) -> Result<Call> {
         self.0.transport.call(Method::GET, &["executions", execution_id])
     }

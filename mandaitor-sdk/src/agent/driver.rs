@@ -10,10 +10,10 @@ use super::AgentClient;
 use super::client::check;
 use super::pool::SharedSchedule;
 use super::sending::Sending;
-use crate::journal::{Attempt, Caller, Event, IntentCopy, IntentView, Step};
+use crate::journal::{Attempt, AttemptEvent, Caller, IntentCopy, IntentView, JournalStep};
 use crate::model::{Execution, ToolRequest};
 use crate::transport::Deadline;
-use crate::wait::{Expected, Source, first_read, follow_alone};
+use crate::wait::{ExecutionSource, ExpectedExecution, first_read, follow_alone};
 use crate::{Asked, Error, JournalError, Origin, Outcome, Progress, Result, Wait};
 
 /// What one call works with.
@@ -26,7 +26,7 @@ pub(crate) struct Driver {
 }
 
 /// A result whose receipt has been checked, and that no caller has been given yet.
-pub(crate) struct Checked {
+pub(crate) struct CheckedProgress {
     pub progress: Progress,
     /// The key that the call asked under.
     key: Option<String>,
@@ -45,7 +45,7 @@ impl Driver {
         &self,
         mut caller: Caller,
         copy: Option<Arc<dyn IntentCopy>>,
-    ) -> Result<Checked> {
+    ) -> Result<CheckedProgress> {
         let (view, step) = self.begin(&mut caller, copy).await?;
         self.carry_on(view, caller, step).await
     }
@@ -55,7 +55,7 @@ impl Driver {
         &self,
         caller: &mut Caller,
         copy: Option<Arc<dyn IntentCopy>>,
-    ) -> Result<(IntentView, Step)> {
+    ) -> Result<(IntentView, JournalStep)> {
         if let Err(invalid) = check(caller.request()) {
             return Err(self
                 .explain_unsent(caller.clone(), invalid)
@@ -72,18 +72,24 @@ impl Driver {
         &self,
         mut view: IntentView,
         mut caller: Caller,
-        step: Step,
-    ) -> Result<Checked> {
+        step: JournalStep,
+    ) -> Result<CheckedProgress> {
         match self.take_steps(&mut view, &mut caller, step).await {
-            Ok(progress) => {
-                Ok(Checked { progress, key: Some(caller.key().to_owned()), view: Some(view) })
-            }
+            Ok(progress) => Ok(CheckedProgress {
+                progress,
+                key: Some(caller.key().to_owned()),
+                view: Some(view),
+            }),
             Err(error) => Err(view.explain(&caller, error)),
         }
     }
 
     /// Follows an execution by its id. It is held against its request if `view` has that.
-    pub async fn read(&self, execution_id: &str, view: Option<IntentView>) -> Result<Checked> {
+    pub async fn read(
+        &self,
+        execution_id: &str,
+        view: Option<IntentView>,
+    ) -> Result<CheckedProgress> {
         let first = first_read(&self.agent, execution_id, &self.wait, &self.deadline).await;
         self.read_on(first, execution_id, view).await
     }
@@ -94,10 +100,10 @@ impl Driver {
         first: Result<Execution>,
         execution_id: &str,
         view: Option<IntentView>,
-    ) -> Result<Checked> {
+    ) -> Result<CheckedProgress> {
         let read = async { self.follow(first?, Origin::Read, view.as_ref()).await };
         let error = match read.await {
-            Ok(progress) => return Ok(Checked { progress, key: None, view }),
+            Ok(progress) => return Ok(CheckedProgress { progress, key: None, view }),
             Err(error) => error,
         };
         match view.as_ref().and_then(|view| view.intent().attempt_of(execution_id)) {
@@ -116,12 +122,13 @@ impl Driver {
         request: &ToolRequest,
         asked_at: Timestamp,
         origin: Origin,
-    ) -> Result<Checked> {
+    ) -> Result<CheckedProgress> {
         let wait = Wait::not_at_all();
         let expected = self.expected(&execution, origin, Some((request, asked_at)));
-        let checked = Expected { wait: &wait, ..expected }.check(Ok(execution), self.now()).await;
+        let checked =
+            ExpectedExecution { wait: &wait, ..expected }.check(Ok(execution), self.now()).await;
         match checked {
-            Ok(progress) => Ok(Checked { progress, key: None, view: None }),
+            Ok(progress) => Ok(CheckedProgress { progress, key: None, view: None }),
             Err(error) => Err(error.maybe_taken(true).about_request(request)),
         }
     }
@@ -136,7 +143,7 @@ impl Driver {
         let intent = self.agent.intent_of(caller.request());
         let mut view = self.agent.journal().read_view(intent, &self.deadline).await?;
         let error = match view.preview(&mut caller, self.agent.now()) {
-            Step::Stop(reason) => reason.into(),
+            JournalStep::Stop(reason) => reason.into(),
             _ => cause,
         };
         Ok(view.explain(&caller, error))
@@ -150,15 +157,15 @@ impl Driver {
         &self,
         view: &mut IntentView,
         caller: &mut Caller,
-        mut step: Step,
+        mut step: JournalStep,
     ) -> Result<Progress> {
         // An attempt that the call has joined belongs in the copy before anything can fail.
         view.save_copy(caller).await?;
         let mut sending = Sending::new(&self.agent, view, caller);
         let progress = loop {
             step = match step {
-                Step::Stop(reason) => return Err(reason.into()),
-                Step::Read(id) => {
+                JournalStep::Stop(reason) => return Err(reason.into()),
+                JournalStep::Read(id) => {
                     let (first, origin) = match sending.answer.take() {
                         Some((execution, origin)) if execution.execution_id == id => {
                             (execution, origin)
@@ -170,7 +177,7 @@ impl Driver {
                     }
                     break self.follow(first, origin, Some(sending.view)).await?;
                 }
-                Step::WaitFor(id) => {
+                JournalStep::WaitFor(id) => {
                     let first = self.read_stored(&id, sending.view).await?;
                     let other = sending.view.intent().attempt_of(&id);
                     let asked_at = other.map_or(self.now(), |other| other.asked_at);
@@ -179,10 +186,10 @@ impl Driver {
                     if !progress.execution().state.is_final() {
                         break progress;
                     }
-                    sending.note(Event::Ended(progress.execution())).await
+                    sending.note(AttemptEvent::Ended(progress.execution())).await
                 }
                 // A permit or a refusal answers only an event of `send`, which acts on it.
-                Step::GetReady | Step::Send(_) | Step::Refuse => {
+                JournalStep::GetReady | JournalStep::Send(_) | JournalStep::Refuse => {
                     Box::pin(sending.send(&self.deadline)).await?
                 }
             };
@@ -232,8 +239,8 @@ impl Driver {
         first: &Execution,
         origin: Origin,
         asked: Option<(&'a ToolRequest, Timestamp)>,
-    ) -> Expected<'a> {
-        Expected {
+    ) -> ExpectedExecution<'a> {
+        ExpectedExecution {
             verifier: self.agent.verifier(),
             agent_did: Some(self.agent.did()),
             request: asked.map(|(request, _)| request),
@@ -253,7 +260,7 @@ impl Driver {
     }
 }
 
-impl Checked {
+impl CheckedProgress {
     /// Records that the caller is given this, and gives it.
     pub async fn hand_over(mut self, now: Timestamp) -> Result<Outcome> {
         if let Some((view, execution)) = self.take_report() {

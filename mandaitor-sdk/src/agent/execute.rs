@@ -3,7 +3,7 @@
 use super::{AgentClient, Driver};
 use crate::journal::Caller;
 use crate::model::ToolRequest;
-use crate::wait::Source;
+use crate::wait::ExecutionSource;
 use crate::{Outcome, Progress, Result, Wait};
 
 impl AgentClient {

@@ -1,10 +1,10 @@
 //! Executing many requests, and following all that are open.
 
 use super::driver::unread_journal;
-use super::{AgentClient, Checked, Driver, Job, Outcomes, Stopped};
+use super::{AgentClient, CheckedProgress, Driver, Outcomes, StopState, StreamJob};
 use crate::journal::Caller;
 use crate::model::ToolRequest;
-use crate::wait::Source;
+use crate::wait::ExecutionSource;
 use crate::{Entries, Entry, ErrorKind, Origin, Result, Wait};
 
 /// Reads an entry's execution, and leaves the journal as it is.
@@ -74,7 +74,7 @@ impl AgentClient {
         Ok(self.own(self.journal().entries().await?))
     }
 
-    fn stream(&self, jobs: Vec<impl Job>, wait: &Wait) -> Outcomes {
+    fn stream(&self, jobs: Vec<impl StreamJob>, wait: &Wait) -> Outcomes {
         Outcomes::new(self, jobs, wait, wait.deadline(self.clock()))
     }
 
@@ -85,27 +85,27 @@ impl AgentClient {
     }
 }
 
-impl Job for ToolRequest {
+impl StreamJob for ToolRequest {
     fn request(&self) -> &ToolRequest {
         self
     }
 
-    async fn run(self, driver: Driver) -> Result<Checked> {
+    async fn run(self, driver: Driver) -> Result<CheckedProgress> {
         driver.request(Caller::new(self, driver.now()), None).await
     }
 
-    async fn skip(self, driver: Driver, stopped: Stopped) -> Result<Checked> {
+    async fn skip(self, driver: Driver, stopped: StopState) -> Result<CheckedProgress> {
         Err(stopped.not_sent(&driver, Caller::new(self, driver.now())).await)
     }
 }
 
 /// Follows the entry's execution, and never sends its request.
-impl Job for Entry {
+impl StreamJob for Entry {
     fn request(&self) -> &ToolRequest {
         &self.request
     }
 
-    async fn run(self, driver: Driver) -> Result<Checked> {
+    async fn run(self, driver: Driver) -> Result<CheckedProgress> {
         if let (Some(ended_at), Some(execution)) = (self.ended_at, &self.execution) {
             let origin = Origin::Replayed { ended_at };
             return driver.replay(execution.clone(), &self.request, self.asked_at, origin).await;
@@ -119,7 +119,7 @@ impl Job for Entry {
         driver.read(execution_id, view.ok()).await
     }
 
-    async fn skip(self, driver: Driver, stopped: Stopped) -> Result<Checked> {
+    async fn skip(self, driver: Driver, stopped: StopState) -> Result<CheckedProgress> {
         if self.ended_at.is_some() && self.execution.is_some() {
             return self.run(driver).await;
         }
@@ -127,18 +127,18 @@ impl Job for Entry {
     }
 }
 
-impl Job for Status {
+impl StreamJob for Status {
     fn request(&self) -> &ToolRequest {
         self.0.request()
     }
 
-    async fn run(self, driver: Driver) -> Result<Checked> {
+    async fn run(self, driver: Driver) -> Result<CheckedProgress> {
         let mut checked = self.0.run(driver).await?;
         checked.view = None;
         Ok(checked)
     }
 
-    async fn skip(self, driver: Driver, stopped: Stopped) -> Result<Checked> {
+    async fn skip(self, driver: Driver, stopped: StopState) -> Result<CheckedProgress> {
         self.0.skip(driver, stopped).await
     }
 }

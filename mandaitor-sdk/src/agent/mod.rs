@@ -19,10 +19,10 @@ mod signer;
 
 pub use client::{AgentClient, AgentClientBuilder, Requested};
 pub use deliveries::{Deliveries, Delivery, Enqueued};
-pub(crate) use driver::{Checked, Driver};
+pub(crate) use driver::{CheckedProgress, Driver};
 pub use health::{Readiness, RequestCounts};
 pub use key::AgentKey;
 pub use outcomes::Outcomes;
-pub(crate) use outcomes::{Job, Stopped};
+pub(crate) use outcomes::{StopState, StreamJob};
 pub use session::SessionInfo;
 pub use signer::{AgentCredentials, Es256Signature, SignFuture, Signer};

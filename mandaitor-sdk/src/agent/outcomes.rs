@@ -11,11 +11,11 @@ use futures_util::{Stream, StreamExt};
 use tokio::sync::Semaphore;
 
 use super::pool::{Activity, Pool};
-use super::{AgentClient, Checked, Driver};
+use super::{AgentClient, CheckedProgress, Driver};
 use crate::journal::Caller;
 use crate::model::ToolRequest;
 use crate::transport::Deadline;
-use crate::wait::Source;
+use crate::wait::ExecutionSource;
 use crate::{BatchError, Error, ErrorKind, JournalError, NextStep, Outcome, Result, Wait};
 
 /// A minute's requests, by the documented limit. Their reads come before the next wave.
@@ -34,19 +34,22 @@ pub struct Outcomes(BoxStream<'static, Item>);
 type Item = (ToolRequest, Result<Outcome>);
 
 /// The work for one item of a stream.
-pub(crate) trait Job: Send + 'static {
+pub(crate) trait StreamJob: Send + 'static {
     fn request(&self) -> &ToolRequest;
 
-    fn run(self, driver: Driver) -> impl Future<Output = Result<Checked>> + Send;
+    fn run(self, driver: Driver) -> impl Future<Output = Result<CheckedProgress>> + Send;
 
     /// Says what is known, with no call to the API, because the stream has stopped.
-    fn skip(self, driver: Driver, stopped: Stopped)
-    -> impl Future<Output = Result<Checked>> + Send;
+    fn skip(
+        self,
+        driver: Driver,
+        stopped: StopState,
+    ) -> impl Future<Output = Result<CheckedProgress>> + Send;
 }
 
 /// What the jobs of a stream that has stopped share.
 #[derive(Clone, Default)]
-pub(crate) struct Stopped {
+pub(crate) struct StopState {
     /// Once set, no job waits for the journal again.
     is_journal_down: Arc<AtomicBool>,
 }
@@ -57,15 +60,15 @@ struct Run<J> {
     wait: Wait,
     /// Counts only if the caller has set a timeout, which is for all the jobs together.
     deadline: Deadline,
-    pool: Pool<(ToolRequest, Result<Checked>)>,
+    pool: Pool<(ToolRequest, Result<CheckedProgress>)>,
     failures_in_a_row: usize,
-    stopped: Option<Stopped>,
+    stopped: Option<StopState>,
     pending_reports: Arc<Semaphore>,
 }
 
 impl Outcomes {
     /// `deadline` is that of `wait`, from when the caller's work began.
-    pub(crate) fn new<J: Job>(
+    pub(crate) fn new<J: StreamJob>(
         agent: &AgentClient,
         jobs: Vec<J>,
         wait: &Wait,
@@ -91,7 +94,7 @@ impl Outcomes {
     }
 }
 
-impl<J: Job> Run<J> {
+impl<J: StreamJob> Run<J> {
     async fn next(&mut self) -> Option<Item> {
         let Some((request, checked)) = self.next_checked().await else {
             // The stream ends only when the journal has every outcome that it handed over.
@@ -110,7 +113,7 @@ impl<J: Job> Run<J> {
         Some((request, checked.into_result()))
     }
 
-    async fn next_checked(&mut self) -> Option<(ToolRequest, Result<Checked>)> {
+    async fn next_checked(&mut self) -> Option<(ToolRequest, Result<CheckedProgress>)> {
         loop {
             if self.pool.has_room() {
                 self.start_wave();
@@ -148,7 +151,7 @@ impl<J: Job> Run<J> {
     }
 }
 
-impl Stopped {
+impl StopState {
     /// The error of a request that is not sent, with what the journal knows of its intent.
     pub async fn not_sent(&self, driver: &Driver, caller: Caller) -> Error {
         let not_sent = Error::from(ErrorKind::NotSent);

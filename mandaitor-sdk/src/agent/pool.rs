@@ -12,7 +12,7 @@ use tracing::Instrument;
 use super::AgentClient;
 use crate::model::Execution;
 use crate::transport::Deadline;
-use crate::wait::{Ended, Read, Schedule, Source, Waiter, now_by, read_due};
+use crate::wait::{Ended, ExecutionSource, Read, Schedule, Waiter, now_by, read_due};
 use crate::{Clock, Error, ErrorKind, Result, Wait};
 
 /// Where the schedule sends the last execution of a call's wait.

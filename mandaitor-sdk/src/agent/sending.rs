@@ -7,10 +7,10 @@ use reqwest::Method;
 use super::client::requested;
 use super::session::Token;
 use super::{AgentClient, Requested};
-use crate::journal::{Caller, Event, IntentView, SendPermit, Step};
+use crate::journal::{AttemptEvent, Caller, IntentView, JournalStep, SendPermit};
 use crate::model::{ErrorCode, Execution, request_body};
 use crate::transport::{Call, Deadline, FailedAttempt, Sender, Transport};
-use crate::wait::Source;
+use crate::wait::ExecutionSource;
 use crate::{ErrorKind, Origin, Result};
 
 /// The sends of one call.
@@ -32,7 +32,7 @@ impl<'a> Sending<'a> {
     }
 
     /// Sends, with retries, until the API answers or the rules permit no send. Gives the next step.
-    pub async fn send(&mut self, deadline: &Deadline) -> Result<Step> {
+    pub async fn send(&mut self, deadline: &Deadline) -> Result<JournalStep> {
         let agent = self.agent;
         if !agent.0.session.was_ever_opened() {
             // Not even a session is opened for a request that cannot be recorded.
@@ -71,13 +71,13 @@ impl<'a> Sending<'a> {
         Ok(requested(&response)?)
     }
 
-    async fn note_answer(&mut self, permit: &SendPermit, answer: Requested) -> Step {
+    async fn note_answer(&mut self, permit: &SendPermit, answer: Requested) -> JournalStep {
         let origin = match self.caller.origin() {
             _ if !answer.replayed => Origin::New,
             Origin::New if !self.has_own_doubt => Origin::KnownKey,
             origin => origin,
         };
-        let step = self.note(Event::Answered(permit, &answer.execution)).await;
+        let step = self.note(AttemptEvent::Answered(permit, &answer.execution)).await;
         self.answer = Some((answer.execution, origin));
         step
     }
@@ -86,39 +86,43 @@ impl<'a> Sending<'a> {
         &mut self,
         permit: &SendPermit,
         failed: FailedAttempt,
-    ) -> Result<Step, FailedAttempt> {
+    ) -> Result<JournalStep, FailedAttempt> {
         let error = failed.error.about_request(permit.request());
         if error.code() == Some(&ErrorCode::IdempotencyConflict) {
             // A conflict usually means that an earlier wording was taken, which the rules look for.
-            return match self.note(Event::Conflict(permit)).await {
-                Step::Refuse => Err(error.into()),
+            return match self.note(AttemptEvent::Conflict(permit)).await {
+                JournalStep::Refuse => Err(error.into()),
                 step => Ok(step),
             };
         }
         match error.execution() {
             // The response named the execution, and only its result could not be read.
             Some(execution) if error.api().is_none() => {
-                self.note(Event::Answered(permit, execution)).await;
+                self.note(AttemptEvent::Answered(permit, execution)).await;
             }
             _ if error.may_have_been_taken() => self.has_own_doubt = true,
-            _ => _ = self.note(Event::NotTaken(permit)).await,
+            _ => _ = self.note(AttemptEvent::NotTaken(permit)).await,
         }
         Err(FailedAttempt { error, ..failed })
     }
 
-    pub async fn note(&mut self, event: Event<'_>) -> Step {
+    pub async fn note(&mut self, event: AttemptEvent<'_>) -> JournalStep {
         self.view.note(self.caller, event, self.agent.now()).await
     }
 }
 
 impl Sender for &mut Sending<'_> {
-    type Output = Step;
+    type Output = JournalStep;
 
-    async fn attempt(&mut self, transport: &Transport, call: &Call) -> Result<Step, FailedAttempt> {
+    async fn attempt(
+        &mut self,
+        transport: &Transport,
+        call: &Call,
+    ) -> Result<JournalStep, FailedAttempt> {
         let token = self.agent.0.session.token(transport, &call.deadline).await?;
         self.refresh_service_time(call, &token).await?;
         let permit = match self.view.ask_to_send(self.caller, self.agent.now()).await? {
-            Step::Send(permit) => permit,
+            JournalStep::Send(permit) => permit,
             other_step => return Ok(other_step),
         };
         match self.post(&permit, call, &token).await {

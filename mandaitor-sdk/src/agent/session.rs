@@ -19,7 +19,7 @@ use crate::jws::{Unsigned, sha256_base64url};
 use crate::model::ErrorCode;
 use crate::random::random_id;
 use crate::sync::lock;
-use crate::transport::{Call, Deadline, Effect, FailedAttempt, Response, Sender, Transport};
+use crate::transport::{Call, CallEffect, Deadline, FailedAttempt, Response, Sender, Transport};
 use crate::{Error, Result, TransientSignerError};
 
 /// Well within the five minutes that the API allows, even if the clocks differ by some seconds.
@@ -305,7 +305,7 @@ impl Sender for &Session {
 
 fn token_call(transport: &Transport, deadline: &Deadline) -> Result<Call> {
     let call = transport.call(Method::POST, &["mcp", "token"])?;
-    Ok(Call { effect: Effect::Read, deadline: deadline.clone(), ..call })
+    Ok(Call { effect: CallEffect::Read, deadline: deadline.clone(), ..call })
 }
 
 fn signer_stalled() -> Error {

@@ -15,7 +15,7 @@ use crate::evidence::{
     Event, Finding, Kind, Ledger, Listed, Place, ProofEvidence, SignedReceipt, TokenType,
 };
 use crate::input::parse_execution;
-use crate::model::json::Text;
+use crate::model::json::BorrowedText;
 use crate::model::{EXECUTION_CONTRACT, Mandate};
 use crate::receipt::proof::ProofToken;
 use crate::receipt::{ReceiptError, ReceiptVerifier};
@@ -197,7 +197,7 @@ fn read_token(
     verifier: &ReceiptVerifier,
     known_receipts: &HashSet<Hash>,
 ) -> Result<(Hash, Token), Finding> {
-    let Text(token) = serde_json::from_str(line)
+    let BorrowedText(token) = serde_json::from_str(line)
         .map_err(|error| Finding::Malformed(format!("not a token in quotes: {error}")))?;
     if let Some(token) = ProofToken::of(&token) {
         let proof = match at_once(verifier.verify_proof(&token)) {

@@ -11,12 +11,12 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::row::{Row, Unreadable};
-use crate::files::{self, Staged};
+use crate::files::{self, StagedFile};
 use crate::journal::{Attempt, Intent, IntentCopy};
 use crate::model::{ToolRequest, large_integers, normalize_arguments};
 use crate::sync::lock;
 use crate::text::value::plain;
-use crate::wait::Source;
+use crate::wait::ExecutionSource;
 use crate::{AgentClient, BatchError, digest};
 
 /// Holds the lock and the files that are being written. A verifier passes over it.
@@ -96,7 +96,7 @@ impl Folder {
 
     /// The caller syncs the folder afterwards.
     fn write(&self, path: &Path, row: &Row) -> Result<()> {
-        let write = || Staged::shared(&staging(&self.path), &row.to_json()?)?.rename_to(path);
+        let write = || StagedFile::shared(&staging(&self.path), &row.to_json()?)?.rename_to(path);
         write().map_err(failed_at(path))
     }
 

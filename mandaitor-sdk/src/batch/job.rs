@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::folder::{Folder, RowFile};
-use crate::agent::{Checked, Driver, Job, Stopped};
+use crate::agent::{CheckedProgress, Driver, StopState, StreamJob};
 use crate::journal::{Attempt, Caller};
 use crate::model::{ExecutionState, StateReason, ToolRequest};
 use crate::{Error, ErrorKind, NextStep, Origin, Result};
@@ -18,12 +18,12 @@ pub(super) struct RowJob {
     pub is_open_in_journal: bool,
 }
 
-impl Job for RowJob {
+impl StreamJob for RowJob {
     fn request(&self) -> &ToolRequest {
         &self.request
     }
 
-    async fn run(self, driver: Driver) -> Result<Checked> {
+    async fn run(self, driver: Driver) -> Result<CheckedProgress> {
         let file = self.open_file().await?;
         if let Some(latest) = file.latest_attempt() {
             let earlier = match self.recorded_outcome(&driver, &latest).await {
@@ -41,7 +41,7 @@ impl Job for RowJob {
         driver.request(self.caller(&file, None), Some(file)).await
     }
 
-    async fn skip(self, driver: Driver, stopped: Stopped) -> Result<Checked> {
+    async fn skip(self, driver: Driver, stopped: StopState) -> Result<CheckedProgress> {
         let file = self.open_file().await?;
         if let Some(latest) = file.latest_attempt() {
             let Some(recorded) = self.recorded_outcome(&driver, &latest).await else {
@@ -75,7 +75,11 @@ impl RowJob {
     }
 
     /// The outcome in the row's file, verified again. `None` if the row has not ended.
-    async fn recorded_outcome(&self, driver: &Driver, latest: &Attempt) -> Option<Result<Checked>> {
+    async fn recorded_outcome(
+        &self,
+        driver: &Driver,
+        latest: &Attempt,
+    ) -> Option<Result<CheckedProgress>> {
         let origin = Origin::Replayed { ended_at: latest.ending()?.reported_at };
         let execution = latest.execution()?.clone();
         let mut recorded = driver.replay(execution, &latest.request, latest.asked_at, origin).await;
@@ -90,7 +94,7 @@ impl RowJob {
     }
 
     /// Whether an execution from before this run leaves the row to be asked for again.
-    fn asks_again(&self, earlier: &Checked, now: Timestamp) -> bool {
+    fn asks_again(&self, earlier: &CheckedProgress, now: Timestamp) -> bool {
         if earlier.progress.origin() == Origin::New {
             return false;
         }

@@ -16,7 +16,7 @@ pub use self::folder::WORK_FOLDER;
 use self::folder::{Folder, RowFile, file_name};
 use self::job::RowJob;
 use crate::model::{Problem, ToolRequest};
-use crate::wait::Source;
+use crate::wait::ExecutionSource;
 use crate::{AgentClient, BatchError, ErrorKind, Outcomes, Result, Wait};
 
 /// Recorded outcomes are given even without the journal, so the first look at it is brief.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::intent::{FORMAT, Intent};
-use super::subscription::{Stage, Subscription};
+use super::subscription::{Subscription, SubscriptionStage};
 use crate::JournalError;
 use crate::model::{Execution, ExecutionState, ToolRequest};
 
@@ -157,8 +157,8 @@ impl Entry {
     fn with_deliveries(mut self, intent: &Intent) -> Self {
         for subscription in Vec::from_iter(self.keys().filter_map(|key| intent.subscription(key))) {
             match subscription.stage(intent) {
-                Stage::Queued => self.is_queued = true,
-                Stage::GivenUp(given_up) => self.given_up = Some(given_up.code.clone()),
+                SubscriptionStage::Queued => self.is_queued = true,
+                SubscriptionStage::GivenUp(given_up) => self.given_up = Some(given_up.code.clone()),
                 _ => {}
             }
             self.undelivered += usize::from(subscription.undelivered(intent).is_some());

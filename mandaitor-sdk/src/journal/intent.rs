@@ -61,7 +61,7 @@ pub(crate) struct Attempt {
 pub(crate) enum Acceptance {
     /// Each different request that went out under the key and may have been taken.
     InDoubt(Vec<Body>),
-    Taken(Box<Taken>),
+    Taken(Box<AcceptedExecution>),
 }
 
 /// Closes an attempt in doubt, because another attempt has succeeded or been rejected.
@@ -84,18 +84,18 @@ pub(crate) struct Body {
 pub(crate) struct Sent {
     /// Its sender removes it by this id if the API refuses it. One without an id stays in doubt.
     pub id: Option<String>,
-    pub at: Moment,
+    pub at: TwoClockTime,
 }
 
 /// A time by two clocks, either of which may be wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Moment {
+pub(crate) struct TwoClockTime {
     pub local: Timestamp,
     pub service: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Taken {
+pub(crate) struct AcceptedExecution {
     pub execution_id: String,
     /// As last seen. Format 1 kept the state, and not the execution.
     pub state: Option<ExecutionState>,
@@ -272,7 +272,7 @@ impl Attempt {
         self.state() == Some(&ExecutionState::Denied) && is_by_rule
     }
 
-    pub fn taken(&self) -> Option<&Taken> {
+    pub fn taken(&self) -> Option<&AcceptedExecution> {
         match &self.acceptance {
             Acceptance::Taken(taken) => Some(taken),
             Acceptance::InDoubt(_) => None,

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::intent::Intent;
-use super::store::{Hold, Listed, Pending, Selection, Store, is_same_version};
+use super::store::{Listed, Pending, Selection, Store, StoreGuard, is_same_version};
 use crate::sync::lock;
 
 #[derive(Default)]
@@ -76,7 +76,7 @@ impl Store for Memory {
         done(false)
     }
 
-    fn hold(&self, id: &str) -> Option<Hold> {
+    fn hold(&self, id: &str) -> Option<StoreGuard> {
         *lock(&self.0).holders.entry(id.to_owned()).or_default() += 1;
         Some(Box::new(Holder { tables: self.0.clone(), id: id.to_owned() }))
     }

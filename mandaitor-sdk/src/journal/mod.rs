@@ -27,11 +27,11 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::broadcast;
 
 pub use entry::{DamagedEntry, Entries, Entry};
-pub(crate) use intent::{Acceptance, Attempt, Intent, Moment};
-pub(crate) use rules::{Caller, Event, SendPermit, Step};
+pub(crate) use intent::{Acceptance, Attempt, Intent, TwoClockTime};
+pub(crate) use rules::{AttemptEvent, Caller, JournalStep, SendPermit};
 #[cfg(feature = "llm")]
-pub(crate) use store::Hold;
-pub(crate) use subscription::{GivenUp, Offer, Stage};
+pub(crate) use store::StoreGuard;
+pub(crate) use subscription::{DeliveryOffer, PermanentError, SubscriptionStage};
 pub(crate) use view::{IntentCopy, IntentView};
 
 use self::folder::Folder;

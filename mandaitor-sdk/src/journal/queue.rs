@@ -3,9 +3,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::intent::{Intent, Moment};
-use super::rules::{self, Caller, Event, Step};
-use super::subscription::{Acknowledged, GivenUp, Lease, Offer, Stage, Subscription};
+use super::intent::{Intent, TwoClockTime};
+use super::rules::{self, AttemptEvent, Caller, JournalStep};
+use super::subscription::{
+    Acknowledged, DeliveryOffer, Lease, PermanentError, Subscription, SubscriptionStage,
+};
 use super::updates;
 use crate::model::{Execution, ToolRequest};
 
@@ -18,7 +20,7 @@ const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(5);
 
 /// What an intent needs of a worker.
 #[derive(Default)]
-pub(crate) struct Needs {
+pub(crate) struct WorkNeeded {
     /// When the oldest request that is still to be sent was enqueued.
     pub queued_since: Option<Timestamp>,
     pub in_flight: Option<String>,
@@ -75,17 +77,19 @@ pub(super) fn forget(intent: &mut Intent, key: &str, now: Timestamp) {
         return;
     };
     let execution_id = match owed.stage(intent) {
-        Stage::InFlight(execution_id) => execution_id,
-        Stage::Waiting(execution) | Stage::Final(execution) => &execution.execution_id,
-        Stage::GivenUp(earlier) => {
-            return give_up(intent, key, GivenUp { execution_id: None, ..earlier.clone() });
+        SubscriptionStage::InFlight(execution_id) => execution_id,
+        SubscriptionStage::Waiting(execution) | SubscriptionStage::Final(execution) => {
+            &execution.execution_id
         }
-        Stage::Queued | Stage::Done => return,
+        SubscriptionStage::GivenUp(earlier) => {
+            return give_up(intent, key, PermanentError { execution_id: None, ..earlier.clone() });
+        }
+        SubscriptionStage::Queued | SubscriptionStage::Done => return,
     };
-    give_up(intent, key, GivenUp::forgotten(execution_id, now));
+    give_up(intent, key, PermanentError::forgotten(execution_id, now));
 }
 
-pub(crate) fn give_up(intent: &mut Intent, key: &str, reason: GivenUp) {
+pub(crate) fn give_up(intent: &mut Intent, key: &str, reason: PermanentError) {
     if let Some(subscription) = intent.subscription_mut(key) {
         subscription.given_up = Some(reason);
     }
@@ -107,7 +111,12 @@ fn join_queued_keys(intent: &mut Intent, now: Timestamp) {
         }
     }
     for mut caller in callers {
-        rules::next(intent, &mut caller, Event::Begin, Moment { local: now, service: None });
+        rules::next(
+            intent,
+            &mut caller,
+            AttemptEvent::Begin,
+            TwoClockTime { local: now, service: None },
+        );
     }
 }
 
@@ -134,18 +143,25 @@ pub(crate) fn catch_up(intent: &mut Intent, now: Timestamp) {
     }
 }
 
-pub(crate) fn needs(intent: &Intent, now: Timestamp) -> Needs {
-    let mut needs = Needs { lease: current_lease(intent, now).cloned(), ..Needs::default() };
+pub(crate) fn needs(intent: &Intent, now: Timestamp) -> WorkNeeded {
+    let mut needs =
+        WorkNeeded { lease: current_lease(intent, now).cloned(), ..WorkNeeded::default() };
     let mut changes = Vec::from_iter(needs.lease.as_ref().map(|lease| lease.until));
     for subscription in &intent.subscriptions {
         match subscription.stage(intent) {
-            Stage::Queued => {
+            SubscriptionStage::Queued => {
                 needs.queued_since.get_or_insert(subscription.since);
                 changes.extend(subscription.send_until);
             }
-            Stage::InFlight(execution_id) => needs.in_flight = Some(execution_id.to_owned()),
-            Stage::Waiting(execution) => needs.waiting.push(execution.execution_id.clone()),
-            Stage::Final(_) | Stage::GivenUp(_) | Stage::Done => {}
+            SubscriptionStage::InFlight(execution_id) => {
+                needs.in_flight = Some(execution_id.to_owned())
+            }
+            SubscriptionStage::Waiting(execution) => {
+                needs.waiting.push(execution.execution_id.clone())
+            }
+            SubscriptionStage::Final(_)
+            | SubscriptionStage::GivenUp(_)
+            | SubscriptionStage::Done => {}
         }
         if let Some(delivery_id) = subscription.undelivered(intent) {
             match pause_until(subscription, &delivery_id, now) {
@@ -173,13 +189,17 @@ pub(crate) fn take_lease(intent: &mut Intent, worker: &str, now: Timestamp) -> b
 
 /// Takes the lease, and asks the rules for the first step of the oldest queued request. `None` if
 /// there is no such request, or another worker has the lease.
-pub(crate) fn begin_next(intent: &mut Intent, worker: &str, now: Moment) -> Option<(Caller, Step)> {
+pub(crate) fn begin_next(
+    intent: &mut Intent,
+    worker: &str,
+    now: TwoClockTime,
+) -> Option<(Caller, JournalStep)> {
     let queued = intent.subscriptions.iter().find(|it| it.is_queued(intent))?;
     let mut caller = Caller::new(queued.request.clone(), queued.since);
     if !take_lease(intent, worker, now.local) {
         return None;
     }
-    let step = rules::next(intent, &mut caller, Event::Begin, now);
+    let step = rules::next(intent, &mut caller, AttemptEvent::Begin, now);
     Some((caller, step))
 }
 
@@ -200,7 +220,7 @@ pub(crate) fn offer_delivery(intent: &mut Intent, now: Timestamp) -> Option<Stri
             _ => 1,
         };
         let again_at = later(now, HOLD.max(pause_after(count)));
-        subscription.offer = Some(Offer { delivery_id, count, is_held: true, again_at });
+        subscription.offer = Some(DeliveryOffer { delivery_id, count, is_held: true, again_at });
         return Some(subscription.key().to_owned());
     }
     None
@@ -210,7 +230,7 @@ pub(crate) fn offer_delivery(intent: &mut Intent, now: Timestamp) -> Option<Stri
 pub(crate) fn take_back(
     intent: &mut Intent,
     key: &str,
-    offer: &Offer,
+    offer: &DeliveryOffer,
     was_seen: bool,
     now: Timestamp,
 ) {
@@ -235,7 +255,7 @@ pub(crate) fn acknowledge(intent: &mut Intent, key: &str, delivery_id: &str, now
     let Some(subscription) = intent.subscription(key) else { return };
     let is_current = subscription.undelivered(intent).as_deref() == Some(delivery_id);
     let final_execution = match subscription.stage(intent) {
-        Stage::Final(execution) if is_current => Some(execution.clone()),
+        SubscriptionStage::Final(execution) if is_current => Some(execution.clone()),
         _ => None,
     };
     let Some(subscription) = intent.subscription_mut(key) else { return };

@@ -7,7 +7,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::intent::{Acceptance, Attempt, Intent, Moment, Sent};
+use super::intent::{Acceptance, Attempt, Intent, Sent, TwoClockTime};
 use super::updates::{self, CLOCK_MARGIN};
 use crate::model::{Execution, ToolRequest};
 use crate::{JournalError, Origin};
@@ -33,7 +33,7 @@ pub(crate) struct Caller {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Event<'a> {
+pub(crate) enum AttemptEvent<'a> {
     Begin,
     /// The caller is ready to send. If it gets a permit, that send is in doubt from now on.
     Ready {
@@ -44,12 +44,12 @@ pub(crate) enum Event<'a> {
     /// The API said that the send's key names another request.
     Conflict(&'a SendPermit),
     Answered(&'a SendPermit, &'a Execution),
-    /// The execution of [`Step::WaitFor`] has ended, and its receipt has been checked.
+    /// The execution of [`JournalStep::WaitFor`] has ended, and its receipt has been checked.
     Ended(&'a Execution),
 }
 
-pub(crate) enum Step {
-    /// Open a session and wait for the rate limit, and then come back with [`Event::Ready`].
+pub(crate) enum JournalStep {
+    /// Open a session and wait for the rate limit, and then come back with [`AttemptEvent::Ready`].
     GetReady,
     Send(SendPermit),
     /// This execution answers the caller.
@@ -79,59 +79,59 @@ impl SendPermit {
 pub(super) fn next(
     intent: &mut Intent,
     caller: &mut Caller,
-    event: Event<'_>,
-    now: Moment,
-) -> Step {
+    event: AttemptEvent<'_>,
+    now: TwoClockTime,
+) -> JournalStep {
     match event {
-        Event::Begin => caller.note_the_past(intent),
-        Event::Ready { .. } => {}
-        Event::NotTaken(permit) => updates::clear_send(intent, &permit.send_id),
-        Event::Conflict(permit) => {
+        AttemptEvent::Begin => caller.note_the_past(intent),
+        AttemptEvent::Ready { .. } => {}
+        AttemptEvent::NotTaken(permit) => updates::clear_send(intent, &permit.send_id),
+        AttemptEvent::Conflict(permit) => {
             updates::note_conflict(intent, &permit.request);
             let key = permit.request.key();
             if !permit.request.key_is_generated() && intent.attempt(key).is_none() {
                 caller.joined = None;
                 if key == caller.request.key() {
-                    return Step::Refuse;
+                    return JournalStep::Refuse;
                 }
             }
         }
-        Event::Answered(permit, execution) => {
+        AttemptEvent::Answered(permit, execution) => {
             caller.attempt_for(intent, &permit.request, now).take(&permit.request, execution);
         }
-        Event::Ended(execution) => updates::note_checked(intent, execution, now.local),
+        AttemptEvent::Ended(execution) => updates::note_checked(intent, execution, now.local),
     }
     updates::supersede_earlier_attempts(intent, now.local);
     caller.choose_attempt(intent, now.local);
 
-    let is_leaving = matches!(event, Event::Ready { .. });
+    let is_leaving = matches!(event, AttemptEvent::Ready { .. });
     let request = match request_to_send(intent, caller, now, is_leaving) {
         Continue(request) => request,
         Break(other_step) => return other_step,
     };
     let enqueued = intent.subscription(caller.request.key());
     if let Some(given_up) = enqueued.and_then(|it| it.bar_to_sending(intent, now.local)) {
-        return Step::Stop(given_up.journal_error());
+        return JournalStep::Stop(given_up.journal_error());
     }
-    let Event::Ready { send_id } = event else { return Step::GetReady };
+    let AttemptEvent::Ready { send_id } = event else { return JournalStep::GetReady };
     let sent = Sent { id: Some(send_id.to_owned()), at: now };
     let attempt = caller.attempt_for(intent, &request, now);
     attempt.superseded = None;
     attempt.add_send(&request, sent);
-    Step::Send(SendPermit { send_id: send_id.to_owned(), request })
+    JournalStep::Send(SendPermit { send_id: send_id.to_owned(), request })
 }
 
 /// The request that the caller may send now, or else what it does instead.
 fn request_to_send(
     intent: &Intent,
     caller: &Caller,
-    now: Moment,
+    now: TwoClockTime,
     is_leaving: bool,
-) -> ControlFlow<Step, ToolRequest> {
+) -> ControlFlow<JournalStep, ToolRequest> {
     let own = caller.joined.as_ref().unwrap_or(&caller.request);
     let Some(attempt) = intent.attempt(own.key()) else { return Continue(own.clone()) };
     let bodies = match &attempt.acceptance {
-        Acceptance::Taken(taken) => return Break(Step::Read(taken.execution_id.clone())),
+        Acceptance::Taken(taken) => return Break(JournalStep::Read(taken.execution_id.clone())),
         Acceptance::InDoubt(bodies) => bodies,
     };
     let entry = intent.entry_id(attempt.key());
@@ -139,15 +139,18 @@ fn request_to_send(
         let others = intent.attempts.iter().filter(|other| other.key() != attempt.key());
         let mut unfinished = others.clone().filter(|other| !other.has_ended());
         if let Some(execution_id) = unfinished.find_map(Attempt::execution_id) {
-            return Break(Step::WaitFor(execution_id.to_owned()));
+            return Break(JournalStep::WaitFor(execution_id.to_owned()));
         }
         if let Some(other) = others.into_iter().find(|other| other.is_in_doubt()) {
             let other_entry = intent.entry_id(other.key());
-            return Break(Step::Stop(JournalError::TwoInDoubt { entry, other_entry }));
+            return Break(JournalStep::Stop(JournalError::TwoInDoubt { entry, other_entry }));
         }
     }
     if attempt.sends_in_doubt().any(|sent| may_have_lapsed(sent.at, now, is_leaving)) {
-        return Break(Step::Stop(JournalError::KeyLapsed { entry, asked_at: attempt.asked_at }));
+        return Break(JournalStep::Stop(JournalError::KeyLapsed {
+            entry,
+            asked_at: attempt.asked_at,
+        }));
     }
     if !bodies.iter().any(|body| body.conflicts && body.request == *own) {
         return Continue(own.clone());
@@ -155,13 +158,13 @@ fn request_to_send(
     // The key names another request, so one of the earlier wordings must have been taken.
     match bodies.iter().find(|body| !body.conflicts) {
         Some(body) => Continue(body.request.clone()),
-        None => Break(Step::Stop(JournalError::KeyConflict { entry })),
+        None => Break(JournalStep::Stop(JournalError::KeyConflict { entry })),
     }
 }
 
 /// Either clock can end a key's life. Before a send leaves, one of them must also vouch for it,
 /// which a clock that has gone backwards cannot.
-fn may_have_lapsed(sent: Moment, now: Moment, is_leaving: bool) -> bool {
+fn may_have_lapsed(sent: TwoClockTime, now: TwoClockTime, is_leaving: bool) -> bool {
     let by_local = now.local.duration_since(sent.local);
     let by_service = now.service.map(|now| now.duration_since(sent.service.unwrap_or(sent.local)));
     let age = by_local.max(by_service.unwrap_or(by_local));
@@ -287,7 +290,7 @@ impl Caller {
         &mut self,
         intent: &'a mut Intent,
         sent: &ToolRequest,
-        now: Moment,
+        now: TwoClockTime,
     ) -> &'a mut Attempt {
         self.joined = Some(self.request.under_key_of(sent));
         if let Some(index) = intent.attempts.iter().position(|it| it.key() == sent.key()) {

@@ -43,12 +43,12 @@ pub(super) trait Store: Debug + Send + Sync {
 
     /// Keeps the intent's closed attempts for as long as the result lives, for the calls that are
     /// still following them. A durable store keeps them anyway.
-    fn hold(&self, _id: &str) -> Option<Hold> {
+    fn hold(&self, _id: &str) -> Option<StoreGuard> {
         None
     }
 }
 
-pub(crate) type Hold = Box<dyn Send + Sync>;
+pub(crate) type StoreGuard = Box<dyn Send + Sync>;
 
 #[derive(Clone, Debug)]
 pub(super) enum Selection {

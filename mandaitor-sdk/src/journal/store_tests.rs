@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use super::folder::Folder;
-use super::intent::{Acceptance, Attempt, Ending, Intent, Taken};
+use super::intent::{Acceptance, AcceptedExecution, Attempt, Ending, Intent};
 use super::memory::Memory;
 use super::postgres::Postgres;
 use super::store::{Selection, Store};
@@ -60,8 +60,13 @@ for_each_store!(
 
 fn taken(execution_id: &str) -> Attempt {
     let execution_id = execution_id.to_owned();
-    let taken =
-        Taken { execution_id, state: None, execution: None, is_verified: false, ending: None };
+    let taken = AcceptedExecution {
+        execution_id,
+        state: None,
+        execution: None,
+        is_verified: false,
+        ending: None,
+    };
     let acceptance = Acceptance::Taken(Box::new(taken));
     Attempt::new(ToolRequest::release("1"), Timestamp::UNIX_EPOCH, acceptance)
 }

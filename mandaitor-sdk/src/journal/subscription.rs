@@ -17,15 +17,15 @@ pub(crate) struct Subscription {
     pub since: Timestamp,
     /// When it is too late to send the request. A key that is only watched has no such time.
     pub send_until: Option<Timestamp>,
-    pub given_up: Option<GivenUp>,
+    pub given_up: Option<PermanentError>,
     /// The latest delivery that was handed out, until it is acknowledged.
-    pub offer: Option<Offer>,
+    pub offer: Option<DeliveryOffer>,
     pub acknowledged: Option<Acknowledged>,
 }
 
 /// An error that retrying cannot mend.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct GivenUp {
+pub(crate) struct PermanentError {
     pub code: String,
     pub message: String,
     /// The HTTP status, if the API refused the request.
@@ -36,7 +36,7 @@ pub(crate) struct GivenUp {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Offer {
+pub(crate) struct DeliveryOffer {
     pub delivery_id: String,
     /// How often this delivery has been handed out.
     pub count: u32,
@@ -63,7 +63,7 @@ pub(crate) struct Lease {
 
 /// How far a key's request has come.
 #[derive(Clone, Copy)]
-pub(crate) enum Stage<'a> {
+pub(crate) enum SubscriptionStage<'a> {
     /// It has no execution, and is still to be sent.
     Queued,
     /// This execution is under way, or its final state has not been verified.
@@ -71,7 +71,7 @@ pub(crate) enum Stage<'a> {
     /// It awaits an approval, or is `UNKNOWN`.
     Waiting(&'a Execution),
     Final(&'a Execution),
-    GivenUp(&'a GivenUp),
+    GivenUp(&'a PermanentError),
     /// Its final state has been acknowledged, or the entry that it watched has been forgotten.
     Done,
 }
@@ -94,9 +94,9 @@ impl Subscription {
         }
     }
 
-    pub fn stage<'a>(&'a self, intent: &'a Intent) -> Stage<'a> {
+    pub fn stage<'a>(&'a self, intent: &'a Intent) -> SubscriptionStage<'a> {
         if self.acknowledged.as_ref().is_some_and(|it| it.is_final) {
-            return Stage::Done;
+            return SubscriptionStage::Done;
         }
         let attempt = self.attempt(intent);
         let execution_id = attempt.and_then(Attempt::execution_id);
@@ -104,34 +104,40 @@ impl Subscription {
         if let Some(execution) = execution
             && attempt.is_some_and(Attempt::has_ended)
         {
-            return Stage::Final(execution);
+            return SubscriptionStage::Final(execution);
         }
         // A request that was given up while in doubt is followed if its execution turns up.
         if let Some(given_up) = &self.given_up
             && given_up.execution_id.as_deref() == execution_id
         {
-            return Stage::GivenUp(given_up);
+            return SubscriptionStage::GivenUp(given_up);
         }
         match (execution_id, execution) {
             (_, Some(execution)) if execution.is_at_rest() && !execution.state.is_final() => {
-                Stage::Waiting(execution)
+                SubscriptionStage::Waiting(execution)
             }
-            (Some(execution_id), _) => Stage::InFlight(execution_id),
-            (None, _) if self.send_until.is_some() && self.given_up.is_none() => Stage::Queued,
-            (None, _) => Stage::Done,
+            (Some(execution_id), _) => SubscriptionStage::InFlight(execution_id),
+            (None, _) if self.send_until.is_some() && self.given_up.is_none() => {
+                SubscriptionStage::Queued
+            }
+            (None, _) => SubscriptionStage::Done,
         }
     }
 
     pub fn is_queued(&self, intent: &Intent) -> bool {
-        matches!(self.stage(intent), Stage::Queued)
+        matches!(self.stage(intent), SubscriptionStage::Queued)
     }
 
     /// The id of the delivery for its present stage, unless that has been acknowledged.
     pub fn undelivered(&self, intent: &Intent) -> Option<String> {
         let about = match self.stage(intent) {
-            Stage::Waiting(it) | Stage::Final(it) => format!("{} {}", it.execution_id, it.state),
-            Stage::GivenUp(given_up) => format!("{} {}", given_up.at, given_up.code),
-            Stage::Queued | Stage::InFlight(_) | Stage::Done => return None,
+            SubscriptionStage::Waiting(it) | SubscriptionStage::Final(it) => {
+                format!("{} {}", it.execution_id, it.state)
+            }
+            SubscriptionStage::GivenUp(given_up) => format!("{} {}", given_up.at, given_up.code),
+            SubscriptionStage::Queued
+            | SubscriptionStage::InFlight(_)
+            | SubscriptionStage::Done => return None,
         };
         let name = format!("{} {} {about}", intent.id, self.key());
         let id = format!("msg_{}", digest::short_hex(name.as_bytes()));
@@ -144,14 +150,14 @@ impl Subscription {
     /// Whether there is still something to send, to read or to deliver.
     pub fn is_open(&self, intent: &Intent) -> bool {
         match self.stage(intent) {
-            Stage::Done => false,
-            Stage::GivenUp(_) => self.undelivered(intent).is_some(),
+            SubscriptionStage::Done => false,
+            SubscriptionStage::GivenUp(_) => self.undelivered(intent).is_some(),
             _ => true,
         }
     }
 
     /// Why its request must no longer be sent, if that is so.
-    pub fn bar_to_sending(&self, intent: &Intent, now: Timestamp) -> Option<GivenUp> {
+    pub fn bar_to_sending(&self, intent: &Intent, now: Timestamp) -> Option<PermanentError> {
         if self.given_up.is_none() && self.send_until.is_some_and(|until| until <= now) {
             return Some(self.abandonment(intent, "EXPIRED", "it was not accepted in time", now));
         }
@@ -159,14 +165,20 @@ impl Subscription {
     }
 
     /// Has the code `IN_DOUBT` in place of `code` if a send may have been taken.
-    pub fn abandonment(&self, intent: &Intent, code: &str, why: &str, at: Timestamp) -> GivenUp {
+    pub fn abandonment(
+        &self,
+        intent: &Intent,
+        code: &str,
+        why: &str,
+        at: Timestamp,
+    ) -> PermanentError {
         let code = if self.attempt(intent).is_some() { IN_DOUBT } else { code };
         let message = format!("{why}, so it is not sent any more");
-        GivenUp { code: code.to_owned(), message, status: None, execution_id: None, at }
+        PermanentError { code: code.to_owned(), message, status: None, execution_id: None, at }
     }
 }
 
-impl GivenUp {
+impl PermanentError {
     pub fn because_of(error: &Error, execution_id: Option<&str>, at: Timestamp) -> Self {
         let message = match error.api() {
             Some(refusal) => refusal.message_with_problems(),

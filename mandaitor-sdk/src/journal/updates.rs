@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::intent::{
-    Acceptance, Attempt, Body, Ending, Intent, Sent, Superseded, Taken, is_conclusive,
+    Acceptance, AcceptedExecution, Attempt, Body, Ending, Intent, Sent, Superseded, is_conclusive,
 };
 use crate::model::{Execution, ExecutionState, ToolRequest};
 
@@ -188,7 +188,7 @@ impl Attempt {
         self.had_conflict |= bodies.iter().any(|body| body.conflicts);
         self.request = request.clone();
         self.superseded = None;
-        self.acceptance = Acceptance::Taken(Box::new(Taken {
+        self.acceptance = Acceptance::Taken(Box::new(AcceptedExecution {
             execution_id: execution.execution_id.clone(),
             state: Some(execution.state.clone()),
             execution: Some(execution.clone()),

@@ -6,9 +6,9 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
-use super::intent::{Attempt, Intent, Moment};
-use super::rules::{self, Caller, Event, Step};
-use super::store::{Hold, Selection};
+use super::intent::{Attempt, Intent, TwoClockTime};
+use super::rules::{self, AttemptEvent, Caller, JournalStep};
+use super::store::{Selection, StoreGuard};
 use super::{Journal, updates};
 use crate::model::{Execution, ExecutionState, StateReason, ToolRequest};
 use crate::random::random_id;
@@ -21,7 +21,7 @@ pub(crate) struct IntentView {
     intent: Intent,
     deadline: Deadline,
     copy: Option<Arc<dyn IntentCopy>>,
-    _hold: Option<Hold>,
+    _hold: Option<StoreGuard>,
 }
 
 /// A second place that keeps a caller's attempts, and can outlive the journal.
@@ -41,12 +41,12 @@ impl Journal {
         intent: Intent,
         caller: &mut Caller,
         copy: Option<Arc<dyn IntentCopy>>,
-        now: Moment,
+        now: TwoClockTime,
         deadline: &Deadline,
-    ) -> Result<(IntentView, Step), JournalError> {
+    ) -> Result<(IntentView, JournalStep), JournalError> {
         let mut view = self.view_for(intent, caller.request(), deadline).await?;
         view.copy = copy;
-        let begin = |intent: &mut Intent| view.next(intent, caller, Event::Begin, now);
+        let begin = |intent: &mut Intent| view.next(intent, caller, AttemptEvent::Begin, now);
         let (intent, (moved_on, step)) =
             self.update(&view.intent, deadline.for_attempt(), begin).await?;
         (view.intent, *caller) = (intent, moved_on);
@@ -141,29 +141,38 @@ impl IntentView {
 
     /// While the result lives, a journal in memory keeps this intent's closed attempts.
     #[cfg(feature = "llm")]
-    pub fn hold(&self) -> Option<Hold> {
+    pub fn hold(&self) -> Option<StoreGuard> {
         self.journal.store().ok()?.hold(&self.intent.id)
     }
 
     /// What the rules would tell a caller who began now. Nothing is stored.
-    pub fn preview(&mut self, caller: &mut Caller, now: Moment) -> Step {
-        rules::next(&mut self.intent, caller, Event::Begin, now)
+    pub fn preview(&mut self, caller: &mut Caller, now: TwoClockTime) -> JournalStep {
+        rules::next(&mut self.intent, caller, AttemptEvent::Begin, now)
     }
 
     /// Asks whether the caller may send now. It gets a permit only once that send is on disk, in
     /// the journal and in the copy.
-    pub async fn ask_to_send(&mut self, caller: &mut Caller, now: Moment) -> Result<Step> {
-        let step = self.store(caller, Event::Ready { send_id: &random_id() }, now).await?;
+    pub async fn ask_to_send(
+        &mut self,
+        caller: &mut Caller,
+        now: TwoClockTime,
+    ) -> Result<JournalStep> {
+        let step = self.store(caller, AttemptEvent::Ready { send_id: &random_id() }, now).await?;
         let saved = self.save_copy(caller).await;
-        if let (Err(_), Step::Send(permit)) = (&saved, &step) {
-            self.note(caller, Event::NotTaken(permit), now).await;
+        if let (Err(_), JournalStep::Send(permit)) = (&saved, &step) {
+            self.note(caller, AttemptEvent::NotTaken(permit), now).await;
         }
         saved.map(|()| step)
     }
 
     /// Records what has happened already. If that fails, the journal keeps its doubt, which is
     /// safe, and this call goes on with what it has learnt.
-    pub async fn note(&mut self, caller: &mut Caller, event: Event<'_>, now: Moment) -> Step {
+    pub async fn note(
+        &mut self,
+        caller: &mut Caller,
+        event: AttemptEvent<'_>,
+        now: TwoClockTime,
+    ) -> JournalStep {
         let step = match self.store(caller, event, now).await {
             Ok(step) => step,
             Err(error) => {
@@ -267,9 +276,9 @@ impl IntentView {
     async fn store(
         &mut self,
         caller: &mut Caller,
-        event: Event<'_>,
-        now: Moment,
-    ) -> Result<Step, JournalError> {
+        event: AttemptEvent<'_>,
+        now: TwoClockTime,
+    ) -> Result<JournalStep, JournalError> {
         let next = |intent: &mut Intent| self.next(intent, caller, event, now);
         let patience = self.deadline.for_attempt();
         let (intent, (moved_on, step)) =
@@ -283,9 +292,9 @@ impl IntentView {
         &self,
         intent: &mut Intent,
         caller: &Caller,
-        event: Event<'_>,
-        now: Moment,
-    ) -> (Caller, Step) {
+        event: AttemptEvent<'_>,
+        now: TwoClockTime,
+    ) -> (Caller, JournalStep) {
         for attempt in self.copy.iter().flat_map(|copy| copy.open_attempts()) {
             updates::merge(intent, &attempt);
         }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::journal::{Attempt, Hold, Intent, IntentView};
+use crate::journal::{Attempt, Intent, IntentView, StoreGuard};
 use crate::sync::lock;
 
 const MOST_FAILURES: usize = 3;
@@ -24,7 +24,7 @@ pub fn last_of_too_many(intent: &Intent, now: Timestamp) -> Option<&Attempt> {
 /// A journal in memory forgets an intent once its outcome is reported. This makes it keep those
 /// that have failed for an hour, so that they can be counted there too.
 #[derive(Default)]
-pub struct RecentFailures(Mutex<HashMap<String, (Timestamp, Hold)>>);
+pub struct RecentFailures(Mutex<HashMap<String, (Timestamp, StoreGuard)>>);
 
 impl RecentFailures {
     pub fn keep(&self, view: &IntentView, now: Timestamp) {

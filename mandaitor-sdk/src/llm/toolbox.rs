@@ -16,7 +16,7 @@ use super::failures::{RecentFailures, last_of_too_many};
 use super::reply::{OpenList, Reply};
 use super::{LONGEST_CALL, LONGEST_WAIT, ToolDefinition, ToolResult, UnknownTool};
 use crate::agent::Driver;
-use crate::journal::{Caller, Step};
+use crate::journal::{Caller, JournalStep};
 use crate::model::{ErrorCode, ExecutionState, Tool, ToolRequest};
 use crate::sync::lock;
 use crate::text::value::plain;
@@ -156,7 +156,7 @@ impl Toolbox {
 
         // The count is of the same intent as the rules have seen, so no other call can slip between.
         let is_new_request =
-            matches!(step, Step::GetReady) && view.intent().attempt(caller.key()).is_none();
+            matches!(step, JournalStep::GetReady) && view.intent().attempt(caller.key()).is_none();
         if is_new_request
             && let Some(last) = last_of_too_many(view.intent(), driver.now())
             && let (Some(execution), Some(ending)) = (last.execution(), last.ending())

@@ -80,7 +80,7 @@ impl<'de> Deserialize<'de> for StrictValue {
 /// A string, borrowed from the input where it has no escapes.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+pub(crate) struct BorrowedText<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// Takes `1.0` too, which is the same JSON number and is how some tools write it back.
 pub(super) fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {

@@ -56,7 +56,7 @@ macro_rules! wire_enum {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                $crate::model::json::Text::deserialize(deserializer).map(|text| Self::from(&*text.0))
+                $crate::model::json::BorrowedText::deserialize(deserializer).map(|text| Self::from(&*text.0))
             }
         }
 

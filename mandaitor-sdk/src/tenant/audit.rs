@@ -5,7 +5,7 @@ use super::client::MAX_LIMIT;
 use super::{Paged, TenantClient};
 use crate::Result;
 use crate::model::{Authorization, Event, EvidencePack, Question};
-use crate::transport::{Call, Effect};
+use crate::transport::{Call, CallEffect};
 
 /// An event as the API wrote it.
 pub(crate) struct RawEvent {
@@ -56,6 +56,6 @@ impl TenantClient {
     async fn ask(&self, question: &Question, query: Option<&str>) -> Result<Authorization> {
         let mut call = self.transport.call(Method::POST, &["verify"])?.json(question)?;
         call.url.set_query(query);
-        self.send(&Call { effect: Effect::Read, ..call }).await?.json()
+        self.send(&Call { effect: CallEffect::Read, ..call }).await?.json()
     }
 }

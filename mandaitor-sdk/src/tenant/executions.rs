@@ -5,7 +5,9 @@ use serde_json::value::RawValue;
 use super::{Paged, TenantClient};
 use crate::model::{ApprovalDecision, Execution, ExecutionState, NewResolution, TenantExecution};
 use crate::transport::Call;
-use crate::wait::{Expected, Source, first_read, follow_alone, wait_for_execution};
+use crate::wait::{
+    ExecutionSource, ExpectedExecution, first_read, follow_alone, wait_for_execution,
+};
 use crate::{Clock, Origin, Outcome, ReceiptVerifier, Result, Wait};
 
 const MAX_LIMIT: usize = 50;
@@ -73,7 +75,7 @@ impl TenantClient {
     ) -> Result<Outcome> {
         let deadline = wait.deadline(self.clock());
         let first = first_read(self, execution_id, wait, &deadline).await?;
-        let expected = Expected {
+        let expected = ExpectedExecution {
             verifier,
             agent_did: None,
             request: None,
@@ -100,7 +102,7 @@ impl TenantClient {
     }
 }
 
-impl Source for TenantClient {
+impl ExecutionSource for TenantClient {
     fn clock(&self) -> &Clock {
         self.transport.clock()
     }

@@ -15,7 +15,7 @@ use super::TenantClient;
 use super::stated::StatedTenant;
 use crate::model::ExecutionPolicy;
 use crate::sync::lock;
-use crate::transport::{Call, Deadline, Effect, Response};
+use crate::transport::{Call, CallEffect, Deadline, Response};
 use crate::{ConfigError, Result};
 
 /// The check holds up the call that needs it, which may be an emergency stop.
@@ -61,20 +61,20 @@ impl TenantClient {
     /// A token that names no tenant is confirmed with one read under `/tenants/{id}`. The error is
     /// [`ConfigError::WrongTenant`] if the tenants differ, or the API's refusal of the credential.
     pub async fn confirm_tenant(&self) -> Result<TenantStatus> {
-        self.tenant_status(Effect::Read).await
+        self.tenant_status(CallEffect::Read).await
     }
 
     /// Sends `call`, unless it would show or change something of another tenant.
     pub(super) async fn send(&self, call: &Call) -> Result<Response> {
         let status = self.tenant_status(call.effect).await?;
-        if call.effect == Effect::Read {
+        if call.effect == CallEffect::Read {
             return self.read_and_inspect(call, &status).await;
         }
         self.check_change(call, &status).await?;
         self.transport.send(call, self.credential()).await
     }
 
-    async fn tenant_status(&self, next_call: Effect) -> Result<TenantStatus> {
+    async fn tenant_status(&self, next_call: CallEffect) -> Result<TenantStatus> {
         let Ok(named) = self.tenant_id() else { return Ok(TenantStatus::NotNamed) };
         match self.credential().tenant_id.as_deref() {
             Some(own) if own == named => return Ok(TenantStatus::Confirmed),
@@ -86,7 +86,7 @@ impl TenantClient {
         if let Some(Check { result, made_at }) = &*last_check {
             let is_unconfirmed = matches!(result, Ok(TenantStatus::Unconfirmed { .. }));
             let is_old = now.saturating_duration_since(*made_at) > CHECK_AGAIN_AFTER;
-            if !(is_unconfirmed && is_old && next_call != Effect::Read) {
+            if !(is_unconfirmed && is_old && next_call != CallEffect::Read) {
                 return Ok(result.clone()?);
             }
         }

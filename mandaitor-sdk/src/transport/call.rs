@@ -19,7 +19,7 @@ pub(crate) struct Call {
     pub url: Url,
     /// The content type and the bytes.
     pub body: Option<(&'static str, Bytes)>,
-    pub effect: Effect,
+    pub effect: CallEffect,
     pub max_response_bytes: usize,
     pub deadline: Deadline,
     /// The execution that it is about, for the log.
@@ -28,7 +28,7 @@ pub(crate) struct Call {
 
 /// What a call does at the service, and so whether it may be sent twice.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Effect {
+pub(crate) enum CallEffect {
     Read,
     /// Sending it twice may do it twice.
     Change,
@@ -39,7 +39,7 @@ pub(crate) enum Effect {
 impl Call {
     pub fn new(method: Method, url: Url, deadline: Deadline) -> Self {
         Self {
-            effect: if method.is_safe() { Effect::Read } else { Effect::Change },
+            effect: if method.is_safe() { CallEffect::Read } else { CallEffect::Change },
             method,
             url,
             body: None,

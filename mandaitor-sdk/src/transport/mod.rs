@@ -11,7 +11,7 @@ mod send;
 
 pub(crate) use base_url::is_loopback;
 pub use base_url::{BaseUrl, DEFAULT_BASE_URL};
-pub(crate) use call::{Call, Effect};
+pub(crate) use call::{Call, CallEffect};
 pub use connection::Connection;
 pub(crate) use deadline::{DEFAULT_DEADLINE, Deadline, PauseWatcher};
 pub(crate) use response::Response;

@@ -12,7 +12,7 @@ use tokio::sync::{MutexGuard, Semaphore, SemaphorePermit, watch};
 use tokio::time::timeout;
 
 use super::deadline::LONGEST_SHARED_PAUSE;
-use super::{Call, Effect};
+use super::{Call, CallEffect};
 use crate::sync::lock;
 use crate::{ApiError, Clock, Error, Result};
 
@@ -110,7 +110,7 @@ impl RateLimiter {
                 refusal: refusal.clone(),
                 asked_until: self.clock.after(length),
                 until: now + length.min(LONGEST_SHARED_PAUSE),
-                stops_reads: call.effect == Effect::Read,
+                stops_reads: call.effect == CallEffect::Read,
                 number: 1,
                 in_a_row: 1,
             };
@@ -156,7 +156,7 @@ impl RateLimiter {
                     self.clock.sleep_until(pause.until).await;
                 }
             }
-            let lane = if call.effect == Effect::Read { &self.reads } else { &self.changes };
+            let lane = if call.effect == CallEffect::Read { &self.reads } else { &self.changes };
             // Reads that are not known to count need not pause, but one at a time finds that out.
             let is_alone = self.is_near_the_limit() || self.is_probe(call);
             let permits = if is_alone { MAX_IN_FLIGHT } else { 1 };
@@ -180,7 +180,7 @@ impl RateLimiter {
             return None;
         }
         let pause = self.pause.borrow().clone()?;
-        (pause.stops_reads || call.effect != Effect::Read).then_some(pause)
+        (pause.stops_reads || call.effect != CallEffect::Read).then_some(pause)
     }
 
     fn check_pause(&self, pause: &Pause, call: &Call, patience: Patience) -> Result<()> {
@@ -208,7 +208,7 @@ impl RateLimiter {
             *window = Window::new(&self.clock);
         }
         window.calls = window.calls.saturating_add(1);
-        if call.effect != Effect::Read {
+        if call.effect != CallEffect::Read {
             window.changes = window.changes.saturating_add(1);
             return window.changes == DOCUMENTED_LIMIT + 1;
         }

@@ -6,7 +6,7 @@ use reqwest::header::{self, AsHeaderName, HeaderMap};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::Effect;
+use super::CallEffect;
 use crate::model::{ErrorBody, ErrorCode, Problem};
 use crate::{ApiError, Error, ErrorKind, Result};
 
@@ -17,7 +17,7 @@ pub(crate) struct Response {
     pub headers: HeaderMap,
     pub body: Vec<u8>,
     /// Of the call that it answers.
-    pub effect: Effect,
+    pub effect: CallEffect,
 }
 
 impl Response {
@@ -56,7 +56,7 @@ impl Response {
     pub fn unreadable(&self, path: &str, message: impl Into<String>) -> Error {
         let problem = Problem::new(path, "unreadable", message);
         let error = Error::from(ErrorKind::Unreadable { url: self.url.to_string(), problem });
-        error.maybe_taken(self.effect != Effect::Read)
+        error.maybe_taken(self.effect != CallEffect::Read)
     }
 
     pub fn error_for_status(self) -> Result<Self> {
@@ -71,7 +71,7 @@ impl Response {
         if self.status.is_redirection() {
             let location = self.header(header::LOCATION).unwrap_or_default().to_owned();
             let redirect = Error::from(ErrorKind::Redirect { url: self.url.to_string(), location });
-            return Some(redirect.maybe_taken(self.effect != Effect::Read));
+            return Some(redirect.maybe_taken(self.effect != CallEffect::Read));
         }
         let body: ErrorBody = serde_json::from_slice(&self.body).unwrap_or_default();
         let oauth_message = body.extra.get("error_description").and_then(|text| text.as_str());
@@ -87,10 +87,10 @@ impl Response {
             request_id: self.header("x-request-id").map(str::to_owned),
         };
         let maybe_taken = match self.effect {
-            Effect::Read => false,
-            Effect::Change => !refusal.is_refusal(),
+            CallEffect::Read => false,
+            CallEffect::Change => !refusal.is_refusal(),
             // Doubt costs only a resend here, so nothing short of a documented refusal ends it.
-            Effect::KeyedChange => !refusal.is_documented_refusal(),
+            CallEffect::KeyedChange => !refusal.is_documented_refusal(),
         };
         Some(Error::from(Box::new(refusal)).maybe_taken(maybe_taken))
     }

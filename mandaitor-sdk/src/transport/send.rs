@@ -11,7 +11,7 @@ use url::Url;
 
 use super::connection::http_client;
 use super::rate_limit::RateLimiter;
-use super::{Call, Connection, Deadline, Effect, Response};
+use super::{Call, CallEffect, Connection, Deadline, Response};
 use crate::sync::lock;
 use crate::{Clock, Error, ErrorKind, Result};
 
@@ -119,7 +119,7 @@ impl Transport {
                 Err(failed) => failed,
             };
             maybe_taken |= error.may_have_been_taken();
-            let may_repeat = call.effect != Effect::Change || !maybe_taken;
+            let may_repeat = call.effect != CallEffect::Change || !maybe_taken;
             if retry_now && may_repeat && immediate_retries < MAX_IMMEDIATE_RETRIES {
                 immediate_retries += 1;
                 log_failed_attempt(call, &error, true);
@@ -180,7 +180,8 @@ impl Transport {
 
         let lost = |error: reqwest::Error| {
             let was_sent = !error.is_connect() && !error.is_builder();
-            call.no_answer(error.without_url()).maybe_taken(was_sent && call.effect != Effect::Read)
+            call.no_answer(error.without_url())
+                .maybe_taken(was_sent && call.effect != CallEffect::Read)
         };
         let mut incoming = client.execute(request).await.map_err(lost)?;
         let mut response = Response {

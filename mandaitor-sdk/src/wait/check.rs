@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// What the caller knows of an execution beforehand, and holds its receipt against.
-pub(crate) struct Expected<'a> {
+pub(crate) struct ExpectedExecution<'a> {
     pub verifier: &'a ReceiptVerifier,
     pub agent_did: Option<&'a str>,
     pub request: Option<&'a ToolRequest>,
@@ -21,7 +21,7 @@ pub(crate) struct Expected<'a> {
     pub wait: &'a Wait,
 }
 
-impl Expected<'_> {
+impl ExpectedExecution<'_> {
     /// Checks the receipt of `last`, which is how the wait ended.
     pub async fn check(self, last: Result<Execution>, now: Timestamp) -> Result<Progress> {
         let (execution, receipt) = match self.with_receipt(last).await {

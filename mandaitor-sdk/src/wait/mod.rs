@@ -9,9 +9,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use check::Expected;
+pub(crate) use check::ExpectedExecution;
 pub(crate) use reading::{
-    Source, first_read, follow_alone, now_by, read_due, read_once, wait_for_execution,
+    ExecutionSource, first_read, follow_alone, now_by, read_due, read_once, wait_for_execution,
 };
 pub(crate) use schedule::{Ended, Read, Schedule, Waiter};
 

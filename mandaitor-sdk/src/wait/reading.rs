@@ -10,7 +10,7 @@ use crate::transport::{Call, Deadline};
 use crate::{Clock, Error, ErrorKind, ReceiptError, Result};
 
 /// A client that can read an execution.
-pub(crate) trait Source: Sync {
+pub(crate) trait ExecutionSource: Sync {
     fn clock(&self) -> &Clock;
 
     fn read_call(&self, execution_id: &str) -> Result<Call>;
@@ -20,7 +20,7 @@ pub(crate) trait Source: Sync {
 
 /// Reads an execution once, and checks that it is the one asked for.
 pub(crate) async fn read_once(
-    source: &impl Source,
+    source: &impl ExecutionSource,
     execution_id: &str,
     deadline: &Deadline,
 ) -> Result<Execution> {
@@ -40,7 +40,7 @@ pub(crate) async fn read_once(
 
 /// The read with which a wait begins. It keeps trying for as long as the API says that it is busy.
 pub(crate) async fn first_read(
-    source: &impl Source,
+    source: &impl ExecutionSource,
     execution_id: &str,
     wait: &Wait,
     deadline: &Deadline,
@@ -64,7 +64,7 @@ pub(crate) async fn first_read(
 }
 
 /// Makes the read that the schedule has found due.
-pub(crate) async fn read_due<T>(source: &impl Source, waiter: &Waiter<T>) -> Read {
+pub(crate) async fn read_due<T>(source: &impl ExecutionSource, waiter: &Waiter<T>) -> Read {
     let clock = source.clock();
     let started = clock.instant();
     let time_left = waiter.time_left(started);
@@ -87,7 +87,7 @@ pub(crate) async fn read_due<T>(source: &impl Source, waiter: &Waiter<T>) -> Rea
 /// that satisfies the wait.
 #[tracing::instrument(name = "wait", skip_all, fields(execution_id = first.execution_id))]
 pub(crate) async fn follow_alone(
-    source: &impl Source,
+    source: &impl ExecutionSource,
     first: Execution,
     wait: &Wait,
     deadline: &Deadline,
@@ -113,7 +113,7 @@ pub(crate) async fn follow_alone(
 
 /// Reads an execution until `wait` is satisfied, or gives a timeout with the last one read.
 pub(crate) async fn wait_for_execution(
-    source: &impl Source,
+    source: &impl ExecutionSource,
     execution_id: &str,
     wait: &Wait,
 ) -> Result<Execution> {

@@ -10,7 +10,7 @@ use super::auth::{AgentCall, Call};
 use super::{Created, Items, Payload, Reply, lists};
 use crate::domain::Refusal;
 use crate::domain::caller::{Decide, Resolve, TenantRead};
-use crate::domain::execution::{ApprovalBody, RequestBody, Requested, ResolutionBody};
+use crate::domain::execution::{ApprovalBody, RequestBody, RequestResult, ResolutionBody};
 
 pub(super) fn routes() -> OpenApiRouter {
     OpenApiRouter::new()
@@ -32,7 +32,7 @@ pub(super) fn routes() -> OpenApiRouter {
 )]
 async fn request_execution(call: AgentCall, payload: Payload) -> Created<Execution> {
     let body = payload.invalid_as(ErrorCode::InvalidRequest).object().and_then(RequestBody::parse);
-    let Requested { execution, is_new } =
+    let RequestResult { execution, is_new } =
         call.tenant.run(|tenant| tenant.request_execution(&call.session, body))?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(execution)))
 }

@@ -15,7 +15,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{CalledTenant, Payload, Reached, Server};
 use crate::domain::agents::parse_did;
-use crate::domain::sessions::Grant;
+use crate::domain::sessions::TokenGrant;
 use crate::domain::{Refusal, Result};
 use crate::service::{Service, TenantCell};
 
@@ -47,7 +47,7 @@ struct TokenRequest {
     post, path = "/v1/mcp/token", tag = "sessions", security(()),
     // openapi-python-client writes broken code for a body of two media types.
     request_body(content = TokenRequest, content_type = "application/x-www-form-urlencoded", description = "It may also be sent as JSON, with `mandate_ids` as an array."),
-    responses((status = OK, body = Grant)),
+    responses((status = OK, body = TokenGrant)),
 )]
 async fn open_session(Server(service): Server, parts: Parts, payload: Payload) -> Result<Response> {
     let request = token_request(payload.invalid_as(ErrorCode::InvalidTokenRequest))?;
@@ -78,7 +78,7 @@ fn grant(
     agent_id: &str,
     request: TokenRequest,
     parts: &Parts,
-) -> Result<Grant> {
+) -> Result<TokenGrant> {
     let (agent, needs_nonce) = tenant
         .read(|tenant| (tenant.agent(agent_id).cloned(), tenant.settings().require_dpop_nonce))?;
     let agent = agent.map_err(|_| refused("its iss is not a registered agent's DID"))?;

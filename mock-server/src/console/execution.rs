@@ -14,7 +14,7 @@ use super::rules::rules;
 use super::timeline::{cause_of_failure, timeline};
 use super::widgets::{badge, json_block, live, optional, prose};
 use crate::domain::caller::Resolve;
-use crate::domain::execution::{Ending, ExecutionRow, Phase, ResolutionBody};
+use crate::domain::execution::{ExecutionRow, Phase, ResolutionBody, SettledBy};
 use crate::domain::{Refusal, Tenant};
 use crate::submissions::Notice;
 
@@ -116,7 +116,7 @@ fn resolution(visit: &Visit, row: &ExecutionRow) -> Markup {
             (visit.who_may::<Resolve>("resolve it"))
             (visit.only_for::<Resolve>(form))
         } }
-        Phase::Settled { ending: Ending::Operator(resolution), .. } => { h2 { "Resolution" } dl .card {
+        Phase::Settled { ending: SettledBy::Operator(resolution), .. } => { h2 { "Resolution" } dl .card {
             dt { "By" } dd { (optional(resolution.resolved_by.as_ref())) }
             dt { "Evidence" } dd { (prose(resolution.evidence.as_deref().unwrap_or_default())) }
             dt { "Reference" } dd { (optional(resolution.transaction_ref.as_ref())) }

@@ -6,9 +6,9 @@ use maud::{Markup, html};
 
 use super::widgets::{badge, optional, table, text, time};
 use crate::domain::Tenant;
-use crate::domain::decision::{Finding, Ruling};
+use crate::domain::decision::{MandateRuling, Ruling};
 use crate::domain::execution::{Decision, ExecutionRow, Phase};
-use crate::sandbox::Reading;
+use crate::sandbox::RecordSnapshot;
 
 pub(super) fn rules(tenant: &Tenant, row: &ExecutionRow) -> Markup {
     let decisions = row.decisions();
@@ -19,7 +19,7 @@ pub(super) fn rules(tenant: &Tenant, row: &ExecutionRow) -> Markup {
         _ => None,
     };
     // A check other than a mandate's rule can deny what the mandate would let through.
-    let has_decided = |finding: &Finding| {
+    let has_decided = |finding: &MandateRuling| {
         latest.verdict.mandate_id.as_ref() == Some(&finding.mandate_id)
             && denial.is_none_or(|(_, detail)| *detail == finding.reason)
     };
@@ -52,8 +52,8 @@ pub(super) fn rules(tenant: &Tenant, row: &ExecutionRow) -> Markup {
     }
 }
 
-fn changes(old: &Reading, new: &Reading) -> Markup {
-    let facts = |it: &Reading| {
+fn changes(old: &RecordSnapshot, new: &RecordSnapshot) -> Markup {
+    let facts = |it: &RecordSnapshot| {
         let released = if it.released { "yes" } else { "no" }.to_owned();
         [
             ("Amount", grouped(&it.amount)),
@@ -69,7 +69,7 @@ fn changes(old: &Reading, new: &Reading) -> Markup {
     table(&["The record changed", "Before", "At the latest decision"], rows, "")
 }
 
-fn comparison(decision: &Decision<'_>, mandate: &Mandate, finding: &Finding) -> Markup {
+fn comparison(decision: &Decision<'_>, mandate: &Mandate, finding: &MandateRuling) -> Markup {
     let limits = mandate.limits();
     let amount = || optional(decision.reading.map(|read| grouped(&read.amount)));
     let rules = [

@@ -9,7 +9,7 @@ use super::widgets::{person_name, text, time, wire_time};
 use crate::domain::Tenant;
 use crate::domain::decision::Ruling;
 use crate::domain::execution::{
-    Attempt, Decision, Ending, ExecutionRow, Happening, Occasion, Phase,
+    Decision, DecisionPoint, Dispatch, ExecutionRow, HistoryEntry, Phase, SettledBy,
 };
 use crate::sandbox::{ReadBack, WriteAnswer};
 
@@ -23,12 +23,12 @@ pub(super) fn timeline(tenant: &Tenant, row: &ExecutionRow) -> Markup {
     } } }
 }
 
-fn step(tenant: &Tenant, row: &ExecutionRow, happening: Happening<'_>) -> Step {
+fn step(tenant: &Tenant, row: &ExecutionRow, happening: HistoryEntry<'_>) -> Step {
     let approver = |card: &Consent| {
         person_name(tenant, card.approver_subject_id.as_deref().unwrap_or_default())
     };
     match happening {
-        Happening::Requested => {
+        HistoryEntry::Requested => {
             let agent = tenant.agent_of(row).name.unwrap_or_default();
             (
                 "Requested",
@@ -36,27 +36,27 @@ fn step(tenant: &Tenant, row: &ExecutionRow, happening: Happening<'_>) -> Step {
                 html! { (text(&agent)) " asked to release " (row.requisition) "." },
             )
         }
-        Happening::NotKept => (
+        HistoryEntry::NotKept => (
             "Decided",
             "skipped",
             html! { "An earlier release of the mock did not keep this decision." },
         ),
-        Happening::Decided(decision) => decided(decision),
-        Happening::Answered => (
+        HistoryEntry::Decided(decision) => decided(decision),
+        HistoryEntry::Answered => (
             "Answered",
             "done",
             html! { "The agent got the decision before anything was written." },
         ),
-        Happening::CardRaised(card) => (
+        HistoryEntry::CardRaised(card) => (
             "Card raised",
             "done",
             html! { "For " (approver(card)) ", until " (wire_time(card.expires_at.as_ref())) "." },
         ),
-        Happening::Email(email) => match why_not_sent(email) {
+        HistoryEntry::Email(email) => match why_not_sent(email) {
             Some(why) => ("Email", "doubt", html! { (why) }),
             None => ("Email", "done", html! { "The approver was sent a link." }),
         },
-        Happening::CardClosed(card) => match card.status {
+        HistoryEntry::CardClosed(card) => match card.status {
             Some(ConsentStatus::Approved) => {
                 ("Approved", "done", html! { "By " (approver(card)) "." })
             }
@@ -68,13 +68,15 @@ fn step(tenant: &Tenant, row: &ExecutionRow, happening: Happening<'_>) -> Step {
             }
             _ => ("Card withdrawn", "doubt", why_withdrawn(row, card)),
         },
-        Happening::Dispatched(_) if matches!(row.phase, Phase::Executing { .. }) => {
+        HistoryEntry::Dispatched(_) if matches!(row.phase, Phase::Executing { .. }) => {
             ("Write", "waiting", html! { "It is in flight." })
         }
-        Happening::Dispatched(attempt) => written(attempt),
-        Happening::ReadBack(seen) => read_back(seen),
-        Happening::Denied(detail) => ("Denied", "stopped", html! { "Because " (text(detail)) "." }),
-        Happening::Now(phase) => present(phase),
+        HistoryEntry::Dispatched(attempt) => written(attempt),
+        HistoryEntry::ReadBack(seen) => read_back(seen),
+        HistoryEntry::Denied(detail) => {
+            ("Denied", "stopped", html! { "Because " (text(detail)) "." })
+        }
+        HistoryEntry::Now(phase) => present(phase),
     }
 }
 
@@ -96,18 +98,18 @@ pub(super) fn cause_of_failure(row: &ExecutionRow) -> Markup {
     html! { p .notice.bad {
         "It was allowed, but its write failed. " (answer_to_the_write(attempt).1) " "
         @match ending {
-            Ending::ReadBack { .. } => "A read-back showed that this execution did not release it.",
-            Ending::Operator(_) => "A person declared that nothing was written.",
-            Ending::NotAttempted => "Nothing was written.",
+            SettledBy::ReadBack { .. } => "A read-back showed that this execution did not release it.",
+            SettledBy::Operator(_) => "A person declared that nothing was written.",
+            SettledBy::NotAttempted => "Nothing was written.",
         }
     } }
 }
 
 fn decided(Decision { occasion, reading, verdict, .. }: Decision<'_>) -> Step {
     let name = match occasion {
-        Occasion::Request => "Read and decided",
-        Occasion::Approval => "Decided again at the approval",
-        Occasion::Write => "Decided again before the write",
+        DecisionPoint::Request => "Read and decided",
+        DecisionPoint::Approval => "Decided again at the approval",
+        DecisionPoint::Write => "Decided again before the write",
     };
     let look = if matches!(verdict.ruling, Ruling::Deny(_)) { "stopped" } else { "done" };
     let said = html! {
@@ -119,13 +121,13 @@ fn decided(Decision { occasion, reading, verdict, .. }: Decision<'_>) -> Step {
     (name, look, said)
 }
 
-fn written(attempt: &Attempt) -> Step {
+fn written(attempt: &Dispatch) -> Step {
     let (look, said) = answer_to_the_write(attempt);
     ("Write", look, html! { "For " (grouped(&attempt.reading.amount)) ". " (said) })
 }
 
 /// Its look, and its words.
-fn answer_to_the_write(attempt: &Attempt) -> (&'static str, &'static str) {
+fn answer_to_the_write(attempt: &Dispatch) -> (&'static str, &'static str) {
     match attempt.answer {
         WriteAnswer::Applied => ("done", "The target acknowledged it."),
         WriteAnswer::Refused => ("stopped", "The target refused it."),
@@ -169,10 +171,10 @@ fn present(phase: &Phase) -> Step {
         Phase::Unknown { .. } => {
             ("Now", "doubt", html! { "The read-backs are spent. A person must resolve it." })
         }
-        Phase::Settled { state, ending: Ending::ReadBack { .. }, .. } => {
+        Phase::Settled { state, ending: SettledBy::ReadBack { .. }, .. } => {
             ("Receipt", "done", html! { "It says " (state) "." })
         }
-        Phase::Settled { state, ending: Ending::Operator(_), .. } => (
+        Phase::Settled { state, ending: SettledBy::Operator(_), .. } => (
             "Resolved",
             "doubt",
             html! { "A person declared it " (state) ". There is no receipt." },

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::audit::PROOF_TOKEN;
 use super::caller::Caller;
-use super::decision::{Case, Cause, Ruling, decide};
+use super::decision::{Cause, DecisionInput, Ruling, decide};
 use super::proofs::Proof;
 use super::refusal::Problems;
 use super::{Refusal, Result, Tenant};
@@ -41,7 +41,7 @@ impl Tenant {
         problems.refuse()?;
 
         let amount = stated_amount(question.context.as_ref().unwrap_or(&Value::Null))?;
-        let case = Case {
+        let case = DecisionInput {
             action: &question.action,
             resource: &question.resource,
             amount: amount.as_ref(),

@@ -8,7 +8,7 @@ use mandaitor_sdk::model::{
 use serde::{Deserialize, Serialize};
 
 /// What is to be decided.
-pub(crate) struct Case<'a> {
+pub(crate) struct DecisionInput<'a> {
     pub action: &'a str,
     pub resource: &'a str,
     pub amount: Option<&'a Money>,
@@ -56,11 +56,11 @@ pub(crate) struct Verdict {
     pub mandate_id: Option<String>,
     pub reason: String,
     /// What each of the agent's mandates said.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<MandateRuling>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Finding {
+pub(crate) struct MandateRuling {
     pub mandate_id: String,
     /// `None` if the mandate played no part.
     pub ruling: Option<Ruling>,
@@ -77,7 +77,7 @@ enum Standing {
 }
 
 /// `mandates` are all those delegated to the agent, oldest first.
-pub(crate) fn decide(mandates: &[&Mandate], case: &Case<'_>) -> Verdict {
+pub(crate) fn decide(mandates: &[&Mandate], case: &DecisionInput<'_>) -> Verdict {
     let mut findings = Vec::new();
     // Granting mandates that cover the case but for their time.
     let mut lapsed = Vec::new();
@@ -99,7 +99,7 @@ pub(crate) fn decide(mandates: &[&Mandate], case: &Case<'_>) -> Verdict {
                 (Some(ruling), rule, reason)
             }
         };
-        findings.push(Finding {
+        findings.push(MandateRuling {
             mandate_id: mandate.mandate_id.to_string(),
             ruling,
             rule: rule.to_owned(),
@@ -116,11 +116,13 @@ pub(crate) fn decide(mandates: &[&Mandate], case: &Case<'_>) -> Verdict {
 }
 
 fn conclude<'a>(
-    findings: &'a [Finding],
+    findings: &'a [MandateRuling],
     lapsed: &[(usize, StateReason)],
-    case: &Case<'_>,
-) -> (Ruling, Option<&'a Finding>, String) {
-    let by = |finding: &'a Finding, ruling: Ruling| (ruling, Some(finding), finding.reason.clone());
+    case: &DecisionInput<'_>,
+) -> (Ruling, Option<&'a MandateRuling>, String) {
+    let by = |finding: &'a MandateRuling, ruling: Ruling| {
+        (ruling, Some(finding), finding.reason.clone())
+    };
     let in_force =
         || findings.iter().filter_map(|finding| Some((finding, finding.ruling.clone()?)));
     let forbidden = Ruling::Deny(StateReason::ExplicitDeny);
@@ -170,7 +172,7 @@ fn conclude<'a>(
     }
 }
 
-fn standing(mandate: &Mandate, case: &Case<'_>) -> Standing {
+fn standing(mandate: &Mandate, case: &DecisionInput<'_>) -> Standing {
     let aside = |rule, flaw: MandateFlaw| Standing::Aside(rule, flaw.to_string());
     if let Some(status) = mandate.status.clone().filter(|status| *status != MandateStatus::Active) {
         return aside("status", MandateFlaw::NotActive(status));
@@ -202,7 +204,7 @@ fn standing(mandate: &Mandate, case: &Case<'_>) -> Standing {
     }
 }
 
-fn apply(limits: &Limits, case: &Case<'_>) -> (Ruling, &'static str, String) {
+fn apply(limits: &Limits, case: &DecisionInput<'_>) -> (Ruling, &'static str, String) {
     const CAP: &str = "transaction_limits.max_amount";
     const THRESHOLD: &str = "escalation_rules.amount_above";
     // Only an execution is denied for a key that is not known. A known limit that cannot be read

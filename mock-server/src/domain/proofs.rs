@@ -10,7 +10,7 @@ use mandaitor_sdk::model::{
 use serde_json::json;
 
 use super::connectors::TOOL_VERSION;
-use super::execution::{Attempt, ExecutionRow};
+use super::execution::{Dispatch, ExecutionRow};
 use super::{Tenant, new_id};
 use crate::site::{POM_KEY_FRAGMENT, Site};
 
@@ -63,7 +63,7 @@ impl Tenant {
     pub(super) fn sign_receipt(
         &self,
         execution: &ExecutionRow,
-        attempt: &Attempt,
+        attempt: &Dispatch,
         state: &ExecutionState,
         version_after: u64,
     ) -> String {

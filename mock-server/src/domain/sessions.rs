@@ -33,7 +33,7 @@ impl Row for Session {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(crate) struct Grant {
+pub(crate) struct TokenGrant {
     access_token: String,
     token_type: &'static str,
     expires_in: u32,
@@ -53,7 +53,7 @@ impl Tenant {
         mandate_ids: Option<Vec<String>>,
         key_thumbprint: Option<String>,
         alias_origin: Option<Box<str>>,
-    ) -> Result<Grant> {
+    ) -> Result<TokenGrant> {
         let is_active =
             |id: &String| self.mandate(id).is_ok_and(|it| it.status == Some(MandateStatus::Active));
         let usable: Vec<_> = agent.mandate_ids.iter().map(String::from).filter(is_active).collect();
@@ -86,7 +86,7 @@ impl Tenant {
             expires_at: Timestamp::now() + SignedDuration::from_secs(expires_in.into()),
         };
         self.sessions.put(session);
-        Ok(Grant {
+        Ok(TokenGrant {
             access_token,
             token_type,
             expires_in,

@@ -105,14 +105,14 @@ impl Row for Write {}
 
 /// What a read tells Mandaitor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Reading {
+pub(crate) struct RecordSnapshot {
     pub version: u64,
     pub plant: String,
     pub amount: Money,
     pub released: bool,
 }
 
-impl Reading {
+impl RecordSnapshot {
     pub fn facts(&self) -> serde_json::Value {
         serde_json::json!({ "plant": self.plant, "amount": self.amount })
     }
@@ -180,9 +180,9 @@ impl Requisition {
         self.show_release();
     }
 
-    pub(crate) fn read(&self) -> Reading {
+    pub(crate) fn read(&self) -> RecordSnapshot {
         let Self { version, plant, amount, released, .. } = self.clone();
-        Reading { version, plant, amount, released }
+        RecordSnapshot { version, plant, amount, released }
     }
 
     /// Receives a release under the execution's key. Also says whether it was applied.

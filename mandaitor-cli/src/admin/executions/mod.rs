@@ -14,9 +14,9 @@ use super::agents::did_of;
 use crate::args::{example, one_of};
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::filter::{PeriodFlags, Sieve, is_wanted};
+use crate::filter::{Filter, PeriodFlags, is_wanted};
 use crate::ui;
-use crate::ui::prompt::Confirm;
+use crate::ui::prompt::ConfirmFlag;
 
 /// List, show and resolve the tenant's executions
 #[derive(Subcommand)]
@@ -46,7 +46,7 @@ pub enum Executions {
         #[arg(long, value_name = "REF")]
         transaction_ref: Option<String>,
         #[command(flatten)]
-        confirm: Confirm,
+        confirm: ConfirmFlag,
     },
 }
 
@@ -142,7 +142,7 @@ impl List {
             let time = found.execution.created_at.timestamp();
             ready(Ok(time.is_none() || time >= period.since))
         };
-        let sieve = Sieve::default();
+        let sieve = Filter::default();
         let executions = client
             .executions(self.state.clone())
             .try_take_while(is_recent)

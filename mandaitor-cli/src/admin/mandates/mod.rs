@@ -23,8 +23,8 @@ use super::agents::did_of;
 use crate::args::{example, one_of};
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::prompt::Confirm;
-use crate::ui::{self, Out};
+use crate::ui::prompt::ConfirmFlag;
+use crate::ui::{self, Output};
 use crate::{files, mock};
 
 /// What the service adds to a mandate, and does not take in a new one.
@@ -73,7 +73,7 @@ pub enum Mandates {
         #[command(flatten)]
         mandate: Id,
         #[command(flatten)]
-        confirm: Confirm,
+        confirm: ConfirmFlag,
     },
     /// Suspend a mandate. Nothing is written under it until it is reactivated
     #[command(after_help = example("mandates suspend mdt_01J9 --reason 'Year-end close'"))]
@@ -94,7 +94,7 @@ pub enum Mandates {
         #[command(flatten)]
         reason: Reason,
         #[command(flatten)]
-        confirm: Confirm,
+        confirm: ConfirmFlag,
     },
     /// Print a mandate with its events, Proofs-of-Mandate and receipts, as JSON
     #[command(after_help = example("mandates evidence-pack mdt_01J9 --json | mandaitor verify --expect-state any"))]
@@ -239,11 +239,11 @@ async fn warn_of_an_unknown_agent(client: &TenantClient, mandate: &Mandate) {
 }
 
 /// Where the agents cannot be read, their DIDs stand for their names.
-async fn agents_to_name(client: &TenantClient, out: Out) -> Vec<Agent> {
+async fn agents_to_name(client: &TenantClient, out: Output) -> Vec<Agent> {
     if out.is_json() { Vec::new() } else { client.agents().all().await.unwrap_or_default() }
 }
 
-async fn show(client: &TenantClient, out: Out, mandate: &Mandate) -> Result<Exit> {
+async fn show(client: &TenantClient, out: Output, mandate: &Mandate) -> Result<Exit> {
     out.details(mandate, view::details(mandate, &agents_to_name(client, out).await))?;
     for flaw in mandate.flaws(RELEASE_ACTION, Timestamp::now()) {
         ui::warn(&flaw.to_string());

@@ -11,7 +11,7 @@ use super::{marks, view, waiting};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::prompt::Confirm;
+use crate::ui::prompt::ConfirmFlag;
 use crate::{mock, ui};
 
 /// Change a mandate's limits, plants, approver or expiry, with no outage
@@ -36,7 +36,7 @@ pub struct Replace {
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     #[command(flatten)]
-    confirm: Confirm,
+    confirm: ConfirmFlag,
 }
 
 impl Replace {

@@ -10,9 +10,9 @@ use serde_json::{Map, Value};
 use crate::config::Context;
 use crate::failure::{Failure, Result};
 use crate::ui::prompt;
-use crate::values::{self, When};
+use crate::values::{self, TypedTime};
 
-const DEFAULT_LIFETIME: When = When::FromNow(SignedDuration::from_hours(90 * 24));
+const DEFAULT_LIFETIME: TypedTime = TypedTime::FromNow(SignedDuration::from_hours(90 * 24));
 const DEFAULT_CURRENCY: &str = "EUR";
 /// Two expiries that were given as the same length count as the same within this.
 const SAME_TIME: SignedDuration = SignedDuration::from_mins(5);
@@ -39,7 +39,7 @@ pub struct Terms {
     require_mfa: bool,
     /// When the mandate ends: a time, a UTC date or a length; 90d unless set
     #[arg(long, value_name = "TIME", value_parser = values::future)]
-    expires: Option<When>,
+    expires: Option<TypedTime>,
     /// What a length in `expires` counts from.
     #[arg(skip = Timestamp::now())]
     pub now: Timestamp,

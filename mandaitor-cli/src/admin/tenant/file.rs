@@ -13,7 +13,7 @@ use toml::{Spanned, Value};
 use super::mandate_terms::MandateTerms;
 use crate::admin::mandates::terms;
 use crate::failure::{Exit, Failure, Result, WRONG_TENANT};
-use crate::values::{self, When};
+use crate::values::{self, TypedTime};
 use crate::{files, ui};
 
 /// How the file says that there is no limit, and no expiry. A line that is missing is a mistake, so
@@ -254,7 +254,7 @@ fn expiry(value: &Value) -> Result<Option<Timestamp>, String> {
     };
     // A length such as 90d would mean another time on each day, so the file would never match.
     match values::past(&text) {
-        Ok(When::At(time)) => Ok(Some(time)),
+        Ok(TypedTime::At(time)) => Ok(Some(time)),
         _ => Err(format!(
             "write a UTC date such as 2027-06-30, a time with its offset such as \
              2027-06-30T18:00:00+02:00, or \"{NO_EXPIRY}\""

@@ -15,12 +15,12 @@ use self::event::Event;
 use self::webhook::Receiver;
 use super::enqueue::refuse_a_journal_in_memory;
 use super::rotation::follow_key_rotations;
-use crate::args::{Global, example};
-use crate::config::{Context, Trust};
+use crate::args::{GlobalFlags, example};
+use crate::config::{Context, TrustFlags};
 use crate::failure::{Exit, Failure, Result, explain};
 use crate::mock::agent_on_tenant_clock;
 use crate::signals::stop_signal;
-use crate::ui::{self, Out};
+use crate::ui::{self, Output};
 use crate::values;
 
 const MOST_POSTS_AT_ONCE: usize = 32;
@@ -43,11 +43,11 @@ pub struct Listen {
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     read_interval: Option<Duration>,
     #[command(flatten)]
-    trust: Trust,
+    trust: TrustFlags,
 }
 
 impl Listen {
-    pub async fn run(self, global: &Global, context: Context) -> Result<Exit> {
+    pub async fn run(self, global: &GlobalFlags, context: Context) -> Result<Exit> {
         let (out, context) = (context.out, context.trusting(self.trust));
         let receiver = Receiver::new(&self.forward_to, &context)?;
         refuse_a_journal_in_memory()?;
@@ -94,7 +94,7 @@ impl Listen {
 }
 
 /// A delivery that is dropped here comes again after a pause.
-async fn forward(delivery: Delivery, receiver: &Receiver, out: Out) {
+async fn forward(delivery: Delivery, receiver: &Receiver, out: Output) {
     let report = delivery.outcome().map(|outcome| outcome.clone().into_report());
     let event =
         Event::new(&delivery, report.as_ref().map_err(|error| Failure::from((*error).clone())));

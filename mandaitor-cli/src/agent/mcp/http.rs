@@ -27,7 +27,7 @@ use super::cors;
 use super::server::Server;
 use crate::failure::{Exit, Failure, Result};
 use crate::signals::stop_signal;
-use crate::ui::{self, Out};
+use crate::ui::{self, Output};
 
 const TOKEN_VARIABLE: &str = "MANDAITOR_MCP_TOKEN";
 /// It stands in for the agent's key, and nothing limits guesses.
@@ -118,7 +118,7 @@ impl HttpFlags {
 
 impl Listener {
     /// When it is told to stop, it takes no more connections and lets the calls under way end.
-    pub async fn serve(self, server: Server, out: Out) -> Result<()> {
+    pub async fn serve(self, server: Server, out: Output) -> Result<()> {
         let Self { socket, url, token_digest, config } = self;
         let allowed_origins = config.allowed_origins.clone();
         let service =

@@ -16,8 +16,8 @@ use self::http::HttpFlags;
 use self::server::Server;
 use super::rotation::follow_key_rotations;
 use super::schema::read_tools;
-use crate::args::{Global, example};
-use crate::config::{Context, Trust};
+use crate::args::{GlobalFlags, example};
+use crate::config::{Context, TrustFlags};
 use crate::failure::{Exit, Failure, Result};
 use crate::mock::agent_on_tenant_clock;
 
@@ -34,11 +34,11 @@ pub struct Mcp {
     #[command(flatten)]
     http: HttpFlags,
     #[command(flatten)]
-    trust: Trust,
+    trust: TrustFlags,
 }
 
 impl Mcp {
-    pub async fn run(self, global: &Global, context: Context) -> Result<Exit> {
+    pub async fn run(self, global: &GlobalFlags, context: Context) -> Result<Exit> {
         let from_file = self.tools_file.as_deref().map(read_tools).transpose()?;
         let out = context.out;
         let context = context.trusting(self.trust);

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use crate::advice::explain;
 use crate::agent::Driver;
 use crate::agent::driver::name_earlier_success;
-use crate::journal::{IntentView, Offer, Stage, queue};
+use crate::journal::{DeliveryOffer, IntentView, SubscriptionStage, queue};
 use crate::model::ToolRequest;
-use crate::wait::Source;
+use crate::wait::ExecutionSource;
 use crate::{Clock, Error, ErrorKind, Origin, Outcome, Result};
 
 /// A delivery that has waited longer to be asked for goes back to the journal. So its holder has
@@ -27,7 +27,7 @@ pub struct Delivery {
     request: ToolRequest,
     outcome: Result<Outcome>,
     timestamp: Timestamp,
-    offer: Offer,
+    offer: DeliveryOffer,
     clock: Clock,
     prepared_at: Instant,
     was_handed_over: bool,
@@ -79,7 +79,7 @@ impl Delivery {
         let subscription = intent.subscription(key)?;
         let attempt = subscription.attempt(intent);
         let (outcome, timestamp) = match (subscription.stage(intent), attempt) {
-            (Stage::GivenUp(given_up), _) => {
+            (SubscriptionStage::GivenUp(given_up), _) => {
                 let error = given_up.error().about_request(&subscription.request);
                 let error = match attempt {
                     Some(attempt) => attempt.explain_execution(error),
@@ -87,7 +87,10 @@ impl Delivery {
                 };
                 (Err(error), Some(given_up.at))
             }
-            (Stage::Waiting(execution) | Stage::Final(execution), Some(attempt)) => {
+            (
+                SubscriptionStage::Waiting(execution) | SubscriptionStage::Final(execution),
+                Some(attempt),
+            ) => {
                 let asked_at = attempt.asked_at;
                 let origin =
                     if attempt.key() == key { Origin::New } else { Origin::Resumed { asked_at } };

@@ -9,7 +9,7 @@ use crate::agent::driver::unread_journal;
 use crate::journal::queue;
 use crate::model::ToolRequest;
 use crate::transport::Deadline;
-use crate::wait::Source;
+use crate::wait::ExecutionSource;
 use crate::{AgentClient, JournalError, Result};
 
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(24 * 3600);

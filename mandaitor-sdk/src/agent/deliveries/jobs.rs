@@ -11,11 +11,11 @@ use tokio::sync::mpsc::{self, OwnedPermit};
 
 use super::Delivery;
 use crate::agent::pool::SharedSchedule;
-use crate::agent::{Checked, Driver};
-use crate::journal::queue::{self, Needs};
-use crate::journal::{GivenUp, Intent, IntentView, Stage};
+use crate::agent::{CheckedProgress, Driver};
+use crate::journal::queue::{self, WorkNeeded};
+use crate::journal::{Intent, IntentView, PermanentError, SubscriptionStage};
 use crate::model::{ErrorCode, Execution, ExecutionState};
-use crate::wait::{Source, read_once};
+use crate::wait::{ExecutionSource, read_once};
 use crate::{AgentClient, Error, ErrorKind, NextStep, Result, Wait};
 
 /// What all of a worker's jobs share.
@@ -30,13 +30,13 @@ pub(super) struct Jobs {
 
 impl Jobs {
     /// Reads the intent. One of another agent needs nothing.
-    pub async fn look(&self, id: &str) -> Result<Needs> {
+    pub async fn look(&self, id: &str) -> Result<WorkNeeded> {
         let mut view = self.view(id)?;
         let now = self.agent.clock().now();
         let base_url = self.agent.base_url();
         let look = |intent: &mut Intent| {
             if intent.base_url != base_url || intent.agent_did != self.agent.did() {
-                return Needs::default();
+                return WorkNeeded::default();
             }
             queue::catch_up(intent, now);
             queue::needs(intent, now)
@@ -45,12 +45,12 @@ impl Jobs {
     }
 
     /// Hands out one delivery that is due.
-    pub async fn deliver(&self, id: &str, room: OwnedPermit<Delivery>) -> Result<Needs> {
+    pub async fn deliver(&self, id: &str, room: OwnedPermit<Delivery>) -> Result<WorkNeeded> {
         self.store_and_deliver(self.view(id)?, Some(room), |_| {}).await
     }
 
     /// Takes the oldest queued request through the driver.
-    pub async fn send(&self, id: &str) -> Result<Needs> {
+    pub async fn send(&self, id: &str) -> Result<WorkNeeded> {
         let mut view = self.view(id)?;
         let now = self.agent.now();
         let Some((caller, step)) =
@@ -64,7 +64,7 @@ impl Jobs {
     }
 
     /// Reads an execution that is in flight until it comes to rest.
-    pub async fn follow(&self, id: &str, execution_id: &str) -> Result<Needs> {
+    pub async fn follow(&self, id: &str, execution_id: &str) -> Result<WorkNeeded> {
         let mut view = self.view(id)?;
         let now = self.agent.clock().now();
         let claim = |intent: &mut Intent| {
@@ -79,7 +79,12 @@ impl Jobs {
     }
 
     /// Reads an execution that waits, until its state changes or the worker drops `interest`.
-    pub async fn watch(&self, id: &str, execution_id: &str, interest: Weak<()>) -> Result<Needs> {
+    pub async fn watch(
+        &self,
+        id: &str,
+        execution_id: &str,
+        interest: Weak<()>,
+    ) -> Result<WorkNeeded> {
         let mut view = self.view(id)?;
         let now = self.agent.clock().now();
         let claim = |intent: &mut Intent| {
@@ -110,7 +115,7 @@ impl Jobs {
         self.record(id, None, result).await
     }
 
-    pub async fn renew_lease(&self, id: &str) -> Result<Needs> {
+    pub async fn renew_lease(&self, id: &str) -> Result<WorkNeeded> {
         let now = self.agent.clock().now();
         let renew = |intent: &mut Intent| {
             if intent.has_open_subscription() {
@@ -131,13 +136,13 @@ impl Jobs {
         &self,
         id: &str,
         sent_key: Option<&str>,
-        result: Result<Checked>,
-    ) -> Result<Needs> {
+        result: Result<CheckedProgress>,
+    ) -> Result<WorkNeeded> {
         let now = self.agent.clock().now();
         let room = self.outbox.clone().try_reserve_owned().ok();
         let release = |intent: &mut Intent| queue::release_lease(intent, &self.worker);
         match result {
-            Ok(Checked { progress, view, .. }) => {
+            Ok(CheckedProgress { progress, view, .. }) => {
                 let view = view.map_or_else(|| self.view(id), Ok)?;
                 let store = |intent: &mut Intent| {
                     queue::note_execution(intent, progress.execution(), now);
@@ -166,7 +171,7 @@ impl Jobs {
         mut view: IntentView,
         room: Option<OwnedPermit<Delivery>>,
         change: impl Fn(&mut Intent),
-    ) -> Result<Needs> {
+    ) -> Result<WorkNeeded> {
         let now = self.agent.clock().now();
         let store = |intent: &mut Intent| {
             change(intent);
@@ -200,15 +205,17 @@ fn give_up_for(intent: &mut Intent, sent_key: Option<&str>, error: &Error, now: 
     let mut reasons = Vec::new();
     for subscription in &intent.subscriptions {
         let execution_id = match subscription.stage(intent) {
-            Stage::Queued if Some(subscription.key()) == sent_key => None,
-            Stage::InFlight(id) if Some(id) == error.execution_id() => Some(id),
-            Stage::Waiting(it) if Some(&*it.execution_id) == error.execution_id() => {
+            SubscriptionStage::Queued if Some(subscription.key()) == sent_key => None,
+            SubscriptionStage::InFlight(id) if Some(id) == error.execution_id() => Some(id),
+            SubscriptionStage::Waiting(it) if Some(&*it.execution_id) == error.execution_id() => {
                 error.execution_id()
             }
             _ => continue,
         };
-        reasons
-            .push((subscription.key().to_owned(), GivenUp::because_of(error, execution_id, now)));
+        reasons.push((
+            subscription.key().to_owned(),
+            PermanentError::because_of(error, execution_id, now),
+        ));
     }
     for (key, reason) in reasons {
         queue::give_up(intent, &key, reason);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::journal::queue::{LEASE_RENEWAL, Needs, later, pause_after};
+use crate::journal::queue::{LEASE_RENEWAL, WorkNeeded, later, pause_after};
 
 const LONGEST_RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 
@@ -14,7 +14,7 @@ const LONGEST_RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 pub(super) struct Tracked {
     pub stamp: String,
     /// `None` until the intent has been read, and after a failure.
-    pub needs: Option<Needs>,
+    pub needs: Option<WorkNeeded>,
     /// It has changed since the latest look began.
     pub is_stale: bool,
     pub is_looking: bool,

@@ -21,9 +21,9 @@ use super::messages::{Message, list_every_second, pass_on_changes};
 use super::tracked::{Retry, Tracked};
 use crate::advice::explain;
 use crate::agent::pool::{Activity, Pool};
-use crate::journal::queue::Needs;
+use crate::journal::queue::WorkNeeded;
 use crate::random::random_id;
-use crate::wait::Source;
+use crate::wait::ExecutionSource;
 use crate::{AgentClient, Result};
 
 /// Of the requests that are being sent, or followed to their first rest.
@@ -67,7 +67,7 @@ enum Task {
 struct Finished {
     intent_id: String,
     task: Task,
-    result: Result<Needs>,
+    result: Result<WorkNeeded>,
 }
 
 impl Worker {
@@ -301,13 +301,13 @@ impl Worker {
         });
     }
 
-    fn spawn<Job>(
+    fn spawn<StreamJob>(
         &mut self,
         intent_id: String,
         task: Task,
-        job: impl FnOnce(Arc<Jobs>, String) -> Job,
+        job: impl FnOnce(Arc<Jobs>, String) -> StreamJob,
     ) where
-        Job: Future<Output = Result<Needs>> + Send + 'static,
+        StreamJob: Future<Output = Result<WorkNeeded>> + Send + 'static,
     {
         let job = job(self.jobs.clone(), intent_id.clone());
         // A worker always has sends under way, so reads that waited for them would leave it idle.

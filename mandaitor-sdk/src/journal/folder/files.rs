@@ -191,7 +191,7 @@ impl Files {
     }
 
     /// Gives the paths that changed.
-    fn put(&self, intent: &Intent, staged: files::Staged) -> Result<Vec<PathBuf>> {
+    fn put(&self, intent: &Intent, staged: files::StagedFile) -> Result<Vec<PathBuf>> {
         let path = self.path_of(&intent.id);
         staged.rename_to(&path).map_err(failed_at(&path))?;
         if intent.is_open() {
@@ -220,9 +220,9 @@ impl Files {
         self.folder.join("staging")
     }
 
-    fn stage(&self, content: &impl serde::Serialize) -> Result<files::Staged> {
+    fn stage(&self, content: &impl serde::Serialize) -> Result<files::StagedFile> {
         let stage =
-            || files::Staged::new(&self.staging_folder(), &serde_json::to_vec_pretty(content)?);
+            || files::StagedFile::new(&self.staging_folder(), &serde_json::to_vec_pretty(content)?);
         stage().map_err(failed_at(&self.folder))
     }
 

@@ -15,7 +15,9 @@ use serde::Deserialize;
 
 use super::files::{Files, Result, failed_at};
 use super::index;
-use crate::journal::intent::{Acceptance, Attempt, Body, Ending, Intent, Moment, Sent, Taken};
+use crate::journal::intent::{
+    Acceptance, AcceptedExecution, Attempt, Body, Ending, Intent, Sent, TwoClockTime,
+};
 use crate::model::{ExecutionState, ToolRequest};
 use crate::random::random_id;
 use crate::{JournalError, files};
@@ -118,7 +120,7 @@ impl Entry {
 
     fn attempt(&self) -> Attempt {
         let acceptance = match &self.execution_id {
-            Some(execution_id) => Acceptance::Taken(Box::new(Taken {
+            Some(execution_id) => Acceptance::Taken(Box::new(AcceptedExecution {
                 execution_id: execution_id.clone(),
                 state: self.state.clone(),
                 execution: None,
@@ -127,7 +129,8 @@ impl Entry {
             })),
             None => {
                 // Only the first send's time was kept, and it is the one that counts.
-                let sent = Sent { id: None, at: Moment { local: self.asked_at, service: None } };
+                let sent =
+                    Sent { id: None, at: TwoClockTime { local: self.asked_at, service: None } };
                 let sends = vec![sent; self.unanswered.clamp(1, 16) as usize];
                 Acceptance::InDoubt(vec![Body {
                     request: self.request.clone(),

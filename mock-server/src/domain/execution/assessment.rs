@@ -7,9 +7,9 @@ use mandaitor_sdk::model::{Mandate, MandateStatus, RELEASE_ACTION, StateReason};
 use serde_json::json;
 
 use super::{ApprovalRow, ExecutionRow};
-use crate::domain::decision::{Case, Ruling, Verdict, decide};
+use crate::domain::decision::{DecisionInput, Ruling, Verdict, decide};
 use crate::domain::{Tenant, new_id};
-use crate::sandbox::{Reading, Requisition};
+use crate::sandbox::{RecordSnapshot, Requisition};
 
 const APPROVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
@@ -50,8 +50,8 @@ impl Tenant {
         }
     }
 
-    fn decide_on(&self, execution: &ExecutionRow, reading: &Reading) -> Verdict {
-        let case = Case {
+    fn decide_on(&self, execution: &ExecutionRow, reading: &RecordSnapshot) -> Verdict {
+        let case = DecisionInput {
             action: RELEASE_ACTION,
             resource: &release_resource(&reading.plant, &execution.requisition),
             amount: Some(&reading.amount),

@@ -4,23 +4,23 @@ use jiff::Timestamp;
 use mandaitor_sdk::model::{Consent, ConsentStatus, Notification, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, ExecutionRow, Phase};
+use super::{Dispatch, ExecutionRow, Phase};
 use crate::domain::Tenant;
 use crate::domain::decision::{Ruling, Verdict};
-use crate::sandbox::{ReadBack, Reading};
+use crate::sandbox::{ReadBack, RecordSnapshot};
 
 /// A reading and the verdict on it, apart from those that the execution shows.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Assessment {
     pub at: Timestamp,
-    pub reading: Option<Reading>,
+    pub reading: Option<RecordSnapshot>,
     pub verdict: Verdict,
     /// The card that it raised.
     pub consent_id: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Occasion {
+pub(crate) enum DecisionPoint {
     Request,
     Approval,
     Write,
@@ -28,14 +28,14 @@ pub(crate) enum Occasion {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Decision<'a> {
-    pub occasion: Occasion,
+    pub occasion: DecisionPoint,
     pub at: Timestamp,
-    pub reading: Option<&'a Reading>,
+    pub reading: Option<&'a RecordSnapshot>,
     pub verdict: &'a Verdict,
     consent_id: Option<&'a str>,
 }
 
-pub(crate) enum Happening<'a> {
+pub(crate) enum HistoryEntry<'a> {
     Requested,
     /// Release 0.1.0 kept only the latest decision.
     NotKept,
@@ -45,7 +45,7 @@ pub(crate) enum Happening<'a> {
     CardRaised(&'a Consent),
     Email(&'a Notification),
     CardClosed(&'a Consent),
-    Dispatched(&'a Attempt),
+    Dispatched(&'a Dispatch),
     ReadBack(ReadBack),
     /// It was denied by something other than a decision.
     Denied(&'a str),
@@ -54,7 +54,7 @@ pub(crate) enum Happening<'a> {
 }
 
 impl Assessment {
-    fn as_decision(&self, occasion: Occasion) -> Decision<'_> {
+    fn as_decision(&self, occasion: DecisionPoint) -> Decision<'_> {
         let Self { at, reading, verdict, consent_id } = self;
         Decision {
             occasion,
@@ -82,9 +82,9 @@ impl ExecutionRow {
     /// Oldest first. There is at least one.
     pub fn decisions(&self) -> Vec<Decision<'_>> {
         let mut decisions =
-            Vec::from_iter(self.replaced.iter().map(|it| it.as_decision(Occasion::Approval)));
+            Vec::from_iter(self.replaced.iter().map(|it| it.as_decision(DecisionPoint::Approval)));
         let own = Decision {
-            occasion: Occasion::Approval,
+            occasion: DecisionPoint::Approval,
             at: self.decided_at,
             reading: self.reading.as_ref(),
             verdict: &self.verdict,
@@ -92,12 +92,12 @@ impl ExecutionRow {
         };
         decisions.push(own);
         if decisions[0].at == self.created_at {
-            decisions[0].occasion = Occasion::Request;
+            decisions[0].occasion = DecisionPoint::Request;
         }
         let before_the_write = match (&self.before_the_write, self.phase.attempt()) {
-            (Some(differing), _) => Some(differing.as_decision(Occasion::Write)),
+            (Some(differing), _) => Some(differing.as_decision(DecisionPoint::Write)),
             (None, Some(attempt)) if self.reading.as_ref() == Some(&attempt.reading) => {
-                Some(Decision { occasion: Occasion::Write, at: attempt.dispatched_at, ..own })
+                Some(Decision { occasion: DecisionPoint::Write, at: attempt.dispatched_at, ..own })
             }
             _ => None,
         };
@@ -106,7 +106,7 @@ impl ExecutionRow {
     }
 
     /// What was written, or else what was last decided on.
-    pub fn latest_reading(&self) -> Option<&Reading> {
+    pub fn latest_reading(&self) -> Option<&RecordSnapshot> {
         match self.phase.attempt() {
             Some(attempt) => Some(&attempt.reading),
             None => self.decisions().last()?.reading,
@@ -115,40 +115,50 @@ impl ExecutionRow {
 }
 
 impl Tenant {
-    pub fn history<'a>(&'a self, row: &'a ExecutionRow) -> Vec<(Option<Timestamp>, Happening<'a>)> {
+    pub fn history<'a>(
+        &'a self,
+        row: &'a ExecutionRow,
+    ) -> Vec<(Option<Timestamp>, HistoryEntry<'a>)> {
         let time = |at: &Option<Time>| at.as_ref().and_then(Time::timestamp);
-        let mut history = vec![(Some(row.created_at), Happening::Requested)];
+        let mut history = vec![(Some(row.created_at), HistoryEntry::Requested)];
         let decisions = row.decisions();
-        if decisions[0].occasion != Occasion::Request {
-            history.push((None, Happening::NotKept));
+        if decisions[0].occasion != DecisionPoint::Request {
+            history.push((None, HistoryEntry::NotKept));
         }
         for (index, decision) in decisions.iter().enumerate() {
-            history.push((Some(decision.at), Happening::Decided(*decision)));
+            history.push((Some(decision.at), HistoryEntry::Decided(*decision)));
             let card = decision.consent_id.and_then(|id| self.consent(id).ok());
-            history.extend(card.map(|card| (Some(decision.at), Happening::CardRaised(card))));
-            if decision.occasion == Occasion::Request {
-                history.push((Some(decision.at), Happening::Answered));
+            history.extend(card.map(|card| (Some(decision.at), HistoryEntry::CardRaised(card))));
+            if decision.occasion == DecisionPoint::Request {
+                history.push((Some(decision.at), HistoryEntry::Answered));
             }
             let Some(card) = card else { continue };
-            history.extend(card.notification.iter().map(|it| (time(&it.at), Happening::Email(it))));
+            history
+                .extend(card.notification.iter().map(|it| (time(&it.at), HistoryEntry::Email(it))));
             if card.status != Some(ConsentStatus::Pending) {
                 let next = decisions.get(index + 1).map_or(row.updated_at, |next| next.at);
-                history.push((time(&card.decided_at).or(Some(next)), Happening::CardClosed(card)));
+                history
+                    .push((time(&card.decided_at).or(Some(next)), HistoryEntry::CardClosed(card)));
             }
         }
         if let Some(attempt) = row.phase.attempt() {
-            history.push((Some(attempt.dispatched_at), Happening::Dispatched(attempt)));
+            history.push((Some(attempt.dispatched_at), HistoryEntry::Dispatched(attempt)));
             history.extend(
-                attempt.read_backs.iter().map(|(at, seen)| (Some(*at), Happening::ReadBack(*seen))),
+                attempt
+                    .read_backs
+                    .iter()
+                    .map(|(at, seen)| (Some(*at), HistoryEntry::ReadBack(*seen))),
             );
         }
         let is_denied_by_decision =
             decisions.last().is_some_and(|it| matches!(it.verdict.ruling, Ruling::Deny(_)));
         if let (Phase::Denied { detail, .. }, false) = (&row.phase, is_denied_by_decision) {
-            history.push((Some(row.updated_at), Happening::Denied(detail)));
+            history.push((Some(row.updated_at), HistoryEntry::Denied(detail)));
         }
-        history
-            .push((row.state().is_final().then_some(row.updated_at), Happening::Now(&row.phase)));
+        history.push((
+            row.state().is_final().then_some(row.updated_at),
+            HistoryEntry::Now(&row.phase),
+        ));
         history
     }
 }

@@ -18,11 +18,11 @@ use mandaitor_sdk::model::{ErrorCode, ExecutionState, StateReason, Subject};
 use serde_json::json;
 
 pub(crate) use approval::ApprovalBody;
-pub(crate) use history::{Decision, Happening, Occasion};
-pub(crate) use request::Requested;
+pub(crate) use history::{Decision, DecisionPoint, HistoryEntry};
+pub(crate) use request::RequestResult;
 pub(crate) use request_body::RequestBody;
 pub(crate) use resolution::ResolutionBody;
-pub(crate) use row::{ApprovalRow, Attempt, Ending, ExecutionRow, Phase};
+pub(crate) use row::{ApprovalRow, Dispatch, ExecutionRow, Phase, SettledBy};
 
 use super::sessions::Session;
 use super::tenant::{Index, Timer};

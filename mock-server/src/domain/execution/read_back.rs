@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use mandaitor_sdk::model::{ExecutionState, Subject};
 use serde_json::json;
 
-use super::{Attempt, Ending, ExecutionRow, Phase};
+use super::{Dispatch, ExecutionRow, Phase, SettledBy};
 use crate::domain::Tenant;
 use crate::domain::audit::{PROOF_TOKEN, mandaitor};
 use crate::sandbox::{ReadBack, WriteAnswer};
@@ -14,13 +14,13 @@ const READ_BACK_PAUSES: [i64; 7] = [1, 5, 15, 60, 4 * 60, 12 * 60, 24 * 60];
 
 impl Tenant {
     /// Settles the execution if a read-back can, and else sets the time for the next one.
-    pub(super) fn establish(&mut self, execution: ExecutionRow, mut attempt: Attempt) {
+    pub(super) fn establish(&mut self, execution: ExecutionRow, mut attempt: Dispatch) {
         if attempt.answer == WriteAnswer::NotSent {
             return self.settle(
                 execution,
                 attempt,
                 ExecutionState::Failed,
-                Ending::NotAttempted,
+                SettledBy::NotAttempted,
                 mandaitor(),
             );
         }
@@ -41,7 +41,7 @@ impl Tenant {
     pub(super) fn settle_by_reading(
         &mut self,
         execution: &ExecutionRow,
-        attempt: &mut Attempt,
+        attempt: &mut Dispatch,
     ) -> Option<ExecutionState> {
         let record = self.live_connector(&execution.connector_id).ok();
         let record =
@@ -60,7 +60,7 @@ impl Tenant {
             execution.clone(),
             attempt.clone(),
             state.clone(),
-            Ending::ReadBack { receipt },
+            SettledBy::ReadBack { receipt },
             mandaitor(),
         );
         Some(state)
@@ -69,16 +69,16 @@ impl Tenant {
     pub(super) fn settle(
         &mut self,
         execution: ExecutionRow,
-        attempt: Attempt,
+        attempt: Dispatch,
         state: ExecutionState,
-        ending: Ending,
+        ending: SettledBy,
         actor: Subject,
     ) {
         let mut payload = json!({ "execution_id": execution.execution_id, "state": state });
         match &ending {
-            Ending::ReadBack { receipt } => payload[PROOF_TOKEN] = json!(receipt),
-            Ending::Operator(resolution) => payload["resolution"] = json!(resolution),
-            Ending::NotAttempted => {}
+            SettledBy::ReadBack { receipt } => payload[PROOF_TOKEN] = json!(receipt),
+            SettledBy::Operator(resolution) => payload["resolution"] = json!(resolution),
+            SettledBy::NotAttempted => {}
         }
         self.record(&format!("EXECUTION_{state}"), Some(&attempt.mandate_id), actor, payload);
         self.enter(execution, Phase::Settled { attempt, state, ending });

@@ -12,7 +12,7 @@ use crate::domain::{Refusal, Result, Tenant, new_id};
 
 const SECONDS_A_DAY: i64 = 24 * 3600;
 
-pub(crate) struct Requested {
+pub(crate) struct RequestResult {
     pub execution: Execution,
     pub is_new: bool,
 }
@@ -24,19 +24,19 @@ impl Tenant {
         &mut self,
         session: &Session,
         body: Result<RequestBody>,
-    ) -> Result<Requested> {
+    ) -> Result<RequestResult> {
         self.count_against_rate_limit(&session.agent_id, true)?;
         let body = body?;
         let request_digest = body.digest();
         let requested = match self.named_by_key(&session.agent_id, &body.idempotency_key) {
             Some(known) if known.request_digest == request_digest => {
-                Requested { execution: known.view(), is_new: false }
+                RequestResult { execution: known.view(), is_new: false }
             }
             Some(_) => {
                 let message = "This idempotency key names a different request";
                 return Err(Refusal::new(409, ErrorCode::IdempotencyConflict, message));
             }
-            None => Requested {
+            None => RequestResult {
                 execution: self.create_execution(self.draft(session, &body, request_digest)?)?,
                 is_new: true,
             },

@@ -5,7 +5,7 @@ use mandaitor_sdk::model::{ErrorCode, ExecutionState, Resolution, TenantExecutio
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Ending, Phase};
+use super::{Phase, SettledBy};
 use crate::domain::caller::{Allowed, Resolve};
 use crate::domain::faults::FaultKind;
 use crate::domain::refusal::Problems;
@@ -73,7 +73,7 @@ impl Tenant {
                     execution,
                     attempt,
                     outcome,
-                    Ending::Operator(Box::new(resolution)),
+                    SettledBy::Operator(Box::new(resolution)),
                     by.subject(),
                 );
             }

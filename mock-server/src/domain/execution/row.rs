@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::history::Assessment;
 use crate::domain::decision::Verdict;
-use crate::sandbox::{ReadBack, Reading, WriteAnswer};
+use crate::sandbox::{ReadBack, RecordSnapshot, WriteAnswer};
 use crate::store::Row;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub(crate) struct ExecutionRow {
     /// Its session's. The receipt is signed as the issuer that the agent expects there.
     pub alias_origin: Option<Box<str>>,
     /// What `verdict` rests on. `None` if there is no such record.
-    pub reading: Option<Reading>,
+    pub reading: Option<RecordSnapshot>,
     /// The decision on the request, or on the approval that replaced its first one.
     pub verdict: Verdict,
     pub decision_event_id: String,
@@ -63,19 +63,19 @@ pub(crate) enum Phase {
     Denied { reason: StateReason, detail: String },
     AwaitingApproval { expires_at: Timestamp },
     Authorized { since: Timestamp, due: Timestamp },
-    Executing { attempt: Attempt, due: Timestamp },
-    Unknown { attempt: Attempt, next_at: Option<Timestamp> },
-    Settled { attempt: Attempt, state: ExecutionState, ending: Ending },
+    Executing { attempt: Dispatch, due: Timestamp },
+    Unknown { attempt: Dispatch, next_at: Option<Timestamp> },
+    Settled { attempt: Dispatch, state: ExecutionState, ending: SettledBy },
 }
 
 /// The one write, and what has been heard of it.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Attempt {
+pub(crate) struct Dispatch {
     pub event_id: String,
     pub mandate_id: String,
     pub pom_digest: String,
     /// What the second decision rested on.
-    pub reading: Reading,
+    pub reading: RecordSnapshot,
     /// The target's change log has the write, whatever the record shows since.
     pub is_logged: bool,
     pub dispatched_at: Timestamp,
@@ -84,7 +84,7 @@ pub(crate) struct Attempt {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Ending {
+pub(crate) enum SettledBy {
     ReadBack { receipt: Box<str> },
     NotAttempted,
     Operator(Box<Resolution>),
@@ -102,7 +102,7 @@ impl Phase {
         }
     }
 
-    pub fn attempt(&self) -> Option<&Attempt> {
+    pub fn attempt(&self) -> Option<&Dispatch> {
         match self {
             Self::Executing { attempt, .. }
             | Self::Unknown { attempt, .. }
@@ -112,7 +112,7 @@ impl Phase {
     }
 }
 
-impl Attempt {
+impl Dispatch {
     /// Whether the target's answer and the first read-back agreed, so that it was never `UNKNOWN`.
     pub fn was_plain(&self) -> bool {
         matches!(
@@ -148,8 +148,10 @@ impl ExecutionRow {
                 WriteAnswer::Lost | WriteAnswer::Unavailable => StateReason::TransportError,
                 _ => StateReason::ReadBackInconclusive,
             },
-            Phase::Settled { ending: Ending::NotAttempted, .. } => StateReason::NotAttempted,
-            Phase::Settled { ending: Ending::Operator(_), .. } => StateReason::ResolvedByOperator,
+            Phase::Settled { ending: SettledBy::NotAttempted, .. } => StateReason::NotAttempted,
+            Phase::Settled { ending: SettledBy::Operator(_), .. } => {
+                StateReason::ResolvedByOperator
+            }
             Phase::Settled { attempt, .. } if !attempt.was_plain() => {
                 StateReason::ResolvedByReadBack
             }
@@ -160,7 +162,7 @@ impl ExecutionRow {
 
     pub fn receipt(&self) -> Option<&str> {
         match &self.phase {
-            Phase::Settled { ending: Ending::ReadBack { receipt }, .. } => Some(receipt),
+            Phase::Settled { ending: SettledBy::ReadBack { receipt }, .. } => Some(receipt),
             _ => None,
         }
     }

@@ -7,10 +7,10 @@ use mandaitor_sdk::model::{
 };
 use serde_json::{Value, json};
 
-use super::{ApprovalRow, Ending, ExecutionRow, Phase};
+use super::{ApprovalRow, ExecutionRow, Phase, SettledBy};
 use crate::domain::Tenant;
 use crate::domain::connectors::TOOL_VERSION;
-use crate::sandbox::Reading;
+use crate::sandbox::RecordSnapshot;
 
 impl ExecutionRow {
     pub fn view(&self) -> Execution {
@@ -43,7 +43,7 @@ impl ExecutionRow {
     }
 
     pub fn facts(&self) -> Option<Value> {
-        self.reading.as_ref().map(Reading::facts)
+        self.reading.as_ref().map(RecordSnapshot::facts)
     }
 
     pub fn record(&self) -> Option<RecordRef> {
@@ -93,7 +93,7 @@ impl Tenant {
                 })
             }),
             resolution: match &row.phase {
-                Phase::Settled { ending: Ending::Operator(resolution), .. } => {
+                Phase::Settled { ending: SettledBy::Operator(resolution), .. } => {
                     Some((**resolution).clone())
                 }
                 _ => None,

@@ -5,7 +5,7 @@ use mandaitor_sdk::digest;
 use mandaitor_sdk::model::{ConsentStatus, StateReason, Subject};
 use serde_json::json;
 
-use super::{Attempt, ExecutionRow, Phase};
+use super::{Dispatch, ExecutionRow, Phase};
 use crate::domain::Tenant;
 use crate::domain::audit::{PROOF_TOKEN, mandaitor};
 use crate::domain::decision::Ruling;
@@ -75,7 +75,7 @@ impl Tenant {
             self.data.writes.put(Write { execution_id, purchase_requisition, applied });
         }
         let read_backs = Vec::new();
-        let attempt = Attempt {
+        let attempt = Dispatch {
             event_id,
             mandate_id,
             pom_digest,

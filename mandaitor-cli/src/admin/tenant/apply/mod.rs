@@ -17,7 +17,7 @@ use crate::admin::rearm::KeyChoice;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui::prompt::Confirm;
+use crate::ui::prompt::ConfirmFlag;
 use crate::{mock, ui};
 
 /// Make the service match the file, with no outage
@@ -38,7 +38,7 @@ pub struct Apply {
     #[command(flatten)]
     key_choice: KeyChoice,
     #[command(flatten)]
-    confirm: Confirm,
+    confirm: ConfirmFlag,
 }
 
 impl Apply {
