@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use mandaitor_sdk::internal::parse_duration;
+use mandaitor_mock_server::internal::parse_duration;
 use mandaitor_sdk::model::{Money, StrictObject};
 use serde_json::{Map, Value};
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::model::{DecisionOutcome, Execution, ExecutionState, StateReason};
+use crate::model::{ExecutionState, StateReason};
 use crate::{EarlierSuccess, NextStep, Origin, Report, VerifiedReceipt};
 
 /// How one kind of reader carries out each step.
@@ -97,37 +97,6 @@ pub fn summary(report: &Report<Option<VerifiedReceipt>>) -> String {
         (AwaitingApproval, _) => "A person must approve it first.",
         (Unknown, _) => "The write may have happened.",
         _ => "It is still under way.",
-    };
-    sentence.to_owned()
-}
-
-/// Why it stands as it does. The decision's own reason says that only until something else happens.
-pub fn what_happened(execution: &Execution) -> String {
-    use ExecutionState::{
-        AuthorizedNotExecuted, AwaitingApproval, Denied, Executing, Failed, Succeeded, Unknown,
-    };
-    use StateReason::*;
-    let sentence = match (&execution.state, &execution.state_reason) {
-        (_, ResolvedByOperator) => "Its outcome was not established, and a person declared it.",
-        (Denied, ApprovalRejected) => "The approver rejected it.",
-        (Denied, ApprovalExpired) => "Nobody decided before the approval expired.",
-        (Denied, RecordChanged) => "The record changed between the decision and the write.",
-        (Denied, AuthorityWithdrawn) => "The agent's authority was withdrawn before the write.",
-        (Denied, DecisionExpired) => "The write did not follow its decision in time.",
-        (Denied, _) if execution.decision.outcome == DecisionOutcome::Deny => {
-            &execution.decision.reason
-        }
-        (AwaitingApproval, _) => &execution.decision.reason,
-        (AuthorizedNotExecuted, _) => "It is allowed, and has not been written yet.",
-        (Executing, _) => "The write is under way.",
-        (Succeeded, _) => "The target system applied it.",
-        (Failed, TargetRefused) => "The target system refused the write.",
-        (Failed, NotAttempted) => "The write was never sent to the target system.",
-        (Failed, _) => "A read-back shows that the target system did not apply the write.",
-        (Unknown, _) => {
-            "The write was sent, and no read-back has shown yet whether it was applied."
-        }
-        (state, reason) => return format!("It is {state}, for the reason {reason}."),
     };
     sentence.to_owned()
 }

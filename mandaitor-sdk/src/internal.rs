@@ -1,36 +1,42 @@
 //! What the `mandaitor` command and the mock share with the SDK. It is no part of the public API
 //! and may change in any release, which is why the three crates pin each other's exact version.
 
+// The command and the SDK read the same settings and keep files in the same folders.
 pub use crate::batch::WORK_FOLDER;
 pub use crate::home::Folders;
+pub use crate::settings::variable;
+
+// The command checks a list's rows against a tool's schema, as the tools for a model do.
 #[cfg(feature = "llm")]
 pub use crate::llm::schema::{PURPOSE, Schema};
+
+// Rules and wire shapes that the mock enforces, or that the command shows before it acts.
 pub use crate::model::list::Page;
 pub use crate::model::mandate::{KILL_SWITCH_REASON, plant_and_requisition, release_resource};
 pub use crate::model::mandate_rules::{
     action_flaw, action_matching, facts, is_person_id, outside_window,
 };
-pub use crate::model::pattern::pattern_covers;
 pub use crate::model::problem::ErrorBody;
-pub use crate::model::request::{
-    TOOL_REQUEST_CONTRACT, is_idempotency_key, normalize_requisition, request_body,
-};
+pub use crate::model::request::{is_idempotency_key, normalize_requisition};
 pub use crate::model::tenant_execution::ApprovalChoice;
-pub use crate::parallel::map_in_order;
-pub use crate::receipt::claims::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
-pub use crate::receipt::did_web::{did_web_url, issuer_of};
-pub use crate::settings::variable;
+pub use crate::receipt::did_web::issuer_of;
+
+// `mandaitor login` asks each identity provider for the token that the SDK reads a subject id from.
 pub use crate::tenant::provider::{AudienceAs, IdentityProvider, OTHER, PROVIDERS, TokenKind};
-pub use crate::text::duration::parse_duration;
+
+// Plumbing that must behave alike in all three crates.
+pub use crate::parallel::map_in_order;
 pub use crate::text::escape::visible_json;
 pub use crate::text::value::{grouped, plain};
 pub use crate::transport::base_url::is_loopback;
 pub use crate::transport::connection::http_client;
 
+/// Outcomes and next steps as sentences, which the command and the tools for a model both show.
 pub mod advice {
-    pub use crate::advice::{Wording, explain, from_when, origin_note, summary, what_happened};
+    pub use crate::advice::{Wording, explain, from_when, origin_note, summary};
 }
 
+/// Atomic, private and durable files.
 pub mod files {
     pub use crate::files::{
         create_private, create_private_dir, is_made_by_the_system, lock, read_text,
@@ -38,6 +44,13 @@ pub mod files {
     };
 }
 
+/// Parsers that the fuzz targets call directly.
+pub mod fuzzing {
+    pub use crate::model::pattern::pattern_covers;
+    pub use crate::receipt::did_web::did_web_url;
+}
+
+/// Splitting and assembling signed tokens.
 pub mod jws {
     pub use crate::jws::{Parts, Unsigned, sha256_base64url, unverified_claims, unverified_header};
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use mandaitor_sdk::model::{DecisionOutcome, Mandate, Money, RELEASE_ACTION};
 
 use crate::domain::decision::{DecisionInput, decide};
+pub use crate::duration::parse_duration;
 
 /// How the mock decides on the release of a record that is not yet released. `mandates` are those
 /// of the agent, oldest first.

@@ -30,6 +30,7 @@ mod console;
 mod control;
 mod device_grants;
 mod domain;
+mod duration;
 mod error;
 #[doc(hidden)]
 pub mod internal;

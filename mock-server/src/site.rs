@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use mandaitor_sdk::BaseUrl;
-use mandaitor_sdk::internal::{RECEIPT_KEY_FRAGMENT, is_loopback, issuer_of};
+use mandaitor_sdk::internal::{is_loopback, issuer_of};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -12,6 +12,7 @@ use crate::MockError;
 use crate::keys::Keys;
 
 pub(crate) const POM_KEY_FRAGMENT: &str = "#pom-key-1";
+pub(crate) const RECEIPT_KEY_FRAGMENT: &str = "#receipt-key-1";
 
 pub(crate) struct Site {
     pub base_url: BaseUrl,

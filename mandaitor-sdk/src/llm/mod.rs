@@ -19,6 +19,7 @@
 
 mod arguments;
 mod catalog;
+mod explanation;
 mod failures;
 mod portable;
 mod reply;

@@ -4,7 +4,8 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::ToolResult;
-use crate::advice::{Wording, explain, origin_note, summary, what_happened};
+use super::explanation::what_happened;
+use crate::advice::{Wording, explain, origin_note, summary};
 use crate::model::{StrictValue, Time};
 use crate::text::value::plain;
 use crate::{

@@ -7,7 +7,7 @@ use super::Problem;
 use crate::random::random_id;
 
 /// The `contract` of a request.
-pub const TOOL_REQUEST_CONTRACT: &str = "mandaitor.tool-request/v1";
+const TOOL_REQUEST_CONTRACT: &str = "mandaitor.tool-request/v1";
 /// The tool that releases a SAP purchase requisition.
 pub const RELEASE_TOOL: &str = "sap.purchase_requisition.release";
 /// The business action of [`RELEASE_TOOL`], which a mandate must name.
@@ -173,7 +173,7 @@ impl ToolRequest {
 }
 
 /// The body of `POST /executions`.
-pub fn request_body(request: &ToolRequest) -> impl Serialize {
+pub(crate) fn request_body(request: &ToolRequest) -> impl Serialize {
     #[derive(Serialize)]
     struct Wire<'a> {
         contract: &'static str,

@@ -5,11 +5,11 @@ use serde_json::{Number, Value};
 use crate::model::{ExecutionState, StrictObject, StrictValue, ToolRef};
 
 /// The `typ` in a receipt's header.
-pub const RECEIPT_TYPE: &str = "mandaitor-receipt+jwt";
+pub(crate) const RECEIPT_TYPE: &str = "mandaitor-receipt+jwt";
 /// The `contract` among a receipt's claims.
-pub const RECEIPT_CONTRACT: &str = "mandaitor.execution-receipt/v1";
+pub(crate) const RECEIPT_CONTRACT: &str = "mandaitor.execution-receipt/v1";
 /// What follows the issuer's DID in a receipt's `kid`.
-pub const RECEIPT_KEY_FRAGMENT: &str = "#receipt-key-1";
+pub(crate) const RECEIPT_KEY_FRAGMENT: &str = "#receipt-key-1";
 
 /// What a receipt says. Trust it only when it comes from a
 /// [`VerifiedReceipt`](super::VerifiedReceipt).

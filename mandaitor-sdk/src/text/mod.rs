@@ -4,7 +4,6 @@
 //! see, [`visible`] makes each text safe to print, and [`changes`] compares two cards.
 
 mod card;
-pub(crate) mod duration;
 pub(crate) mod escape;
 pub(crate) mod value;
 

@@ -2,7 +2,6 @@
 
 use axum::Form;
 use axum::response::Response;
-use mandaitor_sdk::internal::parse_duration;
 use maud::{Markup, html};
 use serde_json::json;
 
@@ -10,6 +9,7 @@ use super::extract::{Fields, Visit};
 use super::forms::Inputs;
 use super::widgets::{clock, live, optional, paged_by_count, table, text, time};
 use super::{lab_request, requisitions};
+use crate::duration::parse_duration;
 use crate::domain::{Refusal, Result, Tenant, wire_name};
 use crate::{Fault, FaultKind, LoggedCall};
 

@@ -1,9 +1,7 @@
 //! The two things that Mandaitor signs.
 
 use mandaitor_sdk::digest;
-use mandaitor_sdk::internal::{
-    RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE, release_resource,
-};
+use mandaitor_sdk::internal::release_resource;
 use mandaitor_sdk::model::{
     DecisionOutcome, ExecutionState, RELEASE_ACTION, RELEASE_TOOL, SAP_CONNECTOR, Time,
 };
@@ -12,9 +10,12 @@ use serde_json::json;
 use super::connectors::TOOL_VERSION;
 use super::execution::{Dispatch, ExecutionRow};
 use super::{Tenant, new_id};
-use crate::site::{POM_KEY_FRAGMENT, Site};
+use crate::site::{POM_KEY_FRAGMENT, RECEIPT_KEY_FRAGMENT, Site};
 
 const PROOF_SECONDS: i64 = 300;
+// The mock states these itself, so that a wrong value in the SDK's verifier fails a test.
+const RECEIPT_TYPE: &str = "mandaitor-receipt+jwt";
+const RECEIPT_CONTRACT: &str = "mandaitor.execution-receipt/v1";
 
 /// What a Proof-of-Mandate says.
 pub(crate) struct Proof {

@@ -2,7 +2,8 @@
 #![no_main]
 
 use mandaitor_sdk::BaseUrl;
-use mandaitor_sdk::internal::{did_web_url, issuer_of};
+use mandaitor_sdk::internal::fuzzing::did_web_url;
+use mandaitor_sdk::internal::issuer_of;
 use mandaitor_sdk::receipt::DidDocument;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

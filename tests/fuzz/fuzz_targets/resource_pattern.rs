@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use mandaitor_sdk::internal::pattern_covers;
+use mandaitor_sdk::internal::fuzzing::pattern_covers;
 use regex::{Captures, Regex};
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\*+|\{[^}]*\}|.").unwrap());

@@ -1,7 +1,7 @@
 //! The body of `POST /executions`, with every problem in it listed.
 
 use mandaitor_sdk::digest;
-use mandaitor_sdk::internal::{TOOL_REQUEST_CONTRACT, is_idempotency_key, normalize_requisition};
+use mandaitor_sdk::internal::{is_idempotency_key, normalize_requisition};
 use mandaitor_sdk::model::{ErrorCode, MAX_PURPOSE_CHARS, REQUISITION_ARGUMENT};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -9,6 +9,8 @@ use utoipa::ToSchema;
 
 use crate::domain::Result;
 use crate::domain::refusal::Problems;
+
+const TOOL_REQUEST_CONTRACT: &str = "mandaitor.tool-request/v1";
 
 /// A `mandaitor.tool-request/v1`.
 #[derive(ToSchema)]

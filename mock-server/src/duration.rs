@@ -1,3 +1,5 @@
+//! Lengths of time as people type them, in the console and at the command line.
+
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
