@@ -5,6 +5,7 @@ use mandaitor_sdk::model::{DecisionOutcome, Mandate, Money, RELEASE_ACTION};
 
 use crate::domain::decision::{DecisionInput, decide};
 pub use crate::duration::parse_duration;
+pub use crate::listener::{accept, http1_server};
 
 /// How the mock decides on the release of a record that is not yet released. `mandates` are those
 /// of the agent, oldest first.

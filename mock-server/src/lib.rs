@@ -35,6 +35,7 @@ mod error;
 #[doc(hidden)]
 pub mod internal;
 mod keys;
+mod listener;
 mod middleware;
 mod openapi;
 mod sandbox;

@@ -8,15 +8,15 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use mandaitor_sdk::internal::is_loopback;
 use mandaitor_sdk::secrecy::{ExposeSecret, SecretString};
 use tokio::sync::oneshot;
 use tokio_io_timeout::TimeoutWriter;
 
 use crate::keys::Keys;
+use crate::listener::{accept, http1_server};
 use crate::service::Service;
 use crate::site::Site;
 use crate::store::{Disk, ServerRecord};
@@ -25,7 +25,6 @@ use crate::{MockError, MockTenant, middleware};
 /// The port of `mandaitor mock serve`.
 pub const DEFAULT_PORT: u16 = 7447;
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// A running mock. It stops when it is dropped, and dereferences to its default [`MockTenant`].
 ///
@@ -227,33 +226,26 @@ fn spawn(
         let _inside = runtime.enter();
         tokio::net::TcpListener::from_std(listener)?
     };
-    runtime.spawn(accept(listener, service, client_timeout));
+    runtime.spawn(serve(listener, service, client_timeout));
     // A runtime must not be dropped inside another, such as the test's own.
     let owner =
         std::thread::Builder::new().spawn(move || drop((stopped.blocking_recv(), runtime)))?;
     Ok((stop, owner))
 }
 
-async fn accept(
+async fn serve(
     listener: tokio::net::TcpListener,
     service: Arc<Service>,
     client_timeout: Duration,
 ) {
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely: some will come free.
-            tokio::time::sleep(ACCEPT_PAUSE).await;
-            continue;
-        };
-        stream.set_nodelay(true).ok();
+        let stream = accept(&listener).await;
         let service = service.clone();
         let handler =
             service_fn(move |request| middleware::handle(service.clone(), client_timeout, request));
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(client_timeout));
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(client_timeout)
+        let connection = http1_server(client_timeout)
             .serve_connection(TokioIo::new(Box::pin(stream)), handler);
         tokio::spawn(connection);
     }

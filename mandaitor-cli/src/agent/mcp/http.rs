@@ -8,10 +8,10 @@ use axum::http::{HeaderValue, Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use clap::Args;
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use hyper_util::server::graceful::GracefulShutdown;
+use mandaitor_mock_server::internal::{accept, http1_server};
 use mandaitor_sdk::internal::variable;
 use mandaitor_sdk::llm::LONGEST_CALL;
 use mandaitor_sdk::{digest, variables};
@@ -39,7 +39,6 @@ const MOST_BODY_BYTES: usize = 1 << 20;
 const LONGEST_REQUEST: Duration = LONGEST_CALL.saturating_add(Duration::from_secs(2));
 /// Longer than a load balancer's usual minute, so that it is the one to close an idle connection.
 const LONGEST_SILENCE: Duration = Duration::from_secs(75);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Args)]
 pub struct HttpFlags {
@@ -129,25 +128,18 @@ impl Listener {
         let (mut connections, shutdown) = (Connections::new(), GracefulShutdown::new());
         out.done(&json!({ "url": url }), &format!("Serving MCP at {url}"))?;
         loop {
-            let accepted = tokio::select! {
-                accepted = socket.accept() => accepted,
+            let stream = tokio::select! {
+                stream = accept(&socket) => stream,
                 () = &mut stopped => break,
-            };
-            let Ok((stream, _)) = accepted else {
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-                continue;
             };
             if !connections.make_room() {
                 continue;
             }
-            stream.set_nodelay(true).ok();
             let (endpoint, calls) = (endpoint.clone(), Calls::default());
             let counted = calls.clone();
             let handler =
                 service_fn(move |request| endpoint.clone().answer(request, counted.clone()));
-            let connection = http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(LONGEST_SILENCE)
+            let connection = http1_server(LONGEST_SILENCE)
                 .serve_connection(TokioIo::new(stream), handler);
             connections.add(tokio::spawn(shutdown.watch(connection)).abort_handle(), calls);
         }
