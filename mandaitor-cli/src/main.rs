@@ -10,6 +10,7 @@ mod cli;
 mod config;
 mod demo;
 mod doctor;
+mod execution_text;
 mod failure;
 mod files;
 mod filter;

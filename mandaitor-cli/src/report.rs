@@ -2,10 +2,9 @@
 
 use console::style;
 use jiff::Timestamp;
-pub use mandaitor_sdk::internal::advice::{origin_note, summary};
 use mandaitor_sdk::internal::plain;
 use mandaitor_sdk::text::visible;
-use mandaitor_sdk::{EarlierSuccess, Execution, ExecutionState, StateReason, VerifiedReceipt};
+use mandaitor_sdk::{EarlierSuccess, Execution, ExecutionState, VerifiedReceipt};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -33,20 +32,9 @@ struct PrintedAsked<'a> {
     replayed: bool,
 }
 
-pub fn exit_of(execution: &Execution) -> Exit {
-    match execution.state {
-        _ if execution.state_reason == StateReason::ResolvedByOperator => Exit::ResolvedByPerson,
-        ExecutionState::Succeeded => Exit::Done,
-        ExecutionState::Failed => Exit::Failed,
-        ExecutionState::Denied => Exit::Denied,
-        ExecutionState::Unknown => Exit::Unknown,
-        _ => Exit::NotFinished,
-    }
-}
-
 pub fn show(out: Output, report: &Report) -> Exit {
     let Report { execution, receipt, .. } = report;
-    let exit = exit_of(execution);
+    let exit = Exit::of_execution(execution);
     if out.is_json() {
         out.json(&printed(report, &[]));
         return exit;

@@ -11,6 +11,7 @@ use super::progress::{telling_of_pauses, telling_of_reads};
 use super::save;
 use crate::args::example;
 use crate::config::{Context, TrustFlags};
+use crate::execution_text;
 use crate::failure::{Exit, Result};
 use crate::mock::agent_on_tenant_clock;
 use crate::next_step::AT_A_SHELL;
@@ -215,12 +216,16 @@ impl Reporting {
 }
 
 fn show(out: Output, report: &Report) -> Exit {
-    if let Some(note) = report::origin_note(report.origin) {
+    if let Some(note) = execution_text::origin_note(report.origin) {
         ui::note(&note);
     }
     let exit = report::show(out, report);
     if exit != Exit::Done {
-        ui::note(&format!("{} {}", report::summary(report), AT_A_SHELL.of(report.next_step)));
+        ui::note(&format!(
+            "{} {}",
+            execution_text::summary(report),
+            AT_A_SHELL.of(report.next_step)
+        ));
     }
     let execution = &report.execution;
     if !execution.state.is_final() {

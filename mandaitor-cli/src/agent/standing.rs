@@ -2,12 +2,11 @@
 
 use jiff::Timestamp;
 use mandaitor_sdk::internal::plain;
-use mandaitor_sdk::{
-    Entry, ErrorKind, ExecutionState, NextStep, Origin, Outcome, Progress, StateReason, ToolRequest,
-};
+use mandaitor_sdk::{Entry, ErrorKind, NextStep, Origin, Outcome, Progress, ToolRequest};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::execution_text;
 use crate::failure::{Exit, Failure};
 use crate::report::{self, Report};
 use crate::ui::Output;
@@ -73,7 +72,7 @@ impl RequestStatus {
 
     pub fn exit(&self) -> Exit {
         match &self.result {
-            Ok(report) => report::exit_of(&report.execution),
+            Ok(report) => Exit::of_execution(&report.execution),
             Err(failure) => failure.exit,
         }
     }
@@ -85,19 +84,12 @@ impl RequestStatus {
 
     /// Such as `DENIED (ABOVE_LIMIT)`, or the code of the error.
     pub fn state(&self) -> String {
-        let execution = match &self.result {
-            Ok(report) => &report.execution,
-            Err(_) if self.was_passed_over && self.exit() == Exit::MayHaveBeenTaken => {
-                return "UNANSWERED".to_owned();
+        match &self.result {
+            Ok(report) => execution_text::short_state(&report.execution),
+            Err(failure) if self.was_passed_over && failure.exit == Exit::MayHaveBeenTaken => {
+                "UNANSWERED".to_owned()
             }
-            Err(failure) => return failure.error.clone(),
-        };
-        match (&execution.state, &execution.state_reason) {
-            (ExecutionState::Denied | ExecutionState::Failed, reason)
-            | (_, reason @ StateReason::ResolvedByOperator) => {
-                format!("{} ({reason})", execution.state)
-            }
-            (state, _) => state.to_string(),
+            Err(failure) => failure.error.clone(),
         }
     }
 

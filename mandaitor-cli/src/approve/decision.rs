@@ -8,7 +8,7 @@ use super::questions::Choice;
 use super::review::Reviewer;
 use super::{card, lookup};
 use crate::failure::{Exit, Failure, Result};
-use crate::{report, ui};
+use crate::{execution_text, report, ui};
 
 const UNREAD: &str =
     "Your approval was taken, but its outcome could not be read. The dashboard shows it.";
@@ -182,7 +182,7 @@ impl Reviewer<'_> {
                 return out.done(&execution, UNREAD).map(|_| Exit::NotFinished);
             }
         };
-        self.recap.note(consent, format!("approved; {}", ending(&report)));
+        self.recap.note(consent, format!("approved; {}", execution_text::effect(&report)));
         let exit = report::show(out, &report);
         let for_the_approver = match report.next_step {
             NextStep::AskAgain { .. } => " The agent may ask again.",
@@ -192,25 +192,15 @@ impl Reviewer<'_> {
             NextStep::TellAPerson => " Tell an administrator.",
             _ => "",
         };
-        ui::note(&(report::summary(&report) + for_the_approver));
+        ui::note(&(execution_text::summary(&report) + for_the_approver));
         // This comes last, because only the last few lines stay on the screen above the list.
-        let outcome = format!("{}: {}.", Card::of(consent).stakes, ending(&report));
+        let outcome = format!("{}: {}.", Card::of(consent).stakes, execution_text::effect(&report));
         if exit == Exit::Done {
             ui::note(&outcome);
         } else {
             ui::to_stderr(&card::alert(&outcome).join("\n"));
         }
         Ok(exit)
-    }
-}
-
-fn ending(report: &report::Report) -> String {
-    let Execution { state, state_reason, .. } = &report.execution;
-    match report::exit_of(&report.execution) {
-        Exit::Done => "done, receipt verified".to_owned(),
-        Exit::Denied | Exit::Failed => format!("{state}, so this wrote nothing"),
-        Exit::Unknown => format!("{state}, so the write may have happened"),
-        _ => format!("{state} ({state_reason})"),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What has become of a card that was out of date when it was decided.
 
-use mandaitor_sdk::model::{Consent, DecisionOutcome, ErrorCode};
+use mandaitor_sdk::model::{Consent, ErrorCode};
 use mandaitor_sdk::{Error, ExecutionState};
 
 use super::card;
@@ -8,7 +8,7 @@ use super::decision::{did_not_count, no_longer_pending};
 use super::lookup::{self, Found};
 use super::review::Reviewer;
 use crate::failure::{Exit, Failure, Result};
-use crate::ui;
+use crate::{execution_text, ui};
 
 impl Reviewer<'_> {
     /// The card that now waits for this person in place of `shown`, along with the refusal. With no
@@ -98,13 +98,7 @@ impl Reviewer<'_> {
         let Some(execution) = execution.filter(|it| it.state == ExecutionState::Denied) else {
             return failure;
         };
-        // A service may keep the reason of its first decision, which is not why it denied this.
-        let rule = match execution.decision.outcome {
-            DecisionOutcome::Deny => {
-                format!("{} ({})", execution.decision.reason, execution.state_reason)
-            }
-            _ => execution.state_reason.to_string(),
-        };
+        let rule = execution_text::denial_reason(&execution);
         failure.message(format!("Mandaitor decided afresh, and denied it: {rule}"))
     }
 }

@@ -1,3 +1,5 @@
+use mandaitor_sdk::{Execution, ExecutionState, StateReason};
+
 use std::process::ExitCode;
 
 /// How a command ends. docs/settings.md gives the meaning of each code.
@@ -40,6 +42,20 @@ const MOST_URGENT_FIRST: [Exit; 11] = [
 ];
 
 impl Exit {
+    /// Returns the exit code of a command that reports this execution.
+    pub fn of_execution(execution: &Execution) -> Self {
+        if execution.state_reason == StateReason::ResolvedByOperator {
+            return Self::ResolvedByPerson;
+        }
+        match execution.state {
+            ExecutionState::Succeeded => Self::Done,
+            ExecutionState::Failed => Self::Failed,
+            ExecutionState::Denied => Self::Denied,
+            ExecutionState::Unknown => Self::Unknown,
+            _ => Self::NotFinished,
+        }
+    }
+
     /// Lower is more urgent.
     pub fn urgency(self) -> usize {
         MOST_URGENT_FIRST.iter().position(|exit| *exit == self).unwrap_or(MOST_URGENT_FIRST.len())

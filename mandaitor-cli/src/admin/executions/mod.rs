@@ -13,6 +13,7 @@ use super::agents::agent_named;
 use super::agents::did_of;
 use crate::args::{example, one_of};
 use crate::config::Context;
+use crate::execution_text::state_and_reason;
 use crate::failure::{Exit, Result};
 use crate::filter::{Filter, PeriodFlags, is_wanted};
 use crate::ui;
@@ -103,13 +104,8 @@ impl Executions {
                     resolution = resolution.transaction_ref(reference);
                 }
                 let resolved = client.resolve_execution(&id, &resolution).await?;
-                out.done(
-                    &resolved,
-                    &format!(
-                        "{id} is now {} ({}).",
-                        resolved.execution.state, resolved.execution.state_reason
-                    ),
-                )
+                let state = state_and_reason(&resolved.execution);
+                out.done(&resolved, &format!("{id} is now {state}."))
             }
         }
     }

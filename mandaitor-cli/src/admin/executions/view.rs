@@ -7,6 +7,7 @@ use mandaitor_sdk::model::{
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::execution_text::state_and_reason;
 use crate::ui::{self, Details, known};
 
 pub const HEADINGS: &[&str] =
@@ -28,7 +29,7 @@ pub fn cells(TenantExecution { execution, details, .. }: &TenantExecution) -> Ve
 pub fn stakes(TenantExecution { execution, details, .. }: &TenantExecution) -> Details {
     let mut rows = Details::default();
     rows.fact("Execution", Some(&execution.execution_id));
-    rows.fact("State", Some(format!("{} ({})", execution.state, execution.state_reason)));
+    rows.fact("State", Some(state_and_reason(execution)));
     rows.fact("Record", record(details));
     rows.fact("Amount", amount(details));
     rows.detail("Plant", fact(details, "plant").map(plain));

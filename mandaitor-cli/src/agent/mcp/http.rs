@@ -139,8 +139,8 @@ impl Listener {
             let counted = calls.clone();
             let handler =
                 service_fn(move |request| endpoint.clone().answer(request, counted.clone()));
-            let connection = http1_server(LONGEST_SILENCE)
-                .serve_connection(TokioIo::new(stream), handler);
+            let connection =
+                http1_server(LONGEST_SILENCE).serve_connection(TokioIo::new(stream), handler);
             connections.add(tokio::spawn(shutdown.watch(connection)).abort_handle(), calls);
         }
         drop(socket);
