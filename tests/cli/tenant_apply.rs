@@ -300,3 +300,21 @@ fn replace_does_not_finish_half_of_a_split_that_apply_has_begun() {
     company.run(&replace).exits(2).says("tenant apply");
     company.probe(&[(2, "3000", "1", RELEASED), (2, "4000", "1", RELEASED)]);
 }
+
+#[test]
+fn an_agent_of_unknown_status_is_not_restored_even_after_the_kill_switch() {
+    let company = Company::start();
+    company.run("kill-switch --reason Leak --yes").exits(0);
+    company.gateway.rewrite(|answer| {
+        if answer.path == "/agents" {
+            answer.edit_json(|page| {
+                for agent in page["items"].as_array_mut().unwrap() {
+                    agent["status"] = "FROZEN".into();
+                }
+            });
+        }
+    });
+    let changes = company.changes();
+    company.run(&format!("{APPLY} --restore Spares --keep-key")).says("the status of Spares");
+    assert_eq!(company.changes(), changes);
+}

@@ -86,14 +86,11 @@ impl Apply {
     }
 
     fn needs_new_key(&self, agent: &AgentDifference) -> Result<bool> {
-        let Some(stop) =
-            agent.stops.iter().find(|it| it.key_may_have_leaked()).or(agent.stops.first())
-        else {
-            return Ok(false);
-        };
-        if *stop == Stop::StatusUnknown {
+        if agent.stops.contains(&Stop::StatusUnknown) {
             return Err(Failure::unread(format_args!("the status of {}", agent.name)));
         }
+        let most_serious = agent.stops.iter().find(|stop| stop.key_may_have_leaked());
+        let Some(stop) = most_serious.or(agent.stops.first()) else { return Ok(false) };
         let history = format!("{} was stopped, because {stop}", agent.name);
         self.key_choice.decide(&history, stop.key_may_have_leaked())
     }
