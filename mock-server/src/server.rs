@@ -233,11 +233,7 @@ fn spawn(
     Ok((stop, owner))
 }
 
-async fn serve(
-    listener: tokio::net::TcpListener,
-    service: Arc<Service>,
-    client_timeout: Duration,
-) {
+async fn serve(listener: tokio::net::TcpListener, service: Arc<Service>, client_timeout: Duration) {
     loop {
         let stream = accept(&listener).await;
         let service = service.clone();
@@ -245,8 +241,8 @@ async fn serve(
             service_fn(move |request| middleware::handle(service.clone(), client_timeout, request));
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(client_timeout));
-        let connection = http1_server(client_timeout)
-            .serve_connection(TokioIo::new(Box::pin(stream)), handler);
+        let connection =
+            http1_server(client_timeout).serve_connection(TokioIo::new(Box::pin(stream)), handler);
         tokio::spawn(connection);
     }
 }

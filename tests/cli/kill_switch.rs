@@ -142,3 +142,20 @@ fn the_longest_reason_does_not_keep_a_mandate_from_being_revoked() {
     world.agent.run(&format!("{RELEASE}10000123"));
     assert_eq!(world.writes().unwrap().len(), 0);
 }
+
+#[test]
+fn setup_knows_the_hosted_kill_switch_by_its_mark_on_the_event() {
+    let (world, gateway) = Gateway::start();
+    let mandate = text(&world.admin.json(SETUP, 0)["mandate_id"]);
+    world.admin.run(&format!("mandates revoke {mandate} --reason Emergency --yes")).exits(0);
+    gateway.rewrite(|answer| {
+        if answer.path == "/events" {
+            answer.edit_json(|page| {
+                for event in page["events"].as_array_mut().unwrap() {
+                    event["details"] = json!({ "kill_switch_triggered": true });
+                }
+            });
+        }
+    });
+    world.admin.run(SETUP).exits(2).says("(Emergency), so its key may have leaked");
+}

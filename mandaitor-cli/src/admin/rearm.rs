@@ -5,16 +5,15 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use jiff::Timestamp;
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::internal::KILL_SWITCH_REASON;
-use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, Time};
+use mandaitor_sdk::model::{Agent, Event, Mandate, MandateStatus, Time};
+use serde_json::Value;
 
 use crate::admin::keys;
+use crate::admin::mandates::events::{REVOKED, is_by_the_kill_switch, reason_of};
 use crate::admin::mandates::view::has_ended;
 use crate::config::Context;
 use crate::failure::{Failure, Result};
 use crate::ui::{self, prompt};
-
-const REVOKED: &str = "MANDATE_REVOKED";
 
 #[derive(Args)]
 pub struct KeyChoice {
@@ -33,17 +32,17 @@ impl KeyChoice {
             return Ok(self.new_key);
         }
         let Some(newest) = newest(own) else { return Ok(false) };
-        let reason = reason_for_revoking(client, own, newest).await;
-        let was_killed = reason.as_ref().is_some_and(|it| it.starts_with(KILL_SWITCH_REASON));
+        let revocation = last_revocation(client, own, newest).await;
+        let was_killed = revocation.as_ref().is_some_and(is_by_the_kill_switch);
         if !was_killed && newest.status != Some(MandateStatus::Revoked) {
             return Ok(false);
         }
-        let history = match reason.as_deref() {
+        let history = match revocation.as_ref().map(reason_of) {
             Some("") => "the agent's last mandate was revoked".to_owned(),
             Some(reason) => format!("the agent's last mandate was revoked ({reason})"),
             None => "the agent's last mandate was revoked, and it is not known why".to_owned(),
         };
-        self.decide(&history, was_killed || reason.is_none())
+        self.decide(&history, was_killed || revocation.is_none())
     }
 
     /// Whether to make a new key. `history` says what stopped the agent. With no terminal and no
@@ -71,13 +70,14 @@ pub fn newest(mandates: &[Mandate]) -> Option<&Mandate> {
     mandates.iter().max_by_key(|it| it.created_at.as_ref().and_then(Time::timestamp))
 }
 
-/// The kill switch's reason, if that has revoked any of `own` since the newest was created, and else
-/// the reason for revoking the newest. Empty if none was given, and `None` if the trail does not show it.
-async fn reason_for_revoking(
+/// Returns the event in which the kill switch revoked any of `own` since `newest` was created, or
+/// else the one that revoked `newest`. Returns `None` if the audit trail shows neither, or cannot be
+/// read.
+async fn last_revocation(
     client: &TenantClient,
     own: &[Mandate],
     newest: &Mandate,
-) -> Option<String> {
+) -> Option<Event> {
     let created_at = newest.created_at.as_ref().and_then(Time::timestamp);
     let mut of_newest = None;
     for event in client.events_of_type(REVOKED).all().await.ok()? {
@@ -90,12 +90,15 @@ async fn reason_for_revoking(
         if event.event_type.as_deref() != Some(REVOKED) || is_earlier || !own.iter().any(is_of) {
             continue;
         }
-        let reason = event.payload.as_ref()?.as_object()?.get("reason").and_then(|it| it.as_str());
-        if reason.is_some_and(|reason| reason.starts_with(KILL_SWITCH_REASON)) {
-            return reason.map(str::to_owned);
+        if is_by_the_kill_switch(&event) {
+            return Some(event);
+        }
+        // Without a payload, the event does not show why the mandate was revoked.
+        if !event.payload.as_ref().is_some_and(Value::is_object) {
+            return None;
         }
         if is_of(newest) {
-            of_newest = Some(reason.unwrap_or_default().to_owned());
+            of_newest = Some(event);
         }
     }
     of_newest

@@ -33,4 +33,3 @@ pub(super) fn what_happened(execution: &Execution) -> String {
     };
     sentence.to_owned()
 }
-

@@ -9,8 +9,8 @@ use super::extract::{Fields, Visit};
 use super::forms::Inputs;
 use super::widgets::{clock, live, optional, paged_by_count, table, text, time};
 use super::{lab_request, requisitions};
-use crate::duration::parse_duration;
 use crate::domain::{Refusal, Result, Tenant, wire_name};
+use crate::duration::parse_duration;
 use crate::{Fault, FaultKind, LoggedCall};
 
 const HERE: &str = "/lab";

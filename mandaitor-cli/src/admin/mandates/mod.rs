@@ -1,3 +1,4 @@
+pub mod events;
 pub mod marks;
 pub mod overlap;
 pub mod plan;

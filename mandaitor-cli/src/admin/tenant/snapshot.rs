@@ -3,15 +3,12 @@
 use std::collections::BTreeMap;
 
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::internal::KILL_SWITCH_REASON;
 use mandaitor_sdk::model::{Agent, Event, Mandate, MandateStatus};
 
+use crate::admin::mandates::events::{REACTIVATED, REVOKED, SUSPENDED, is_by_the_kill_switch};
 use crate::admin::mandates::view::has_ended;
 use crate::failure::{Failure, Result};
 
-pub const REVOKED: &str = "MANDATE_REVOKED";
-pub const SUSPENDED: &str = "MANDATE_SUSPENDED";
-pub const REACTIVATED: &str = "MANDATE_REACTIVATED";
 const KILL_SWITCH: &str = "KILL_SWITCH";
 
 pub struct Snapshot {
@@ -90,16 +87,4 @@ impl Snapshot {
         let mandates = self.mandates_of(agent).iter();
         mandates.map(|mandate| (mandate.mandate_id.to_string(), mandate.status.clone())).collect()
     }
-}
-
-/// Empty if none was given.
-pub fn reason_of(event: &Event) -> &str {
-    event.payload.as_ref().and_then(|payload| payload["reason"].as_str()).unwrap_or_default()
-}
-
-pub fn is_by_the_kill_switch(event: &Event) -> bool {
-    // Mandaitor's own switch marks its events in this way.
-    let details = [event.extra.get("details"), event.payload.as_ref()];
-    reason_of(event).starts_with(KILL_SWITCH_REASON)
-        || details.into_iter().flatten().any(|details| details["kill_switch_triggered"] == true)
 }

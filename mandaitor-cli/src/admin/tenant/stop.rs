@@ -5,8 +5,9 @@ use std::fmt;
 use jiff::Timestamp;
 use mandaitor_sdk::model::{Agent, AgentStatus, Event, Mandate, MandateStatus, Time};
 
-use super::snapshot::{
-    REACTIVATED, REVOKED, SUSPENDED, Snapshot, is_by_the_kill_switch, reason_of,
+use super::snapshot::Snapshot;
+use crate::admin::mandates::events::{
+    REACTIVATED, REVOKED, SUSPENDED, is_by_the_kill_switch, reason_of,
 };
 use crate::admin::mandates::marks;
 

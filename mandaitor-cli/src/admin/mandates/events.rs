@@ -1,0 +1,21 @@
+//! Reading the events that record why a mandate's status changed.
+
+use mandaitor_sdk::internal::KILL_SWITCH_REASON;
+use mandaitor_sdk::model::Event;
+
+pub const REVOKED: &str = "MANDATE_REVOKED";
+pub const SUSPENDED: &str = "MANDATE_SUSPENDED";
+pub const REACTIVATED: &str = "MANDATE_REACTIVATED";
+
+/// Returns the reason that was given for the change, or an empty string if there was none.
+pub fn reason_of(event: &Event) -> &str {
+    event.payload.as_ref().and_then(|payload| payload["reason"].as_str()).unwrap_or_default()
+}
+
+/// Whether the kill switch caused this event. The command and the mock say so in the reason, and
+/// the hosted service sets a flag in the event's details.
+pub fn is_by_the_kill_switch(event: &Event) -> bool {
+    let details = [event.extra.get("details"), event.payload.as_ref()];
+    reason_of(event).starts_with(KILL_SWITCH_REASON)
+        || details.into_iter().flatten().any(|details| details["kill_switch_triggered"] == true)
+}
