@@ -1,4 +1,4 @@
-//! An execution's report as an exit code, as words and as JSON.
+//! Prints the report on one execution, as text or as JSON.
 
 use console::style;
 use jiff::Timestamp;
@@ -11,32 +11,33 @@ use serde_json::{Map, Value};
 use crate::failure::Exit;
 use crate::ui::{self, Output};
 
-/// Of an execution in any state. It has its receipt wherever one is promised.
+/// The report on an execution in any state. If that state has a receipt, it is there and verified.
 pub type Report = mandaitor_sdk::Report<Option<VerifiedReceipt>>;
 
-/// The API's own object, and after its fields what only this side knows.
+/// The API's execution object, followed by the fields that the command adds from the journal.
 #[derive(Serialize)]
-pub struct Printed<'a> {
+pub struct ReportJson<'a> {
     #[serde(flatten)]
     execution: Execution,
     #[serde(skip_serializing_if = "Option::is_none")]
-    asked: Option<PrintedAsked<'a>>,
+    asked: Option<AskedJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     earlier_success: Option<&'a EarlierSuccess>,
 }
 
 #[derive(Serialize)]
-struct PrintedAsked<'a> {
+struct AskedJson<'a> {
     arguments: &'a Map<String, Value>,
     at: Timestamp,
     replayed: bool,
 }
 
+/// Prints the report, and returns the exit code for its execution.
 pub fn show(out: Output, report: &Report) -> Exit {
     let Report { execution, receipt, .. } = report;
     let exit = Exit::of_execution(execution);
     if out.is_json() {
-        out.json(&printed(report, &[]));
+        out.json(&to_json(report, &[]));
         return exit;
     }
     let state = style(visible(execution.state.as_str())).bold();
@@ -49,11 +50,13 @@ pub fn show(out: Output, report: &Report) -> Exit {
         ("Execution", execution.execution_id.clone()),
         ("Decision", execution.decision.reason.clone()),
     ];
-    if let Some(asked) = report.asked.as_ref().filter(|_| report.origin.is_repeat()) {
+    if let Some(asked) = &report.asked
+        && report.origin.is_repeat()
+    {
         rows.push(("Replayed", format!("it was asked for at {:.0}, and not now", asked.at)));
     }
-    if let Some(approval) =
-        execution.approval.as_ref().filter(|_| execution.state == ExecutionState::AwaitingApproval)
+    if let Some(approval) = &execution.approval
+        && execution.state == ExecutionState::AwaitingApproval
     {
         rows.extend([
             ("Digest", approval.digest.clone()),
@@ -61,31 +64,35 @@ pub fn show(out: Output, report: &Report) -> Exit {
         ]);
     }
     if let Some(claims) = receipt.as_ref().map(VerifiedReceipt::claims) {
-        let result = execution.result.iter().filter_map(|result| result.as_object()).flatten();
-        rows.extend(result.map(|(name, value)| ("Result", format!("{name} = {}", plain(value)))));
-        rows.extend(claims.approved_by().map(|person| ("Approver", person.to_owned())));
+        if let Some(fields) = execution.result.as_ref().and_then(|result| result.as_object()) {
+            for (name, value) in fields {
+                rows.push(("Result", format!("{name} = {}", plain(value))));
+            }
+        }
+        if let Some(person) = claims.approved_by() {
+            rows.push(("Approver", person.to_owned()));
+        }
         rows.push(("Receipt", format!("verified, signed by {}", claims.iss)));
     }
-    out.lines(
-        &[vec![format!("{state} ({})", visible(execution.state_reason.as_str()))], ui::rows(&rows)]
-            .concat(),
-    );
+    let mut lines = vec![format!("{state} ({})", visible(execution.state_reason.as_str()))];
+    lines.extend(ui::rows(&rows));
+    out.lines(&lines);
     exit
 }
 
-/// `added` are the names of the fields that the caller puts beside these.
-pub fn printed<'a>(report: &'a Report, added: &[&str]) -> Printed<'a> {
-    let asked = report.asked.as_ref().map(|asked| PrintedAsked {
+/// Returns the report as JSON. `added` names the further fields that the caller will put beside it.
+pub fn to_json<'a>(report: &'a Report, added: &[&str]) -> ReportJson<'a> {
+    let asked = report.asked.as_ref().map(|asked| AskedJson {
         arguments: &asked.arguments,
         at: asked.at,
         replayed: report.origin.is_repeat(),
     });
-    // A field of the API's own by one of these names would pass for ours, or repeat a key.
+    // If the API sent a field with one of our names, it would be taken for ours or repeat a key.
     let mut execution = report.execution.clone();
     let mut extra = Map::from(std::mem::take(&mut execution.extra));
     extra.retain(|name, _| {
         name != "asked" && name != "earlier_success" && !added.contains(&&**name)
     });
     execution.extra = extra.into();
-    Printed { execution, asked, earlier_success: report.earlier_success.as_ref() }
+    ReportJson { execution, asked, earlier_success: report.earlier_success.as_ref() }
 }

@@ -1,4 +1,4 @@
-//! `request --from`: a list, carried through to its end.
+//! `request --from`: reads a list from a file, runs it as a `Batch`, and prints each row's outcome.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -6,21 +6,21 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use encoding_rs::Encoding;
-use mandaitor_sdk::internal::build;
+use mandaitor_sdk::internal::Schema;
 use mandaitor_sdk::model::{RELEASE_TOOL, Tool};
 use mandaitor_sdk::{AgentClient, Batch, ErrorKind, JournalError, NextStep, ToolRequest, Wait};
 
-use super::progress::{telling_of_approvals, telling_of_files, telling_of_pauses};
-use super::schema::{read_tools, schema_of};
-use super::standing::RequestStatus;
-use super::tally::Tally;
+use super::list_summary::ListSummary;
+use super::progress::{show_approvals, show_prepared_rows, show_rate_limit_pauses};
+use super::request_status::RequestStatus;
+use super::tools_file::{read_tools, schema_of};
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::list::{self, ColumnMap, ListSource, ListedRequest, RequestList};
 use crate::mock::agent_on_tenant_clock;
 use crate::ui::{self, Output};
 
-const MOST_LINES_NAMED: usize = 10;
+const MAX_LINES_NAMED: usize = 10;
 
 #[derive(Args)]
 #[command(next_help_heading = "A list of requests")]
@@ -53,6 +53,7 @@ pub struct ListFlags {
 }
 
 impl ListFlags {
+    /// Runs the list. `template` has the tool, and the values for rows that have none of their own.
     pub async fn run(
         self,
         context: &Context,
@@ -63,19 +64,7 @@ impl ListFlags {
         let started = Instant::now();
         let from = self.from.clone().unwrap_or_default();
         let out_dir = self.out_dir.clone().unwrap_or_default();
-        let prepare = async {
-            let (agent, _) = agent_on_tenant_clock(context).await?;
-            let schema = schema_of(&self.tool(&agent, template.tool()).await?)?;
-            Ok::<_, Failure>((agent, schema))
-        };
-        let patience = timeout.map_or(Duration::MAX, |it| it.max(Duration::from_secs(1)));
-        let (agent, schema) = tokio::time::timeout(patience, prepare).await.map_err(|_| {
-            let message = format!(
-                "no answer from {} within --timeout, so no row was sent",
-                context.base_url()
-            );
-            Failure::new(Exit::Unreachable, "UNREACHABLE", message)
-        })??;
+        let (agent, schema) = self.agent_and_schema(context, template.tool(), timeout).await?;
         let columns = ColumnMap::new(&schema, template, &self.column)?;
         let source =
             ListSource { path: &from, encoding: self.encoding, sheet: self.sheet.as_deref() };
@@ -92,23 +81,24 @@ impl ListFlags {
         if let Some(timeout) = timeout {
             wait = wait.timeout(timeout.saturating_sub(started.elapsed()));
         }
-        let wait = telling_of_pauses(telling_of_approvals(wait, &progress), &progress);
-        let preparing = batch.clone().on_prepared(telling_of_files(&progress, lines.len()));
+        let wait = show_rate_limit_pauses(show_approvals(wait, &progress), &progress);
+        let preparing = batch.clone().on_prepared(show_prepared_rows(&progress, lines.len()));
         let requests = listed.into_iter().map(|row| row.request);
         let mut outcomes = preparing.run(&agent, requests, &wait).await?;
         progress.set_message("");
-        let mut tally = Tally::default();
+        let mut summary = ListSummary::default();
         let work = async {
             while let Some((request, outcome)) = outcomes.next().await {
                 let file = batch.file_of(&request);
-                let is_stuck = outcome.as_ref().is_err_and(|error| needs_forgetting(error.kind()));
-                let mut standing = RequestStatus::of(request, outcome);
+                let is_stuck = outcome.as_ref().is_err_and(|error| needs_a_person(error.kind()));
+                let mut status = RequestStatus::new(request, outcome);
                 if is_stuck {
-                    standing.result = standing.result.map_err(|it| with_file_to_delete(it, &file));
+                    status.result =
+                        status.result.map_err(|failure| with_file_to_delete(failure, &file));
                 }
-                tally.add(&standing);
-                progress.suspend(|| print(context.out, &standing, lines[&file]));
-                progress.set_message(tally.so_far());
+                summary.add(&status);
+                progress.suspend(|| print(context.out, &status, lines[&file]));
+                progress.set_message(summary.progress_text());
                 progress.inc(1);
             }
         };
@@ -118,9 +108,9 @@ impl ListFlags {
         };
         let ended = progress.position();
         progress.finish_and_clear();
-        tally.print();
-        tell_of_left_out(&passed_over, "line", "as titles, repeated headers, totals or comments");
-        tell_of_left_out(&hidden, "row", "as hidden in the workbook");
+        summary.print();
+        report_skipped(&passed_over, "line", "as titles, repeated headers, totals or comments");
+        report_skipped(&hidden, "row", "as hidden in the workbook");
         if was_interrupted {
             let left = ui::counted(lines.len() as u64 - ended, "more row");
             let hint = format!(
@@ -128,19 +118,45 @@ impl ListFlags {
             );
             return Err(Failure::interrupted().hint(hint));
         }
-        Ok(tally.exit())
+        Ok(summary.exit())
+    }
+
+    /// Makes the agent's client and gets the tool's schema, both within `timeout`.
+    async fn agent_and_schema(
+        &self,
+        context: &Context,
+        tool_id: &str,
+        timeout: Option<Duration>,
+    ) -> Result<(AgentClient, Schema)> {
+        let prepare = async {
+            let (agent, _) = agent_on_tenant_clock(context).await?;
+            let schema = schema_of(&self.tool(&agent, tool_id).await?)?;
+            Ok((agent, schema))
+        };
+        let time_limit = timeout.map_or(Duration::MAX, |it| it.max(Duration::from_secs(1)));
+        let Ok(prepared) = tokio::time::timeout(time_limit, prepare).await else {
+            let message = format!(
+                "no answer from {} within --timeout, so no row was sent",
+                context.base_url()
+            );
+            return Err(Failure::new(Exit::Unreachable, "UNREACHABLE", message));
+        };
+        prepared
     }
 
     async fn tool(&self, agent: &AgentClient, id: &str) -> Result<Tool> {
         let tools = match &self.tools_file {
             Some(path) => read_tools(path)?,
             None => match agent.tools().await {
-                // The guide says what this one takes.
+                // The agent may not be allowed to list the tools. The release tool's arguments are
+                // published, so its id is enough to check the rows.
                 Err(error)
                     if id == RELEASE_TOOL
                         && error.api().is_some_and(|it| matches!(it.status, 403 | 404)) =>
                 {
-                    vec![build!(Tool { id: id.to_owned() })]
+                    let mut tool = Tool::default();
+                    tool.id = id.to_owned();
+                    vec![tool]
                 }
                 listed => listed?,
             },
@@ -153,12 +169,12 @@ impl ListFlags {
     }
 }
 
-/// Such as `Passed over as hidden in the workbook: 2 rows (3, 7).`
-fn tell_of_left_out(numbers: &[u64], noun: &str, why: &str) {
+/// Prints a note such as `Passed over as hidden in the workbook: 2 rows (3, 7).`
+fn report_skipped(numbers: &[u64], noun: &str, why: &str) {
     if numbers.is_empty() {
         return;
     }
-    let mut named = Vec::from_iter(numbers.iter().take(MOST_LINES_NAMED).map(u64::to_string));
+    let mut named = Vec::from_iter(numbers.iter().take(MAX_LINES_NAMED).map(u64::to_string));
     if numbers.len() > named.len() {
         named.push("…".to_owned());
     }
@@ -166,13 +182,16 @@ fn tell_of_left_out(numbers: &[u64], noun: &str, why: &str) {
     ui::note(&format!("Passed over {why}: {count} ({}).", ui::listed(&named)));
 }
 
-/// The line on which each intent first stands, by its file.
+/// Returns the first line of the list for each intent, keyed by the intent's file in the output
+/// folder. If rows repeat an intent, it also prints a note.
 fn first_lines(listed: &[ListedRequest], batch: &Batch) -> HashMap<PathBuf, u64> {
     let mut lines = HashMap::new();
     let mut repeats = Vec::new();
     for ListedRequest { line, request } in listed {
         let first = *lines.entry(batch.file_of(request)).or_insert(*line);
-        repeats.extend((first != *line).then_some((*line, first)));
+        if first != *line {
+            repeats.push((*line, first));
+        }
     }
     if let Some((line, first)) = repeats.first() {
         ui::note(&format!(
@@ -183,7 +202,8 @@ fn first_lines(listed: &[ListedRequest], batch: &Batch) -> HashMap<PathBuf, u64>
     lines
 }
 
-fn needs_forgetting(cause: &ErrorKind) -> bool {
+/// Whether the row can never go on by itself, so that a person must look it up and delete its file.
+fn needs_a_person(cause: &ErrorKind) -> bool {
     use JournalError::{ExecutionGone, KeyConflict, KeyLapsed, TwoInDoubt};
     matches!(
         cause,
@@ -201,20 +221,20 @@ fn with_file_to_delete(failure: Failure, file: &Path) -> Failure {
     failure.hint(hint)
 }
 
-fn print(out: Output, standing: &RequestStatus, line: u64) {
+fn print(out: Output, status: &RequestStatus, line: u64) {
     if out.is_json() {
-        return standing.print_json(out, Some(line));
+        status.print_json(out, Some(line));
+        return;
     }
-    let remark = match &standing.result {
-        Ok(_) if standing.is_replayed() => ", from before".to_owned(),
+    let remark = match &status.result {
+        Ok(_) if status.is_replayed() => ", from before".to_owned(),
         Ok(_) => String::new(),
-        Err(failure) if standing.next_step == NextStep::TellAPerson => {
+        Err(failure) if status.next_step == NextStep::TellAPerson => {
             format!(": {}. {}", failure.message, failure.hint.as_deref().unwrap_or_default())
         }
         Err(failure) => format!(": {}", failure.message),
     };
-    let execution_id = standing.execution_id().unwrap_or("-");
-    let row =
-        format!("{:<10}  {execution_id:<30}  {}{remark}", standing.subject(), standing.state());
+    let execution_id = status.execution_id().unwrap_or("-");
+    let row = format!("{:<10}  {execution_id:<30}  {}{remark}", status.subject(), status.state());
     out.line(row.trim_end());
 }

@@ -1,4 +1,4 @@
-//! `request --enqueue`.
+//! `request --enqueue`: stores a request in the journal, for `mandaitor listen` to send.
 
 use std::time::Duration;
 
@@ -36,7 +36,8 @@ pub async fn enqueue(
     Ok(Exit::NotFinished)
 }
 
-/// `request --enqueue` and `listen` are separate processes, which meet only in the journal.
+/// Fails if the journal is in memory. `request --enqueue` and `listen` are separate processes, so
+/// they need a journal that both can open.
 pub fn refuse_a_journal_in_memory() -> Result<()> {
     let journal = variable(variables::JOURNAL)?.unwrap_or_default();
     if !journal.eq_ignore_ascii_case("memory") {

@@ -1,3 +1,5 @@
+//! `mandaitor journal`: lists, shows, withdraws and forgets the journal's entries.
+
 use std::collections::HashSet;
 
 use clap::Subcommand;
@@ -11,8 +13,8 @@ use crate::failure::{Exit, Failure, Result};
 use crate::ui::prompt::ConfirmFlag;
 use crate::ui::{self, Output};
 
-/// The fewest characters of an id that name an entry, and what `list` shows.
-const SHORT_ID: usize = 8;
+/// `list` shows this many characters of an entry's id, and that many are enough to name the entry.
+const SHORT_ID_LENGTH: usize = 8;
 
 /// Show and clear what the agent's commands remember
 #[derive(Subcommand)]
@@ -84,17 +86,17 @@ impl JournalCommand {
     }
 }
 
-fn list(
-    Entries { mut readable, mut damaged, .. }: Entries,
-    only_open: bool,
-    out: Output,
-) -> Result<Exit> {
-    readable.retain(|entry| entry.is_open() || entry.undelivered > 0 || !only_open);
+fn list(entries: Entries, only_open: bool, out: Output) -> Result<Exit> {
+    let Entries { mut readable, mut damaged, .. } = entries;
+    if only_open {
+        readable.retain(|entry| entry.is_open() || entry.undelivered > 0);
+    }
     if out.is_json() {
         out.list(&readable, &[])?;
     } else if !readable.is_empty() || damaged.is_empty() {
         out.table(&["ENTRY", "ASKED (UTC)", "FOR", "STATE", "EXECUTION"], readable.iter().map(row));
     }
+    // The last damaged entry becomes the command's error, and the others become warnings.
     let Some(last) = damaged.pop() else { return Ok(Exit::Done) };
     for entry in damaged {
         ui::warn(&entry.error.to_string());
@@ -103,7 +105,7 @@ fn list(
 }
 
 fn show(entries: Entries, id: &str, out: Output) -> Result<Exit> {
-    if let Some(damaged) = entries.damaged.into_iter().find(|entry| is_start_of(id, &entry.id)) {
+    if let Some(damaged) = entries.damaged.into_iter().find(|entry| is_id_prefix(id, &entry.id)) {
         return Err(damaged.error.into());
     }
     let entry = entries.readable.iter().rfind(|entry| is_named(entry, id));
@@ -124,8 +126,8 @@ fn show(entries: Entries, id: &str, out: Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// With no `id`, every request that is queued. Other agents may share the journal, and may even use
-/// the same keys, so their requests are left alone.
+/// Withdraws the queued request that `id` names, or all of them if it is `None`. Other agents may
+/// share the journal, and may even use the same keys, so their requests are left alone.
 async fn withdraw(context: &Context, id: Option<&str>) -> Result<Exit> {
     let agent = context.agent_builder()?.build()?;
     let mut chosen = agent.open_entries().await?.readable;
@@ -139,7 +141,9 @@ async fn withdraw(context: &Context, id: Option<&str>) -> Result<Exit> {
              `mandaitor executions list`"
         ));
     }
-    if let (0, Some(id)) = (withdrawn, id) {
+    if let Some(id) = id
+        && withdrawn == 0
+    {
         return Err(Failure::new(Exit::Other, "NOT_FOUND", format!("no request {id} of this agent is queued"))
             .hint("`mandaitor status` shows what is. A request that the API has accepted cannot be withdrawn."));
     }
@@ -148,14 +152,14 @@ async fn withdraw(context: &Context, id: Option<&str>) -> Result<Exit> {
         .done(&json!({ "withdrawn": withdrawn }), &format!("Requests withdrawn: {withdrawn}."))
 }
 
-/// With no `id`, everything.
+/// Forgets the entry that `id` names, or all entries if it is `None`. Returns how many it forgot.
 async fn forget(journal: &Journal, id: Option<&str>) -> Result<usize> {
     let mut forgotten = 0;
     let mut unremovable: Option<JournalError> = None;
     let entries = journal.entries().await?;
-    // These go first: a damaged file can keep others from being read.
+    // The damaged files are removed first, because one can keep other entries from being read.
     for DamagedEntry { id: damaged, error, .. } in entries.damaged {
-        if id.is_some_and(|id| id != damaged && !is_start_of(id, &damaged)) {
+        if id.is_some_and(|id| id != damaged && !is_id_prefix(id, &damaged)) {
             continue;
         }
         if journal.forget_damaged(&damaged).await? {
@@ -186,13 +190,13 @@ async fn forget(journal: &Journal, id: Option<&str>) -> Result<usize> {
 }
 
 fn is_named(entry: &Entry, name: &str) -> bool {
-    is_start_of(name, &entry.id)
+    is_id_prefix(name, &entry.id)
         || entry.execution_id.as_deref() == Some(name)
         || entry.keys().any(|key| key == name)
 }
 
-fn is_start_of(name: &str, id: &str) -> bool {
-    name.len() >= SHORT_ID && id.starts_with(name)
+fn is_id_prefix(name: &str, id: &str) -> bool {
+    name.len() >= SHORT_ID_LENGTH && id.starts_with(name)
 }
 
 fn no_such_entry(id: &str) -> Failure {
@@ -221,7 +225,7 @@ fn row(entry: &Entry) -> Vec<String> {
         state += ", replaced";
     }
     vec![
-        entry.id.chars().take(SHORT_ID).collect(),
+        entry.id.chars().take(SHORT_ID_LENGTH).collect(),
         entry.asked_at.strftime("%F %R").to_string(),
         Vec::from_iter(arguments).join(" "),
         state,

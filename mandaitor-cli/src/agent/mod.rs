@@ -1,29 +1,32 @@
-//! The agent's commands. None of them can reach a person's token.
+//! The commands that act as the agent, such as `request`, `listen` and `mcp`.
+//!
+//! None of them uses a person's token, so an agent cannot approve its own request through them.
 
 mod batch;
 mod enqueue;
 mod journal;
+mod list_summary;
 mod listen;
 mod mcp;
 mod progress;
 mod request;
+mod request_status;
 mod rotation;
 mod save;
-mod schema;
-mod standing;
 mod status;
-mod tally;
+mod tools_file;
 
 pub use journal::JournalCommand;
-pub use listen::Listen;
-pub use mcp::Mcp;
-pub use request::{Get, Request, WaitFor};
-pub use status::Status;
+pub use listen::ListenCommand;
+pub use mcp::McpCommand;
+pub use request::{GetCommand, RequestCommand, WaitCommand};
+pub use status::StatusCommand;
 
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::known;
 
+/// `mandaitor tools`. It lists them as the agent, or with the API key if no agent is configured.
 pub async fn tools(context: &Context) -> Result<Exit> {
     let settings = &context.settings;
     let has_only_a_key = settings.agent_did.is_none() && settings.api_key.is_some();

@@ -1,4 +1,4 @@
-//! Showing what a call waits for.
+//! Shows what a call is waiting for. Each function makes a callback that updates a progress bar.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -8,7 +8,7 @@ use mandaitor_sdk::{ExecutionState, Wait};
 
 use crate::ui;
 
-pub fn telling_of_reads(wait: Wait, progress: &ProgressBar) -> Wait {
+pub fn show_reads(wait: Wait, progress: &ProgressBar) -> Wait {
     let progress = progress.clone();
     wait.on_read(move |execution| {
         let message = format!("{} is {}", execution.execution_id, execution.state);
@@ -16,7 +16,7 @@ pub fn telling_of_reads(wait: Wait, progress: &ProgressBar) -> Wait {
     })
 }
 
-pub fn telling_of_approvals(wait: Wait, progress: &ProgressBar) -> Wait {
+pub fn show_approvals(wait: Wait, progress: &ProgressBar) -> Wait {
     let progress = progress.clone();
     wait.on_read(move |execution| {
         if execution.state == ExecutionState::AwaitingApproval {
@@ -25,15 +25,16 @@ pub fn telling_of_approvals(wait: Wait, progress: &ProgressBar) -> Wait {
     })
 }
 
-/// With no terminal there is no progress to see, so the first wait for the rate limit gets a line.
-pub fn telling_of_pauses(wait: Wait, progress: &ProgressBar) -> Wait {
+/// Shows each pause for the rate limit. With no terminal the bar is hidden, so the first pause is
+/// printed as a note.
+pub fn show_rate_limit_pauses(wait: Wait, progress: &ProgressBar) -> Wait {
     let progress = progress.clone();
-    let is_told = AtomicBool::new(false);
+    let is_reported = AtomicBool::new(false);
     wait.on_rate_limit(move |pause| {
         let message = format!("Waiting {} s for the API's rate limit", pause.as_secs_f64().ceil());
         if !progress.is_hidden() {
             progress.set_message(message);
-        } else if !is_told.swap(true, Ordering::Relaxed) {
+        } else if !is_reported.swap(true, Ordering::Relaxed) {
             ui::note(&format!("{message}."));
         }
     })
@@ -41,7 +42,7 @@ pub fn telling_of_pauses(wait: Wait, progress: &ProgressBar) -> Wait {
 
 /// Shows how many of a list's rows have their file. With no terminal, a long list gets a line for
 /// every 10,000.
-pub fn telling_of_files(progress: &ProgressBar, rows: usize) -> impl Fn(usize) + use<> {
+pub fn show_prepared_rows(progress: &ProgressBar, rows: usize) -> impl Fn(usize) + use<> {
     let progress = progress.clone();
     move |prepared| {
         let message = || format!("Preparing the folder: {prepared} of {rows} rows");

@@ -1,3 +1,5 @@
+//! `mandaitor request`, `get` and `wait`, which each report on one execution.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use serde_json::Value;
 
 use super::batch::ListFlags;
 use super::enqueue::enqueue;
-use super::progress::{telling_of_pauses, telling_of_reads};
+use super::progress::{show_rate_limit_pauses, show_reads};
 use super::save;
 use crate::args::example;
 use crate::config::{Context, TrustFlags};
@@ -25,7 +27,7 @@ use crate::{files, values};
 /// retry cannot write twice.
 #[derive(Args)]
 #[command(after_help = example("request sap.purchase_requisition.release purchase_requisition=10000123 --purpose 'Spare parts'"))]
-pub struct Request {
+pub struct RequestCommand {
     /// The tool's id
     tool: String,
     /// The tool's arguments, as KEY=TEXT or KEY:=JSON
@@ -56,9 +58,9 @@ pub struct Request {
     #[arg(long, value_name = "DURATION", requires = "enqueue", value_parser = values::duration)]
     send_within: Option<Duration>,
     #[command(flatten)]
-    waiting: Waiting,
+    wait_flags: WaitFlags,
     #[command(flatten)]
-    reporting: Reporting,
+    report_flags: ReportFlags,
     #[command(flatten)]
     list: ListFlags,
 }
@@ -66,27 +68,27 @@ pub struct Request {
 /// Read an execution once, and verify its receipt
 #[derive(Args)]
 #[command(after_help = example("get exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W --out execution.json"))]
-pub struct Get {
+pub struct GetCommand {
     /// The execution's id
     id: String,
     #[command(flatten)]
-    reporting: Reporting,
+    report_flags: ReportFlags,
 }
 
 /// Wait for an execution, and verify its receipt
 #[derive(Args)]
 #[command(after_help = example("wait exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W --wait-for-approval"))]
-pub struct WaitFor {
+pub struct WaitCommand {
     /// The execution's id
     id: String,
     #[command(flatten)]
-    waiting: Waiting,
+    wait_flags: WaitFlags,
     #[command(flatten)]
-    reporting: Reporting,
+    report_flags: ReportFlags,
 }
 
 #[derive(Args)]
-struct Waiting {
+struct WaitFlags {
     /// Also wait for a person's decision, until the approval expires
     #[arg(long)]
     wait_for_approval: bool,
@@ -96,7 +98,7 @@ struct Waiting {
 }
 
 #[derive(Args)]
-struct Reporting {
+struct ReportFlags {
     /// Also save the execution, for `mandaitor verify`. A receipt in the file is never lost
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -104,7 +106,7 @@ struct Reporting {
     trust: TrustFlags,
 }
 
-impl Request {
+impl RequestCommand {
     pub async fn run(self, context: Context) -> Result<Exit> {
         let mut request = ToolRequest::new(self.tool);
         for (name, value) in values::object_of(self.arguments)? {
@@ -125,14 +127,19 @@ impl Request {
         if self.enqueue {
             return enqueue(&context, &request, self.send_within).await;
         }
-        let wait = self.waiting.wait(self.no_wait);
+        let wait = self.wait_flags.wait(self.no_wait);
         if self.list.from.is_some() {
             return self
                 .list
-                .run(&context.trusting(self.reporting.trust), &request, wait, self.waiting.timeout)
+                .run(
+                    &context.trusting(self.report_flags.trust),
+                    &request,
+                    wait,
+                    self.wait_flags.timeout,
+                )
                 .await;
         }
-        self.reporting
+        self.report_flags
             .report(context, wait, async |agent, wait| {
                 if self.new {
                     agent.execute_afresh(&request, wait).await
@@ -144,9 +151,9 @@ impl Request {
     }
 }
 
-impl Get {
+impl GetCommand {
     pub async fn run(self, context: Context) -> Result<Exit> {
-        self.reporting
+        self.report_flags
             .report(context, Wait::not_at_all(), async |agent, wait| {
                 agent.resume_with(&self.id, wait).await
             })
@@ -154,22 +161,24 @@ impl Get {
     }
 }
 
-impl WaitFor {
+impl WaitCommand {
     pub async fn run(self, context: Context) -> Result<Exit> {
-        self.reporting
-            .report(context, self.waiting.wait(false), async |agent, wait| {
+        self.report_flags
+            .report(context, self.wait_flags.wait(false), async |agent, wait| {
                 agent.resume_with(&self.id, wait).await
             })
             .await
     }
 }
 
-impl Waiting {
+impl WaitFlags {
     fn wait(&self, no_wait: bool) -> Wait {
-        let wait = match (no_wait, self.wait_for_approval) {
-            (true, _) => Wait::not_at_all(),
-            (_, true) => Wait::for_approval(),
-            _ => Wait::default(),
+        let wait = if no_wait {
+            Wait::not_at_all()
+        } else if self.wait_for_approval {
+            Wait::for_approval()
+        } else {
+            Wait::default()
         };
         match self.timeout {
             Some(timeout) => wait.timeout(timeout),
@@ -178,7 +187,8 @@ impl Waiting {
     }
 }
 
-impl Reporting {
+impl ReportFlags {
+    /// Makes the call `ask` as the agent, prints its outcome, and saves that for `--out`.
     async fn report(
         self,
         context: Context,
@@ -193,16 +203,17 @@ impl Reporting {
             files::check_writable(path)?;
         }
         let spinner = ui::spinner("Asking");
-        let wait = telling_of_pauses(telling_of_reads(wait, &spinner), &spinner);
+        let wait = show_rate_limit_pauses(show_reads(wait, &spinner), &spinner);
         let asked = ask(&agent, &wait).await;
         spinner.finish_and_clear();
 
         let report = Progress::from_result(asked)?.into_report();
-        if let (Some(receipt), Some(set)) = (&report.receipt, tenant)
-            && receipt.claims().tenant_id != set
+        if let Some(receipt) = &report.receipt
+            && let Some(configured) = tenant
+            && receipt.claims().tenant_id != configured
         {
             ui::warn(&format!(
-                "this agent acts in {}, and not in {set}, which the settings name",
+                "this agent acts in {}, and not in {configured}, which the settings name",
                 receipt.claims().tenant_id
             ));
         }
@@ -215,6 +226,7 @@ impl Reporting {
     }
 }
 
+/// Prints the report, and then what to do next unless the request succeeded.
 fn show(out: Output, report: &Report) -> Exit {
     if let Some(note) = execution_text::origin_note(report.origin) {
         ui::note(&note);

@@ -1,4 +1,4 @@
-//! Letting a command that runs for long take up a new key without a restart.
+//! Lets a long-running command pick up a rotated key without a restart.
 
 use mandaitor_sdk::AgentClient;
 use mandaitor_sdk::model::KeyId;
@@ -7,10 +7,11 @@ use crate::args::GlobalFlags;
 use crate::config::Context;
 use crate::ui::Output;
 
-/// When the API refuses the agent's key, the agent gets the one that the profile and the key file
-/// hold then, unless they now name another agent.
+/// Makes the agent read its settings and its key file again whenever the API refuses its key. The
+/// new key is not used if the settings have come to name another agent.
 pub fn follow_key_rotations(agent: &AgentClient, global: &GlobalFlags) {
-    let (did, global) = (agent.did().to_owned(), global.clone());
+    let did = agent.did().to_owned();
+    let global = global.clone();
     agent.on_refused_key(move || {
         let Context { settings, .. } = Context::load(&global, Output::new(true)).ok()?;
         if settings.agent_did.as_ref() != Some(&did) {

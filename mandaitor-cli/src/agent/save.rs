@@ -1,9 +1,10 @@
-//! Saving an execution for `--out`, without ever destroying a receipt.
+//! Saves an execution for `--out`, without ever overwriting a receipt.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use mandaitor_sdk::internal::files::read_text;
+use mandaitor_sdk::internal::files::{read_text, sync};
 use mandaitor_sdk::receipt::{Evidence, InputReader};
 use mandaitor_sdk::{Execution, ExecutionState};
 use serde::Deserialize;
@@ -12,15 +13,18 @@ use crate::failure::{Failure, Result};
 use crate::report::Report;
 use crate::{files, ui};
 
-/// A file that holds another receipt gives up its name only to a verified success, which is what
-/// a script that goes on after exit 0 expects there. Either way, both are kept.
+/// Saves the report's execution at `path`.
+///
+/// If the file already has another receipt, both are kept. A verified success is saved at `path`,
+/// where a script expects it after exit code 0, and the old file is copied aside first. Any other
+/// execution is saved under a new name beside `path`.
 pub fn execution(path: &Path, report: &Report) -> Result<()> {
     let json = serde_json::to_string(&report.execution).unwrap_or_default() + "\n";
-    let held = receipts_in(path)?;
-    if held.is_empty() {
+    let existing = receipts_in(path)?;
+    if existing.is_empty() {
         return files::write(path, json);
     }
-    if held == report.execution.receipt.as_slice() {
+    if existing == report.execution.receipt.as_slice() {
         return Ok(());
     }
     let is_success =
@@ -35,11 +39,7 @@ pub fn execution(path: &Path, report: &Report) -> Result<()> {
         return files::write(&beside, json);
     }
     let kept = numbered(path, "kept").find(|name| !name.exists()).unwrap_or_default();
-    fs::copy(path, &kept)
-        .and_then(|_| {
-            mandaitor_sdk::internal::files::sync(&File::options().append(true).open(&kept)?)
-        })
-        .map_err(|error| Failure::cannot_write(&kept, &error))?;
+    copy_and_sync(path, &kept).map_err(|error| Failure::cannot_write(&kept, &error))?;
     ui::note(&format!(
         "{} held another receipt, which is now in {}.",
         path.display(),
@@ -48,25 +48,30 @@ pub fn execution(path: &Path, report: &Report) -> Result<()> {
     files::write(path, json)
 }
 
-/// The first name that holds no receipt but the execution's own.
+fn copy_and_sync(from: &Path, to: &Path) -> io::Result<()> {
+    fs::copy(from, to)?;
+    sync(&File::options().append(true).open(to)?)
+}
+
+/// Returns the first numbered name whose file has no receipt, or only this execution's.
 fn free_name_beside(path: &Path, execution: &Execution) -> Result<PathBuf> {
     let mut names = numbered(path, "later");
     loop {
         let name = names.next().unwrap_or_default();
-        let held = receipts_in(&name)?;
-        if held.is_empty() || held == execution.receipt.as_slice() {
+        let existing = receipts_in(&name)?;
+        if existing.is_empty() || existing == execution.receipt.as_slice() {
             return Ok(name);
         }
     }
 }
 
-/// For `done.json`: `done.LABEL-1.json`, `done.LABEL-2.json`, and so on without end.
+/// Turns `done.json` into the endless series `done.LABEL-1.json`, `done.LABEL-2.json`, and so on.
 fn numbered(path: &Path, label: &'static str) -> impl Iterator<Item = PathBuf> {
     let extension = path.extension().unwrap_or("json".as_ref()).to_string_lossy();
     (1_u64..).map(move |number| path.with_extension(format!("{label}-{number}.{extension}")))
 }
 
-/// In any form that `verify` reads. A device or a pipe holds none.
+/// Returns the receipts in a file of any form that `verify` reads. A device or a pipe is not read.
 fn receipts_in(path: &Path) -> Result<Vec<String>> {
     #[derive(Deserialize)]
     struct WithReceipt {
@@ -88,7 +93,8 @@ fn receipts_in(path: &Path) -> Result<Vec<String>> {
         }
     }
     if receipts.is_empty() {
-        // Broken JSON can still hold one, and every JWS begins like this.
+        // Broken JSON can still contain a receipt. Its header starts with `{"`, so in base64url the
+        // token starts with `eyJ`.
         let text = File::open(path).and_then(read_text).unwrap_or_default();
         receipts.extend(text.split('"').filter(|it| it.starts_with("eyJ")).map(str::to_owned));
     }

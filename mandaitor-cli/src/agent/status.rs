@@ -1,9 +1,11 @@
+//! `mandaitor status`: shows the present state of each of the agent's requests in the journal.
+
 use std::collections::HashMap;
 
 use clap::Args;
 use mandaitor_sdk::{Entry, ExecutionState};
 
-use super::standing::RequestStatus;
+use super::request_status::RequestStatus;
 use crate::args::example;
 use crate::config::{Context, TrustFlags};
 use crate::failure::{Exit, Failure, Result};
@@ -16,7 +18,7 @@ use crate::ui;
 /// asked is still told the outcome. It exits with 0 unless something could not be read or verified.
 #[derive(Args)]
 #[command(after_help = example("status"))]
-pub struct Status {
+pub struct StatusCommand {
     /// Also show the requests that were closed in the last 90 days
     #[arg(long)]
     all: bool,
@@ -24,42 +26,47 @@ pub struct Status {
     trust: TrustFlags,
 }
 
-impl Status {
+impl StatusCommand {
     pub async fn run(self, context: Context) -> Result<Exit> {
         let out = context.out;
         let context = context.trusting(self.trust);
         let (agent, _) = agent_on_tenant_clock(&context).await?;
         let entries = if self.all { agent.entries().await? } else { agent.open_entries().await? };
-        let shown = current(entries.readable);
+        let shown = entries_to_show(entries.readable);
         let is_empty = shown.is_empty() && entries.damaged.is_empty();
         let progress = ui::progress(shown.len() as u64);
         let mut rows = Vec::new();
-        let mut show = |standing: &RequestStatus, asked_at| {
+        let mut show = |status: &RequestStatus, asked_at| {
             if out.is_json() {
-                progress.suspend(|| standing.print_json(out, None));
+                progress.suspend(|| status.print_json(out, None));
             } else {
-                rows.push((asked_at, cells(standing, asked_at)));
+                rows.push((asked_at, cells(status, asked_at)));
             }
             progress.inc(1);
         };
         let (sent, unsent): (Vec<_>, Vec<_>) = shown.into_iter().partition(Entry::is_sent);
         for entry in unsent {
             let asked_at = entry.asked_at;
-            show(&RequestStatus::of_unsent(entry), asked_at);
+            show(&RequestStatus::from_unsent_entry(entry), asked_at);
         }
-        let facts = |it: &Entry| (it.request.key().to_owned(), (it.asked_at, it.undelivered));
-        let facts_by_key: HashMap<_, _> = sent.iter().map(facts).collect();
+        // The stream returns only each request, so the rest of its entry is kept here.
+        let mut details_by_key = HashMap::new();
+        for entry in &sent {
+            details_by_key
+                .insert(entry.request.key().to_owned(), (entry.asked_at, entry.undelivered));
+        }
         let mut exits = Vec::new();
         let mut outcomes = agent.status(sent);
         while let Some((request, outcome)) = outcomes.next().await {
-            let (asked_at, undelivered) = facts_by_key[request.key()];
-            let standing = RequestStatus { undelivered, ..RequestStatus::of(request, outcome) };
-            if let Err(failure) = &standing.result
+            let (asked_at, undelivered) = details_by_key[request.key()];
+            let status = RequestStatus { undelivered, ..RequestStatus::new(request, outcome) };
+            // A request in doubt is a state to show, and not a failure of this command.
+            if let Err(failure) = &status.result
                 && failure.exit != Exit::MayHaveBeenTaken
             {
                 exits.push(failure.exit);
             }
-            show(&standing, asked_at);
+            show(&status, asked_at);
         }
         progress.finish_and_clear();
 
@@ -77,8 +84,9 @@ impl Status {
     }
 }
 
-/// Every entry that is open or has written, and of a closed intent the latest.
-fn current(entries: Vec<Entry>) -> Vec<Entry> {
+/// Keeps each entry that is open, undelivered or successful. Of an intent with no open entry, it also
+/// keeps the latest one.
+fn entries_to_show(entries: Vec<Entry>) -> Vec<Entry> {
     let mut latest_of_closed = HashMap::new();
     for entry in entries.iter().filter(|entry| entry.superseded_by.is_none()) {
         latest_of_closed.insert(entry.intent_id.clone(), entry.id.clone());
@@ -95,9 +103,9 @@ fn current(entries: Vec<Entry>) -> Vec<Entry> {
     entries.into_iter().filter(is_shown).collect()
 }
 
-fn cells(standing: &RequestStatus, asked_at: jiff::Timestamp) -> Vec<String> {
-    let next = match (&standing.result, standing.due().map(ui::local_time)) {
-        (Err(_), _) if standing.was_passed_over && standing.execution_id().is_none() => {
+fn cells(status: &RequestStatus, asked_at: jiff::Timestamp) -> Vec<String> {
+    let next = match (&status.result, status.due().map(ui::local_time)) {
+        (Err(_), _) if status.was_not_sent && status.execution_id().is_none() => {
             "it may have been accepted; asking again finds out".to_owned()
         }
         (Err(failure), _) => failure.message.clone(),
@@ -110,10 +118,10 @@ fn cells(standing: &RequestStatus, asked_at: jiff::Timestamp) -> Vec<String> {
             _ => String::new(),
         },
     };
-    let execution_id = standing.execution_id().unwrap_or_default().to_owned();
-    let mut state = standing.state();
-    if standing.undelivered > 0 {
+    let execution_id = status.execution_id().unwrap_or_default().to_owned();
+    let mut state = status.state();
+    if status.undelivered > 0 {
         state += ", undelivered";
     }
-    vec![standing.subject(), state, ui::local_time(asked_at), execution_id, next]
+    vec![status.subject(), state, ui::local_time(asked_at), execution_id, next]
 }

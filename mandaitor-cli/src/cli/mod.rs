@@ -1,4 +1,4 @@
-//! The command tree.
+//! Defines the command tree, and hands each command to the module that runs it.
 
 mod groups;
 
@@ -26,17 +26,17 @@ enum Command {
     /// Take six sample requisitions from request to receipt, on an embedded mock
     #[command(after_help = example("demo"))]
     Demo,
-    Request(Box<agent::Request>),
-    Get(agent::Get),
-    Wait(agent::WaitFor),
-    Status(agent::Status),
-    Listen(agent::Listen),
+    Request(Box<agent::RequestCommand>),
+    Get(agent::GetCommand),
+    Wait(agent::WaitCommand),
+    Status(agent::StatusCommand),
+    Listen(agent::ListenCommand),
     /// List the registered tools
     #[command(after_help = example("tools --json"))]
     Tools,
     #[command(subcommand)]
     Journal(agent::JournalCommand),
-    Mcp(agent::Mcp),
+    Mcp(agent::McpCommand),
     Login(auth::Login),
     /// Forget the stored sign-in
     #[command(after_help = example("logout"))]
@@ -48,7 +48,7 @@ enum Command {
     History(approve::History),
     Approve(approve::Approve),
     Reject(approve::Reject),
-    Verify(Box<verify::Verify>),
+    Verify(Box<verify::VerifyCommand>),
     #[command(subcommand)]
     Audit(audit::AuditCommand),
     #[command(subcommand)]
@@ -71,7 +71,8 @@ impl Cli {
         Self::from_arg_matches_mut(&mut groups::with_groups(Self::command()).try_get_matches()?)
     }
 
-    /// How much of the SDK's log goes to stderr. A server has no other way to tell of an outage.
+    /// Returns how much of the SDK's log goes to stderr. The commands that run as servers log
+    /// warnings even without `--verbose`, because they have no other way to report an outage.
     pub fn log_level(&self) -> Option<LevelFilter> {
         match self.command {
             _ if self.global.verbose => Some(LevelFilter::DEBUG),

@@ -1,4 +1,4 @@
-//! One input's verdict, and its line of output.
+//! Verifies one input of `verify`, and formats its line of output.
 
 use console::style;
 use futures_util::{StreamExt, stream};
@@ -7,8 +7,8 @@ use mandaitor_sdk::text::visible;
 use mandaitor_sdk::{ReceiptError, ReceiptPolicy, ReceiptVerifier, VerifiedReceipt};
 use serde::Serialize;
 
+use super::duplicates::Fingerprint;
 use super::records::RequiredRecords;
-use super::seen::Fingerprint;
 use super::sources::{FileProblem, Item};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -22,43 +22,46 @@ pub enum Verdict {
 
 pub const DUPLICATE: &str = "DUPLICATE";
 
+/// What a receipt came in, which decides what it can be compared with.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Form {
+pub enum ReceiptContext {
     Bare,
     InExecution,
     InPack,
 }
 
-pub struct Checker {
+pub struct InputChecker {
     pub verifier: ReceiptVerifier,
     pub policy: ReceiptPolicy,
     pub records: Option<RequiredRecords>,
     pub skip_unreceipted: bool,
+    /// The checks that `--allow-unchecked` names.
     pub allowed: Vec<Check>,
     pub json: bool,
     pub quiet: bool,
-    /// Only a fetch of the issuer's document ever waits on it.
+    /// The checks run on plain threads, which need the runtime to fetch the issuer's DID document.
     pub runtime: tokio::runtime::Handle,
 }
 
-pub struct Checked {
+pub struct CheckedInput {
     pub source: String,
     pub verdict: Verdict,
     /// The reason's code and its message.
     pub problem: Option<(&'static str, String)>,
+    /// The line to print, which is empty if `--quiet` hides it.
     pub line: Vec<u8>,
-    /// Of the receipt, if it is verified.
+    /// Identifies a verified receipt, to find duplicates.
     pub fingerprint: Option<Fingerprint>,
-    /// Which of several required records it is for, if it is verified.
+    /// The record of a verified receipt, if `--record` was given several times.
     pub record: Option<String>,
-    /// What it came with, if it is verified.
-    pub form: Option<Form>,
-    /// The check that could not be made of it.
-    pub not_made: Option<Check>,
+    /// What a verified receipt came in.
+    pub context: Option<ReceiptContext>,
+    /// A check that could not be made, because the evidence has a shape that is not known.
+    pub incomplete_check: Option<Check>,
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct ResultJson<'a> {
     source: &'a str,
     verdict: Verdict,
     reason: Option<&'a str>,
@@ -70,12 +73,12 @@ struct Line<'a> {
     claims: Option<&'a ReceiptClaims>,
 }
 
-impl Checker {
-    pub fn check_all(&self, batch: Vec<Item>) -> Vec<Checked> {
+impl InputChecker {
+    pub fn check_all(&self, batch: Vec<Item>) -> Vec<CheckedInput> {
         self.runtime.block_on(stream::iter(batch).then(|item| self.check(item)).collect())
     }
 
-    async fn check(&self, Item { file, input }: Item) -> Checked {
+    async fn check(&self, Item { file, input }: Item) -> CheckedInput {
         let source = match &input {
             Ok(Input { line, evidence: Evidence::Gap(about, _), .. }) => {
                 format!("{file}:{line}[{about}]")
@@ -84,19 +87,19 @@ impl Checker {
             Ok(Input { line, .. }) => format!("{file}:{line}"),
             Err(_) => file.to_string(),
         };
-        let form = match input.as_ref().map(|input| &input.evidence) {
-            Ok(Evidence::Receipt(_, None)) => Form::Bare,
-            Ok(Evidence::Receipt(_, Some(_))) => Form::InPack,
-            _ => Form::InExecution,
+        let context = match input.as_ref().map(|input| &input.evidence) {
+            Ok(Evidence::Receipt(_, None)) => ReceiptContext::Bare,
+            Ok(Evidence::Receipt(_, Some(_))) => ReceiptContext::InPack,
+            _ => ReceiptContext::InExecution,
         };
-        let mut checked = Checked::new(source, Verdict::Invalid);
+        let mut checked = CheckedInput::new(source, Verdict::Invalid);
         let mut verified = None;
         match input {
             Ok(input) => match self.verify(&input, &mut checked).await {
                 Ok(receipt) => {
                     checked.verdict = Verdict::Verified;
-                    checked.fingerprint = Some(Fingerprint::of(receipt.claims()));
-                    checked.form = Some(form);
+                    checked.fingerprint = Some(Fingerprint::new(receipt.claims()));
+                    checked.context = Some(context);
                     verified = Some(receipt);
                 }
                 Err(error) => {
@@ -110,23 +113,23 @@ impl Checker {
         checked
     }
 
-    /// The line for a required record that has no verified receipt.
-    pub fn missing_record(&self, record: &str, verdict: Verdict) -> Checked {
-        let mut checked = Checked::new(format!("--record {record}"), verdict);
+    /// Returns the result for a required record that has no verified receipt.
+    pub fn missing_record(&self, record: &str, verdict: Verdict) -> CheckedInput {
+        let mut checked = CheckedInput::new(format!("--record {record}"), verdict);
         checked.problem =
             Some(("RECORD_MISSING", "no verified receipt is for this record".to_owned()));
         self.render(&mut checked, None);
         checked
     }
 
-    /// For a verified input whose receipt has been counted.
-    pub fn mark_as_duplicate(&self, checked: &mut Checked) {
+    /// Turns a verified result into a skipped one, because the same receipt has been counted before.
+    pub fn mark_as_duplicate(&self, checked: &mut CheckedInput) {
         checked.verdict = Verdict::Skipped;
         checked.problem = Some((DUPLICATE, "this receipt has been counted already".to_owned()));
         self.render(checked, None);
     }
 
-    fn render(&self, checked: &mut Checked, receipt: Option<&VerifiedReceipt>) {
+    fn render(&self, checked: &mut CheckedInput, receipt: Option<&VerifiedReceipt>) {
         checked.line = match checked.verdict {
             Verdict::Verified | Verdict::Skipped if self.quiet => Vec::new(),
             _ if self.json => checked.json_line(receipt),
@@ -137,13 +140,14 @@ impl Checker {
     async fn verify(
         &self,
         input: &Input,
-        checked: &mut Checked,
+        checked: &mut CheckedInput,
     ) -> Result<VerifiedReceipt, ReceiptError> {
         let mut verified = self.verifier.verify_evidence(&input.evidence).await;
         if let Err(ReceiptError::Unrecognized { check, .. }) = verified {
-            checked.not_made = Some(check);
-            if let (Evidence::Receipt(token, _), true) =
-                (&input.evidence, self.allowed.contains(&check))
+            checked.incomplete_check = Some(check);
+            // If that check may be left out, the receipt is verified without its evidence pack.
+            if let Evidence::Receipt(token, _) = &input.evidence
+                && self.allowed.contains(&check)
             {
                 verified = self.verifier.verify(token).await;
             }
@@ -168,7 +172,7 @@ impl Checker {
     }
 }
 
-impl Checked {
+impl CheckedInput {
     fn new(source: String, verdict: Verdict) -> Self {
         Self {
             source,
@@ -177,13 +181,13 @@ impl Checked {
             line: Vec::new(),
             fingerprint: None,
             record: None,
-            form: None,
-            not_made: None,
+            context: None,
+            incomplete_check: None,
         }
     }
 
     fn json_line(&self, receipt: Option<&VerifiedReceipt>) -> Vec<u8> {
-        let line = Line {
+        let line = ResultJson {
             source: &self.source,
             verdict: self.verdict,
             reason: self.problem.as_ref().map(|(code, _)| *code),
@@ -197,7 +201,7 @@ impl Checked {
         bytes
     }
 
-    /// Beside `verified` stand only signed claims.
+    /// A line that says `verified` shows only signed claims, and nothing from the unsigned execution.
     fn text_line(&self, receipt: Option<&VerifiedReceipt>) -> String {
         let label = match self.verdict {
             Verdict::Verified => style("verified ").green(),
@@ -205,25 +209,26 @@ impl Checked {
             Verdict::Unchecked => style("UNCHECKED").yellow().bold(),
             Verdict::Skipped => style("skipped  ").dim(),
         };
-        let mut said = String::with_capacity(256);
+        let mut description = String::with_capacity(256);
         match (receipt, &self.problem) {
             (Some(receipt), _) => {
                 let claims = receipt.claims();
-                said.extend([claims.state.as_str(), " ", &claims.execution_id]);
+                description.extend([claims.state.as_str(), " ", &claims.execution_id]);
                 if let Some(record) = claims.record() {
-                    said.extend([", record ", &record]);
+                    description.extend([", record ", &record]);
                 }
-                said.extend([", tenant ", &claims.tenant_id]);
+                description.extend([", tenant ", &claims.tenant_id]);
                 if let Some(person) = claims.approved_by() {
-                    said.extend([", approved by ", person]);
+                    description.extend([", approved by ", person]);
                 }
-                if self.form == Some(Form::Bare) {
-                    said += " (bare receipt: not held against an execution)";
+                if self.context == Some(ReceiptContext::Bare) {
+                    description += " (bare receipt: not held against an execution)";
                 }
             }
-            (None, Some((code, message))) => said.extend([code, ": ", message.as_str()]),
+            (None, Some((code, message))) => description.extend([code, ": ", message.as_str()]),
             (None, None) => {}
         }
-        [&label.to_string(), "  ", &visible(&self.source), "  ", &visible(&said), "\n"].concat()
+        [&label.to_string(), "  ", &visible(&self.source), "  ", &visible(&description), "\n"]
+            .concat()
     }
 }

@@ -1,4 +1,6 @@
-use std::path::PathBuf;
+//! `mandaitor issuer fetch`: saves the issuer's DID document, so that receipts can be verified offline.
+
+use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 
@@ -37,22 +39,7 @@ impl IssuerCommand {
 
         let pretty = format!("{:#}\n", document.json());
         if let Some(path) = &path {
-            // Without the older key, the receipts that it signed could no longer be verified.
-            if let Some(older) = std::fs::read(path)
-                .ok()
-                .filter(|older| !older.is_empty() && older != pretty.as_bytes())
-            {
-                let kept = path.with_extension(format!(
-                    "{}.json",
-                    jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S")
-                ));
-                files::write(&kept, older)?;
-                ui::warn(&format!(
-                    "the document has changed. The older one is now {}: pin both for receipts \
-                     from before",
-                    kept.display()
-                ));
-            }
+            keep_older_document(path, &pretty)?;
             files::write(path, &pretty)?;
             ui::note(&format!("Saved the document of {} to {}.", document.id(), path.display()));
         }
@@ -63,4 +50,21 @@ impl IssuerCommand {
         }
         Ok(Exit::Done)
     }
+}
+
+/// Copies the file at `path` aside if it has another document. Without the older key, the receipts
+/// that it signed could no longer be verified.
+fn keep_older_document(path: &Path, new: &str) -> Result<()> {
+    let older = std::fs::read(path).unwrap_or_default();
+    if older.is_empty() || older == new.as_bytes() {
+        return Ok(());
+    }
+    let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S");
+    let kept = path.with_extension(format!("{now}.json"));
+    files::write(&kept, older)?;
+    ui::warn(&format!(
+        "the document has changed. The older one is now {}: pin both for receipts from before",
+        kept.display()
+    ));
+    Ok(())
 }

@@ -1,18 +1,22 @@
+//! Writes the results of `verify` as a JUnit report, with one test case for each input.
+
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use mandaitor_sdk::text::visible;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::check::{Checked, Verdict};
+use super::check::{CheckedInput, Verdict};
 use crate::failure::{Failure, Result};
 use crate::files;
 
-/// For each verdict. The rest become one case, so that memory and the report stay bounded.
-const MOST_CASES: u64 = 10_000;
+/// The most cases with one verdict. Any more are summed up in one case, so that the memory and the
+/// report stay bounded.
+const MAX_CASES: u64 = 10_000;
 
 pub struct Junit {
     suite: TestSuite,
+    /// The number of inputs, indexed by verdict.
     counts: [u64; 4],
     started: Instant,
 }
@@ -22,10 +26,10 @@ impl Junit {
         Self { suite: TestSuite::new("mandaitor verify"), counts: [0; 4], started: Instant::now() }
     }
 
-    pub fn add(&mut self, checked: &Checked) {
+    pub fn add(&mut self, checked: &CheckedInput) {
         let count = &mut self.counts[checked.verdict as usize];
         *count += 1;
-        if *count <= MOST_CASES {
+        if *count <= MAX_CASES {
             self.add_case(
                 &checked.source,
                 checked.verdict,
@@ -36,7 +40,8 @@ impl Junit {
 
     pub fn write(mut self, path: &Path, verified_nothing: bool) -> Result<()> {
         for verdict in [Verdict::Verified, Verdict::Invalid, Verdict::Unchecked, Verdict::Skipped] {
-            if let more @ 1.. = self.counts[verdict as usize].saturating_sub(MOST_CASES) {
+            let more = self.counts[verdict as usize].saturating_sub(MAX_CASES);
+            if more > 0 {
                 self.add_case(&format!("{more} more"), verdict, None);
             }
         }
@@ -69,7 +74,8 @@ impl Junit {
             status.set_type(code).set_message(&*visible(message));
         }
         let mut case = TestCase::new(&*visible(name), status);
-        // Some readers demand a time. A receipt takes far less than the millisecond that it shows.
+        // Some tools refuse a case with no time. The report counts milliseconds, and a receipt takes
+        // far less than one.
         case.set_classname("receipts").set_time(Duration::ZERO);
         self.suite.add_test_case(case);
     }

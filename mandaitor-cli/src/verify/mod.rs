@@ -1,10 +1,13 @@
-//! Receipts in a pipeline.
+//! `mandaitor verify`: checks receipts from files, folders or stdin, as a CI pipeline does.
+//!
+//! `sources` reads the inputs in batches, and `check` verifies each batch on one of several threads.
+//! The results are printed in the order of the inputs, and `summary` decides the exit code.
 
 mod check;
+mod duplicates;
 mod issuer;
 mod junit;
 mod records;
-mod seen;
 mod sources;
 mod summary;
 
@@ -16,28 +19,28 @@ use jiff::Timestamp;
 use mandaitor_sdk::internal::map_in_order;
 use mandaitor_sdk::{ExecutionState, ReceiptPolicy};
 
-use self::check::{Checked, Checker, Verdict};
+use self::check::{CheckedInput, InputChecker, Verdict};
+use self::duplicates::SeenReceipts;
 pub use self::issuer::IssuerCommand;
 use self::junit::Junit;
 use self::records::RequiredRecords;
-use self::seen::Seen;
 use self::sources::Sources;
-use self::summary::Tally;
+use self::summary::VerifySummary;
 use crate::args::{AllowUnchecked, GlobalFlags, example};
 use crate::config::{Context, TrustFlags};
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::Output;
 use crate::{files, values};
 
-/// They take turns at reading, so more would only wait. It also bounds memory on any machine.
-const MOST_THREADS: usize = 16;
+/// Only one thread reads at a time, so more threads would only wait. The cap also bounds the memory.
+const MAX_THREADS: usize = 16;
 
 /// Verify receipts. It needs no credential
 ///
 /// It exits 0 only if at least one receipt is verified and none is invalid or unchecked.
 #[derive(Args)]
 #[command(after_help = example("verify receipts/ --did-document issuer.json --tenant tnt_01J9 && deploy"))]
-pub struct Verify {
+pub struct VerifyCommand {
     /// Files and folders of executions, receipts, JSON Lines, arrays, pages or evidence packs;
     /// stdin for - or none
     #[arg(value_name = "PATH")]
@@ -49,7 +52,7 @@ pub struct Verify {
     any_tenant: bool,
     /// The outcome that each receipt must state
     #[arg(long, value_name = "STATE", default_value = "SUCCEEDED", ignore_case = true)]
-    expect_state: Expected,
+    expect_state: ExpectedState,
     /// Require this agent
     #[arg(long, value_name = "DID")]
     agent: Option<String>,
@@ -90,14 +93,14 @@ pub struct Verify {
 
 #[derive(Clone, Copy, ValueEnum)]
 #[value(rename_all = "UPPER")]
-enum Expected {
+enum ExpectedState {
     Succeeded,
     Failed,
     #[value(name = "any")]
     Any,
 }
 
-impl Verify {
+impl VerifyCommand {
     pub async fn run(mut self, global: &GlobalFlags, context: Context) -> Result<Exit> {
         let context = context.trusting(std::mem::take(&mut self.trust));
         let policy = self.policy(global, &context)?;
@@ -110,7 +113,7 @@ impl Verify {
         let out = context.out;
         let quiet = self.quiet;
         let runtime = tokio::runtime::Handle::current();
-        let checker = Checker {
+        let checker = InputChecker {
             verifier: context.verifier()?,
             policy,
             records: (self.record.len() > 1).then(|| RequiredRecords::new(&self.record)),
@@ -122,26 +125,26 @@ impl Verify {
         };
         let own_files = context.settings.did_documents.iter().chain(&self.junit);
         let sources = Sources::new(self.paths, own_files, quiet);
-        let mut results = Results {
+        let mut results = ResultWriter {
             checker: &checker,
             out,
-            seen: Seen::default(),
+            seen: SeenReceipts::default(),
             unproven_records: checker.records.clone(),
-            tally: Tally::default(),
+            summary: VerifySummary::default(),
             junit: self.junit.as_ref().map(|_| Junit::start()),
         };
         let report = |batch| sources.progress.suspend(|| results.add(batch));
         tokio::task::block_in_place(|| {
-            map_in_order(sources.batches(), MOST_THREADS, |batch| checker.check_all(batch), report);
+            map_in_order(sources.batches(), MAX_THREADS, |batch| checker.check_all(batch), report);
         });
         sources.progress.finish_and_clear();
         results.add_missing_records();
 
-        let Results { tally, junit, .. } = results;
+        let ResultWriter { summary, junit, .. } = results;
         if let (Some(path), Some(junit)) = (&self.junit, junit) {
-            junit.write(path, tally.of(Verdict::Verified) == 0)?;
+            junit.write(path, summary.count(Verdict::Verified) == 0)?;
         }
-        tally.conclude(quiet)
+        summary.conclude(quiet)
     }
 
     fn policy(&self, global: &GlobalFlags, context: &Context) -> Result<ReceiptPolicy> {
@@ -159,9 +162,9 @@ impl Verify {
             }
         };
         policy.state = match self.expect_state {
-            Expected::Succeeded => Some(ExecutionState::Succeeded),
-            Expected::Failed => Some(ExecutionState::Failed),
-            Expected::Any => None,
+            ExpectedState::Succeeded => Some(ExecutionState::Succeeded),
+            ExpectedState::Failed => Some(ExecutionState::Failed),
+            ExpectedState::Any => None,
         };
         policy.agent.clone_from(&self.agent);
         policy.tool.clone_from(&self.tool);
@@ -178,27 +181,32 @@ impl Verify {
 }
 
 /// Prints and counts the verdicts, in the order of the inputs.
-struct Results<'a> {
-    checker: &'a Checker,
+struct ResultWriter<'a> {
+    checker: &'a InputChecker,
     out: Output,
-    seen: Seen,
+    seen: SeenReceipts,
+    /// The required records that have no verified receipt so far.
     unproven_records: Option<RequiredRecords>,
-    tally: Tally,
+    summary: VerifySummary,
     junit: Option<Junit>,
 }
 
-impl Results<'_> {
-    fn add(&mut self, batch: Vec<Checked>) {
+impl ResultWriter<'_> {
+    fn add(&mut self, batch: Vec<CheckedInput>) {
         let mut lines = Vec::new();
         for mut checked in batch {
-            if let (Some(unproven), Some(record)) = (&mut self.unproven_records, &checked.record) {
-                unproven.tick_off(record);
+            if let Some(unproven) = &mut self.unproven_records
+                && let Some(record) = &checked.record
+            {
+                unproven.remove(record);
             }
-            if checked.fingerprint.is_some_and(|it| !self.seen.insert(it)) {
+            if let Some(fingerprint) = checked.fingerprint
+                && !self.seen.insert(fingerprint)
+            {
                 self.checker.mark_as_duplicate(&mut checked);
             }
             lines.extend_from_slice(&checked.line);
-            self.tally.add(&checked);
+            self.summary.add(&checked);
             if let Some(junit) = &mut self.junit {
                 junit.add(&checked);
             }
@@ -209,7 +217,7 @@ impl Results<'_> {
     fn add_missing_records(&mut self) {
         let Some(unproven) = self.unproven_records.take() else { return };
         // A receipt that could not be checked may be the one that is missing.
-        let verdict = if self.tally.of(Verdict::Unchecked) > 0 {
+        let verdict = if self.summary.count(Verdict::Unchecked) > 0 {
             Verdict::Unchecked
         } else {
             Verdict::Invalid

@@ -1,4 +1,4 @@
-//! `--record`, when it names several records.
+//! Checks receipts against several `--record` flags. A single one is a rule of the `ReceiptPolicy`.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ impl RequiredRecords {
         Self(records.iter().map(|record| normalized(record)).collect())
     }
 
-    /// Gives the record that the receipt is for.
+    /// Returns the record that the receipt is for, or fails if it is not one of these.
     pub fn check(&self, receipt: &VerifiedReceipt) -> Result<String, ReceiptError> {
         match receipt.claims().record().map(|record| normalized(&record)) {
             Some(record) if self.0.contains(&record) => Ok(record),
@@ -27,7 +27,7 @@ impl RequiredRecords {
         }
     }
 
-    pub fn tick_off(&mut self, record: &str) {
+    pub fn remove(&mut self, record: &str) {
         self.0.remove(record);
     }
 

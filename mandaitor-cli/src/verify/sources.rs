@@ -1,4 +1,4 @@
-//! Reading files, folders and stdin into batches of bounded size.
+//! Reads the files, folders or stdin that `verify` is given, in batches of bounded size.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -16,15 +16,16 @@ use crate::ui;
 
 const BATCH_ITEMS: usize = 256;
 const BATCH_BYTES: usize = 512 << 10;
-/// What Git and a batch put into folders. Any file but these and the system's must verify, hidden or not.
-const CLUTTER: [&str; 4] = [WORK_FOLDER, ".git", ".gitkeep", ".gitignore"];
+/// The names that Git and `request --from` put into folders. Apart from these and the operating
+/// system's own files, every file in a folder must verify, even a hidden one.
+const IGNORED_NAMES: [&str; 4] = [WORK_FOLDER, ".git", ".gitkeep", ".gitignore"];
 
 pub struct Item {
     pub file: Arc<str>,
     pub input: Result<Input, FileProblem>,
 }
 
-/// A whole file that cannot count as checked.
+/// Why a whole file could not be checked.
 pub struct FileProblem {
     pub code: &'static str,
     pub message: String,
@@ -32,13 +33,13 @@ pub struct FileProblem {
 
 pub struct Sources {
     paths: Vec<PathBuf>,
-    /// The pinned documents and the report, which may lie in a folder that is verified.
+    /// The pinned DID documents and the JUnit report. They are skipped if they are in a given folder.
     own_files: Vec<PathBuf>,
     pub progress: ProgressBar,
 }
 
-/// A file's name, and what reads it.
-type Source = (Arc<str>, Result<InputReader<'static>, FileProblem>);
+/// A file's name, and its reader or the reason why it could not be opened.
+type OpenedFile = (Arc<str>, Result<InputReader<'static>, FileProblem>);
 
 impl Sources {
     pub fn new<'a>(
@@ -82,7 +83,7 @@ impl Sources {
         })
     }
 
-    fn sources_at(&self, path: &Path) -> Box<dyn Iterator<Item = Source> + Send + '_> {
+    fn sources_at(&self, path: &Path) -> Box<dyn Iterator<Item = OpenedFile> + Send + '_> {
         if path == Path::new("-") {
             return Box::new(std::iter::once(("stdin".into(), Ok(self.reader(io::stdin())))));
         }
@@ -112,7 +113,8 @@ impl Sources {
                     && found.canonicalize().is_ok_and(|found| found == *own)
             })
         };
-        // Links that fork can reach one folder in more ways than could ever be walked.
+        // Each folder is walked once. Symbolic links could otherwise lead to it by exponentially many
+        // paths.
         let mut walked = HashSet::new();
         let mut is_new = move |entry: &DirEntry| {
             !entry.file_type().is_dir()
@@ -123,15 +125,15 @@ impl Sources {
             .sort_by(|one, other| one.file_name().cmp(other.file_name()))
             .into_iter()
             .filter_entry(move |entry| {
-                let is_clutter = CLUTTER.iter().any(|name| entry.file_name() == *name)
+                let is_ignored = IGNORED_NAMES.iter().any(|name| entry.file_name() == *name)
                     || is_made_by_the_system(entry.file_name());
-                (entry.depth() == 0 || !is_clutter && !is_own(entry.path())) && is_new(entry)
+                (entry.depth() == 0 || !is_ignored && !is_own(entry.path())) && is_new(entry)
             })
             .filter(|entry| entry.as_ref().map_or(true, |entry| !entry.file_type().is_dir()))
     }
 
-    /// A file's items end with its first problem.
-    fn items_of(&self, (file, opened): Source) -> impl Iterator<Item = Item> {
+    /// Returns the inputs in one file. If reading fails, that problem is the last item.
+    fn items_of(&self, (file, opened): OpenedFile) -> impl Iterator<Item = Item> {
         let mut rest = Some(opened);
         std::iter::from_fn(move || {
             let input = match rest.take()? {
@@ -149,6 +151,7 @@ impl Sources {
         })
     }
 
+    /// Checks a file that has been read to its end. It warns if the file is an incomplete list.
     fn problem_at_the_end(&self, file: &str, reader: &InputReader<'_>) -> Option<FileProblem> {
         if reader.list_goes_on() {
             let warning =
@@ -170,7 +173,8 @@ impl Item {
     }
 }
 
-/// A device or a pipe may never end. Only a pipe that was named is read, as from `<(…)`.
+/// Opens a regular file. A device or a pipe may never end, so it is refused, except for a pipe that
+/// was named on the command line, such as a shell's `<(…)`.
 fn open(entry: &DirEntry) -> io::Result<File> {
     #[cfg(unix)]
     let is_named_pipe =

@@ -1,57 +1,64 @@
-//! What a run of `verify` comes to, and what that does and does not show.
+//! Counts the verdicts of `verify`, prints which checks were made, and chooses the exit code.
 
 use std::collections::BTreeSet;
 
 use mandaitor_sdk::receipt::Check;
 
-use super::check::{Checked, DUPLICATE, Form, Verdict};
+use super::check::{CheckedInput, DUPLICATE, ReceiptContext, Verdict};
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct VerifySummary {
     by_verdict: [u64; 4],
     duplicates: u64,
-    forms: Vec<Form>,
-    not_made: BTreeSet<Check>,
+    contexts: Vec<ReceiptContext>,
+    incomplete_checks: BTreeSet<Check>,
 }
 
-impl Tally {
-    pub fn add(&mut self, checked: &Checked) {
+impl VerifySummary {
+    pub fn add(&mut self, checked: &CheckedInput) {
         self.by_verdict[checked.verdict as usize] += 1;
-        self.duplicates += u64::from(checked.problem.as_ref().is_some_and(|it| it.0 == DUPLICATE));
-        self.forms.extend(checked.form.filter(|form| !self.forms.contains(form)));
-        self.not_made.extend(checked.not_made);
+        if let Some((DUPLICATE, _)) = checked.problem {
+            self.duplicates += 1;
+        }
+        if let Some(context) = checked.context
+            && !self.contexts.contains(&context)
+        {
+            self.contexts.push(context);
+        }
+        self.incomplete_checks.extend(checked.incomplete_check);
     }
 
-    pub fn of(&self, verdict: Verdict) -> u64 {
+    pub fn count(&self, verdict: Verdict) -> u64 {
         self.by_verdict[verdict as usize]
     }
 
+    /// Prints the summary, and returns the exit code.
     pub fn conclude(&self, quiet: bool) -> Result<Exit> {
         let [verified, invalid, unchecked, skipped] = self.by_verdict;
-        let exit = match (verified, invalid, unchecked, skipped) {
-            (0, 0, 0, 0) => {
-                return Err(Failure::new(
-                    Exit::BadReceipt,
-                    "NOTHING_VERIFIED",
-                    "there was nothing to verify",
-                ));
-            }
-            (0, 0, 0, _) | (_, 1.., _, _) => Exit::BadReceipt,
-            (_, _, 1.., _) => Exit::Unreachable,
-            _ => Exit::Done,
+        if verified + invalid + unchecked + skipped == 0 {
+            let message = "there was nothing to verify";
+            return Err(Failure::new(Exit::BadReceipt, "NOTHING_VERIFIED", message));
+        }
+        let is_all_skipped = verified + invalid + unchecked == 0;
+        let exit = if invalid > 0 || is_all_skipped {
+            Exit::BadReceipt
+        } else if unchecked > 0 {
+            Exit::Unreachable
+        } else {
+            Exit::Done
         };
         if !quiet && verified > 0 {
             self.explain();
         }
         if !quiet || exit != Exit::Done {
-            if !self.not_made.is_empty() {
-                let names = Vec::from_iter(self.not_made.iter().map(|check| check.name()));
-                let way_on =
+            if !self.incomplete_checks.is_empty() {
+                let names = Vec::from_iter(self.incomplete_checks.iter().map(|check| check.name()));
+                let hint =
                     if exit == Exit::Unreachable { " --allow-unchecked accepts that." } else { "" };
                 ui::note(&format!(
-                    "These checks could not be made in full: {}.{way_on}",
+                    "These checks could not be made in full: {}.{hint}",
                     ui::listed(&names)
                 ));
             }
@@ -69,12 +76,16 @@ impl Tally {
         Ok(exit)
     }
 
+    /// Prints the checks that were made on the verified receipts, and what they do not show.
     fn explain(&self) {
         let mut checks = vec!["The trusted issuer signed it, and it meets the policy."];
-        if self.forms.contains(&Form::InExecution) {
+        if self.contexts.contains(&ReceiptContext::InExecution) {
             checks.push("Where it came in an execution, that agrees with all that it signs.");
         }
-        let is_made = |check| self.forms.contains(&Form::InPack) && !self.not_made.contains(&check);
+        let is_made = |check| {
+            self.contexts.contains(&ReceiptContext::InPack)
+                && !self.incomplete_checks.contains(&check)
+        };
         if is_made(Check::Proofs) {
             checks.push(
                 "In a pack, a signed Proof-of-Mandate allowed that agent that write at that time.",

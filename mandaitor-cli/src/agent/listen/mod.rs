@@ -11,8 +11,8 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use mandaitor_sdk::{AgentClient, Delivery};
 
-use self::event::Event;
-use self::webhook::Receiver;
+use self::event::WebhookEvent;
+use self::webhook::WebhookReceiver;
 use super::enqueue::refuse_a_journal_in_memory;
 use super::rotation::follow_key_rotations;
 use crate::args::{GlobalFlags, example};
@@ -23,7 +23,7 @@ use crate::signals::stop_signal;
 use crate::ui::{self, Output};
 use crate::values;
 
-const MOST_POSTS_AT_ONCE: usize = 32;
+const MAX_CONCURRENT_POSTS: usize = 32;
 
 /// Send the enqueued requests, and post each outcome to a webhook
 ///
@@ -32,7 +32,7 @@ const MOST_POSTS_AT_ONCE: usize = 32;
 /// requests that other commands have left awaiting an approval or UNKNOWN.
 #[derive(Args)]
 #[command(after_help = example("listen --forward-to http://127.0.0.1:3000/mandaitor"))]
-pub struct Listen {
+pub struct ListenCommand {
     /// Post each delivery to this address. Plain HTTP is for loopback, or needs --allow-http
     #[arg(long, value_name = "URL")]
     forward_to: String,
@@ -46,10 +46,11 @@ pub struct Listen {
     trust: TrustFlags,
 }
 
-impl Listen {
+impl ListenCommand {
     pub async fn run(self, global: &GlobalFlags, context: Context) -> Result<Exit> {
-        let (out, context) = (context.out, context.trusting(self.trust));
-        let receiver = Receiver::new(&self.forward_to, &context)?;
+        let out = context.out;
+        let context = context.trusting(self.trust);
+        let receiver = WebhookReceiver::new(&self.forward_to, &context)?;
         refuse_a_journal_in_memory()?;
         let (agent, clock) = agent_on_tenant_clock(&context).await?;
         follow_key_rotations(&agent, global);
@@ -61,13 +62,13 @@ impl Listen {
             deliveries = deliveries.until_idle();
         }
         match agent.journal().check().await {
-            // A service outlasts an outage, even one that is there when it starts.
+            // A service keeps running through an outage of its database, even at its start.
             Err(error) if error.is_transient() && !self.until_idle => {}
             checked => checked?,
         }
 
         let mut stopped = pin!(stop_signal()?);
-        let mut keeping_time = pin!(clock.keep_up());
+        let mut following_clock = pin!(clock.keep_up());
         ui::note(&format!("Posting deliveries to {}.", receiver.origin()));
         if self.until_idle {
             ui::note(
@@ -77,37 +78,44 @@ impl Listen {
         let mut posts = FuturesUnordered::new();
         loop {
             tokio::select! {
-                delivery = deliveries.next(), if posts.len() < MOST_POSTS_AT_ONCE => match delivery {
+                delivery = deliveries.next(), if posts.len() < MAX_CONCURRENT_POSTS => match delivery {
                     Some(delivery) => posts.push(forward(delivery, &receiver, out)),
                     None => break,
                 },
                 Some(()) = posts.next() => {}
                 () = &mut stopped => break,
-                never = &mut keeping_time => match never {},
+                never = &mut following_clock => match never {},
             }
         }
         tokio::join!(deliveries.stop(), posts.count());
-        // This also waits until the journal knows of each post that has just failed.
-        tell_what_is_left(&agent).await;
+        // Reading the journal here also waits until it has recorded each post that has just failed.
+        warn_of_remaining_work(&agent).await;
         Ok(Exit::Done)
     }
 }
 
-/// A delivery that is dropped here comes again after a pause.
-async fn forward(delivery: Delivery, receiver: &Receiver, out: Output) {
+/// Posts a delivery and acknowledges it. After a failure the delivery is dropped unacknowledged, so
+/// the SDK hands it out again after a pause.
+async fn forward(delivery: Delivery, receiver: &WebhookReceiver, out: Output) {
     let report = delivery.outcome().map(|outcome| outcome.clone().into_report());
-    let event =
-        Event::new(&delivery, report.as_ref().map_err(|error| Failure::from((*error).clone())));
+    let event = WebhookEvent::new(
+        &delivery,
+        report.as_ref().map_err(|error| Failure::from((*error).clone())),
+    );
     let mut line = format!("{}  {}  {}", delivery.id(), event.kind, delivery.request().key());
     if let Err(error) = delivery.outcome() {
         line = format!("{line}  {}", error.name());
     }
     let body = match serde_json::to_vec(&event) {
         Ok(body) => body,
-        Err(error) => return ui::warn(&format!("{line} cannot be written as JSON: {error}")),
+        Err(error) => {
+            ui::warn(&format!("{line} cannot be written as JSON: {error}"));
+            return;
+        }
     };
     if let Err(why) = receiver.post(delivery.id(), body).await {
-        return ui::warn(&format!("{line} will be posted again, because {why}"));
+        ui::warn(&format!("{line} will be posted again, because {why}"));
+        return;
     }
     if out.is_json() {
         out.json(&event);
@@ -119,7 +127,7 @@ async fn forward(delivery: Delivery, receiver: &Receiver, out: Output) {
     }
 }
 
-async fn tell_what_is_left(agent: &AgentClient) {
+async fn warn_of_remaining_work(agent: &AgentClient) {
     let Ok(entries) = agent.open_entries().await else { return };
     let queued = entries.readable.iter().filter(|entry| entry.is_queued).count();
     let undelivered: usize = entries.readable.iter().map(|entry| entry.undelivered).sum();

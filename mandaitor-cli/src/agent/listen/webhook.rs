@@ -1,4 +1,4 @@
-//! Posting a delivery, signed as Standard Webhooks 1.0 describes.
+//! Posts a delivery to the webhook, signed as Standard Webhooks 1.0 describes.
 
 use std::time::Duration;
 
@@ -15,18 +15,19 @@ use crate::config::Context;
 use crate::failure::{Failure, Result, explain};
 
 const SECRET_VARIABLE: &str = "MANDAITOR_WEBHOOK_SECRET";
-/// The specification's least.
-const SHORTEST_SECRET_BYTES: usize = 24;
-/// Well within the time after which the SDK hands a delivery out again.
+/// The shortest secret that Standard Webhooks allows.
+const MIN_SECRET_BYTES: usize = 24;
+/// This is much shorter than the time after which the SDK hands out an unacknowledged delivery again,
+/// so two posts of one delivery do not overlap.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct Receiver {
+pub struct WebhookReceiver {
     url: Url,
     http: Client,
     key: hmac::Key,
 }
 
-impl Receiver {
+impl WebhookReceiver {
     /// The address follows the base URL's rules: plain HTTP only on loopback, and no redirects.
     pub fn new(address: &str, context: &Context) -> Result<Self> {
         let url = checked_url(address, context.settings.allow_http)?;
@@ -34,14 +35,14 @@ impl Receiver {
         Ok(Self { url, http, key: signing_key()? })
     }
 
-    /// Without its path and its query, which may hold a secret.
+    /// Returns the URL without its path and its query, which may contain a secret.
     pub fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
     }
 
-    /// The error says why the receiver has not acknowledged it.
+    /// Posts `body`. Unless the receiver answers with a 2xx status, the error says what happened.
     pub async fn post(&self, id: &str, body: Vec<u8>) -> Result<(), String> {
-        // The receiver holds this against its own clock, so it is never the mock's time.
+        // The receiver compares this with its own clock, so it is the real time and not the mock's.
         let timestamp = Timestamp::now().as_second();
         let mut signed = hmac::Context::with_key(&self.key);
         signed.update(format!("{id}.{timestamp}.").as_bytes());
@@ -86,11 +87,11 @@ fn signing_key() -> Result<hmac::Key> {
     let secret = variable(SECRET_VARIABLE).unwrap_or_default().unwrap_or_default();
     let bytes = secret.trim().strip_prefix("whsec_").and_then(|it| BASE64_STANDARD.decode(it).ok());
     match bytes {
-        Some(bytes) if bytes.len() >= SHORTEST_SECRET_BYTES => {
+        Some(bytes) if bytes.len() >= MIN_SECRET_BYTES => {
             Ok(hmac::Key::new(hmac::HMAC_SHA256, &bytes))
         }
         _ => Err(Failure::no_credential(format!(
-            "{SECRET_VARIABLE} must be `whsec_` and then at least {SHORTEST_SECRET_BYTES} random \
+            "{SECRET_VARIABLE} must be `whsec_` and then at least {MIN_SECRET_BYTES} random \
              bytes in base64"
         ))
         .hint("Make one with `echo whsec_$(openssl rand -base64 32)`, and give it to the receiver too.")),

@@ -1,4 +1,4 @@
-//! Finding the call that a `notifications/cancelled` is about.
+//! Finds the call that a `notifications/cancelled` is about.
 //!
 //! Over HTTP the notification is a request of its own, and the MCP library, which keeps no sessions
 //! here, drops it. Each client numbers its calls from the start, so a call is known by its id
@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::broadcast::{self, error::RecvError};
 
 /// How many cancellations are kept for calls that have not arrived yet.
-const MOST_REMEMBERED: usize = 4096;
+const MAX_REMEMBERED: usize = 4096;
 
 pub struct Cancellations {
     /// Calls are kept by a hash of their ids, because a caller chooses how long those are.
@@ -33,11 +33,12 @@ impl Cancellations {
     pub fn new() -> Self {
         Self {
             hasher: RandomState::new(),
-            announced: broadcast::Sender::new(MOST_REMEMBERED),
+            announced: broadcast::Sender::new(MAX_REMEMBERED),
             recent: Mutex::default(),
         }
     }
 
+    /// Returns the signal for a call that has just arrived.
     pub fn signal_for(&self, session: Option<&str>, request_id: &Value) -> CancelSignal {
         let call = self.hasher.hash_one((session, request_id));
         let announced = Arc::new(self.announced.subscribe().into());
@@ -45,15 +46,17 @@ impl Cancellations {
         CancelSignal { call, was_cancelled_early: recent.contains(&call), announced }
     }
 
-    /// With no session, this cancels every call under way that has that id and no session. Such a
+    /// Cancels the call with this id.
+    ///
+    /// With no session, this cancels every call in progress that has that id and no session. Such a
     /// call can safely be made again, whereas one that went on could write against a person's will.
     pub fn cancel(&self, session: Option<&str>, request_id: &Value) {
         let call = self.hasher.hash_one((session, request_id));
-        // The notification has its own connection, and can overtake the call. Only within a session
-        // is an id never used again.
+        // The notification has its own connection and can overtake the call, so it is remembered.
+        // That is safe only with a session, because clients without one use the same ids again.
         if session.is_some() {
             let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-            recent.truncate(MOST_REMEMBERED - 1);
+            recent.truncate(MAX_REMEMBERED - 1);
             recent.push_front(call);
         }
         self.announced.send(call).ok();
@@ -61,7 +64,7 @@ impl Cancellations {
 }
 
 impl CancelSignal {
-    /// Ends once the call is cancelled.
+    /// Waits until the call is cancelled.
     pub async fn cancelled(&self) {
         if self.was_cancelled_early {
             return;

@@ -1,4 +1,4 @@
-//! The open connections of `mcp --http`: how many there may be, and which of them have a call.
+//! Limits the open connections of `mcp --http`, and knows which of them are serving a call.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,42 +6,42 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::task::AbortHandle;
 
-/// For a system that does not say how many files a process may open.
+/// The limit on a system that does not say how many files a process may open.
 const DEFAULT_LIMIT: usize = 512;
-const HIGHEST_LIMIT: usize = 4096;
+const MAX_LIMIT: usize = 4096;
 
 pub struct Connections {
     /// Oldest first.
-    open: VecDeque<Connection>,
+    open: VecDeque<OpenConnection>,
     limit: usize,
 }
 
-struct Connection {
+struct OpenConnection {
     task: AbortHandle,
-    calls: Calls,
+    calls: CallCounter,
 }
 
-/// Counts the calls under way on one connection.
+/// Counts the calls in progress on one connection.
 #[derive(Clone, Default)]
-pub struct Calls(Arc<AtomicUsize>);
+pub struct CallCounter(Arc<AtomicUsize>);
 
-/// While it lives, its connection is not closed.
-pub struct CallUnderWay(Calls);
+/// Counts as one call until it is dropped, which keeps its connection from being closed as idle.
+pub struct CallGuard(CallCounter);
 
-impl Calls {
-    pub fn begin(&self) -> CallUnderWay {
+impl CallCounter {
+    pub fn begin(&self) -> CallGuard {
         self.0.fetch_add(1, Ordering::SeqCst);
-        CallUnderWay(self.clone())
+        CallGuard(self.clone())
     }
 
-    fn are_none(&self) -> bool {
+    fn is_zero(&self) -> bool {
         self.0.load(Ordering::SeqCst) == 0
     }
 }
 
-impl Drop for CallUnderWay {
+impl Drop for CallGuard {
     fn drop(&mut self) {
-        let Self(Calls(count)) = self;
+        let Self(CallCounter(count)) = self;
         count.fetch_sub(1, Ordering::SeqCst);
     }
 }
@@ -51,35 +51,36 @@ impl Connections {
         Self { open: VecDeque::new(), limit: limit() }
     }
 
-    /// Makes room for one more, by closing the oldest that has no call under way. So callers who
-    /// connect and stay silent cannot keep others out. False if every connection has a call.
+    /// Makes room for a new connection. At the limit it closes the oldest idle one, so that callers
+    /// who connect and stay silent cannot keep others out. Returns false if none is idle.
     pub fn make_room(&mut self) -> bool {
         self.open.retain(|connection| !connection.task.is_finished());
         if self.open.len() < self.limit {
             return true;
         }
-        let idle = self.open.iter().position(|connection| connection.calls.are_none());
+        let idle = self.open.iter().position(|connection| connection.calls.is_zero());
         let Some(oldest) = idle.and_then(|index| self.open.remove(index)) else { return false };
         oldest.task.abort();
         true
     }
 
-    pub fn add(&mut self, task: AbortHandle, calls: Calls) {
-        self.open.push_back(Connection { task, calls });
+    pub fn add(&mut self, task: AbortHandle, calls: CallCounter) {
+        self.open.push_back(OpenConnection { task, calls });
     }
 
     pub fn close_idle(&self) {
-        for connection in self.open.iter().filter(|connection| connection.calls.are_none()) {
+        for connection in self.open.iter().filter(|connection| connection.calls.is_zero()) {
             connection.task.abort();
         }
     }
 }
 
-/// Half of the files that the process may open, which leaves the rest for the API and the journal.
+/// Returns half the number of files that the process may open. The rest are left for the API and the
+/// journal.
 fn limit() -> usize {
     #[cfg(unix)]
     if let Some(files) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
-        return usize::try_from(files / 2).unwrap_or(HIGHEST_LIMIT).min(HIGHEST_LIMIT);
+        return usize::try_from(files / 2).unwrap_or(MAX_LIMIT).min(MAX_LIMIT);
     }
-    DEFAULT_LIMIT.min(HIGHEST_LIMIT)
+    DEFAULT_LIMIT.min(MAX_LIMIT)
 }

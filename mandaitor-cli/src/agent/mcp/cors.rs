@@ -1,10 +1,11 @@
-//! Letting pages of the allowed origins call the server from a browser, and no others.
+//! CORS for `mcp --http`: only web pages of the allowed origins may call the server.
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use url::Url;
 
-/// With its port, without which the MCP library would take any port.
+/// Normalizes an origin to `scheme://host:port`. The port is always written, because the MCP library
+/// would otherwise accept any port.
 pub fn parse_origin(text: &str) -> Result<String, &'static str> {
     let with_port = |url: Url| {
         Some(format!("{}://{}:{}", url.scheme(), url.host()?, url.port_or_known_default()?))
@@ -20,7 +21,7 @@ pub fn is_allowed(origin: &HeaderValue, allowed: &[String]) -> bool {
     origin.is_some_and(|origin| allowed.contains(&origin))
 }
 
-/// A browser sends this request before a call, and without the token.
+/// Answers the `OPTIONS` request that a browser sends before a call. That request has no token.
 pub fn answer_preflight(request: &HeaderMap) -> Response {
     let mut headers = HeaderMap::new();
     headers.insert(
@@ -34,7 +35,7 @@ pub fn answer_preflight(request: &HeaderMap) -> Response {
 }
 
 /// Lets a page of `origin` read the response.
-pub fn share_with(origin: HeaderValue, response: &mut HeaderMap) {
+pub fn allow_origin(origin: HeaderValue, response: &mut HeaderMap) {
     response.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     response
         .insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("mcp-session-id"));

@@ -1,4 +1,5 @@
-//! Streamable HTTP, with no state between calls, so that any replica can answer any call.
+//! Serves MCP's Streamable HTTP transport. It keeps no state between calls, so any replica can answer
+//! any call.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,23 +23,24 @@ use tokio::net::{TcpListener, lookup_host};
 use uuid::Uuid;
 
 use super::cancellations::Cancellations;
-use super::connections::{Calls, Connections};
+use super::connections::{CallCounter, Connections};
 use super::cors;
-use super::server::Server;
+use super::server::McpServer;
 use crate::failure::{Exit, Failure, Result};
 use crate::signals::stop_signal;
 use crate::ui::{self, Output};
 
 const TOKEN_VARIABLE: &str = "MANDAITOR_MCP_TOKEN";
-/// It stands in for the agent's key, and nothing limits guesses.
-const SHORTEST_TOKEN: usize = 16;
+/// Whoever has the token can act as the agent, and nothing limits the rate of guesses.
+const MIN_TOKEN_LENGTH: usize = 16;
 const PATH: &str = "/mcp";
 const HEALTH_PATH: &str = "/health";
 const SESSION_HEADER: &str = "mcp-session-id";
-const MOST_BODY_BYTES: usize = 1 << 20;
-const LONGEST_REQUEST: Duration = LONGEST_CALL.saturating_add(Duration::from_secs(2));
-/// Longer than a load balancer's usual minute, so that it is the one to close an idle connection.
-const LONGEST_SILENCE: Duration = Duration::from_secs(75);
+const MAX_BODY_BYTES: usize = 1 << 20;
+const REQUEST_TIMEOUT: Duration = LONGEST_CALL.saturating_add(Duration::from_secs(2));
+/// Longer than a load balancer's usual 60 s, so that the balancer closes an idle connection first and
+/// never sends a request into one that the server is closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 
 #[derive(Args)]
 pub struct HttpFlags {
@@ -47,7 +49,7 @@ pub struct HttpFlags {
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
     /// A name by which callers reach it, besides loopback and the address itself; may be repeated
-    #[arg(long, value_name = "NAME", requires = "http", value_delimiter = ',', value_parser = host)]
+    #[arg(long, value_name = "NAME", requires = "http", value_delimiter = ',', value_parser = parse_host)]
     allow_host: Vec<String>,
     /// An Origin header to accept, such as `https://agents.example`; may be repeated
     #[arg(long, value_name = "ORIGIN", requires = "http", value_delimiter = ',', value_parser = cors::parse_origin)]
@@ -62,22 +64,22 @@ pub struct Listener {
 }
 
 struct Endpoint {
-    /// Digests are compared, so that the time taken says nothing of the token.
+    /// The bearer token's hash. Comparing hashes keeps the time of a comparison from leaking the token.
     token_digest: String,
-    service: StreamableHttpService<Server, NeverSessionManager>,
+    service: StreamableHttpService<McpServer, NeverSessionManager>,
     allowed_origins: Vec<String>,
     cancellations: Cancellations,
 }
 
 impl HttpFlags {
-    /// `None` for stdio.
+    /// Checks the flags and binds the address. Returns `None` without `--http`, which means stdio.
     pub async fn listen(self) -> Result<Option<Listener>> {
         let Some(address) = self.http else { return Ok(None) };
         let token = variable(TOKEN_VARIABLE)
             .unwrap_or_default()
-            .filter(|token| token.len() >= SHORTEST_TOKEN);
+            .filter(|token| token.len() >= MIN_TOKEN_LENGTH);
         let token = token.ok_or_else(|| {
-            Failure::no_credential(format!("--http needs a bearer token of at least {SHORTEST_TOKEN} characters in {TOKEN_VARIABLE}"))
+            Failure::no_credential(format!("--http needs a bearer token of at least {MIN_TOKEN_LENGTH} characters in {TOKEN_VARIABLE}"))
                 .hint("Make one with `openssl rand -hex 32`, and give it to the MCP host too.")
         })?;
         let unusable = |error: std::io::Error| {
@@ -116,8 +118,8 @@ impl HttpFlags {
 }
 
 impl Listener {
-    /// When it is told to stop, it takes no more connections and lets the calls under way end.
-    pub async fn serve(self, server: Server, out: Output) -> Result<()> {
+    /// Serves until a stop signal. It then accepts no more connections, and lets running calls finish.
+    pub async fn serve(self, server: McpServer, out: Output) -> Result<()> {
         let Self { socket, url, token_digest, config } = self;
         let allowed_origins = config.allowed_origins.clone();
         let service =
@@ -125,7 +127,8 @@ impl Listener {
         let cancellations = Cancellations::new();
         let endpoint = Arc::new(Endpoint { token_digest, service, allowed_origins, cancellations });
         let mut stopped = std::pin::pin!(stop_signal()?);
-        let (mut connections, shutdown) = (Connections::new(), GracefulShutdown::new());
+        let mut connections = Connections::new();
+        let shutdown = GracefulShutdown::new();
         out.done(&json!({ "url": url }), &format!("Serving MCP at {url}"))?;
         loop {
             let stream = tokio::select! {
@@ -135,18 +138,19 @@ impl Listener {
             if !connections.make_room() {
                 continue;
             }
-            let (endpoint, calls) = (endpoint.clone(), Calls::default());
+            let endpoint = endpoint.clone();
+            let calls = CallCounter::default();
             let counted = calls.clone();
             let handler =
                 service_fn(move |request| endpoint.clone().answer(request, counted.clone()));
             let connection =
-                http1_server(LONGEST_SILENCE).serve_connection(TokioIo::new(stream), handler);
+                http1_server(IDLE_TIMEOUT).serve_connection(TokioIo::new(stream), handler);
             connections.add(tokio::spawn(shutdown.watch(connection)).abort_handle(), calls);
         }
         drop(socket);
         ui::note("Stopping once the calls under way have ended.");
         connections.close_idle();
-        tokio::time::timeout(LONGEST_REQUEST, shutdown.shutdown()).await.ok();
+        tokio::time::timeout(REQUEST_TIMEOUT, shutdown.shutdown()).await.ok();
         Ok(())
     }
 }
@@ -155,7 +159,7 @@ impl Endpoint {
     async fn answer(
         self: Arc<Self>,
         request: Request<Incoming>,
-        calls: Calls,
+        calls: CallCounter,
     ) -> Result<Response, std::convert::Infallible> {
         let Some(origin) = request.headers().get(header::ORIGIN).cloned() else {
             return Ok(self.route(request, calls).await);
@@ -169,15 +173,15 @@ impl Endpoint {
         } else {
             self.route(request, calls).await
         };
-        cors::share_with(origin, response.headers_mut());
+        cors::allow_origin(origin, response.headers_mut());
         Ok(response)
     }
 
-    async fn route(&self, request: Request<Incoming>, calls: Calls) -> Response {
+    async fn route(&self, request: Request<Incoming>, calls: CallCounter) -> Response {
         if request.uri().path() == HEALTH_PATH {
             return axum::Json(json!({ "status": "ok" })).into_response();
         }
-        if !self.has_the_token(&request) {
+        if !self.is_authorized(&request) {
             let text =
                 format!("Send the server's {TOKEN_VARIABLE} as `Authorization: Bearer TOKEN`.");
             return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], text)
@@ -186,7 +190,7 @@ impl Endpoint {
         if request.uri().path().trim_end_matches('/') != PATH {
             return (StatusCode::NOT_FOUND, format!("MCP is served at {PATH}.")).into_response();
         }
-        match tokio::time::timeout(LONGEST_REQUEST, self.handle(request, calls)).await {
+        match tokio::time::timeout(REQUEST_TIMEOUT, self.handle(request, calls)).await {
             // The origin has been checked, so the library has refused the host.
             Ok(response) if response.status() == StatusCode::FORBIDDEN => {
                 let text = "The Host header is not allowed. Start the server with --allow-host.";
@@ -197,14 +201,15 @@ impl Endpoint {
         }
     }
 
-    /// Passes a message to the MCP library, and does what that leaves out when it keeps no sessions.
-    async fn handle(&self, request: Request<Incoming>, calls: Calls) -> Response {
+    /// Passes a message to the MCP library. The library keeps no sessions here, so this function hands
+    /// out session ids and routes cancellations itself.
+    async fn handle(&self, request: Request<Incoming>, calls: CallCounter) -> Response {
         let (mut head, body) = request.into_parts();
-        let Ok(body) = to_bytes(Body::new(body), MOST_BODY_BYTES).await else {
+        let Ok(body) = to_bytes(Body::new(body), MAX_BODY_BYTES).await else {
             let text = "The request's body is larger than 1 MiB, or was cut off.";
             return (StatusCode::PAYLOAD_TOO_LARGE, text).into_response();
         };
-        let under_way = calls.begin();
+        let call_guard = calls.begin();
         // The library demands that a client accepts event streams too, though it answers with JSON.
         if head.method == Method::POST {
             let both = HeaderValue::from_static("application/json, text/event-stream");
@@ -226,22 +231,24 @@ impl Endpoint {
                 response.headers_mut().insert(SESSION_HEADER, id);
             }
         }
-        response.extensions_mut().insert(Arc::new(under_way));
+        // The guard travels with the response, so that the connection is not yet seen as idle.
+        response.extensions_mut().insert(Arc::new(call_guard));
         response.map(Body::new)
     }
 
-    fn has_the_token(&self, request: &Request<Incoming>) -> bool {
-        let given = request.headers().get(header::AUTHORIZATION).and_then(|it| it.to_str().ok());
-        given.and_then(|it| it.split_once(' ')).is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("bearer")
-                && digest::of_bytes(token.trim().as_bytes()) == self.token_digest
-        })
+    fn is_authorized(&self, request: &Request<Incoming>) -> bool {
+        let Some(value) = request.headers().get(header::AUTHORIZATION) else { return false };
+        let Some((scheme, token)) = value.to_str().unwrap_or_default().split_once(' ') else {
+            return false;
+        };
+        scheme.eq_ignore_ascii_case("bearer")
+            && digest::of_bytes(token.trim().as_bytes()) == self.token_digest
     }
 }
 
-fn host(text: &str) -> Result<String, &'static str> {
-    let is_a_host = !text.contains('*') && text.parse::<axum::http::uri::Authority>().is_ok();
-    is_a_host
-        .then(|| text.to_owned())
-        .ok_or("write a name or NAME:PORT, with no scheme or wildcard")
+fn parse_host(text: &str) -> Result<String, &'static str> {
+    if text.contains('*') || text.parse::<axum::http::uri::Authority>().is_err() {
+        return Err("write a name or NAME:PORT, with no scheme or wildcard");
+    }
+    Ok(text.to_owned())
 }

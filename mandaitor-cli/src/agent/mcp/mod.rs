@@ -1,4 +1,7 @@
-//! An MCP server, through which a language model asks as the agent.
+//! `mandaitor mcp`: an MCP server through which a language model makes requests as the agent.
+//!
+//! The tools themselves are the SDK's `Toolbox`. `server` adapts it to the MCP library, and `http` and
+//! its helpers serve it over HTTP.
 
 mod cancellations;
 mod connections;
@@ -13,9 +16,9 @@ use mandaitor_sdk::llm::Toolbox;
 use rmcp::ServiceExt;
 
 use self::http::HttpFlags;
-use self::server::Server;
+use self::server::McpServer;
 use super::rotation::follow_key_rotations;
-use super::schema::read_tools;
+use super::tools_file::read_tools;
 use crate::args::{GlobalFlags, example};
 use crate::config::{Context, TrustFlags};
 use crate::failure::{Exit, Failure, Result};
@@ -26,7 +29,7 @@ use crate::mock::agent_on_tenant_clock;
 /// It offers nothing that approves, resolves or administers.
 #[derive(Args)]
 #[command(after_help = example("mcp\nmcp --http 0.0.0.0:8080 --allow-host mandaitor-mcp"))]
-pub struct Mcp {
+pub struct McpCommand {
     /// Take the tools from this file, as `tools --json` prints them, where the agent may not list
     /// them
     #[arg(long, value_name = "FILE")]
@@ -37,7 +40,7 @@ pub struct Mcp {
     trust: TrustFlags,
 }
 
-impl Mcp {
+impl McpCommand {
     pub async fn run(self, global: &GlobalFlags, context: Context) -> Result<Exit> {
         let from_file = self.tools_file.as_deref().map(read_tools).transpose()?;
         let out = context.out;
@@ -50,7 +53,7 @@ impl Mcp {
         if let Some(tools) = from_file {
             toolbox = toolbox.with_tools(tools);
         }
-        let server = Server::new(toolbox, clock, listener.is_none());
+        let server = McpServer::new(toolbox, clock, listener.is_none());
         match listener {
             Some(listener) => listener.serve(server, out).await?,
             None => serve_stdio(server).await?,
@@ -59,7 +62,7 @@ impl Mcp {
     }
 }
 
-async fn serve_stdio(server: Server) -> Result<()> {
+async fn serve_stdio(server: McpServer) -> Result<()> {
     let running = server.clone().serve(rmcp::transport::stdio()).await;
     let running = running.map_err(|error| Failure::io("the MCP host did not connect", &error))?;
     let host = running.peer().clone();

@@ -1,4 +1,4 @@
-//! The MCP protocol's side of the SDK's toolbox.
+//! Adapts the SDK's `Toolbox` to the MCP library, for both stdio and HTTP.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,19 +17,19 @@ use super::cancellations::CancelSignal;
 use crate::failure::explain;
 use crate::mock::TenantClock;
 
-/// How often the tools are read for a host that keeps its list until it is told of a change.
-const LOOK_FOR_CHANGES: Duration = Duration::from_secs(300);
+/// How often the tools are read again. A host keeps its list of tools until it is notified of a change.
+const TOOL_POLL_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
-pub struct Server {
+pub struct McpServer {
     toolbox: Arc<Toolbox>,
     clock: Arc<TenantClock>,
     tools_changed: Arc<Notify>,
-    /// Only stdio has a way to the host between calls.
+    /// Whether the server can notify the host between calls, which it can only on stdio.
     can_announce: bool,
 }
 
-impl Server {
+impl McpServer {
     pub fn new(toolbox: Toolbox, clock: TenantClock, can_announce: bool) -> Self {
         let tools_changed = Arc::new(Notify::new());
         let changed = tools_changed.clone();
@@ -37,18 +37,18 @@ impl Server {
         Self { toolbox, clock: Arc::new(clock), tools_changed, can_announce }
     }
 
-    /// Never ends.
+    /// Polls the list of tools, and notifies the host whenever it changes. It never returns.
     pub async fn announce_changes(&self, host: &Peer<RoleServer>) {
         loop {
             tokio::select! {
-                () = tokio::time::sleep(LOOK_FOR_CHANGES) => drop(self.toolbox.definitions().await),
+                () = tokio::time::sleep(TOOL_POLL_INTERVAL) => drop(self.toolbox.definitions().await),
                 () = self.tools_changed.notified() => drop(host.notify_tool_list_changed().await),
             }
         }
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         let tools = ServerCapabilities::builder().enable_tools();
         let tools = if self.can_announce { tools.enable_tool_list_changed() } else { tools };
@@ -100,7 +100,7 @@ fn mcp_tool(definition: ToolDefinition) -> Tool {
         .with_raw_output_schema(Arc::new(definition.output_schema))
 }
 
-/// Ends when the host cancels the call, or closes its connection.
+/// Waits until the host cancels the call or closes its connection.
 async fn cancelled(context: &RequestContext<RoleServer>) {
     let http_request = context.extensions.get::<Parts>();
     match http_request.and_then(|request| request.extensions.get::<CancelSignal>()) {

@@ -1,4 +1,4 @@
-//! Where one of many intents stands, as a line for people or as JSON.
+//! The status of one request among many, for a line of `request --from` or of `status`.
 
 use jiff::Timestamp;
 use mandaitor_sdk::internal::plain;
@@ -14,17 +14,17 @@ use crate::ui::Output;
 pub struct RequestStatus {
     pub request: ToolRequest,
     pub next_step: NextStep,
-    /// The call left it as the journal has it.
-    pub was_passed_over: bool,
+    /// Whether this command did not send the request, so that the status comes from the journal.
+    pub was_not_sent: bool,
     pub result: Result<Report, Failure>,
     /// How many deliveries for it have not been acknowledged.
     pub undelivered: usize,
 }
 
 #[derive(Serialize)]
-struct Line<T> {
+struct StatusJson<T> {
     #[serde(flatten)]
-    standing: T,
+    result: T,
     #[serde(skip_serializing_if = "Option::is_none")]
     asked: Option<Value>,
     next_step: NextStep,
@@ -35,27 +35,27 @@ struct Line<T> {
 }
 
 impl RequestStatus {
-    pub fn of(request: ToolRequest, outcome: mandaitor_sdk::Result<Outcome>) -> Self {
+    pub fn new(request: ToolRequest, outcome: mandaitor_sdk::Result<Outcome>) -> Self {
         match Progress::from_result(outcome).map(Progress::into_report) {
             Ok(report) => Self {
                 request,
                 next_step: report.next_step,
-                was_passed_over: false,
+                was_not_sent: false,
                 result: Ok(report),
                 undelivered: 0,
             },
             Err(error) => Self {
                 request,
                 next_step: error.next_step(),
-                was_passed_over: matches!(error.kind(), ErrorKind::NotSent),
+                was_not_sent: matches!(error.kind(), ErrorKind::NotSent),
                 result: Err(error.into()),
                 undelivered: 0,
             },
         }
     }
 
-    /// For a request that has only been enqueued.
-    pub fn of_unsent(entry: Entry) -> Self {
+    /// Returns the status of a request that was enqueued and has never been sent.
+    pub fn from_unsent_entry(entry: Entry) -> Self {
         let key = entry.request.key();
         let (code, message, next_step) = match entry.given_up.as_deref() {
             None => (
@@ -67,7 +67,7 @@ impl RequestStatus {
         };
         let result = Err(Failure::new(Exit::NotFinished, code, message).for_key(key));
         let Entry { request, undelivered, .. } = entry;
-        Self { request, next_step, was_passed_over: false, result, undelivered }
+        Self { request, next_step, was_not_sent: false, result, undelivered }
     }
 
     pub fn exit(&self) -> Exit {
@@ -77,16 +77,16 @@ impl RequestStatus {
         }
     }
 
-    /// What it is for, such as `10000123`.
+    /// Returns the values of the request's arguments, such as `10000123`.
     pub fn subject(&self) -> String {
         Vec::from_iter(self.request.arguments().values().map(plain)).join(" ")
     }
 
-    /// Such as `DENIED (ABOVE_LIMIT)`, or the code of the error.
+    /// Returns the execution's state, such as `DENIED (ABOVE_LIMIT)`, or the code of the error.
     pub fn state(&self) -> String {
         match &self.result {
             Ok(report) => execution_text::short_state(&report.execution),
-            Err(failure) if self.was_passed_over && failure.exit == Exit::MayHaveBeenTaken => {
+            Err(failure) if self.was_not_sent && failure.exit == Exit::MayHaveBeenTaken => {
                 "UNANSWERED".to_owned()
             }
             Err(failure) => failure.error.clone(),
@@ -100,7 +100,7 @@ impl RequestStatus {
         }
     }
 
-    /// When it next changes by itself, or may be asked for again.
+    /// Returns when the execution is next expected to change, or when the agent may ask again.
     pub fn due(&self) -> Option<Timestamp> {
         match self.next_step {
             NextStep::Resume { at } | NextStep::AskAgain { at } => at,
@@ -112,16 +112,18 @@ impl RequestStatus {
         self.result.as_ref().is_ok_and(|report| matches!(report.origin, Origin::Replayed { .. }))
     }
 
-    /// The object that `request` prints for one execution or error, and what is known besides.
+    /// Prints the object that `request --json` prints for one execution or error, with the fields of
+    /// this status added. `line` is the line of the list that the request is on.
     pub fn print_json(&self, out: Output, line: Option<u64>) {
         let next_step = self.next_step;
         let undelivered = Some(self.undelivered).filter(|count| *count > 0);
         let asked = Some(json!({ "arguments": self.request.arguments() }));
         match &self.result {
             Ok(report) => {
-                let asked = asked.filter(|_| report.asked.is_none());
-                out.json(&Line {
-                    standing: report::printed(report, &["next_step", "line", "undelivered"]),
+                // The report may have an `asked` field of its own.
+                let asked = if report.asked.is_some() { None } else { asked };
+                out.json(&StatusJson {
+                    result: report::to_json(report, &["next_step", "line", "undelivered"]),
                     asked,
                     next_step,
                     line,
@@ -129,7 +131,7 @@ impl RequestStatus {
                 });
             }
             Err(failure) => {
-                out.json(&Line { standing: failure, asked, next_step, line, undelivered })
+                out.json(&StatusJson { result: failure, asked, next_step, line, undelivered })
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The tools in a file, and a tool's schema for checking a list.
+//! Reads `--tools-file`, and gets the schema that a list's rows are checked against.
 
 use std::path::Path;
 
@@ -9,20 +9,20 @@ use serde::Deserialize;
 use crate::failure::{Failure, Result};
 use crate::files;
 
-/// Takes a tool a line, an array of tools, or the API's own list.
+/// Reads a file with one tool on each line, an array of tools, or a page of the API's list.
 pub fn read_tools(path: &Path) -> Result<Vec<Tool>> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "a tool with an id, or a list of such tools")]
-    enum Piece {
+    enum ToolsJson {
         Page(Page<Tool>),
         Array(Vec<Tool>),
         One(Box<Tool>),
     }
     let mut tools = Vec::new();
-    for piece in serde_json::Deserializer::from_str(&files::read_text_from(path)?).into_iter() {
-        match piece.map_err(|error| Failure::usage(format!("{}: {error}", path.display())))? {
-            Piece::Page(Page { items, .. }) | Piece::Array(items) => tools.extend(items),
-            Piece::One(tool) => tools.push(*tool),
+    for value in serde_json::Deserializer::from_str(&files::read_text_from(path)?).into_iter() {
+        match value.map_err(|error| Failure::usage(format!("{}: {error}", path.display())))? {
+            ToolsJson::Page(Page { items, .. }) | ToolsJson::Array(items) => tools.extend(items),
+            ToolsJson::One(tool) => tools.push(*tool),
         }
     }
     if tools.is_empty() {

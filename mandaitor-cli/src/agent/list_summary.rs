@@ -1,43 +1,45 @@
-//! The summary of a list's run, and its exit code.
+//! Counts the outcomes of a list's rows, for the closing summary and the exit code.
 
 use std::collections::BTreeMap;
 
 use mandaitor_sdk::{NextStep, StateReason};
 
-use super::standing::RequestStatus;
+use super::request_status::RequestStatus;
 use crate::failure::Exit;
 use crate::next_step::from_when;
 use crate::ui;
 
-/// The rows that have one exit code and one next step, the most urgent first.
 #[derive(Default)]
-pub struct Tally {
-    groups: BTreeMap<(usize, String), Group>,
+pub struct ListSummary {
+    /// The rows, grouped by the urgency of their exit code and by their advice. The most urgent group
+    /// comes first.
+    groups: BTreeMap<(usize, String), RowGroup>,
     rows: u64,
     replayed: u64,
 }
 
-struct Group {
+struct RowGroup {
     exit: Exit,
     by_state: BTreeMap<String, u64>,
 }
 
-impl Tally {
-    pub fn add(&mut self, standing: &RequestStatus) {
+impl ListSummary {
+    pub fn add(&mut self, status: &RequestStatus) {
         self.rows += 1;
-        self.replayed += u64::from(standing.is_replayed());
-        let exit = standing.exit();
-        let group = self.groups.entry((exit.urgency(), advice(standing)));
-        let group = group.or_insert_with(|| Group { exit, by_state: BTreeMap::new() });
-        *group.by_state.entry(standing.state()).or_default() += 1;
+        self.replayed += u64::from(status.is_replayed());
+        let exit = status.exit();
+        let group = self.groups.entry((exit.urgency(), advice(status)));
+        let group = group.or_insert_with(|| RowGroup { exit, by_state: BTreeMap::new() });
+        *group.by_state.entry(status.state()).or_default() += 1;
     }
 
+    /// Returns the exit code of the most urgent row.
     pub fn exit(&self) -> Exit {
         self.groups.values().next().map_or(Exit::Done, |group| group.exit)
     }
 
-    /// Such as `28 succeeded, 2 not`.
-    pub fn so_far(&self) -> String {
+    /// Returns the text for the progress bar, such as `28 succeeded, 2 not`.
+    pub fn progress_text(&self) -> String {
         let done = self.groups.values().filter(|group| group.exit == Exit::Done);
         let succeeded: u64 = done.flat_map(|group| group.by_state.values()).sum();
         format!("{succeeded} succeeded, {} not", self.rows - succeeded)
@@ -56,9 +58,10 @@ impl Tally {
     }
 }
 
-fn advice(standing: &RequestStatus) -> String {
+/// Says what to do about a row. Rows with the same advice share a line of the summary.
+fn advice(status: &RequestStatus) -> String {
     const AGAIN: &str = "Run the same command again";
-    let report = match (&standing.result, standing.next_step) {
+    let report = match (&status.result, status.next_step) {
         (Ok(report), _) => report,
         (Err(_), NextStep::Retry { .. } | NextStep::Resume { .. }) => {
             return format!("{AGAIN}; that cannot write twice.");
@@ -67,7 +70,7 @@ fn advice(standing: &RequestStatus) -> String {
             return "A person must look into this; the row's own line says why.".to_owned();
         }
     };
-    match (standing.exit(), &report.execution.state_reason) {
+    match (status.exit(), &report.execution.state_reason) {
         (Exit::Done, _) => "Each receipt is verified.".to_owned(),
         (Exit::ResolvedByPerson, _) => {
             "A person declared the outcome, so there is no receipt.".to_owned()
@@ -76,7 +79,7 @@ fn advice(standing: &RequestStatus) -> String {
         (Exit::NotFinished, _) => format!("{AGAIN} later to follow up."),
         (_, StateReason::ApprovalRejected) => "A rejected row is never asked for again.".to_owned(),
         (_, StateReason::ApprovalLimitReached) => {
-            format!("{}, the same command asks again.", from_when(standing.due(), "With --retry"))
+            format!("{}, the same command asks again.", from_when(status.due(), "With --retry"))
         }
         _ => "Only --retry asks again.".to_owned(),
     }
