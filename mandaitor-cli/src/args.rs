@@ -1,4 +1,4 @@
-//! What the definitions of all commands share.
+//! The flags and the helpers that the definitions of many commands share.
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -27,7 +27,7 @@ pub struct GlobalFlags {
     pub verbose: bool,
 }
 
-/// The end of a command's help. Each line of `lines` is what follows `mandaitor`.
+/// Formats the examples at the end of a command's help. `mandaitor` is put before each line.
 pub fn example(lines: &str) -> String {
     let mut help = "Example:".to_owned();
     for line in lines.lines() {
@@ -36,7 +36,7 @@ pub fn example(lines: &str) -> String {
     help
 }
 
-/// One of a wire enum's known values.
+/// Returns a parser for a flag whose value is one of `names`, such as `ExecutionState::KNOWN`.
 pub fn one_of<T: for<'a> From<&'a str> + Clone + Send + Sync + 'static>(
     names: &'static [&str],
 ) -> impl TypedValueParser<Value = T> {
@@ -46,11 +46,11 @@ pub fn one_of<T: for<'a> From<&'a str> + Clone + Send + Sync + 'static>(
 #[derive(Args)]
 pub struct AllowUnchecked {
     /// Pass although this check could not be made, because the service's shapes are not known; may be repeated
-    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check())]
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_parser())]
     pub allow_unchecked: Vec<Check>,
 }
 
-fn check() -> impl TypedValueParser<Value = Check> {
+fn check_parser() -> impl TypedValueParser<Value = Check> {
     PossibleValuesParser::new(Check::ALL.iter().map(|check| check.name())).try_map(|name| {
         Check::ALL.iter().copied().find(|it| it.name() == name).ok_or("no such check")
     })

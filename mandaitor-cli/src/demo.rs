@@ -1,6 +1,8 @@
-//! The guide's six requisitions, through the SDK and over HTTP. It touches no user settings.
+//! `mandaitor demo`: asks for each of the sandbox's six requisitions, through the SDK and an embedded
+//! mock. It reads and writes none of the user's settings.
 
 use mandaitor_mock_server::MockServer;
+use mandaitor_sdk::model::Consent;
 use mandaitor_sdk::text::Card;
 use mandaitor_sdk::{ApprovalDecision, Execution, Outcome, ToolRequest};
 use serde::Serialize;
@@ -9,7 +11,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::ui::{self, Output};
 
 #[derive(Serialize)]
-struct Ended<'a> {
+struct DemoRow<'a> {
     purchase_requisition: &'a str,
     execution: &'a Execution,
     receipt_verified: bool,
@@ -33,7 +35,7 @@ pub async fn run(out: Output) -> Result<Exit> {
         let execution = outcome.execution();
         let receipt = outcome.receipt();
         if out.is_json() {
-            out.json(&Ended {
+            out.json(&DemoRow {
                 purchase_requisition: number,
                 execution,
                 receipt_verified: receipt.is_some(),
@@ -67,23 +69,18 @@ pub async fn run(out: Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// As a person would: from the card in their inbox.
+/// Approves the execution as a person would, with the digest of the card in their inbox.
 async fn approve(mock: &MockServer, execution_id: &str) -> Result<()> {
     let approver = mock.approver();
     let inbox = approver.pending_consents().await?.items;
-    let mut cards = inbox.iter().map(|consent| (Card::of(consent), &consent.consent_id));
-    let Some((Card { digest: Some(digest), stakes, .. }, consent_id)) =
-        cards.find(|(card, _)| card.execution_id.as_deref() == Some(execution_id))
-    else {
-        return Err(Failure::new(
-            Exit::Other,
-            "NOT_FOUND",
-            "the approval is not in the approver's inbox",
-        ));
-    };
-    approver
-        .decide(execution_id, &ApprovalDecision::approve(digest).consent_id(consent_id))
-        .await?;
+    let missing =
+        || Failure::new(Exit::Other, "NOT_FOUND", "the approval is not in the approver's inbox");
+    let is_wanted =
+        |consent: &&Consent| Card::of(consent).execution_id.as_deref() == Some(execution_id);
+    let consent = inbox.iter().find(is_wanted).ok_or_else(missing)?;
+    let Card { digest, stakes, .. } = Card::of(consent);
+    let decision = ApprovalDecision::approve(digest.ok_or_else(missing)?);
+    approver.decide(execution_id, &decision.consent_id(&consent.consent_id)).await?;
     ui::note(&format!("The procurement lead approved {stakes}."));
     Ok(())
 }

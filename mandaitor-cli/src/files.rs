@@ -1,4 +1,4 @@
-//! The files that a command is given to read or to write.
+//! Reads and writes the files that are named on the command line, with errors that name the file.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -9,7 +9,7 @@ use mandaitor_sdk::internal::files::read_text;
 use crate::failure::{Exit, Failure, Result};
 use crate::values::json_object;
 
-/// A small text file, or stdin for `-`.
+/// Reads a small text file, or stdin if the path is `-`.
 pub fn read_text_from(path: &Path) -> Result<String> {
     let text = if path == Path::new("-") {
         read_text(std::io::stdin())
@@ -30,25 +30,29 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     write_with(path, |file| file.write_all(contents.as_ref()))
 }
 
-/// For a file that is too large to be made in memory first.
+/// Creates the file and lets `write` fill it, for contents that are too large to build in memory.
 pub fn write_with(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>,
 ) -> Result<()> {
-    let written = create_folder_of(path).and_then(|_| File::create(path)).and_then(|file| {
-        let mut file = BufWriter::new(file);
-        write(&mut file).and_then(|()| file.flush())
-    });
-    written.map_err(|error| Failure::cannot_write(path, &error))
+    let create_and_write = || {
+        create_folder_of(path)?;
+        let mut file = BufWriter::new(File::create(path)?);
+        write(&mut file)?;
+        file.flush()
+    };
+    create_and_write().map_err(|error| Failure::cannot_write(path, &error))
 }
 
 fn create_folder_of(path: &Path) -> std::io::Result<&Path> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     let folder = folder.unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder).map(|()| folder)
+    std::fs::create_dir_all(folder)?;
+    Ok(folder)
 }
 
-/// Finds out before the work, and without touching it, whether its result can be saved.
+/// Checks that `path` can be written, without changing the file. A command calls this first, so that
+/// it does no work whose result it cannot save.
 pub fn check_writable(path: &Path) -> Result<()> {
     let opened = if path.exists() {
         File::options().append(true).open(path)

@@ -1,4 +1,7 @@
-//! Narrowing a list, without dropping what cannot be judged.
+//! The filters of the commands that list things, such as `--since` and `--agent`.
+//!
+//! A filter cannot judge an item whose field is missing or unreadable. Such an item is kept and
+//! counted, so that a list never silently leaves out something that may match.
 
 use std::cell::Cell;
 
@@ -35,6 +38,7 @@ impl PeriodFlags {
 }
 
 impl Period {
+    /// Resolves the two bounds. A length such as `7d` counts back from the tenant's time.
     pub async fn between(
         since: Option<TypedTime>,
         until: Option<TypedTime>,
@@ -45,14 +49,17 @@ impl Period {
             return Ok(Self::default());
         }
         let now = mock::tenant_time(context, client).await;
-        let [since, until] = [since, until].map(|when| when.map(|it| it.reckoned_from(now)));
-        if until.is_some() && since >= until {
+        let since = since.map(|time| time.reckoned_from(now));
+        let until = until.map(|time| time.reckoned_from(now));
+        if let (Some(since), Some(until)) = (since, until)
+            && since >= until
+        {
             return Err(Failure::usage("--since is not before --until: are they swapped?"));
         }
         Ok(Self { since, until })
     }
 
-    /// This period, or the one from `since` on if it has no bounds.
+    /// Returns this period if it has a bound, and otherwise the period from `since` on.
     pub fn or_since(self, since: Timestamp) -> Self {
         match (self.since, self.until) {
             (None, None) => Self { since: Some(since), until: None },
@@ -60,7 +67,8 @@ impl Period {
         }
     }
 
-    /// `None` if that depends on a time that cannot be read.
+    /// Whether `time` is in the period. Returns `None` if the period has a bound and `time` cannot be
+    /// read.
     pub fn holds(&self, time: Option<&Time>) -> Option<bool> {
         if self.since.is_none() && self.until.is_none() {
             return Some(true);
@@ -73,7 +81,8 @@ impl Period {
     }
 }
 
-/// Whether `found` is what a flag asks for. `None` if the flag is given and `found` is not known.
+/// Whether `found` is the value that a flag asks for. Returns `None` if the flag is given and `found`
+/// is not known.
 pub fn is_wanted(flag: Option<&str>, found: Option<&str>) -> Option<bool> {
     match flag {
         Some(wanted) => Some(found? == wanted),
@@ -81,13 +90,14 @@ pub fn is_wanted(flag: Option<&str>, found: Option<&str>) -> Option<bool> {
     }
 }
 
-/// Counts the items that pass only because a field could not be read.
+/// Decides which items to list, and counts those that are kept only because a field was unreadable.
 #[derive(Default)]
 pub struct Filter {
     in_doubt: Cell<usize>,
 }
 
 impl Filter {
+    /// Whether to list an item. Each check is `None` if it could not be made.
     pub fn passes(&self, checks: &[Option<bool>]) -> bool {
         let passes = !checks.contains(&Some(false));
         if passes && checks.contains(&None) {

@@ -1,6 +1,7 @@
-//! For the tests that generate pages of the docs.
+//! Supports the tests that generate pages of the docs from the code.
 
-/// Holds a page in `docs` to `expected`. `UPDATE_DOCS=1 cargo test` writes it anew.
+/// Asserts that the page `name` in `docs` equals `expected`. With `UPDATE_DOCS=1`, it first rewrites
+/// the page.
 pub fn assert_current(name: &str, expected: &str) {
     let path = format!("{}/../docs/{name}", env!("CARGO_MANIFEST_DIR"));
     if std::env::var_os("UPDATE_DOCS").is_some() {

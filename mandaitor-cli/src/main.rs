@@ -1,4 +1,6 @@
-//! The `mandaitor` command: parse, call the SDK, render.
+//! The `mandaitor` command. Each subcommand parses its flags, calls the SDK, and prints the result.
+//!
+//! This file starts the runtime and turns the result into an exit code. `cli` has the command tree.
 
 mod admin;
 mod agent;
@@ -35,11 +37,12 @@ use crate::cli::Cli;
 use crate::failure::{Exit, Failure};
 use crate::ui::Output;
 
-/// The system's allocator took a tenth of the time of `verify` and of the mock.
+/// With the system's allocator, `verify` and the mock spend a tenth of their time allocating.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// What Linux and macOS give a main thread. Windows gives it 1 MiB.
+/// The size of a main thread's stack on Linux and macOS. On Windows it has only 1 MiB, so the
+/// command runs on a thread of its own.
 const STACK_BYTES: usize = 8 << 20;
 
 fn main() -> ExitCode {
@@ -59,13 +62,13 @@ fn run() -> ExitCode {
         Err(error) => return usage_error(&error),
     };
     if let Some(level) = cli.log_level() {
-        // The SDK's alone: its spans hold no secret, and those of HTTP libraries might.
+        // Only the SDK may log. Its spans contain no secrets, while those of HTTP libraries might.
         let only_ours = Targets::new().with_target("mandaitor_sdk", level);
         let to_stderr = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         tracing_subscriber::registry().with(to_stderr).with(only_ours).init();
     }
     let out = Output::new(cli.global.json);
-    // Each thread that waits for the disk takes 2 MiB from the allocator.
+    // The blocking threads are capped, because the allocator sets 2 MiB aside for each thread.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .max_blocking_threads(16)
@@ -81,6 +84,8 @@ fn run() -> ExitCode {
     exit.unwrap_or_else(|failure| out.fail(&failure)).into()
 }
 
+/// Prints an error of clap, which also uses errors for `--help` and `--version`. The flags could
+/// not be parsed, so `--json` is looked for among the raw arguments.
 fn usage_error(error: &clap::Error) -> ExitCode {
     error.print().ok();
     if !error.use_stderr() {

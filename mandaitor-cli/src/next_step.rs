@@ -1,4 +1,4 @@
-//! The SDK's next step in words, for a person at a shell.
+//! The words with which the command tells a person at a shell what to do next.
 
 use mandaitor_sdk::internal::advice::Wording;
 pub use mandaitor_sdk::internal::advice::from_when;

@@ -1,4 +1,4 @@
-//! Adding up amounts.
+//! Adds up amounts of money, each currency on its own.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,11 +6,11 @@ use std::fmt;
 use mandaitor_sdk::internal::grouped;
 use mandaitor_sdk::model::Money;
 
-/// A sum for each currency. It reads like `EUR 1,002.50 and USD 20.00, and 1 not counted`.
+/// A sum for each currency. It is displayed like `EUR 1,002.50 and USD 20.00, and 1 not counted`.
 #[derive(Default)]
 pub struct Sums {
     by_currency: BTreeMap<String, Money>,
-    /// The amounts that are not known, or too large to add.
+    /// How many amounts were not counted, because they are not known or would overflow the sum.
     pub left_out: usize,
 }
 
@@ -20,17 +20,21 @@ impl Sums {
     }
 
     pub fn add(&mut self, amount: Option<&Money>) {
-        let sum = |amount: &Money| match self.by_currency.get(amount.currency()) {
+        match amount.and_then(|amount| self.sum_with(amount)) {
             Some(sum) => {
-                Money::new(amount.currency(), &sum.value().checked_add(amount.value())?.to_string())
-                    .ok()
+                self.by_currency.insert(sum.currency().to_owned(), sum);
             }
-            None => Some(amount.clone()),
-        };
-        match amount.and_then(sum) {
-            Some(sum) => drop(self.by_currency.insert(sum.currency().to_owned(), sum)),
             None => self.left_out += 1,
         }
+    }
+
+    /// Returns the sum of `amount`'s currency with `amount` added, or `None` if that overflows.
+    fn sum_with(&self, amount: &Money) -> Option<Money> {
+        let Some(sum) = self.by_currency.get(amount.currency()) else {
+            return Some(amount.clone());
+        };
+        let value = sum.value().checked_add(amount.value())?;
+        Money::new(amount.currency(), &value.to_string()).ok()
     }
 }
 

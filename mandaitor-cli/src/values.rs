@@ -1,4 +1,4 @@
-//! Values as people type and read them.
+//! Parses the times, amounts and assignments that people type as flags, and formats lengths of time.
 
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "write a length of time, such as 30s, 15m, 24h or 90d".to_owned())
 }
 
-/// A time as it was typed. A length counts from now, which on an advanced mock is another time.
+/// A time as it was typed. A length such as `7d` is kept as a length, because it counts from the
+/// tenant's time, and a mock's clock may be ahead of this machine's.
 #[derive(Clone, Copy)]
 pub enum TypedTime {
     At(Timestamp),
@@ -32,85 +33,111 @@ impl TypedTime {
     }
 }
 
-/// A time, a UTC date, or that long ago.
+/// Parses a time, a UTC date, or a length that counts back from now.
 pub fn past(text: &str) -> Result<TypedTime, String> {
     time(text, |length| -length)
 }
 
+/// Like [`past`], but counts back from this machine's time.
 pub fn past_time(text: &str) -> Result<Timestamp, String> {
     Ok(past(text)?.reckoned_from(Timestamp::now()))
 }
 
-/// A time, a UTC date, or that long from now.
+/// Parses a time, a UTC date, or a length that counts on from now. The time must not have passed.
 pub fn future(text: &str) -> Result<TypedTime, String> {
     let when = time(text, |length| length)?;
     let now = Timestamp::now();
     if when.reckoned_from(now) > now { Ok(when) } else { Err("that time has passed".to_owned()) }
 }
 
-fn time(text: &str, directed: fn(SignedDuration) -> SignedDuration) -> Result<TypedTime, String> {
-    let date = || TimeZone::UTC.to_timestamp(Date::strptime("%F", text).ok()?.into()).ok();
-    // A bare number could be seconds, days or a Unix time.
-    let length = || {
-        let length = directed(
-            parse_duration(text).filter(|_| text.parse::<f64>().is_err())?.try_into().ok()?,
-        );
-        Timestamp::now().checked_add(length).is_ok().then_some(TypedTime::FromNow(length))
-    };
-    let forms = "write 2027-01-31, 2027-01-31T09:00:00Z (with its offset) or a length such as 90d";
-    text.parse()
-        .ok()
-        .or_else(date)
-        .map(TypedTime::At)
-        .or_else(length)
-        .ok_or_else(|| forms.to_owned())
+/// `direct` turns a length into a step back or a step forward.
+fn time(text: &str, direct: fn(SignedDuration) -> SignedDuration) -> Result<TypedTime, String> {
+    if let Some(time) = text.parse().ok().or_else(|| start_of_utc_date(text)) {
+        return Ok(TypedTime::At(time));
+    }
+    // A bare number is refused, because it could mean seconds, days or a Unix time.
+    let is_bare_number = text.parse::<f64>().is_ok();
+    if !is_bare_number
+        && let Some(length) = parse_duration(text)
+        && let Ok(length) = SignedDuration::try_from(length)
+        && Timestamp::now().checked_add(direct(length)).is_ok()
+    {
+        return Ok(TypedTime::FromNow(direct(length)));
+    }
+    Err("write 2027-01-31, 2027-01-31T09:00:00Z (with its offset) or a length such as 90d"
+        .to_owned())
 }
 
-/// An amount in any usual spelling, as a plain decimal. One that reads two ways is refused.
+fn start_of_utc_date(text: &str) -> Option<Timestamp> {
+    let date = Date::strptime("%F", text).ok()?;
+    TimeZone::UTC.to_timestamp(date.into()).ok()
+}
+
+/// Parses an amount such as `10,000.50`, `10.000,50` or `10 000`, and returns it as a plain decimal.
+///
+/// It refuses `10.000` and `10,000`, which mean ten in some countries and ten thousand in others.
 pub fn amount(text: &str) -> Result<String, String> {
     let invalid = || format!("{text:?} is not an amount: write it like 10000 or 10000.50");
-    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let (whole, fraction) =
-        match text.rfind(['.', ',']).map(|at| (&text[..at], &text[at..=at], &text[at + 1..])) {
-            Some((whole, mark, fraction)) if !whole.contains(mark) => (whole, Some(fraction)),
-            _ => (text, None),
-        };
-    if let Some(fraction) = fraction.filter(|it| it.len() == 3 && is_digits(it) && is_digits(whole))
+    let (whole, fraction) = split_at_decimal_mark(text);
+    if let Some(fraction) = fraction
+        && fraction.len() == 3
+        && is_digits(fraction)
+        && is_digits(whole)
     {
         return Err(format!(
             "{text} reads two ways, as {whole}{fraction} or as {whole} with three decimals: write \
              it without a thousands separator, and with two decimals at most"
         ));
     }
+    let mut plain = without_thousands_separators(whole).ok_or_else(invalid)?;
+    match fraction {
+        Some(fraction) if is_digits(fraction) => plain += &format!(".{fraction}"),
+        Some(_) => return Err(invalid()),
+        None => {}
+    }
+    // The currency does not matter here. `Money` refuses leading zeros and too many digits.
+    Money::new("EUR", &plain).map_err(|_| invalid())?;
+    Ok(plain)
+}
+
+/// The last `.` or `,` is the decimal mark, unless the same character also comes before it.
+fn split_at_decimal_mark(text: &str) -> (&str, Option<&str>) {
+    let Some(position) = text.rfind(['.', ',']) else { return (text, None) };
+    let whole = &text[..position];
+    let mark = &text[position..=position];
+    if whole.contains(mark) { (text, None) } else { (whole, Some(&text[position + 1..])) }
+}
+
+/// Returns the digits, or `None` unless one kind of separator divides them into groups of three.
+fn without_thousands_separators(whole: &str) -> Option<String> {
     let separator = whole.chars().find(|c| ".,'_ \u{a0}\u{202f}".contains(*c));
     let groups: Vec<_> = whole.split(|c| Some(c) == separator).collect();
-    let is_grouped = groups.len() == 1
-        || groups[0].len() <= 3 && groups[1..].iter().all(|group| group.len() == 3);
-    if !is_grouped || !groups.iter().copied().chain(fraction).all(is_digits) {
-        return Err(invalid());
+    let is_in_threes = groups[0].len() <= 3 && groups[1..].iter().all(|group| group.len() == 3);
+    if groups.len() > 1 && !is_in_threes {
+        return None;
     }
-    let plain =
-        groups.concat() + &fraction.map(|fraction| format!(".{fraction}")).unwrap_or_default();
-    Money::new("EUR", &plain).map(|_| plain).map_err(|_| invalid())
+    groups.iter().copied().all(is_digits).then(|| groups.concat())
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 pub fn money(currency: &str, amount: &str) -> Result<Money> {
     Money::new(&currency.to_uppercase(), amount).map_err(|error| Failure::usage(error.to_string()))
 }
 
-/// `KEY=TEXT`, or `KEY:=JSON`.
+/// Parses `KEY=TEXT` or `KEY:=JSON`.
 pub fn assignment(text: &str) -> Result<(String, Value), String> {
     let (key, value) =
         text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write KEY=VALUE")?;
-    match key.strip_suffix(':') {
-        Some(key) => Ok((
-            key.to_owned(),
-            serde_json::from_str(value).map_err(|error| format!("after := comes JSON: {error}"))?,
-        )),
-        None => Ok((key.to_owned(), value.into())),
-    }
+    let Some(key) = key.strip_suffix(':') else { return Ok((key.to_owned(), value.into())) };
+    let json =
+        serde_json::from_str(value).map_err(|error| format!("after := comes JSON: {error}"))?;
+    Ok((key.to_owned(), json))
 }
 
+/// Collects assignments into a JSON object, and refuses a key that is given twice.
 pub fn object_of(assignments: Vec<(String, Value)>) -> Result<Map<String, Value>> {
     let mut object = Map::new();
     for (key, value) in assignments {
@@ -121,6 +148,7 @@ pub fn object_of(assignments: Vec<(String, Value)>) -> Result<Map<String, Value>
     Ok(object)
 }
 
+/// Parses a JSON object that repeats no key. `source` names the text in an error.
 pub fn json_object(text: &str, source: impl std::fmt::Display) -> Result<Map<String, Value>> {
     let object = serde_json::from_str::<StrictObject>(text);
     object
@@ -128,7 +156,7 @@ pub fn json_object(text: &str, source: impl std::fmt::Display) -> Result<Map<Str
         .map_err(|error| Failure::usage(format!("{source} is not a JSON object: {error}")))
 }
 
-/// Such as `23h 59m`.
+/// Formats the time from now to `until`, such as `23h 59m`.
 pub fn time_left(until: Timestamp) -> String {
     time_between(Timestamp::now(), until)
 }
@@ -166,16 +194,12 @@ mod tests {
 
     #[test]
     fn an_amount_that_reads_two_ways_is_refused() {
-        assert!(
-            ["10.000", "10,000"]
-                .iter()
-                .all(|typed| amount(typed).unwrap_err().contains("two ways"))
-        );
-        assert!(
-            ["", "-5", "1e4", "10k", "1,00,000", "1.2.3", "007", "5.", "€5"]
-                .iter()
-                .all(|typed| amount(typed).is_err())
-        );
+        for typed in ["10.000", "10,000"] {
+            assert!(amount(typed).unwrap_err().contains("two ways"), "{typed}");
+        }
+        for typed in ["", "-5", "1e4", "10k", "1,00,000", "1.2.3", "007", "5.", "€5"] {
+            assert!(amount(typed).is_err(), "{typed}");
+        }
     }
 
     #[test]

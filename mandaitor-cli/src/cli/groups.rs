@@ -1,4 +1,4 @@
-//! The top of `--help`, which lists the commands by who uses them.
+//! Lays out the top-level `--help`, which groups the commands by the kind of user.
 
 use clap::Command;
 
@@ -28,23 +28,29 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ),
 ];
 
-/// clap has headings for options, but not for commands.
+/// Replaces the help template, because clap has headings for options but not for commands.
 pub(super) fn with_groups(root: Command) -> Command {
-    let (heading, literal) = (root.get_styles().get_header(), root.get_styles().get_literal());
-    let section = |title: &str, names: &[&str]| {
-        let line = |command: &Command| {
-            let about = command.get_about().map(ToString::to_string).unwrap_or_default();
-            format!("  {literal}{:<12}{literal:#} {about}\n", command.get_name())
-        };
-        let lines = names.iter().filter_map(|name| root.find_subcommand(name)).map(line);
-        format!("{heading}{title}:{heading:#}\n{}\n", String::from_iter(lines))
-    };
-    let is_grouped = |name: &&str| GROUPS.iter().any(|(_, names)| names.contains(name));
-    let others = root.get_subcommands().map(Command::get_name).filter(|name| !is_grouped(name));
-    let commands = String::from_iter(GROUPS.map(|(title, names)| section(title, names)))
-        + &section("Other commands", &Vec::from_iter(others));
+    let heading = root.get_styles().get_header();
+    let mut commands = String::new();
+    for (title, names) in GROUPS {
+        commands += &section(&root, title, names);
+    }
+    let mut others: Vec<_> = root.get_subcommands().map(Command::get_name).collect();
+    others.retain(|name| !GROUPS.iter().any(|(_, names)| names.contains(name)));
+    commands += &section(&root, "Other commands", &others);
     let template = format!(
         "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{commands}{heading}Options:{heading:#}\n{{options}}{{after-help}}"
     );
     root.help_template(template)
+}
+
+fn section(root: &Command, title: &str, names: &[&str]) -> String {
+    let heading = root.get_styles().get_header();
+    let literal = root.get_styles().get_literal();
+    let mut text = format!("{heading}{title}:{heading:#}\n");
+    for command in names.iter().filter_map(|name| root.find_subcommand(name)) {
+        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+        text += &format!("  {literal}{:<12}{literal:#} {about}\n", command.get_name());
+    }
+    text + "\n"
 }

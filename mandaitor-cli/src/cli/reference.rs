@@ -5,6 +5,7 @@ use clap::{Arg, Command, CommandFactory, Parser};
 use super::Cli;
 use crate::generated::assert_current;
 
+/// Returns each command that has no subcommands, with the words that are typed to run it.
 fn leaves(command: &Command, path: &str) -> Vec<(String, Command)> {
     if !command.has_subcommands() {
         return vec![(path.to_owned(), command.clone())];
@@ -96,6 +97,7 @@ fn no_flag_takes_a_secret() {
             }
         }
     }
-    // A file's name, an id that is sent in the clear, and a choice between two words.
+    // None of these is a secret. An idempotency key is only an id, `--key-file` takes a path, and
+    // `--token` chooses between two kinds of token.
     assert_eq!(Vec::from_iter(suspects), ["idempotency-key", "key-file", "token"]);
 }

@@ -1,4 +1,4 @@
-//! Being told to stop, and passing that on to a child.
+//! Listens for the signals that stop a long-running command, and passes them on to a child process.
 
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]

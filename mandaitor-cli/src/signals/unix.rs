@@ -1,3 +1,5 @@
+//! Signals on Unix: SIGINT, SIGTERM and SIGHUP.
+
 use std::convert::Infallible;
 use std::fs::File;
 
@@ -6,12 +8,14 @@ use tokio::signal::unix::{self, SignalKind};
 
 use crate::failure::{Failure, Result};
 
-/// Takes the signals that would end this process.
+/// Catches the signals that would end this process, so that it can outlive its child and clean up.
 pub struct SignalRelay([unix::Signal; 3]);
 
-/// Listens from now on, so that a signal before the first poll is not fatal.
+/// Returns a future that ends at SIGINT or SIGTERM. The handlers are installed by this call, so a
+/// signal that arrives before the future is first polled does not kill the process.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (listen(Signal::INT)?, listen(Signal::TERM)?);
+    let mut interrupt = listen(Signal::INT)?;
+    let mut terminate = listen(Signal::TERM)?;
     Ok(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     })
@@ -22,6 +26,7 @@ impl SignalRelay {
         Ok(Self([listen(Signal::INT)?, listen(Signal::TERM)?, listen(Signal::HUP)?]))
     }
 
+    /// Sends each signal that arrives to the child. It never returns.
     pub async fn pass_on_to(&mut self, child_id: Option<u32>) -> Infallible {
         let child = child_id.and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let [interrupt, terminate, hang_up] = &mut self.0;
@@ -31,8 +36,11 @@ impl SignalRelay {
                 _ = terminate.recv() => Signal::TERM,
                 _ = hang_up.recv() => Signal::HUP,
             };
-            // A terminal sends Ctrl-C to the child too, and many programs take a second as "now".
-            if let Some(child) = child.filter(|_| signal != Signal::INT || !is_in_the_foreground())
+            // A terminal has already sent its Ctrl-C to the child. Many programs take a second one
+            // as an order to quit without cleaning up, so it is not sent again.
+            let is_from_terminal = signal == Signal::INT && is_in_the_foreground();
+            if let Some(child) = child
+                && !is_from_terminal
             {
                 kill_process(child, signal).ok();
             }

@@ -1,10 +1,13 @@
+//! Signals on Windows, where only Ctrl-C is handled.
+
 use std::convert::Infallible;
 
 use tokio::signal::windows::{CtrlC, ctrl_c};
 
 use crate::failure::{Failure, Result};
 
-/// The console sends Ctrl-C to the child itself, so this only outlives it.
+/// Catches Ctrl-C, so that this process outlives its child. There is nothing to pass on, because the
+/// console sends Ctrl-C to the child as well.
 pub struct SignalRelay(CtrlC);
 
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
