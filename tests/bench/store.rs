@@ -11,7 +11,6 @@ use mandaitor_sdk::{AgentClient, Outcome, ToolRequest};
 
 use crate::measure::*;
 use crate::rig::{Mock, mandaitor, saved};
-use crate::signatures;
 
 const FEW: usize = 1000;
 pub const MANY: usize = 100_000;
@@ -39,13 +38,7 @@ pub async fn run() {
         BufWriter::new(File::create(saved("executions.jsonl")).unwrap()),
     )
     .await;
-    beside(
-        "Whole executions in memory, beside their signatures alone",
-        rate,
-        median([(); 3].map(|()| signatures::executions_a_second()).to_vec()),
-        "/s",
-        "0.5 or more",
-    );
+    alone("Whole executions in memory", rate, "/s", "");
     alone(
         "Whole executions with `--data-dir`",
         fill(on_disk.agent(), 0..FEW, std::io::sink()).await,

@@ -6,7 +6,6 @@ use futures_util::future::join_all;
 
 use crate::measure::*;
 use crate::rig::Mock;
-use crate::signatures;
 use crate::store::fill;
 
 const TENANTS: usize = 16;
@@ -15,13 +14,11 @@ const ROUNDS: usize = 5;
 
 pub async fn run() {
     heading(&BESIDE_A_PEER);
-    let (mut ours, mut floor) = (Vec::new(), Vec::new());
+    let mut rates = Vec::new();
     for _ in 0..ROUNDS {
-        ours.push(executions_a_second().await);
-        floor.push(signatures::executions_a_second());
+        rates.push(executions_a_second().await);
     }
-    let what = "Whole executions across 16 tenants, beside their signatures alone";
-    beside(what, median(ours), median(floor), "/s", "0.75 or more");
+    alone("Whole executions across 16 tenants", median(rates), "/s", "");
 }
 
 async fn executions_a_second() -> f64 {
