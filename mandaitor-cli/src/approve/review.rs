@@ -1,8 +1,7 @@
 //! Showing one request and asking, until it is decided.
 
 use jiff::Timestamp;
-use mandaitor_sdk::internal::build;
-use mandaitor_sdk::model::{Consent, ErrorCode, Limited};
+use mandaitor_sdk::model::{ApprovalCard, Consent, ErrorCode, Limited};
 use mandaitor_sdk::text::Card;
 use mandaitor_sdk::{Error, TenantClient};
 
@@ -247,6 +246,9 @@ fn confirmed_comment(card: &Card, choice: Choice, comment: &Comment) -> Result<O
 
 /// An approver may be allowed to decide what they cannot read. The API then says what `id` is.
 fn unread_approval(id: &str) -> Consent {
-    let card = build!(mandaitor_sdk::model::ApprovalCard { execution_id: Some(id.to_owned()) });
-    build!(Consent { execution: Some(card) })
+    let mut card = ApprovalCard::default();
+    card.execution_id = Some(id.to_owned());
+    let mut consent = Consent::default();
+    consent.execution = Some(card);
+    consent
 }
