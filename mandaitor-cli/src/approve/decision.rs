@@ -4,8 +4,9 @@ use mandaitor_sdk::model::{Consent, ConsentChoice, ConsentStatus, ErrorCode};
 use mandaitor_sdk::text::Card;
 use mandaitor_sdk::{ApprovalDecision, Error, ErrorKind, Execution, NextStep, Progress, Wait};
 
+use super::failures::{did_not_count, how_to_find_out, no_longer_pending, unusable_card};
 use super::questions::Choice;
-use super::review::Reviewer;
+use super::reviewer::Reviewer;
 use super::{card, lookup};
 use crate::failure::{Exit, Failure, Result};
 use crate::{execution_text, report, ui};
@@ -202,43 +203,4 @@ impl Reviewer<'_> {
         }
         Ok(exit)
     }
-}
-
-/// For the recap. Someone else's decision may have counted.
-pub fn did_not_count(failure: &Failure) -> String {
-    format!("your decision did not count: {}", failure.message)
-}
-
-fn how_to_find_out(consent: &Consent) -> String {
-    let command = if consent.execution.is_some() { "executions" } else { "consents" };
-    format!("`mandaitor {command} show {}` tells how it stands.", lookup::id_of(consent))
-}
-
-pub fn no_longer_pending(consent: &Consent) -> Failure {
-    let fate = match &consent.status {
-        Some(ConsentStatus::Expired) => "has expired".to_owned(),
-        Some(ConsentStatus::Superseded) => "was withdrawn or replaced".to_owned(),
-        Some(status) => format!("was already {}", status.as_str().to_lowercase()),
-        None => "no longer waits".to_owned(),
-    };
-    let code = if consent.status == Some(ConsentStatus::Expired) {
-        ErrorCode::ApprovalExpired
-    } else {
-        ErrorCode::NotAwaitingApproval
-    };
-    let failure = Failure::new(
-        Exit::NothingDecided,
-        code.as_str(),
-        format!("the request of {} {fate}", Card::of(consent).stakes),
-    );
-    failure.hint(how_to_find_out(consent)).about(lookup::execution_id(consent))
-}
-
-fn unusable_card(lacks: &str) -> Failure {
-    Failure::new(
-        Exit::Other,
-        "UNUSABLE_CARD",
-        format!("the service's card names no {lacks}, so nothing was sent"),
-    )
-    .hint("Decide it in the dashboard.")
 }

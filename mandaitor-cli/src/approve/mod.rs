@@ -2,6 +2,7 @@
 
 mod card;
 mod decision;
+mod failures;
 mod history;
 mod inbox;
 mod listing;
@@ -11,14 +12,17 @@ mod outdated;
 mod questions;
 mod recap;
 mod review;
+mod reviewer;
 mod sitting;
 
 use clap::Args;
 
+use self::failures::needs_digest;
 pub use self::history::History;
 pub use self::inbox::Inbox;
 use self::questions::Choice;
-use self::review::{Reviewed, Reviewer};
+use self::review::Reviewed;
+use self::reviewer::Reviewer;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -131,15 +135,4 @@ pub async fn show(context: &Context, id: &str) -> Result<Exit> {
         consent.status.as_ref().map(|status| format!("{} is {status}.", consent.consent_id));
     context.out.lines(&card::lines(&consent, true, mock::tenant_time(context, &client).await));
     context.out.done(&consent, &status.unwrap_or_default())
-}
-
-fn needs_digest() -> Failure {
-    Failure::usage(
-        "there is no terminal to show the card on: give the ID and, with --digest, the digest \
-         that you saw",
-    )
-    .hint(
-        "`mandaitor consents show ID` prints the card. A plain consent request takes --yes \
-         instead.",
-    )
 }

@@ -4,9 +4,9 @@ use mandaitor_sdk::model::{Consent, ErrorCode};
 use mandaitor_sdk::{Error, ExecutionState};
 
 use super::card;
-use super::decision::{did_not_count, no_longer_pending};
+use super::failures::{did_not_count, no_longer_pending};
 use super::lookup::{self, Found};
-use super::review::Reviewer;
+use super::reviewer::Reviewer;
 use crate::failure::{Exit, Failure, Result};
 use crate::{execution_text, ui};
 

@@ -2,7 +2,8 @@
 
 use mandaitor_sdk::model::Consent;
 
-use super::review::{Reviewed, Reviewer};
+use super::review::Reviewed;
+use super::reviewer::Reviewer;
 use super::{history, listing};
 use crate::failure::{Exit, Result};
 use crate::ui;
