@@ -1,4 +1,4 @@
-//! The card in a terminal.
+//! Lays out a request's card, and the differences between two cards, as lines for the terminal.
 
 use console::style;
 use jiff::Timestamp;
@@ -11,12 +11,14 @@ use super::lookup;
 use crate::config::Context;
 use crate::{auth, ui, values};
 
-const MOST_LINES_OF_WORDS: usize = 3;
-/// Of any one value. It also bounds marks that stack up without taking a column.
-const MOST_CHARS: usize = 240;
-const CUT: &str = " (cut short; `consents show` has all)";
+const MAX_QUOTED_LINES: usize = 3;
+/// The limit for any one value. It counts characters and not columns, so that it also bounds
+/// combining marks, which have no width.
+const MAX_VALUE_CHARS: usize = 240;
+const CUT_NOTICE: &str = " (cut short; `consents show` has all)";
 
-/// Where the decision goes, and in whose name.
+/// Returns the lines above a card: the service and tenant that the decision goes to, and who is
+/// signed in.
 pub async fn heading(context: &Context, client: &TenantClient) -> Vec<String> {
     let identity = client.credential().identity().cloned().unwrap_or_default();
     let name = identity.email.or(context.subject_id(client)).or(identity.sub);
@@ -35,67 +37,84 @@ pub async fn heading(context: &Context, client: &TenantClient) -> Vec<String> {
     rows.map(|row| style(row).dim().for_stderr().to_string()).collect()
 }
 
-/// `whole` shows all of the requester's words. Without it they cannot push the facts off the
-/// screen.
-pub fn lines(consent: &Consent, whole: bool, now: Timestamp) -> Vec<String> {
+/// Returns the card's lines. Unless `in_full` is set, long values and the requester's own words are
+/// cut short, so that they cannot push the facts off the screen.
+pub fn lines(consent: &Consent, in_full: bool, now: Timestamp) -> Vec<String> {
     let card = Card::of(consent);
     let mut rows = card.rows;
-    for (_, value) in
-        rows.iter_mut().filter(|(_, value)| !whole && value.chars().count() > MOST_CHARS)
-    {
-        *value = String::from_iter(value.chars().take(MOST_CHARS)) + CUT;
-    }
-    if let Some(expiry) = lookup::expiry(consent) {
-        let until = ui::local_time(expiry);
-        let time_left = if lookup::is_pending(consent) {
-            format!("{}, until {until}", values::time_between(now, expiry))
-        } else {
-            format!("it was open until {until}")
-        };
-        let is_a_key_fact = |label: &str| label == "Amount" || label == "Plant";
-        let place = rows.iter().take_while(|(label, _)| is_a_key_fact(label)).count();
-        rows.insert(place, ("Time left".to_owned(), time_left));
-    }
-    let headline = ui::wrap(&card.headline, "", "    ").into_iter().map(|line| {
-        style(line)
-            .bold()
-            .for_stderr()
-            .force_styling(!whole && console::colors_enabled_stderr())
-            .to_string()
-    });
-    let mut lines = [Vec::from_iter(headline), ui::rows(&rows)].concat();
-
-    if !card.is_understood {
-        lines.extend(ui::wrap(
-            "The record or its amount is not where this program expects it. This is all that the \
-             service sent:",
-            "  ",
-            "  ",
-        ));
-        let mut raw = json!(consent);
-        if let Some(words) = raw.pointer_mut("/execution/purpose") {
-            *words = "(below)".into();
+    for (_, value) in &mut rows {
+        if !in_full && value.chars().count() > MAX_VALUE_CHARS {
+            *value = value.chars().take(MAX_VALUE_CHARS).collect::<String>() + CUT_NOTICE;
         }
-        lines
-            .extend(format!("{raw:#}").lines().flat_map(|line| ui::wrap(line, "  : ", "  :     ")));
+    }
+    insert_time_left(&mut rows, consent, now);
+
+    let mut lines = Vec::new();
+    // The full card goes to stdout, so it gets none of stderr's styling.
+    let is_styled = !in_full && console::colors_enabled_stderr();
+    for line in ui::wrap(&card.headline, "", "    ") {
+        lines.push(style(line).bold().for_stderr().force_styling(is_styled).to_string());
+    }
+    lines.extend(ui::rows(&rows));
+    if !card.is_understood {
+        lines.extend(raw_json_lines(consent));
     }
     if let Some(words) = &card.unchecked_words {
         let who = if card.execution_id.is_some() { "agent" } else { "application" };
-        let shown: String =
-            words.chars().take(if whole { usize::MAX } else { MOST_CHARS }).collect();
-        let mut quoted = ui::wrap(&shown, "  > ", "  > ");
-        let is_cut = !whole && (quoted.len() > MOST_LINES_OF_WORDS || shown.len() < words.len());
-        if is_cut {
-            quoted.truncate(MOST_LINES_OF_WORDS);
-        }
-        let heading = format!("The {who}'s own words, unchecked{}:", if is_cut { CUT } else { "" });
-        lines.extend(ui::wrap(&heading, "  ", "  "));
-        lines.extend(quoted);
+        lines.extend(quoted_lines(who, words, in_full));
     }
     lines
 }
 
-/// Old beside new, under a title.
+/// Adds the row "Time left" after the amount and the plant, if the request has an expiry.
+fn insert_time_left(rows: &mut Vec<(String, String)>, consent: &Consent, now: Timestamp) {
+    let Some(expiry) = lookup::expiry(consent) else { return };
+    let until = ui::local_time(expiry);
+    let time_left = if lookup::is_pending(consent) {
+        format!("{}, until {until}", values::time_between(now, expiry))
+    } else {
+        format!("it was open until {until}")
+    };
+    let is_a_key_fact = |label: &str| label == "Amount" || label == "Plant";
+    let position = rows.iter().take_while(|(label, _)| is_a_key_fact(label)).count();
+    rows.insert(position, ("Time left".to_owned(), time_left));
+}
+
+/// Shows the whole consent as JSON, for a card whose record or amount was not recognized. The
+/// agent's purpose is left out here, because it is quoted separately as unchecked.
+fn raw_json_lines(consent: &Consent) -> Vec<String> {
+    let mut lines = ui::wrap(
+        "The record or its amount is not where this program expects it. This is all that the \
+         service sent:",
+        "  ",
+        "  ",
+    );
+    let mut raw = json!(consent);
+    if let Some(purpose) = raw.pointer_mut("/execution/purpose") {
+        *purpose = "(below)".into();
+    }
+    for line in format!("{raw:#}").lines() {
+        lines.extend(ui::wrap(line, "  : ", "  :     "));
+    }
+    lines
+}
+
+/// Quotes what the requester wrote. Every line begins with `>`, so that none can pose as a fact.
+fn quoted_lines(who: &str, words: &str, in_full: bool) -> Vec<String> {
+    let max_chars = if in_full { usize::MAX } else { MAX_VALUE_CHARS };
+    let shown: String = words.chars().take(max_chars).collect();
+    let mut quoted = ui::wrap(&shown, "  > ", "  > ");
+    let is_cut = !in_full && (quoted.len() > MAX_QUOTED_LINES || shown.len() < words.len());
+    if is_cut {
+        quoted.truncate(MAX_QUOTED_LINES);
+    }
+    let notice = if is_cut { CUT_NOTICE } else { "" };
+    let mut lines = ui::wrap(&format!("The {who}'s own words, unchecked{notice}:"), "  ", "  ");
+    lines.extend(quoted);
+    lines
+}
+
+/// Returns a title which says that nothing was approved, followed by the [`changed_rows`].
 pub fn differences(old: &Consent, new: &Consent) -> Vec<String> {
     let rows = changed_rows(old, new);
     let title = if rows.is_empty() {
@@ -107,12 +126,14 @@ pub fn differences(old: &Consent, new: &Consent) -> Vec<String> {
     [alert(title), rows].concat()
 }
 
+/// Returns the rows that differ between two cards, each with its old value beside its new one.
 pub fn changed_rows(old: &Consent, new: &Consent) -> Vec<String> {
     let changed = changes(&Card::of(old), &Card::of(new));
     let rows = changed.iter().map(|(label, old, new)| (label, format!("{old}  →  {new}")));
-    ui::rows(&Vec::from_iter(rows))
+    ui::rows(&rows.collect::<Vec<_>>())
 }
 
+/// Wraps and highlights a warning for stderr.
 pub fn alert(text: &str) -> Vec<String> {
     let lines = ui::wrap(text, "", "").into_iter();
     lines.map(|line| style(line).yellow().bold().for_stderr().to_string()).collect()

@@ -1,38 +1,44 @@
-//! Sending a decision, and seeing it through.
+//! Sends a decision, finds out whether the API accepted it, and reports the outcome of the write.
+//!
+//! Each step updates the recap, so that the recap is true even if the command is interrupted.
 
 use mandaitor_sdk::model::{Consent, ConsentChoice, ConsentStatus, ErrorCode};
 use mandaitor_sdk::text::Card;
 use mandaitor_sdk::{ApprovalDecision, Error, ErrorKind, Execution, NextStep, Progress, Wait};
 
-use super::failures::{did_not_count, how_to_find_out, no_longer_pending, unusable_card};
+use super::failures::{did_not_count, no_longer_pending, show_command_hint, unusable_card};
 use super::questions::Choice;
 use super::reviewer::Reviewer;
 use super::{card, lookup};
 use crate::failure::{Exit, Failure, Result};
 use crate::{execution_text, report, ui};
 
-const UNREAD: &str =
+const OUTCOME_NOT_READ: &str =
     "Your approval was taken, but its outcome could not be read. The dashboard shows it.";
 
-/// A decision that the API has taken.
-pub enum Taken {
+/// The API's object after it has accepted a decision.
+pub enum AcceptedDecision {
     Execution(Box<Execution>),
+    /// A plain consent request, or an approval whose execution could not be read.
     Consent(Box<Consent>),
 }
 
 impl Reviewer<'_> {
-    /// The inner error is the API's refusal, which the caller may be able to overcome.
+    /// Sends the decision, and records the result in the recap. An empty `comment` is left out.
+    ///
+    /// The inner error is the API's refusal, which the caller may overcome with a new sign-in or a
+    /// newer card. The outer error ends the review of this request.
     pub async fn send(
         &mut self,
         consent: &Consent,
         choice: Choice,
         digest: Option<String>,
         comment: &str,
-    ) -> Result<Result<Taken, Error>> {
+    ) -> Result<Result<AcceptedDecision, Error>> {
         const IN_DOUBT: &str = "sent, but it is not known whether the decision was taken";
-        self.recap.note(consent, IN_DOUBT);
-        let sent = self.post(consent, choice, digest, Some(comment).filter(|it| !it.is_empty()));
-        let sent = sent.await;
+        self.recap.record(consent, IN_DOUBT);
+        let comment = if comment.is_empty() { None } else { Some(comment) };
+        let sent = self.post(consent, choice, digest, comment).await;
         let ending = match &sent {
             Ok(Ok(_)) if choice == Choice::Approve => "approved".to_owned(),
             Ok(Ok(_)) => "rejected".to_owned(),
@@ -40,17 +46,19 @@ impl Reviewer<'_> {
             Err(failure) if failure.exit == Exit::MayHaveBeenTaken => IN_DOUBT.to_owned(),
             Err(failure) => did_not_count(failure),
         };
-        self.recap.note(consent, ending);
+        self.recap.record(consent, ending);
         sent
     }
 
+    /// Makes the call for a plain consent request or for an execution, and reads the request back
+    /// if the answer is lost. The two errors are those of [`send`](Self::send).
     async fn post(
         &self,
         consent: &Consent,
         choice: Choice,
         digest: Option<String>,
         comment: Option<&str>,
-    ) -> Result<Result<Taken, Error>> {
+    ) -> Result<Result<AcceptedDecision, Error>> {
         let sent = match (&consent.execution, lookup::execution_id(consent)) {
             (None, _) => {
                 let decision = if choice == Choice::Approve {
@@ -61,7 +69,7 @@ impl Reviewer<'_> {
                 self.client
                     .resolve_consent(&consent.consent_id, decision, comment)
                     .await
-                    .map(|it| Taken::Consent(it.into()))
+                    .map(|resolved| AcceptedDecision::Consent(resolved.into()))
             }
             (Some(_), None) => return Err(unusable_card("execution")),
             (Some(_), Some(execution_id)) => {
@@ -80,7 +88,7 @@ impl Reviewer<'_> {
                 self.client
                     .decide(execution_id, &decision)
                     .await
-                    .map(|it| Taken::Execution(it.into()))
+                    .map(|execution| AcceptedDecision::Execution(execution.into()))
             }
         };
         match sent {
@@ -98,73 +106,98 @@ impl Reviewer<'_> {
         }
     }
 
-    /// A decision has no idempotency key, so a lost answer is settled by reading.
-    async fn read_back(&self, sent_for: &Consent, choice: Choice, lost: Error) -> Result<Taken> {
-        let execution_id = lookup::execution_id(sent_for);
-        let Ok(now) = self.client.consent(&sent_for.consent_id).await else {
-            return Err(Failure::from(lost).hint(how_to_find_out(sent_for)).about(execution_id));
+    /// Reads the request again to learn whether a decision whose answer was lost was accepted. A
+    /// decision has no idempotency key, so it is not simply sent again.
+    async fn read_back(
+        &self,
+        consent: &Consent,
+        choice: Choice,
+        send_error: Error,
+    ) -> Result<AcceptedDecision> {
+        let execution_id = lookup::execution_id(consent);
+        let Ok(current) = self.client.consent(&consent.consent_id).await else {
+            return Err(Failure::from(send_error)
+                .hint(show_command_hint(consent))
+                .about(execution_id));
         };
         let wanted = if choice == Choice::Approve {
             ConsentStatus::Approved
         } else {
             ConsentStatus::Rejected
         };
-        // A 2xx says that it was taken, and an unread status says nothing.
-        let was_accepted = matches!(lost.kind(), ErrorKind::Unreadable { .. });
-        if now.status.is_none() || was_accepted && lookup::is_pending(&now) {
-            return Err(Failure::from(lost).hint(how_to_find_out(sent_for)).about(execution_id));
+        // The decision stays in doubt if the request has no status, or if it still reads as pending
+        // although the API answered the decision with a 2xx whose body could not be read.
+        let got_success_status = matches!(send_error.kind(), ErrorKind::Unreadable { .. });
+        if current.status.is_none() || (got_success_status && lookup::is_pending(&current)) {
+            return Err(Failure::from(send_error)
+                .hint(show_command_hint(consent))
+                .about(execution_id));
         }
-        if lookup::is_pending(&now) {
+        if lookup::is_pending(&current) {
             let message =
                 "the answer was lost, and a read-back shows that the decision was not taken";
             return Err(Failure::new(Exit::Unreachable, "NOT_TAKEN", message)
                 .hint("It still waits, so decide again.")
                 .about(execution_id));
         }
-        if now.status == Some(ConsentStatus::Superseded) {
-            return Err(self.superseded(sent_for, no_longer_pending(&now)).await);
+        if current.status == Some(ConsentStatus::Superseded) {
+            return Err(self.explain_superseded(consent, no_longer_pending(&current)).await);
         }
-        if now.status != Some(wanted) || !lookup::is_pending(sent_for) {
-            return Err(no_longer_pending(&now));
+        // If the request was not pending when the decision was sent, its status is an earlier
+        // decision's, even if it is the wanted one.
+        if current.status != Some(wanted) || !lookup::is_pending(consent) {
+            return Err(no_longer_pending(&current));
         }
         ui::note("The answer was lost, but a read-back shows that your decision was taken.");
-        Ok(match execution_id {
-            Some(id) => self
-                .client
-                .wait_for_execution(id, &Wait::not_at_all())
-                .await
-                .map_or(Taken::Consent(now.into()), |it| Taken::Execution(it.into())),
-            None => Taken::Consent(now.into()),
-        })
+        if let Some(id) = execution_id
+            && let Ok(execution) = self.client.wait_for_execution(id, &Wait::not_at_all()).await
+        {
+            return Ok(AcceptedDecision::Execution(execution.into()));
+        }
+        Ok(AcceptedDecision::Consent(current.into()))
     }
 
-    pub async fn see_through(
+    /// Reports an accepted decision. After an execution's approval it also waits for the write,
+    /// unless `--no-wait` was given.
+    pub async fn report_outcome(
         &mut self,
         consent: &Consent,
-        taken: Taken,
+        accepted: AcceptedDecision,
         choice: Choice,
     ) -> Result<Exit> {
         let out = self.context.out;
         if choice == Choice::Approve && consent.execution.is_some() {
-            self.recap.note(consent, "approved; how the write ended was not read");
+            self.recap.record(consent, "approved; how the write ended was not read");
         }
-        let execution = match (taken, choice) {
-            (Taken::Consent(consent), Choice::Approve)
-                if consent.execution.is_some() && self.follow =>
+        let execution = match (accepted, choice) {
+            (AcceptedDecision::Consent(consent), Choice::Approve)
+                if consent.execution.is_some() && self.waits_for_outcome =>
             {
-                return out.done(&consent, UNREAD).map(|_| Exit::NotFinished);
+                return out.done(&consent, OUTCOME_NOT_READ).map(|_| Exit::NotFinished);
             }
-            (Taken::Consent(consent), Choice::Approve) => return out.done(&consent, "Approved."),
-            (Taken::Consent(consent), Choice::Reject) => return out.done(&consent, "Rejected."),
-            (Taken::Execution(execution), Choice::Reject) => {
+            (AcceptedDecision::Consent(consent), Choice::Approve) => {
+                return out.done(&consent, "Approved.");
+            }
+            (AcceptedDecision::Consent(consent), Choice::Reject) => {
+                return out.done(&consent, "Rejected.");
+            }
+            (AcceptedDecision::Execution(execution), Choice::Reject) => {
                 return out.done(&execution, "Rejected. This execution will write nothing.");
             }
-            (Taken::Execution(execution), Choice::Approve) if !self.follow => {
+            (AcceptedDecision::Execution(execution), Choice::Approve)
+                if !self.waits_for_outcome =>
+            {
                 return out.done(&execution, "Approved. Mandaitor writes it next.");
             }
-            (Taken::Execution(execution), Choice::Approve) => *execution,
+            (AcceptedDecision::Execution(execution), Choice::Approve) => *execution,
         };
         ui::note("Approved.");
+        self.wait_for_write(consent, execution).await
+    }
+
+    /// Waits for the write of an approved execution, verifies its receipt, and reports how it ended.
+    async fn wait_for_write(&mut self, consent: &Consent, execution: Execution) -> Result<Exit> {
+        let out = self.context.out;
         let id = &execution.execution_id;
         let verifier = self.context.verifier()?;
         let spinner = ui::spinner("Waiting for the write");
@@ -173,19 +206,19 @@ impl Reviewer<'_> {
         let report = match Progress::from_result(followed) {
             Ok(progress) => progress.into_report(),
             Err(error) if matches!(error.kind(), ErrorKind::Receipt(_)) => {
-                self.recap.note(consent, "approved; the receipt is NOT verified");
+                self.recap.record(consent, "approved; the receipt is NOT verified");
                 let hint = "Your approval was taken, but what the service says of the write is \
                             not verified. Tell an administrator.";
                 return Err(Failure::from(error).hint(hint));
             }
             Err(error) => {
                 ui::warn(&error.to_string());
-                return out.done(&execution, UNREAD).map(|_| Exit::NotFinished);
+                return out.done(&execution, OUTCOME_NOT_READ).map(|_| Exit::NotFinished);
             }
         };
-        self.recap.note(consent, format!("approved; {}", execution_text::effect(&report)));
+        self.recap.record(consent, format!("approved; {}", execution_text::effect(&report)));
         let exit = report::show(out, &report);
-        let for_the_approver = match report.next_step {
+        let advice = match report.next_step {
             NextStep::AskAgain { .. } => " The agent may ask again.",
             NextStep::Resume { .. } => {
                 " Do not do it by hand; `mandaitor executions show` tells how it stands."
@@ -193,7 +226,7 @@ impl Reviewer<'_> {
             NextStep::TellAPerson => " Tell an administrator.",
             _ => "",
         };
-        ui::note(&(execution_text::summary(&report) + for_the_approver));
+        ui::note(&(execution_text::summary(&report) + advice));
         // This comes last, because only the last few lines stay on the screen above the list.
         let outcome = format!("{}: {}.", Card::of(consent).stakes, execution_text::effect(&report));
         if exit == Exit::Done {

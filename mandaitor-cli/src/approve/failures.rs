@@ -6,6 +6,7 @@ use mandaitor_sdk::text::Card;
 use super::lookup;
 use crate::failure::{Exit, Failure};
 
+/// The failure for an approval with no digest, when there is no terminal to show the card on.
 pub fn needs_digest() -> Failure {
     Failure::usage(
         "there is no terminal to show the card on: give the ID and, with --digest, the digest \
@@ -17,8 +18,9 @@ pub fn needs_digest() -> Failure {
     )
 }
 
+/// The failure for a request that has expired, was replaced or was already decided.
 pub fn no_longer_pending(consent: &Consent) -> Failure {
-    let fate = match &consent.status {
+    let what_happened = match &consent.status {
         Some(ConsentStatus::Expired) => "has expired".to_owned(),
         Some(ConsentStatus::Superseded) => "was withdrawn or replaced".to_owned(),
         Some(status) => format!("was already {}", status.as_str().to_lowercase()),
@@ -32,26 +34,29 @@ pub fn no_longer_pending(consent: &Consent) -> Failure {
     let failure = Failure::new(
         Exit::NothingDecided,
         code.as_str(),
-        format!("the request of {} {fate}", Card::of(consent).stakes),
+        format!("the request of {} {what_happened}", Card::of(consent).stakes),
     );
-    failure.hint(how_to_find_out(consent)).about(lookup::execution_id(consent))
+    failure.hint(show_command_hint(consent)).about(lookup::execution_id(consent))
 }
 
-pub fn unusable_card(lacks: &str) -> Failure {
+/// The failure for a card that lacks a field which the decision must carry.
+pub fn unusable_card(missing_field: &str) -> Failure {
     Failure::new(
         Exit::Other,
         "UNUSABLE_CARD",
-        format!("the service's card names no {lacks}, so nothing was sent"),
+        format!("the service's card names no {missing_field}, so nothing was sent"),
     )
     .hint("Decide it in the dashboard.")
 }
 
-/// For the recap. Someone else's decision may have counted.
+/// Words a failed decision for the recap. The text does not say that the request is undecided,
+/// because someone else's decision may have counted.
 pub fn did_not_count(failure: &Failure) -> String {
     format!("your decision did not count: {}", failure.message)
 }
 
-pub fn how_to_find_out(consent: &Consent) -> String {
+/// Returns a hint that names the command which shows the request's current state.
+pub fn show_command_hint(consent: &Consent) -> String {
     let command = if consent.execution.is_some() { "executions" } else { "consents" };
-    format!("`mandaitor {command} show {}` tells how it stands.", lookup::id_of(consent))
+    format!("`mandaitor {command} show {}` tells how it stands.", lookup::display_id(consent))
 }

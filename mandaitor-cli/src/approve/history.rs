@@ -1,4 +1,4 @@
-//! What a person decided, and what expired before they did.
+//! `mandaitor history`: the requests that a person decided, and those that expired undecided.
 
 use clap::Args;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -16,9 +16,9 @@ use crate::mock;
 use crate::ui::{self, known};
 
 const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
-const RECENT: SignedDuration = SignedDuration::from_hours(7 * 24);
-const CALLS_AT_ONCE: usize = 4;
-const ENDINGS: &[&str] = &["APPROVED", "REJECTED", "EXPIRED"];
+const RECENT_PERIOD: SignedDuration = SignedDuration::from_hours(7 * 24);
+const MAX_CONCURRENT_CALLS: usize = 4;
+const FINAL_STATUSES: &[&str] = &["APPROVED", "REJECTED", "EXPIRED"];
 
 /// List what you decided, and what expired before you did
 ///
@@ -29,15 +29,15 @@ pub struct History {
     #[command(flatten)]
     period: PeriodFlags,
     /// List only the requests that ended in this way
-    #[arg(long, ignore_case = true, value_parser = one_of::<ConsentStatus>(ENDINGS))]
+    #[arg(long, ignore_case = true, value_parser = one_of::<ConsentStatus>(FINAL_STATUSES))]
     status: Option<ConsentStatus>,
 }
 
-struct Ended {
+struct EndedRequest {
     consent: Consent,
-    /// An approval that is past its expiry may still say that it is pending.
+    /// The consent's status, except that a pending request past its expiry counts as expired.
     status: Option<ConsentStatus>,
-    at: Option<Time>,
+    ended_at: Option<Time>,
 }
 
 impl History {
@@ -45,40 +45,39 @@ impl History {
         let client = context.person().await?;
         let now = mock::tenant_time(context, &client).await;
         let period = self.period.period(context, &client).await?.or_since(now - DEFAULT_PERIOD);
-        let (ended, sieve) = read(context, &client, &period, self.status, now).await?;
-        sieve.warn_of_doubts();
+        let (ended, filter) = read_ended(context, &client, &period, self.status, now).await?;
+        filter.warn_of_doubts();
         if context.out.is_json() {
-            return context.out.list(&Vec::from_iter(ended.iter().map(|it| &it.consent)), &[]);
+            let consents: Vec<_> = ended.iter().map(|request| &request.consent).collect();
+            return context.out.list(&consents, &[]);
         }
         if ended.is_empty() {
             let since = period.since.map(|since| format!(" since {}", ui::local_time(since)));
             ui::note(&format!("No such request of yours was found{}.", since.unwrap_or_default()));
             return Ok(Exit::Done);
         }
-        let rows = stream::iter(&ended).map(|it| row(&client, it)).buffered(CALLS_AT_ONCE);
+        let rows = stream::iter(&ended)
+            .map(|request| row(&client, request))
+            .buffered(MAX_CONCURRENT_CALLS);
         let mut table = ui::table_lines(&["WHEN", "REQUEST", "ENDED"], rows.collect().await);
         let mut lines = vec![table.remove(0)];
-        for (row, Ended { consent, .. }) in table.into_iter().zip(&ended) {
+        for (row, EndedRequest { consent, .. }) in table.into_iter().zip(&ended) {
             lines.push(row);
-            lines.extend(
-                consent
-                    .comment
-                    .iter()
-                    .flat_map(|it| it.lines())
-                    .flat_map(|it| ui::wrap(it, "  > ", "  > ")),
-            );
+            for line in consent.comment.as_deref().unwrap_or_default().lines() {
+                lines.extend(ui::wrap(line, "  > ", "  > "));
+            }
         }
         context.out.lines(&lines);
         Ok(Exit::Done)
     }
 }
 
-/// Tells of requests that expired lately, since they leave the inbox without a word.
+/// Reports how many requests expired recently, because they leave the inbox without any notice.
 pub async fn mention_expiries(context: &Context, client: &TenantClient, now: Timestamp) {
-    let period = Period::default().or_since(now - RECENT);
-    match read(context, client, &period, Some(ConsentStatus::Expired), now).await {
+    let period = Period::default().or_since(now - RECENT_PERIOD);
+    match read_ended(context, client, &period, Some(ConsentStatus::Expired), now).await {
         Ok((expired, _)) if expired.is_empty() => {}
-        Ok((expired, sieve)) if !sieve.has_doubts() => ui::note(&format!(
+        Ok((expired, filter)) if !filter.has_doubts() => ui::note(&format!(
             "{} expired undecided in the last 7 days: see `mandaitor history --status expired`.",
             expired.len()
         )),
@@ -86,64 +85,76 @@ pub async fn mention_expiries(context: &Context, client: &TenantClient, now: Tim
     }
 }
 
-/// The API lists consent requests by mandate, so each mandate that names the person is read.
-async fn read(
+/// Returns the person's requests that ended in `period`, newest first. The [`Filter`] has counted
+/// those that are included only because a field could not be read.
+///
+/// The API lists consent requests by mandate, so every mandate that may name the person is read.
+async fn read_ended(
     context: &Context,
     client: &TenantClient,
     period: &Period,
     status: Option<ConsentStatus>,
     now: Timestamp,
-) -> Result<(Vec<Ended>, Filter)> {
-    let me = context.subject_id(client).ok_or_else(|| {
+) -> Result<(Vec<EndedRequest>, Filter)> {
+    let subject_id = context.subject_id(client).ok_or_else(|| {
         Failure::usage("your subject id is not known, so your requests cannot be told from others")
             .hint("`mandaitor whoami` shows what is missing.")
     })?;
     let mut mandates = client.mandates().all().await?;
-    mandates.retain(|mandate| may_ask(mandate, &me));
+    mandates.retain(|mandate| may_have_asked(mandate, &subject_id));
     let lists = stream::iter(&mandates).map(|mandate| consents_of(client, mandate, period));
-    let consents = lists.buffered(CALLS_AT_ONCE).try_concat().await?;
+    let consents = lists.buffered(MAX_CONCURRENT_CALLS).try_concat().await?;
 
-    let sieve = Filter::default();
-    let mut ended = Vec::from_iter(consents.into_iter().map(|consent| Ended::of(consent, now)));
-    ended.retain(|Ended { consent, status: ending, at }| {
+    let filter = Filter::default();
+    let mut ended: Vec<_> =
+        consents.into_iter().map(|consent| EndedRequest::new(consent, now)).collect();
+    ended.retain(|EndedRequest { consent, status: ending, ended_at }| {
         let person = consent.decided_by.as_deref().or(consent.approver_subject_id.as_deref());
         let ending = ending.as_ref().map(ConsentStatus::as_str);
-        sieve.passes(&[
-            is_wanted(Some(&me), person),
-            ending.map(|ending| ENDINGS.contains(&ending)),
+        filter.passes(&[
+            is_wanted(Some(&subject_id), person),
+            ending.map(|ending| FINAL_STATUSES.contains(&ending)),
             is_wanted(status.as_ref().map(ConsentStatus::as_str), ending),
-            period.holds(at.as_ref()),
+            period.holds(ended_at.as_ref()),
         ])
     });
-    ended.sort_by_key(|it| std::cmp::Reverse(it.at.as_ref().and_then(Time::timestamp)));
-    Ok((ended, sieve))
+    ended.sort_by_key(|request| {
+        std::cmp::Reverse(request.ended_at.as_ref().and_then(Time::timestamp))
+    });
+    Ok((ended, filter))
 }
 
-/// Whether the mandate names this person, or cannot be read well enough to tell.
-fn may_ask(mandate: &Mandate, me: &str) -> bool {
-    let is_anothers = mandate.principal.as_ref().is_some_and(|it| it.subject_id != me);
-    !(is_anothers && mandate.has_readable_limits() && mandate.limits().approver != me)
+/// Returns whether the mandate names this person as its principal or its approver, or cannot be
+/// read well enough to rule that out.
+fn may_have_asked(mandate: &Mandate, subject_id: &str) -> bool {
+    let may_be_principal =
+        mandate.principal.as_ref().is_none_or(|principal| principal.subject_id == subject_id);
+    may_be_principal || !mandate.has_readable_limits() || mandate.limits().approver == subject_id
 }
 
-/// The list has no cursor. Where it is cut within the period, each status gets a list of its own.
+/// Returns a mandate's consent requests.
+///
+/// The API returns only the newest ones, and has no cursor for more. If that may hide some of
+/// `period`, each status is listed separately, which reaches further back.
 async fn consents_of(
     client: &TenantClient,
     mandate: &Mandate,
     period: &Period,
 ) -> Result<Vec<Consent>> {
-    let reach = async |status| {
+    let fetch = async |status| {
         let list = client.consent_history(&mandate.mandate_id, status).await?;
-        let oldest_end = list.items.last().and_then(lookup::expiry);
-        let is_cut = list.may_be_cut && (oldest_end.is_none() || oldest_end >= period.since);
+        // The cut does not matter if the oldest listed request expired before the period began.
+        let oldest_expiry = list.items.last().and_then(lookup::expiry);
+        let is_cut = list.may_be_cut && (oldest_expiry.is_none() || oldest_expiry >= period.since);
         Ok::<_, Failure>((list.items, is_cut))
     };
-    let (mut consents, is_cut) = reach(None).await?;
+    let (mut consents, is_cut) = fetch(None).await?;
     if !is_cut {
         return Ok(consents);
     }
     consents.clear();
-    for status in ENDINGS.iter().chain(&["PENDING"]) {
-        let (items, is_cut) = reach(Some(ConsentStatus::from(*status))).await?;
+    for status in FINAL_STATUSES.iter().chain(&["PENDING"]) {
+        let (items, is_cut) = fetch(Some(ConsentStatus::from(*status))).await?;
         if is_cut {
             ui::warn(&format!(
                 "the API lists only the newest {} {status} requests under {}, so older ones may be missing",
@@ -156,29 +167,30 @@ async fn consents_of(
     Ok(consents)
 }
 
-impl Ended {
-    fn of(consent: Consent, now: Timestamp) -> Self {
+impl EndedRequest {
+    fn new(consent: Consent, now: Timestamp) -> Self {
         let is_overdue = lookup::expiry(&consent).is_some_and(|expiry| expiry <= now);
         let status = match consent.status.clone() {
             Some(ConsentStatus::Pending) if is_overdue => Some(ConsentStatus::Expired),
             status => status,
         };
-        let at = match status {
+        let ended_at = match status {
             Some(ConsentStatus::Expired) => consent.expires_at.clone(),
             _ => consent.decided_at.clone(),
         };
-        Self { consent, status, at }
+        Self { consent, status, ended_at }
     }
 }
 
-async fn row(client: &TenantClient, ended: &Ended) -> Vec<String> {
-    let Ended { consent, status, at } = ended;
+/// Returns a request's cells. For an approved execution, this reads its state from the API.
+async fn row(client: &TenantClient, ended: &EndedRequest) -> Vec<String> {
+    let EndedRequest { consent, status, ended_at } = ended;
     let mut ending = known(status.as_ref()).to_lowercase();
     if let (Some(ConsentStatus::Approved), Some(id)) = (status, lookup::execution_id(consent)) {
         let state = client.execution(id).await.ok().map(|read| read.execution.state);
         ending +=
             &format!(", {}", state.as_ref().map_or("outcome not read", ExecutionState::as_str));
     }
-    let when = known(at.as_ref().and_then(Time::timestamp).map(ui::local_time));
+    let when = known(ended_at.as_ref().and_then(Time::timestamp).map(ui::local_time));
     vec![when, Card::of(consent).stakes, ending]
 }

@@ -1,3 +1,5 @@
+//! `mandaitor inbox`: lists the requests that wait for a person, and can watch for new ones.
+
 use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -16,8 +18,8 @@ use crate::ui::{self, Output};
 use crate::{mock, values};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
-/// 1,920 calls on an idle day.
-const LONGEST_PAUSE: Duration = Duration::from_secs(45);
+/// At this pause, watching makes 1,920 calls on a day with no new request.
+const MAX_PAUSE: Duration = Duration::from_secs(45);
 
 /// List what waits for your decision
 #[derive(Args)]
@@ -40,7 +42,7 @@ impl Inbox {
             out.list(&seen.items, &[])?;
         } else {
             let now = mock::tenant_time(context, &client).await;
-            list(out, listing::soonest_first(seen.items.clone()), now);
+            print_table(out, listing::soonest_first(seen.items.clone()), now);
             history::mention_expiries(context, &client, now).await;
         }
         ui::warn_if_cut(&seen);
@@ -48,16 +50,17 @@ impl Inbox {
         let mut pause = FIRST_PAUSE;
         while self.watch && !out.is_closed() {
             tokio::time::sleep(self.interval.unwrap_or(pause).max(Duration::from_millis(50))).await;
-            pause = longer(pause);
+            pause = next_pause(pause);
             match client.pending_consents().await.map_err(Failure::from) {
-                Ok(now) => {
-                    if announce(out, &seen, &now) {
+                Ok(current) => {
+                    if announce_new(out, &seen, &current) {
                         pause = FIRST_PAUSE;
                     }
-                    seen = now;
+                    seen = current;
                     is_down = false;
                 }
                 Err(failure) if failure.exit != Exit::Unreachable => return Err(failure),
+                // An outage is reported only once.
                 Err(_) if is_down => {}
                 Err(failure) => {
                     ui::warn(&format!("{}; still watching", failure.message));
@@ -69,27 +72,30 @@ impl Inbox {
     }
 }
 
-fn longer(pause: Duration) -> Duration {
-    (pause * 5 / 4).min(LONGEST_PAUSE)
+fn next_pause(pause: Duration) -> Duration {
+    (pause * 5 / 4).min(MAX_PAUSE)
 }
 
-fn list(out: Output, waiting: Vec<Consent>, now: Timestamp) {
+fn print_table(out: Output, waiting: Vec<Consent>, now: Timestamp) {
     if waiting.is_empty() {
-        return ui::note("Nothing waits for your decision.");
+        ui::note("Nothing waits for your decision.");
+        return;
     }
     let (headings, rows) = listing::table(&waiting, now);
     let with_id = |(consent, row): (&Consent, Row)| {
-        [vec![lookup::id_of(consent).to_owned()], row.cells].concat()
+        [vec![lookup::display_id(consent).to_owned()], row.cells].concat()
     };
     out.table(&[&["ID"], headings].concat(), waiting.iter().zip(rows).map(with_id));
     ui::note(&listing::totals(&waiting));
     ui::note("To decide, run `mandaitor approve`.");
 }
 
-/// False if nothing is new.
-fn announce(out: Output, seen: &Limited<Consent>, now: &Limited<Consent>) -> bool {
-    let known = HashSet::<&String>::from_iter(seen.items.iter().map(|consent| &consent.consent_id));
-    let new = Vec::from_iter(now.items.iter().filter(|it| !known.contains(&it.consent_id)));
+/// Prints the requests of `current` that are not in `seen`, oldest first, and rings the terminal's
+/// bell for each. Returns whether there were any.
+fn announce_new(out: Output, seen: &Limited<Consent>, current: &Limited<Consent>) -> bool {
+    let seen_ids: HashSet<_> = seen.items.iter().map(|consent| &consent.consent_id).collect();
+    let new: Vec<_> =
+        current.items.iter().filter(|consent| !seen_ids.contains(&consent.consent_id)).collect();
     for consent in new.iter().rev() {
         if out.is_json() {
             out.json(consent);
@@ -98,10 +104,10 @@ fn announce(out: Output, seen: &Limited<Consent>, now: &Limited<Consent>) -> boo
         if std::io::stdout().is_terminal() {
             out.write(b"\x07");
         }
-        out.line(&format!("New: {}  {}", lookup::id_of(consent), Card::of(consent).stakes));
+        out.line(&format!("New: {}  {}", lookup::display_id(consent), Card::of(consent).stakes));
     }
     if !seen.may_be_cut {
-        ui::warn_if_cut(now);
+        ui::warn_if_cut(current);
     }
     !new.is_empty()
 }
@@ -113,11 +119,13 @@ mod tests {
     #[test]
     fn a_day_of_watching_with_60_arrivals_takes_under_3000_calls() {
         let between_arrivals = Duration::from_secs(24 * 3600 / 60);
-        let (mut calls, mut waited, mut pause) = (0, Duration::ZERO, FIRST_PAUSE);
+        let mut calls = 0;
+        let mut waited = Duration::ZERO;
+        let mut pause = FIRST_PAUSE;
         while waited < between_arrivals {
             calls += 1;
             waited += pause;
-            pause = longer(pause);
+            pause = next_pause(pause);
         }
         assert!(calls * 60 < 3000, "{calls} calls between arrivals");
     }

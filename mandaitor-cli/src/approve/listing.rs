@@ -1,4 +1,4 @@
-//! Waiting requests as the rows of a list.
+//! Turns the waiting requests into a table and a total, for `inbox` and for the list in `approve`.
 
 use jiff::Timestamp;
 use mandaitor_sdk::internal::{grouped, plain};
@@ -10,42 +10,46 @@ use crate::sums::Sums;
 use crate::ui::picker::Row;
 use crate::{ui, values};
 
-/// In the order in which they matter, because a narrow window cuts the last ones off.
+/// The most important columns come first, because a narrow window cuts the last ones off.
 const HEADINGS: [&str; 6] = ["RECORD", "AMOUNT", "AGENT", "PLANT", "TIME LEFT", "NEEDS MFA"];
-/// A plain consent request has no plant, so that column tells what it is about.
+/// The headings for a list with a plain consent request, which is one that belongs to no execution.
+/// It has no plant, so that column shows what it is about.
 const HEADINGS_WITH_PLAIN: [&str; 6] =
     ["RECORD", "AMOUNT", "AGENT", "PLANT OR DETAILS", "TIME LEFT", "NEEDS MFA"];
-/// How much of the end of its id tells a request from another for the same record or tool.
-const ID_END: usize = 6;
+/// How much of the end of an id is shown to distinguish requests for the same record or tool.
+const ID_SUFFIX_CHARS: usize = 6;
 
-/// The API lists the newest first, and that decides between equal expiries.
+/// Sorts by expiry. The API lists the newest first, so reversing its order puts the older of two
+/// requests with the same expiry first.
 pub fn soonest_first(mut waiting: Vec<Consent>) -> Vec<Consent> {
     waiting.reverse();
     waiting.sort_by_key(|consent| lookup::expiry(consent).unwrap_or(Timestamp::MAX));
     waiting
 }
 
-/// The headings, and a row for each request.
+/// Returns the headings, and a row for each request.
 pub fn table(waiting: &[Consent], now: Timestamp) -> (&'static [&'static str], Vec<Row>) {
     let has_plain = waiting.iter().any(|consent| consent.execution.is_none());
     let headings = if has_plain { &HEADINGS_WITH_PLAIN } else { &HEADINGS };
-    let cards = Vec::from_iter(waiting.iter().map(Card::of));
-    let amounts = Vec::from_iter(cards.iter().map(|card| card.amount.as_ref().map(grouped)));
+    let cards: Vec<_> = waiting.iter().map(Card::of).collect();
+    let amounts: Vec<_> = cards.iter().map(|card| card.amount.as_ref().map(grouped)).collect();
     let widest = amounts.iter().flatten().map(String::len).max().unwrap_or(0);
-    let subjects =
-        Vec::from_iter(waiting.iter().zip(&cards).map(|(consent, card)| subject(consent, card)));
+    let subjects: Vec<_> =
+        waiting.iter().zip(&cards).map(|(consent, card)| subject(consent, card)).collect();
 
     let mut rows = Vec::new();
     for (index, (consent, card)) in waiting.iter().zip(&cards).enumerate() {
-        // A plain consent request has no plant and no rule on MFA.
+        // "?" is a value that is not known. "-" is one that does not apply, as a plain consent
+        // request has no plant and no rule on MFA.
         let absent = || if consent.execution.is_some() { "?" } else { "-" }.to_owned();
         let agent = agent(consent);
-        let mut names = Vec::from_iter([subjects[index].clone()].into_iter().chain(agent.clone()));
+        let mut names = vec![subjects[index].clone()];
+        names.extend(agent.clone());
         let mut record = subjects[index].clone();
         if subjects.iter().filter(|other| **other == record).count() > 1 {
-            let id_end = end_of(lookup::id_of(consent));
-            record = format!("{record} #{id_end}");
-            names.push(format!("#{id_end}"));
+            let suffix = id_suffix(lookup::display_id(consent));
+            record = format!("{record} #{suffix}");
+            names.push(format!("#{suffix}"));
         }
         let details = details(consent);
         names.extend(details.clone());
@@ -53,7 +57,7 @@ pub fn table(waiting: &[Consent], now: Timestamp) -> (&'static [&'static str], V
             record,
             amounts[index]
                 .as_ref()
-                .map_or("see the card".to_owned(), |it| format!("{it:>widest$}")),
+                .map_or("see the card".to_owned(), |amount| format!("{amount:>widest$}")),
             agent.unwrap_or_else(absent),
             card.plant.clone().or(details).unwrap_or_else(absent),
             lookup::expiry(consent).map_or("?".to_owned(), |at| values::time_between(now, at)),
@@ -64,7 +68,7 @@ pub fn table(waiting: &[Consent], now: Timestamp) -> (&'static [&'static str], V
     (headings, rows)
 }
 
-/// The record, or else the tool.
+/// Returns the request's record, or else its tool.
 fn subject(consent: &Consent, card: &Card) -> String {
     let tool = consent.tool_call.as_ref().and_then(|call| call.tool_name.clone());
     card.record.clone().or(tool).unwrap_or_else(|| "?".to_owned())
@@ -75,7 +79,7 @@ fn agent(consent: &Consent) -> Option<String> {
     named.or_else(|| consent.agent_id.clone())
 }
 
-/// What a plain consent request is about: its arguments, or else its own words in quotes.
+/// Returns what a plain consent request is about: its arguments, or else its reason in quotes.
 fn details(consent: &Consent) -> Option<String> {
     if consent.execution.is_some() {
         return None;
@@ -85,18 +89,18 @@ fn details(consent: &Consent) -> Option<String> {
     let text = match arguments {
         Some(arguments) if !arguments.is_empty() => {
             let pairs = arguments.iter().map(|(name, value)| format!("{name}={}", plain(value)));
-            Vec::from_iter(pairs).join(" ")
+            pairs.collect::<Vec<_>>().join(" ")
         }
         _ => format!("\"{}\"", consent.reason.as_ref()?),
     };
     Some(text.chars().take(80).collect())
 }
 
-fn end_of(id: &str) -> &str {
-    id.char_indices().rev().nth(ID_END - 1).map_or(id, |(start, _)| &id[start..])
+fn id_suffix(id: &str) -> &str {
+    id.char_indices().rev().nth(ID_SUFFIX_CHARS - 1).map_or(id, |(start, _)| &id[start..])
 }
 
-/// Such as `3 requests wait for you: EUR 58,500.00 in all.`
+/// Returns a sentence such as `3 requests wait for you: EUR 58,500.00 in all.`
 pub fn totals(waiting: &[Consent]) -> String {
     let mut sums = Sums::default();
     for consent in waiting {

@@ -1,4 +1,4 @@
-//! From what a person pastes to the consent request that it means.
+//! Finds the consent request that a person means by an id, a record's number or a pasted link.
 
 use jiff::Timestamp;
 use mandaitor_sdk::internal::normalize_requisition;
@@ -11,74 +11,95 @@ use crate::config::Context;
 use crate::failure::{Exit, Failure};
 use crate::ui;
 
-/// A link gives only its id. It is never opened, and never changes the service.
-pub fn id_in(text: &str) -> Result<String, Failure> {
+/// Returns the id in a link, or `text` itself if it is not a link.
+///
+/// Only the id is taken from a link. The link is never opened, and its host never replaces the
+/// configured service.
+pub fn parse_id(text: &str) -> Result<String, Failure> {
     let text = text.trim().trim_matches(['<', '>']);
-    let Some(link) = Url::parse(text).ok().filter(|url| url.scheme().starts_with("http")) else {
-        return Ok(text.to_owned());
+    let link = match Url::parse(text) {
+        Ok(url) if url.scheme().starts_with("http") => url,
+        _ => return Ok(text.to_owned()),
     };
-    let words = || link[url::Position::BeforePath..].split(['/', '?', '&', '=', '#']);
-    let by_prefix = |prefix| words().find(|word: &&str| word.starts_with(prefix));
-    let by_place =
-        || words().skip_while(|word| !["executions", "focus", "consents"].contains(word)).nth(1);
-    let id = by_prefix("cns_").or(by_prefix("exe_")).or_else(by_place).filter(|id| !id.is_empty());
-    id.map(str::to_owned)
-        .ok_or_else(|| Failure::usage("that link names no execution or consent request"))
+    let parts = || link[url::Position::BeforePath..].split(['/', '?', '&', '=', '#']);
+    let with_prefix = |prefix| parts().find(|part: &&str| part.starts_with(prefix));
+    let after_keyword =
+        || parts().skip_while(|part| !["executions", "focus", "consents"].contains(part)).nth(1);
+    match with_prefix("cns_").or(with_prefix("exe_")).or_else(after_keyword) {
+        Some(id) if !id.is_empty() => Ok(id.to_owned()),
+        _ => Err(Failure::usage("that link names no execution or consent request")),
+    }
 }
 
-pub struct Found {
+pub struct FoundConsent {
     pub consent: Consent,
-    /// False only if the whole inbox was read, and it is not there.
+    /// False only if the person's whole inbox was read, and the request is not in it.
     pub may_be_in_inbox: bool,
 }
 
-/// The requests that `name` can mean. Ids are opaque, so each route is asked in turn. The inbox
-/// comes first, as every approver may read it, and only there does a record's number count.
-pub async fn search(client: &TenantClient, name: &str) -> Result<Vec<Found>> {
+/// Returns the requests that `name` can mean. Only a record's number can match several.
+///
+/// Ids are opaque, so `name` is tried against the inbox, then as a consent's id, and then as an
+/// execution's id. The inbox comes first because every approver may read it. A record's number is
+/// looked for only in the inbox.
+pub async fn search(client: &TenantClient, name: &str) -> Result<Vec<FoundConsent>> {
     let inbox = client.pending_consents().await?;
     let record = normalize_requisition(name).unwrap_or(name);
-    let (mut by_id, mut by_record) = (Vec::new(), Vec::new());
+    let mut by_id = Vec::new();
+    let mut by_record = Vec::new();
     for consent in inbox.items {
         if consent.consent_id == name || execution_id(&consent) == Some(name) {
-            by_id.push(Found { consent, may_be_in_inbox: true });
+            by_id.push(FoundConsent { consent, may_be_in_inbox: true });
         } else if Card::of(&consent).record.is_some_and(|id| id == name || id == record) {
-            by_record.push(Found { consent, may_be_in_inbox: true });
+            by_record.push(FoundConsent { consent, may_be_in_inbox: true });
         }
     }
-    by_id.truncate(1);
-    if let Some(found) = [by_id, by_record].into_iter().find(|found| !found.is_empty()) {
-        return Ok(found);
+    if !by_id.is_empty() {
+        by_id.truncate(1);
+        return Ok(by_id);
     }
-    let mut consent = if_readable(client.consent(name).await)?;
+    if !by_record.is_empty() {
+        return Ok(by_record);
+    }
+    let mut consent = none_if_unreadable(client.consent(name).await)?;
     if consent.is_none()
-        && let Some(found) = if_readable(client.execution(name).await)?
+        && let Some(found) = none_if_unreadable(client.execution(name).await)?
         && let Some(approval) = found.execution.approval
     {
-        consent = if_readable(client.consent(&approval.consent_id).await)?;
+        consent = none_if_unreadable(client.consent(&approval.consent_id).await)?;
     }
-    Ok(Vec::from_iter(consent.map(|consent| Found { consent, may_be_in_inbox: inbox.may_be_cut })))
+    Ok(match consent {
+        Some(consent) => vec![FoundConsent { consent, may_be_in_inbox: inbox.may_be_cut }],
+        None => Vec::new(),
+    })
 }
 
-/// Two executions can wait on one record, and a guess could approve the wrong one.
-pub fn only(mut found: Vec<Found>, name: &str) -> Result<Option<Found>, Failure> {
+/// Returns the only match, if any. Fails if there are several: two executions can wait for one
+/// record, and a guess could approve the wrong one.
+pub fn at_most_one(
+    mut found: Vec<FoundConsent>,
+    name: &str,
+) -> Result<Option<FoundConsent>, Failure> {
     if found.len() > 1 {
-        let named =
-            |it: &Found| format!("{} ({})", id_of(&it.consent), Card::of(&it.consent).stakes);
-        let ids = Vec::from_iter(found.iter().map(named));
+        let describe = |FoundConsent { consent, .. }: &FoundConsent| {
+            format!("{} ({})", display_id(consent), Card::of(consent).stakes)
+        };
+        let ids: Vec<_> = found.iter().map(describe).collect();
         let message = format!("{} requests wait for {name}: {}", ids.len(), ui::listed(&ids));
         return Err(Failure::usage(message).hint("Name one of them by its id."));
     }
     Ok(found.pop())
 }
 
-/// The approval that now waits in place of `old`.
-pub async fn replacement(client: &TenantClient, old: &Consent) -> Result<Option<Found>> {
+/// Returns the approval that is now pending for the execution of `old`, if there is one.
+pub async fn replacement(client: &TenantClient, old: &Consent) -> Result<Option<FoundConsent>> {
     let Some(id) = execution_id(old) else { return Ok(None) };
     let mut found = search(client, id).await?.into_iter();
     Ok(found.find(|it| execution_id(&it.consent) == Some(id) && is_pending(&it.consent)))
 }
 
-/// A person with two tenants gets links for both, so their other profiles are searched too.
+/// Builds the failure for an id that matches nothing. A person with two tenants gets links for
+/// both, so their other profiles are searched, and the hint names the profile that has the request.
 pub async fn not_found(context: &Context, id: &str) -> Failure {
     let failure = Failure::new(
         Exit::Other,
@@ -108,8 +129,8 @@ pub fn execution_id(consent: &Consent) -> Option<&str> {
     consent.execution.as_ref()?.execution_id.as_deref()
 }
 
-/// The id that people know a request by.
-pub fn id_of(consent: &Consent) -> &str {
+/// Returns the id that people know a request by: its execution's, or else the consent's own.
+pub fn display_id(consent: &Consent) -> &str {
     execution_id(consent).unwrap_or(&consent.consent_id)
 }
 
@@ -117,12 +138,14 @@ pub fn expiry(consent: &Consent) -> Option<Timestamp> {
     consent.expires_at.as_ref()?.timestamp()
 }
 
-/// The inbox may not state the status of what it lists.
+/// A request with no status counts as pending, because the inbox may leave the status out.
 pub fn is_pending(consent: &Consent) -> bool {
     consent.status.as_ref().is_none_or(|status| *status == ConsentStatus::Pending)
 }
 
-fn if_readable<T>(read: Result<T>) -> Result<Option<T>> {
+/// Turns the errors that mean "this person can read nothing under that id" into `None`, so that the
+/// search can go on.
+fn none_if_unreadable<T>(read: Result<T>) -> Result<Option<T>> {
     match read {
         Err(error)
             if error.api().is_some_and(|refusal| matches!(refusal.status, 400 | 403 | 404)) =>
@@ -143,18 +166,18 @@ fn if_readable<T>(read: Result<T>) -> Result<Option<T>> {
 
 #[cfg(test)]
 mod tests {
-    use super::id_in;
+    use super::parse_id;
 
     #[test]
-    fn a_link_gives_its_id() {
+    fn the_id_is_parsed_from_a_link() {
         for (pasted, id) in [
             (" exe_1 ", "exe_1"),
             ("https://app.example/t/tnt_1/executions/exe_1?utm=x", "exe_1"),
             ("<https://app.example/inbox?focus=cns_1>", "cns_1"),
             ("https://app.example/#/executions/4711/", "4711"),
         ] {
-            assert_eq!(id_in(pasted).unwrap(), id);
+            assert_eq!(parse_id(pasted).unwrap(), id);
         }
-        assert!(id_in("https://app.example/executions/").is_err());
+        assert!(parse_id("https://app.example/executions/").is_err());
     }
 }

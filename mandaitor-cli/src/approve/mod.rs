@@ -1,4 +1,12 @@
-//! The approver's commands.
+//! The approver's commands: `approve`, `reject`, `inbox`, `history` and `consents show`.
+//!
+//! Nothing is approved unseen: an execution's approval carries the digest of the card that was on
+//! the screen, or the digest that the caller passed with `--digest`. A *plain* consent request
+//! belongs to no execution and has no digest, so a script approves it with `--yes`.
+//!
+//! `session` loops over the inbox, and `lookup` finds a request by its id. `review` shows one
+//! request's `card` and asks the `questions`. `decision` sends the answer and reports the outcome,
+//! and `outdated` handles a card that changed in the meantime. They share one [`Reviewer`].
 
 mod card;
 mod decision;
@@ -13,7 +21,7 @@ mod questions;
 mod recap;
 mod review;
 mod reviewer;
-mod sitting;
+mod session;
 
 use clap::Args;
 
@@ -21,7 +29,7 @@ use self::failures::needs_digest;
 pub use self::history::History;
 pub use self::inbox::Inbox;
 use self::questions::Choice;
-use self::review::Reviewed;
+use self::review::ReviewOutcome;
 use self::reviewer::Reviewer;
 use crate::args::example;
 use crate::config::Context;
@@ -69,19 +77,21 @@ pub struct Reject {
 
 impl Approve {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let is_prepared = self.digest.is_some() || self.yes;
-        if !is_prepared && !prompt::is_interactive() {
+        let has_confirming_flag = self.digest.is_some() || self.yes;
+        if !has_confirming_flag && !prompt::is_interactive() {
             return Err(needs_digest());
         }
         let mut reviewer = Reviewer::open(context, self.comment, !self.no_wait).await?;
-        let Some(id) = self.id else { return reviewer.sit().await };
-        let id = lookup::id_in(&id)?;
-        // A stored sign-in never approves unasked, whatever the flags say.
-        if is_prepared
-            && context.settings.token.is_some()
+        let Some(id) = self.id else { return reviewer.review_inbox().await };
+        let id = lookup::parse_id(&id)?;
+        // Only MANDAITOR_TOKEN can approve without a prompt. With a stored sign-in the person is
+        // always asked, whatever the flags say. On a terminal, --yes alone does not skip the card.
+        let has_explicit_token = context.settings.token.is_some();
+        if has_confirming_flag
+            && has_explicit_token
             && (self.digest.is_some() || !prompt::is_interactive())
         {
-            return reviewer.decide_unasked(&id, Choice::Approve, self.digest).await;
+            return reviewer.decide_without_prompt(&id, Choice::Approve, self.digest).await;
         }
         review_one(reviewer, &id, self.digest, None).await
     }
@@ -89,43 +99,44 @@ impl Approve {
 
 impl Reject {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let id = lookup::id_in(&self.id)?;
+        let id = lookup::parse_id(&self.id)?;
         let mut reviewer = Reviewer::open(context, self.comment, false).await?;
         if self.confirm.yes || !prompt::is_interactive() {
-            return reviewer.decide_unasked(&id, Choice::Reject, None).await;
+            return reviewer.decide_without_prompt(&id, Choice::Reject, None).await;
         }
         review_one(reviewer, &id, None, Some(Choice::Reject)).await
     }
 }
 
+/// Reviews the one request that `id` names. Fails if the person leaves it undecided.
 async fn review_one(
     mut reviewer: Reviewer<'_>,
     id: &str,
     digest: Option<String>,
-    only: Option<Choice>,
+    preset_choice: Option<Choice>,
 ) -> Result<Exit> {
     let review = async |reviewer: &mut Reviewer<'_>| {
         let found = reviewer.find(id).await?;
-        match reviewer.review(found, digest, only).await? {
-            Reviewed::Decided(exit) => Ok(exit),
-            Reviewed::Back | Reviewed::Quit => {
+        match reviewer.review(found, digest, preset_choice).await? {
+            ReviewOutcome::Decided(exit) => Ok(exit),
+            ReviewOutcome::Back | ReviewOutcome::Quit => {
                 Err(Failure::new(Exit::NothingDecided, "SKIPPED", "you left it undecided"))
             }
         }
     };
-    let ended = reviewer.until_interrupted(review).await;
-    if ended.as_ref().is_err_and(|failure| failure.exit == Exit::Interrupted) {
+    let result = reviewer.until_interrupted(review).await;
+    if result.as_ref().is_err_and(|failure| failure.exit == Exit::Interrupted) {
         reviewer.recap.print();
     }
-    ended
+    result
 }
 
-/// Prints a request's card, with all of the requester's words.
+/// Prints a request's card for `consents show`, with nothing cut short.
 pub async fn show(context: &Context, id: &str) -> Result<Exit> {
-    let id = lookup::id_in(id)?;
+    let id = lookup::parse_id(id)?;
     let client = context.administrator().await?;
-    let found = lookup::only(lookup::search(&client, &id).await?, &id)?;
-    let Some(lookup::Found { consent, .. }) = found else {
+    let found = lookup::at_most_one(lookup::search(&client, &id).await?, &id)?;
+    let Some(lookup::FoundConsent { consent, .. }) = found else {
         return Err(lookup::not_found(context, &id).await);
     };
     if context.out.is_json() {
