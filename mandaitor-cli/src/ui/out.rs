@@ -60,7 +60,7 @@ impl Output {
         if self.json {
             self.json(failure);
         }
-        super::error(failure);
+        super::messages::error(failure);
         failure.exit
     }
 
