@@ -1,4 +1,6 @@
-//! The API's objects in words. What the service did not send is "not known", and never "none".
+//! Formats the API's objects and values as text.
+//!
+//! A value that the service did not send is shown as "not known", and never as "none".
 
 use std::fmt::Display;
 
@@ -15,29 +17,33 @@ const NOT_KNOWN: &str = "not known";
 pub struct Details(pub Vec<(String, String)>);
 
 impl Details {
-    /// A fact that every such object has, whether or not it could be read.
+    /// Adds a row that every such object has. A missing value is shown as "not known".
     pub fn fact(&mut self, label: &str, value: Option<impl Display>) {
         self.0.push((label.to_owned(), known(value)));
     }
 
-    /// A fact that only some objects have.
+    /// Adds a row that only some objects have. A missing value adds nothing.
     pub fn detail(&mut self, label: &str, value: Option<impl Display>) {
         if value.is_some() {
             self.fact(label, value);
         }
     }
 
-    /// What a person wrote, line by line. A mark before each keeps it from posing as a fact.
+    /// Adds text that a person wrote. If it has several lines, each begins with `>`, so that none can
+    /// pose as another row.
     pub fn quote(&mut self, label: &str, text: Option<&String>) {
-        let Some(text) = text.filter(|text| text.contains('\n')) else {
-            return self.detail(label, text);
-        };
-        for (index, line) in text.lines().enumerate() {
-            self.0.push((if index == 0 { label } else { "" }.to_owned(), format!("> {line}")));
+        match text {
+            Some(text) if text.contains('\n') => {
+                for (index, line) in text.lines().enumerate() {
+                    let label = if index == 0 { label } else { "" };
+                    self.0.push((label.to_owned(), format!("> {line}")));
+                }
+            }
+            _ => self.detail(label, text),
         }
     }
 
-    /// Fields that have no words of their own, under their dotted names.
+    /// Adds fields that have no label of their own, under `prefix` and their dotted names.
     pub fn others(&mut self, prefix: &str, fields: &Map<String, Value>) {
         for (name, value) in fields {
             flatten(&format!("{prefix}: {name}"), value, &mut self.0);
@@ -55,21 +61,22 @@ impl From<Vec<(String, String)>> for Details {
     }
 }
 
+/// Returns the value as text, or "not known".
 pub fn known(value: Option<impl Display>) -> String {
     value.map_or_else(|| NOT_KNOWN.to_owned(), |value| value.to_string())
 }
 
-/// To the second, in a form that `--since` takes.
+/// Formats a time to the second, in a form that `--since` accepts.
 pub fn time(time: Option<&Time>) -> Option<String> {
     Some(format!("{:.0}", time?.timestamp()?))
 }
 
-/// To the minute, in this machine's zone, such as `Sun 3 Jan 11:54 CET`.
+/// Formats a time to the minute in this machine's time zone, such as `Sun 3 Jan 11:54 CET`.
 pub fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%a %-d %b %H:%M %Z").to_string()
 }
 
-/// Such as `1 row` and `2 rows`.
+/// Returns a count with its noun, such as `1 row` or `2 rows`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -78,14 +85,15 @@ pub fn yes_or_no(answer: bool) -> &'static str {
     if answer { "yes" } else { "no" }
 }
 
-/// The items with commas between them, or "none".
+/// Joins the items with commas. Returns "none" if there are no items.
 pub fn listed(items: &[impl Display]) -> String {
     if items.is_empty() {
         return "none".to_owned();
     }
-    Vec::from_iter(items.iter().map(ToString::to_string)).join(", ")
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
+/// Formats a JSON value for one cell of a table.
 pub(super) fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
@@ -94,8 +102,10 @@ pub(super) fn cell(value: &Value) -> String {
     }
 }
 
+/// Adds a row for each value inside `value`, under its dotted name. Nulls are left out, and an
+/// amount stays in one row with its currency.
 pub(super) fn flatten(name: &str, value: &Value, rows: &mut Vec<(String, String)>) {
-    let is_money = value.get("currency").and(value.get("value")).is_some();
+    let is_money = value.get("currency").is_some() && value.get("value").is_some();
     match value {
         Value::Null => {}
         Value::Object(fields) if !is_money => {

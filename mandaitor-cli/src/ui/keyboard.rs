@@ -1,4 +1,4 @@
-//! Reading keys. Everything but dialoguer's menu reads the keyboard through this module.
+//! Reads keys in raw mode. Everything but dialoguer's menu reads the keyboard through this module.
 
 use std::io;
 use std::time::Duration;
@@ -9,9 +9,9 @@ use tui_input::InputRequest;
 use tui_input::backend::crossterm::to_input_request;
 
 /// The characters of a paste follow each other faster than this.
-const PAUSE: Duration = Duration::from_millis(10);
+const MAX_PASTE_GAP: Duration = Duration::from_millis(10);
 
-pub enum Key {
+pub enum KeyPress {
     Enter,
     Escape,
     Up,
@@ -24,7 +24,8 @@ pub enum Key {
     Paste(String),
 }
 
-/// While this exists, the terminal passes each key on at once, and does not echo it.
+/// Keeps the terminal in raw mode until it is dropped, so that each key arrives at once and is not
+/// echoed. Every method that reads returns an `Interrupted` error for Ctrl-C.
 pub struct Keyboard(());
 
 impl Keyboard {
@@ -34,44 +35,45 @@ impl Keyboard {
         Ok(Self(()))
     }
 
-    /// Waits up to `patience` for a key. Ctrl-C gives an `Interrupted` error.
-    pub fn key_within(&self, patience: Duration) -> io::Result<Option<Key>> {
-        while event::poll(patience)? {
-            if let Some(key) = key_of(event::read()?)? {
+    /// Waits up to `timeout` for a key.
+    pub fn key_within(&self, timeout: Duration) -> io::Result<Option<KeyPress>> {
+        while event::poll(timeout)? {
+            if let Some(key) = key_from_event(event::read()?)? {
                 return Ok(Some(key));
             }
         }
         Ok(None)
     }
 
-    /// The next key, if it has arrived or is about to.
-    pub fn pending_key(&self) -> io::Result<Option<Key>> {
-        self.key_within(PAUSE)
+    /// Returns the next key if it has arrived, or arrives as quickly as the rest of a paste would.
+    pub fn pending_key(&self) -> io::Result<Option<KeyPress>> {
+        self.key_within(MAX_PASTE_GAP)
     }
 
-    pub fn key(&self) -> io::Result<Key> {
+    pub fn wait_for_key(&self) -> io::Result<KeyPress> {
         loop {
-            if let Some(key) = key_of(event::read()?)? {
+            if let Some(key) = key_from_event(event::read()?)? {
                 return Ok(key);
             }
         }
     }
 
-    /// As [`key`](Self::key), but other work can go on. Dropping the future leaves no read behind
-    /// that could take the keys of a later question.
-    pub async fn next_key(&self) -> io::Result<Key> {
+    /// Like [`wait_for_key`](Self::wait_for_key), but lets other futures run. It polls, so that
+    /// dropping the future leaves no blocked read that could consume the keys of a later question.
+    pub async fn wait_for_key_async(&self) -> io::Result<KeyPress> {
         loop {
             if let Some(key) = self.pending_key()? {
                 return Ok(key);
             }
-            tokio::time::sleep(4 * PAUSE).await;
+            tokio::time::sleep(4 * MAX_PASTE_GAP).await;
         }
     }
 
-    /// Drops the keys that have been typed and not yet read, and gives whether there were any.
+    /// Discards the keys that were typed and not yet read, and returns whether there were any.
     pub fn discard_typed_keys(&self) -> io::Result<bool> {
         let mut had_keys = false;
-        // On a busy machine, one short wait can be over before it has looked at the keyboard.
+        // This polls twice, because on a busy machine one short wait can expire before the keyboard
+        // has been checked.
         while self.pending_key()?.is_some() || self.pending_key()?.is_some() {
             had_keys = true;
         }
@@ -86,11 +88,11 @@ impl Drop for Keyboard {
     }
 }
 
-/// `None` for what is no key of ours. Windows also reports that a key was released, or that the
-/// window has the focus.
-fn key_of(event: Event) -> io::Result<Option<Key>> {
+/// Returns `None` for an event that the prompts ignore. On Windows those include the release of a
+/// key and a change of focus.
+fn key_from_event(event: Event) -> io::Result<Option<KeyPress>> {
     let (code, modifiers) = match event {
-        Event::Paste(text) => return Ok(Some(Key::Paste(text))),
+        Event::Paste(text) => return Ok(Some(KeyPress::Paste(text))),
         Event::Key(KeyEvent { code, modifiers, kind, .. }) if kind != KeyEventKind::Release => {
             (code, modifiers)
         }
@@ -101,13 +103,13 @@ fn key_of(event: Event) -> io::Result<Option<Key>> {
             return Err(io::ErrorKind::Interrupted.into());
         }
         // A line feed arrives as Ctrl-J.
-        (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => Some(Key::Enter),
-        (KeyCode::Esc, _) | (KeyCode::Char('d'), KeyModifiers::CONTROL) => Some(Key::Escape),
-        (KeyCode::Up | KeyCode::BackTab, _) => Some(Key::Up),
-        (KeyCode::Down | KeyCode::Tab, _) => Some(Key::Down),
-        (KeyCode::PageUp, _) => Some(Key::PageUp),
-        (KeyCode::PageDown, _) => Some(Key::PageDown),
+        (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => Some(KeyPress::Enter),
+        (KeyCode::Esc, _) | (KeyCode::Char('d'), KeyModifiers::CONTROL) => Some(KeyPress::Escape),
+        (KeyCode::Up | KeyCode::BackTab, _) => Some(KeyPress::Up),
+        (KeyCode::Down | KeyCode::Tab, _) => Some(KeyPress::Down),
+        (KeyCode::PageUp, _) => Some(KeyPress::PageUp),
+        (KeyCode::PageDown, _) => Some(KeyPress::PageDown),
         (KeyCode::Char(typed), _) if typed.is_control() => None,
-        _ => to_input_request(&Event::Key(KeyEvent::new(code, modifiers))).map(Key::Edit),
+        _ => to_input_request(&Event::Key(KeyEvent::new(code, modifiers))).map(KeyPress::Edit),
     })
 }

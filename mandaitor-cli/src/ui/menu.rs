@@ -1,4 +1,4 @@
-//! Choosing one of a few actions.
+//! A menu of a few items, chosen with the arrow keys or, on a plain terminal, by number.
 
 use std::fmt;
 
@@ -7,14 +7,14 @@ use dialoguer::Select;
 use dialoguer::theme::Theme;
 
 use super::keyboard::Keyboard;
-use super::prompt::{self, unanswered};
+use super::prompt::{self, read_failure};
 use super::terminal;
 use crate::failure::{Failure, Result};
 
-/// The index of the chosen item, or `None` for Esc. Enter alone chooses the first, and keys that
-/// were typed before do not count.
+/// Returns the index of the chosen item, or `None` for Esc. Enter alone chooses the first item. Keys
+/// that were typed before the menu appeared are discarded.
 ///
-/// Ctrl-C gives an error only while the caller listens for that signal, and else ends the program.
+/// Ctrl-C returns an error only if the caller listens for that signal. Otherwise it ends the program.
 pub fn choose(subject: &str, items: &[&str]) -> Result<Option<usize>> {
     if terminal::is_plain() {
         super::note(&format!("{subject}:"));
@@ -26,16 +26,16 @@ pub fn choose(subject: &str, items: &[&str]) -> Result<Option<usize>> {
     let heading = super::wrap(&format!("{subject}: choose with the arrow keys and Enter."), "", "");
     // dialoguer takes two more lines for itself.
     if terminal::size().0 < items.len() + 2 {
-        return Err(too_low());
+        return Err(window_too_short());
     }
-    Keyboard::open().and_then(|keyboard| keyboard.discard_typed_keys()).map_err(unanswered)?;
-    terminal::set_mode(terminal::NORMAL_ARROW_KEYS).map_err(unanswered)?;
+    Keyboard::open().and_then(|keyboard| keyboard.discard_typed_keys()).map_err(read_failure)?;
+    terminal::set_mode(terminal::NORMAL_ARROW_KEYS).map_err(read_failure)?;
     super::to_stderr(&heading.join("\n"));
     let term = Term::stderr();
-    let menu = Select::with_theme(&Marked).items(items).default(0).report(false);
+    let menu = Select::with_theme(&MarkerTheme).items(items).default(0).report(false);
     menu.interact_on_opt(&term).map_err(|error| {
         term.show_cursor().ok();
-        unanswered(error.into())
+        read_failure(error.into())
     })
 }
 
@@ -52,18 +52,19 @@ fn choose_by_number(count: usize) -> Result<Option<usize>> {
     }
 }
 
-/// A choice as plain prompts show it.
+/// Formats an item for a plain terminal, where it is chosen by its number.
 pub(super) fn numbered(index: usize, text: &str) -> String {
     format!("{}. {text}", index + 1)
 }
 
-/// The index of the choice whose number was typed.
+/// Returns the index of the item whose number was typed. A number with a leading zero is no item's,
+/// so the picker searches for it as a record.
 pub(super) fn index_of(typed: &str, count: usize) -> Option<usize> {
     let number: usize = typed.parse().ok()?;
     if (1..=count).contains(&number) && !typed.starts_with('0') { Some(number - 1) } else { None }
 }
 
-/// A choice as the arrow keys show it.
+/// Formats an item for a list that is used with the arrow keys.
 pub(super) fn marked(text: &str, is_selected: bool) -> String {
     if is_selected {
         style(format!("> {text}")).bold().cyan().for_stderr().to_string()
@@ -72,13 +73,14 @@ pub(super) fn marked(text: &str, is_selected: bool) -> String {
     }
 }
 
-pub(super) fn too_low() -> Failure {
+pub(super) fn window_too_short() -> Failure {
     Failure::usage("the terminal is too low for a list: make it taller")
 }
 
-struct Marked;
+/// Makes dialoguer draw its items as the picker does.
+struct MarkerTheme;
 
-impl Theme for Marked {
+impl Theme for MarkerTheme {
     fn format_select_prompt_item(
         &self,
         f: &mut dyn fmt::Write,

@@ -30,6 +30,7 @@ pub(super) fn error(failure: &Failure) {
     }
 }
 
+/// Warns if the API may have left items out of `list`.
 pub fn warn_if_cut<T>(list: &Limited<T>) {
     if list.may_be_cut {
         warn(&format!(
@@ -39,7 +40,8 @@ pub fn warn_if_cut<T>(list: &Limited<T>) {
     }
 }
 
-/// For text that is already safe and laid out. A closed stderr is no reason to stop.
+/// Prints `text` unchanged, so it must already be escaped and wrapped. A write error is ignored,
+/// because a closed stderr is no reason to stop.
 pub fn to_stderr(text: &str) {
     writeln!(std::io::stderr(), "{text}").ok();
 }

@@ -1,3 +1,5 @@
+//! Prints a command's results to stdout, as text for people or as JSON with `--json`.
+
 use std::io::{self, IsTerminal, Write};
 use std::sync::{LazyLock, OnceLock};
 
@@ -12,14 +14,15 @@ use serde_json::{Value, json};
 use super::details::{Details, cell, flatten};
 use crate::failure::{Exit, Failure, Result};
 
-/// The first error on stdout. After it, output is dropped and the command runs on, so that its
-/// exit code is still true.
+/// The first write error on stdout. After it, output is dropped and the command runs on, so that
+/// the exit code still reports what happened.
 static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 const ROWS_ON_A_TERMINAL: usize = 50;
 
 /// A table's headings, each with the JSON pointer to its cell.
 pub type Columns = &'static [(&'static str, &'static str)];
 
+/// A handle to stdout that knows whether `--json` was given.
 #[derive(Clone, Copy)]
 pub struct Output {
     json: bool,
@@ -34,11 +37,12 @@ impl Output {
         self.json
     }
 
+    /// Returns whether a write to stdout has failed, after which nothing more is printed.
     pub fn is_closed(self) -> bool {
         STDOUT_ERROR.get().is_some()
     }
 
-    /// For bytes that are already safe and laid out.
+    /// Writes `bytes` unchanged, so they must already be escaped and laid out.
     pub fn write(self, bytes: &[u8]) {
         if self.is_closed() {
             return;
@@ -49,13 +53,18 @@ impl Output {
         }
     }
 
-    /// A reader that has gone, such as `head`, is no error. A full disk is.
+    /// Fails if some output could not be written, such as to a full disk. A reader that closed the
+    /// pipe, as `head` does, is not an error.
     pub fn finish(self) -> Result<()> {
-        let error = STDOUT_ERROR.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
-        error.map_or(Ok(()), |error| Err(Failure::io("cannot write the output", error)))
+        match STDOUT_ERROR.get() {
+            Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Failure::io("cannot write the output", error))
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// Prints a failure, and gives its exit code.
+    /// Prints a failure to stderr, and with `--json` to stdout too. Returns its exit code.
     pub fn fail(self, failure: &Failure) -> Exit {
         if self.json {
             self.json(failure);
@@ -64,13 +73,15 @@ impl Output {
         failure.exit
     }
 
+    /// Prints `value` as one line of JSON.
     pub fn json(self, value: &impl Serialize) {
         let mut line = serde_json::to_vec(value).unwrap_or_default();
         line.push(b'\n');
         self.write_json(&line);
     }
 
-    /// In a file or a pipe the bytes stay exact, and on a terminal the value does.
+    /// Writes serialized JSON. A file or a pipe gets the exact bytes. On a terminal, invisible
+    /// characters are written as JSON escapes, which leaves the value the same.
     pub fn write_json(self, json: &[u8]) {
         static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
         if *IS_TERMINAL {
@@ -80,21 +91,23 @@ impl Output {
         }
     }
 
-    /// JSON for people.
+    /// Prints indented JSON.
     pub fn pretty(self, value: &Value) {
         self.write_json(format!("{value:#}\n").as_bytes());
     }
 
+    /// Escapes `text` and prints it as one line.
     pub fn line(self, text: &str) {
         self.lines(&[visible(text).into_owned()]);
     }
 
-    /// For lines from [`super::rows`] or [`super::wrap`].
+    /// Prints lines unchanged, so they must already be escaped, as those from [`super::rows`] and
+    /// [`super::wrap`] are.
     pub fn lines(self, lines: &[String]) {
         self.write((lines.join("\n") + "\n").as_bytes());
     }
 
-    /// The API's object with `--json`, and else one sentence.
+    /// Prints `object` with `--json`, and `sentence` otherwise.
     pub fn done(self, object: &impl Serialize, sentence: &str) -> Result<Exit> {
         if self.json {
             self.json(object)
@@ -104,14 +117,14 @@ impl Output {
         Ok(Exit::Done)
     }
 
-    /// Every field of an object, nested ones under dotted names.
+    /// Prints every field of an object. Nested fields get dotted names.
     pub fn object(self, object: &impl Serialize) -> Result<Exit> {
         let mut rows = Vec::new();
         flatten("", &json!(object), &mut rows);
         self.details(object, rows.into())
     }
 
-    /// The API's object with `--json`, and else its description.
+    /// Prints `object` with `--json`, and `details` otherwise.
     pub fn details(self, object: &impl Serialize, details: Details) -> Result<Exit> {
         if self.json {
             self.json(object);
@@ -121,8 +134,9 @@ impl Output {
         Ok(Exit::Done)
     }
 
+    /// Like [`list_as`](Self::list_as), but takes each cell from the item's JSON.
     pub fn list<T: Serialize>(self, items: &[T], columns: Columns) -> Result<Exit> {
-        let headings = Vec::from_iter(columns.iter().map(|(heading, _)| *heading));
+        let headings: Vec<_> = columns.iter().map(|(heading, _)| *heading).collect();
         self.list_as(items, &headings, |item| {
             let item = json!(item);
             let cells = columns.iter().map(|(_, pointer)| item.pointer(pointer).map(cell));
@@ -130,8 +144,8 @@ impl Output {
         })
     }
 
-    /// A line of JSON for each item with `--json`, and else a table with a row of `cells` for each.
-    /// On a terminal that is too narrow for the table, each item is a block of lines.
+    /// Prints a line of JSON for each item with `--json`, and otherwise a table with a row of `cells`
+    /// for each. If the terminal is too narrow for the table, each item becomes a block of lines.
     pub fn list_as<T: Serialize>(
         self,
         items: &[T],
@@ -142,32 +156,37 @@ impl Output {
             for item in items {
                 self.json(item);
             }
-        } else {
-            let table = laid_out(headings, items.iter().map(&cells));
-            let columns =
-                Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
-            if table.is_empty()
-                || table.lines().all(|line| measure_text_width(line.trim_end()) <= columns)
-            {
-                self.print(&table);
-                return Ok(Exit::Done);
-            }
-            // The terminal would break the rows in the middle of their ids.
-            for item in items {
-                self.lines(&super::rows(&Vec::from_iter(headings.iter().zip(cells(item)))));
-                self.line("");
-            }
+            return Ok(Exit::Done);
+        }
+        let table = build_table(headings, items.iter().map(&cells));
+        let width = Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
+        if table.is_empty()
+            || table.lines().all(|line| measure_text_width(line.trim_end()) <= width)
+        {
+            self.print(&table);
+            return Ok(Exit::Done);
+        }
+        // The terminal would break the table's rows in the middle of their ids.
+        for item in items {
+            let rows: Vec<_> = headings.iter().zip(cells(item)).collect();
+            self.lines(&super::rows(&rows));
+            self.line("");
         }
         Ok(Exit::Done)
     }
 
-    /// How many items to list: as many as were asked for, or else 50 on a terminal.
-    pub fn limit(self, asked: Option<usize>) -> Option<usize> {
+    /// Returns how many items to list: the requested number, or else 50 for a table on a terminal.
+    /// `None` means all of them.
+    pub fn limit(self, requested: Option<usize>) -> Option<usize> {
         let on_terminal = !self.json && io::stdout().is_terminal();
-        asked.or(on_terminal.then_some(ROWS_ON_A_TERMINAL))
+        match requested {
+            None if on_terminal => Some(ROWS_ON_A_TERMINAL),
+            _ => requested,
+        }
     }
 
-    /// As [`list_as`](Self::list_as), but JSON is printed as it arrives.
+    /// Like [`list_as`](Self::list_as), but stops at the [`limit`](Self::limit), and prints JSON as
+    /// the items arrive.
     pub async fn stream<T: Serialize>(
         self,
         mut items: impl Stream<Item = mandaitor_sdk::Result<T>> + Unpin,
@@ -179,7 +198,10 @@ impl Output {
         let mut rows = Vec::new();
         let mut count = 0;
         let mut was_cut = false;
-        while let Some(item) = items.try_next().await?.filter(|_| !self.is_closed()) {
+        while let Some(item) = items.try_next().await? {
+            if self.is_closed() {
+                break;
+            }
             was_cut = Some(count) == limit;
             if was_cut {
                 break;
@@ -195,7 +217,7 @@ impl Output {
     }
 
     pub fn table(self, headings: &[&str], rows: impl Iterator<Item = Vec<String>>) {
-        self.print(&laid_out(headings, rows));
+        self.print(&build_table(headings, rows));
     }
 
     fn print(self, table: &Table) {
@@ -207,12 +229,12 @@ impl Output {
     }
 }
 
-/// The line of headings, and then a line for each row.
+/// Returns a table as lines: the headings first, and then one line for each row.
 pub fn table_lines(headings: &[&str], rows: Vec<Vec<String>>) -> Vec<String> {
-    laid_out(headings, rows.into_iter()).trim_fmt().lines().map(str::to_owned).collect()
+    build_table(headings, rows.into_iter()).trim_fmt().lines().map(str::to_owned).collect()
 }
 
-fn laid_out(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Table {
+fn build_table(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Table {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(headings);
     table.add_rows(

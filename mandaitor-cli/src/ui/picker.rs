@@ -1,4 +1,5 @@
-//! Choosing one row of a table that may be long, with the arrow keys or by typing a part of its name.
+//! Lets a person choose one row of a table that may be long, with the arrow keys or by typing a part
+//! of the row's name. On a plain terminal the rows are numbered instead.
 
 use std::io::{self, BufWriter, Stderr, Write};
 use std::time::Duration;
@@ -10,20 +11,20 @@ use crossterm::terminal::{Clear, ClearType};
 use mandaitor_sdk::text::visible;
 use tui_input::Input;
 
-use super::keyboard::{Key, Keyboard};
-use super::prompt::{self, unanswered};
+use super::keyboard::{KeyPress, Keyboard};
+use super::prompt::{self, read_failure};
 use super::{editor, menu, terminal};
 use crate::failure::Result;
 
-/// So that a long list leaves the last outcome on the screen.
+/// The lines above the list that stay free, so that the last outcome remains on the screen.
 const LINES_LEFT_ABOVE: usize = 4;
 /// The title, the headings, and the line that is typed on.
 const LINES_BESIDE_ROWS: usize = 3;
-const FEWEST_ROWS: usize = 3;
-/// So that no cell pushes the others off the screen.
-const WIDEST_CELL: usize = 24;
-/// Not every terminal reports that its size has changed, so it is looked at this often.
-const SIZE_CHECK: Duration = Duration::from_millis(100);
+const MIN_ROWS: usize = 3;
+/// Longer cells are cut, so that none pushes the others off the screen.
+const MAX_CELL_WIDTH: usize = 24;
+/// The window's size is polled, because not every terminal reports a resize.
+const RESIZE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Picker<'a> {
     pub title: &'a str,
@@ -32,9 +33,9 @@ pub struct Picker<'a> {
 }
 
 pub struct Row {
-    /// One for each heading.
+    /// One cell for each heading.
     pub cells: Vec<String>,
-    /// What it can be found by.
+    /// The texts that a search looks in.
     pub names: Vec<String>,
 }
 
@@ -44,28 +45,32 @@ struct Screen<'a> {
     out: BufWriter<Stderr>,
     /// The headings, and then each row.
     table: Vec<String>,
-    typed: Input,
+    /// The search text that the person has typed.
+    query: Input,
     /// The indexes of the rows that match what has been typed.
     matches: Vec<usize>,
-    /// The selected match, and the first one that is shown.
+    /// The position of the selected row in `matches`.
     selected: usize,
+    /// The position in `matches` of the first row on the screen.
     top: usize,
+    /// The window's rows and columns when the list was last drawn.
     size: (usize, usize),
     lines_drawn: usize,
 }
 
 impl Picker<'_> {
-    /// The index of the chosen row, or `None` for Esc. Keys that were typed before do not count.
-    pub fn pick(&self, first: usize) -> Result<Option<usize>> {
+    /// Returns the index of the chosen row, or `None` for Esc. The selection starts at the row
+    /// `initial`. Keys that were typed before the list appeared are discarded.
+    pub fn pick(&self, initial: usize) -> Result<Option<usize>> {
         if terminal::is_plain() {
             return self.pick_by_number();
         }
         if terminal::size().0 <= LINES_BESIDE_ROWS {
-            return Err(menu::too_low());
+            return Err(menu::window_too_short());
         }
-        let keyboard = Keyboard::open().map_err(unanswered)?;
-        keyboard.discard_typed_keys().map_err(unanswered)?;
-        Screen::new(self, first).run(&keyboard).map_err(unanswered)
+        let keyboard = Keyboard::open().map_err(read_failure)?;
+        keyboard.discard_typed_keys().map_err(read_failure)?;
+        Screen::new(self, initial).run(&keyboard).map_err(read_failure)
     }
 
     fn pick_by_number(&self) -> Result<Option<usize>> {
@@ -76,14 +81,14 @@ impl Picker<'_> {
                 super::note(&menu::numbered(index, &self.sentence(&self.rows[index])));
             }
             let question = format!("Type 1 to {}, or a record to find. q quits:", self.rows.len());
-            let typed = match prompt::line(&question, "")? {
-                Some(typed) if typed != "q" => typed,
+            let query = match prompt::line(&question, "")? {
+                Some(query) if query != "q" => query,
                 _ => return Ok(None),
             };
-            if let Some(index) = menu::index_of(&typed, self.rows.len()) {
+            if let Some(index) = menu::index_of(&query, self.rows.len()) {
                 return Ok(Some(index));
             }
-            shown = self.matching(&typed);
+            shown = self.matching(&query);
             match shown.as_slice() {
                 [] => super::note("Nothing matches that. Enter alone lists them all."),
                 [only] => return Ok(Some(*only)),
@@ -92,22 +97,24 @@ impl Picker<'_> {
         }
     }
 
-    /// A screen reader cannot follow columns, so each value comes with its heading.
+    /// Formats a row with the heading before each value, because a screen reader cannot follow
+    /// columns.
     fn sentence(&self, row: &Row) -> String {
         let pairs = self.headings.iter().zip(&row.cells).filter(|(_, cell)| *cell != "-");
         let parts = pairs.map(|(heading, cell)| {
             format!("{} {}", heading.to_lowercase(), shortened(cell.trim(), 80))
         });
-        super::listed(&Vec::from_iter(parts))
+        super::listed(&parts.collect::<Vec<_>>())
     }
 
-    /// The rows that have `typed` in a name. Those that have exactly that name come first.
-    fn matching(&self, typed: &str) -> Vec<usize> {
+    /// Returns the indexes of the rows that have `query` in a name, with exact matches first.
+    fn matching(&self, query: &str) -> Vec<usize> {
         // SAP writes a record's number with leading zeros.
-        let wanted = typed.trim().trim_start_matches('0').to_lowercase();
-        let (mut exact, mut partial) = (Vec::new(), Vec::new());
+        let wanted = query.trim().trim_start_matches('0').to_lowercase();
+        let mut exact = Vec::new();
+        let mut partial = Vec::new();
         for (index, row) in self.rows.iter().enumerate() {
-            let names = Vec::from_iter(row.names.iter().map(|name| name.to_lowercase()));
+            let names: Vec<_> = row.names.iter().map(|name| name.to_lowercase()).collect();
             if !wanted.is_empty() && names.contains(&wanted) {
                 exact.push(index);
             } else if wanted.is_empty() || names.iter().any(|name| name.contains(&wanted)) {
@@ -119,16 +126,16 @@ impl Picker<'_> {
 }
 
 impl<'a> Screen<'a> {
-    fn new(picker: &'a Picker<'a>, first: usize) -> Self {
+    fn new(picker: &'a Picker<'a>, initial: usize) -> Self {
         let cells =
-            |row: &Row| Vec::from_iter(row.cells.iter().map(|cell| shortened(cell, WIDEST_CELL)));
+            |row: &Row| row.cells.iter().map(|cell| shortened(cell, MAX_CELL_WIDTH)).collect();
         Self {
             picker,
             out: BufWriter::new(io::stderr()),
             table: super::table_lines(picker.headings, picker.rows.iter().map(cells).collect()),
-            typed: Input::default(),
+            query: Input::default(),
             matches: Vec::from_iter(0..picker.rows.len()),
-            selected: first.min(picker.rows.len().saturating_sub(1)),
+            selected: initial.min(picker.rows.len().saturating_sub(1)),
             top: 0,
             size: terminal::size(),
             lines_drawn: 0,
@@ -138,53 +145,56 @@ impl<'a> Screen<'a> {
     fn run(mut self, keyboard: &Keyboard) -> io::Result<Option<usize>> {
         loop {
             self.draw()?;
-            let Some(key) = self.key_or_new_size(keyboard)? else { continue };
+            let Some(key) = self.next_key_or_resize(keyboard)? else { continue };
             let last = self.matches.len().saturating_sub(1);
             match key {
-                Key::Enter if self.matches.is_empty() => {}
-                Key::Enter => return Ok(Some(self.matches[self.selected])),
-                Key::Escape if self.typed.value().is_empty() => return Ok(None),
-                Key::Escape => self.retype(Input::reset),
-                Key::Up => self.selected = self.selected.checked_sub(1).unwrap_or(last),
-                Key::Down if self.selected == last => self.selected = 0,
-                Key::Down => self.selected += 1,
-                Key::PageUp => self.selected = self.selected.saturating_sub(self.room()),
-                Key::PageDown => self.selected = last.min(self.selected + self.room()),
-                Key::Edit(edit) => self.retype(|typed| _ = typed.handle(edit)),
-                Key::Paste(text) => self.retype(|typed| editor::paste(typed, &text)),
+                KeyPress::Enter if self.matches.is_empty() => {}
+                KeyPress::Enter => return Ok(Some(self.matches[self.selected])),
+                KeyPress::Escape if self.query.value().is_empty() => return Ok(None),
+                KeyPress::Escape => self.edit_query(Input::reset),
+                KeyPress::Up => self.selected = self.selected.checked_sub(1).unwrap_or(last),
+                KeyPress::Down if self.selected == last => self.selected = 0,
+                KeyPress::Down => self.selected += 1,
+                KeyPress::PageUp => self.selected = self.selected.saturating_sub(self.page_size()),
+                KeyPress::PageDown => self.selected = last.min(self.selected + self.page_size()),
+                KeyPress::Edit(edit) => self.edit_query(|query| _ = query.handle(edit)),
+                KeyPress::Paste(text) => self.edit_query(|query| editor::paste(query, &text)),
             }
         }
     }
 
-    fn key_or_new_size(&self, keyboard: &Keyboard) -> io::Result<Option<Key>> {
+    /// Waits for a key. Returns `None` if the window is resized first.
+    fn next_key_or_resize(&self, keyboard: &Keyboard) -> io::Result<Option<KeyPress>> {
         while terminal::size() == self.size {
-            if let Some(key) = keyboard.key_within(SIZE_CHECK)? {
+            if let Some(key) = keyboard.key_within(RESIZE_POLL_INTERVAL)? {
                 return Ok(Some(key));
             }
         }
         Ok(None)
     }
 
-    fn retype(&mut self, edit: impl FnOnce(&mut Input)) {
-        let before = self.typed.value().to_owned();
-        edit(&mut self.typed);
-        // The cursor is shown at the end of what was typed, so it stays there.
-        self.typed = Input::new(self.typed.value().to_owned());
-        if self.typed.value() != before {
-            self.matches = self.picker.matching(self.typed.value());
+    /// Applies `edit` to the search text, and searches again if the text has changed.
+    fn edit_query(&mut self, edit: impl FnOnce(&mut Input)) {
+        let before = self.query.value().to_owned();
+        edit(&mut self.query);
+        // The cursor is always drawn at the end of the text, so it is moved back there.
+        self.query = Input::new(self.query.value().to_owned());
+        if self.query.value() != before {
+            self.matches = self.picker.matching(self.query.value());
             self.selected = 0;
         }
     }
 
-    /// How many rows are shown at once.
-    fn room(&self) -> usize {
+    /// Returns how many rows are shown at once.
+    fn page_size(&self) -> usize {
         let free = self.size.0.saturating_sub(LINES_BESIDE_ROWS).max(1);
-        free.saturating_sub(LINES_LEFT_ABOVE).max(free.min(FEWEST_ROWS))
+        free.saturating_sub(LINES_LEFT_ABOVE).max(free.min(MIN_ROWS))
     }
 
     fn draw(&mut self) -> io::Result<()> {
         self.erase()?;
-        let shown = self.room().min(self.matches.len());
+        let shown = self.page_size().min(self.matches.len());
+        // Scroll just far enough to show the selected row, and never past the last match.
         self.top = self.top.clamp((self.selected + 1).saturating_sub(shown.max(1)), self.selected);
         self.top = self.top.min(self.matches.len() - shown);
 
@@ -204,22 +214,23 @@ impl<'a> Screen<'a> {
     }
 
     fn last_line(&self, shown: usize) -> String {
-        let (count, typed) = (self.matches.len(), self.typed.value());
-        let place =
+        let count = self.matches.len();
+        let query = self.query.value();
+        let position =
             if shown < count { format!("{}/{count} ", self.selected + 1) } else { String::new() };
-        if typed.is_empty() {
-            format!("{place}Arrows or type to find; Enter. Esc quits.")
+        if query.is_empty() {
+            format!("{position}Arrows or type to find; Enter. Esc quits.")
         } else if count == 0 {
-            format!("Nothing matches. Esc clears. Find: {typed}")
+            format!("Nothing matches. Esc clears. Find: {query}")
         } else {
-            format!("{place}Enter opens. Esc clears. Find: {typed}")
+            format!("{position}Enter opens. Esc clears. Find: {query}")
         }
     }
 
     fn erase(&mut self) -> io::Result<()> {
         let size = terminal::size();
         if size != self.size {
-            // Terminals move and break lines in different ways when their size changes.
+            // Terminals rewrap lines in different ways on a resize, so the whole screen is cleared.
             self.size = size;
             queue!(self.out, Clear(ClearType::All), MoveTo(0, 0))?;
         } else if self.lines_drawn > 0 {
@@ -237,6 +248,7 @@ impl Drop for Screen<'_> {
     }
 }
 
+/// Escapes `text`, and cuts it to fit into `columns`.
 fn shortened(text: &str, columns: usize) -> String {
     truncate_str(&visible(text), columns, "...").into_owned()
 }

@@ -7,12 +7,12 @@ use mandaitor_sdk::text::visible;
 
 use super::terminal;
 
-/// One with no length yet. It is hidden unless stderr is a terminal that can redraw a line.
+/// Returns a bar with no length yet. It is hidden unless stderr is a terminal that can redraw a line.
 pub fn progress_bar() -> ProgressBar {
     if terminal::is_plain() { ProgressBar::hidden() } else { ProgressBar::no_length() }
 }
 
-/// Hidden as [`progress_bar`] is, and gone when it is dropped.
+/// Returns a spinner that is cleared when it is dropped. It is hidden whenever a [`progress_bar`] is.
 pub fn spinner(message: &str) -> ProgressBar {
     let spinner = progress_bar()
         .with_style(ProgressStyle::default_spinner())
@@ -24,7 +24,8 @@ pub fn spinner(message: &str) -> ProgressBar {
     spinner
 }
 
-/// A bar of `total` steps with a message. Hidden unless stderr is a terminal, and gone when dropped.
+/// Returns a bar of `total` steps with room for a message. It is hidden and cleared like a
+/// [`spinner`].
 pub fn progress(total: u64) -> ProgressBar {
     let progress = spinner("");
     let style = ProgressStyle::with_template("{spinner} {bar:20} {pos} of {len}  {wide_msg}");
@@ -33,7 +34,7 @@ pub fn progress(total: u64) -> ProgressBar {
     progress
 }
 
-/// Has `progress` show bytes, out of `total` unless that is 0.
+/// Makes `progress` count bytes. A `total` of 0 means that the total is not known.
 pub fn show_bytes(progress: &ProgressBar, total: u64) {
     let template =
         if total == 0 { "{spinner} {bytes}" } else { "{wide_bar} {bytes} of {total_bytes}" };
