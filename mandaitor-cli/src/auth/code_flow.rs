@@ -2,8 +2,8 @@
 
 use oauth2::{CsrfToken, PkceCodeChallenge};
 
+use super::authorization::Request;
 use super::callback::Callback;
-use super::oidc::Request;
 use super::tokens::{Http, Stopped, Tokens};
 use crate::ui;
 

@@ -8,7 +8,7 @@ use oauth2::{
 };
 use serde_json::{Map, Value};
 
-use super::oidc::Request;
+use super::authorization::Request;
 use super::tokens::{Http, Stopped, Tokens};
 use crate::ui::{self, prompt};
 

@@ -1,5 +1,6 @@
 //! Signing in, and who a command acts as.
 
+mod authorization;
 mod callback;
 mod clients;
 mod code_flow;
