@@ -1,4 +1,7 @@
-//! The provider's answer: at the loopback page that the browser comes back to, or pasted.
+//! Receives the provider's redirect at the end of the code flow.
+//!
+//! A browser on this machine reaches a loopback server. With a browser on another machine, the
+//! person pastes the address that they were redirected to.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
@@ -13,26 +16,31 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use url::{Host, form_urlencoded};
 
-use super::tokens::Stopped;
+use super::tokens::ProviderError;
 use crate::config::Provider;
 use crate::failure::{Failure, Result};
 use crate::ui::{self, prompt};
 
-const PATIENCE: Duration = Duration::from_secs(600);
-/// A browser may hold a spare connection open, which must not delay the sign-in.
-const LAST_PAGE: Duration = Duration::from_millis(500);
+const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(600);
+/// How long the server may take to finish sending its last page. A browser may hold a spare
+/// connection open, which must not delay the sign-in.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
 
-type Answer = Result<AuthorizationCode, Stopped>;
+/// What a redirect carries: an authorization code, or the provider's refusal.
+type CodeResult = Result<AuthorizationCode, ProviderError>;
 
+/// The loopback sockets that the provider redirects the browser to.
 pub struct Callback {
     listeners: Vec<TcpListener>,
     pub redirect_uri: RedirectUrl,
 }
 
 impl Callback {
+    /// Binds the redirect URI's port, or a free port if the URI names none. Fails unless the URI is
+    /// plain HTTP on a loopback address.
     pub async fn listen(provider: &Provider) -> Result<Self> {
-        let usual = format!("http://127.0.0.1:{}/callback", provider.port.unwrap_or(0));
-        let written = provider.redirect_uri.clone().unwrap_or(usual);
+        let default_uri = format!("http://127.0.0.1:{}/callback", provider.port.unwrap_or(0));
+        let written = provider.redirect_uri.clone().unwrap_or(default_uri);
         let not_loopback = || {
             Failure::usage(format!("{written:?} is no redirect URI that this program can answer"))
                 .hint("Register one such as http://localhost:8976/callback, and pass that.")
@@ -45,32 +53,35 @@ impl Callback {
             Some(Host::Ipv6(address)) => address.into(),
             _ => Ipv4Addr::LOCALHOST.into(),
         };
-        let wanted = url.port().unwrap_or(0);
+        let wanted_port = url.port().unwrap_or(0);
         let cannot_listen = |error| {
-            Failure::io(format_args!("cannot listen on port {wanted} for the sign-in"), &error)
+            Failure::io(format_args!("cannot listen on port {wanted_port} for the sign-in"), &error)
                 .hint("Stop the program that uses it, or sign in by a code with --device.")
         };
-        let listener = TcpListener::bind((address, wanted)).await.map_err(cannot_listen)?;
+        let listener = TcpListener::bind((address, wanted_port)).await.map_err(cannot_listen)?;
         let port = listener.local_addr().map_err(cannot_listen)?.port();
         let mut listeners = vec![listener];
         if url.domain().is_some() {
-            // A browser may take localhost for ::1, which not every machine has.
+            // A browser may resolve localhost to ::1. Not every machine has that address, so a
+            // failure to bind it is ignored.
             listeners.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await);
         }
-        // Providers compare the text, so a complete URI is sent as it was written.
-        if wanted == 0 {
+        // Providers compare redirect URIs as text, so one that names its port is sent exactly as it
+        // was written.
+        if wanted_port == 0 {
             url.set_port(Some(port)).map_err(|()| not_loopback())?;
             redirect_uri = RedirectUrl::from_url(url);
         }
         Ok(Self { listeners, redirect_uri })
     }
 
-    /// Waits for the answer that carries `state`. Any other is turned away and ends nothing.
-    pub async fn code(self, state: CsrfToken, reads_stdin: bool) -> Answer {
-        let (answered, mut answers) = mpsc::unbounded_channel();
+    /// Waits for the redirect that carries `state`, from the browser or, if `reads_stdin` is set,
+    /// pasted. Any other request is refused, and the wait goes on.
+    pub async fn wait_for_code(self, state: CsrfToken, reads_stdin: bool) -> CodeResult {
+        let (answer_sender, mut answers) = mpsc::unbounded_channel();
         let expected = state.clone();
         let page = async move |RawQuery(query): RawQuery| {
-            let answer = answer_in(&query.unwrap_or_default(), &expected);
+            let answer = parse_redirect(&query.unwrap_or_default(), &expected);
             let (status, text) = match &answer {
                 None => (
                     StatusCode::BAD_REQUEST,
@@ -84,7 +95,7 @@ impl Callback {
                 }
             };
             if let Some(answer) = answer {
-                answered.send(answer).ok();
+                answer_sender.send(answer).ok();
             }
             (status, [(header::CONNECTION, "close")], text)
         };
@@ -95,35 +106,36 @@ impl Callback {
             let until = async move { drop(stopped.changed().await) };
             tokio::spawn(serving.with_graceful_shutdown(until).into_future())
         };
-        let servers = Vec::from_iter(self.listeners.into_iter().map(serve));
+        let servers: Vec<_> = self.listeners.into_iter().map(serve).collect();
         let answer = tokio::select! {
             Some(answer) = answers.recv() => answer,
-            answer = pasted(&state), if reads_stdin => answer,
+            answer = read_pasted_redirect(&state), if reads_stdin => answer,
             failure = prompt::cancellation(), if !reads_stdin => Err(failure.into()),
-            () = tokio::time::sleep(PATIENCE) => {
+            () = tokio::time::sleep(SIGN_IN_TIMEOUT) => {
                 Err(Failure::no_credential("nobody signed in within ten minutes").into())
             }
         };
         drop(stop);
-        tokio::time::timeout(LAST_PAGE, join_all(servers)).await.ok();
+        tokio::time::timeout(SHUTDOWN_TIMEOUT, join_all(servers)).await.ok();
         answer
     }
 }
 
-async fn pasted(state: &CsrfToken) -> Answer {
+/// Reads lines from the terminal or from piped stdin until one is the redirect for `state`.
+async fn read_pasted_redirect(state: &CsrfToken) -> CodeResult {
     let mut piped = if prompt::is_interactive() { None } else { Some(piped_lines()) };
     loop {
         let line = match &mut piped {
             None => prompt::pasted_line("Address:").await?,
             Some(lines) => match lines.recv().await {
                 Some(line) => line,
-                // The browser can still bring the answer.
+                // Stdin has ended, but the browser can still reach the loopback server.
                 None => std::future::pending().await,
             },
         };
         let address = line.trim().trim_matches(['<', '>', '"', '\'']);
         let query = address.split(['?', '#']).nth(1).unwrap_or(address);
-        match answer_in(query, state) {
+        match parse_redirect(query, state) {
             Some(answer) => return answer,
             None if address.is_empty() => {}
             None => ui::note(
@@ -134,7 +146,8 @@ async fn pasted(state: &CsrfToken) -> Answer {
     }
 }
 
-/// The thread may go on waiting for a line. With no terminal, nothing else is asked after this.
+/// Reads stdin's lines on a thread. The thread may stay blocked after the sign-in, which is harmless
+/// because without a terminal nothing else is asked.
 fn piped_lines() -> mpsc::Receiver<String> {
     let (sender, lines) = mpsc::channel(1);
     std::thread::spawn(move || {
@@ -147,8 +160,9 @@ fn piped_lines() -> mpsc::Receiver<String> {
     lines
 }
 
-/// `None` unless `query` answers the request that had this `state`.
-fn answer_in(query: &str, state: &CsrfToken) -> Option<Answer> {
+/// Returns the code or the error in a redirect's query. Returns `None` if the query has another
+/// `state`, or has neither a code nor an error.
+fn parse_redirect(query: &str, state: &CsrfToken) -> Option<CodeResult> {
     let parameter = |name: &str| {
         let mut pairs = form_urlencoded::parse(query.as_bytes());
         pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
@@ -157,7 +171,9 @@ fn answer_in(query: &str, state: &CsrfToken) -> Option<Answer> {
         return None;
     }
     Some(match parameter("error") {
-        Some(code) => Err(Stopped::Refused { code, description: parameter("error_description") }),
+        Some(code) => {
+            Err(ProviderError::Refused { code, description: parameter("error_description") })
+        }
         None => Ok(AuthorizationCode::new(parameter("code")?)),
     })
 }

@@ -2,13 +2,17 @@
 
 use oauth2::{CsrfToken, PkceCodeChallenge};
 
-use super::authorization::Request;
+use super::authorization::AuthorizationRequest;
 use super::callback::Callback;
-use super::tokens::{Http, Stopped, Tokens};
+use super::tokens::{ProviderError, ProviderHttp, Tokens};
 use crate::ui;
 
-/// Gives the tokens, and the nonce that was sent.
-pub async fn run(request: &Request<'_>, opens_browser: bool) -> Result<(Tokens, String), Stopped> {
+/// Sends the person to the provider, waits for the authorization code, and exchanges it. Returns the
+/// tokens, and the nonce that was sent.
+pub async fn run(
+    request: &AuthorizationRequest<'_>,
+    opens_browser: bool,
+) -> Result<(Tokens, String), ProviderError> {
     let callback = Callback::listen(request.provider).await?;
     let client = request
         .registration
@@ -29,7 +33,8 @@ pub async fn run(request: &Request<'_>, opens_browser: bool) -> Result<(Tokens, 
 
     ui::to_stderr(&format!("Sign in at this address:\n{url}"));
     if opens_browser {
-        // The address is on the screen if this fails, and a text browser would block.
+        // This gets its own thread because a text browser would block. A failure is ignored,
+        // because the address is on the screen.
         std::thread::spawn(move || webbrowser::open(url.as_str()));
     } else {
         ui::note(
@@ -37,10 +42,10 @@ pub async fn run(request: &Request<'_>, opens_browser: bool) -> Result<(Tokens, 
              address here, and press Enter. Esc gives up.",
         );
     }
-    let code = callback.code(state, !opens_browser).await?;
+    let code = callback.wait_for_code(state, !opens_browser).await?;
     let mut exchange = client.exchange_code(code).set_pkce_verifier(verifier);
     if let Some(resource) = &request.registration.resource {
         exchange = exchange.add_extra_param("resource", resource);
     }
-    Ok((exchange.request_async(&Http(&request.context.connection)).await?, nonce))
+    Ok((exchange.request_async(&ProviderHttp(&request.context.connection)).await?, nonce))
 }

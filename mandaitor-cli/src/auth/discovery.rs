@@ -1,4 +1,4 @@
-//! What a provider says of itself (OpenID Connect Discovery).
+//! Reads a provider's endpoints and capabilities from its OpenID Connect Discovery document.
 
 use mandaitor_sdk::internal::http_client;
 use mandaitor_sdk::{BaseUrl, ConfigError};
@@ -19,13 +19,16 @@ pub struct Discovery {
     pub token_endpoint_auth_methods_supported: Option<Vec<String>>,
 }
 
+/// Fetches the document of the provider's issuer. With no issuer set, the service itself is asked,
+/// which is how a mock signs people in. Fails if the document names another issuer, or an endpoint
+/// with plain HTTP where that is not allowed.
 pub async fn discover(context: &Context, provider: &Provider) -> Result<Discovery> {
-    let ask_for_flags =
+    let flags_hint =
         "Pass --issuer and --client-id, which your administrator has, or use --with-token.";
     let issuer = match &provider.issuer {
-        Some(issuer) => secure(context, issuer)?,
+        Some(issuer) => parse_provider_url(context, issuer)?,
         None if *context.base_url() == BaseUrl::default() => {
-            Err(Failure::usage("no identity provider is set").hint(ask_for_flags))?
+            return Err(Failure::usage("no identity provider is set").hint(flags_hint));
         }
         None => context.base_url().clone(),
     };
@@ -39,7 +42,7 @@ pub async fn discover(context: &Context, provider: &Provider) -> Result<Discover
                 explain(error)
             ),
         )
-        .hint(ask_for_flags)
+        .hint(flags_hint)
     };
     let request = http_client(&context.connection, &url)?.get(url.clone()).timeout(CALL_TIMEOUT);
     let body = async { request.send().await?.error_for_status()?.bytes().await }
@@ -55,8 +58,8 @@ pub async fn discover(context: &Context, provider: &Provider) -> Result<Discover
              https://login.microsoftonline.com/DIRECTORY_ID/v2.0. Your administrator has that id.",
         ));
     }
-    // OpenID Connect Discovery §4.3.
-    if secure(context, &discovery.issuer)?.canonical() != issuer.canonical() {
+    // The document must name the issuer that it was fetched from (OpenID Connect Discovery §4.3).
+    if parse_provider_url(context, &discovery.issuer)?.canonical() != issuer.canonical() {
         return Err(Failure::usage(format!(
             "{issuer} calls itself {}: pass that as --issuer if you trust it",
             discovery.issuer
@@ -66,13 +69,13 @@ pub async fn discover(context: &Context, provider: &Provider) -> Result<Discover
         vec![discovery.authorization_endpoint.url(), discovery.token_endpoint.url()];
     endpoints.extend(discovery.device_authorization_endpoint.as_ref().map(|it| it.url()));
     for endpoint in endpoints {
-        secure(context, &endpoint[..url::Position::AfterPath])?;
+        parse_provider_url(context, &endpoint[..url::Position::AfterPath])?;
     }
     Ok(discovery)
 }
 
-/// A provider's URLs are held to the same rule on plain HTTP as the API's.
-fn secure(context: &Context, url: &str) -> Result<BaseUrl> {
+/// Parses a provider's URL. Plain HTTP is allowed only where it is allowed for the API's URL.
+fn parse_provider_url(context: &Context, url: &str) -> Result<BaseUrl> {
     let parsed = if context.settings.allow_http {
         BaseUrl::danger_parse_allowing_http(url)
     } else {

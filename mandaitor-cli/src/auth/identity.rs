@@ -1,4 +1,4 @@
-//! Who the person is.
+//! `mandaitor whoami`, and the description of the signed-in person that `login` prints too.
 
 use mandaitor_sdk::internal::IdentityProvider;
 use mandaitor_sdk::{TenantClient, TenantStatus};
@@ -11,7 +11,7 @@ use crate::{ui, values};
 
 pub async fn whoami(context: &Context) -> Result<Exit> {
     let client = context.person().await?;
-    // Only the API can say whether it takes the token.
+    // Only the API can say whether it accepts the token.
     match client.pending_consents().await.map_err(Failure::from) {
         Err(refused) if ["UNAUTHORIZED", WRONG_TENANT].contains(&refused.error.as_str()) => {
             return Err(refused);
@@ -33,7 +33,7 @@ pub(super) async fn show_identity(context: &Context, client: &TenantClient) -> R
         context.out.json(&json!({
             "base_url": context.base_url().to_string(),
             "tenant_id": client.tenant_id().ok(),
-        "tenant_confirmed": is_confirmed,
+            "tenant_confirmed": is_confirmed,
             "subject_id": subject_id,
             "email": identity.email,
             "mfa": identity.mfa,
@@ -44,10 +44,14 @@ pub(super) async fn show_identity(context: &Context, client: &TenantClient) -> R
     let unknown = || "not in the token".to_owned();
     let issuer = identity.issuer.as_deref().and_then(IdentityProvider::of_issuer);
     let prefix = context.profile.as_ref().and_then(|profile| profile.provider.prefix());
-    let unprefixed = identity
-        .sub
-        .filter(|_| issuer.is_none() && prefix.is_none())
-        .map(|sub| format!("oidc:PREFIX:{sub} (`login --subject-prefix` sets PREFIX)"));
+    // A subject id is the token's `sub` with a prefix for its provider. If the prefix is not known,
+    // the id is shown with a placeholder.
+    let unprefixed = match identity.sub {
+        Some(sub) if issuer.is_none() && prefix.is_none() => {
+            Some(format!("oidc:PREFIX:{sub} (`login --subject-prefix` sets PREFIX)"))
+        }
+        _ => None,
+    };
     context.out.lines(&ui::rows(&[
         ("Service", context.base_url().to_string()),
         ("Tenant", tenant_label(client).await.unwrap_or_else(unknown)),

@@ -1,4 +1,4 @@
-//! Signing in and out.
+//! `mandaitor login` and `logout`, and a new sign-in in the middle of another command.
 
 use clap::Args;
 use mandaitor_sdk::TenantClient;
@@ -8,7 +8,7 @@ use serde_json::json;
 use super::identity::show_identity;
 use super::oidc::{self, Flow};
 use super::sign_in::SignIn;
-use super::tokens::name_of;
+use super::tokens::token_kind_name;
 use crate::args::{GlobalFlags, example};
 use crate::config::{Context, Home, Provider};
 use crate::failure::{Exit, Failure, Result};
@@ -40,7 +40,7 @@ impl Login {
         let mut context = Context::load_to_save(global, out)?;
         let provider = self.provider.completed(&stored_provider(&context));
         let client = if self.with_token {
-            keep(&context, &token_from_stdin()?, None).await?
+            check_and_store(&context, &token_from_stdin()?, None).await?
         } else {
             let flow = match (self.device, self.no_browser) {
                 (true, _) => Flow::Device,
@@ -48,7 +48,7 @@ impl Login {
                 (false, false) => Flow::for_this_machine(),
             };
             let sign_in = oidc::sign_in(&context, &provider, flow, false).await?;
-            keep(&context, &sign_in, provider.token).await?
+            check_and_store(&context, &sign_in, provider.token).await?
         };
         context.profile = context.profile_to_save(&context.profile_name)?;
         match &mut context.profile {
@@ -70,7 +70,8 @@ impl Login {
     }
 }
 
-/// Signs in anew in the middle of another command, and makes the provider ask for credentials.
+/// Signs in again in the middle of another command, and makes the provider ask for credentials.
+/// Fails, and stores nothing, if the new sign-in is known to be another person's than `before`.
 pub async fn sign_in_again(context: &Context, before: &TenantClient) -> Result<TenantClient> {
     let provider = Provider::default().completed(&stored_provider(context));
     let sign_in = oidc::sign_in(context, &provider, Flow::for_this_machine(), true).await?;
@@ -81,12 +82,12 @@ pub async fn sign_in_again(context: &Context, before: &TenantClient) -> Result<T
         return Err(Failure::no_credential(format!("you signed in as {now}, and not as {before}"))
             .hint("That sign-in was not kept. To be another person, run `mandaitor login`."));
     }
-    let client = keep(context, &sign_in, provider.token).await?;
+    let client = check_and_store(context, &sign_in, provider.token).await?;
     Ok(context.signed_in().await?.unwrap_or(client))
 }
 
 pub fn logout(context: &Context) -> Result<Exit> {
-    let was_signed_in = context.sign_in()?.remove()?;
+    let was_signed_in = context.sign_in_file()?.remove()?;
     if context.settings.token.is_some() {
         ui::warn("MANDAITOR_TOKEN is still set.");
     }
@@ -101,8 +102,9 @@ fn stored_provider(context: &Context) -> Provider {
     context.profile.as_ref().map(|profile| profile.provider.clone()).unwrap_or_default()
 }
 
-/// Stores the sign-in once the API has accepted its token, so that a bad one replaces no good one.
-async fn keep(
+/// Stores the sign-in only after the API has accepted its token, so that a bad sign-in never replaces
+/// a good one. `kind` is the configured kind of token, if there is one.
+async fn check_and_store(
     context: &Context,
     sign_in: &SignIn,
     kind: Option<TokenKind>,
@@ -112,19 +114,20 @@ async fn keep(
         let is_refused = error.api().is_some_and(|refusal| matches!(refusal.status, 401 | 403));
         let failure = Failure::from(error);
         if is_refused {
-            return Err(refused(failure, &client, kind));
+            return Err(explain_refusal(failure, &client, kind));
         }
         let message = format!("the API could not confirm the sign-in: {}", failure.message);
         let hint = format!("Nothing was stored. {}", failure.hint.as_deref().unwrap_or_default());
         return Err(failure.message(message).hint(hint.trim_end()));
     }
-    context.sign_in()?.save(sign_in)?;
+    context.sign_in_file()?.save(sign_in)?;
     Ok(client)
 }
 
-fn refused(failure: Failure, client: &TenantClient, kind: Option<TokenKind>) -> Failure {
+/// Adds the token's issuer and audience, and the likely cause, to the API's refusal of it.
+fn explain_refusal(failure: Failure, client: &TenantClient, kind: Option<TokenKind>) -> Failure {
     let identity = client.credential().identity().cloned().unwrap_or_default();
-    let token = kind.map_or("token", name_of);
+    let token = kind.map_or("token", token_kind_name);
     let (sent, cause) = match &identity.issuer {
         Some(issuer) => (
             format!("issuer {issuer} and audience {}", ui::listed(&identity.audience)),
@@ -140,8 +143,8 @@ fn refused(failure: Failure, client: &TenantClient, kind: Option<TokenKind>) -> 
             "Mandaitor takes only a JWT. Copy the whole token again.",
         ),
     };
-    let has_ended = identity.expires_at.is_some_and(|at| at < jiff::Timestamp::now());
-    let cause = if has_ended { "By this machine's clock, it has expired." } else { cause };
+    let has_expired = identity.expires_at.is_some_and(|at| at < jiff::Timestamp::now());
+    let cause = if has_expired { "By this machine's clock, it has expired." } else { cause };
     let message = format!("the API refused the {token}, which has {sent}: {}", failure.message);
     failure.message(message).hint(format!("Nothing was stored. {cause}"))
 }

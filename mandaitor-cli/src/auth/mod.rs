@@ -1,4 +1,11 @@
-//! Signing in, and who a command acts as.
+//! Signs a person in, and chooses the credential that a command uses.
+//!
+//! `login` has the commands. `oidc` signs in at the provider: `authorization` builds the request
+//! from the provider's `discovery` document, and `code_flow` (with `callback`) or `device_flow`
+//! exchanges it for `tokens`. `sign_in` stores and renews them.
+//!
+//! Other commands get their client from `clients`, which has `tenant` check that it is for the right
+//! tenant. `identity` shows who is signed in.
 
 mod authorization;
 mod callback;

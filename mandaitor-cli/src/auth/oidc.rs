@@ -1,20 +1,23 @@
-//! Signing in at an OpenID Connect provider: what to ask for, and by which flow.
+//! Signs in at an OpenID Connect provider: chooses the flow, and falls back if the provider refuses
+//! the device flow or offline access.
 
 use std::env::var_os;
 
 use mandaitor_sdk::internal::AudienceAs;
 
-use super::authorization::{OFFLINE_ACCESS, Request};
+use super::authorization::{AuthorizationRequest, OFFLINE_ACCESS};
 use super::sign_in::SignIn;
-use super::tokens::{Stopped, Tokens};
+use super::tokens::{ProviderError, Tokens};
 use super::{code_flow, device_flow};
 use crate::config::{Context, Provider};
 use crate::failure::{Failure, Result};
 use crate::ui::{self, prompt};
 
-/// The second is Keycloak's, for a person without its role for offline access.
-const REFUSALS_OF_A_SCOPE: &[&str] = &["invalid_scope", "not_allowed"];
-const REFUSALS_OF_A_FLOW: &[&str] = &[
+/// The errors with which a provider refuses a scope. Keycloak sends `not_allowed` for a person who
+/// lacks its role for offline access.
+const SCOPE_ERROR_CODES: &[&str] = &["invalid_scope", "not_allowed"];
+/// The errors with which a provider refuses the device flow to a client.
+const FLOW_ERROR_CODES: &[&str] = &[
     "unauthorized_client",
     "invalid_client",
     "unsupported_grant_type",
@@ -24,16 +27,20 @@ const REFUSALS_OF_A_FLOW: &[&str] = &[
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flow {
-    /// Opens the browser, which comes back to a loopback page.
+    /// Opens the browser, which the provider redirects to a page on this machine.
     Browser,
-    /// Prints the address. The person pastes where it leads, unless their browser gets here.
+    /// Prints the address to open. The person pastes the address that they are redirected to,
+    /// unless their browser reaches the page on this machine.
     Paste,
     /// Prints a code to enter on another device.
     Device,
 }
 
 impl Flow {
-    /// A program that runs `login` reads the address, so only a person gets the device flow unasked.
+    /// Chooses the flow when no flag names one.
+    ///
+    /// Outside SSH, the device flow is chosen only on a terminal, because a program that runs
+    /// `login` expects to read an address.
     pub fn for_this_machine() -> Self {
         let is_set = |name| var_os(name).is_some_and(|value| !value.is_empty());
         let has_desktop = cfg!(any(windows, target_os = "macos"))
@@ -52,28 +59,31 @@ impl Flow {
     }
 }
 
+/// Signs in, and returns the result without storing it. `forces_login` makes the provider ask for
+/// credentials even if the person has a session there.
 pub async fn sign_in(
     context: &Context,
     provider: &Provider,
     mut flow: Flow,
-    anew: bool,
+    forces_login: bool,
 ) -> Result<SignIn> {
-    let mut request = Request::new(context, provider, anew).await?;
+    let mut request = AuthorizationRequest::new(context, provider, forces_login).await?;
     let (tokens, nonce) = loop {
         match run_flow(&request, &mut flow).await {
-            Err(stopped)
-                if stopped.is_refusal_with(REFUSALS_OF_A_SCOPE) && request.is_for_offline() =>
+            Err(error)
+                if error.is_refusal_with(SCOPE_ERROR_CODES)
+                    && request.asks_for_offline_access() =>
             {
                 ui::warn(&format!(
                     "{}. Trying without {OFFLINE_ACCESS}, so this sign-in may not renew itself.",
-                    Failure::from(stopped).message
+                    Failure::from(error).message
                 ));
                 request.scopes.retain(|scope| scope.as_str() != OFFLINE_ACCESS);
             }
-            ended => break ended?,
+            result => break result?,
         }
     };
-    let token = request.registration.token_in(&tokens, nonce.as_deref())?;
+    let token = request.registration.api_token(&tokens, nonce.as_deref())?;
     // Entra ID takes the audience from the scopes, and refuses a renewal that names none.
     if matches!(provider.kind().audience_as, AudienceAs::DefaultScope) {
         request.registration.renewal_scopes = request.scopes;
@@ -86,18 +96,20 @@ pub async fn sign_in(
 /// If the provider or the client has no device flow, this falls back to [`Flow::Paste`]. It changes
 /// `flow` too, so that a second attempt does not try the device flow again.
 async fn run_flow(
-    request: &Request<'_>,
+    request: &AuthorizationRequest<'_>,
     flow: &mut Flow,
-) -> Result<(Tokens, Option<String>), Stopped> {
+) -> Result<(Tokens, Option<String>), ProviderError> {
     if *flow == Flow::Device {
         match device_flow::start(request).await {
-            Ok(Some(started)) => return Ok((device_flow::finish(request, &started).await?, None)),
+            Ok(Some(device_code)) => {
+                return Ok((device_flow::finish(request, &device_code).await?, None));
+            }
             Ok(None) => ui::note("This provider offers no sign-in by a code."),
-            Err(stopped) if stopped.is_refusal_with(REFUSALS_OF_A_FLOW) => ui::note(&format!(
+            Err(error) if error.is_refusal_with(FLOW_ERROR_CODES) => ui::note(&format!(
                 "This client cannot sign in by a code: {}.",
-                Failure::from(stopped).message
+                Failure::from(error).message
             )),
-            Err(stopped) => return Err(stopped),
+            Err(error) => return Err(error),
         }
         *flow = Flow::Paste;
     }

@@ -1,4 +1,4 @@
-//! The stored sign-in, and its renewal.
+//! The sign-in that `mandaitor login` stores, and the renewal of its token while a command runs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,7 +17,8 @@ use crate::ui;
 
 const RENEW_BEFORE: SignedDuration = SignedDuration::from_secs(60);
 
-/// It has no `Debug`, so that it cannot be logged.
+/// A person's token, and what is needed to renew it. The type has no `Debug`, so that it cannot be
+/// logged.
 #[derive(Serialize, Deserialize)]
 pub struct SignIn {
     token: String,
@@ -37,6 +38,7 @@ struct Renewer {
     connection: Connection,
     /// The token that the client was last given.
     in_use: Mutex<String>,
+    /// Set after a failed renewal, so that a run of failures causes only one warning.
     has_warned: AtomicBool,
 }
 
@@ -47,8 +49,11 @@ impl SignIn {
 
     pub fn from_provider(token: String, registration: Registration, tokens: &Tokens) -> Self {
         let refresh_token = tokens.refresh_token().cloned();
-        let is_of_use = refresh_token.is_some() || registration.client_secret.is_some();
-        Self { token, renewal: is_of_use.then_some(Renewal { registration, refresh_token }) }
+        // A client's secret is kept even with no refresh token, so that the next login has it.
+        let is_worth_keeping = refresh_token.is_some() || registration.client_secret.is_some();
+        let renewal =
+            if is_worth_keeping { Some(Renewal { registration, refresh_token }) } else { None };
+        Self { token, renewal }
     }
 
     pub fn token(&self) -> SecretString {
@@ -59,44 +64,48 @@ impl SignIn {
         self.renewal.as_ref().is_some_and(|renewal| renewal.refresh_token.is_some())
     }
 
-    /// A secret goes only to the client and the issuer that it was given for.
-    pub fn secret_of(self, client: &Registration) -> Option<ClientSecret> {
-        let own = self.renewal?.registration;
-        own.client_secret
-            .filter(|_| own.issuer == client.issuer && own.client_id == client.client_id)
+    /// Returns the stored client secret, but only for the same issuer and client id, so that it is
+    /// never sent to another provider.
+    pub fn secret_for(self, client: &Registration) -> Option<ClientSecret> {
+        let stored = self.renewal?.registration;
+        let is_same_client = stored.issuer == client.issuer && stored.client_id == client.client_id;
+        if is_same_client { stored.client_secret } else { None }
     }
 
-    fn is_ending(&self) -> bool {
-        let expiry =
-            Credential::person(&self.token()).ok().and_then(|it| it.identity()?.expires_at);
+    fn expires_soon(&self) -> bool {
+        let expiry = Credential::person(&self.token())
+            .ok()
+            .and_then(|credential| credential.identity()?.expires_at);
         expiry.is_some_and(|expiry| expiry.duration_since(Timestamp::now()) < RENEW_BEFORE)
     }
 
-    /// Even after an error it may have changed, because the provider has spent its refresh token.
+    /// Exchanges the refresh token for a new token. Save the sign-in even after an error, because
+    /// the refresh token may have been replaced or dropped.
     async fn renew(&mut self, connection: &Connection) -> Result<()> {
         let Some(Renewal { registration, refresh_token }) = &mut self.renewal else {
             return Ok(());
         };
-        let Some(to_spend) = refresh_token else { return Ok(()) };
-        let tokens = match registration.refresh(connection, to_spend).await {
+        let Some(current) = refresh_token else { return Ok(()) };
+        let tokens = match registration.refresh(connection, current).await {
             Ok(tokens) => tokens,
-            Err(stopped) => {
-                if stopped.is_refusal_with(&["invalid_grant"]) {
+            Err(error) => {
+                if error.is_refusal_with(&["invalid_grant"]) {
                     *refresh_token = None;
                 }
-                return Err(Failure::from(stopped));
+                return Err(Failure::from(error));
             }
         };
         if let Some(next) = tokens.refresh_token() {
-            *to_spend = next.clone();
+            *current = next.clone();
         }
-        self.token = registration.token_in(&tokens, None)?;
+        self.token = registration.api_token(&tokens, None)?;
         Ok(())
     }
 }
 
 impl Renewer {
-    /// If it fails, the API's refusal of the old token ends the command.
+    /// Returns the token to use from now on. If the renewal fails, this warns and returns `None`, and
+    /// the API's refusal of the old token ends the command.
     async fn next_token(&self) -> Option<SecretString> {
         let mut in_use = self.in_use.lock().await;
         match self.renew(&in_use).await {
@@ -114,11 +123,13 @@ impl Renewer {
         }
     }
 
+    /// Loads the stored sign-in, and renews it unless another command has already stored a fresh
+    /// token. Returns `None` if the person has signed out.
     async fn renew(&self, in_use: &str) -> Result<Option<SignIn>> {
-        // A refresh token may be good only once, so two commands must not both spend it.
+        // A refresh token may be valid only once, so two commands must not both use it.
         let _lock = self.stored.lock()?;
         let Some(mut sign_in) = self.stored.load()? else { return Ok(None) };
-        if sign_in.can_renew() && (sign_in.token == in_use || sign_in.is_ending()) {
+        if sign_in.can_renew() && (sign_in.token == in_use || sign_in.expires_soon()) {
             let renewed = sign_in.renew(&self.connection).await;
             self.stored.save(&sign_in)?;
             renewed?;
@@ -127,19 +138,21 @@ impl Renewer {
     }
 }
 
-/// The stored token as it is, even if it has ended.
+/// Returns the stored token without renewing it, even if it has expired.
 pub fn token_on_disk(context: &Context) -> Result<Option<SecretString>> {
-    Ok(context.sign_in()?.load()?.map(|sign_in| sign_in.token()))
+    Ok(context.sign_in_file()?.load()?.map(|sign_in| sign_in.token()))
 }
 
 impl Context {
-    pub fn sign_in(&self) -> Result<StoredFile<SignIn>> {
+    /// Returns the file that stores the sign-in for this profile and service.
+    pub fn sign_in_file(&self) -> Result<StoredFile<SignIn>> {
         Home::find()?.sign_in(&self.profile_name, self.base_url())
     }
 
-    /// A client for the stored sign-in, whose token is renewed for as long as the command runs.
+    /// Returns a client for the stored sign-in, or `None` if there is no sign-in. If the token can be
+    /// renewed, the client renews it for as long as the command runs.
     pub async fn signed_in(&self) -> Result<Option<TenantClient>> {
-        let stored = self.sign_in()?;
+        let stored = self.sign_in_file()?;
         let Some(sign_in) = stored.load()? else { return Ok(None) };
         if !sign_in.can_renew() {
             return self.client_for(&sign_in.token()).map(Some);
@@ -150,7 +163,7 @@ impl Context {
             in_use: Mutex::new(sign_in.token.clone()),
             has_warned: AtomicBool::new(false),
         });
-        let renewed = if sign_in.is_ending() { renewer.next_token().await } else { None };
+        let renewed = if sign_in.expires_soon() { renewer.next_token().await } else { None };
         let credential =
             Credential::person(&renewed.unwrap_or(sign_in.token()))?.renewed_by(move || {
                 let renewer = renewer.clone();

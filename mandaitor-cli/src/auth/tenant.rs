@@ -1,4 +1,4 @@
-//! Telling a person which tenant a command acts on, and which profile is for another.
+//! Checks that a credential is for the configured tenant, and finds the profile for another tenant.
 
 use mandaitor_sdk::{ConfigError, ErrorKind, TenantClient, TenantStatus};
 
@@ -9,8 +9,9 @@ use crate::failure::{Failure, Result};
 use crate::ui;
 
 impl Context {
-    /// Refuses a client for the wrong tenant before anything is asked or shown, and says so if its
-    /// tenant is unconfirmed. The SDK would refuse each of that client's calls in any case.
+    /// Fails if the client's credential is for another tenant, and warns if its tenant cannot be
+    /// confirmed. The SDK would refuse each call for a wrong tenant anyway, but this does so before
+    /// anything is asked or shown.
     pub async fn with_checked_tenant(&self, client: TenantClient) -> Result<TenantClient> {
         match client.confirm_tenant().await {
             Ok(TenantStatus::Unconfirmed { reason }) => ui::warn(&format!(
@@ -20,7 +21,8 @@ impl Context {
             )),
             Ok(_) => {}
             Err(error) => {
-                // The command's first call meets any other error again, and may offer a sign-in.
+                // Any other error is ignored here. The command's first call gets it again, and
+                // may then offer a sign-in.
                 if let ErrorKind::Config(ConfigError::WrongTenant { named, .. }) = error.kind() {
                     let failure = Failure::from(error.clone());
                     return Err(match self.profile_for_tenant(named) {
@@ -33,11 +35,12 @@ impl Context {
         Ok(client)
     }
 
+    /// Returns the name of another profile whose stored sign-in is for this tenant.
     fn profile_for_tenant(&self, tenant_id: &str) -> Option<String> {
         for other in self.other_profiles() {
             if let Ok(Some(token)) = token_on_disk(&other)
                 && let Ok(client) = other.client_for(&token)
-                && client.tenant_id().is_ok_and(|own| own == tenant_id)
+                && client.tenant_id().is_ok_and(|id| id == tenant_id)
             {
                 return Some(other.profile_name);
             }
@@ -45,7 +48,7 @@ impl Context {
         None
     }
 
-    /// The other profiles for this service.
+    /// Loads the other profiles that have the same base URL.
     pub fn other_profiles(&self) -> Vec<Context> {
         let names = Home::find().map(|home| home.profile_names()).unwrap_or_default();
         let mut others = Vec::new();
@@ -61,7 +64,7 @@ impl Context {
     }
 }
 
-/// The client's tenant for a heading or a question, marked if it is not confirmed.
+/// Returns the client's tenant id for a heading or a question, marked if it is not confirmed.
 pub async fn tenant_label(client: &TenantClient) -> Option<String> {
     let tenant_id = client.tenant_id().ok()?;
     Some(match client.confirm_tenant().await {

@@ -1,4 +1,4 @@
-//! The provider's token endpoint, and what it answers.
+//! Calls a provider's token endpoint, checks the tokens that it returns, and words its errors.
 
 use std::time::Duration;
 
@@ -21,7 +21,8 @@ use crate::failure::{Exit, Failure, Result, explain};
 
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-type Client = oauth2::Client<
+/// An oauth2 client that has only its token endpoint set.
+type OAuthClient = oauth2::Client<
     BasicErrorResponse,
     Tokens,
     BasicTokenIntrospectionResponse,
@@ -34,43 +35,47 @@ type Client = oauth2::Client<
     EndpointSet,
 >;
 
-/// Only the tokens are read, since providers write `expires_in`, `scope` and `token_type` in many
-/// ways.
+/// A token endpoint's response. Only the tokens are parsed, because providers write `expires_in`,
+/// `scope` and `token_type` in many ways.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Tokens {
-    #[serde(default = "no_token")]
+    #[serde(default = "empty_token")]
     access_token: AccessToken,
     id_token: Option<AccessToken>,
     refresh_token: Option<RefreshToken>,
 }
 
-/// This program, as one provider knows it.
+/// This program's registration as an OAuth client at one provider. It is stored with the sign-in,
+/// for renewals.
 #[derive(Serialize, Deserialize)]
 pub struct Registration {
     pub issuer: String,
     pub client_id: ClientId,
     pub token_endpoint: TokenUrl,
     pub client_secret: Option<ClientSecret>,
-    /// In place of HTTP Basic.
+    /// Whether the secret is sent in the request's body, in place of HTTP Basic authentication.
     #[serde(default)]
     pub secret_in_body: bool,
+    /// Which of the provider's tokens is sent to the API.
     #[serde(default)]
     pub token_kind: TokenKind,
-    /// What each request for a token names (RFC 8707).
+    /// The `resource` parameter of each token request (RFC 8707).
     pub resource: Option<String>,
-    /// The scopes that a renewal names again. Most providers want none, and keep those of the sign-in.
+    /// The scopes to send with a renewal. Most providers need none, and keep those of the sign-in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renewal_scopes: Vec<Scope>,
 }
 
-/// Why a provider gave no tokens.
-pub enum Stopped {
+/// Why a provider returned no tokens.
+pub enum ProviderError {
+    /// The provider sent an OAuth error. Callers choose a fallback by its code.
     Refused { code: String, description: Option<String> },
+    /// Anything else, such as a network error or a cancelled sign-in.
     Failed(Failure),
 }
 
 impl Registration {
-    pub fn client(&self) -> Client {
+    pub fn client(&self) -> OAuthClient {
         let client = oauth2::Client::new(self.client_id.clone())
             .set_token_uri(self.token_endpoint.clone())
             .set_auth_type(if self.secret_in_body {
@@ -88,46 +93,55 @@ impl Registration {
         &self,
         connection: &Connection,
         refresh_token: &RefreshToken,
-    ) -> Result<Tokens, Stopped> {
+    ) -> Result<Tokens, ProviderError> {
         let client = self.client();
         let mut request =
             client.exchange_refresh_token(refresh_token).add_scopes(self.renewal_scopes.clone());
         if let Some(resource) = &self.resource {
             request = request.add_extra_param("resource", resource);
         }
-        Ok(request.request_async(&Http(connection)).await?)
+        Ok(request.request_async(&ProviderHttp(connection)).await?)
     }
 
-    /// The token that goes to the API.
-    pub fn token_in(&self, tokens: &Tokens, nonce: Option<&str>) -> Result<String> {
+    /// Returns the token to send to the API. Fails if the provider did not return that kind, or
+    /// returned an ID token that is not for this sign-in.
+    pub fn api_token(&self, tokens: &Tokens, nonce: Option<&str>) -> Result<String> {
         let id_token = tokens.id_token.as_ref().filter(|token| !token.secret().is_empty());
         if let Some(id_token) = id_token {
-            self.check(id_token.secret(), nonce)?;
+            self.check_id_token(id_token.secret(), nonce)?;
         }
         let token = match self.token_kind {
             TokenKind::Id => id_token,
             TokenKind::Access => Some(&tokens.access_token).filter(|it| !it.secret().is_empty()),
         };
         let token = token.ok_or_else(|| {
-            Failure::no_credential(format!("the provider gave no {}", name_of(self.token_kind)))
-                .hint("An ID token needs the scope openid, and --token chooses which one is sent.")
+            Failure::no_credential(format!(
+                "the provider gave no {}",
+                token_kind_name(self.token_kind)
+            ))
+            .hint("An ID token needs the scope openid, and --token chooses which one is sent.")
         })?;
         Ok(token.secret().clone())
     }
 
-    /// The ID token came straight from the token endpoint, so TLS stands in for its signature
-    /// (OpenID Connect Core §3.1.3.7). The API checks the signature of what it is sent.
-    fn check(&self, id_token: &str, nonce: Option<&str>) -> Result<()> {
+    /// Checks the ID token's issuer, audience and nonce.
+    ///
+    /// Its signature is not checked: the token came straight from the token endpoint, so TLS
+    /// authenticates it (OpenID Connect Core §3.1.3.7). The API checks the signature of the token
+    /// that it is sent.
+    fn check_id_token(&self, id_token: &str, nonce: Option<&str>) -> Result<()> {
         let claims: Value = jws::unverified_claims(id_token).unwrap_or_default();
-        let is_us = |audience: &Value| audience == self.client_id.as_str();
         // Google may leave out the scheme.
         let bare_issuer = self.issuer.split_once("://").map(|(_, rest)| rest);
-        let wrong = if claims["iss"] != self.issuer && claims["iss"].as_str() != bare_issuer {
+        let has_our_issuer = claims["iss"] == self.issuer || claims["iss"].as_str() == bare_issuer;
+        let is_our_client = |audience: &Value| audience == self.client_id.as_str();
+        let has_our_audience = match &claims["aud"] {
+            Value::Array(audiences) => audiences.iter().any(is_our_client),
+            audience => is_our_client(audience),
+        };
+        let wrong = if !has_our_issuer {
             "issuer"
-        } else if !claims["aud"]
-            .as_array()
-            .map_or(is_us(&claims["aud"]), |all| all.iter().any(is_us))
-        {
+        } else if !has_our_audience {
             "audience"
         } else if nonce.is_some_and(|nonce| claims["nonce"] != nonce) {
             "nonce"
@@ -140,7 +154,7 @@ impl Registration {
     }
 }
 
-pub fn name_of(kind: TokenKind) -> &'static str {
+pub fn token_kind_name(kind: TokenKind) -> &'static str {
     match kind {
         TokenKind::Id => "ID token",
         TokenKind::Access => "access token",
@@ -171,17 +185,17 @@ impl TokenResponse for Tokens {
     }
 }
 
-fn no_token() -> AccessToken {
+fn empty_token() -> AccessToken {
     AccessToken::new(String::new())
 }
 
-impl Stopped {
+impl ProviderError {
     pub fn is_refusal_with(&self, codes: &[&str]) -> bool {
         matches!(self, Self::Refused { code, .. } if codes.contains(&code.as_str()))
     }
 }
 
-impl<T> From<RequestTokenError<std::io::Error, StandardErrorResponse<T>>> for Stopped
+impl<T> From<RequestTokenError<std::io::Error, StandardErrorResponse<T>>> for ProviderError
 where
     T: ErrorResponseType + AsRef<str> + std::fmt::Display + 'static,
 {
@@ -207,17 +221,17 @@ where
     }
 }
 
-impl From<Failure> for Stopped {
+impl From<Failure> for ProviderError {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
     }
 }
 
-impl From<Stopped> for Failure {
-    fn from(stopped: Stopped) -> Self {
-        let (code, description) = match stopped {
-            Stopped::Refused { code, description } => (code, description),
-            Stopped::Failed(failure) => return failure,
+impl From<ProviderError> for Failure {
+    fn from(error: ProviderError) -> Self {
+        let (code, description) = match error {
+            ProviderError::Refused { code, description } => (code, description),
+            ProviderError::Failed(failure) => return failure,
         };
         let hint = match code.as_str() {
             "invalid_client" | "unauthorized_client" | "invalid_request" => {
@@ -236,10 +250,11 @@ impl From<Stopped> for Failure {
     }
 }
 
-/// Sends oauth2's requests over this program's connection, with its proxy and its roots.
-pub struct Http<'a>(pub &'a Connection);
+/// Sends the oauth2 crate's requests over this program's connection, so that they use its proxy and
+/// its root certificates.
+pub struct ProviderHttp<'a>(pub &'a Connection);
 
-impl<'a> oauth2::AsyncHttpClient<'a> for Http<'_> {
+impl<'a> oauth2::AsyncHttpClient<'a> for ProviderHttp<'_> {
     type Error = std::io::Error;
     type Future = futures_util::future::BoxFuture<'a, std::io::Result<HttpResponse>>;
 
@@ -279,15 +294,15 @@ mod tests {
         .unwrap();
         let id_token = jws::Unsigned::new(&json!({}), claims).unwrap().with_signature(b"x");
         let tokens = serde_json::from_value(json!({ "id_token": id_token })).unwrap();
-        registration.token_in(&tokens, Some("ours")).is_ok()
+        registration.api_token(&tokens, Some("ours")).is_ok()
     }
 
     #[test]
     fn an_id_token_for_another_issuer_client_or_sign_in_is_refused() {
-        let sound = json!({ "iss": "https://id.example", "aud": "cli", "nonce": "ours" });
-        assert!(accepts(&sound));
+        let valid = json!({ "iss": "https://id.example", "aud": "cli", "nonce": "ours" });
+        assert!(accepts(&valid));
         for claim in ["iss", "aud", "nonce"] {
-            let mut other = sound.clone();
+            let mut other = valid.clone();
             other[claim] = "another".into();
             assert!(!accepts(&other), "{claim}");
         }
