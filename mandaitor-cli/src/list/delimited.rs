@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 
+use super::cleanup::{is_blank, unwrapped};
+use super::columns::ColumnMap;
+use super::line::{LineCounter, Lines, MOST_ROW_BYTES};
+use super::quotes;
 use super::table::{self, Header, Record};
-use super::text::{LineCounter, is_blank, unwrapped};
-use super::{ColumnMap, Lines, MOST_ROW_BYTES, quotes};
 
 /// The last is how SAP saves a list as unconverted text.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b',', b'|'];

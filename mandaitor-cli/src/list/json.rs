@@ -4,8 +4,9 @@ use mandaitor_sdk::model::StrictValue;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::text::{LineCounter, trimmed};
-use super::{ColumnMap, Line, Lines, MOST_ROW_BYTES, ROW_TOO_LONG};
+use super::cleanup::trimmed;
+use super::columns::ColumnMap;
+use super::line::{Line, LineCounter, Lines, MOST_ROW_BYTES, ROW_TOO_LONG};
 
 /// `None` if the text is not JSON.
 pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Option<Lines<'a>> {

@@ -3,9 +3,11 @@
 //! Each form of file has a module that turns it into rows. This one checks them, whatever their form.
 
 mod archive;
+mod cleanup;
 mod columns;
 mod delimited;
 mod json;
+mod line;
 mod page_titles;
 mod plain;
 mod quotes;
@@ -25,6 +27,7 @@ use mandaitor_sdk::ToolRequest;
 use serde_json::{Map, Value};
 
 pub use self::columns::ColumnMap;
+use self::line::{Line, Lines};
 use self::workbook::Workbook;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
@@ -33,8 +36,6 @@ use mandaitor_sdk::internal::{PURPOSE, Schema};
 /// Twice the limit for text, which takes twice the room in UTF-16.
 const MOST_FILE_BYTES: usize = 128 << 20;
 const MOST_ROWS: usize = 100_000;
-const MOST_ROW_BYTES: usize = 256 << 10;
-const ROW_TOO_LONG: &str = "it is longer than 256 KiB";
 const MOST_BAD_ROWS_NAMED: usize = 20;
 pub const NO_ROWS: &str = "has no rows";
 
@@ -75,19 +76,6 @@ pub struct ListedRequest {
     pub request: ToolRequest,
 }
 
-/// What a line that is not blank turns out to be.
-enum Line {
-    /// A row's values, by the names of the arguments.
-    Row(Map<String, Value>),
-    /// A row that cannot be read, and why.
-    Bad(String),
-    PassedOver,
-    Hidden,
-}
-
-/// Each with its number.
-type Lines<'a> = Box<dyn Iterator<Item = (u64, Line)> + 'a>;
-
 /// Each row adds its values to `template`. Either all are sound, or none is given, and the error
 /// then names the `consequence`. A table with a header and no rows gives an empty list.
 pub fn read(
@@ -119,7 +107,7 @@ pub fn read(
         return Err(refused("is not an .xlsx workbook, so leave out --sheet".to_owned()));
     }
     let text = text::decode(bytes, source.encoding).map_err(refused)?;
-    if text.lines().all(text::is_blank) {
+    if text.lines().all(cleanup::is_blank) {
         return Err(source.refused(NO_ROWS));
     }
     checked(text::lines(&text, columns).map_err(refused)?, to_request, source, consequence)

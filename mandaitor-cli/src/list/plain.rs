@@ -2,8 +2,9 @@
 
 use serde_json::Map;
 
-use super::text::{is_blank, trimmed, unwrapped};
-use super::{ColumnMap, Line, Lines};
+use super::cleanup::{is_blank, trimmed, unwrapped};
+use super::columns::ColumnMap;
+use super::line::{Line, Lines};
 
 pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Result<Lines<'a>, String> {
     let lines = (1..).zip(text.lines().map(trimmed)).filter(|(_, line)| !is_blank(line));

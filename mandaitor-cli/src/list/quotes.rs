@@ -5,7 +5,7 @@
 
 use csv::StringRecord;
 
-use super::text::trimmed;
+use super::cleanup::trimmed;
 
 /// The cells of the record that is `written` so, and that the csv crate has read as `fields`.
 ///

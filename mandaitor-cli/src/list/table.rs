@@ -4,9 +4,9 @@
 
 use serde_json::{Map, Value};
 
-use super::columns::fold;
+use super::columns::{ColumnMap, fold};
+use super::line::{Line, Lines};
 use super::page_titles::{LineKind, PageTitles, is_an_id};
-use super::{ColumnMap, Line, Lines};
 use mandaitor_sdk::internal::PURPOSE;
 
 /// A title, a date and the selection may stand above the header.

@@ -2,7 +2,9 @@
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::{ColumnMap, Line, Lines, MOST_ROW_BYTES, ROW_TOO_LONG, delimited, json, plain};
+use super::columns::ColumnMap;
+use super::line::{Line, Lines, MOST_ROW_BYTES, ROW_TOO_LONG};
+use super::{delimited, json, plain};
 
 const MOST_BYTES: usize = 64 << 20;
 pub const TOO_LARGE: &str = "is larger than 64 MiB: split it";
@@ -50,43 +52,5 @@ pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Result<Lines<'a>, Str
             Err(format!("{why}. It is not in UTF-8, so {NAME_THE_ENCODING}"))
         }
         lines => lines,
-    }
-}
-
-/// Whether the line is empty, or only draws a rule.
-pub fn is_blank(line: &str) -> bool {
-    trimmed(line).chars().all(|letter| letter.is_whitespace() || ",;|\"-=:".contains(letter))
-}
-
-/// `="0010000123"` is how a file makes Excel keep the zeros.
-pub fn unwrapped(cell: &str) -> &str {
-    let cell = trimmed(cell);
-    cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
-}
-
-/// Without what copying and pasting leaves around a value.
-pub fn trimmed(text: &str) -> &str {
-    text.trim_matches(|it: char| {
-        it.is_whitespace() || matches!(it, '\u{feff}' | '\u{200b}' | '\u{1a}')
-    })
-}
-
-/// Counts the lines of a text while its reader moves forward.
-pub struct LineCounter<'a> {
-    text: &'a str,
-    counted: usize,
-    line: u64,
-}
-
-impl<'a> LineCounter<'a> {
-    pub fn of(text: &'a str) -> Self {
-        Self { text, counted: 0, line: 1 }
-    }
-
-    pub fn at(&mut self, offset: usize) -> u64 {
-        let passed = self.text.as_bytes().get(self.counted..offset).unwrap_or_default();
-        self.line += passed.iter().filter(|byte| **byte == b'\n').count() as u64;
-        self.counted = self.counted.max(offset);
-        self.line
     }
 }

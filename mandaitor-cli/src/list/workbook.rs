@@ -9,10 +9,11 @@ use std::io::Cursor;
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::archive::Archive;
+use super::cleanup::trimmed;
+use super::columns::ColumnMap;
+use super::line::{Lines, MOST_ROW_BYTES, ROW_TOO_LONG};
 use super::spreadsheet::EXACT_DIGITS;
 use super::table::{self, Header, Record};
-use super::text::trimmed;
-use super::{ColumnMap, Lines, MOST_ROW_BYTES, ROW_TOO_LONG};
 use crate::ui;
 
 pub const SAVE_AS_XLSX: &str = "is a workbook, but not one in the .xlsx format without a \
