@@ -1,4 +1,4 @@
-//! What calamine does not tell about an .xlsx file: its unpacked size, and its hidden rows.
+//! Reads what calamine does not report about an .xlsx file: its unpacked size, and its hidden rows.
 //!
 //! The file is a ZIP archive of XML parts, as ECMA-376 describes.
 
@@ -25,7 +25,8 @@ impl<'a> Archive<'a> {
         Ok(Self(ZipArchive::new(Cursor::new(bytes))?))
     }
 
-    /// It unpacks each part to find out, because the sizes that an archive states can be false.
+    /// Returns whether the parts add up to more than `limit` bytes. It unpacks them to find out,
+    /// because the sizes that an archive states can be false.
     pub fn unpacks_to_more_than(&mut self, limit: u64) -> Result<bool> {
         let mut unpacked = 0;
         for index in 0..self.0.len() {
@@ -38,17 +39,20 @@ impl<'a> Archive<'a> {
         Ok(false)
     }
 
-    /// The numbers, from 1, of the rows that a filter or a person has hidden in this sheet.
+    /// Returns the numbers of the rows that a filter or a person has hidden in this sheet. The first
+    /// row is number 1.
     pub fn hidden_rows(&mut self, sheet: &str) -> Result<HashSet<u64>> {
-        let part = self.part_of(sheet)?;
+        let part = self.sheet_part(sheet)?;
         let mut hidden = HashSet::new();
         let mut number = 0u64;
-        self.each_element(&part, "row", |row| {
-            // A row need not state its number, and is then the one after the last.
-            number =
-                row.get("r").and_then(|it| it.parse().ok()).unwrap_or(number.saturating_add(1));
-            let is_flagged = row.get("hidden").is_some_and(|it| it == "1" || it == "true");
-            let has_no_height = row.get("ht").is_some_and(|it| it.parse() == Ok(0.0));
+        self.for_each_element(&part, "row", |row| {
+            // A row need not state its number, and then follows the previous row.
+            number = row
+                .get("r")
+                .and_then(|value| value.parse().ok())
+                .unwrap_or(number.saturating_add(1));
+            let is_flagged = row.get("hidden").is_some_and(|value| value == "1" || value == "true");
+            let has_no_height = row.get("ht").is_some_and(|value| value.parse() == Ok(0.0));
             if is_flagged || has_no_height {
                 hidden.insert(number);
             }
@@ -56,23 +60,31 @@ impl<'a> Archive<'a> {
         Ok(hidden)
     }
 
-    fn part_of(&mut self, sheet: &str) -> Result<String> {
+    /// Returns the path of a sheet's XML in the archive. The root's relationships lead to the
+    /// workbook, which has the sheet's id, and the workbook's relationships map that id to the path.
+    fn sheet_part(&mut self, sheet: &str) -> Result<String> {
         let is_workbook = |kind: &str| kind.ends_with("/officeDocument");
         let workbook =
-            self.look_up("_rels/.rels", "Relationship", "Type", is_workbook, "Target")?;
+            self.find_attribute("_rels/.rels", "Relationship", "Type", is_workbook, "Target")?;
         let workbook = workbook.trim_start_matches('/');
         let (folder, file) = workbook.split_at(workbook.rfind('/').map_or(0, |slash| slash + 1));
-        let id = self.look_up(workbook, "sheet", "name", |name| name == sheet, "id")?;
-        let links = format!("{folder}_rels/{file}.rels");
-        let target = self.look_up(&links, "Relationship", "Id", |other| other == id, "Target")?;
+        let id = self.find_attribute(workbook, "sheet", "name", |name| name == sheet, "id")?;
+        let relationships = format!("{folder}_rels/{file}.rels");
+        let target = self.find_attribute(
+            &relationships,
+            "Relationship",
+            "Id",
+            |other| other == id,
+            "Target",
+        )?;
         Ok(match target.strip_prefix('/') {
             Some(from_the_root) => from_the_root.to_owned(),
             None => format!("{folder}{target}"),
         })
     }
 
-    /// The attribute `wanted` of the first element whose attribute `key` matches.
-    fn look_up(
+    /// Returns the attribute `wanted` of the first `element` in `part` whose attribute `key` matches.
+    fn find_attribute(
         &mut self,
         part: &str,
         element: &str,
@@ -81,7 +93,7 @@ impl<'a> Archive<'a> {
         wanted: &str,
     ) -> Result<String> {
         let mut found = None;
-        self.each_element(part, element, |mut attributes| {
+        self.for_each_element(part, element, |mut attributes| {
             if found.is_none() && attributes.get(key).is_some_and(|value| matches(value)) {
                 found = attributes.remove(wanted);
             }
@@ -89,7 +101,8 @@ impl<'a> Archive<'a> {
         Ok(found.ok_or(format!("its part {part} lacks a {element}"))?)
     }
 
-    fn each_element(
+    /// Calls `visit` with the attributes of each element called `name` in the XML file `part`.
+    fn for_each_element(
         &mut self,
         part: &str,
         name: &str,

@@ -1,34 +1,37 @@
-//! Text whose columns are set apart by a separator.
+//! Reads a table from text whose columns are separated by tabs, semicolons, commas or bars.
 
 use std::cmp::Reverse;
 
 use super::cleanup::{is_blank, unwrapped};
 use super::columns::ColumnMap;
-use super::line::{LineCounter, Lines, MOST_ROW_BYTES};
+use super::line::{LineCounter, MAX_ROW_BYTES, ParsedLines};
 use super::quotes;
-use super::table::{self, Header, Record};
+use super::table::{self, Header, SplitLine};
 
-/// The last is how SAP saves a list as unconverted text.
+/// SAP uses the bar when it saves a list as unconverted text.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b',', b'|'];
 
-/// `None` if no line has the headers.
-pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Option<Result<Lines<'a>, String>> {
+/// Returns `None` if no line has the headers, with any of the separators.
+pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Option<Result<ParsedLines<'a>, String>> {
     let (separator, header) = find_header(text, columns)?;
     let key_column = header.key_column(columns);
-    let records = records(text, separator).map(move |(written, mut record)| {
-        if record.problem.is_none() {
-            let key = record.cells.get(key_column).map_or("", String::as_str);
-            record.problem = quotes::check_for_rows(written, separator, key_column, key).err();
+    let split_lines = split_lines(text, separator).map(move |(raw, mut split_line)| {
+        if split_line.problem.is_none() {
+            let key = split_line.cells.get(key_column).map_or("", String::as_str);
+            split_line.problem =
+                quotes::check_for_swallowed_rows(raw, separator, key_column, key).err();
         }
-        record
+        split_line
     });
-    Some(table::lines(header, records, columns))
+    Some(table::lines(header, split_lines, columns))
 }
 
-/// The earliest header, read with the separator that gives it the most cells.
+/// Tries each separator, and returns the earliest header. If several separators find the same line,
+/// the one that splits it into the most cells wins.
 fn find_header(text: &str, columns: &ColumnMap) -> Option<(u8, Header)> {
     let found = SEPARATORS.into_iter().filter_map(|separator| {
-        let header = Header::find(records(text, separator).map(|(_, record)| record), columns)?;
+        let header =
+            Header::find(split_lines(text, separator).map(|(_, split_line)| split_line), columns)?;
         Some((separator, header))
     });
     let (separator, mut header) =
@@ -37,8 +40,8 @@ fn find_header(text: &str, columns: &ColumnMap) -> Option<(u8, Header)> {
     Some((separator, header))
 }
 
-/// Each record as it is written and as it is read, without the lines that are blank.
-fn records(text: &str, separator: u8) -> impl Iterator<Item = (&str, Record)> {
+/// Returns each CSV record that is not blank, both as its raw text and split into cells.
+fn split_lines(text: &str, separator: u8) -> impl Iterator<Item = (&str, SplitLine)> {
     // SAP quotes nothing in a list that it draws with bars.
     let has_quoting = separator != b'|' || !text.contains("\n|");
     let mut reader = csv::ReaderBuilder::new()
@@ -47,28 +50,34 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (&str, Record)> {
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes());
-    let mut counter = LineCounter::of(text);
+    let mut counter = LineCounter::new(text);
     let mut fields = csv::StringRecord::new();
     let all = std::iter::from_fn(move || {
         let start = reader.position().byte() as usize;
-        // Text in memory has no error to give, however its rows look.
-        reader.read_record(&mut fields).ok().filter(|has_one| *has_one)?;
-        let written = text.get(start..reader.position().byte() as usize)?;
-        let line = counter.at(start + written.len() - written.trim_start_matches('\n').len());
-        let written = written.trim_matches('\n');
-        let cells = if written.len() > MOST_ROW_BYTES {
+        // An error is not expected: the text is in memory, and rows may have any length.
+        if !reader.read_record(&mut fields).unwrap_or(false) {
+            return None;
+        }
+        let raw = text.get(start..reader.position().byte() as usize)?;
+        // The reader skips empty lines, so the raw text can begin with their line feeds.
+        let leading_line_feeds = raw.len() - raw.trim_start_matches('\n').len();
+        let line = counter.line_at(start + leading_line_feeds);
+        let raw = raw.trim_matches('\n');
+        let cells = if raw.len() > MAX_ROW_BYTES {
             Err("a quote that opens here makes the row longer than 256 KiB".to_owned())
         } else if has_quoting {
-            quotes::cells(written, &fields, separator)
+            quotes::cells(raw, &fields, separator)
         } else {
             Ok(fields.iter().collect())
         };
-        let mut record = Record { line, ..Record::default() };
+        let mut split_line = SplitLine { line, ..SplitLine::default() };
         match cells {
-            Ok(cells) => record.cells = cells.iter().map(|it| unwrapped(it).to_owned()).collect(),
-            Err(problem) => record.problem = Some(problem),
+            Ok(cells) => {
+                split_line.cells = cells.iter().map(|cell| unwrapped(cell).to_owned()).collect()
+            }
+            Err(problem) => split_line.problem = Some(problem),
         }
-        Some((written, record))
+        Some((raw, split_line))
     });
-    all.filter(|(written, _)| !is_blank(written))
+    all.filter(|(raw, _)| !is_blank(raw))
 }

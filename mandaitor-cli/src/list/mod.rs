@@ -1,6 +1,9 @@
-//! Reading a list of requests or records, as people, Excel and SAP save one.
+//! Reads a list of requests from a file, in the formats in which people, Excel and SAP save one.
 //!
-//! Each form of file has a module that turns it into rows. This one checks them, whatever their form.
+//! `workbook` reads an .xlsx file. `text` decodes any other file, and passes it to `json`,
+//! `delimited` or `plain`. `table` finds the rows in a workbook or in delimited text, and `columns`
+//! maps their headers to the tool's arguments. Every format yields [`ParsedLines`], whose rows this
+//! file turns into requests and checks against the tool's schema.
 
 mod archive;
 mod cleanup;
@@ -24,24 +27,24 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 use mandaitor_sdk::ToolRequest;
+use mandaitor_sdk::internal::{PURPOSE, Schema};
 use serde_json::{Map, Value};
 
 pub use self::columns::ColumnMap;
-use self::line::{Line, Lines};
+use self::line::{ParsedLine, ParsedLines};
 use self::workbook::Workbook;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
-use mandaitor_sdk::internal::{PURPOSE, Schema};
 
-/// Twice the limit for text, which takes twice the room in UTF-16.
-const MOST_FILE_BYTES: usize = 128 << 20;
-const MOST_ROWS: usize = 100_000;
-const MOST_BAD_ROWS_NAMED: usize = 20;
+/// Twice the limit for decoded text, because a file in UTF-16 is twice as large.
+const MAX_FILE_BYTES: usize = 128 << 20;
+const MAX_ROWS: usize = 100_000;
+const MAX_BAD_ROWS_SHOWN: usize = 20;
 pub const NO_ROWS: &str = "has no rows";
 
 /// A list's file, and what the flags say about it.
 pub struct ListSource<'a> {
-    /// `-` stands for stdin.
+    /// The file's path, or `-` for stdin.
     pub path: &'a Path,
     pub encoding: Option<&'static Encoding>,
     pub sheet: Option<&'a str>,
@@ -56,7 +59,8 @@ impl ListSource<'_> {
         if self.is_stdin() { "stdin".into() } else { self.path.to_string_lossy() }
     }
 
-    /// `why` completes a sentence that begins with the file's name.
+    /// Returns a usage error for this file. `why` completes a sentence that begins with the file's
+    /// name, as the `String` errors about a whole file do throughout this module.
     pub fn refused(&self, why: impl Display) -> Failure {
         Failure::usage(format!("{} {why}", self.name()))
     }
@@ -65,9 +69,9 @@ impl ListSource<'_> {
 #[derive(Default)]
 pub struct RequestList {
     pub rows: Vec<ListedRequest>,
-    /// The lines of titles, repeated headers, totals and comments.
+    /// The numbers of the lines that were skipped: titles, repeated headers, totals and comments.
     pub passed_over: Vec<u64>,
-    /// The rows that are hidden in a workbook.
+    /// The numbers of the rows that were skipped because they are hidden in a workbook.
     pub hidden: Vec<u64>,
 }
 
@@ -76,8 +80,10 @@ pub struct ListedRequest {
     pub request: ToolRequest,
 }
 
-/// Each row adds its values to `template`. Either all are sound, or none is given, and the error
-/// then names the `consequence`. A table with a header and no rows gives an empty list.
+/// Reads the file, and returns a request for each row: a copy of `template` with the row's values.
+///
+/// If any row is bad, no request is returned. The error then lists the bad rows and states the
+/// `consequence`, such as "no row was sent". A table with a header and no rows is an empty list.
 pub fn read(
     source: &ListSource<'_>,
     template: &ToolRequest,
@@ -87,21 +93,21 @@ pub fn read(
 ) -> Result<RequestList> {
     let refused = |why: String| source.refused(why);
     let read = if source.is_stdin() {
-        bytes_of(io::stdin())
+        read_limited(io::stdin())
     } else {
-        File::open(source.path).and_then(bytes_of)
+        File::open(source.path).and_then(read_limited)
     };
     let bytes = read.map_err(|error| {
         Failure::io(format_args!("cannot read {}", source.name()), &error).exit(Exit::Usage)
     })?;
-    if bytes.len() > MOST_FILE_BYTES {
+    if bytes.len() > MAX_FILE_BYTES {
         return Err(refused(text::TOO_LARGE.to_owned()));
     }
-    let to_request = |values| request_of(values, template, schema, columns);
+    let to_request = |values| build_request(values, template, schema, columns);
     if archive::is_zip(&bytes) {
         let mut workbook = Workbook::open(&bytes).map_err(refused)?;
         let lines = workbook.lines(source.sheet, columns).map_err(refused)?;
-        return checked(lines, to_request, source, consequence);
+        return collect_requests(lines, to_request, source, consequence);
     }
     if source.sheet.is_some() {
         return Err(refused("is not an .xlsx workbook, so leave out --sheet".to_owned()));
@@ -110,7 +116,7 @@ pub fn read(
     if text.lines().all(cleanup::is_blank) {
         return Err(source.refused(NO_ROWS));
     }
-    checked(text::lines(&text, columns).map_err(refused)?, to_request, source, consequence)
+    collect_requests(text::lines(&text, columns).map_err(refused)?, to_request, source, consequence)
 }
 
 /// Parses the value of `--column`.
@@ -126,14 +132,17 @@ pub fn encoding_flag(name: &str) -> Result<&'static Encoding, &'static str> {
         .ok_or("name an encoding such as windows-1252, windows-1250, utf-16le or shift_jis")
 }
 
-fn bytes_of(file: impl Read) -> io::Result<Vec<u8>> {
+/// Reads up to one byte more than the limit, so that the caller can detect a file that is too large.
+fn read_limited(file: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.take(MOST_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-fn checked(
-    lines: Lines<'_>,
+/// Converts every row with `to_request`. Fails if there are bad rows, too many rows, or only hidden
+/// ones.
+fn collect_requests(
+    lines: ParsedLines<'_>,
     to_request: impl Fn(Map<String, Value>) -> Result<ToolRequest, String>,
     source: &ListSource<'_>,
     consequence: &str,
@@ -141,25 +150,25 @@ fn checked(
     let mut list = RequestList::default();
     let mut bad = Vec::new();
     for (line, content) in lines {
-        let mut note_bad = |cause: String| bad.push(format!("line {line}: {}", shortened(&cause)));
+        let mut add_bad = |cause: String| bad.push(format!("line {line}: {}", shortened(&cause)));
         match content {
-            Line::Row(values) => match to_request(values) {
+            ParsedLine::Row(values) => match to_request(values) {
                 Ok(request) => list.rows.push(ListedRequest { line, request }),
-                Err(cause) => note_bad(cause),
+                Err(cause) => add_bad(cause),
             },
-            Line::Bad(cause) => note_bad(cause),
-            Line::PassedOver => list.passed_over.push(line),
-            Line::Hidden => list.hidden.push(line),
+            ParsedLine::Bad(cause) => add_bad(cause),
+            ParsedLine::Skipped => list.passed_over.push(line),
+            ParsedLine::Hidden => list.hidden.push(line),
         }
-        if list.rows.len() + bad.len() > MOST_ROWS {
+        if list.rows.len() + bad.len() > MAX_ROWS {
             return Err(source.refused("has more than 100,000 rows: split it"));
         }
     }
     if !bad.is_empty() {
         let count = ui::counted(bad.len() as u64, "bad row");
         let more =
-            if bad.len() > MOST_BAD_ROWS_NAMED { ", of which these are the first" } else { "" };
-        bad.truncate(MOST_BAD_ROWS_NAMED);
+            if bad.len() > MAX_BAD_ROWS_SHOWN { ", of which these are the first" } else { "" };
+        bad.truncate(MAX_BAD_ROWS_SHOWN);
         let failure = source.refused(format!("has {count}{more}, so {consequence}")).problems(bad);
         return Err(failure.hint("Correct or remove them, and run the command again."));
     }
@@ -169,13 +178,14 @@ fn checked(
     Ok(list)
 }
 
-fn request_of(
+/// Builds one row's request, or returns why the row is bad.
+fn build_request(
     values: Map<String, Value>,
     template: &ToolRequest,
     schema: &Schema,
     columns: &ColumnMap,
 ) -> Result<ToolRequest, String> {
-    if let Some(name) = columns.needed().find(|name| !values.contains_key(*name)) {
+    if let Some(name) = columns.required().find(|name| !values.contains_key(*name)) {
         return Err(format!("it has no {name}"));
     }
     if values.keys().all(|name| name == PURPOSE) {
@@ -183,7 +193,7 @@ fn request_of(
     }
     for (name, value) in &values {
         if value.as_str().is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
-            return Err(format!("its {name} is not in UTF-8: {}", text::NAME_THE_ENCODING));
+            return Err(format!("its {name} is not in UTF-8: {}", text::ENCODING_HINT));
         }
     }
     let with_values = |adjust: fn(&Value) -> Value| {
@@ -201,14 +211,15 @@ fn request_of(
             None => Ok(request),
         }
     };
-    // A value that the tool takes as it is written, such as an amount, keeps its decimals.
+    // The values are tried as they are written first, so that an amount keeps its decimals. Only if
+    // that fails are the zero decimals removed that a spreadsheet adds to an id.
     match with_values(Value::clone) {
         Ok(request) => Ok(request),
         Err(cause) => with_values(spreadsheet::without_zero_decimals).or(Err(cause)),
     }
 }
 
-/// A cause repeats its cell, which may be of any length.
+/// Cuts a bad row's message short, because it quotes a cell that may be of any length.
 fn shortened(cause: &str) -> String {
     match cause.char_indices().nth(240) {
         Some((end, _)) => format!("{}…", &cause[..end]),

@@ -1,24 +1,24 @@
-//! The rules for quotes, beyond the csv crate's own reading.
+//! Stricter rules for quotes than the csv crate has.
 //!
-//! That crate never refuses. Given a stray quote, such as that of `"Alpha" seals`, it drops the
-//! quote, or takes the following rows into one cell.
+//! That crate never reports an error for a stray quote, such as the one in `"Alpha" seals`. It drops
+//! the quote, or reads the following rows into one cell, where they would be lost unnoticed.
 
 use csv::StringRecord;
 
 use super::cleanup::trimmed;
 
-/// The cells of the record that is `written` so, and that the csv crate has read as `fields`.
+/// Returns a record's cells, given its `raw` text and the `fields` that the csv crate read from it.
 ///
-/// A cell is quoted if its closing quote ends it. Any other cell is kept as it is written, unless
-/// its opening quote has taken in a separator or a line break.
+/// A cell counts as quoted only if its closing quote ends it. Any other cell is kept as it is
+/// written. Fails if such a cell's opening quote has swallowed a separator or a line break.
 pub fn cells<'a>(
-    written: &'a str,
+    raw: &'a str,
     fields: &'a StringRecord,
     separator: u8,
 ) -> Result<Vec<&'a str>, String> {
     let separator = char::from(separator);
     let mut cells = Vec::new();
-    let mut rest = written;
+    let mut rest = raw;
     for field in fields {
         let after = match after_quoted(rest, field, separator) {
             Some(after) => {
@@ -41,19 +41,22 @@ pub fn cells<'a>(
     Ok(cells)
 }
 
-/// What follows the first cell of `text`, if that cell is `field` in quotes. Spaces may follow the
-/// closing quote, and the csv crate adds those to the field.
+/// Returns what follows the first cell of `text`, if that cell is `field` in quotes. Spaces may follow
+/// the closing quote, and the csv crate adds those to the field.
 fn after_quoted<'a>(text: &'a str, field: &str, separator: char) -> Option<&'a str> {
     let content = field.trim_end_matches(' ').replace('"', "\"\"");
     let after_content = text.strip_prefix('"')?.strip_prefix(&content)?.trim_start_matches(' ');
     let after = after_content.strip_prefix('"')?.trim_start_matches(' ');
-    (after.is_empty() || after.starts_with(separator)).then_some(after)
+    if after.is_empty() || after.starts_with(separator) { Some(after) } else { None }
 }
 
-/// Two stray quotes make a well-formed cell of the rows between them. So a record is refused if more
-/// than one of its lines has a number in the key's column that is as long as its own `key`.
-pub fn check_for_rows(
-    written: &str,
+/// Fails if a record seems to contain other rows, because two stray quotes turn the rows between
+/// them into one well-formed cell.
+///
+/// A line looks like a row if its `key_column` has a number at least as long as the record's own
+/// `key`. The record itself accounts for one such line, so the second one is reported.
+pub fn check_for_swallowed_rows(
+    raw: &str,
     separator: u8,
     key_column: usize,
     key: &str,
@@ -63,7 +66,7 @@ pub fn check_for_rows(
         let cell = trimmed(line.split(separator).nth(key_column).unwrap_or_default());
         line.contains(separator) && cell.len() >= key.len() && cell.parse::<u64>().is_ok()
     };
-    match written.lines().filter(looks_like_a_row).nth(1) {
+    match raw.lines().filter(looks_like_a_row).nth(1) {
         Some(line) => {
             Err(format!("a quote that opens here takes in {line:?}, which looks like a row"))
         }

@@ -1,17 +1,17 @@
-//! What a spreadsheet does to a number that is an id.
+//! Detects ids that a spreadsheet has damaged by treating them as numbers, and repairs those that
+//! only gained zero decimals.
 
-use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::internal::{Schema, plain};
 use serde_json::{Map, Value};
 
-use mandaitor_sdk::internal::Schema;
-
-/// A spreadsheet rounds a number that has more.
+/// A spreadsheet rounds a number that has more digits than this.
 pub const EXACT_DIGITS: usize = 15;
 
-/// As [`Schema::check`], with the likely cause. A rounded id is refused even if the schema takes it.
+/// Runs [`Schema::check`], and adds a hint if a spreadsheet is the likely cause of the error. A
+/// number in scientific notation is refused even if the schema accepts it, because it was rounded.
 pub fn check(arguments: &Map<String, Value>, schema: &Schema) -> Result<(), String> {
     let texts = || arguments.iter().filter_map(|(name, value)| Some((name, value.as_str()?)));
-    if let Some((name, text)) = texts().find(|(_, text)| is_in_powers_of_ten(text)) {
+    if let Some((name, text)) = texts().find(|(_, text)| is_scientific_notation(text)) {
         return Err(format!(
             "{name} is {text}, a number that a spreadsheet has rounded: format the column as text, and enter it again"
         ));
@@ -29,25 +29,31 @@ pub fn check(arguments: &Map<String, Value>, schema: &Schema) -> Result<(), Stri
 /// a thousand.
 pub fn without_zero_decimals(value: &Value) -> Value {
     match plain(value).split_once(['.', ',']) {
-        Some((digits, "0" | "00")) if has_only(digits, "") && digits.len() <= EXACT_DIGITS => {
+        Some((digits, "0" | "00"))
+            if is_digits_with(digits, "") && digits.len() <= EXACT_DIGITS =>
+        {
             digits.into()
         }
         _ => value.clone(),
     }
 }
 
-/// Such as `1,00E+07`.
-fn is_in_powers_of_ten(text: &str) -> bool {
+/// Returns whether the text is a number such as `1,00E+07`.
+fn is_scientific_notation(text: &str) -> bool {
     text.split_once("E+")
         .or(text.split_once("e+"))
-        .is_some_and(|(digits, power)| has_only(digits, ".,") && has_only(power, ""))
+        .is_some_and(|(digits, power)| is_digits_with(digits, ".,") && is_digits_with(power, ""))
 }
 
+/// Returns whether the text is a number with a decimal mark or thousands separators.
 fn has_number_format(text: &str) -> bool {
-    has_only(text, ".,' \u{a0}\u{202f}") && !has_only(text, "")
+    is_digits_with(text, ".,' \u{a0}\u{202f}") && !is_digits_with(text, "")
 }
 
-fn has_only(text: &str, besides_digits: &str) -> bool {
-    text.starts_with(|letter: char| letter.is_ascii_digit())
-        && text.chars().all(|letter| letter.is_ascii_digit() || besides_digits.contains(letter))
+/// Returns whether the text begins with a digit, and has only digits and `also_allowed` characters.
+fn is_digits_with(text: &str, also_allowed: &str) -> bool {
+    text.starts_with(|character: char| character.is_ascii_digit())
+        && text
+            .chars()
+            .all(|character| character.is_ascii_digit() || also_allowed.contains(character))
 }

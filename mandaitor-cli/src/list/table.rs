@@ -1,23 +1,23 @@
-//! Finding a table's header, and telling the rows of its body from everything else.
+//! Finds a table's header, and separates its rows from titles, totals and repeated headers.
 //!
-//! It is the same for text and for a workbook.
+//! Delimited text and workbooks both use this module, after splitting their lines into cells.
 
 use serde_json::{Map, Value};
 
-use super::columns::{ColumnMap, fold};
-use super::line::{Line, Lines};
+use super::columns::{ColumnMap, normalize_header};
+use super::line::{ParsedLine, ParsedLines};
 use super::page_titles::{LineKind, PageTitles, is_an_id};
-use mandaitor_sdk::internal::PURPOSE;
 
-/// A title, a date and the selection may stand above the header.
-const MOST_LINES_ABOVE: usize = 40;
+/// How many lines are searched for the header. A title, a date and the report's selection criteria
+/// may come before it.
+const HEADER_SEARCH_LINES: usize = 40;
 
 /// A line that is not blank, split into cells.
 #[derive(Default)]
-pub struct Record {
+pub struct SplitLine {
     pub line: u64,
     pub cells: Vec<String>,
-    /// Why its cells cannot be relied on.
+    /// Why the cells cannot be relied on, which makes the line a bad row.
     pub problem: Option<String>,
     pub is_hidden: bool,
 }
@@ -25,50 +25,56 @@ pub struct Record {
 pub struct Header {
     pub line: u64,
     pub cells: Vec<String>,
-    /// Each row stands between two bars, as in a list that SAP saved as unconverted text.
+    /// Whether each row begins and ends with a bar, as in a list that SAP saved as unconverted text.
     pub is_framed: bool,
 }
 
 impl Header {
-    /// The first line that has the headers.
-    pub fn find(records: impl Iterator<Item = Record>, columns: &ColumnMap) -> Option<Self> {
-        let mut candidates =
-            records.take(MOST_LINES_ABOVE).filter(|it| columns.are_all_in(&it.cells));
+    /// Returns the first line that has the headers. A line of SAP's sort criteria can look like the
+    /// header, so such a line is used only if no other has the headers.
+    pub fn find(split_lines: impl Iterator<Item = SplitLine>, columns: &ColumnMap) -> Option<Self> {
+        let mut candidates = split_lines
+            .take(HEADER_SEARCH_LINES)
+            .filter(|candidate| columns.is_header_line(&candidate.cells));
         let mut found = candidates.next()?;
         if is_sort_criterion(&found.cells) {
-            found = candidates.find(|it| !is_sort_criterion(&it.cells)).unwrap_or(found);
+            found =
+                candidates.find(|candidate| !is_sort_criterion(&candidate.cells)).unwrap_or(found);
         }
         Some(Self { line: found.line, cells: found.cells, is_framed: false })
     }
 
-    /// The first column that holds an argument.
+    /// Returns the index of the first column that has an argument, which identifies a row's record.
     pub fn key_column(&self, columns: &ColumnMap) -> usize {
-        let is_an_argument =
-            |cell: &String| columns.argument_under(cell).is_some_and(|it| it != PURPOSE);
-        self.cells.iter().position(is_an_argument).unwrap_or_default()
+        self.cells.iter().position(|cell| columns.names_an_argument(cell)).unwrap_or_default()
     }
 
-    fn is_repeated_by(&self, record: &Record) -> bool {
-        let is_same = |(own, other): (&String, &String)| fold(own) == fold(other);
-        self.cells.len() == record.cells.len() && self.cells.iter().zip(&record.cells).all(is_same)
+    fn is_repeated_by(&self, split_line: &SplitLine) -> bool {
+        let is_same =
+            |(own, other): (&String, &String)| normalize_header(own) == normalize_header(other);
+        self.cells.len() == split_line.cells.len()
+            && self.cells.iter().zip(&split_line.cells).all(is_same)
     }
 
-    /// Whether it is a line of totals, which SAP marks with stars, or text outside the frame.
-    fn is_outside_the_body(&self, record: &Record, values: &Map<String, Value>) -> bool {
-        let is_stars = |text: &str| !text.is_empty() && text.chars().all(|letter| letter == '*');
+    /// Returns whether the line is a total, which SAP marks with asterisks, or is text outside the
+    /// frame.
+    fn is_outside_the_body(&self, split_line: &SplitLine, values: &Map<String, Value>) -> bool {
+        let is_asterisks =
+            |text: &str| !text.is_empty() && text.chars().all(|character| character == '*');
         if !self.is_framed {
-            let first = record.cells.iter().find(|cell| !cell.is_empty());
-            return first.is_some_and(|cell| is_stars(cell))
-                && values.values().filter_map(Value::as_str).all(is_stars);
+            let first = split_line.cells.iter().find(|cell| !cell.is_empty());
+            return first.is_some_and(|cell| is_asterisks(cell))
+                && values.values().filter_map(Value::as_str).all(is_asterisks);
         }
         let first_word = |text: &str| text.split_whitespace().next().unwrap_or_default().to_owned();
-        match record.cells.as_slice() {
+        match split_line.cells.as_slice() {
             [title] => !is_an_id(&first_word(title)),
-            [before, first, ..] => before.is_empty() && is_stars(&first_word(first)),
+            [before, first, ..] => before.is_empty() && is_asterisks(&first_word(first)),
             [] => true,
         }
     }
 
+    /// Fails if a row lacks the header's frame, or has more cells than the header.
     fn check_shape(&self, cells: &[String]) -> Result<(), String> {
         let is_between_bars = cells.len() >= self.cells.len()
             && cells.first().is_some_and(String::is_empty)
@@ -88,89 +94,106 @@ impl Header {
     }
 }
 
-/// SAP can print a box above a list that names each column by which it is sorted, and marks the
-/// direction with an X.
+/// Returns whether the line has one name followed only by `X` marks. SAP can print a box above a list
+/// that names each column by which it is sorted, and marks the direction with an X.
 fn is_sort_criterion(cells: &[String]) -> bool {
     let mut marks = cells.iter().filter(|cell| !cell.is_empty()).skip(1).peekable();
     marks.peek().is_some() && marks.all(|mark| mark == "X")
 }
 
-/// `records` has the whole table, with the header and what stands above it.
+/// Classifies every line but the header. `split_lines` is the whole table, including the header and
+/// the lines above it. Fails if two columns are for the same argument.
 pub fn lines<'a>(
     header: Header,
-    records: impl Iterator<Item = Record> + 'a,
+    split_lines: impl Iterator<Item = SplitLine> + 'a,
     columns: &'a ColumnMap,
-) -> Result<Lines<'a>, String> {
-    let names = Vec::from_iter(header.cells.iter().map(|cell| columns.argument_under(cell)));
+) -> Result<ParsedLines<'a>, String> {
+    let names: Vec<_> = header.cells.iter().map(|cell| columns.argument_for_header(cell)).collect();
     for (index, name) in names.iter().enumerate() {
-        if let Some(name) = name.filter(|name| names[..index].contains(&Some(name))) {
+        if let Some(name) = *name
+            && names[..index].contains(&Some(name))
+        {
             return Err(format!("has two columns for {name}, on line {}: rename one", header.line));
         }
     }
     let header_line = header.line;
     let key_column = header.key_column(columns);
-    let mut table = Table { header, columns, names, key_column, titles: PageTitles::default() };
-    let mut records = records.filter(move |record| record.line != header_line).peekable();
+    let mut classifier =
+        LineClassifier { header, columns, names, key_column, titles: PageTitles::default() };
+    let mut split_lines =
+        split_lines.filter(move |split_line| split_line.line != header_line).peekable();
     Ok(Box::new(std::iter::from_fn(move || {
-        let record = records.next()?;
-        Some((record.line, table.judge(record, records.peek())))
+        let split_line = split_lines.next()?;
+        Some((split_line.line, classifier.classify(split_line, split_lines.peek())))
     })))
 }
 
-struct Table<'a> {
+struct LineClassifier<'a> {
     header: Header,
     columns: &'a ColumnMap,
-    /// For each column, the argument that it holds.
+    /// The argument of each column, or `None` for a column that is ignored.
     names: Vec<Option<&'a str>>,
     key_column: usize,
     titles: PageTitles,
 }
 
-impl Table<'_> {
-    fn judge(&mut self, record: Record, next: Option<&Record>) -> Line {
-        let values = self.values_of(&record);
-        if record.line < self.header.line {
-            return self.judge_above_the_header(&record, &values);
+impl LineClassifier<'_> {
+    fn classify(&mut self, split_line: SplitLine, next: Option<&SplitLine>) -> ParsedLine {
+        let values = self.argument_values(&split_line);
+        if split_line.line < self.header.line {
+            return self.classify_above_header(&split_line, &values);
         }
-        if record.is_hidden {
-            return Line::Hidden;
+        if split_line.is_hidden {
+            return ParsedLine::Hidden;
         }
-        if let Some(problem) = record.problem {
-            return Line::Bad(problem);
+        if let Some(problem) = split_line.problem {
+            return ParsedLine::Bad(problem);
         }
-        if self.header.is_repeated_by(&record) || self.header.is_outside_the_body(&record, &values)
+        if self.header.is_repeated_by(&split_line)
+            || self.header.is_outside_the_body(&split_line, &values)
         {
-            return Line::PassedOver;
+            return ParsedLine::Skipped;
         }
-        let key = record.cells.get(self.key_column).map_or("", String::as_str);
+        let key = split_line.cells.get(self.key_column).map_or("", String::as_str);
         let is_above_header = next.is_some_and(|next| self.header.is_repeated_by(next));
-        match self.titles.judge(&record.cells, key, is_above_header) {
-            LineKind::Title => Line::PassedOver,
-            LineKind::Unclear => Line::Bad(format!(
+        match self.titles.classify(&split_line.cells, key, is_above_header) {
+            LineKind::Title => ParsedLine::Skipped,
+            LineKind::Unclear => ParsedLine::Bad(format!(
                 "it may be a page's title: delete it, or if it is a row, write its number as {key:0>10}"
             )),
-            LineKind::Row => match self.header.check_shape(&record.cells) {
-                Ok(()) => Line::Row(values),
-                Err(problem) => Line::Bad(problem),
+            LineKind::Row => match self.header.check_shape(&split_line.cells) {
+                Ok(()) => ParsedLine::Row(values),
+                Err(problem) => ParsedLine::Bad(problem),
             },
         }
     }
 
-    /// A row that stands there must not be taken for a title.
-    fn judge_above_the_header(&mut self, record: &Record, values: &Map<String, Value>) -> Line {
-        self.titles.note_title(&record.cells);
-        let mut arguments = self.columns.needed().filter_map(|name| values.get(name)?.as_str());
+    /// Skips a line above the header as a title. If it has an id where a row would, it is reported
+    /// as a bad row instead, so that no row is dropped unnoticed.
+    fn classify_above_header(
+        &mut self,
+        split_line: &SplitLine,
+        values: &Map<String, Value>,
+    ) -> ParsedLine {
+        self.titles.remember_title(&split_line.cells);
+        let mut arguments = self.columns.required().filter_map(|name| values.get(name)?.as_str());
         if arguments.any(is_an_id) {
-            Line::Bad(format!("it stands above the header, which is on line {}", self.header.line))
+            ParsedLine::Bad(format!(
+                "it stands above the header, which is on line {}",
+                self.header.line
+            ))
         } else {
-            Line::PassedOver
+            ParsedLine::Skipped
         }
     }
 
-    fn values_of(&self, record: &Record) -> Map<String, Value> {
+    /// Returns the line's cells that are not empty, by argument name.
+    fn argument_values(&self, split_line: &SplitLine) -> Map<String, Value> {
         let mut values = Map::new();
-        for (name, cell) in self.names.iter().zip(&record.cells) {
-            if let (Some(name), false) = (name, cell.is_empty()) {
+        for (name, cell) in self.names.iter().zip(&split_line.cells) {
+            if let Some(name) = name
+                && !cell.is_empty()
+            {
                 values.insert((*name).to_owned(), cell.as_str().into());
             }
         }
