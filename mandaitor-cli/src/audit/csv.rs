@@ -1,4 +1,5 @@
-//! The report as a CSV file for Excel: exceptions and unmade checks first, then the other rows.
+//! Writes the report as a CSV file for Excel. The exceptions and the checks that could not be made
+//! come first, then the other executions, and last the releases that only SAP's list has.
 
 use std::io::{self, Write};
 
@@ -6,7 +7,7 @@ use mandaitor_sdk::audit::{Audit, Finding, Row, Standing};
 use mandaitor_sdk::text::visible;
 use serde_json::json;
 
-use super::words;
+use super::wording;
 use crate::ui::yes_or_no;
 
 const HEADINGS: [&str; 16] = [
@@ -28,7 +29,7 @@ const HEADINGS: [&str; 16] = [
     "released_in_period",
 ];
 
-/// Excel takes both characters from the system's regional settings.
+/// The delimiter and the decimal mark, both of which Excel takes from the system's regional settings.
 #[derive(Clone, Copy)]
 pub enum Dialect {
     /// Commas between cells, and a decimal point.
@@ -38,7 +39,7 @@ pub enum Dialect {
 }
 
 pub fn write(mut file: impl Write, audit: &Audit, dialect: Dialect) -> io::Result<()> {
-    // Without the mark, Excel reads the file in the system's own code page.
+    // Without a byte order mark, Excel reads the file in the system's own code page.
     file.write_all("\u{feff}".as_bytes())?;
     let (delimiter, decimal_mark) = match dialect {
         Dialect::DecimalPoint => (b',', "."),
@@ -50,12 +51,14 @@ pub fn write(mut file: impl Write, audit: &Audit, dialect: Dialect) -> io::Resul
         .quote_style(csv::QuoteStyle::Always)
         .from_writer(file);
     csv.write_record(HEADINGS)?;
-    let mut write = |line: Line<'_>| {
+    let mut write = |line: CsvLine<'_>| {
         let cells = line.cells(audit, decimal_mark);
-        csv.write_record(cells.iter().map(|cell| as_text(cell.as_deref().unwrap_or_default())))
+        csv.write_record(
+            cells.iter().map(|cell| escape_formulas(cell.as_deref().unwrap_or_default())),
+        )
     };
     for exception in audit.exceptions() {
-        write(Line::new(
+        write(CsvLine::new(
             exception.source,
             Standing::Exception,
             Some(exception.problem),
@@ -64,19 +67,20 @@ pub fn write(mut file: impl Write, audit: &Audit, dialect: Dialect) -> io::Resul
     }
     for (check, why) in audit.unchecked.iter().cloned() {
         let finding = Finding::Unrecognized { check, why };
-        write(Line::new(check.name(), Standing::Unchecked, Some(&finding), None))?;
+        write(CsvLine::new(check.name(), Standing::Unchecked, Some(&finding), None))?;
     }
     for row in audit.rows.iter().filter(|row| row.standing != Standing::Exception) {
-        write(Line::new(&row.execution_id, row.standing, row.problem.as_deref(), Some(row)))?;
+        write(CsvLine::new(&row.execution_id, row.standing, row.problem.as_deref(), Some(row)))?;
     }
     for record in audit.sap.iter().flat_map(|sap| &sap.not_through_mandaitor) {
         let standing = "not_through_mandaitor".to_owned();
-        write(Line { source: "SAP", standing, problem: None, row: None, record: Some(record) })?;
+        write(CsvLine { source: "SAP", standing, problem: None, row: None, record: Some(record) })?;
     }
     csv.flush()
 }
 
-struct Line<'a> {
+/// One line of the report, which is about an execution, a check or a record in SAP's list.
+struct CsvLine<'a> {
     source: &'a str,
     standing: String,
     problem: Option<&'a Finding>,
@@ -84,7 +88,7 @@ struct Line<'a> {
     record: Option<&'a String>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> CsvLine<'a> {
     fn new(
         source: &'a str,
         standing: Standing,
@@ -95,6 +99,7 @@ impl<'a> Line<'a> {
         Self { source, standing, problem, row, record: row.and_then(|row| row.record.as_ref()) }
     }
 
+    /// Returns the cells in the order of [`HEADINGS`].
     fn cells(self, audit: &Audit, decimal_mark: &str) -> [Option<String>; HEADINGS.len()] {
         let Self { source, standing, problem, row, record } = self;
         let amount = row.and_then(|row| row.amount.as_ref());
@@ -117,26 +122,28 @@ impl<'a> Line<'a> {
             row.and_then(|row| row.mandate_id.clone()),
             row.and_then(|row| row.decided_by.clone()),
             Some(audit.digest.clone()),
-            row.map(words::reason),
+            row.map(wording::reason),
             row.map(|row| yes_or_no(row.is_released_in(&audit.manifest.period)).to_owned()),
         ]
     }
 }
 
-/// A spreadsheet runs a cell that begins like a formula. One that expects the other dialect's
-/// delimiter begins a new cell after each such character too.
-fn as_text(cell: &str) -> String {
+/// Puts an apostrophe before text that a spreadsheet would run as a formula.
+///
+/// The text after each comma and semicolon is checked too, because a spreadsheet that expects the
+/// other dialect begins a new cell there.
+fn escape_formulas(cell: &str) -> String {
     const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     let guarded = |part: &str| {
         let is_formula = part.trim_start_matches([' ', '"']).starts_with(FORMULA_STARTS);
         if is_formula { format!("'{part}") } else { part.to_owned() }
     };
-    String::from_iter(visible(cell).split_inclusive([';', ',']).map(guarded))
+    visible(cell).split_inclusive([';', ',']).map(guarded).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::as_text;
+    use super::escape_formulas;
 
     #[test]
     fn no_cell_begins_like_a_formula() {
@@ -148,7 +155,7 @@ mod tests {
             ("a,=2", "a,'=2"),
             ("oidc:entra:a@b", "oidc:entra:a@b"),
         ] {
-            assert_eq!(as_text(cell), written);
+            assert_eq!(escape_formulas(cell), written);
         }
     }
 }

@@ -1,15 +1,19 @@
+//! `mandaitor audit export`: saves a period's evidence in a folder, and prints its digest.
+
 use std::path::PathBuf;
 
 use clap::Args;
 use mandaitor_sdk::audit::{ExportError, Exporter, Period};
 
-use super::words;
+use super::wording;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::signals::stop_signal;
 use crate::values::{self, TypedTime};
 use crate::{filter, mock, ui};
+
+const NOTHING_WRITTEN: &str = "No export was written.";
 
 /// Save a period's events, mandates, proofs and executions, and print their digest
 ///
@@ -43,7 +47,7 @@ impl Export {
         {
             return Err(Failure::usage(format!("the period has not begun: --since is {since:.0}")));
         }
-        // The exporter finds this too, but only once it has read the whole trail.
+        // The exporter checks this too, but only once it has read the whole trail.
         if period.until.is_some_and(|until| until > now) {
             return Err(self.failure(ExportError::PeriodNotOver(now)));
         }
@@ -64,25 +68,28 @@ impl Export {
                 None => exporter.export(Period::new(period.since, period.until), &self.out).await,
             }
         };
-        let stopped = stop_signal()?;
-        // Dropping the export removes what it has written so far.
+        let stop_requested = stop_signal()?;
+        // On a signal the future is dropped, which removes what it has written so far.
         let export = tokio::select! {
             export = exporting => export.map_err(|error| self.failure(error))?,
-            () = stopped => return Err(Failure::interrupted().hint(NOTHING_WRITTEN)),
+            () = stop_requested => return Err(Failure::interrupted().hint(NOTHING_WRITTEN)),
         };
         spinner.finish_and_clear();
 
         if let Some(why) = export.read_from_the_beginning {
             ui::warn(&format!("the trail was read from its beginning, because {why}"));
         }
-        let counts = ["event", "execution", "mandate", "proof"].into_iter().filter_map(|noun| {
-            Some(ui::counted(*export.rows.get(format!("{noun}s.jsonl").as_str())?, noun))
-        });
+        let mut counts = Vec::new();
+        for noun in ["event", "execution", "mandate", "proof"] {
+            if let Some(count) = export.rows.get(format!("{noun}s.jsonl").as_str()) {
+                counts.push(ui::counted(*count, noun));
+            }
+        }
         ui::note(&format!(
             "Exported {} to {}, {}.",
-            ui::listed(&Vec::from_iter(counts)),
+            ui::listed(&counts),
             self.out.display(),
-            words::period(&export.manifest.period)
+            wording::period(&export.manifest.period)
         ));
         if let Some(earlier) = &export.manifest.after {
             ui::note(&format!("It goes on from the export with the digest {earlier}."));
@@ -96,6 +103,7 @@ impl Export {
         context.out.done(&export, &export.digest)
     }
 
+    /// Chooses the exit code and the hint for an export's error.
     fn failure(&self, error: ExportError) -> Failure {
         match error {
             ExportError::Call(error) => {
@@ -124,5 +132,3 @@ impl Export {
         }
     }
 }
-
-const NOTHING_WRITTEN: &str = "No export was written.";

@@ -1,4 +1,8 @@
-//! The auditor's commands.
+//! The auditor's commands, `audit export` and `audit verify`. The SDK's `audit` module does the
+//! exporting and the checking.
+//!
+//! `verify` can compare the export with a `sap_list`. It prints a `summary`, and writes reports as
+//! `html` or `csv`. Those share their sentences in `wording`, and their sums in `totals`.
 
 mod csv;
 mod export;
@@ -7,7 +11,7 @@ mod sap_list;
 mod summary;
 mod totals;
 mod verify;
-mod words;
+mod wording;
 
 use clap::Subcommand;
 
@@ -18,7 +22,7 @@ use crate::failure::{Exit, Result};
 #[derive(Subcommand)]
 pub enum AuditCommand {
     Export(export::Export),
-    Verify(verify::Verify),
+    Verify(verify::VerifyExport),
 }
 
 impl AuditCommand {

@@ -1,4 +1,4 @@
-//! SAP's own list of released requisitions, for `audit verify --reconcile`.
+//! Reads SAP's own list of released requisitions, for `audit verify --reconcile`.
 
 use std::path::PathBuf;
 
@@ -33,13 +33,14 @@ pub struct SapListFlags {
 }
 
 pub struct SapList {
+    /// The requisitions' numbers, from all of the files.
     pub records: Vec<String>,
-    /// Which files were read, and what was passed over in them.
+    /// Which files were read, and how many lines of each were skipped.
     pub description: String,
 }
 
 impl SapListFlags {
-    /// `None` if no list was named.
+    /// Reads every file that `--reconcile` names. Returns `None` if the flag was not given.
     pub fn read(&self) -> Result<Option<SapList>> {
         if self.reconcile.is_empty() {
             return Ok(None);

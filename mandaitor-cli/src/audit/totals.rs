@@ -1,7 +1,7 @@
-//! Adding up the writes that were dispatched in an audit's period.
+//! Adds up the writes that were dispatched in an audit's period.
 //!
-//! An execution can be open in several periods, and is dispatched in one. So the totals of adjacent
-//! periods add up.
+//! An execution can be open in several periods, but is dispatched in only one. Counting by the time
+//! of dispatch therefore makes the totals of adjacent periods add up.
 
 use std::collections::BTreeMap;
 
@@ -10,22 +10,25 @@ use mandaitor_sdk::audit::{Audit, Period, Row, Standing};
 
 use crate::sums::Sums;
 
+/// Counts and amounts of writes. A write with an exception is counted only as an exception.
 #[derive(Default)]
 pub struct Total {
     pub releases: usize,
     pub released: Sums,
     pub failed_writes: usize,
     pub exceptions: usize,
+    /// The amounts of the writes that have an exception.
     pub in_exceptions: Sums,
 }
 
 impl Total {
-    pub fn of(audit: &Audit) -> Self {
-        Self::by(audit, |_| ()).remove(&()).unwrap_or_default()
+    /// Adds up all of the period's writes.
+    pub fn in_period(audit: &Audit) -> Self {
+        Self::grouped_by(audit, |_| ()).remove(&()).unwrap_or_default()
     }
 
-    /// The releases that were open in this period, and were dispatched before or after it.
-    pub fn of_other_periods(audit: &Audit) -> Self {
+    /// Adds up the releases that were open in this period, but were dispatched before or after it.
+    pub fn outside_period(audit: &Audit) -> Self {
         let mut total = Self::default();
         for row in &audit.rows {
             if row.state == Some(ExecutionState::Succeeded)
@@ -37,7 +40,8 @@ impl Total {
         total
     }
 
-    pub fn by<K: Ord>(audit: &Audit, key: impl Fn(&Row) -> K) -> BTreeMap<K, Self> {
+    /// Adds up the period's writes separately for each `key`, such as the plant.
+    pub fn grouped_by<K: Ord>(audit: &Audit, key: impl Fn(&Row) -> K) -> BTreeMap<K, Self> {
         let mut totals = BTreeMap::<K, Self>::new();
         for row in audit.rows.iter().filter(|row| counts_in(&audit.manifest.period, row)) {
             totals.entry(key(row)).or_default().add(row);
@@ -58,6 +62,7 @@ impl Total {
     }
 }
 
+/// Returns whether the row is a release, a failed write or an exception that belongs to the period.
 fn counts_in(period: &Period, row: &Row) -> bool {
     if row.is_released_in(period) {
         return true;

@@ -1,3 +1,5 @@
+//! `mandaitor audit verify`: checks an export, prints the result, and writes the reports.
+
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -5,8 +7,8 @@ use mandaitor_sdk::audit::{Audit, Auditor};
 
 use super::csv::Dialect;
 use super::sap_list::SapListFlags;
-use super::words::Given;
-use super::{csv, html, summary, words};
+use super::wording::AuditInputs;
+use super::{csv, html, summary, wording};
 use crate::args::{AllowUnchecked, example};
 use crate::config::{Context, TrustFlags};
 use crate::failure::{Exit, Result};
@@ -18,20 +20,20 @@ use crate::{files, ui};
 /// own issuer.json. It exits 3 for an exception, and 5 if a check could not be made.
 #[derive(Args)]
 #[command(after_help = example("audit verify audit/2026-q4 --did-document issuer.json --report q4.html\naudit verify audit/2026-q4 --did-document issuer.json --reconcile released.xlsx"))]
-pub struct Verify {
+pub struct VerifyExport {
     /// The folder that `audit export` made
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     #[command(flatten)]
     trust: TrustFlags,
     /// Require the digest that `audit export` printed
-    #[arg(long, value_parser = digest)]
+    #[arg(long, value_parser = parse_digest)]
     digest: Option<String>,
     #[command(flatten)]
     allowed: AllowUnchecked,
     /// Also write a report, as FILE.html or FILE.csv; may be repeated
-    #[arg(long, value_name = "FILE", value_parser = report)]
-    report: Vec<(Format, PathBuf)>,
+    #[arg(long, value_name = "FILE", value_parser = parse_report_path)]
+    report: Vec<(ReportFormat, PathBuf)>,
     /// Write the CSV report with semicolons and decimal commas, as Excel expects in most of Europe
     #[arg(long, requires = "report")]
     decimal_comma: bool,
@@ -40,51 +42,57 @@ pub struct Verify {
 }
 
 #[derive(Clone, Copy)]
-enum Format {
+enum ReportFormat {
     Html,
     Csv,
 }
 
-impl Verify {
+impl VerifyExport {
     pub async fn run(mut self, context: Context) -> Result<Exit> {
         let context = context.trusting(std::mem::take(&mut self.trust));
         for (_, path) in &self.report {
             files::check_writable(path)?;
         }
-        // The report of an earlier run must not stand for this one.
-        let (audit, given) = self.audit(&context).await.inspect_err(|_| {
-            for (_, path) in self.report.iter().filter(|(_, path)| path.is_file()) {
+        let (audit, inputs) =
+            self.audit(&context).await.inspect_err(|_| self.warn_of_stale_reports())?;
+
+        summary::print(context.out, &audit, &inputs);
+        let dialect =
+            if self.decimal_comma { Dialect::DecimalComma } else { Dialect::DecimalPoint };
+        for (format, path) in &self.report {
+            files::write_with(path, |file| match format {
+                ReportFormat::Html => html::write(file, &audit, &inputs),
+                ReportFormat::Csv => csv::write(file, &audit, dialect),
+            })?;
+        }
+        Ok(wording::AuditVerdict::from_audit(&audit).exit())
+    }
+
+    /// Warns about reports from an earlier run, so that nobody mistakes them for the result of a run
+    /// that failed.
+    fn warn_of_stale_reports(&self) {
+        for (_, path) in &self.report {
+            if path.is_file() {
                 ui::warn(&format!(
                     "{} is from an earlier run, and was not replaced",
                     path.display()
                 ));
             }
-        })?;
-
-        summary::print(context.out, &audit, &given);
-        let dialect =
-            if self.decimal_comma { Dialect::DecimalComma } else { Dialect::DecimalPoint };
-        for (format, path) in &self.report {
-            files::write_with(path, |file| match format {
-                Format::Html => html::write(file, &audit, &given),
-                Format::Csv => csv::write(file, &audit, dialect),
-            })?;
         }
-        Ok(words::Verdict::of(&audit).exit())
     }
 
-    async fn audit(&self, context: &Context) -> Result<(Audit, Given)> {
+    /// Verifies the export, and compares it with SAP's list if one was given.
+    async fn audit(&self, context: &Context) -> Result<(Audit, AuditInputs)> {
         let sap_list = self.sap_list.read()?;
         let verifier = context.verifier()?;
         let mut trusted = ui::listed(&Vec::from_iter(verifier.issuers()));
-        if context.settings.did_documents.iter().any(|document| lies_in(document, &self.folder)) {
+        if context.settings.did_documents.iter().any(|document| is_inside(document, &self.folder)) {
             trusted += ", by the export's own copy of its document, which whoever made the export could forge";
         }
         let progress = ui::progress_bar().with_finish(indicatif::ProgressFinish::AndClear);
-        let sizes = self.folder.read_dir().into_iter().flatten().flatten();
-        ui::show_bytes(&progress, sizes.filter_map(|file| Some(file.metadata().ok()?.len())).sum());
-        let read = progress.clone();
-        let mut auditor = Auditor::new(verifier).on_read(move |bytes| read.inc(bytes));
+        ui::show_bytes(&progress, folder_size(&self.folder));
+        let bytes_read = progress.clone();
+        let mut auditor = Auditor::new(verifier).on_read(move |bytes| bytes_read.inc(bytes));
         if let Some(tenant_id) = context.settings.tenant() {
             auditor = auditor.tenant(tenant_id);
         }
@@ -100,30 +108,40 @@ impl Verify {
         if let Some(list) = &sap_list {
             audit.reconcile(&list.records);
         }
-        Ok((audit, Given { issuers: trusted, sap_list: sap_list.map(|list| list.description) }))
+        let sap_list = sap_list.map(|list| list.description);
+        Ok((audit, AuditInputs { issuers: trusted, sap_list }))
     }
 }
 
-fn lies_in(file: &Path, folder: &Path) -> bool {
+/// Adds up the sizes of a folder's files, for the progress bar. What cannot be read counts as empty.
+fn folder_size(folder: &Path) -> u64 {
+    let Ok(entries) = folder.read_dir() else { return 0 };
+    entries.flatten().filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum()
+}
+
+fn is_inside(file: &Path, folder: &Path) -> bool {
     match (file.canonicalize(), folder.canonicalize()) {
         (Ok(file), Ok(folder)) => file.starts_with(folder),
         _ => false,
     }
 }
 
-fn digest(text: &str) -> Result<String, &'static str> {
+fn parse_digest(text: &str) -> Result<String, &'static str> {
     let digest = text.trim();
-    let is_one = digest.strip_prefix("sha-256:").is_some_and(|hash| !hash.is_empty());
-    is_one
-        .then(|| digest.to_owned())
-        .ok_or("give it as `audit export` printed it, with sha-256: before it")
+    match digest.strip_prefix("sha-256:") {
+        Some(hash) if !hash.is_empty() => Ok(digest.to_owned()),
+        _ => Err("give it as `audit export` printed it, with sha-256: before it"),
+    }
 }
 
-fn report(text: &str) -> Result<(Format, PathBuf), &'static str> {
+/// Parses the value of `--report`, whose extension chooses the format.
+fn parse_report_path(text: &str) -> Result<(ReportFormat, PathBuf), &'static str> {
     let path = PathBuf::from(text);
     match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-        Some(extension) if extension == "html" || extension == "htm" => Ok((Format::Html, path)),
-        Some(extension) if extension == "csv" => Ok((Format::Csv, path)),
+        Some(extension) if extension == "html" || extension == "htm" => {
+            Ok((ReportFormat::Html, path))
+        }
+        Some(extension) if extension == "csv" => Ok((ReportFormat::Csv, path)),
         _ => Err("its name must end in .html or .csv"),
     }
 }

@@ -1,4 +1,4 @@
-//! An audit in words, for the terminal and the reports alike.
+//! The sentences that describe an audit, which the summary and the reports share.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -25,24 +25,28 @@ pub const STANDINGS: [Standing; 5] = [
 pub const NOT_THROUGH_MANDAITOR: &str = "Released in SAP, and not through Mandaitor in this period";
 const WITHOUT_A_DIGEST: &str = "No digest was pinned, so these would go unnoticed";
 
-/// What an audit was given beside the export.
-pub struct Given {
+/// What an audit used besides the export, as text for the report.
+pub struct AuditInputs {
     /// The issuers that were trusted.
     pub issuers: String,
     /// The files of SAP's list, if there were any.
     pub sap_list: Option<String>,
 }
 
+/// The result of a whole audit.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum AuditVerdict {
+    /// There is no exception, and every check was made or was allowed to stay unmade.
     Verified,
+    /// There is at least one exception.
     Invalid,
+    /// There is no exception, but a check could not be made.
     Unchecked,
 }
 
-impl Verdict {
-    pub fn of(audit: &Audit) -> Self {
+impl AuditVerdict {
+    pub fn from_audit(audit: &Audit) -> Self {
         match audit.exceptions().next() {
             Some(_) => Self::Invalid,
             None if audit.passes() => Self::Verified,
@@ -59,31 +63,31 @@ impl Verdict {
     }
 }
 
-/// The verdict as a sentence.
+/// Returns the verdict as a sentence.
 pub fn verdict(audit: &Audit) -> String {
     let names = |checks: Vec<_>| ui::listed(&checks);
-    match Verdict::of(audit) {
-        Verdict::Invalid => {
+    match AuditVerdict::from_audit(audit) {
+        AuditVerdict::Invalid => {
             format!("Failed, with {}.", ui::counted(audit.exceptions().count() as u64, "exception"))
         }
-        Verdict::Unchecked => format!(
+        AuditVerdict::Unchecked => format!(
             "Not passed, because these checks could not be made: {}.",
             names(audit.unallowed().map(|check| check.name()).collect())
         ),
-        Verdict::Verified if !audit.unchecked.is_empty() => format!(
+        AuditVerdict::Verified if !audit.unchecked.is_empty() => format!(
             "Passed, apart from these checks, which were allowed to stay unmade: {}.",
             names(audit.unchecked.iter().map(|(check, _)| check.name()).collect())
         ),
-        Verdict::Verified if audit.count(Standing::Verified) == 0 => {
+        AuditVerdict::Verified if audit.count(Standing::Verified) == 0 => {
             "Passed. The export shows no finished write, so there was no receipt to verify."
                 .to_owned()
         }
-        Verdict::Verified => "Passed, with no exception.".to_owned(),
+        AuditVerdict::Verified => "Passed, with no exception.".to_owned(),
     }
 }
 
-/// What was audited, as labels and values.
-pub fn scope(audit: &Audit, given: &Given) -> Vec<(&'static str, String)> {
+/// Returns labels and values that say what was audited, and sum up what was found.
+pub fn scope(audit: &Audit, inputs: &AuditInputs) -> Vec<(&'static str, String)> {
     let manifest = &audit.manifest;
     let events = ui::counted(audit.events, "event");
     let mut rows = vec![
@@ -95,13 +99,13 @@ pub fn scope(audit: &Audit, given: &Given) -> Vec<(&'static str, String)> {
     if let Some(earlier) = &manifest.after {
         rows.push(("Follows", format!("the export with the digest {earlier}")));
     }
-    rows.push(("Issuer", given.issuers.clone()));
+    rows.push(("Issuer", inputs.issuers.clone()));
     rows.push(("Executions", executions(audit)));
     if let Some(reasons) = denials(audit) {
         rows.push(("Denials", reasons));
     }
     rows.push(("Released", released(audit)));
-    if let (Some(sap), Some(files)) = (&audit.sap, &given.sap_list) {
+    if let (Some(sap), Some(files)) = (&audit.sap, &inputs.sap_list) {
         let mut comparison = format!(
             "{files} has {}: {} released through Mandaitor, and {} not made through Mandaitor in this period",
             ui::counted(sap.in_sap as u64, "record"),
@@ -117,16 +121,17 @@ pub fn scope(audit: &Audit, given: &Given) -> Vec<(&'static str, String)> {
     rows
 }
 
-/// How many verified writes ended in this state.
-pub fn verified(audit: &Audit, state: &ExecutionState) -> usize {
+/// Counts the verified writes that ended in this state.
+pub fn count_verified(audit: &Audit, state: &ExecutionState) -> usize {
     let verified = audit.rows.iter().filter(|row| row.standing == Standing::Verified);
     verified.filter(|row| row.state.as_ref() == Some(state)).count()
 }
 
+/// Returns the number of executions, and how many of them have each [`Standing`].
 fn executions(audit: &Audit) -> String {
     let mut counts = vec![
-        ui::counted(verified(audit, &ExecutionState::Succeeded) as u64, "verified release"),
-        ui::counted(verified(audit, &ExecutionState::Failed) as u64, "verified failure"),
+        ui::counted(count_verified(audit, &ExecutionState::Succeeded) as u64, "verified release"),
+        ui::counted(count_verified(audit, &ExecutionState::Failed) as u64, "verified failure"),
     ];
     for other in STANDINGS.into_iter().filter(|it| *it != Standing::Verified) {
         counts.push(format!("{} {}", audit.count(other), standing(other)));
@@ -140,7 +145,8 @@ fn executions(audit: &Audit) -> String {
     format!("{}: {}{outside}", audit.rows.len(), ui::listed(&counts))
 }
 
-/// Such as `2 APPROVAL_REJECTED, 1 NO_COVERING_MANDATE`. `None` if nothing was denied.
+/// Counts the denials by reason, as in `2 APPROVAL_REJECTED, 1 NO_COVERING_MANDATE`. Returns `None` if
+/// nothing was denied.
 fn denials(audit: &Audit) -> Option<String> {
     let mut counts = BTreeMap::<&str, usize>::new();
     for row in audit.rows.iter().filter(|row| row.state == Some(ExecutionState::Denied)) {
@@ -148,12 +154,13 @@ fn denials(audit: &Audit) -> Option<String> {
             row.state_reason.as_ref().map_or("with no code in the export", |it| it.as_str());
         *counts.entry(reason).or_default() += 1;
     }
-    let counts = Vec::from_iter(counts.iter().map(|(reason, count)| format!("{count} {reason}")));
+    let counts: Vec<_> = counts.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
     if counts.is_empty() { None } else { Some(ui::listed(&counts)) }
 }
 
+/// Returns the amount that was released in the period, and the amounts that this total leaves out.
 fn released(audit: &Audit) -> String {
-    let total = Total::of(audit);
+    let total = Total::in_period(audit);
     let mut text = match total.releases {
         0 => "nothing".to_owned(),
         count => format!("{} in {}", total.released, ui::counted(count as u64, "release")),
@@ -162,7 +169,7 @@ fn released(audit: &Audit) -> String {
         let writes = ui::counted(total.exceptions as u64, "write");
         text += &format!("; not counted is {} in {writes} with an exception", total.in_exceptions);
     }
-    let others = Total::of_other_periods(audit);
+    let others = Total::outside_period(audit);
     if others.releases > 0 {
         let releases = ui::counted(others.releases as u64, "release");
         text += &format!(
@@ -173,10 +180,10 @@ fn released(audit: &Audit) -> String {
     text
 }
 
-/// The mandates that existed at some time in the period, or that one of its writes relied on.
-pub fn mandates(audit: &Audit) -> Vec<&MandateHistory> {
-    let relied_on =
-        HashSet::<&str>::from_iter(audit.rows.iter().filter_map(|row| row.mandate_id.as_deref()));
+/// Returns the mandates that existed at some time in the period, or that one of its writes relied on.
+pub fn relevant_mandates(audit: &Audit) -> Vec<&MandateHistory> {
+    let relied_on: HashSet<_> =
+        audit.rows.iter().filter_map(|row| row.mandate_id.as_deref()).collect();
     let period = &audit.manifest.period;
     let existed = |history: &MandateHistory| {
         let created_at = history.mandate.created_at.as_ref().and_then(|time| time.timestamp());
@@ -186,12 +193,14 @@ pub fn mandates(audit: &Audit) -> Vec<&MandateHistory> {
             matches!((created_at, period.until), (Some(start), Some(until)) if start >= until);
         !ended_before && !began_after
     };
-    let is_shown =
-        |it: &&MandateHistory| existed(it) || relied_on.contains(it.mandate.mandate_id.as_str());
+    let is_shown = |history: &&MandateHistory| {
+        existed(history) || relied_on.contains(history.mandate.mandate_id.as_str())
+    };
     audit.mandates.iter().filter(is_shown).collect()
 }
 
-/// Such as `Revoked by cognito:1f3a at 2027-01-06T09:30:00Z: The plant closed`.
+/// Describes a change to a mandate, as in
+/// `Revoked by cognito:1f3a at 2027-01-06T09:30:00Z: The plant closed`.
 pub fn change(change: &MandateChange) -> String {
     let verb = match change.event_type.as_str() {
         "MANDATE_CREATED" => "Created",
@@ -206,23 +215,49 @@ pub fn change(change: &MandateChange) -> String {
     format!("{verb} by {by} at {}{reason}", time(change.at))
 }
 
-/// Why an execution was denied, or why its outcome has no receipt. Empty for any other.
+/// Returns why an execution was denied, or why its outcome has no receipt. For any other execution
+/// the text is empty.
 pub fn reason(row: &Row) -> String {
     let code = row.state_reason.as_ref().map(|reason| reason.as_str());
-    Vec::from_iter(code.into_iter().chain(row.denial.as_deref())).join(": ")
+    let parts: Vec<_> = code.into_iter().chain(row.denial.as_deref()).collect();
+    parts.join(": ")
 }
 
-/// Headings, each with its sentences: what was shown, how strongly, and what was not.
+/// Returns what the audit shows, on what evidence, and what it does not show. Each section is a
+/// heading with its sentences, and empty sections are left out.
 pub fn assurances(audit: &Audit) -> Vec<(String, Vec<String>)> {
-    let apart =
-        if Verdict::of(audit) == Verdict::Invalid { ", apart from the exceptions" } else { "" };
-    let all = audit.assurances();
-    let of = |strength| {
-        Vec::from_iter(all.iter().filter(|it| it.strength == strength).map(|it| it.fact.to_owned()))
+    let apart = if AuditVerdict::from_audit(audit) == AuditVerdict::Invalid {
+        ", apart from the exceptions"
+    } else {
+        ""
     };
-    let mut reasons = Vec::from_iter(
-        audit.unchecked.iter().map(|(check, why)| format!("{}: {why}.", check.name())),
-    );
+    let all = audit.assurances();
+    let facts = |strength| -> Vec<String> {
+        let matching = all.iter().filter(|assurance| assurance.strength == strength);
+        matching.map(|assurance| assurance.fact.to_owned()).collect()
+    };
+    let owned =
+        |sentences: &[&str]| sentences.iter().map(|&sentence| sentence.to_owned()).collect();
+    let unnoticed = if audit.is_pinned { &[] } else { ONLY_THE_DIGEST_SHOWS };
+    let mut sections = vec![
+        (format!("Signed by the issuer{apart}"), facts(Strength::Signed)),
+        (
+            format!("Consistent with the trail, which is not signed{apart}"),
+            facts(Strength::Consistent),
+        ),
+        (format!("Confirmed by SAP's own list{apart}"), facts(Strength::Confirmed)),
+        ("Not checked, and so not known to be true".to_owned(), facts(Strength::Unchecked)),
+        ("Why checks were not made".to_owned(), reasons_for_unmade_checks(audit)),
+        ("No audit can see".to_owned(), owned(NEVER_SEEN)),
+        (WITHOUT_A_DIGEST.to_owned(), owned(unnoticed)),
+    ];
+    sections.retain(|(_, sentences)| !sentences.is_empty());
+    sections
+}
+
+fn reasons_for_unmade_checks(audit: &Audit) -> Vec<String> {
+    let mut reasons: Vec<_> =
+        audit.unchecked.iter().map(|(check, why)| format!("{}: {why}.", check.name())).collect();
     if !audit.manifest.lists_executions {
         reasons
             .push("The export has no list of executions, which an API key cannot read.".to_owned());
@@ -247,21 +282,7 @@ pub fn assurances(audit: &Audit) -> Vec<(String, Vec<String>)> {
                 .to_owned(),
         );
     }
-    let unnoticed = ONLY_THE_DIGEST_SHOWS.iter().filter(|_| !audit.is_pinned);
-    let mut sections = vec![
-        (format!("Signed by the issuer{apart}"), of(Strength::Signed)),
-        (
-            format!("Consistent with the trail, which is not signed{apart}"),
-            of(Strength::Consistent),
-        ),
-        (format!("Confirmed by SAP's own list{apart}"), of(Strength::Confirmed)),
-        ("Not checked, and so not known to be true".to_owned(), of(Strength::Unchecked)),
-        ("Why checks were not made".to_owned(), reasons),
-        ("No audit can see".to_owned(), NEVER_SEEN.iter().map(|it| (*it).to_owned()).collect()),
-        (WITHOUT_A_DIGEST.to_owned(), unnoticed.map(|change| (*change).to_owned()).collect()),
-    ];
-    sections.retain(|(_, sentences)| !sentences.is_empty());
-    sections
+    reasons
 }
 
 pub fn standing(standing: Standing) -> &'static str {
@@ -280,12 +301,12 @@ pub fn period(period: &Period) -> String {
     format!("from {since} until {until}")
 }
 
-pub fn time(time: Timestamp) -> String {
+fn time(time: Timestamp) -> String {
     format!("{time:.0}")
 }
 
-/// Such as `EUR 38,500.00 for 10000124`.
-pub fn stakes(row: &Row) -> String {
+/// Returns a text such as `EUR 38,500.00 for 10000124`.
+pub fn amount_and_record(row: &Row) -> String {
     let amount = row.amount.as_ref().map_or_else(|| "an unknown amount".to_owned(), grouped);
     format!("{amount} for {}", row.record.as_deref().unwrap_or("an unknown record"))
 }
