@@ -37,7 +37,7 @@ pub(crate) use view::{IntentCopy, IntentView};
 use self::folder::Folder;
 use self::memory::Memory;
 use self::pending_reports::PendingReports;
-use self::store::{PRUNE_BATCH, Selection, Store};
+use self::store::{PATIENCE, PRUNE_BATCH, Result, Selection, Store};
 use crate::JournalError;
 use crate::model::ToolRequest;
 use crate::random::random_id;
@@ -47,10 +47,6 @@ use crate::sync::lock;
 const MOST_ANNOUNCEMENTS: usize = 256;
 /// After a look that found no old history, requests do not look again for this long.
 const PRUNE_PAUSE: SignedDuration = SignedDuration::from_mins(1);
-/// How long a call that has no deadline waits for another process's lock.
-const PATIENCE: Duration = Duration::from_secs(10);
-
-type Result<T> = std::result::Result<T, JournalError>;
 
 /// Where [`AgentClient::execute`](crate::AgentClient::execute) records each send before it leaves,
 /// so that asking again resumes the same execution.

@@ -7,14 +7,18 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 
-use super::DamagedEntry;
+use super::entry::DamagedEntry;
 use super::intent::Intent;
 use crate::JournalError;
 
 /// Each new request clears out this many intents, which keeps pace with any volume.
 pub(super) const PRUNE_BATCH: usize = 16;
 
-pub(super) type Pending<'a, T> = BoxFuture<'a, Result<T, JournalError>>;
+/// How long a call that has no deadline waits for another process's lock.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) type Result<T> = std::result::Result<T, JournalError>;
+pub(super) type Pending<'a, T> = BoxFuture<'a, Result<T>>;
 
 /// Read, compare-and-swap and list. `patience` bounds the wait for anyone else's lock.
 pub(super) trait Store: Debug + Send + Sync {

@@ -9,12 +9,12 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use jiff::Timestamp;
 
+use super::Journal;
 use super::folder::Folder;
 use super::intent::{Acceptance, AcceptedExecution, Attempt, Ending, Intent};
 use super::memory::Memory;
 use super::postgres::Postgres;
-use super::store::{Selection, Store};
-use super::{Journal, PATIENCE};
+use super::store::{PATIENCE, Selection, Store};
 use crate::model::ToolRequest;
 use crate::random::random_id;
 

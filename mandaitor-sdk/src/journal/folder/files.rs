@@ -18,7 +18,7 @@ use serde_json::json;
 
 use crate::journal::DamagedEntry;
 use crate::journal::intent::{FORMAT, Intent, format_of};
-use crate::journal::store::{Listed, is_same_version};
+use crate::journal::store::{Listed, Result, is_same_version};
 use crate::{JournalError, files};
 
 /// The file that says which format the whole folder has.
@@ -28,8 +28,6 @@ const FORMAT_ID: &str = "format";
 const FILE_TIME_RESOLUTION: Duration = Duration::from_secs(2);
 const FEW_FILES: usize = 100;
 const READERS: usize = 8;
-
-pub(super) type Result<T> = std::result::Result<T, JournalError>;
 
 pub(super) struct Files {
     pub folder: Arc<Path>,

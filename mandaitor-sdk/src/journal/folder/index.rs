@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::files::{Files, Result, failed_at};
+use super::files::{Files, failed_at};
 use crate::journal::intent::Intent;
-use crate::journal::store::PRUNE_BATCH;
+use crate::journal::store::{PRUNE_BATCH, Result};
 use crate::{digest, files};
 
 /// A staged file of this age was left by a process that was killed.

@@ -13,11 +13,12 @@ use std::io::{self, ErrorKind};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::files::{Files, Result, failed_at};
+use super::files::{Files, failed_at};
 use super::index;
 use crate::journal::intent::{
     Acceptance, AcceptedExecution, Attempt, Body, Ending, Intent, Sent, TwoClockTime,
 };
+use crate::journal::store::Result;
 use crate::model::{ExecutionState, ToolRequest};
 use crate::random::random_id;
 use crate::{JournalError, files};

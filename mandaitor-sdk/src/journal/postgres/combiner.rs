@@ -9,9 +9,9 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::oneshot;
 
-use super::Result;
 use super::database::Database;
 use super::error::no_answer;
+use crate::journal::store::Result;
 use crate::sync::lock;
 
 const MOST_COMBINED: usize = 128;

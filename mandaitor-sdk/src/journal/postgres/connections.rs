@@ -15,8 +15,9 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::error::{failed, is_shortage, no_answer};
 use super::settings::Settings;
-use super::{PATIENCE, Result, tls};
+use super::tls;
 use crate::JournalError;
+use crate::journal::store::{PATIENCE, Result};
 use crate::sync::lock;
 
 const MOST_CONNECTIONS: usize = 8;

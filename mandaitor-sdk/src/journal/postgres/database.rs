@@ -11,8 +11,8 @@ use tokio_postgres::{Client, Row};
 
 use super::connections::{Connections, Connector};
 use super::error::{failed, no_answer};
-use super::{PATIENCE, Result};
 use crate::JournalError;
+use crate::journal::store::{PATIENCE, Result};
 
 /// Of the tables. Each intent states the journal's own format too.
 const TABLES_FORMAT: i32 = 1;

@@ -23,9 +23,9 @@ use tokio_postgres::types::Type;
 use self::combiner::Combiner;
 use self::database::{Database, Parameter, TABLE};
 use self::rows::{DURABLY, NewRow, column, intent_in};
+use super::entry::DamagedEntry;
 use super::intent::Intent;
-use super::store::{Listed, PRUNE_BATCH, Pending, Selection, Store};
-use super::{DamagedEntry, PATIENCE, Result};
+use super::store::{Listed, PRUNE_BATCH, Pending, Result, Selection, Store};
 use crate::JournalError;
 
 pub(super) struct Postgres {

@@ -8,10 +8,10 @@ use futures_util::future::BoxFuture;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use super::Result;
 use super::database::{Database, Parameter, TABLE};
 use crate::JournalError;
 use crate::journal::intent::Intent;
+use crate::journal::store::Result;
 
 /// True in any case. A send must not leave before its record is on disk, whatever the server's
 /// default is.

@@ -10,8 +10,9 @@ use std::time::Duration;
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, SslMode, SslNegotiation, TargetSessionAttrs};
 
-use super::{Result, url};
+use super::url;
 use crate::JournalError;
+use crate::journal::store::Result;
 
 const DEFAULT_PORT: u16 = 5432;
 /// Short enough that a NAT or a firewall does not forget a connection that is idle.

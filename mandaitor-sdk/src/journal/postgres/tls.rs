@@ -13,9 +13,9 @@ use rustls::{
 };
 use rustls_platform_verifier::BuilderVerifierExt;
 
-use super::Result;
 use super::settings::Settings;
 use crate::JournalError;
+use crate::journal::store::Result;
 
 const NO_ROOTS: &str = "the system has no root certificates to check the database by: name its \
                         authority's with sslrootcert=FILE in the URL";

@@ -5,8 +5,8 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::Result;
 use crate::JournalError;
+use crate::journal::store::Result;
 
 const UNREADABLE: &str = "the database's URL cannot be read: write \
                           postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any @, /, ? or % \
