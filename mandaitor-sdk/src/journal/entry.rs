@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::intent::{FORMAT, Intent};
-use super::subscription::{Subscription, SubscriptionStage};
+use super::stage::SubscriptionStage;
+use super::subscription::Subscription;
 use crate::JournalError;
 use crate::model::{Execution, ExecutionState, ToolRequest};
 

@@ -172,14 +172,6 @@ impl Intent {
         self.attempts.is_empty() && self.subscriptions.is_empty()
     }
 
-    pub fn is_open(&self) -> bool {
-        self.attempts.iter().any(Attempt::is_open) || self.has_open_subscription()
-    }
-
-    pub fn has_open_subscription(&self) -> bool {
-        self.subscriptions.iter().any(|subscription| subscription.is_open(self))
-    }
-
     /// When each of its closed parts closed. Each is pruned 90 days after that.
     pub fn closing_times(&self) -> impl Iterator<Item = Timestamp> {
         let acknowledged = self.subscriptions.iter().filter_map(|it| it.acknowledged.as_ref());

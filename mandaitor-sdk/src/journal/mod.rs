@@ -11,6 +11,7 @@ mod pending_reports;
 mod postgres;
 pub(crate) mod queue;
 mod rules;
+mod stage;
 mod store;
 #[cfg(test)]
 mod store_tests;
@@ -29,9 +30,10 @@ use tokio::sync::broadcast;
 pub use entry::{DamagedEntry, Entries, Entry};
 pub(crate) use intent::{Acceptance, Attempt, Intent, TwoClockTime};
 pub(crate) use rules::{AttemptEvent, Caller, JournalStep, SendPermit};
+pub(crate) use stage::SubscriptionStage;
 #[cfg(feature = "llm")]
 pub(crate) use store::StoreGuard;
-pub(crate) use subscription::{DeliveryOffer, PermanentError, SubscriptionStage};
+pub(crate) use subscription::{DeliveryOffer, PermanentError};
 pub(crate) use view::{IntentCopy, IntentView};
 
 use self::folder::Folder;

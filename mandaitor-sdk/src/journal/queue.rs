@@ -5,9 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::intent::{Intent, TwoClockTime};
 use super::rules::{self, AttemptEvent, Caller, JournalStep};
-use super::subscription::{
-    Acknowledged, DeliveryOffer, Lease, PermanentError, Subscription, SubscriptionStage,
-};
+use super::stage::SubscriptionStage;
+use super::subscription::{Acknowledged, DeliveryOffer, Lease, PermanentError, Subscription};
 use super::updates;
 use crate::model::{Execution, ToolRequest};
 
