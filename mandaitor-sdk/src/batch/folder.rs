@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::row::{Row, Unreadable};
+use super::row::{RowContents, RowParseError};
 use crate::files::{self, StagedFile};
 use crate::journal::{Attempt, Intent, IntentCopy};
 use crate::model::{ToolRequest, large_integers, normalize_arguments};
@@ -22,12 +22,12 @@ use crate::{AgentClient, BatchError, digest};
 /// Holds the lock and the files that are being written. A verifier passes over it.
 pub const WORK_FOLDER: &str = ".mandaitor";
 /// The last writes of a run that was dropped may still hold the lock.
-const PATIENCE: Duration = Duration::from_secs(2);
-const LONGEST_LABEL: usize = 40;
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_LABEL_LENGTH: usize = 40;
 
 type Result<T> = std::result::Result<T, BatchError>;
 
-pub(super) struct Folder {
+pub(super) struct BatchFolder {
     path: PathBuf,
     base_url: String,
     agent_did: String,
@@ -37,88 +37,95 @@ pub(super) struct Folder {
 
 /// One row, and its file.
 pub(super) struct RowFile {
-    folder: Arc<Folder>,
+    folder: Arc<BatchFolder>,
     path: PathBuf,
     /// As it is on disk.
-    row: Arc<Mutex<Row>>,
+    row: Arc<Mutex<RowContents>>,
 }
 
-impl Folder {
+impl BatchFolder {
     pub async fn open(path: &Path, agent: &AgentClient) -> Result<Self> {
         let (base_url, agent_did) = (agent.base_url(), agent.did().to_owned());
         let (folder, opened_at) = (path.to_owned(), agent.clock().now());
-        blocking(path, move || {
-            let staging = staging(&folder);
-            fs::create_dir_all(&staging).map_err(failed_at(&folder))?;
-            let lock = files::lock(&folder.join(WORK_FOLDER).join("lock"), PATIENCE);
-            let Some(_lock) = lock.map_err(failed_at(&folder))? else {
+        run_blocking(path, move || {
+            let staging = staging_folder(&folder);
+            fs::create_dir_all(&staging).map_err(io_error_at(&folder))?;
+            let lock = files::lock(&folder.join(WORK_FOLDER).join("lock"), LOCK_TIMEOUT);
+            let Some(_lock) = lock.map_err(io_error_at(&folder))? else {
                 return Err(BatchError::Busy { path: folder });
             };
             for abandoned in fs::read_dir(staging).into_iter().flatten().flatten() {
                 fs::remove_file(abandoned.path()).ok();
             }
-            files::sync_folder_of(&folder).map_err(failed_at(&folder))?;
+            files::sync_folder_of(&folder).map_err(io_error_at(&folder))?;
             Ok(Self { path: folder, base_url, agent_did, opened_at, _lock })
         })
         .await
     }
 
     /// `None` if there is no such file, or it records nothing that was asked for.
-    fn read(&self, path: &Path, request: &ToolRequest) -> Result<Option<Row>> {
+    fn read(&self, path: &Path, request: &ToolRequest) -> Result<Option<RowContents>> {
         let text = match File::open(path).and_then(files::read_text) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => String::new(),
-            text => text.map_err(failed_at(path))?,
+            text => text.map_err(io_error_at(path))?,
         };
         let path = path.to_owned();
-        let row = match Row::from_json(&text) {
+        let row = match RowContents::from_json(&text) {
             Ok(row) => row,
-            Err(Unreadable::Damaged) => return Err(BatchError::Damaged { path }),
-            Err(Unreadable::NewerFormat(format)) => {
+            Err(RowParseError::Damaged) => return Err(BatchError::Damaged { path }),
+            Err(RowParseError::NewerFormat(format)) => {
                 return Err(BatchError::NewerFormat { path, format });
             }
         };
         let name = file_name(request);
-        if name_of(&row.record.tool, &row.arguments) != name
-            || row.record.attempts.iter().any(|attempt| file_name(&attempt.request) != name)
+        if file_name_from_parts(&row.batch.tool, &row.arguments) != name
+            || row.batch.attempts.iter().any(|attempt| file_name(&attempt.request) != name)
         {
             return Err(BatchError::Damaged { path });
         }
-        if (&row.record.base_url, &row.record.agent_did) == (&self.base_url, &self.agent_did) {
+        if (&row.batch.base_url, &row.batch.agent_did) == (&self.base_url, &self.agent_did) {
             return Ok(Some(row));
         }
-        if row.record.attempts.is_empty() {
+        if row.batch.attempts.is_empty() {
             return Ok(None);
         }
-        let (base_url, agent_did) = (row.record.base_url, row.record.agent_did);
+        let (base_url, agent_did) = (row.batch.base_url, row.batch.agent_did);
         Err(BatchError::Foreign { path, base_url, agent_did })
     }
 
     /// The caller syncs the folder afterwards.
-    fn write(&self, path: &Path, row: &Row) -> Result<()> {
-        let write = || StagedFile::shared(&staging(&self.path), &row.to_json()?)?.rename_to(path);
-        write().map_err(failed_at(path))
+    fn write(&self, path: &Path, row: &RowContents) -> Result<()> {
+        let write =
+            || StagedFile::shared(&staging_folder(&self.path), &row.to_json()?)?.rename_to(path);
+        write().map_err(io_error_at(path))
     }
 
     /// Makes the names of the files that [`RowFile::open`] has made durable, all at once.
     pub async fn sync(&self) -> Result<()> {
         let inside = self.path.join(WORK_FOLDER);
-        blocking(&self.path, move || files::sync_folder_of(&inside).map_err(failed_at(&inside)))
-            .await
+        run_blocking(&self.path, move || {
+            files::sync_folder_of(&inside).map_err(io_error_at(&inside))
+        })
+        .await
     }
 }
 
 impl RowFile {
     /// Makes the file if there is none, so that a row which is never sent is seen to be missing.
-    pub async fn open(folder: &Arc<Folder>, request: &ToolRequest) -> Result<Self> {
+    pub async fn open(folder: &Arc<BatchFolder>, request: &ToolRequest) -> Result<Self> {
         let path = folder.path.join(file_name(request));
         let (folder, request) = (folder.clone(), request.clone());
-        blocking(&path.clone(), move || {
+        run_blocking(&path.clone(), move || {
             let row = match folder.read(&path, &request)? {
                 Some(row) => row,
                 None => {
-                    let row =
-                        Row::new(&folder.base_url, &folder.agent_did, &request, folder.opened_at);
+                    let row = RowContents::new(
+                        &folder.base_url,
+                        &folder.agent_did,
+                        &request,
+                        folder.opened_at,
+                    );
                     folder.write(&path, &row)?;
                     row
                 }
@@ -129,18 +136,18 @@ impl RowFile {
     }
 
     pub fn listed_at(&self) -> Timestamp {
-        lock(&self.row).record.listed_at
+        lock(&self.row).batch.listed_at
     }
 
     pub fn latest_attempt(&self) -> Option<Attempt> {
-        lock(&self.row).record.attempts.last().cloned()
+        lock(&self.row).batch.attempts.last().cloned()
     }
 }
 
 impl IntentCopy for RowFile {
     fn open_attempts(&self) -> Vec<Attempt> {
         let row = lock(&self.row);
-        row.record.attempts.iter().filter(|attempt| attempt.is_open()).cloned().collect()
+        row.batch.attempts.iter().filter(|attempt| attempt.is_open()).cloned().collect()
     }
 
     fn save(&self, intent: &Intent, own_key: &str) -> BoxFuture<'static, crate::Result<()>> {
@@ -151,9 +158,9 @@ impl IntentCopy for RowFile {
             if row == *lock(&saved) {
                 return Ok(());
             }
-            let save = blocking(&path.clone(), move || {
+            let save = run_blocking(&path.clone(), move || {
                 folder.write(&path, &row)?;
-                files::sync_folder_of(&path).map_err(failed_at(&path))?;
+                files::sync_folder_of(&path).map_err(io_error_at(&path))?;
                 *lock(&saved) = row;
                 Ok(())
             });
@@ -164,16 +171,16 @@ impl IntentCopy for RowFile {
 
 /// Such as `10000123-5f3a9c0d1e2b4a67.json`. Two spellings of one record have one name.
 pub(super) fn file_name(request: &ToolRequest) -> String {
-    name_of(request.tool(), request.arguments())
+    file_name_from_parts(request.tool(), request.arguments())
 }
 
-fn name_of(tool: &str, arguments: &Map<String, Value>) -> String {
+fn file_name_from_parts(tool: &str, arguments: &Map<String, Value>) -> String {
     let arguments = normalize_arguments(tool, arguments);
     let mut values = Vec::from_iter(&arguments);
     values.sort_by_key(|(name, _)| *name);
     let values = Vec::from_iter(values.into_iter().map(|(_, value)| plain(value))).join("_");
     let safe = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
-    let label = String::from_iter(values.chars().take(LONGEST_LABEL).map(safe));
+    let label = String::from_iter(values.chars().take(MAX_LABEL_LENGTH).map(safe));
     let mut identity = digest::canonical_json(&json!([tool, arguments]));
     // Canonical JSON rounds an integer above 2^53, and a label that is cut may lack it too.
     if label.len() < values.chars().count() {
@@ -183,22 +190,22 @@ fn name_of(tool: &str, arguments: &Map<String, Value>) -> String {
     format!("{label}-{}.json", &digest[..16])
 }
 
-fn staging(folder: &Path) -> PathBuf {
+fn staging_folder(folder: &Path) -> PathBuf {
     folder.join(WORK_FOLDER).join("staging")
 }
 
 /// Once begun, `work` runs to its end, even if the future is dropped.
-fn blocking<T: Send + 'static, F: FnOnce() -> Result<T> + Send + 'static>(
+fn run_blocking<T: Send + 'static, F: FnOnce() -> Result<T> + Send + 'static>(
     path: &Path,
     work: F,
 ) -> impl Future<Output = Result<T>> + use<T, F> {
     let path = path.to_owned();
     async move {
         let done = tokio::task::spawn_blocking(work).await;
-        done.unwrap_or_else(|stopped| Err(failed_at(&path)(io::Error::other(stopped))))
+        done.unwrap_or_else(|stopped| Err(io_error_at(&path)(io::Error::other(stopped))))
     }
 }
 
-fn failed_at(path: &Path) -> impl FnOnce(io::Error) -> BatchError {
+fn io_error_at(path: &Path) -> impl FnOnce(io::Error) -> BatchError {
     move |error| BatchError::Io { path: path.to_owned(), source: Arc::new(error) }
 }

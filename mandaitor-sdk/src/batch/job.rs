@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::folder::{Folder, RowFile};
+use super::folder::{BatchFolder, RowFile};
 use crate::agent::{CheckedProgress, Driver, StopState, StreamJob};
 use crate::journal::{Attempt, Caller};
 use crate::model::{ExecutionState, StateReason, ToolRequest};
@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, NextStep, Origin, Result};
 
 pub(super) struct RowJob {
     pub request: ToolRequest,
-    pub folder: Arc<Folder>,
+    pub folder: Arc<BatchFolder>,
     pub retries: bool,
     /// The journal had the row's intent open when the run began.
     pub is_open_in_journal: bool,
@@ -32,7 +32,7 @@ impl StreamJob for RowJob {
                     driver.request(self.caller(&file, Some(&latest)), Some(file.clone())).await?
                 }
             };
-            if !self.asks_again(&earlier, driver.now()) {
+            if !self.should_ask_again(&earlier, driver.now()) {
                 return Ok(earlier);
             }
             // The folder keeps this outcome, and the caller has asked for another.
@@ -48,7 +48,7 @@ impl StreamJob for RowJob {
                 return Err(latest.explain(ErrorKind::NotSent.into()));
             };
             let recorded = recorded?;
-            if !self.asks_again(&recorded, driver.now()) {
+            if !self.should_ask_again(&recorded, driver.now()) {
                 return Ok(recorded);
             }
         }
@@ -94,7 +94,7 @@ impl RowJob {
     }
 
     /// Whether an execution from before this run leaves the row to be asked for again.
-    fn asks_again(&self, earlier: &CheckedProgress, now: Timestamp) -> bool {
+    fn should_ask_again(&self, earlier: &CheckedProgress, now: Timestamp) -> bool {
         if earlier.progress.origin() == Origin::New {
             return false;
         }

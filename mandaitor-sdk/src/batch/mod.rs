@@ -13,15 +13,15 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 
 pub use self::folder::WORK_FOLDER;
-use self::folder::{Folder, RowFile, file_name};
+use self::folder::{BatchFolder, RowFile, file_name};
 use self::job::RowJob;
 use crate::model::{Problem, ToolRequest};
 use crate::wait::ExecutionSource;
 use crate::{AgentClient, BatchError, ErrorKind, Outcomes, Result, Wait};
 
 /// Recorded outcomes are given even without the journal, so the first look at it is brief.
-const JOURNAL_PATIENCE: Duration = Duration::from_secs(1);
-const FILES_AT_ONCE: usize = 32;
+const JOURNAL_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_CONCURRENT_FILES: usize = 32;
 
 /// A folder that records a list's requests and their executions, with one file for each intent.
 ///
@@ -90,11 +90,11 @@ impl Batch {
         let mut names = HashSet::new();
         let mut requests = Vec::from_iter(requests);
         requests.retain(|request| names.insert(file_name(request)));
-        requests.iter().try_for_each(check)?;
+        requests.iter().try_for_each(check_request)?;
 
-        let folder = Arc::new(Folder::open(&self.folder, agent).await?);
+        let folder = Arc::new(BatchFolder::open(&self.folder, agent).await?);
         self.prepare_files(&folder, &requests).await?;
-        let open = agent.journal().open_intents(JOURNAL_PATIENCE).await.unwrap_or_default();
+        let open = agent.journal().open_intents(JOURNAL_TIMEOUT).await.unwrap_or_default();
         let jobs = requests.into_iter().map(|request| RowJob {
             is_open_in_journal: !open.is_empty()
                 && open.contains_key(&agent.intent_of(&request).id),
@@ -110,9 +110,13 @@ impl Batch {
         self.folder.join(file_name(request))
     }
 
-    async fn prepare_files(&self, folder: &Arc<Folder>, requests: &[ToolRequest]) -> Result<()> {
+    async fn prepare_files(
+        &self,
+        folder: &Arc<BatchFolder>,
+        requests: &[ToolRequest],
+    ) -> Result<()> {
         let open = |row: usize| RowFile::open(folder, &requests[row]);
-        let mut files = stream::iter(0..requests.len()).map(open).buffered(FILES_AT_ONCE);
+        let mut files = stream::iter(0..requests.len()).map(open).buffered(MAX_CONCURRENT_FILES);
         let mut prepared = 0;
         while let Some(file) = files.next().await {
             match file {
@@ -135,7 +139,7 @@ impl fmt::Debug for Batch {
     }
 }
 
-fn check(request: &ToolRequest) -> Result<()> {
+fn check_request(request: &ToolRequest) -> Result<()> {
     let mut problems = request.envelope_problems();
     if !request.key_is_generated() {
         let why = "must not be set, because a batch makes and keeps the keys";

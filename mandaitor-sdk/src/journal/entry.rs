@@ -95,10 +95,10 @@ impl Entry {
     }
 
     /// An entry for each attempt, and for each enqueued request that has none.
-    pub(super) fn all_of(intent: &Intent) -> impl Iterator<Item = Self> {
-        let attempts = (0..intent.attempts.len()).map(|index| Self::of_attempt(intent, index));
+    pub(super) fn all_in(intent: &Intent) -> impl Iterator<Item = Self> {
+        let attempts = (0..intent.attempts.len()).map(|index| Self::from_attempt(intent, index));
         let unsent = intent.subscriptions.iter().filter(|it| it.attempt(intent).is_none());
-        let entries = attempts.chain(unsent.map(|it| Self::of_unsent(intent, it)));
+        let entries = attempts.chain(unsent.map(|it| Self::from_unsent(intent, it)));
         entries.map(|entry| entry.with_deliveries(intent))
     }
 
@@ -126,7 +126,7 @@ impl Entry {
         }
     }
 
-    fn of_attempt(intent: &Intent, index: usize) -> Self {
+    fn from_attempt(intent: &Intent, index: usize) -> Self {
         let attempt = &intent.attempts[index];
         let replacement = intent.attempts.get(index + 1).filter(|later| later.is_override);
         let replaced = intent.attempts[..index].last().filter(|_| attempt.is_override);
@@ -146,7 +146,7 @@ impl Entry {
         }
     }
 
-    fn of_unsent(intent: &Intent, subscription: &Subscription) -> Self {
+    fn from_unsent(intent: &Intent, subscription: &Subscription) -> Self {
         let mut entry = Self::new(intent, &subscription.request, subscription.since);
         if !subscription.is_open(intent) {
             let acknowledged_at = subscription.acknowledged.as_ref().map(|it| it.at);

@@ -60,7 +60,7 @@ pub(crate) struct Attempt {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Acceptance {
     /// Each different request that went out under the key and may have been taken.
-    InDoubt(Vec<Body>),
+    InDoubt(Vec<SentRequest>),
     Taken(Box<AcceptedExecution>),
 }
 
@@ -72,16 +72,16 @@ pub(crate) struct Superseded {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Body {
+pub(crate) struct SentRequest {
     pub request: ToolRequest,
     /// Oldest first.
-    pub sends: Vec<Sent>,
+    pub sends: Vec<SendRecord>,
     /// The API has said that the key names another request than this.
     pub conflicts: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Sent {
+pub(crate) struct SendRecord {
     /// Its sender removes it by this id if the API refuses it. One without an id stays in doubt.
     pub id: Option<String>,
     pub at: TwoClockTime,
@@ -104,11 +104,11 @@ pub(crate) struct AcceptedExecution {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_verified: bool,
     /// Set once a caller has been given the final outcome, which closes the attempt.
-    pub ending: Option<Ending>,
+    pub ending: Option<ReportedOutcome>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Ending {
+pub(crate) struct ReportedOutcome {
     pub reported_at: Timestamp,
     /// It is a success or a person's rejection.
     pub is_replayed: bool,
@@ -116,14 +116,16 @@ pub(crate) struct Ending {
 
 /// The format of anything that a journal stores at `place`. A newer one than this release's is an
 /// error.
-pub(super) fn format_of(json: &[u8], place: &Path) -> Result<u32, JournalError> {
+pub(super) fn parse_format(json: &[u8], place: &Path) -> Result<u32, JournalError> {
     #[derive(Deserialize)]
-    struct Head {
+    struct FormatField {
         format: u32,
     }
     match serde_json::from_slice(json) {
-        Ok(Head { format: format @ ..=FORMAT }) => Ok(format),
-        Ok(Head { format }) => Err(JournalError::NewerFormat { path: place.to_owned(), format }),
+        Ok(FormatField { format: format @ ..=FORMAT }) => Ok(format),
+        Ok(FormatField { format }) => {
+            Err(JournalError::NewerFormat { path: place.to_owned(), format })
+        }
         Err(_) => Err(JournalError::Damaged { path: place.to_owned() }),
     }
 }
@@ -133,7 +135,9 @@ impl Intent {
     pub fn parse(id: &str, json: &[u8], place: &Path) -> Result<Self, JournalError> {
         match serde_json::from_slice::<Self>(json) {
             Ok(intent) if intent.id == id && intent.format <= FORMAT => Ok(intent),
-            _ => format_of(json, place).and(Err(JournalError::Damaged { path: place.to_owned() })),
+            _ => {
+                parse_format(json, place).and(Err(JournalError::Damaged { path: place.to_owned() }))
+            }
         }
     }
 
@@ -241,12 +245,12 @@ impl Attempt {
     }
 
     pub fn is_in_doubt(&self) -> bool {
-        self.taken().is_none() && self.superseded.is_none()
+        self.accepted().is_none() && self.superseded.is_none()
     }
 
     /// Whether its execution is known to have ended, whether or not a caller has been told.
     pub fn has_ended(&self) -> bool {
-        self.taken().is_some_and(|taken| taken.is_verified || taken.ending.is_some())
+        self.accepted().is_some_and(|accepted| accepted.is_verified || accepted.ending.is_some())
     }
 
     /// Whether it has ended in a success or a person's rejection, which answers later requests too.
@@ -264,35 +268,35 @@ impl Attempt {
         self.state() == Some(&ExecutionState::Denied) && is_by_rule
     }
 
-    pub fn taken(&self) -> Option<&AcceptedExecution> {
+    pub fn accepted(&self) -> Option<&AcceptedExecution> {
         match &self.acceptance {
-            Acceptance::Taken(taken) => Some(taken),
+            Acceptance::Taken(accepted) => Some(accepted),
             Acceptance::InDoubt(_) => None,
         }
     }
 
     pub fn execution_id(&self) -> Option<&str> {
-        Some(&self.taken()?.execution_id)
+        Some(&self.accepted()?.execution_id)
     }
 
     pub fn execution(&self) -> Option<&Execution> {
-        self.taken()?.execution.as_ref()
+        self.accepted()?.execution.as_ref()
     }
 
     pub fn state(&self) -> Option<&ExecutionState> {
-        self.taken()?.state.as_ref()
+        self.accepted()?.state.as_ref()
     }
 
-    pub fn ending(&self) -> Option<Ending> {
-        self.taken()?.ending
+    pub fn ending(&self) -> Option<ReportedOutcome> {
+        self.accepted()?.ending
     }
 
-    pub fn sends_in_doubt(&self) -> impl Iterator<Item = &Sent> {
-        let bodies = match &self.acceptance {
-            Acceptance::InDoubt(bodies) => bodies.as_slice(),
+    pub fn sends_in_doubt(&self) -> impl Iterator<Item = &SendRecord> {
+        let sent_requests = match &self.acceptance {
+            Acceptance::InDoubt(sent_requests) => sent_requests.as_slice(),
             Acceptance::Taken(_) => &[],
         };
-        bodies.iter().flat_map(|body| &body.sends)
+        sent_requests.iter().flat_map(|sent_request| &sent_request.sends)
     }
 
     /// When it closed, by the later of the two clocks, so that a slow one shortens no history.

@@ -7,31 +7,31 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::intent::Intent;
-use super::store::{Listed, Pending, Selection, Store, StoreGuard, is_same_version};
+use super::store::{IntentFilter, IntentListing, Store, StoreFuture, StoreGuard, is_same_version};
 use crate::sync::lock;
 
 #[derive(Default)]
-pub(super) struct Memory(Arc<Mutex<Tables>>);
+pub(super) struct MemoryStore(Arc<Mutex<MemoryTables>>);
 
 #[derive(Default)]
-struct Tables {
+struct MemoryTables {
     intents: HashMap<String, Intent>,
     by_execution: HashMap<String, String>,
-    holders: HashMap<String, usize>,
+    hold_counts: HashMap<String, usize>,
 }
 
-struct Holder {
-    tables: Arc<Mutex<Tables>>,
+struct HoldGuard {
+    tables: Arc<Mutex<MemoryTables>>,
     id: String,
 }
 
-impl Store for Memory {
-    fn check(&self) -> Pending<'_, ()> {
-        done(())
+impl Store for MemoryStore {
+    fn check(&self) -> StoreFuture<'_, ()> {
+        ready_ok(())
     }
 
-    fn read<'a>(&'a self, id: &'a str, _: Duration) -> Pending<'a, Option<Intent>> {
-        done(lock(&self.0).intents.get(id).cloned())
+    fn read<'a>(&'a self, id: &'a str, _: Duration) -> StoreFuture<'a, Option<Intent>> {
+        ready_ok(lock(&self.0).intents.get(id).cloned())
     }
 
     fn swap<'a>(
@@ -40,7 +40,7 @@ impl Store for Memory {
         old: Option<&'a Intent>,
         new: Option<&'a Intent>,
         _: Duration,
-    ) -> Pending<'a, bool> {
+    ) -> StoreFuture<'a, bool> {
         let mut tables = lock(&self.0);
         let is_current = is_same_version(tables.intents.get(id), old);
         if is_current {
@@ -49,40 +49,42 @@ impl Store for Memory {
                 tables.insert(new.clone());
             }
         }
-        done(is_current)
+        ready_ok(is_current)
     }
 
-    fn list(&self, selection: Selection, _: Duration) -> Pending<'_, Listed> {
+    fn list(&self, filter: IntentFilter, _: Duration) -> StoreFuture<'_, IntentListing> {
         let tables = lock(&self.0);
-        let intents = match selection {
-            Selection::All => tables.intents.values().cloned().collect(),
-            Selection::Open => tables.intents.values().filter(|it| it.is_open()).cloned().collect(),
-            Selection::Execution(execution_id) => {
+        let intents = match filter {
+            IntentFilter::All => tables.intents.values().cloned().collect(),
+            IntentFilter::Open => {
+                tables.intents.values().filter(|it| it.is_open()).cloned().collect()
+            }
+            IntentFilter::Execution(execution_id) => {
                 let id = tables.by_execution.get(&execution_id);
                 Vec::from_iter(id.and_then(|id| tables.intents.get(id)).cloned())
             }
-            Selection::ClosedBefore(_) => Vec::new(),
+            IntentFilter::ClosedBefore(_) => Vec::new(),
         };
-        done(Listed { intents, damaged: Vec::new() })
+        ready_ok(IntentListing { intents, damaged: Vec::new() })
     }
 
-    fn stamps_of_open(&self, _: Duration) -> Pending<'_, HashMap<String, String>> {
+    fn open_versions(&self, _: Duration) -> StoreFuture<'_, HashMap<String, String>> {
         let tables = lock(&self.0);
         let open = tables.intents.values().filter(|intent| intent.is_open());
-        done(open.map(|intent| (intent.id.clone(), intent.version.clone())).collect())
+        ready_ok(open.map(|intent| (intent.id.clone(), intent.version.clone())).collect())
     }
 
-    fn remove_damaged<'a>(&'a self, _: &'a str, _: Duration) -> Pending<'a, bool> {
-        done(false)
+    fn remove_damaged<'a>(&'a self, _: &'a str, _: Duration) -> StoreFuture<'a, bool> {
+        ready_ok(false)
     }
 
     fn hold(&self, id: &str) -> Option<StoreGuard> {
-        *lock(&self.0).holders.entry(id.to_owned()).or_default() += 1;
-        Some(Box::new(Holder { tables: self.0.clone(), id: id.to_owned() }))
+        *lock(&self.0).hold_counts.entry(id.to_owned()).or_default() += 1;
+        Some(Box::new(HoldGuard { tables: self.0.clone(), id: id.to_owned() }))
     }
 }
 
-impl Tables {
+impl MemoryTables {
     fn insert(&mut self, intent: Intent) {
         for execution_id in intent.execution_ids() {
             self.by_execution.insert(execution_id.to_owned(), intent.id.clone());
@@ -99,16 +101,16 @@ impl Tables {
     }
 }
 
-impl Drop for Holder {
+impl Drop for HoldGuard {
     /// The last call to leave an intent takes its closed attempts with it. A superseded attempt is
     /// then in doubt again, because the outcome that superseded it is no longer replayed.
     fn drop(&mut self) {
         let mut tables = lock(&self.tables);
-        if let Some(holders @ 2..) = tables.holders.get_mut(&self.id) {
-            *holders -= 1;
+        if let Some(hold_counts @ 2..) = tables.hold_counts.get_mut(&self.id) {
+            *hold_counts -= 1;
             return;
         }
-        tables.holders.remove(&self.id);
+        tables.hold_counts.remove(&self.id);
         let Some(mut intent) = tables.remove(&self.id) else { return };
         if !intent.has_open_subscription() {
             intent.attempts.retain(|attempt| attempt.ending().is_none());
@@ -122,12 +124,12 @@ impl Drop for Holder {
     }
 }
 
-impl fmt::Debug for Memory {
+impl fmt::Debug for MemoryStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Memory")
     }
 }
 
-fn done<'a, T: Send + 'a>(value: T) -> Pending<'a, T> {
+fn ready_ok<'a, T: Send + 'a>(value: T) -> StoreFuture<'a, T> {
     Box::pin(ready(Ok(value)))
 }

@@ -36,17 +36,17 @@ pub(crate) use store::StoreGuard;
 pub(crate) use subscription::{DeliveryOffer, PermanentError};
 pub(crate) use view::{IntentCopy, IntentView};
 
-use self::folder::Folder;
-use self::memory::Memory;
+use self::folder::FolderStore;
+use self::memory::MemoryStore;
 use self::pending_reports::PendingReports;
-use self::store::{PATIENCE, PRUNE_BATCH, Result, Selection, Store};
+use self::store::{DEFAULT_TIMEOUT, IntentFilter, PRUNE_BATCH_SIZE, Result, Store};
 use crate::JournalError;
 use crate::model::ToolRequest;
 use crate::random::random_id;
 use crate::sync::lock;
 
 /// A worker that falls further behind than this finds the rest when it next lists the journal.
-const MOST_ANNOUNCEMENTS: usize = 256;
+const MAX_ANNOUNCEMENTS: usize = 256;
 /// After a look that found no old history, requests do not look again for this long.
 const PRUNE_PAUSE: SignedDuration = SignedDuration::from_mins(1);
 
@@ -73,7 +73,7 @@ impl Journal {
     /// It replays a success or a person's rejection for 24 hours, and keeps closed entries with
     /// their receipts for 90 days.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self::on(Ok(Arc::new(Folder::new(folder.into()))))
+        Self::with_store(Ok(Arc::new(FolderStore::new(folder.into()))))
     }
 
     /// A durable journal in PostgreSQL, for agents that share no disk. It keeps and replays what a
@@ -90,13 +90,13 @@ impl Journal {
     /// ```
     #[cfg(feature = "postgres")]
     pub fn postgres(url: &str) -> Result<Self> {
-        Ok(Self::on(Ok(Arc::new(postgres::Postgres::new(url)?))))
+        Ok(Self::with_store(Ok(Arc::new(postgres::PostgresStore::new(url)?))))
     }
 
     /// The journal at a `postgres://` URL, or one that says at each use why it cannot be had.
     pub(crate) fn at_url(url: &str) -> Self {
         #[cfg(feature = "postgres")]
-        return Self::postgres(url).unwrap_or_else(|error| Self::on(Err(error)));
+        return Self::postgres(url).unwrap_or_else(|error| Self::with_store(Err(error)));
         #[cfg(not(feature = "postgres"))]
         {
             _ = url;
@@ -109,16 +109,16 @@ impl Journal {
     /// A journal that lasts as long as the process, which a client has unless it is given another.
     /// It guards the open intents, and forgets each once its final state has been reported.
     pub fn memory() -> Self {
-        Self::on(Ok(Arc::new(Memory::default())))
+        Self::with_store(Ok(Arc::new(MemoryStore::default())))
     }
 
     /// A journal that fails at each use. A client that never needs it works all the same.
     pub(crate) fn unusable(why: &'static str) -> Self {
-        Self::on(Err(JournalError::Location(why)))
+        Self::with_store(Err(JournalError::Location(why)))
     }
 
-    fn on(store: Result<Arc<dyn Store>>) -> Self {
-        let new_work = broadcast::Sender::new(MOST_ANNOUNCEMENTS);
+    fn with_store(store: Result<Arc<dyn Store>>) -> Self {
+        let new_work = broadcast::Sender::new(MAX_ANNOUNCEMENTS);
         Self { store, pending_reports: Arc::default(), pruned_at: Arc::default(), new_work }
     }
 
@@ -129,12 +129,12 @@ impl Journal {
 
     /// Everything that it holds.
     pub async fn entries(&self) -> Result<Entries> {
-        self.list(Selection::All).await
+        self.list(IntentFilter::All).await
     }
 
     /// The entries that are not settled yet, or have a delivery that is not acknowledged.
     pub async fn open_entries(&self) -> Result<Entries> {
-        let mut entries = self.list(Selection::Open).await?;
+        let mut entries = self.list(IntentFilter::Open).await?;
         entries.readable.retain(|entry| entry.is_open() || entry.undelivered > 0);
         Ok(entries)
     }
@@ -152,7 +152,7 @@ impl Journal {
             }
             intent.attempts.retain(|attempt| attempt.key() != entry.request.key());
         };
-        self.change_entries(Selection::All, chosen, forget).await
+        self.change_entries(IntentFilter::All, chosen, forget).await
     }
 
     /// As [`forget`](Self::forget), but nothing stays to be delivered.
@@ -161,7 +161,7 @@ impl Journal {
             intent.subscriptions.retain(|it| entry.keys().all(|key| key != it.key()));
             intent.attempts.retain(|attempt| attempt.key() != entry.request.key());
         };
-        self.change_entries(Selection::All, chosen, erase).await
+        self.change_entries(IntentFilter::All, chosen, erase).await
     }
 
     /// Keeps the queued requests that `chosen` picks from ever being sent, and says how many.
@@ -176,18 +176,18 @@ impl Journal {
             }
         };
         let is_chosen = |entry: &Entry| entry.is_queued && chosen(entry);
-        self.change_entries(Selection::Open, is_chosen, withdraw).await
+        self.change_entries(IntentFilter::Open, is_chosen, withdraw).await
     }
 
     /// Removes a [`DamagedEntry`]. False if there is none with this id.
     pub async fn forget_damaged(&self, id: &str) -> Result<bool> {
-        self.store()?.remove_damaged(id, PATIENCE).await
+        self.store()?.remove_damaged(id, DEFAULT_TIMEOUT).await
     }
 
     /// The id of each open intent, with a stamp that differs whenever the intent does.
-    pub(crate) async fn open_intents(&self, patience: Duration) -> Result<HashMap<String, String>> {
+    pub(crate) async fn open_intents(&self, timeout: Duration) -> Result<HashMap<String, String>> {
         self.wait_for_pending_reports().await;
-        self.store()?.stamps_of_open(patience).await
+        self.store()?.open_versions(timeout).await
     }
 
     pub(crate) async fn wait_for_pending_reports(&self) {
@@ -196,14 +196,14 @@ impl Journal {
 
     /// Drops a little of the history that is past its time. A failure only leaves it for later.
     pub(crate) async fn prune(&self, now: Timestamp) {
-        let Ok(oldest_kept) = now.checked_sub(updates::HISTORY) else { return };
+        let Ok(oldest_kept) = now.checked_sub(updates::HISTORY_RETENTION) else { return };
         if lock(&self.pruned_at).is_some_and(|at| now.duration_since(at).abs() < PRUNE_PAUSE) {
             return;
         }
         let prune = async {
-            let selection = Selection::ClosedBefore(oldest_kept);
-            let due = self.store()?.list(selection, Duration::ZERO).await?.intents;
-            if due.len() < PRUNE_BATCH {
+            let filter = IntentFilter::ClosedBefore(oldest_kept);
+            let due = self.store()?.list(filter, Duration::ZERO).await?.intents;
+            if due.len() < PRUNE_BATCH_SIZE {
                 *lock(&self.pruned_at) = Some(now);
             }
             for intent in due {
@@ -219,33 +219,33 @@ impl Journal {
     /// Applies `change` to each entry that `chosen` picks, and says how many there were.
     async fn change_entries(
         &self,
-        selection: Selection,
+        filter: IntentFilter,
         chosen: impl Fn(&Entry) -> bool,
         change: impl Fn(&mut Intent, &Entry),
     ) -> Result<usize> {
         self.wait_for_pending_reports().await;
         let change_each = |intent: &mut Intent| {
-            let entries = Vec::from_iter(Entry::all_of(intent).filter(&chosen));
+            let entries = Vec::from_iter(Entry::all_in(intent).filter(&chosen));
             for entry in &entries {
                 change(intent, entry);
             }
             entries.len()
         };
         let mut changed = 0;
-        for listed in self.store()?.list(selection, PATIENCE).await?.intents {
-            if Entry::all_of(&listed).any(|entry| chosen(&entry)) {
-                changed += self.update(&listed, PATIENCE, change_each).await?.1;
+        for listing in self.store()?.list(filter, DEFAULT_TIMEOUT).await?.intents {
+            if Entry::all_in(&listing).any(|entry| chosen(&entry)) {
+                changed += self.update(&listing, DEFAULT_TIMEOUT, change_each).await?.1;
             }
         }
         Ok(changed)
     }
 
-    async fn list(&self, selection: Selection) -> Result<Entries> {
+    async fn list(&self, filter: IntentFilter) -> Result<Entries> {
         self.wait_for_pending_reports().await;
-        let listed = self.store()?.list(selection, PATIENCE).await?;
-        let mut readable: Vec<_> = listed.intents.iter().flat_map(Entry::all_of).collect();
+        let listing = self.store()?.list(filter, DEFAULT_TIMEOUT).await?;
+        let mut readable: Vec<_> = listing.intents.iter().flat_map(Entry::all_in).collect();
         readable.sort_by_key(|entry| entry.asked_at);
-        Ok(Entries { readable, damaged: listed.damaged })
+        Ok(Entries { readable, damaged: listing.damaged })
     }
 
     fn store(&self) -> Result<&dyn Store> {
@@ -253,8 +253,8 @@ impl Journal {
     }
 
     /// The stored version of `known`, which has no attempts if there is none.
-    async fn read(&self, known: &Intent, patience: Duration) -> Result<Intent> {
-        let stored = self.store()?.read(&known.id, patience).await?;
+    async fn read(&self, known: &Intent, timeout: Duration) -> Result<Intent> {
+        let stored = self.store()?.read(&known.id, timeout).await?;
         Ok(stored.unwrap_or_else(|| Intent::empty(&known.id, &known.base_url, &known.agent_did)))
     }
 
@@ -263,41 +263,41 @@ impl Journal {
     async fn update<T>(
         &self,
         known: &Intent,
-        patience: Duration,
+        timeout: Duration,
         change: impl Fn(&mut Intent) -> T,
     ) -> Result<(Intent, T)> {
         loop {
-            let old = self.read(known, patience).await?;
+            let old = self.read(known, timeout).await?;
             let mut new = old.clone();
             let result = change(&mut new);
-            if new == old || self.swap(&old, &mut new, patience).await? {
+            if new == old || self.swap(&old, &mut new, timeout).await? {
                 return Ok((new, result));
             }
         }
     }
 
     /// As [`update`](Self::update), but it saves the read if `known` is still the stored version.
-    async fn update_known<T>(
+    async fn update_optimistically<T>(
         &self,
         known: &Intent,
-        patience: Duration,
+        timeout: Duration,
         change: impl Fn(&mut Intent) -> T,
     ) -> Result<(Intent, T)> {
         let mut new = known.clone();
         let result = change(&mut new);
-        if new != *known && self.swap(known, &mut new, patience).await? {
+        if new != *known && self.swap(known, &mut new, timeout).await? {
             return Ok((new, result));
         }
-        self.update(known, patience, change).await
+        self.update(known, timeout, change).await
     }
 
     /// Gives `new` a version, and stores it. False if `old` is no longer the stored version.
-    async fn swap(&self, old: &Intent, new: &mut Intent, patience: Duration) -> Result<bool> {
+    async fn swap(&self, old: &Intent, new: &mut Intent, timeout: Duration) -> Result<bool> {
         new.format = intent::FORMAT;
         new.version = if new.is_empty() { String::new() } else { random_id() };
         let [old_stored, new_stored] =
             [old, &*new].map(|intent| Some(intent).filter(|it| !it.version.is_empty()));
-        self.store()?.swap(&old.id, old_stored, new_stored, patience).await
+        self.store()?.swap(&old.id, old_stored, new_stored, timeout).await
     }
 
     /// Format 2 gave one id to requests whose integers differ only beyond 2^53. This moves the
@@ -306,7 +306,7 @@ impl Journal {
         &self,
         intent: &Intent,
         request: &ToolRequest,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<()> {
         let (base_url, agent_did) = (&intent.base_url, &intent.agent_did);
         let old = Intent::with_format_2_id(base_url, agent_did, request);
@@ -314,11 +314,11 @@ impl Journal {
             return Ok(());
         }
         let belongs = |it: &Attempt| Intent::new(base_url, agent_did, &it.request).id == intent.id;
-        let old = self.read(&old, patience).await?;
+        let old = self.read(&old, timeout).await?;
         for attempt in old.attempts.iter().filter(|attempt| belongs(attempt)) {
-            self.update(intent, patience, |new| updates::merge(new, attempt)).await?;
+            self.update(intent, timeout, |new| updates::merge(new, attempt)).await?;
             let remove = |old: &mut Intent| old.attempts.retain(|other| other != attempt);
-            self.update(&old, patience, remove).await?;
+            self.update(&old, timeout, remove).await?;
         }
         Ok(())
     }

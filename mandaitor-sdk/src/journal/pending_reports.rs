@@ -18,7 +18,7 @@ pub(super) struct PendingReports {
 }
 
 /// Takes its report off the list, even if the runtime drops the task.
-struct Pending {
+struct PendingReportGuard {
     reports: Arc<PendingReports>,
     number: u64,
 }
@@ -31,7 +31,7 @@ impl PendingReports {
     ) {
         let number = self.next_number.fetch_add(1, Ordering::Relaxed);
         self.intents.send_modify(|intents| _ = intents.insert(number, intent_id));
-        let pending = Pending { reports: self.clone(), number };
+        let pending = PendingReportGuard { reports: self.clone(), number };
         let task = async move {
             write.await;
             drop(pending);
@@ -50,7 +50,7 @@ impl PendingReports {
     }
 }
 
-impl Drop for Pending {
+impl Drop for PendingReportGuard {
     fn drop(&mut self) {
         self.reports.intents.send_modify(|intents| _ = intents.remove(&self.number));
     }

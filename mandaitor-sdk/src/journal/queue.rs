@@ -11,11 +11,11 @@ use super::updates;
 use crate::model::{Execution, ToolRequest};
 
 /// A worker that is killed has its share taken over after this long.
-const LEASE: SignedDuration = SignedDuration::from_secs(30);
+const LEASE_DURATION: SignedDuration = SignedDuration::from_secs(30);
 pub(crate) const LEASE_RENEWAL: SignedDuration = SignedDuration::from_secs(10);
 /// A delivery that is neither acknowledged nor dropped comes again after this long.
-const HOLD: SignedDuration = SignedDuration::from_secs(45);
-const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(5);
+const HOLD_DURATION: SignedDuration = SignedDuration::from_secs(45);
+const MAX_PAUSE: SignedDuration = SignedDuration::from_mins(5);
 
 /// What an intent needs of a worker.
 #[derive(Default)]
@@ -59,7 +59,7 @@ pub(super) fn withdraw(intent: &mut Intent, key: &str, now: Timestamp) -> bool {
     let Some(queued) = intent.subscription(key).filter(|it| it.is_queued(intent)) else {
         return false;
     };
-    let withdrawal = queued.abandonment(intent, "WITHDRAWN", "a person withdrew it", now);
+    let withdrawal = queued.give_up_error(intent, "WITHDRAWN", "a person withdrew it", now);
     give_up(intent, key, withdrawal);
     true
 }
@@ -96,7 +96,7 @@ pub(crate) fn give_up(intent: &mut Intent, key: &str, reason: PermanentError) {
 
 /// Stores an execution that a worker has read and checked. It closes nothing.
 pub(crate) fn note_execution(intent: &mut Intent, execution: &Execution, now: Timestamp) {
-    updates::note_checked(intent, execution, now);
+    updates::record_checked(intent, execution, now);
     join_queued_keys(intent, now);
 }
 
@@ -105,7 +105,8 @@ pub(crate) fn note_execution(intent: &mut Intent, execution: &Execution, now: Ti
 fn join_queued_keys(intent: &mut Intent, now: Timestamp) {
     let mut callers = Vec::new();
     for subscription in &intent.subscriptions {
-        if subscription.is_queued(intent) && subscription.bar_to_sending(intent, now).is_none() {
+        if subscription.is_queued(intent) && subscription.reason_not_to_send(intent, now).is_none()
+        {
             callers.push(Caller::new(subscription.request.clone(), subscription.since));
         }
     }
@@ -137,7 +138,7 @@ pub(crate) fn catch_up(intent: &mut Intent, now: Timestamp) {
     for index in 0..intent.subscriptions.len() {
         let subscription = &intent.subscriptions[index];
         if subscription.is_queued(intent) {
-            intent.subscriptions[index].given_up = subscription.bar_to_sending(intent, now);
+            intent.subscriptions[index].given_up = subscription.reason_not_to_send(intent, now);
         }
     }
 }
@@ -163,7 +164,7 @@ pub(crate) fn needs(intent: &Intent, now: Timestamp) -> WorkNeeded {
             | SubscriptionStage::Done => {}
         }
         if let Some(delivery_id) = subscription.undelivered(intent) {
-            match pause_until(subscription, &delivery_id, now) {
+            match paused_until(subscription, &delivery_id, now) {
                 Some(again_at) => {
                     needs.is_delivery_held |=
                         subscription.offer.as_ref().is_some_and(|it| it.is_held);
@@ -182,7 +183,7 @@ pub(crate) fn take_lease(intent: &mut Intent, worker: &str, now: Timestamp) -> b
     if current_lease(intent, now).is_some_and(|lease| lease.worker != worker) {
         return false;
     }
-    intent.lease = Some(Lease { worker: worker.to_owned(), until: later(now, LEASE) });
+    intent.lease = Some(Lease { worker: worker.to_owned(), until: later(now, LEASE_DURATION) });
     true
 }
 
@@ -211,14 +212,14 @@ pub(crate) fn offer_delivery(intent: &mut Intent, now: Timestamp) -> Option<Stri
     for index in 0..intent.subscriptions.len() {
         let Some(delivery_id) = intent.subscriptions[index].undelivered(intent) else { continue };
         let subscription = &mut intent.subscriptions[index];
-        if pause_until(subscription, &delivery_id, now).is_some() {
+        if paused_until(subscription, &delivery_id, now).is_some() {
             continue;
         }
         let count = match &subscription.offer {
             Some(earlier) if earlier.delivery_id == delivery_id => earlier.count.saturating_add(1),
             _ => 1,
         };
-        let again_at = later(now, HOLD.max(pause_after(count)));
+        let again_at = later(now, HOLD_DURATION.max(pause_after(count)));
         subscription.offer = Some(DeliveryOffer { delivery_id, count, is_held: true, again_at });
         return Some(subscription.key().to_owned());
     }
@@ -271,29 +272,29 @@ pub(crate) fn acknowledge(intent: &mut Intent, key: &str, delivery_id: &str, now
 }
 
 /// When a delivery that has been handed out comes again, unless it is due now.
-fn pause_until(
+fn paused_until(
     subscription: &Subscription,
     delivery_id: &str,
     now: Timestamp,
 ) -> Option<Timestamp> {
     let offer = subscription.offer.as_ref()?;
     let applies = offer.is_held || offer.delivery_id == delivery_id;
-    (applies && is_ahead(offer.again_at, now, LONGEST_PAUSE)).then_some(offer.again_at)
+    (applies && is_in_near_future(offer.again_at, now, MAX_PAUSE)).then_some(offer.again_at)
 }
 
 fn current_lease(intent: &Intent, now: Timestamp) -> Option<&Lease> {
-    intent.lease.as_ref().filter(|lease| is_ahead(lease.until, now, LEASE))
+    intent.lease.as_ref().filter(|lease| is_in_near_future(lease.until, now, LEASE_DURATION))
 }
 
 /// A time that lies much further ahead than any that is ever set came from a wrong clock, and must
 /// not hold up the work until then.
-fn is_ahead(time: Timestamp, now: Timestamp, longest: SignedDuration) -> bool {
-    now < time && time.duration_since(now) <= longest * 2
+fn is_in_near_future(time: Timestamp, now: Timestamp, max_duration: SignedDuration) -> bool {
+    now < time && time.duration_since(now) <= max_duration * 2
 }
 
 /// One second after the first try, and twice as long after each further one.
 pub(crate) fn pause_after(tries: u32) -> SignedDuration {
-    SignedDuration::from_secs(1 << tries.saturating_sub(1).min(16)).min(LONGEST_PAUSE)
+    SignedDuration::from_secs(1 << tries.saturating_sub(1).min(16)).min(MAX_PAUSE)
 }
 
 pub(crate) fn later(now: Timestamp, pause: SignedDuration) -> Timestamp {

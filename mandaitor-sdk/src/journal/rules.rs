@@ -7,7 +7,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::intent::{Acceptance, Attempt, Intent, Sent, TwoClockTime};
+use super::intent::{Acceptance, Attempt, Intent, SendRecord, TwoClockTime};
 use super::updates::{self, CLOCK_MARGIN};
 use crate::model::{Execution, ToolRequest};
 use crate::{JournalError, Origin};
@@ -83,11 +83,11 @@ pub(super) fn next(
     now: TwoClockTime,
 ) -> JournalStep {
     match event {
-        AttemptEvent::Begin => caller.note_the_past(intent),
+        AttemptEvent::Begin => caller.remember_past_attempts(intent),
         AttemptEvent::Ready { .. } => {}
-        AttemptEvent::NotTaken(permit) => updates::clear_send(intent, &permit.send_id),
+        AttemptEvent::NotTaken(permit) => updates::remove_send(intent, &permit.send_id),
         AttemptEvent::Conflict(permit) => {
-            updates::note_conflict(intent, &permit.request);
+            updates::record_conflict(intent, &permit.request);
             let key = permit.request.key();
             if !permit.request.key_is_generated() && intent.attempt(key).is_none() {
                 caller.joined = None;
@@ -97,27 +97,29 @@ pub(super) fn next(
             }
         }
         AttemptEvent::Answered(permit, execution) => {
-            caller.attempt_for(intent, &permit.request, now).take(&permit.request, execution);
+            caller
+                .join_or_add_attempt(intent, &permit.request, now)
+                .accept(&permit.request, execution);
         }
-        AttemptEvent::Ended(execution) => updates::note_checked(intent, execution, now.local),
+        AttemptEvent::Ended(execution) => updates::record_checked(intent, execution, now.local),
     }
     updates::supersede_earlier_attempts(intent, now.local);
     caller.choose_attempt(intent, now.local);
 
-    let is_leaving = matches!(event, AttemptEvent::Ready { .. });
-    let request = match request_to_send(intent, caller, now, is_leaving) {
+    let is_about_to_send = matches!(event, AttemptEvent::Ready { .. });
+    let request = match request_to_send(intent, caller, now, is_about_to_send) {
         Continue(request) => request,
         Break(other_step) => return other_step,
     };
     let enqueued = intent.subscription(caller.request.key());
-    if let Some(given_up) = enqueued.and_then(|it| it.bar_to_sending(intent, now.local)) {
+    if let Some(given_up) = enqueued.and_then(|it| it.reason_not_to_send(intent, now.local)) {
         return JournalStep::Stop(given_up.journal_error());
     }
     let AttemptEvent::Ready { send_id } = event else { return JournalStep::GetReady };
-    let sent = Sent { id: Some(send_id.to_owned()), at: now };
-    let attempt = caller.attempt_for(intent, &request, now);
+    let send = SendRecord { id: Some(send_id.to_owned()), at: now };
+    let attempt = caller.join_or_add_attempt(intent, &request, now);
     attempt.superseded = None;
-    attempt.add_send(&request, sent);
+    attempt.add_send(&request, send);
     JournalStep::Send(SendPermit { send_id: send_id.to_owned(), request })
 }
 
@@ -126,16 +128,18 @@ fn request_to_send(
     intent: &Intent,
     caller: &Caller,
     now: TwoClockTime,
-    is_leaving: bool,
+    is_about_to_send: bool,
 ) -> ControlFlow<JournalStep, ToolRequest> {
     let own = caller.joined.as_ref().unwrap_or(&caller.request);
     let Some(attempt) = intent.attempt(own.key()) else { return Continue(own.clone()) };
-    let bodies = match &attempt.acceptance {
-        Acceptance::Taken(taken) => return Break(JournalStep::Read(taken.execution_id.clone())),
-        Acceptance::InDoubt(bodies) => bodies,
+    let sent_requests = match &attempt.acceptance {
+        Acceptance::Taken(accepted) => {
+            return Break(JournalStep::Read(accepted.execution_id.clone()));
+        }
+        Acceptance::InDoubt(sent_requests) => sent_requests,
     };
     let entry = intent.entry_id(attempt.key());
-    if !caller.overrides_for(attempt) {
+    if !caller.is_own_override(attempt) {
         let others = intent.attempts.iter().filter(|other| other.key() != attempt.key());
         let mut unfinished = others.clone().filter(|other| !other.has_ended());
         if let Some(execution_id) = unfinished.find_map(Attempt::execution_id) {
@@ -146,29 +150,32 @@ fn request_to_send(
             return Break(JournalStep::Stop(JournalError::TwoInDoubt { entry, other_entry }));
         }
     }
-    if attempt.sends_in_doubt().any(|sent| may_have_lapsed(sent.at, now, is_leaving)) {
+    if attempt.sends_in_doubt().any(|send| may_have_lapsed(send.at, now, is_about_to_send)) {
         return Break(JournalStep::Stop(JournalError::KeyLapsed {
             entry,
             asked_at: attempt.asked_at,
         }));
     }
-    if !bodies.iter().any(|body| body.conflicts && body.request == *own) {
+    if !sent_requests
+        .iter()
+        .any(|sent_request| sent_request.conflicts && sent_request.request == *own)
+    {
         return Continue(own.clone());
     }
     // The key names another request, so one of the earlier wordings must have been taken.
-    match bodies.iter().find(|body| !body.conflicts) {
-        Some(body) => Continue(body.request.clone()),
+    match sent_requests.iter().find(|sent_request| !sent_request.conflicts) {
+        Some(sent_request) => Continue(sent_request.request.clone()),
         None => Break(JournalStep::Stop(JournalError::KeyConflict { entry })),
     }
 }
 
 /// Either clock can end a key's life. Before a send leaves, one of them must also vouch for it,
 /// which a clock that has gone backwards cannot.
-fn may_have_lapsed(sent: TwoClockTime, now: TwoClockTime, is_leaving: bool) -> bool {
-    let by_local = now.local.duration_since(sent.local);
-    let by_service = now.service.map(|now| now.duration_since(sent.service.unwrap_or(sent.local)));
+fn may_have_lapsed(send: TwoClockTime, now: TwoClockTime, is_about_to_send: bool) -> bool {
+    let by_local = now.local.duration_since(send.local);
+    let by_service = now.service.map(|now| now.duration_since(send.service.unwrap_or(send.local)));
     let age = by_local.max(by_service.unwrap_or(by_local));
-    age >= KEY_LIFETIME || is_leaving && age < -CLOCK_MARGIN
+    age >= KEY_LIFETIME || is_about_to_send && age < -CLOCK_MARGIN
 }
 
 impl Caller {
@@ -209,7 +216,7 @@ impl Caller {
         self.origin
     }
 
-    fn note_the_past(&mut self, intent: &Intent) {
+    fn remember_past_attempts(&mut self, intent: &Intent) {
         let is_replayed = |attempt: &Attempt| match attempt.ending() {
             Some(ending) if ending.is_replayed => {
                 self.wanted_since.duration_since(ending.reported_at) < REPLAY_WINDOW
@@ -253,7 +260,7 @@ impl Caller {
             return if self.is_override { None } else { intent.attempts.iter().rfind(counts) };
         };
         match &own.superseded {
-            Some(superseded) if !self.overrides_for(own) => {
+            Some(superseded) if !self.is_own_override(own) => {
                 intent.attempt(&superseded.by_key).or(Some(own))
             }
             _ => Some(own),
@@ -285,24 +292,24 @@ impl Caller {
         self.joined = Some(self.request.under_key_of(&attempt.request));
     }
 
-    /// The attempt under the key of `sent`, which is added if the intent has none.
-    fn attempt_for<'a>(
+    /// The attempt under the key of `send`, which is added if the intent has none.
+    fn join_or_add_attempt<'a>(
         &mut self,
         intent: &'a mut Intent,
-        sent: &ToolRequest,
+        send: &ToolRequest,
         now: TwoClockTime,
     ) -> &'a mut Attempt {
-        self.joined = Some(self.request.under_key_of(sent));
-        if let Some(index) = intent.attempts.iter().position(|it| it.key() == sent.key()) {
+        self.joined = Some(self.request.under_key_of(send));
+        if let Some(index) = intent.attempts.iter().position(|it| it.key() == send.key()) {
             return &mut intent.attempts[index];
         }
-        let attempt = Attempt::new(sent.clone(), now.local, Acceptance::InDoubt(Vec::new()));
+        let attempt = Attempt::new(send.clone(), now.local, Acceptance::InDoubt(Vec::new()));
         let index = intent.attempts.len();
         intent.attempts.push(Attempt { is_override: self.is_override, ..attempt });
         &mut intent.attempts[index]
     }
 
-    fn overrides_for(&self, attempt: &Attempt) -> bool {
+    fn is_own_override(&self, attempt: &Attempt) -> bool {
         self.is_override && attempt.is_override && attempt.key() == self.request.key()
     }
 

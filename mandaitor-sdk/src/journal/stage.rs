@@ -95,15 +95,15 @@ impl Subscription {
     }
 
     /// Why its request must no longer be sent, if that is so.
-    pub fn bar_to_sending(&self, intent: &Intent, now: Timestamp) -> Option<PermanentError> {
+    pub fn reason_not_to_send(&self, intent: &Intent, now: Timestamp) -> Option<PermanentError> {
         if self.given_up.is_none() && self.send_until.is_some_and(|until| until <= now) {
-            return Some(self.abandonment(intent, "EXPIRED", "it was not accepted in time", now));
+            return Some(self.give_up_error(intent, "EXPIRED", "it was not accepted in time", now));
         }
         self.given_up.clone()
     }
 
     /// Has the code `IN_DOUBT` in place of `code` if a send may have been taken.
-    pub fn abandonment(
+    pub fn give_up_error(
         &self,
         intent: &Intent,
         code: &str,

@@ -12,20 +12,20 @@ use super::intent::Intent;
 use crate::JournalError;
 
 /// Each new request clears out this many intents, which keeps pace with any volume.
-pub(super) const PRUNE_BATCH: usize = 16;
+pub(super) const PRUNE_BATCH_SIZE: usize = 16;
 
 /// How long a call that has no deadline waits for another process's lock.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) type Result<T> = std::result::Result<T, JournalError>;
-pub(super) type Pending<'a, T> = BoxFuture<'a, Result<T>>;
+pub(super) type StoreFuture<'a, T> = BoxFuture<'a, Result<T>>;
 
-/// Read, compare-and-swap and list. `patience` bounds the wait for anyone else's lock.
+/// Read, compare-and-swap and list. `timeout` bounds the wait for anyone else's lock.
 pub(super) trait Store: Debug + Send + Sync {
     /// Finds out whether it can be written, and changes nothing.
-    fn check(&self) -> Pending<'_, ()>;
+    fn check(&self) -> StoreFuture<'_, ()>;
 
-    fn read<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, Option<Intent>>;
+    fn read<'a>(&'a self, id: &'a str, timeout: Duration) -> StoreFuture<'a, Option<Intent>>;
 
     /// Puts `new` in the place of `old`, durably. False if the stored version is not `old`'s.
     fn swap<'a>(
@@ -33,17 +33,17 @@ pub(super) trait Store: Debug + Send + Sync {
         id: &'a str,
         old: Option<&'a Intent>,
         new: Option<&'a Intent>,
-        patience: Duration,
-    ) -> Pending<'a, bool>;
+        timeout: Duration,
+    ) -> StoreFuture<'a, bool>;
 
-    fn list(&self, selection: Selection, patience: Duration) -> Pending<'_, Listed>;
+    fn list(&self, filter: IntentFilter, timeout: Duration) -> StoreFuture<'_, IntentListing>;
 
     /// The id of each open intent, and perhaps of a few others, with a stamp that differs whenever
     /// the intent does. It reads no intent, and no history.
-    fn stamps_of_open(&self, patience: Duration) -> Pending<'_, HashMap<String, String>>;
+    fn open_versions(&self, timeout: Duration) -> StoreFuture<'_, HashMap<String, String>>;
 
-    /// Removes what [`Listed::damaged`] names. False if `id` is not such an entry.
-    fn remove_damaged<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, bool>;
+    /// Removes what [`IntentListing::damaged`] names. False if `id` is not such an entry.
+    fn remove_damaged<'a>(&'a self, id: &'a str, timeout: Duration) -> StoreFuture<'a, bool>;
 
     /// Keeps the intent's closed attempts for as long as the result lives, for the calls that are
     /// still following them. A durable store keeps them anyway.
@@ -55,7 +55,7 @@ pub(super) trait Store: Debug + Send + Sync {
 pub(crate) type StoreGuard = Box<dyn Send + Sync>;
 
 #[derive(Clone, Debug)]
-pub(super) enum Selection {
+pub(super) enum IntentFilter {
     All,
     Open,
     Execution(String),
@@ -64,7 +64,7 @@ pub(super) enum Selection {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Listed {
+pub(super) struct IntentListing {
     pub intents: Vec<Intent>,
     pub damaged: Vec<DamagedEntry>,
 }

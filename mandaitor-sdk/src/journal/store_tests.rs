@@ -10,11 +10,11 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use super::Journal;
-use super::folder::Folder;
-use super::intent::{Acceptance, AcceptedExecution, Attempt, Ending, Intent};
-use super::memory::Memory;
-use super::postgres::Postgres;
-use super::store::{PATIENCE, Selection, Store};
+use super::folder::FolderStore;
+use super::intent::{Acceptance, AcceptedExecution, Attempt, Intent, ReportedOutcome};
+use super::memory::MemoryStore;
+use super::postgres::PostgresStore;
+use super::store::{DEFAULT_TIMEOUT, IntentFilter, Store};
 use crate::model::ToolRequest;
 use crate::random::random_id;
 
@@ -23,7 +23,7 @@ macro_rules! for_each_store {
         mod in_memory {$(
             #[tokio::test(flavor = "multi_thread")]
             async fn $test() {
-                super::$test(super::Arc::new(super::Memory::default())).await;
+                super::$test(super::Arc::new(super::MemoryStore::default())).await;
             }
         )+}
 
@@ -31,7 +31,7 @@ macro_rules! for_each_store {
             #[tokio::test(flavor = "multi_thread")]
             async fn $test() {
                 let parent = tempfile::tempdir().unwrap();
-                super::$test(super::Arc::new(super::Folder::new(parent.path().join("j")))).await;
+                super::$test(super::Arc::new(super::FolderStore::new(parent.path().join("j")))).await;
             }
         )+}
 
@@ -39,7 +39,7 @@ macro_rules! for_each_store {
             #[tokio::test(flavor = "multi_thread")]
             #[ignore = "needs PostgreSQL"]
             async fn $test() {
-                let store = super::Postgres::new(&super::server::new_schema()).unwrap();
+                let store = super::PostgresStore::new(&super::server::new_schema()).unwrap();
                 super::$test(super::Arc::new(store)).await;
             }
         )+}
@@ -58,47 +58,47 @@ for_each_store!(
     swaps_that_run_together_each_get_their_own_result
 );
 
-fn taken(execution_id: &str) -> Attempt {
+fn accepted_attempt(execution_id: &str) -> Attempt {
     let execution_id = execution_id.to_owned();
-    let taken = AcceptedExecution {
+    let accepted = AcceptedExecution {
         execution_id,
         state: None,
         execution: None,
         is_verified: false,
         ending: None,
     };
-    let acceptance = Acceptance::Taken(Box::new(taken));
+    let acceptance = Acceptance::Taken(Box::new(accepted));
     Attempt::new(ToolRequest::release("1"), Timestamp::UNIX_EPOCH, acceptance)
 }
 
 fn intent_with(execution_id: &str) -> Intent {
     let empty = Intent::new("https://api.example/v1", "did:a", &ToolRequest::release("1"));
-    Intent { version: random_id(), attempts: vec![taken(execution_id)], ..empty }
+    Intent { version: random_id(), attempts: vec![accepted_attempt(execution_id)], ..empty }
 }
 
 async fn swap(store: &dyn Store, old: Option<&Intent>, new: Option<&Intent>) -> bool {
-    store.swap(&intent_with("").id, old, new, PATIENCE).await.unwrap()
+    store.swap(&intent_with("").id, old, new, DEFAULT_TIMEOUT).await.unwrap()
 }
 
 async fn read(store: &dyn Store) -> Option<Intent> {
-    store.read(&intent_with("").id, PATIENCE).await.unwrap()
+    store.read(&intent_with("").id, DEFAULT_TIMEOUT).await.unwrap()
 }
 
-async fn list(store: &dyn Store, selection: Selection) -> Vec<Intent> {
-    store.list(selection, PATIENCE).await.unwrap().intents
+async fn list(store: &dyn Store, filter: IntentFilter) -> Vec<Intent> {
+    store.list(filter, DEFAULT_TIMEOUT).await.unwrap().intents
 }
 
 async fn an_empty_store_holds_nothing(store: Arc<dyn Store>) {
     store.check().await.unwrap();
     assert_eq!(read(&*store).await, None);
-    assert_eq!(list(&*store, Selection::All).await, []);
+    assert_eq!(list(&*store, IntentFilter::All).await, []);
 }
 
 async fn what_is_swapped_in_is_read_and_listed(store: Arc<dyn Store>) {
     let intent = intent_with("exe_1");
     assert!(swap(&*store, None, Some(&intent)).await);
     assert_eq!(read(&*store).await.as_ref(), Some(&intent));
-    assert_eq!(list(&*store, Selection::All).await, [intent]);
+    assert_eq!(list(&*store, IntentFilter::All).await, [intent]);
 }
 
 async fn a_swap_from_a_stale_version_changes_nothing(store: Arc<dyn Store>) {
@@ -112,11 +112,11 @@ async fn a_swap_from_a_stale_version_changes_nothing(store: Arc<dyn Store>) {
 }
 
 async fn a_version_from_before_a_forget_stays_stale(store: Arc<dyn Store>) {
-    let journal = Journal::on(Ok(store.clone()));
+    let journal = Journal::with_store(Ok(store.clone()));
     let known = intent_with("exe_1");
     let write = async || {
         let fill = |intent: &mut Intent| intent.attempts = known.attempts.clone();
-        journal.update(&known, PATIENCE, fill).await.unwrap().0
+        journal.update(&known, DEFAULT_TIMEOUT, fill).await.unwrap().0
     };
     let before = write().await;
     assert_eq!(journal.forget(|_| true).await.unwrap(), 1);
@@ -127,7 +127,7 @@ async fn a_version_from_before_a_forget_stays_stale(store: Arc<dyn Store>) {
 
 async fn an_execution_leads_to_its_intent_until_it_is_forgotten(store: Arc<dyn Store>) {
     let intent = intent_with("exe_1");
-    let find = async |id: &str| list(&*store, Selection::Execution(id.to_owned())).await;
+    let find = async |id: &str| list(&*store, IntentFilter::Execution(id.to_owned())).await;
     swap(&*store, None, Some(&intent)).await;
     assert_eq!(find("exe_1").await, std::slice::from_ref(&intent));
     assert_eq!(find("exe_2").await, []);
@@ -137,16 +137,17 @@ async fn an_execution_leads_to_its_intent_until_it_is_forgotten(store: Arc<dyn S
 
 async fn only_an_intent_with_an_open_attempt_is_open(store: Arc<dyn Store>) {
     let mut closed = intent_with("exe_1");
-    if let Acceptance::Taken(taken) = &mut closed.attempts[0].acceptance {
-        taken.ending = Some(Ending { reported_at: Timestamp::UNIX_EPOCH, is_replayed: false });
+    if let Acceptance::Taken(accepted) = &mut closed.attempts[0].acceptance {
+        accepted.ending =
+            Some(ReportedOutcome { reported_at: Timestamp::UNIX_EPOCH, is_replayed: false });
     }
     swap(&*store, None, Some(&closed)).await;
-    assert_eq!(list(&*store, Selection::Open).await, []);
+    assert_eq!(list(&*store, IntentFilter::Open).await, []);
     let mut reopened = Intent { version: random_id(), ..closed.clone() };
-    reopened.attempts.push(taken("exe_2"));
+    reopened.attempts.push(accepted_attempt("exe_2"));
     swap(&*store, Some(&closed), Some(&reopened)).await;
-    assert_eq!(list(&*store, Selection::Open).await, std::slice::from_ref(&reopened));
-    assert_eq!(list(&*store, Selection::All).await, std::slice::from_ref(&reopened));
+    assert_eq!(list(&*store, IntentFilter::Open).await, std::slice::from_ref(&reopened));
+    assert_eq!(list(&*store, IntentFilter::All).await, std::slice::from_ref(&reopened));
     assert!(!swap(&*store, Some(&closed), None).await);
     assert!(swap(&*store, Some(&reopened), None).await);
     assert_eq!(read(&*store).await, None);
@@ -157,14 +158,16 @@ async fn any_text_is_kept_as_it_is(store: Arc<dyn Store>) {
     intent.attempts[0].request =
         ToolRequest::release("1").purpose("\0'; -- \u{1f600}").argument("n", 1e300);
     swap(&*store, None, Some(&intent)).await;
-    assert_eq!(list(&*store, Selection::Execution("exe_'\"{1},".to_owned())).await, [intent]);
+    assert_eq!(list(&*store, IntentFilter::Execution("exe_'\"{1},".to_owned())).await, [intent]);
 }
 
 async fn no_update_is_lost_among_many_writers(store: Arc<dyn Store>) {
     let writers = (0..16).map(|writer| {
-        let journal = Journal::on(Ok(store.clone()));
+        let journal = Journal::with_store(Ok(store.clone()));
         tokio::spawn(async move {
-            let add = |intent: &mut Intent| intent.attempts.push(taken(&format!("exe_{writer}")));
+            let add = |intent: &mut Intent| {
+                intent.attempts.push(accepted_attempt(&format!("exe_{writer}")))
+            };
             journal.update(&intent_with(""), Duration::from_secs(60), add).await.unwrap();
         })
     });
@@ -176,19 +179,23 @@ async fn swaps_that_run_together_each_get_their_own_result(store: Arc<dyn Store>
     let intent = |number: usize| {
         let request = ToolRequest::release((number / 2).to_string());
         let empty = Intent::new("https://api.example/v1", "did:a", &request);
-        Intent { version: random_id(), attempts: vec![taken(&format!("exe_{number}"))], ..empty }
+        Intent {
+            version: random_id(),
+            attempts: vec![accepted_attempt(&format!("exe_{number}"))],
+            ..empty
+        }
     };
     // In each round, two writers race for each of 150 intents.
     let mut stored = vec![None; 150];
     for _ in 0..2 {
         let written = Vec::from_iter((0..300).map(intent));
         let swaps = written.iter().enumerate().map(|(number, new)| {
-            store.swap(&new.id, stored[number / 2].as_ref(), Some(new), PATIENCE)
+            store.swap(&new.id, stored[number / 2].as_ref(), Some(new), DEFAULT_TIMEOUT)
         });
         let results = join_all(swaps).await;
         let winners = written.iter().zip(results).filter(|(_, result)| *result.as_ref().unwrap());
         let winners = Vec::from_iter(winners.map(|(winner, _)| Some(winner.clone())));
-        let reads = written.iter().step_by(2).map(|it| store.read(&it.id, PATIENCE));
+        let reads = written.iter().step_by(2).map(|it| store.read(&it.id, DEFAULT_TIMEOUT));
         stored = join_all(reads).await.into_iter().map(Result::unwrap).collect();
         assert_eq!(stored, winners);
     }

@@ -3,26 +3,27 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::intent::{
-    Acceptance, AcceptedExecution, Attempt, Body, Ending, Intent, Sent, Superseded, is_conclusive,
+    Acceptance, AcceptedExecution, Attempt, Intent, ReportedOutcome, SendRecord, SentRequest,
+    Superseded, is_conclusive,
 };
 use crate::model::{Execution, ExecutionState, ToolRequest};
 
 /// For slow attempts, and for clocks that differ a little.
 pub(super) const CLOCK_MARGIN: SignedDuration = SignedDuration::from_mins(10);
-pub(super) const HISTORY: SignedDuration = SignedDuration::from_hours(90 * 24);
+pub(super) const HISTORY_RETENTION: SignedDuration = SignedDuration::from_hours(90 * 24);
 /// These two keep an intent small when a loop asks for it without end.
 const MAX_SENDS_KEPT: usize = 64;
 const MAX_DENIALS_KEPT: usize = 100;
 
 /// Removes a send that the API has refused, and its attempt if no other send is in doubt.
-pub(super) fn clear_send(intent: &mut Intent, send_id: &str) {
+pub(super) fn remove_send(intent: &mut Intent, send_id: &str) {
     intent.attempts.retain_mut(|attempt| {
-        let Acceptance::InDoubt(bodies) = &mut attempt.acceptance else { return true };
-        for body in bodies.iter_mut() {
-            body.sends.retain(|sent| sent.id.as_deref() != Some(send_id));
+        let Acceptance::InDoubt(sent_requests) = &mut attempt.acceptance else { return true };
+        for sent_request in sent_requests.iter_mut() {
+            sent_request.sends.retain(|send| send.id.as_deref() != Some(send_id));
         }
-        bodies.retain(|body| !body.sends.is_empty());
-        !bodies.is_empty()
+        sent_requests.retain(|sent_request| !sent_request.sends.is_empty());
+        !sent_requests.is_empty()
     });
 }
 
@@ -30,34 +31,36 @@ pub(super) fn clear_send(intent: &mut Intent, send_id: &str) {
 ///
 /// If that is true of every request under a caller's own key, the caller has used the key for
 /// something else. None of these sends was taken then, and the attempt is removed.
-pub(super) fn note_conflict(intent: &mut Intent, request: &ToolRequest) {
+pub(super) fn record_conflict(intent: &mut Intent, request: &ToolRequest) {
     let Some(attempt) = intent.attempt_mut(request.key()) else { return };
     attempt.had_conflict = true;
-    let Acceptance::InDoubt(bodies) = &mut attempt.acceptance else { return };
-    for body in bodies.iter_mut() {
-        body.conflicts |= body.request == *request;
+    let Acceptance::InDoubt(sent_requests) = &mut attempt.acceptance else { return };
+    for sent_request in sent_requests.iter_mut() {
+        sent_request.conflicts |= sent_request.request == *request;
     }
-    if !request.key_is_generated() && bodies.iter().all(|body| body.conflicts) {
+    if !request.key_is_generated()
+        && sent_requests.iter().all(|sent_request| sent_request.conflicts)
+    {
         intent.attempts.retain(|attempt| attempt.key() != request.key());
     }
 }
 
 /// Stores an execution whose receipt has been checked. A success or a rejection supersedes every
 /// attempt that is in doubt.
-pub(super) fn note_checked(intent: &mut Intent, execution: &Execution, now: Timestamp) {
-    let Some(attempt) = attempt_mut_of(intent, execution) else { return };
+pub(super) fn record_checked(intent: &mut Intent, execution: &Execution, now: Timestamp) {
+    let Some(attempt) = attempt_with_execution_mut(intent, execution) else { return };
     let had_ended = attempt.has_ended();
     let key = attempt.key().to_owned();
-    let Acceptance::Taken(taken) = &mut attempt.acceptance else { return };
+    let Acceptance::Taken(accepted) = &mut attempt.acceptance else { return };
     // A slower process may have read an older state.
-    let was_unknown = taken.state == Some(ExecutionState::Unknown);
+    let was_unknown = accepted.state == Some(ExecutionState::Unknown);
     let is_older = had_ended || was_unknown && execution.state != ExecutionState::Unknown;
     if is_older && !execution.state.is_final() {
         return;
     }
-    taken.state = Some(execution.state.clone());
-    taken.execution = Some(execution.clone());
-    taken.is_verified |= execution.state.is_final() && !had_ended;
+    accepted.state = Some(execution.state.clone());
+    accepted.execution = Some(execution.clone());
+    accepted.is_verified |= execution.state.is_final() && !had_ended;
     if !had_ended && attempt.is_conclusive() {
         supersede(&mut intent.attempts, &key, now);
     }
@@ -65,13 +68,13 @@ pub(super) fn note_checked(intent: &mut Intent, execution: &Execution, now: Time
 
 /// Stores a checked execution that a caller has been given. A final one closes its attempt.
 pub(super) fn report(intent: &mut Intent, execution: &Execution, now: Timestamp) {
-    note_checked(intent, execution, now);
+    record_checked(intent, execution, now);
     if execution.state.is_final()
-        && let Some(attempt) = attempt_mut_of(intent, execution)
-        && let Acceptance::Taken(taken) = &mut attempt.acceptance
+        && let Some(attempt) = attempt_with_execution_mut(intent, execution)
+        && let Acceptance::Taken(accepted) = &mut attempt.acceptance
     {
         let is_replayed = is_conclusive(execution);
-        taken.ending.get_or_insert(Ending { reported_at: now, is_replayed });
+        accepted.ending.get_or_insert(ReportedOutcome { reported_at: now, is_replayed });
     }
     let is_closed_denial = |attempt: &Attempt| attempt.is_denied_by_rule() && !attempt.is_open();
     if intent.attempts.iter().filter(|it| is_closed_denial(it)).count() > MAX_DENIALS_KEPT
@@ -89,10 +92,10 @@ pub(super) fn report(intent: &mut Intent, execution: &Execution, now: Timestamp)
 
 /// Takes back the [`report`] that was made at `reported_at`, because its caller never got it.
 pub(super) fn reopen(intent: &mut Intent, execution: &Execution, reported_at: Timestamp) {
-    if let Some(attempt) = attempt_mut_of(intent, execution)
-        && let Acceptance::Taken(taken) = &mut attempt.acceptance
+    if let Some(attempt) = attempt_with_execution_mut(intent, execution)
+        && let Acceptance::Taken(accepted) = &mut attempt.acceptance
     {
-        taken.ending.take_if(|ending| ending.reported_at == reported_at);
+        accepted.ending.take_if(|ending| ending.reported_at == reported_at);
     }
 }
 
@@ -132,17 +135,17 @@ pub(super) fn merge(intent: &mut Intent, copy: &Attempt) {
         return;
     };
     match &copy.acceptance {
-        _ if known.taken().is_some() => {}
+        _ if known.accepted().is_some() => {}
         Acceptance::Taken(_) => {
             known.request = copy.request.clone();
             known.acceptance = copy.acceptance.clone();
             known.superseded = None;
         }
-        Acceptance::InDoubt(bodies) => {
-            for body in bodies {
-                for sent in &body.sends {
-                    if known.sends_in_doubt().all(|other| other.at != sent.at) {
-                        known.add_send(&body.request, sent.clone());
+        Acceptance::InDoubt(sent_requests) => {
+            for sent_request in sent_requests {
+                for send in &sent_request.sends {
+                    if known.sends_in_doubt().all(|other| other.at != send.at) {
+                        known.add_send(&sent_request.request, send.clone());
                     }
                 }
             }
@@ -153,7 +156,7 @@ pub(super) fn merge(intent: &mut Intent, copy: &Attempt) {
 /// Drops old history. An open intent stays whole.
 pub(super) fn prune(intent: &mut Intent, now: Timestamp) {
     if !intent.is_open() {
-        let is_recent = |closed_at| now.duration_since(closed_at) < HISTORY;
+        let is_recent = |closed_at| now.duration_since(closed_at) < HISTORY_RETENTION;
         intent.attempts.retain(|attempt| attempt.closed_at().is_none_or(is_recent));
         intent
             .subscriptions
@@ -161,31 +164,40 @@ pub(super) fn prune(intent: &mut Intent, now: Timestamp) {
     }
 }
 
-fn attempt_mut_of<'a>(intent: &'a mut Intent, execution: &Execution) -> Option<&'a mut Attempt> {
+fn attempt_with_execution_mut<'a>(
+    intent: &'a mut Intent,
+    execution: &Execution,
+) -> Option<&'a mut Attempt> {
     intent.attempts.iter_mut().find(|it| it.execution_id() == Some(&execution.execution_id))
 }
 
 impl Attempt {
-    pub(super) fn add_send(&mut self, request: &ToolRequest, sent: Sent) {
-        let Acceptance::InDoubt(bodies) = &mut self.acceptance else { return };
+    pub(super) fn add_send(&mut self, request: &ToolRequest, send: SendRecord) {
+        let Acceptance::InDoubt(sent_requests) = &mut self.acceptance else { return };
         self.request = request.clone();
-        let Some(body) = bodies.iter_mut().find(|body| body.request == *request) else {
-            bodies.push(Body { request: request.clone(), sends: vec![sent], conflicts: false });
+        let Some(sent_request) =
+            sent_requests.iter_mut().find(|sent_request| sent_request.request == *request)
+        else {
+            sent_requests.push(SentRequest {
+                request: request.clone(),
+                sends: vec![send],
+                conflicts: false,
+            });
             return;
         };
-        body.sends.push(sent);
-        if body.sends.len() > MAX_SENDS_KEPT {
+        sent_request.sends.push(send);
+        if sent_request.sends.len() > MAX_SENDS_KEPT {
             // The oldest stands for the one that goes, and so can no longer be cleared.
-            body.sends[0].id = None;
-            body.sends.remove(1);
+            sent_request.sends[0].id = None;
+            sent_request.sends.remove(1);
         }
     }
 
     /// Notes that the API has answered `request` with `execution`.
-    pub(super) fn take(&mut self, request: &ToolRequest, execution: &Execution) {
-        let Acceptance::InDoubt(bodies) = &self.acceptance else { return };
+    pub(super) fn accept(&mut self, request: &ToolRequest, execution: &Execution) {
+        let Acceptance::InDoubt(sent_requests) = &self.acceptance else { return };
         // Format 2 noted a conflict only on its body.
-        self.had_conflict |= bodies.iter().any(|body| body.conflicts);
+        self.had_conflict |= sent_requests.iter().any(|sent_request| sent_request.conflicts);
         self.request = request.clone();
         self.superseded = None;
         self.acceptance = Acceptance::Taken(Box::new(AcceptedExecution {
@@ -203,7 +215,7 @@ impl Attempt {
         let ended_at = self.execution().and_then(|it| it.updated_at.timestamp());
         let began_at = match later.execution() {
             Some(execution) => execution.created_at.timestamp(),
-            None => later.sends_in_doubt().next().and_then(|sent| sent.at.service),
+            None => later.sends_in_doubt().next().and_then(|send| send.at.service),
         };
         let gap = began_at.unwrap_or(later.asked_at).duration_since(ended_at.unwrap_or(closed_at));
         gap > CLOCK_MARGIN
@@ -227,7 +239,7 @@ mod tests {
         for execution in executions {
             let request = ToolRequest::release("1");
             let mut attempt = Attempt::new(request.clone(), now, Acceptance::InDoubt(Vec::new()));
-            attempt.take(&request, execution);
+            attempt.accept(&request, execution);
             intent.attempts.push(attempt);
             report(&mut intent, execution, now);
         }
@@ -243,7 +255,7 @@ mod tests {
 
     #[test]
     fn closed_attempts_are_pruned_only_once_their_intent_is_closed() {
-        let much_later = Timestamp::UNIX_EPOCH + HISTORY * 2;
+        let much_later = Timestamp::UNIX_EPOCH + HISTORY_RETENTION * 2;
         for (last, kept) in [(ExecutionState::Unknown, 2), (ExecutionState::Failed, 0)] {
             let mut intent = intent_with(&[
                 execution("exe_1", ExecutionState::Succeeded),

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::intent::{Attempt, Intent, TwoClockTime};
 use super::rules::{self, AttemptEvent, Caller, JournalStep};
-use super::store::{Selection, StoreGuard};
+use super::store::{IntentFilter, StoreGuard};
 use super::{Journal, updates};
 use crate::model::{Execution, ExecutionState, StateReason, ToolRequest};
 use crate::random::random_id;
@@ -47,9 +47,9 @@ impl Journal {
         let mut view = self.view_for(intent, caller.request(), deadline).await?;
         view.copy = copy;
         let begin = |intent: &mut Intent| view.next(intent, caller, AttemptEvent::Begin, now);
-        let (intent, (moved_on, step)) =
+        let (intent, (updated_caller, step)) =
             self.update(&view.intent, deadline.for_attempt(), begin).await?;
-        (view.intent, *caller) = (intent, moved_on);
+        (view.intent, *caller) = (intent, updated_caller);
         Ok((view, step))
     }
 
@@ -72,9 +72,10 @@ impl Journal {
         execution_id: &str,
         deadline: &Deadline,
     ) -> Option<IntentView> {
-        let selection = Selection::Execution(execution_id.to_owned());
-        let listed = self.store().ok()?.list(selection, deadline.for_attempt()).await.ok()?;
-        let intent = listed.intents.into_iter().find(|it| it.attempt_of(execution_id).is_some())?;
+        let filter = IntentFilter::Execution(execution_id.to_owned());
+        let listing = self.store().ok()?.list(filter, deadline.for_attempt()).await.ok()?;
+        let intent =
+            listing.intents.into_iter().find(|it| it.attempt_of(execution_id).is_some())?;
         self.view(intent, deadline).ok()
     }
 
@@ -111,8 +112,9 @@ impl IntentView {
         &mut self,
         change: impl Fn(&mut Intent) -> T,
     ) -> Result<T, JournalError> {
-        let patience = self.deadline.for_attempt();
-        let (intent, result) = self.journal.update_known(&self.intent, patience, change).await?;
+        let timeout = self.deadline.for_attempt();
+        let (intent, result) =
+            self.journal.update_optimistically(&self.intent, timeout, change).await?;
         self.intent = intent;
         Ok(result)
     }
@@ -211,18 +213,18 @@ impl IntentView {
     /// Records that the caller is given this checked execution, which closes a final one. If the
     /// future is dropped, the caller never got it, and the entry is opened again.
     pub async fn report(mut self, execution: Execution, now: Timestamp) {
-        let (is_recorded, recorded) = oneshot::channel();
-        let (is_received, received) = oneshot::channel();
+        let (recorded_sender, recorded) = oneshot::channel();
+        let (received_sender, received) = oneshot::channel();
         let journal = self.journal.clone();
         journal.pending_reports.spawn(self.intent.id.clone(), async move {
             self.try_to_store(&execution, |it| updates::report(it, &execution, now)).await;
-            is_recorded.send(()).ok();
+            recorded_sender.send(()).ok();
             if received.await.is_err() {
                 self.try_to_store(&execution, |it| updates::reopen(it, &execution, now)).await;
             }
         });
         recorded.await.ok();
-        is_received.send(()).ok();
+        received_sender.send(()).ok();
     }
 
     /// Records, in the background, that a caller has been given this checked execution. `guard` is
@@ -280,10 +282,10 @@ impl IntentView {
         now: TwoClockTime,
     ) -> Result<JournalStep, JournalError> {
         let next = |intent: &mut Intent| self.next(intent, caller, event, now);
-        let patience = self.deadline.for_attempt();
-        let (intent, (moved_on, step)) =
-            self.journal.update_known(&self.intent, patience, next).await?;
-        (self.intent, *caller) = (intent, moved_on);
+        let timeout = self.deadline.for_attempt();
+        let (intent, (updated_caller, step)) =
+            self.journal.update_optimistically(&self.intent, timeout, next).await?;
+        (self.intent, *caller) = (intent, updated_caller);
         Ok(step)
     }
 

@@ -17,8 +17,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::journal::DamagedEntry;
-use crate::journal::intent::{FORMAT, Intent, format_of};
-use crate::journal::store::{Listed, Result, is_same_version};
+use crate::journal::intent::{FORMAT, Intent, parse_format};
+use crate::journal::store::{IntentListing, Result, is_same_version};
 use crate::{JournalError, files};
 
 /// The file that says which format the whole folder has.
@@ -26,53 +26,53 @@ const FORMAT_ID: &str = "format";
 /// Two writes within this long can leave a file with the same time, so its stamp changes once more
 /// when it is older.
 const FILE_TIME_RESOLUTION: Duration = Duration::from_secs(2);
-const FEW_FILES: usize = 100;
-const READERS: usize = 8;
+const MIN_FILES_FOR_THREADS: usize = 100;
+const READER_THREADS: usize = 8;
 
-pub(super) struct Files {
+pub(super) struct JournalFiles {
     pub folder: Arc<Path>,
     /// How long to wait for the lock.
-    pub patience: Duration,
+    pub lock_timeout: Duration,
 }
 
 /// A file whose format is known, and whose content is still to be parsed.
-pub(super) struct Versioned {
+pub(super) struct UnparsedFile {
     pub format: u32,
     path: PathBuf,
     bytes: Vec<u8>,
 }
 
-impl Versioned {
+impl UnparsedFile {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let parsed = serde_json::from_slice(&self.bytes);
         parsed.map_err(|_| JournalError::Damaged { path: self.path.clone() })
     }
 }
 
-impl Files {
+impl JournalFiles {
     pub fn create(&self) -> Result<()> {
-        files::create_private_dir(&self.folder).map_err(failed_at(&self.folder))
+        files::create_private_dir(&self.folder).map_err(io_error_at(&self.folder))
     }
 
     pub fn check(&self) -> Result<()> {
         let nearest = self.folder.ancestors().find(|path| path.symlink_metadata().is_ok());
         tempfile::tempfile_in(nearest.unwrap_or(Path::new(".")))
-            .map_err(failed_at(&self.folder))?;
+            .map_err(io_error_at(&self.folder))?;
         let lock = self.folder.join("lock");
         match File::options().append(true).open(&lock) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(failed_at(&lock)(error)),
-            _ => self.open_format().map(drop),
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(io_error_at(&lock)(error)),
+            _ => self.has_current_format().map(drop),
         }
     }
 
     pub fn lock(&self) -> Result<File> {
         let path = self.folder.join("lock");
-        let locked = files::lock(&path, self.patience).map_err(failed_at(&path))?;
+        let locked = files::lock(&path, self.lock_timeout).map_err(io_error_at(&path))?;
         locked.ok_or(JournalError::Busy { path })
     }
 
     /// False unless the folder says that it has the current format.
-    pub fn open_format(&self) -> Result<bool> {
+    pub fn has_current_format(&self) -> Result<bool> {
         match self.open(FORMAT_ID) {
             Ok(file) => Ok(file.is_some_and(|file| file.format == FORMAT)),
             // It holds nothing that an upgrade would not write again.
@@ -81,15 +81,15 @@ impl Files {
         }
     }
 
-    pub fn open(&self, id: &str) -> Result<Option<Versioned>> {
+    pub fn open(&self, id: &str) -> Result<Option<UnparsedFile>> {
         let path = self.path_of(id);
-        let Some(bytes) = bytes_at(&path)? else { return Ok(None) };
-        Ok(Some(Versioned { format: format_of(&bytes, &path)?, path, bytes }))
+        let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
+        Ok(Some(UnparsedFile { format: parse_format(&bytes, &path)?, path, bytes }))
     }
 
     pub fn read(&self, id: &str) -> Result<Option<Intent>> {
         for path in [self.path_of(id), self.history_path_of(id)] {
-            if let Some(bytes) = bytes_at(&path)? {
+            if let Some(bytes) = read_if_present(&path)? {
                 return Intent::parse(id, &bytes, &path).map(Some);
             }
         }
@@ -97,31 +97,31 @@ impl Files {
     }
 
     /// A long history is read by several threads, which keeps the disk busy.
-    pub fn read_all(&self, ids: &[String]) -> Listed {
-        if ids.len() < FEW_FILES {
+    pub fn read_all(&self, ids: &[String]) -> IntentListing {
+        if ids.len() < MIN_FILES_FOR_THREADS {
             return self.read_each(ids);
         }
         std::thread::scope(|threads| {
             let read = |ids| threads.spawn(move || self.read_each(ids));
-            let mut listed = Listed::default();
-            for reader in Vec::from_iter(ids.chunks(ids.len().div_ceil(READERS)).map(read)) {
+            let mut listing = IntentListing::default();
+            for reader in Vec::from_iter(ids.chunks(ids.len().div_ceil(READER_THREADS)).map(read)) {
                 let part = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                listed.intents.extend(part.intents);
-                listed.damaged.extend(part.damaged);
+                listing.intents.extend(part.intents);
+                listing.damaged.extend(part.damaged);
             }
-            listed
+            listing
         })
     }
 
-    fn read_each(&self, ids: &[String]) -> Listed {
-        let mut listed = Listed::default();
+    fn read_each(&self, ids: &[String]) -> IntentListing {
+        let mut listing = IntentListing::default();
         for id in ids {
             match self.read(id) {
-                Ok(intent) => listed.intents.extend(intent),
-                Err(error) => listed.damaged.push(DamagedEntry { id: id.clone(), error }),
+                Ok(intent) => listing.intents.extend(intent),
+                Err(error) => listing.damaged.push(DamagedEntry { id: id.clone(), error }),
             }
         }
-        listed
+        listing
     }
 
     /// Every open intent is among these, and so is one whose writer was killed as it closed.
@@ -130,17 +130,17 @@ impl Files {
     }
 
     /// A stamp for each file outside the history, made from the time at which it was written.
-    pub fn stamps(&self) -> Result<HashMap<String, String>> {
-        let mut stamps = HashMap::new();
+    pub fn versions(&self) -> Result<HashMap<String, String>> {
+        let mut versions = HashMap::new();
         for id in self.ids_outside_history()? {
             // A file that has gone meanwhile has moved to the history.
             let Ok(written) = self.path_of(&id).metadata().and_then(|it| it.modified()) else {
                 continue;
             };
             let is_recent = written.elapsed().is_ok_and(|age| age < FILE_TIME_RESOLUTION);
-            stamps.insert(id, format!("{written:?} {is_recent}"));
+            versions.insert(id, format!("{written:?} {is_recent}"));
         }
-        Ok(stamps)
+        Ok(versions)
     }
 
     pub fn ids(&self) -> Result<Vec<String>> {
@@ -179,7 +179,7 @@ impl Files {
     /// The caller holds the lock.
     pub fn write_format(&self) -> Result<()> {
         let path = self.path_of(FORMAT_ID);
-        self.stage(&json!({ "format": FORMAT }))?.rename_to(&path).map_err(failed_at(&path))?;
+        self.stage(&json!({ "format": FORMAT }))?.rename_to(&path).map_err(io_error_at(&path))?;
         sync_folders_of(&[path])
     }
 
@@ -191,13 +191,13 @@ impl Files {
     /// Gives the paths that changed.
     fn put(&self, intent: &Intent, staged: files::StagedFile) -> Result<Vec<PathBuf>> {
         let path = self.path_of(&intent.id);
-        staged.rename_to(&path).map_err(failed_at(&path))?;
+        staged.rename_to(&path).map_err(io_error_at(&path))?;
         if intent.is_open() {
             return Ok(vec![path]);
         }
         let in_history = self.history_path_of(&intent.id);
-        files::create_private_dir(&self.history_folder()).map_err(failed_at(&in_history))?;
-        files::rename(&path, &in_history).map_err(failed_at(&in_history))?;
+        files::create_private_dir(&self.history_folder()).map_err(io_error_at(&in_history))?;
+        files::rename(&path, &in_history).map_err(io_error_at(&in_history))?;
         Ok(vec![in_history, path])
     }
 
@@ -208,7 +208,7 @@ impl Files {
             match fs::remove_file(&path) {
                 Ok(()) => removed.push(path),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => return Err(failed_at(&path)(error)),
+                Err(error) => return Err(io_error_at(&path)(error)),
             }
         }
         Ok(removed)
@@ -221,7 +221,7 @@ impl Files {
     fn stage(&self, content: &impl serde::Serialize) -> Result<files::StagedFile> {
         let stage =
             || files::StagedFile::new(&self.staging_folder(), &serde_json::to_vec_pretty(content)?);
-        stage().map_err(failed_at(&self.folder))
+        stage().map_err(io_error_at(&self.folder))
     }
 
     fn history_folder(&self) -> PathBuf {
@@ -239,8 +239,8 @@ impl Files {
 
 fn ids_in(folder: &Path) -> Result<Vec<String>> {
     let mut ids = Vec::new();
-    for file in fs::read_dir(folder).map_err(failed_at(folder))? {
-        let name = file.map_err(failed_at(folder))?.file_name();
+    for file in fs::read_dir(folder).map_err(io_error_at(folder))? {
+        let name = file.map_err(io_error_at(folder))?.file_name();
         if files::is_made_by_the_system(&name) {
             continue;
         }
@@ -252,20 +252,20 @@ fn ids_in(folder: &Path) -> Result<Vec<String>> {
 
 fn sync_folders_of(paths: &[PathBuf]) -> Result<()> {
     for path in paths {
-        files::sync_folder_of(path).map_err(failed_at(files::folder_of(path)))?;
+        files::sync_folder_of(path).map_err(io_error_at(files::folder_of(path)))?;
     }
     Ok(())
 }
 
-fn bytes_at(path: &Path) -> Result<Option<Vec<u8>>> {
+fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     match fs::read(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }
-        read => read.map(Some).map_err(failed_at(path)),
+        read => read.map(Some).map_err(io_error_at(path)),
     }
 }
 
-pub(super) fn failed_at(path: &Path) -> impl FnOnce(io::Error) -> JournalError {
+pub(super) fn io_error_at(path: &Path) -> impl FnOnce(io::Error) -> JournalError {
     move |error| JournalError::Io { path: path.to_owned(), source: Arc::new(error) }
 }

@@ -5,48 +5,48 @@ mod index;
 mod upgrade;
 
 use std::collections::HashMap;
+use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::files::{Files, failed_at};
+use self::files::{JournalFiles, io_error_at};
 use super::intent::Intent;
-use super::store::{Listed, Pending, Selection, Store};
+use super::store::{IntentFilter, IntentListing, Store, StoreFuture};
 use crate::JournalError;
 
-#[derive(Debug)]
-pub(super) struct Folder(Arc<Path>);
+pub(super) struct FolderStore(Arc<Path>);
 
-impl Folder {
+impl FolderStore {
     pub fn new(path: PathBuf) -> Self {
         Self(path.into())
     }
 
     /// Once begun, `work` runs to its end, even if the future is dropped.
-    fn blocking<T: Send + 'static>(
+    fn run_blocking<T: Send + 'static>(
         &self,
-        patience: Duration,
-        work: impl FnOnce(&Files) -> Result<T, JournalError> + Send + 'static,
-    ) -> Pending<'_, T> {
-        let files = Files { folder: self.0.clone(), patience };
+        timeout: Duration,
+        work: impl FnOnce(&JournalFiles) -> Result<T, JournalError> + Send + 'static,
+    ) -> StoreFuture<'_, T> {
+        let files = JournalFiles { folder: self.0.clone(), lock_timeout: timeout };
         Box::pin(async move {
             match tokio::task::spawn_blocking(move || work(&files)).await {
                 Ok(result) => result,
-                Err(stopped) => Err(failed_at(&self.0)(io::Error::other(stopped))),
+                Err(join_error) => Err(io_error_at(&self.0)(io::Error::other(join_error))),
             }
         })
     }
 }
 
-impl Store for Folder {
-    fn check(&self) -> Pending<'_, ()> {
-        self.blocking(Duration::ZERO, Files::check)
+impl Store for FolderStore {
+    fn check(&self) -> StoreFuture<'_, ()> {
+        self.run_blocking(Duration::ZERO, JournalFiles::check)
     }
 
-    fn read<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, Option<Intent>> {
+    fn read<'a>(&'a self, id: &'a str, timeout: Duration) -> StoreFuture<'a, Option<Intent>> {
         let id = id.to_owned();
-        self.blocking(patience, move |files| {
+        self.run_blocking(timeout, move |files| {
             if upgrade::upgrade_if_present(files)? { files.read(&id) } else { Ok(None) }
         })
     }
@@ -56,12 +56,12 @@ impl Store for Folder {
         id: &'a str,
         old: Option<&'a Intent>,
         new: Option<&'a Intent>,
-        patience: Duration,
-    ) -> Pending<'a, bool> {
+        timeout: Duration,
+    ) -> StoreFuture<'a, bool> {
         let id = id.to_owned();
         let old = old.cloned();
         let new = new.cloned();
-        self.blocking(patience, move |files| {
+        self.run_blocking(timeout, move |files| {
             files.create()?;
             upgrade::upgrade_if_present(files)?;
             if let Some(new) = &new {
@@ -75,35 +75,35 @@ impl Store for Folder {
         })
     }
 
-    fn list(&self, selection: Selection, patience: Duration) -> Pending<'_, Listed> {
-        self.blocking(patience, move |files| {
+    fn list(&self, filter: IntentFilter, timeout: Duration) -> StoreFuture<'_, IntentListing> {
+        self.run_blocking(timeout, move |files| {
             if !upgrade::upgrade_if_present(files)? {
-                return Ok(Listed::default());
+                return Ok(IntentListing::default());
             }
-            let only_open = matches!(selection, Selection::Open);
-            let ids = match selection {
-                Selection::All => files.ids()?,
-                Selection::Open => files.ids_outside_history()?,
-                Selection::Execution(id) => Vec::from_iter(index::intent_of(files, &id)),
-                Selection::ClosedBefore(time) => index::take_closed_before(files, time),
+            let only_open = matches!(filter, IntentFilter::Open);
+            let ids = match filter {
+                IntentFilter::All => files.ids()?,
+                IntentFilter::Open => files.ids_outside_history()?,
+                IntentFilter::Execution(id) => Vec::from_iter(index::intent_id_of(files, &id)),
+                IntentFilter::ClosedBefore(time) => index::take_closed_before(files, time),
             };
-            let mut listed = files.read_all(&ids);
+            let mut listing = files.read_all(&ids);
             if only_open {
-                listed.intents.retain(Intent::is_open);
+                listing.intents.retain(Intent::is_open);
             }
-            Ok(listed)
+            Ok(listing)
         })
     }
 
-    fn stamps_of_open(&self, patience: Duration) -> Pending<'_, HashMap<String, String>> {
-        self.blocking(patience, |files| {
-            if upgrade::upgrade_if_present(files)? { files.stamps() } else { Ok(HashMap::new()) }
+    fn open_versions(&self, timeout: Duration) -> StoreFuture<'_, HashMap<String, String>> {
+        self.run_blocking(timeout, |files| {
+            if upgrade::upgrade_if_present(files)? { files.versions() } else { Ok(HashMap::new()) }
         })
     }
 
-    fn remove_damaged<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, bool> {
+    fn remove_damaged<'a>(&'a self, id: &'a str, timeout: Duration) -> StoreFuture<'a, bool> {
         let id = id.to_owned();
-        self.blocking(patience, move |files| {
+        self.run_blocking(timeout, move |files| {
             if !upgrade::upgrade_if_present(files)? || !files.ids()?.contains(&id) {
                 return Ok(false);
             }
@@ -115,5 +115,11 @@ impl Store for Folder {
             // The damaged file may have kept its intent's other entries from being converted.
             upgrade::convert_entries(files).map(|()| true)
         })
+    }
+}
+
+impl fmt::Debug for FolderStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Folder").field(&self.0).finish()
     }
 }

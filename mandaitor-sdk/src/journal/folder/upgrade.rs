@@ -13,10 +13,11 @@ use std::io::{self, ErrorKind};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::files::{Files, failed_at};
+use super::files::{JournalFiles, io_error_at};
 use super::index;
 use crate::journal::intent::{
-    Acceptance, AcceptedExecution, Attempt, Body, Ending, Intent, Sent, TwoClockTime,
+    Acceptance, AcceptedExecution, Attempt, Intent, ReportedOutcome, SendRecord, SentRequest,
+    TwoClockTime,
 };
 use crate::journal::store::Result;
 use crate::model::{ExecutionState, ToolRequest};
@@ -25,7 +26,7 @@ use crate::{JournalError, files};
 
 /// An intent's current attempt was filed under the intent's id, and replaced ones under other ids.
 #[derive(Deserialize)]
-struct Entry {
+struct Format1Entry {
     base_url: String,
     agent_did: String,
     request: ToolRequest,
@@ -39,16 +40,16 @@ struct Entry {
 }
 
 /// Brings the folder to the current format. False if there is no folder.
-pub(super) fn upgrade_if_present(files: &Files) -> Result<bool> {
-    if files.open_format()? {
+pub(super) fn upgrade_if_present(files: &JournalFiles) -> Result<bool> {
+    if files.has_current_format()? {
         return Ok(true);
     }
     if !files.folder.is_dir() {
         return Ok(false);
     }
     let _lock = files.lock()?;
-    if !files.open_format()? {
-        shut_out_old_releases(files).map_err(failed_at(&files.folder))?;
+    if !files.has_current_format()? {
+        lock_out_release_0_1(files).map_err(io_error_at(&files.folder))?;
         convert_entries(files)?;
         files.write_format()?;
     }
@@ -58,7 +59,7 @@ pub(super) fn upgrade_if_present(files: &Files) -> Result<bool> {
 /// Release 0.1.0 looks for a format only in the file of the intent at hand, so it would go on to
 /// send any other. But it writes a file named `pruned` before it sends, and cannot if that is a
 /// folder.
-fn shut_out_old_releases(files: &Files) -> io::Result<()> {
+fn lock_out_release_0_1(files: &JournalFiles) -> io::Result<()> {
     let marker = files.folder.join("pruned");
     match fs::remove_file(&marker) {
         Err(error) if error.kind() != ErrorKind::NotFound && !marker.is_dir() => Err(error),
@@ -67,8 +68,8 @@ fn shut_out_old_releases(files: &Files) -> io::Result<()> {
 }
 
 /// The caller holds the lock. A damaged file stays as it is, and goes on stopping its intent.
-pub(super) fn convert_entries(files: &Files) -> Result<()> {
-    let mut by_intent = BTreeMap::<String, Vec<(String, Entry)>>::new();
+pub(super) fn convert_entries(files: &JournalFiles) -> Result<()> {
+    let mut by_intent = BTreeMap::<String, Vec<(String, Format1Entry)>>::new();
     for id in files.ids_outside_history()? {
         match read_entry(files, &id) {
             Ok(Some(entry)) => by_intent.entry(entry.intent().id).or_default().push((id, entry)),
@@ -85,14 +86,18 @@ pub(super) fn convert_entries(files: &Files) -> Result<()> {
     Ok(())
 }
 
-fn read_entry(files: &Files, id: &str) -> Result<Option<Entry>> {
+fn read_entry(files: &JournalFiles, id: &str) -> Result<Option<Format1Entry>> {
     match files.open(id)? {
         Some(file) if file.format == 1 => file.parse().map(Some),
         _ => Ok(None),
     }
 }
 
-fn convert_intent(files: &Files, intent_id: &str, mut entries: Vec<(String, Entry)>) -> Result<()> {
+fn convert_intent(
+    files: &JournalFiles,
+    intent_id: &str,
+    mut entries: Vec<(String, Format1Entry)>,
+) -> Result<()> {
     let is_unconverted = entries.iter().any(|(id, _)| id == intent_id);
     let converted = if is_unconverted { None } else { files.read(intent_id)? };
     let mut intent = converted.unwrap_or_else(|| entries[0].1.intent());
@@ -114,7 +119,7 @@ fn convert_intent(files: &Files, intent_id: &str, mut entries: Vec<(String, Entr
     Ok(())
 }
 
-impl Entry {
+impl Format1Entry {
     fn intent(&self) -> Intent {
         Intent::new(&self.base_url, &self.agent_did, &self.request)
     }
@@ -126,14 +131,18 @@ impl Entry {
                 state: self.state.clone(),
                 execution: None,
                 is_verified: false,
-                ending: self.ended_at.map(|reported_at| Ending { reported_at, is_replayed: true }),
+                ending: self
+                    .ended_at
+                    .map(|reported_at| ReportedOutcome { reported_at, is_replayed: true }),
             })),
             None => {
                 // Only the first send's time was kept, and it is the one that counts.
-                let sent =
-                    Sent { id: None, at: TwoClockTime { local: self.asked_at, service: None } };
-                let sends = vec![sent; self.unanswered.clamp(1, 16) as usize];
-                Acceptance::InDoubt(vec![Body {
+                let send = SendRecord {
+                    id: None,
+                    at: TwoClockTime { local: self.asked_at, service: None },
+                };
+                let sends = vec![send; self.unanswered.clamp(1, 16) as usize];
+                Acceptance::InDoubt(vec![SentRequest {
                     request: self.request.clone(),
                     sends,
                     conflicts: false,

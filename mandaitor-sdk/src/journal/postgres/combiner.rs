@@ -10,35 +10,35 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::oneshot;
 
 use super::database::Database;
-use super::error::no_answer;
+use super::error::timeout_error;
 use crate::journal::store::Result;
 use crate::sync::lock;
 
-const MOST_COMBINED: usize = 128;
+const MAX_INPUTS_PER_STATEMENT: usize = 128;
 /// After this long an operation goes on another connection, so that one which hangs holds up no other.
-const LONGEST_WAIT_FOR_A_TURN: Duration = Duration::from_millis(100);
+const MAX_WAIT_FOR_TURN: Duration = Duration::from_millis(100);
 /// A statement that served several callers keeps its turn this much longer, so that the next serves
 /// more. A caller who is alone never waits for it.
 const PAUSE_WHEN_BUSY: Duration = Duration::from_millis(4);
 
 /// Runs one statement for all the inputs, and gives an output for each, in their order.
-pub(super) type Statement<In, Out> =
+pub(super) type CombinedStatement<In, Out> =
     for<'a> fn(&'a Database, &'a [In], Duration) -> BoxFuture<'a, Result<Vec<Out>>>;
 
 pub(super) struct Combiner<In, Out> {
     database: Arc<Database>,
-    statement: Statement<In, Out>,
+    statement: CombinedStatement<In, Out>,
     waiting: Mutex<Vec<(In, oneshot::Sender<Result<Out>>)>>,
     turn: tokio::sync::Mutex<()>,
 }
 
 impl<In: Send + Sync + 'static, Out: Send + 'static> Combiner<In, Out> {
-    pub fn new(database: &Arc<Database>, statement: Statement<In, Out>) -> Arc<Self> {
+    pub fn new(database: &Arc<Database>, statement: CombinedStatement<In, Out>) -> Arc<Self> {
         let (database, waiting, turn) = (database.clone(), Mutex::default(), Default::default());
         Arc::new(Self { database, statement, waiting, turn })
     }
 
-    pub async fn run(self: &Arc<Self>, input: In, patience: Duration) -> Result<Out> {
+    pub async fn run(self: &Arc<Self>, input: In, timeout: Duration) -> Result<Out> {
         let (reply, output) = oneshot::channel();
         let is_first = {
             let mut waiting = lock(&self.waiting);
@@ -47,17 +47,18 @@ impl<In: Send + Sync + 'static, Out: Send + 'static> Combiner<In, Out> {
         };
         if is_first {
             // A task of its own, because the others must not depend on this caller's staying.
-            tokio::spawn(self.clone().run_waiting(patience));
+            tokio::spawn(self.clone().run_waiting(timeout));
         }
-        output.await.unwrap_or_else(|_| Err(no_answer()))
+        output.await.unwrap_or_else(|_| Err(timeout_error()))
     }
 
-    async fn run_waiting(self: Arc<Self>, patience: Duration) {
-        let _turn = tokio::time::timeout(LONGEST_WAIT_FOR_A_TURN, self.turn.lock()).await;
+    async fn run_waiting(self: Arc<Self>, timeout: Duration) {
+        let _turn = tokio::time::timeout(MAX_WAIT_FOR_TURN, self.turn.lock()).await;
         let mut waiting = std::mem::take(&mut *lock(&self.waiting));
         waiting.retain(|(_, reply)| !reply.is_closed());
         let (inputs, replies): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
-        let parts = inputs.chunks(MOST_COMBINED).map(|part| self.outputs_of(part, patience));
+        let parts =
+            inputs.chunks(MAX_INPUTS_PER_STATEMENT).map(|part| self.run_statement(part, timeout));
         for (reply, output) in replies.into_iter().zip(join_all(parts).await.into_iter().flatten())
         {
             reply.send(output).ok();
@@ -67,8 +68,8 @@ impl<In: Send + Sync + 'static, Out: Send + 'static> Combiner<In, Out> {
         }
     }
 
-    async fn outputs_of(&self, inputs: &[In], patience: Duration) -> Vec<Result<Out>> {
-        let error = match (self.statement)(&self.database, inputs, patience).await {
+    async fn run_statement(&self, inputs: &[In], timeout: Duration) -> Vec<Result<Out>> {
+        let error = match (self.statement)(&self.database, inputs, timeout).await {
             Ok(outputs) => return outputs.into_iter().map(Ok).collect(),
             Err(error) => error,
         };
@@ -76,8 +77,8 @@ impl<In: Send + Sync + 'static, Out: Send + 'static> Combiner<In, Out> {
             return inputs.iter().map(|_| Err(error.clone())).collect();
         }
         // The server may have refused just one of them.
-        let alone = inputs.chunks(1).map(|one| (self.statement)(&self.database, one, patience));
+        let alone = inputs.chunks(1).map(|one| (self.statement)(&self.database, one, timeout));
         let outputs = join_all(alone).await.into_iter();
-        outputs.map(|output| output?.pop().ok_or_else(no_answer)).collect()
+        outputs.map(|output| output?.pop().ok_or_else(timeout_error)).collect()
     }
 }

@@ -7,56 +7,55 @@ use deadpool::managed::{
     Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleError, RecycleResult,
 };
 use tokio::task::AbortHandle;
-use tokio::time::timeout;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::error::{failed, is_shortage, no_answer};
-use super::settings::Settings;
+use super::error::{is_out_of_connections, timeout_error, to_journal_error};
+use super::settings::ConnectionSettings;
 use super::tls;
 use crate::JournalError;
-use crate::journal::store::{PATIENCE, Result};
+use crate::journal::store::{DEFAULT_TIMEOUT, Result};
 use crate::sync::lock;
 
-const MOST_CONNECTIONS: usize = 8;
+const MAX_CONNECTIONS: usize = 8;
 /// After this long unused, a connection is closed, so that another process can have its place.
-const LONGEST_IDLE_TIME: Duration = Duration::from_secs(60);
-const PAUSE_IN_A_SHORTAGE: Duration = Duration::from_millis(50);
+const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
+const PAUSE_WHEN_SERVER_IS_FULL: Duration = Duration::from_millis(50);
 /// It leaves the other servers time within one call.
-const TIMEOUT_AMONG_SEVERAL: Duration = Duration::from_secs(3);
+const MULTI_HOST_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// For this long after it has hung, a server is tried last.
-const TIME_AT_THE_BACK: Duration = Duration::from_secs(30);
+const HUNG_SERVER_PENALTY: Duration = Duration::from_secs(30);
 
-pub(super) struct Connections(Pool<Connector>);
+pub(super) struct ConnectionPool(Pool<ConnectionManager>);
 
-pub(super) struct Connection {
+pub(super) struct PostgresConnection {
     pub client: Client,
     /// It does the connection's I/O, and would wait for ever for a server that hangs.
     task: AbortHandle,
 }
 
-pub(super) struct Connector {
-    settings: Settings,
+pub(super) struct ConnectionManager {
+    settings: ConnectionSettings,
     /// `None` if no server needs it.
     tls: Option<MakeRustlsConnect>,
     /// For each server, when it last gave no answer.
     hung_at: Mutex<Vec<Option<Instant>>>,
 }
 
-impl Connections {
+impl ConnectionPool {
     /// Nothing is opened yet.
     pub fn new(url: &str) -> Result<Self> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let settings = Settings::new(url, variable)?;
+        let settings = ConnectionSettings::new(url, variable)?;
         let needs_tls = settings.servers.iter().any(|it| it.get_ssl_mode() != SslMode::Disable);
         let tls =
             if needs_tls { Some(MakeRustlsConnect::new(tls::config(&settings)?)) } else { None };
         let hung_at = Mutex::new(vec![None; settings.servers.len()]);
         // Taking the connection that was used last lets those that are not needed become idle.
-        let pool = Pool::builder(Connector { settings, tls, hung_at })
-            .max_size(MOST_CONNECTIONS)
+        let pool = Pool::builder(ConnectionManager { settings, tls, hung_at })
+            .max_size(MAX_CONNECTIONS)
             .queue_mode(QueueMode::Lifo);
         Ok(Self(
             pool.build().map_err(|_| JournalError::Location("its connections cannot be set up"))?,
@@ -64,23 +63,23 @@ impl Connections {
     }
 
     /// If the server has no connection to spare, it waits for one, which may be one of this pool's.
-    pub async fn get(&self, patience: Duration) -> Result<Object<Connector>> {
-        self.0.retain(|_, metrics| metrics.last_used() < LONGEST_IDLE_TIME);
-        let mut failure = no_answer();
+    pub async fn get(&self, timeout: Duration) -> Result<Object<ConnectionManager>> {
+        self.0.retain(|_, metrics| metrics.last_used() < MAX_IDLE_TIME);
+        let mut failure = timeout_error();
         let get = async {
             loop {
                 match self.0.get().await {
                     Ok(connection) => return Ok(connection),
-                    Err(PoolError::Backend(Some(error))) if is_shortage(&error) => {
-                        failure = failed(error)
+                    Err(PoolError::Backend(Some(error))) if is_out_of_connections(&error) => {
+                        failure = to_journal_error(error)
                     }
-                    Err(PoolError::Backend(Some(error))) => return Err(failed(error)),
-                    Err(_) => return Err(no_answer()),
+                    Err(PoolError::Backend(Some(error))) => return Err(to_journal_error(error)),
+                    Err(_) => return Err(timeout_error()),
                 }
-                tokio::time::sleep(PAUSE_IN_A_SHORTAGE).await;
+                tokio::time::sleep(PAUSE_WHEN_SERVER_IS_FULL).await;
             }
         };
-        timeout(patience, get).await.unwrap_or(Err(failure))
+        tokio::time::timeout(timeout, get).await.unwrap_or(Err(failure))
     }
 
     /// What has cut one connection off has usually cut off the idle ones too.
@@ -89,18 +88,19 @@ impl Connections {
     }
 }
 
-impl Manager for Connector {
-    type Type = Connection;
+impl Manager for ConnectionManager {
+    type Type = PostgresConnection;
     /// `None` if the last server gave no answer in time.
     type Error = Option<tokio_postgres::Error>;
 
-    async fn create(&self) -> std::result::Result<Connection, Self::Error> {
+    async fn create(&self) -> std::result::Result<PostgresConnection, Self::Error> {
         let servers = &self.settings.servers;
-        let default_timeout = if servers.len() > 1 { TIMEOUT_AMONG_SEVERAL } else { PATIENCE };
-        let patience = self.settings.connect_timeout.unwrap_or(default_timeout);
+        let default_timeout =
+            if servers.len() > 1 { MULTI_HOST_CONNECT_TIMEOUT } else { DEFAULT_TIMEOUT };
+        let timeout = self.settings.connect_timeout.unwrap_or(default_timeout);
         let mut last_error = None;
         for index in self.order() {
-            match timeout(patience, self.open(&servers[index], patience)).await {
+            match tokio::time::timeout(timeout, self.open(&servers[index], timeout)).await {
                 Ok(Ok(connection)) => return Ok(connection),
                 // As in libpq, a server's refusal stands, unless it is starting or stopping.
                 Ok(Err(error))
@@ -120,7 +120,7 @@ impl Manager for Connector {
 
     async fn recycle(
         &self,
-        connection: &mut Connection,
+        connection: &mut PostgresConnection,
         _: &Metrics,
     ) -> RecycleResult<Self::Error> {
         if connection.client.is_closed() {
@@ -131,7 +131,7 @@ impl Manager for Connector {
     }
 }
 
-impl Connector {
+impl ConnectionManager {
     /// The indices of the servers, in the order in which they are tried.
     fn order(&self) -> Vec<usize> {
         let mut order = Vec::from_iter(0..self.settings.servers.len());
@@ -139,19 +139,20 @@ impl Connector {
             fastrand::shuffle(&mut order);
         }
         let hung_at = lock(&self.hung_at);
-        order
-            .sort_by_key(|index| hung_at[*index].is_some_and(|at| at.elapsed() < TIME_AT_THE_BACK));
+        order.sort_by_key(|index| {
+            hung_at[*index].is_some_and(|at| at.elapsed() < HUNG_SERVER_PENALTY)
+        });
         order
     }
 
     async fn open(
         &self,
         server: &Config,
-        patience: Duration,
-    ) -> std::result::Result<Connection, tokio_postgres::Error> {
+        timeout: Duration,
+    ) -> std::result::Result<PostgresConnection, tokio_postgres::Error> {
         // The driver applies this to each of a name's addresses, so half leaves time for a second.
         let mut server = server.clone();
-        server.connect_timeout(patience / 2);
+        server.connect_timeout(timeout / 2);
         let (client, task) = match &self.tls {
             Some(tls) => {
                 let (client, io) = server.connect(tls.clone()).await?;
@@ -162,11 +163,11 @@ impl Connector {
                 (client, tokio::spawn(io))
             }
         };
-        Ok(Connection { client, task: task.abort_handle() })
+        Ok(PostgresConnection { client, task: task.abort_handle() })
     }
 }
 
-impl Drop for Connection {
+impl Drop for PostgresConnection {
     fn drop(&mut self) {
         self.task.abort();
     }

@@ -4,49 +4,48 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use deadpool::managed::Object;
-use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row};
 
-use super::connections::{Connections, Connector};
-use super::error::{failed, no_answer};
+use super::connections::{ConnectionManager, ConnectionPool};
+use super::error::{timeout_error, to_journal_error};
 use crate::JournalError;
-use crate::journal::store::{PATIENCE, Result};
+use crate::journal::store::{DEFAULT_TIMEOUT, Result};
 
 /// Of the tables. Each intent states the journal's own format too.
 const TABLES_FORMAT: i32 = 1;
 const SCHEMA: &str = include_str!("schema.sql");
 pub(super) const TABLE: &str = "mandaitor_journal";
-const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
+const MIN_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+pub(super) type SqlParameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 pub(super) struct Database {
-    connections: Connections,
+    connections: ConnectionPool,
     has_tables: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
-enum Work<'a> {
-    Query(&'a str, &'a [Parameter<'a>]),
-    Change(&'a str, &'a [Parameter<'a>]),
+enum DatabaseOperation<'a> {
+    Query(&'a str, &'a [SqlParameter<'a>]),
+    Change(&'a str, &'a [SqlParameter<'a>]),
     Check,
 }
 
 impl Database {
     pub fn new(url: &str) -> Result<Self> {
-        Ok(Self { connections: Connections::new(url)?, has_tables: AtomicBool::new(false) })
+        Ok(Self { connections: ConnectionPool::new(url)?, has_tables: AtomicBool::new(false) })
     }
 
     /// Gives no rows while there are no tables.
     pub async fn query(
         &self,
         query: &str,
-        parameters: &[Parameter<'_>],
-        patience: Duration,
+        parameters: &[SqlParameter<'_>],
+        timeout: Duration,
     ) -> Result<Vec<Row>> {
-        self.run(Work::Query(query, parameters), patience).await
+        self.run(DatabaseOperation::Query(query, parameters), timeout).await
     }
 
     /// Gives the rows that the statement returns. It runs a second time if the answer to the first is
@@ -54,57 +53,59 @@ impl Database {
     pub async fn change(
         &self,
         statement: &str,
-        parameters: &[Parameter<'_>],
-        patience: Duration,
+        parameters: &[SqlParameter<'_>],
+        timeout: Duration,
     ) -> Result<Vec<Row>> {
-        self.run(Work::Change(statement, parameters), patience).await
+        self.run(DatabaseOperation::Change(statement, parameters), timeout).await
     }
 
     /// Finds out whether the tables can be written, and changes nothing.
     pub async fn check(&self) -> Result<()> {
-        self.run(Work::Check, PATIENCE).await.map(drop)
+        self.run(DatabaseOperation::Check, DEFAULT_TIMEOUT).await.map(drop)
     }
 
-    /// Does the work, and once more on another connection after a failure that may pass. `patience`
+    /// Does the work, and once more on another connection after a failure that may pass. `timeout`
     /// bounds each wait for a connection or for an answer.
-    async fn run(&self, work: Work<'_>, patience: Duration) -> Result<Vec<Row>> {
-        let patience = patience.clamp(SHORTEST_PATIENCE, PATIENCE);
-        let connection = self.connections.get(patience).await?;
+    async fn run(&self, operation: DatabaseOperation<'_>, timeout: Duration) -> Result<Vec<Row>> {
+        let timeout = timeout.clamp(MIN_TIMEOUT, DEFAULT_TIMEOUT);
+        let connection = self.connections.get(timeout).await?;
         // Only silence shows that a connection was dropped on the way, so the first try ends early.
-        match self.run_on(connection, work, patience / 2).await {
+        match self.run_on(connection, operation, timeout / 2).await {
             Err(error) if error.is_transient() => self.connections.close_idle(),
-            done => return done,
+            result => return result,
         }
-        self.run_on(self.connections.get(patience).await?, work, patience).await
+        self.run_on(self.connections.get(timeout).await?, operation, timeout).await
     }
 
     async fn run_on(
         &self,
-        connection: Object<Connector>,
-        work: Work<'_>,
-        patience: Duration,
+        connection: Object<ConnectionManager>,
+        operation: DatabaseOperation<'_>,
+        timeout: Duration,
     ) -> Result<Vec<Row>> {
-        let done = timeout(patience, self.perform(&connection.client, work)).await;
-        let done = done.unwrap_or_else(|_| Err(no_answer()));
-        if done.is_err() {
+        let result =
+            tokio::time::timeout(timeout, self.perform(&connection.client, operation)).await;
+        let result = result.unwrap_or_else(|_| Err(timeout_error()));
+        if result.is_err() {
             // It may hang, be in a failed transaction, or lead to a server that is now a standby.
             drop(Object::take(connection));
         }
-        done
+        result
     }
 
-    async fn perform(&self, client: &Client, work: Work<'_>) -> Result<Vec<Row>> {
+    async fn perform(&self, client: &Client, operation: DatabaseOperation<'_>) -> Result<Vec<Row>> {
         let has_tables = self.has_tables(client).await?;
-        match work {
-            Work::Query(..) if !has_tables => Ok(Vec::new()),
-            Work::Query(statement, parameters) | Work::Change(statement, parameters) => {
+        match operation {
+            DatabaseOperation::Query(..) if !has_tables => Ok(Vec::new()),
+            DatabaseOperation::Query(statement, parameters)
+            | DatabaseOperation::Change(statement, parameters) => {
                 if !has_tables {
-                    client.batch_execute(SCHEMA).await.map_err(failed)?;
+                    client.batch_execute(SCHEMA).await.map_err(to_journal_error)?;
                     self.has_tables(client).await?;
                 }
-                client.query_typed(statement, parameters).await.map_err(failed)
+                client.query_typed(statement, parameters).await.map_err(to_journal_error)
             }
-            Work::Check => {
+            DatabaseOperation::Check => {
                 let trial = if has_tables {
                     format!(
                         "INSERT INTO {TABLE} SELECT * FROM {TABLE} WHERE false; \
@@ -113,7 +114,7 @@ impl Database {
                 } else {
                     format!("BEGIN; {SCHEMA} ROLLBACK")
                 };
-                client.batch_execute(&trial).await.map_err(failed)?;
+                client.batch_execute(&trial).await.map_err(to_journal_error)?;
                 Ok(Vec::new())
             }
         }
@@ -127,7 +128,10 @@ impl Database {
             match client.query_typed("SELECT max(format) FROM mandaitor_journal_format", &[]).await
             {
                 Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => return Ok(false),
-                rows => rows.map_err(failed)?.first().and_then(|row| row.try_get::<_, i32>(0).ok()),
+                rows => rows
+                    .map_err(to_journal_error)?
+                    .first()
+                    .and_then(|row| row.try_get::<_, i32>(0).ok()),
             };
         match format {
             Some(TABLES_FORMAT) => self.has_tables.store(true, Ordering::Relaxed),

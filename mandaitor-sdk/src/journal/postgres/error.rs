@@ -9,12 +9,12 @@ use super::tls;
 use crate::JournalError;
 
 /// SQLSTATEs of a connection, a conflict, resources, a shutdown, and a standby after a failover.
-const TRANSIENT: [&str; 5] = ["08", "40", "53", "57", "25006"];
+const TRANSIENT_SQLSTATES: [&str; 5] = ["08", "40", "53", "57", "25006"];
 /// PgBouncer gives all its errors the SQLSTATE of a broken connection. With these words, they last.
-const REFUSALS_OF_PGBOUNCER: [&str; 4] =
+const PERMANENT_PGBOUNCER_ERRORS: [&str; 4] =
     ["authentication failed", "login rejected", "no such", "unsupported startup parameter"];
 
-pub(super) fn failed(error: tokio_postgres::Error) -> JournalError {
+pub(super) fn to_journal_error(error: tokio_postgres::Error) -> JournalError {
     match error.as_db_error() {
         // Its details can repeat a whole row.
         Some(refusal) => {
@@ -27,36 +27,39 @@ pub(super) fn failed(error: tokio_postgres::Error) -> JournalError {
                 _ => "",
             };
             let message = refusal.message();
-            let is_transient = TRANSIENT.iter().any(|class| code.starts_with(class))
-                && !REFUSALS_OF_PGBOUNCER.iter().any(|words| message.contains(words));
-            of(format!("{message}{advice}"), is_transient)
+            let is_transient = TRANSIENT_SQLSTATES.iter().any(|class| code.starts_with(class))
+                && !PERMANENT_PGBOUNCER_ERRORS.iter().any(|words| message.contains(words));
+            database_error(format!("{message}{advice}"), is_transient)
         }
         None => {
             let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
             let tls_error = cause.and_then(io::Error::get_ref).and_then(|it| it.downcast_ref());
             if let Some(explanation) = tls_error.and_then(tls::explain) {
-                return of(explanation, false);
+                return database_error(explanation, false);
             }
             // rustls reports a certificate that it refuses as invalid data.
             let is_lost = cause.is_some_and(|cause| cause.kind() != io::ErrorKind::InvalidData);
             let is_transient = error.is_closed() || is_lost;
-            of(error, is_transient)
+            database_error(error, is_transient)
         }
     }
 }
 
 /// Whether the server, the role or PgBouncer has as many connections as it allows.
-pub(super) fn is_shortage(error: &tokio_postgres::Error) -> bool {
+pub(super) fn is_out_of_connections(error: &tokio_postgres::Error) -> bool {
     error.as_db_error().is_some_and(|refusal| {
         *refusal.code() == SqlState::TOO_MANY_CONNECTIONS
             || refusal.message().starts_with("no more connections allowed")
     })
 }
 
-pub(super) fn no_answer() -> JournalError {
-    of("it gave no answer in time", true)
+pub(super) fn timeout_error() -> JournalError {
+    database_error("it gave no answer in time", true)
 }
 
-fn of(cause: impl Into<Box<dyn Error + Send + Sync>>, is_transient: bool) -> JournalError {
+fn database_error(
+    cause: impl Into<Box<dyn Error + Send + Sync>>,
+    is_transient: bool,
+) -> JournalError {
     JournalError::Database { source: cause.into().into(), is_transient }
 }

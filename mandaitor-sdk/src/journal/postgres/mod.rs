@@ -21,21 +21,21 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use self::combiner::Combiner;
-use self::database::{Database, Parameter, TABLE};
-use self::rows::{DURABLY, NewRow, column, intent_in};
+use self::database::{Database, SqlParameter, TABLE};
+use self::rows::{FORCE_SYNCHRONOUS_COMMIT, NewRow, column, parse_intent};
 use super::entry::DamagedEntry;
 use super::intent::Intent;
-use super::store::{Listed, PRUNE_BATCH, Pending, Result, Selection, Store};
+use super::store::{IntentFilter, IntentListing, PRUNE_BATCH_SIZE, Result, Store, StoreFuture};
 use crate::JournalError;
 
-pub(super) struct Postgres {
+pub(super) struct PostgresStore {
     database: Arc<Database>,
     reads: Arc<Combiner<String, Option<Row>>>,
     inserts: Arc<Combiner<NewRow, bool>>,
     updates: Arc<Combiner<NewRow, bool>>,
 }
 
-impl Postgres {
+impl PostgresStore {
     pub fn new(url: &str) -> Result<Self> {
         let database = Arc::new(Database::new(url)?);
         Ok(Self {
@@ -49,30 +49,30 @@ impl Postgres {
     async fn select(
         &self,
         condition: &str,
-        parameters: &[Parameter<'_>],
-        patience: Duration,
+        parameters: &[SqlParameter<'_>],
+        timeout: Duration,
     ) -> Result<Vec<Row>> {
         let query = format!("SELECT id, version, intent FROM {TABLE} WHERE {condition}");
-        self.database.query(&query, parameters, patience).await
+        self.database.query(&query, parameters, timeout).await
     }
 
-    async fn delete(&self, id: &str, version: &str, patience: Duration) -> Result<bool> {
+    async fn delete(&self, id: &str, version: &str, timeout: Duration) -> Result<bool> {
         let delete = format!(
-            "DELETE FROM {TABLE} WHERE id = $1 AND version = $2 AND {DURABLY} RETURNING id"
+            "DELETE FROM {TABLE} WHERE id = $1 AND version = $2 AND {FORCE_SYNCHRONOUS_COMMIT} RETURNING id"
         );
-        let parameters: [Parameter<'_>; 2] = [(&id, Type::TEXT), (&version, Type::TEXT)];
-        Ok(!self.database.change(&delete, &parameters, patience).await?.is_empty())
+        let parameters: [SqlParameter<'_>; 2] = [(&id, Type::TEXT), (&version, Type::TEXT)];
+        Ok(!self.database.change(&delete, &parameters, timeout).await?.is_empty())
     }
 }
 
-impl Store for Postgres {
-    fn check(&self) -> Pending<'_, ()> {
+impl Store for PostgresStore {
+    fn check(&self) -> StoreFuture<'_, ()> {
         Box::pin(self.database.check())
     }
 
-    fn read<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, Option<Intent>> {
+    fn read<'a>(&'a self, id: &'a str, timeout: Duration) -> StoreFuture<'a, Option<Intent>> {
         Box::pin(async move {
-            self.reads.run(id.to_owned(), patience).await?.as_ref().map(intent_in).transpose()
+            self.reads.run(id.to_owned(), timeout).await?.as_ref().map(parse_intent).transpose()
         })
     }
 
@@ -81,60 +81,60 @@ impl Store for Postgres {
         id: &'a str,
         old: Option<&'a Intent>,
         new: Option<&'a Intent>,
-        patience: Duration,
-    ) -> Pending<'a, bool> {
+        timeout: Duration,
+    ) -> StoreFuture<'a, bool> {
         Box::pin(async move {
             match (old, new) {
-                (None, Some(new)) => self.inserts.run(NewRow::new(old, new)?, patience).await,
-                (Some(_), Some(new)) => self.updates.run(NewRow::new(old, new)?, patience).await,
-                (Some(old), None) => self.delete(id, &old.version, patience).await,
-                (None, None) => Ok(self.read(id, patience).await?.is_none()),
+                (None, Some(new)) => self.inserts.run(NewRow::new(old, new)?, timeout).await,
+                (Some(_), Some(new)) => self.updates.run(NewRow::new(old, new)?, timeout).await,
+                (Some(old), None) => self.delete(id, &old.version, timeout).await,
+                (None, None) => Ok(self.read(id, timeout).await?.is_none()),
             }
         })
     }
 
-    fn list(&self, selection: Selection, patience: Duration) -> Pending<'_, Listed> {
+    fn list(&self, filter: IntentFilter, timeout: Duration) -> StoreFuture<'_, IntentListing> {
         Box::pin(async move {
-            let rows = match selection {
-                Selection::All => self.select("true", &[], patience).await?,
-                Selection::Open => self.select("closed_at IS NULL", &[], patience).await?,
-                Selection::Execution(id) => {
-                    self.select("execution_ids @> ARRAY[$1]", &[(&id, Type::TEXT)], patience)
-                        .await?
+            let rows = match filter {
+                IntentFilter::All => self.select("true", &[], timeout).await?,
+                IntentFilter::Open => self.select("closed_at IS NULL", &[], timeout).await?,
+                IntentFilter::Execution(id) => {
+                    self.select("execution_ids @> ARRAY[$1]", &[(&id, Type::TEXT)], timeout).await?
                 }
-                Selection::ClosedBefore(time) => {
-                    let oldest = format!("closed_at < $1 ORDER BY closed_at LIMIT {PRUNE_BATCH}");
-                    self.select(&oldest, &[(&time.as_second(), Type::INT8)], patience).await?
+                IntentFilter::ClosedBefore(time) => {
+                    let oldest =
+                        format!("closed_at < $1 ORDER BY closed_at LIMIT {PRUNE_BATCH_SIZE}");
+                    self.select(&oldest, &[(&time.as_second(), Type::INT8)], timeout).await?
                 }
             };
-            let mut listed = Listed::default();
+            let mut listing = IntentListing::default();
             for row in rows {
-                match intent_in(&row) {
-                    Ok(intent) => listed.intents.push(intent),
-                    Err(error) => listed
+                match parse_intent(&row) {
+                    Ok(intent) => listing.intents.push(intent),
+                    Err(error) => listing
                         .damaged
                         .push(DamagedEntry { id: column(&row, "id").to_owned(), error }),
                 }
             }
-            Ok(listed)
+            Ok(listing)
         })
     }
 
-    fn stamps_of_open(&self, patience: Duration) -> Pending<'_, HashMap<String, String>> {
+    fn open_versions(&self, timeout: Duration) -> StoreFuture<'_, HashMap<String, String>> {
         Box::pin(async move {
             let query = format!("SELECT id, version FROM {TABLE} WHERE closed_at IS NULL");
-            let rows = self.database.query(&query, &[], patience).await?;
+            let rows = self.database.query(&query, &[], timeout).await?;
             let stamp =
                 |row: &Row| (column(row, "id").to_owned(), column(row, "version").to_owned());
             Ok(rows.iter().map(stamp).collect())
         })
     }
 
-    fn remove_damaged<'a>(&'a self, id: &'a str, patience: Duration) -> Pending<'a, bool> {
+    fn remove_damaged<'a>(&'a self, id: &'a str, timeout: Duration) -> StoreFuture<'a, bool> {
         Box::pin(async move {
-            match &self.reads.run(id.to_owned(), patience).await? {
-                Some(row) if matches!(intent_in(row), Err(JournalError::Damaged { .. })) => {
-                    self.delete(id, column(row, "version"), patience).await
+            match &self.reads.run(id.to_owned(), timeout).await? {
+                Some(row) if matches!(parse_intent(row), Err(JournalError::Damaged { .. })) => {
+                    self.delete(id, column(row, "version"), timeout).await
                 }
                 _ => Ok(false),
             }
@@ -142,7 +142,7 @@ impl Store for Postgres {
     }
 }
 
-impl fmt::Debug for Postgres {
+impl fmt::Debug for PostgresStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Postgres")
     }

@@ -8,14 +8,14 @@ use futures_util::future::BoxFuture;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use super::database::{Database, Parameter, TABLE};
+use super::database::{Database, SqlParameter, TABLE};
 use crate::JournalError;
 use crate::journal::intent::Intent;
 use crate::journal::store::Result;
 
 /// True in any case. A send must not leave before its record is on disk, whatever the server's
 /// default is.
-pub(super) const DURABLY: &str = "CASE current_setting('synchronous_commit') WHEN 'off' \
+pub(super) const FORCE_SYNCHRONOUS_COMMIT: &str = "CASE current_setting('synchronous_commit') WHEN 'off' \
                                   THEN set_config('synchronous_commit', 'on', true) = 'on' \
                                   ELSE true END";
 /// The parameters of [`write`] as a table. An array cannot hold arrays of different lengths, so each
@@ -46,13 +46,13 @@ impl NewRow {
             version: new.version.clone(),
             execution_ids: execution_ids.to_string(),
             closed_at: closed_at.map(|at| at.as_second()),
-            intent: in_ascii(serde_json::to_string(new).map_err(|_| damaged(&new.id))?),
+            intent: escape_non_ascii(serde_json::to_string(new).map_err(|_| damaged(&new.id))?),
         })
     }
 }
 
 /// The same JSON with `\u` escapes, which a database in any encoding can store.
-fn in_ascii(json: String) -> String {
+fn escape_non_ascii(json: String) -> String {
     if json.is_ascii() {
         return json;
     }
@@ -70,11 +70,11 @@ fn in_ascii(json: String) -> String {
 pub(super) fn read<'a>(
     database: &'a Database,
     ids: &'a [String],
-    patience: Duration,
+    timeout: Duration,
 ) -> BoxFuture<'a, Result<Vec<Option<Row>>>> {
     Box::pin(async move {
         let query = format!("SELECT id, version, intent FROM {TABLE} WHERE id = ANY($1)");
-        let rows = database.query(&query, &[(&ids, Type::TEXT_ARRAY)], patience).await?;
+        let rows = database.query(&query, &[(&ids, Type::TEXT_ARRAY)], timeout).await?;
         let row_of = |id: &String| rows.iter().find(|row| column(row, "id") == id).cloned();
         Ok(ids.iter().map(row_of).collect())
     })
@@ -84,24 +84,24 @@ pub(super) fn read<'a>(
 pub(super) fn insert<'a>(
     database: &'a Database,
     rows: &'a [NewRow],
-    patience: Duration,
+    timeout: Duration,
 ) -> BoxFuture<'a, Result<Vec<bool>>> {
     // Two statements that take their rows in the same order cannot deadlock. The last SELECT finds
     // the rows that an earlier try has stored, whose answer was lost.
     let statement = format!(
         "WITH inserted AS ( \
              INSERT INTO {TABLE} SELECT id, version, execution_ids, closed_at, intent FROM {NEW_ROWS} \
-             WHERE {DURABLY} ORDER BY id ON CONFLICT (id) DO NOTHING RETURNING version) \
+             WHERE {FORCE_SYNCHRONOUS_COMMIT} ORDER BY id ON CONFLICT (id) DO NOTHING RETURNING version) \
          SELECT version FROM inserted UNION ALL SELECT version FROM {TABLE} WHERE id = ANY($1)"
     );
-    Box::pin(write(database, statement, rows, patience))
+    Box::pin(write(database, statement, rows, timeout))
 }
 
 /// Says of each row whether it was stored, which it is if its old version is the stored one.
 pub(super) fn update<'a>(
     database: &'a Database,
     rows: &'a [NewRow],
-    patience: Duration,
+    timeout: Duration,
 ) -> BoxFuture<'a, Result<Vec<bool>>> {
     // Two statements that lock their rows in the same order cannot deadlock. A row has its new
     // version already if an earlier try has stored it, whose answer was lost.
@@ -111,21 +111,21 @@ pub(super) fn update<'a>(
          FROM {NEW_ROWS} \
          WHERE stored.id = ANY(ARRAY(SELECT id FROM {TABLE} WHERE id = ANY($1) ORDER BY id FOR UPDATE)) \
            AND stored.id = new.id AND stored.version IN (new.old_version, new.version) \
-           AND {DURABLY} \
+           AND {FORCE_SYNCHRONOUS_COMMIT} \
          RETURNING stored.version"
     );
-    Box::pin(write(database, statement, rows, patience))
+    Box::pin(write(database, statement, rows, timeout))
 }
 
 async fn write(
     database: &Database,
     statement: String,
     rows: &[NewRow],
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Vec<bool>> {
     let texts = |field: fn(&NewRow) -> &str| Vec::from_iter(rows.iter().map(field));
     let closed_at = Vec::from_iter(rows.iter().map(|row| row.closed_at));
-    let parameters: [Parameter<'_>; 6] = [
+    let parameters: [SqlParameter<'_>; 6] = [
         (&texts(|row| &row.id), Type::TEXT_ARRAY),
         (&texts(|row| &row.old_version), Type::TEXT_ARRAY),
         (&texts(|row| &row.version), Type::TEXT_ARRAY),
@@ -133,14 +133,14 @@ async fn write(
         (&closed_at, Type::INT8_ARRAY),
         (&texts(|row| &row.intent), Type::TEXT_ARRAY),
     ];
-    let stored = database.change(&statement, &parameters, patience).await?;
+    let stored = database.change(&statement, &parameters, timeout).await?;
     let versions: HashSet<_> = stored.iter().map(|row| column(row, "version")).collect();
     Ok(rows.iter().map(|row| versions.contains(&*row.version)).collect())
 }
 
-pub(super) fn intent_in(row: &Row) -> Result<Intent> {
+pub(super) fn parse_intent(row: &Row) -> Result<Intent> {
     let id = column(row, "id");
-    let intent = Intent::parse(id, column(row, "intent").as_bytes(), &place_of(id))?;
+    let intent = Intent::parse(id, column(row, "intent").as_bytes(), &error_path(id))?;
     // No swap could ever succeed on a row whose two versions differ.
     if intent.version == column(row, "version") { Ok(intent) } else { Err(damaged(id)) }
 }
@@ -149,10 +149,10 @@ pub(super) fn column<'a>(row: &'a Row, name: &str) -> &'a str {
     row.try_get(name).unwrap_or_default()
 }
 
-fn place_of(id: &str) -> PathBuf {
+fn error_path(id: &str) -> PathBuf {
     [TABLE, id].iter().collect()
 }
 
 fn damaged(id: &str) -> JournalError {
-    JournalError::Damaged { path: place_of(id) }
+    JournalError::Damaged { path: error_path(id) }
 }

@@ -23,11 +23,11 @@ const BAD_VALUE: &str = "has a value that is not supported";
 const BAD_MODE: &str = "or else PGSSLMODE names an unknown sslmode: use verify-full or disable";
 
 /// These variables fill in what the URL leaves out.
-const FILLED_IN: [(&str, &str); 3] =
+const FALLBACK_VARIABLES: [(&str, &str); 3] =
     [("password", "PGPASSWORD"), ("sslmode", "PGSSLMODE"), ("sslrootcert", "PGSSLROOTCERT")];
 /// psql would follow these variables too. A journal must not move to another database because of a
 /// variable that was set for another program, and must not differ from psql unnoticed either.
-const NOT_FOLLOWED: [(&str, &str, &str); 5] = [
+const REFUSED_VARIABLES: [(&str, &str, &str); 5] = [
     ("port", "PGPORT", "is missing, and PGPORT is not read: write it in the URL"),
     ("user", "PGUSER", "is missing, and PGUSER is not read: write it in the URL"),
     ("dbname", "PGDATABASE", "is missing, and PGDATABASE is not read: write it in the URL"),
@@ -35,7 +35,7 @@ const NOT_FOLLOWED: [(&str, &str, &str); 5] = [
     ("service", "PGSERVICE", "is not supported: unset PGSERVICE"),
 ];
 
-pub(super) struct Settings {
+pub(super) struct ConnectionSettings {
     /// One for each host, in the URL's order.
     pub servers: Vec<Config>,
     pub is_order_random: bool,
@@ -47,37 +47,41 @@ pub(super) struct Settings {
 }
 
 /// The parameters that have not been used yet.
-struct Parameters(HashMap<String, String>);
+struct UrlParameters(HashMap<String, String>);
 
-impl Settings {
+impl ConnectionSettings {
     /// `variable` reads the environment.
     pub fn new(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let written = url::parameters(url)?;
-        let mut parameters = Parameters(written.iter().cloned().collect());
+        let url_parameters = url::parameters(url)?;
+        let mut parameters = UrlParameters(url_parameters.iter().cloned().collect());
         parameters.0.retain(|_, value| !value.is_empty());
-        parameters.consult_the_environment(variable)?;
+        parameters.apply_environment(variable)?;
 
         let root_file = parameters.take("sslrootcert").filter(|file| file != "system");
         // `ssl=true` is JDBC's spelling, which libpq takes too.
-        let by_jdbc = parameters.choice("ssl", &[("true", "require")])?;
+        let jdbc_mode = parameters.take_choice("ssl", &[("true", "require")])?;
         let modes = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
-        let mode = parameters.choice("sslmode", &modes.map(|it| (it, it)));
-        let mode = mode.map_err(|_| refused("sslmode", BAD_MODE))?.or(by_jdbc);
+        let mode = parameters.take_choice("sslmode", &modes.map(|it| (it, it)));
+        let mode = mode.map_err(|_| parameter_error("sslmode", BAD_MODE))?.or(jdbc_mode);
         let addresses = parameters.addresses()?;
-        let is_plain = match mode {
+        let is_plaintext = match mode {
             Some("disable") => true,
             None | Some("allow" | "prefer") => {
-                root_file.is_none() && addresses.iter().all(Address::is_on_this_machine)
+                root_file.is_none() && addresses.iter().all(ServerAddress::is_on_this_machine)
             }
             Some(_) => false,
         };
         let shared = parameters.shared_config()?;
-        let order =
-            parameters.choice("load_balance_hosts", &[("disable", false), ("random", true)])?;
-        let seconds = parameters.number("connect_timeout")?.and_then(|it: i64| it.try_into().ok());
-        parameters.refuse_the_rest(&written)?;
+        let order = parameters
+            .take_choice("load_balance_hosts", &[("disable", false), ("random", true)])?;
+        let seconds =
+            parameters.take_number("connect_timeout")?.and_then(|it: i64| it.try_into().ok());
+        parameters.refuse_unused(&url_parameters)?;
         Ok(Self {
-            servers: addresses.iter().map(|address| address.config(&shared, is_plain)).collect(),
+            servers: addresses
+                .iter()
+                .map(|address| address.config(&shared, is_plaintext))
+                .collect(),
             is_order_random: order == Some(true),
             connect_timeout: seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs),
             verifies_name: mode != Some("verify-ca") || root_file.is_none(),
@@ -86,14 +90,14 @@ impl Settings {
     }
 }
 
-impl Parameters {
-    fn consult_the_environment(&mut self, variable: impl Fn(&str) -> Option<String>) -> Result<()> {
-        for (name, variable_name) in FILLED_IN {
+impl UrlParameters {
+    fn apply_environment(&mut self, variable: impl Fn(&str) -> Option<String>) -> Result<()> {
+        for (name, variable_name) in FALLBACK_VARIABLES {
             if let Some(value) = variable(variable_name) {
                 self.0.entry(name.to_owned()).or_insert(value);
             }
         }
-        for (name, variable_name, problem) in NOT_FOLLOWED {
+        for (name, variable_name, problem) in REFUSED_VARIABLES {
             let default = match name {
                 "port" => Some(DEFAULT_PORT.to_string()),
                 "dbname" => self.0.get("user").cloned(),
@@ -101,13 +105,13 @@ impl Parameters {
             };
             let value = variable(variable_name);
             if !self.0.contains_key(name) && value.is_some() && value != default {
-                return Err(refused(name, problem));
+                return Err(parameter_error(name, problem));
             }
         }
         Ok(())
     }
 
-    fn addresses(&mut self) -> Result<Vec<Address>> {
+    fn addresses(&mut self) -> Result<Vec<ServerAddress>> {
         let [mut hosts, ips, ports] = ["host", "hostaddr", "port"].map(|name| {
             let list = self.take(name);
             Vec::from_iter(list.iter().flat_map(|list| list.split(',')).map(str::to_owned))
@@ -117,22 +121,25 @@ impl Parameters {
         }
         // psql would take a socket whose folder depends on how it was built.
         if hosts.is_empty() || hosts.iter().any(String::is_empty) {
-            return Err(refused("host", "is missing: name a host, or the folder of a socket"));
+            return Err(parameter_error(
+                "host",
+                "is missing: name a host, or the folder of a socket",
+            ));
         }
         if !ips.is_empty() && ips.len() != hosts.len() {
-            return Err(refused("hostaddr", "must have one address for each host"));
+            return Err(parameter_error("hostaddr", "must have one address for each host"));
         }
         if ports.len() > 1 && ports.len() != hosts.len() {
-            return Err(refused("port", "must have one port, or one for each host"));
+            return Err(parameter_error("port", "must have one port, or one for each host"));
         }
         let mut addresses = Vec::new();
         for (index, host) in hosts.into_iter().enumerate() {
-            let ip = ips.get(index).map(|ip| parsed("hostaddr", ip)).transpose()?;
+            let ip = ips.get(index).map(|ip| parse_value("hostaddr", ip)).transpose()?;
             let port = match ports.get(index).or(ports.first()) {
-                Some(port) if !port.is_empty() => parsed("port", port)?,
+                Some(port) if !port.is_empty() => parse_value("port", port)?,
                 _ => DEFAULT_PORT,
             };
-            addresses.push(Address { host, ip, port });
+            addresses.push(ServerAddress { host, ip, port });
         }
         Ok(addresses)
     }
@@ -162,7 +169,7 @@ impl Parameters {
             ("primary", TargetSessionAttrs::ReadWrite),
             ("read-only", TargetSessionAttrs::ReadOnly),
         ];
-        if let Some(session) = self.choice("target_session_attrs", &sessions)? {
+        if let Some(session) = self.take_choice("target_session_attrs", &sessions)? {
             config.target_session_attrs(session);
         }
         let bindings = [
@@ -170,25 +177,26 @@ impl Parameters {
             ("prefer", ChannelBinding::Prefer),
             ("require", ChannelBinding::Require),
         ];
-        if let Some(binding) = self.choice("channel_binding", &bindings)? {
+        if let Some(binding) = self.take_choice("channel_binding", &bindings)? {
             config.channel_binding(binding);
         }
-        let ways = [("postgres", SslNegotiation::Postgres), ("direct", SslNegotiation::Direct)];
-        if let Some(way) = self.choice("sslnegotiation", &ways)? {
-            config.ssl_negotiation(way);
+        let negotiations =
+            [("postgres", SslNegotiation::Postgres), ("direct", SslNegotiation::Direct)];
+        if let Some(negotiation) = self.take_choice("sslnegotiation", &negotiations)? {
+            config.ssl_negotiation(negotiation);
         }
 
         // These values ask for what happens anyway. `pgbouncer` is Prisma's.
-        self.choice("pgbouncer", &[("true", ()), ("false", ())])?;
-        self.choice("gssencmode", &[("disable", ()), ("prefer", ())])?;
-        self.choice("client_encoding", &[("UTF8", ()), ("utf8", ()), ("UTF-8", ())])?;
+        self.take_choice("pgbouncer", &[("true", ()), ("false", ())])?;
+        self.take_choice("gssencmode", &[("disable", ()), ("prefer", ())])?;
+        self.take_choice("client_encoding", &[("UTF8", ()), ("utf8", ()), ("UTF-8", ())])?;
         Ok(config)
     }
 
     fn set_keepalives(&mut self, config: &mut Config) -> Result<()> {
         // For libpq, 0 stands for the default.
         let mut positive =
-            |name| Ok::<_, JournalError>(self.number(name)?.filter(|it: &u32| *it > 0));
+            |name| Ok::<_, JournalError>(self.take_number(name)?.filter(|it: &u32| *it > 0));
         let seconds = |count: u32| Duration::from_secs(count.into());
         config.keepalives_idle(positive("keepalives_idle")?.map_or(KEEPALIVE_IDLE, seconds));
         config.keepalives_interval(
@@ -200,27 +208,28 @@ impl Parameters {
         if let Some(milliseconds) = positive("tcp_user_timeout")? {
             config.tcp_user_timeout(Duration::from_millis(milliseconds.into()));
         }
-        config.keepalives(self.number::<i32>("keepalives")? != Some(0));
+        config.keepalives(self.take_number::<i32>("keepalives")? != Some(0));
         Ok(())
     }
 
-    fn refuse_the_rest(&self, written: &[(String, String)]) -> Result<()> {
-        let Some(index) = written.iter().position(|(name, _)| self.0.contains_key(name)) else {
+    fn refuse_unused(&self, url_parameters: &[(String, String)]) -> Result<()> {
+        let Some(index) = url_parameters.iter().position(|(name, _)| self.0.contains_key(name))
+        else {
             return Ok(());
         };
         // A password with an & in it looks like two parameters.
-        if index > 0 && written[index - 1].0 == "password" {
-            return Err(refused(
+        if index > 0 && url_parameters[index - 1].0 == "password" {
+            return Err(parameter_error(
                 "after password",
                 "is not supported: write an & in a password as %26",
             ));
         }
-        let name = written[index].0.escape_debug().to_string();
+        let name = url_parameters[index].0.escape_debug().to_string();
         Err(match &*name {
             "sslcert" | "sslkey" => {
-                refused(&name, "names a client certificate, which is not supported")
+                parameter_error(&name, "names a client certificate, which is not supported")
             }
-            _ => refused(&name, "is not supported: leave it out"),
+            _ => parameter_error(&name, "is not supported: leave it out"),
         })
     }
 
@@ -228,20 +237,20 @@ impl Parameters {
         self.0.remove(name)
     }
 
-    fn number<T: FromStr>(&mut self, name: &str) -> Result<Option<T>> {
-        self.take(name).map(|value| parsed(name, &value)).transpose()
+    fn take_number<T: FromStr>(&mut self, name: &str) -> Result<Option<T>> {
+        self.take(name).map(|value| parse_value(name, &value)).transpose()
     }
 
-    fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+    fn take_choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let Some(value) = self.take(name) else { return Ok(None) };
         match choices.iter().find(|(spelling, _)| *spelling == value) {
             Some((_, chosen)) => Ok(Some(*chosen)),
-            None => Err(refused(name, BAD_VALUE)),
+            None => Err(parameter_error(name, BAD_VALUE)),
         }
     }
 }
 
-struct Address {
+struct ServerAddress {
     /// A name, an IP address, or the folder of a Unix socket.
     host: String,
     /// It is connected to in place of `host`, which is then only the name in the certificate.
@@ -249,26 +258,26 @@ struct Address {
     port: u16,
 }
 
-impl Address {
-    fn is_a_socket(&self) -> bool {
+impl ServerAddress {
+    fn is_unix_socket(&self) -> bool {
         cfg!(unix) && self.host.starts_with('/') && self.ip.is_none()
     }
 
     fn is_on_this_machine(&self) -> bool {
         match self.ip.or(self.host.parse().ok()) {
             Some(ip) => ip.is_loopback(),
-            None => self.host == "localhost" || self.is_a_socket(),
+            None => self.host == "localhost" || self.is_unix_socket(),
         }
     }
 
     /// As in libpq, a socket has no TLS whatever `sslmode` says.
-    fn config(&self, shared: &Config, is_plain: bool) -> Config {
+    fn config(&self, shared: &Config, is_plaintext: bool) -> Config {
         let mut config = shared.clone();
         config.host(&self.host).port(self.port);
         if let Some(ip) = self.ip {
             config.hostaddr(ip);
         }
-        config.ssl_mode(if is_plain || self.is_a_socket() {
+        config.ssl_mode(if is_plaintext || self.is_unix_socket() {
             SslMode::Disable
         } else {
             SslMode::Require
@@ -277,11 +286,11 @@ impl Address {
     }
 }
 
-fn parsed<T: FromStr>(name: &str, value: &str) -> Result<T> {
-    value.trim().parse().map_err(|_| refused(name, BAD_VALUE))
+fn parse_value<T: FromStr>(name: &str, value: &str) -> Result<T> {
+    value.trim().parse().map_err(|_| parameter_error(name, BAD_VALUE))
 }
 
-fn refused(name: &str, problem: &'static str) -> JournalError {
+fn parameter_error(name: &str, problem: &'static str) -> JournalError {
     JournalError::Parameter { name: name.to_owned(), problem }
 }
 
@@ -292,7 +301,7 @@ mod tests {
     use super::*;
 
     fn first_server(url: &str) -> Config {
-        Settings::new(url, |_| None).unwrap().servers.remove(0)
+        ConnectionSettings::new(url, |_| None).unwrap().servers.remove(0)
     }
 
     #[test]
@@ -322,7 +331,8 @@ mod tests {
             ("sslmode=require&sslrootcert=ca.pem", true),
             ("sslmode=verify-ca&sslrootcert=ca.pem", false),
         ] {
-            let settings = Settings::new(&format!("postgres://db/j?{query}"), |_| None).unwrap();
+            let settings =
+                ConnectionSettings::new(&format!("postgres://db/j?{query}"), |_| None).unwrap();
             assert_eq!(settings.verifies_name, verifies_name, "{query}");
         }
     }
@@ -344,7 +354,8 @@ mod tests {
     #[test]
     fn a_variable_that_would_lead_psql_elsewhere_is_refused() {
         let with_pgport = |url, port: &str| {
-            Settings::new(url, |name| (name == "PGPORT").then(|| port.to_owned())).map(drop)
+            ConnectionSettings::new(url, |name| (name == "PGPORT").then(|| port.to_owned()))
+                .map(drop)
         };
         let error = with_pgport("postgres://db/j", "6432").unwrap_err();
         assert!(error.to_string().contains("the parameter port is missing"), "{error}");

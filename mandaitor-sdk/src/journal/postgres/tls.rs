@@ -13,7 +13,7 @@ use rustls::{
 };
 use rustls_platform_verifier::BuilderVerifierExt;
 
-use super::settings::Settings;
+use super::settings::ConnectionSettings;
 use crate::JournalError;
 use crate::journal::store::Result;
 
@@ -24,7 +24,7 @@ const BAD_ROOTS: &str =
 /// In DER, the identifier 2.5.4.3 of a subject's common name.
 const COMMON_NAME: [u8; 5] = [0x06, 0x03, 0x55, 0x04, 0x03];
 
-pub(super) fn config(settings: &Settings) -> Result<ClientConfig> {
+pub(super) fn config(settings: &ConnectionSettings) -> Result<ClientConfig> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let algorithms = provider.signature_verification_algorithms;
     let builder =
@@ -44,7 +44,7 @@ pub(super) fn config(settings: &Settings) -> Result<ClientConfig> {
         return Err(JournalError::Location(BAD_ROOTS));
     }
     let verifier =
-        NamedRoots { certificates, roots, verifies_name: settings.verifies_name, algorithms };
+        RootFileVerifier { certificates, roots, verifies_name: settings.verifies_name, algorithms };
     Ok(builder
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
@@ -54,14 +54,14 @@ pub(super) fn config(settings: &Settings) -> Result<ClientConfig> {
 /// Verifies by the file in `sslrootcert`. Unlike the verifier of rustls, it can leave out the name for
 /// `verify-ca`, and it takes a self-signed certificate that is itself in the file.
 #[derive(Debug)]
-struct NamedRoots {
+struct RootFileVerifier {
     certificates: Vec<CertificateDer<'static>>,
     roots: RootCertStore,
     verifies_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for NamedRoots {
+impl ServerCertVerifier for RootFileVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,

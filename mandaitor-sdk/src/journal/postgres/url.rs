@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use crate::JournalError;
 use crate::journal::store::Result;
 
-const UNREADABLE: &str = "the database's URL cannot be read: write \
+const INVALID_URL: &str = "the database's URL cannot be read: write \
                           postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any @, /, ? or % \
                           in a password or a name as %40, %2F, %3F or %25";
 
@@ -16,19 +16,19 @@ const UNREADABLE: &str = "the database's URL cannot be read: write \
 /// `host` and `port` are lists with commas.
 pub(super) fn parameters(url: &str) -> Result<Vec<(String, String)>> {
     let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"));
-    let (credentials, rest) = split_credentials(rest.ok_or_else(unreadable)?)?;
+    let (credentials, rest) = split_credentials(rest.ok_or_else(invalid_url)?)?;
     let credentials = credentials.strip_suffix('@').unwrap_or_default();
     let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
     let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
     if address.contains('@') {
-        return Err(unreadable());
+        return Err(invalid_url());
     }
     let (servers, database) = address.split_once('/').unwrap_or((address, ""));
     let (hosts, ports): (Vec<_>, Vec<_>) =
         servers.split(',').map(split_host_and_port).collect::<Result<_>>()?;
     let (hosts, ports) = (hosts.join(","), ports.join(","));
 
-    let mut written = vec![
+    let mut encoded = vec![
         ("password", password),
         ("user", user),
         ("host", &hosts),
@@ -36,9 +36,12 @@ pub(super) fn parameters(url: &str) -> Result<Vec<(String, String)>> {
         ("dbname", database),
     ];
     for parameter in query.split('&').filter(|it| !it.is_empty()) {
-        written.push(parameter.split_once('=').ok_or_else(unreadable)?);
+        encoded.push(parameter.split_once('=').ok_or_else(invalid_url)?);
     }
-    written.into_iter().map(|(name, value)| Ok((decoded(name)?, decoded(value)?))).collect()
+    encoded
+        .into_iter()
+        .map(|(name, value)| Ok((percent_decode(name)?, percent_decode(value)?)))
+        .collect()
 }
 
 /// Splits `USER:PASSWORD@`, if it is there, from the rest of a URL that has lost its scheme.
@@ -53,7 +56,7 @@ fn split_credentials(url: &str) -> Result<(&str, &str)> {
     if let Some((start, _)) = before.split_once(['/', '?']) {
         let port = start.rsplit_once(':').map_or("", |(_, port)| port);
         if port.ends_with(']') || port.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err(unreadable());
+            return Err(invalid_url());
         }
     }
     Ok(url.split_at(before.len() + 1))
@@ -66,17 +69,17 @@ fn split_host_and_port(server: &str) -> Result<(&str, &str)> {
     };
     match bracketed.split_once(']') {
         Some((host, "")) => Ok((host, "")),
-        Some((host, rest)) => Ok((host, rest.strip_prefix(':').ok_or_else(unreadable)?)),
-        None => Err(unreadable()),
+        Some((host, rest)) => Ok((host, rest.strip_prefix(':').ok_or_else(invalid_url)?)),
+        None => Err(invalid_url()),
     }
 }
 
-fn decoded(text: &str) -> Result<String> {
-    Ok(percent_decode_str(text).decode_utf8().map_err(|_| unreadable())?.into_owned())
+fn percent_decode(text: &str) -> Result<String> {
+    Ok(percent_decode_str(text).decode_utf8().map_err(|_| invalid_url())?.into_owned())
 }
 
-fn unreadable() -> JournalError {
-    JournalError::Location(UNREADABLE)
+fn invalid_url() -> JournalError {
+    JournalError::Location(INVALID_URL)
 }
 
 #[cfg(test)]
@@ -93,7 +96,7 @@ mod tests {
             "postgres://me:123/abc@db/j",
             "host=db password=a",
         ] {
-            assert!(matches!(parameters(url), Err(JournalError::Location(UNREADABLE))), "{url}");
+            assert!(matches!(parameters(url), Err(JournalError::Location(INVALID_URL))), "{url}");
         }
     }
 }
