@@ -1,4 +1,7 @@
-//! The journal as its users read it.
+//! The public, read-only form of the journal's contents.
+//!
+//! An `Entry` is derived from a stored intent for each attempt, and for each enqueued request that
+//! has no attempt.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -10,91 +13,100 @@ use crate::JournalError;
 use crate::model::{Execution, ExecutionState, ToolRequest};
 
 /// One idempotency key in the journal, and what became of it.
+///
+/// [`Journal::entries`](super::Journal::entries) lists them.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Entry {
     /// The version of the journal's format.
     pub format: u32,
-    /// The name to [`forget`](super::Journal::forget) it by.
+    /// The entry's id, by which a person picks it to [`forget`](super::Journal::forget).
     pub id: String,
     /// The service, as [`BaseUrl::canonical`](crate::BaseUrl::canonical) writes it.
     pub base_url: String,
     /// The DID of the agent that asked.
     pub agent_did: String,
-    /// The request that made its execution, or else the latest one sent, with its key.
+    /// The request that made the execution, or else the latest one sent. It carries the key.
     pub request: ToolRequest,
-    /// When it was first sent, or enqueued if it has not been sent.
+    /// When the request was first sent, or when it was enqueued if it has not been sent.
     pub asked_at: Timestamp,
-    /// How many sends may have been taken, while no execution is known.
+    /// How many sends are in doubt, so that the API may have accepted them. It is 0 once the
+    /// execution is known.
     pub unanswered: u32,
-    /// Its execution, once the API has named it.
+    /// The id of the execution, once the API has returned it.
     pub execution_id: Option<String>,
-    /// The state last seen.
+    /// The execution's state as last seen.
     pub state: Option<ExecutionState>,
-    /// When its final state was first reported, or it was superseded. Until then it is open.
+    /// When the final state was first reported, or the entry was superseded. Until then the entry
+    /// is open.
     pub ended_at: Option<Timestamp>,
-    /// When a person started the same intent afresh. An open entry stays open all the same.
+    /// When a person overrode this entry with
+    /// [`execute_afresh`](crate::AgentClient::execute_afresh). That does not close an open entry.
     pub replaced_at: Option<Timestamp>,
-    /// The entry before it, if a person started this one afresh.
+    /// The id of the previous entry, if this one is a person's override of it.
     pub replaces: Option<String>,
-    /// The same for all the entries of one intent.
+    /// The id of the intent, which all entries of one intent share.
     pub intent_id: String,
-    /// The execution as it was last seen, with its receipt. Verify that before you rely on it.
+    /// The execution as last seen, with its receipt. Verify the receipt before you rely on it.
     pub execution: Option<Execution>,
-    /// The own keys of other requests for the same intent, which joined this one.
+    /// The own keys of other requests for the same intent, which joined this entry instead of being
+    /// sent.
     pub joined_keys: Vec<String>,
-    /// The entry whose success or rejection closed this one while it was unanswered.
+    /// The id of the entry whose success or rejection closed this one while it was in doubt.
     pub superseded_by: Option<String>,
-    /// It was enqueued, and a worker is still to send it.
+    /// Whether the request was enqueued, and a worker has yet to send it.
     pub is_queued: bool,
-    /// How many of its keys have a delivery that has not been acknowledged.
+    /// How many of the entry's keys have a delivery that has not been acknowledged.
     pub undelivered: usize,
-    /// The code of the error with which it left the queue, such as `EXPIRED` or `WITHDRAWN`.
+    /// The code of the error with which the request left the queue, such as `EXPIRED` or
+    /// `WITHDRAWN`.
     pub given_up: Option<String>,
 }
 
-/// A file in the journal that cannot be read. It may stand for a request that was taken.
+/// A file or database row of the journal that cannot be read. It may record a request that the API
+/// accepted.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DamagedEntry {
-    /// The name to [`forget_damaged`](super::Journal::forget_damaged) it by.
+    /// The id to pass to [`forget_damaged`](super::Journal::forget_damaged).
     pub id: String,
-    /// What is wrong with it.
+    /// Why the entry cannot be read.
     pub error: JournalError,
 }
 
-/// Everything in a journal.
+/// The entries that were listed from a journal.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Entries {
-    /// The open entries and the history, oldest first.
+    /// The entries that could be read, oldest first.
     pub readable: Vec<Entry>,
-    /// What could not be read.
+    /// The entries that could not be read.
     pub damaged: Vec<DamagedEntry>,
 }
 
 impl Entry {
-    /// Whether it may still lead to a write, or its outcome has not been reported.
+    /// Returns true if the entry may still lead to a write, or its outcome has not been reported.
     pub fn is_open(&self) -> bool {
         self.ended_at.is_none()
     }
 
-    /// False if it has only been enqueued, so that the API cannot have taken it.
+    /// Returns false if the request has only been enqueued, so that the API cannot have accepted
+    /// it.
     pub fn is_sent(&self) -> bool {
         self.execution_id.is_some() || self.unanswered > 0
     }
 
-    /// Its own key, and then those that joined it.
+    /// Returns the entry's idempotency key, followed by its [`joined_keys`](Self::joined_keys).
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         std::iter::once(self.request.key()).chain(self.joined_keys.iter().map(String::as_str))
     }
 
-    /// Its intent, without what is stored about it.
+    /// Returns an empty intent with this entry's intent id, by which the stored one can be read.
     pub(crate) fn intent(&self) -> Intent {
         Intent::empty(&self.intent_id, &self.base_url, &self.agent_did)
     }
 
-    /// An entry for each attempt, and for each enqueued request that has none.
+    /// Returns an entry for each attempt, and for each subscription that has no attempt.
     pub(super) fn all_in(intent: &Intent) -> impl Iterator<Item = Self> {
         let attempts = (0..intent.attempts.len()).map(|index| Self::from_attempt(intent, index));
         let unsent = intent.subscriptions.iter().filter(|it| it.attempt(intent).is_none());
@@ -129,7 +141,7 @@ impl Entry {
     fn from_attempt(intent: &Intent, index: usize) -> Self {
         let attempt = &intent.attempts[index];
         let replacement = intent.attempts.get(index + 1).filter(|later| later.is_override);
-        let replaced = intent.attempts[..index].last().filter(|_| attempt.is_override);
+        let replaced = if attempt.is_override { intent.attempts[..index].last() } else { None };
         let reported_at = attempt.ending().map(|ending| ending.reported_at);
         let superseded = attempt.superseded.as_ref();
         Self {
@@ -155,14 +167,19 @@ impl Entry {
         entry
     }
 
+    /// Fills in the fields that come from the subscriptions of the entry's keys.
     fn with_deliveries(mut self, intent: &Intent) -> Self {
-        for subscription in Vec::from_iter(self.keys().filter_map(|key| intent.subscription(key))) {
+        let subscriptions: Vec<_> =
+            self.keys().filter_map(|key| intent.subscription(key)).collect();
+        for subscription in subscriptions {
             match subscription.stage(intent) {
                 SubscriptionStage::Queued => self.is_queued = true,
                 SubscriptionStage::GivenUp(given_up) => self.given_up = Some(given_up.code.clone()),
                 _ => {}
             }
-            self.undelivered += usize::from(subscription.undelivered(intent).is_some());
+            if subscription.undelivered(intent).is_some() {
+                self.undelivered += 1;
+            }
         }
         self
     }

@@ -1,6 +1,7 @@
-//! What the journal stores about one intent.
+//! What the journal stores about one intent: its attempts, and what became of each.
 //!
-//! This is format 3. Format 2 lacks the fields that have a default, and is read as it is.
+//! These types are serialized, so their field and variant names must not change. This is format 3.
+//! Format 2 lacks the fields that have a serde default, so it is read without conversion.
 
 use std::path::Path;
 
@@ -16,39 +17,41 @@ use crate::{JournalError, digest};
 
 pub(super) const FORMAT: u32 = 3;
 
-/// One agent's wish for one operation on one record, and each attempt to have it done.
+/// One operation that one agent wants done on one record, with every attempt to have it done.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Intent {
     pub format: u32,
     pub id: String,
-    /// Random at each write, so that it never repeats, even after the intent is forgotten. It is
-    /// empty while the intent is not stored.
+    /// A new random value at each write, so that no version repeats even after the intent is
+    /// forgotten. It is empty while the intent is not stored.
     pub version: String,
     pub base_url: String,
     pub agent_did: String,
     /// Oldest first.
     pub attempts: Vec<Attempt>,
+    /// The keys whose outcomes a worker delivers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub subscriptions: Vec<Subscription>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<Lease>,
 }
 
-/// One idempotency key, and what became of it. With no execution and no send in doubt there is
-/// nothing to remember, so such an attempt is not stored.
+/// One idempotency key of an intent, and what became of it.
+///
+/// An attempt is stored only while it has an execution or a send in doubt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Attempt {
     /// The request that made the execution, or else the latest one sent. It carries the key.
     pub request: ToolRequest,
     pub asked_at: Timestamp,
-    /// A person started it, whatever had become of the earlier attempts.
+    /// A person started this attempt regardless of the earlier ones, as with `execute_afresh`.
     pub is_override: bool,
     #[serde(rename = "standing")]
     pub acceptance: Acceptance,
-    /// The own keys of callers who joined this attempt in place of sending under those keys.
+    /// The own keys of callers who joined this attempt instead of sending under those keys.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub joined_keys: Vec<String>,
-    /// Two different requests went out under the key, and the API refused one as a conflict.
+    /// Two different requests were sent under the key, and the API refused one as a conflict.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub had_conflict: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,64 +62,71 @@ pub(crate) struct Attempt {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Acceptance {
-    /// Each different request that went out under the key and may have been taken.
+    /// Each distinct request that was sent under the key and may have been accepted. There are
+    /// several if a caller has corrected the request, for example its purpose.
     InDoubt(Vec<SentRequest>),
+    /// The API has accepted the attempt, and made this execution.
     Taken(Box<AcceptedExecution>),
 }
 
-/// Closes an attempt in doubt, because another attempt has succeeded or been rejected.
+/// Records that an attempt in doubt was closed because another attempt succeeded or was rejected.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Superseded {
     pub by_key: String,
     pub at: Timestamp,
 }
 
+/// One distinct request that was sent under an attempt's key, with its sends that are in doubt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SentRequest {
     pub request: ToolRequest,
     /// Oldest first.
     pub sends: Vec<SendRecord>,
-    /// The API has said that the key names another request than this.
+    /// The API has answered that the key belongs to a different request.
     pub conflicts: bool,
 }
 
+/// One send of a request, which is recorded before the request leaves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SendRecord {
-    /// Its sender removes it by this id if the API refuses it. One without an id stays in doubt.
+    /// The sender removes the record by this id if the API refuses the send. A record without an id
+    /// cannot be removed, and stays in doubt.
     pub id: Option<String>,
     pub at: TwoClockTime,
 }
 
-/// A time by two clocks, either of which may be wrong.
+/// A time by this machine's clock and, if known, by the service's. Either clock may be wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TwoClockTime {
     pub local: Timestamp,
     pub service: Option<Timestamp>,
 }
 
+/// What the journal knows of the execution that the API made for an attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AcceptedExecution {
     pub execution_id: String,
-    /// As last seen. Format 1 kept the state, and not the execution.
+    /// The state last seen. It is separate from `execution`, which format 1 did not keep.
     pub state: Option<ExecutionState>,
     pub execution: Option<Execution>,
-    /// The state is final, and the receipt that it needs has been verified.
+    /// The state is final, and its receipt has been verified if it needs one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_verified: bool,
     /// Set once a caller has been given the final outcome, which closes the attempt.
     pub ending: Option<ReportedOutcome>,
 }
 
+/// Records that a caller has been given an attempt's final outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ReportedOutcome {
     pub reported_at: Timestamp,
-    /// It is a success or a person's rejection.
+    /// The outcome is a success or a person's rejection, so later requests have it replayed.
     pub is_replayed: bool,
 }
 
-/// The format of anything that a journal stores at `place`. A newer one than this release's is an
-/// error.
-pub(super) fn parse_format(json: &[u8], place: &Path) -> Result<u32, JournalError> {
+/// Returns the `format` field of any JSON that a journal stores. Fails if the field cannot be read,
+/// or if the format is newer than this release's. `path` is only for the error.
+pub(super) fn parse_format(json: &[u8], path: &Path) -> Result<u32, JournalError> {
     #[derive(Deserialize)]
     struct FormatField {
         format: u32,
@@ -124,24 +134,23 @@ pub(super) fn parse_format(json: &[u8], place: &Path) -> Result<u32, JournalErro
     match serde_json::from_slice(json) {
         Ok(FormatField { format: format @ ..=FORMAT }) => Ok(format),
         Ok(FormatField { format }) => {
-            Err(JournalError::NewerFormat { path: place.to_owned(), format })
+            Err(JournalError::NewerFormat { path: path.to_owned(), format })
         }
-        Err(_) => Err(JournalError::Damaged { path: place.to_owned() }),
+        Err(_) => Err(JournalError::Damaged { path: path.to_owned() }),
     }
 }
 
 impl Intent {
-    /// Reads what is stored at `place` under `id`.
-    pub fn parse(id: &str, json: &[u8], place: &Path) -> Result<Self, JournalError> {
+    /// Parses the JSON that is stored under `id`. `path` is only for the error.
+    pub fn parse(id: &str, json: &[u8], path: &Path) -> Result<Self, JournalError> {
         match serde_json::from_slice::<Self>(json) {
             Ok(intent) if intent.id == id && intent.format <= FORMAT => Ok(intent),
-            _ => {
-                parse_format(json, place).and(Err(JournalError::Damaged { path: place.to_owned() }))
-            }
+            _ => parse_format(json, path).and(Err(JournalError::Damaged { path: path.to_owned() })),
         }
     }
 
-    /// An intent with no attempt yet. The purpose and the hints are no part of its id.
+    /// Returns the intent of `request`, with no attempts. Its id depends only on the base URL, the
+    /// agent, the tool and the normalized arguments.
     pub fn new(base_url: &str, agent_did: &str, request: &ToolRequest) -> Self {
         let mut intent = Self::with_format_2_id(base_url, agent_did, request);
         // Canonical JSON rounds an integer above 2^53, which would give two records one id.
@@ -152,7 +161,8 @@ impl Intent {
         intent
     }
 
-    /// The intent under the id that format 2 gave it, which differs only for very large integers.
+    /// Works like [`new`](Self::new), but uses the id of format 2, which differs only if an
+    /// argument has an integer above 2^53.
     pub fn with_format_2_id(base_url: &str, agent_did: &str, request: &ToolRequest) -> Self {
         let arguments = normalize_arguments(request.tool(), request.arguments());
         let identity = json!([base_url, agent_did, request.tool(), arguments]);
@@ -176,7 +186,8 @@ impl Intent {
         self.attempts.is_empty() && self.subscriptions.is_empty()
     }
 
-    /// When each of its closed parts closed. Each is pruned 90 days after that.
+    /// Returns when each closed attempt was closed, and when each subscription was last
+    /// acknowledged. Pruning counts from these times.
     pub fn closing_times(&self) -> impl Iterator<Item = Timestamp> {
         let acknowledged = self.subscriptions.iter().filter_map(|it| it.acknowledged.as_ref());
         let attempts = self.attempts.iter().filter_map(Attempt::closed_at);
@@ -199,7 +210,7 @@ impl Intent {
         self.attempts.iter_mut().find(|attempt| attempt.key() == key)
     }
 
-    /// The attempt that was sent under `key`, or that a caller with this key has joined.
+    /// Returns the attempt that was sent under `key`, or that a caller with this key has joined.
     pub fn attempt_known_by(&self, key: &str) -> Option<&Attempt> {
         self.attempts.iter().find(|attempt| attempt.keys().any(|known| known == key))
     }
@@ -212,7 +223,7 @@ impl Intent {
         self.attempts.iter().filter_map(Attempt::execution_id)
     }
 
-    /// The name by which a person forgets the attempt with this key.
+    /// Returns the id under which users see, and forget, the attempt with this key.
     pub fn entry_id(&self, key: &str) -> String {
         digest::short_hex(format!("{} {key}", self.id).as_bytes())
     }
@@ -235,7 +246,7 @@ impl Attempt {
         self.request.key()
     }
 
-    /// Its own key, and then those that joined it.
+    /// Returns the attempt's key, followed by the own keys that joined it.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         std::iter::once(self.key()).chain(self.joined_keys.iter().map(String::as_str))
     }
@@ -248,12 +259,13 @@ impl Attempt {
         self.accepted().is_none() && self.superseded.is_none()
     }
 
-    /// Whether its execution is known to have ended, whether or not a caller has been told.
+    /// Whether the execution is known to have ended, even if no caller has been given the outcome.
     pub fn has_ended(&self) -> bool {
         self.accepted().is_some_and(|accepted| accepted.is_verified || accepted.ending.is_some())
     }
 
-    /// Whether it has ended in a success or a person's rejection, which answers later requests too.
+    /// Whether the attempt ended in a success or a person's rejection, which also answers later
+    /// requests for the intent.
     pub fn is_conclusive(&self) -> bool {
         match (self.ending(), self.execution()) {
             (Some(ending), _) => ending.is_replayed,
@@ -262,7 +274,7 @@ impl Attempt {
         }
     }
 
-    /// Whether it was denied, other than by a person.
+    /// Whether the execution was denied for any reason but a person's rejection.
     pub fn is_denied_by_rule(&self) -> bool {
         let is_by_rule = self.execution().is_some_and(|execution| !is_conclusive(execution));
         self.state() == Some(&ExecutionState::Denied) && is_by_rule
@@ -299,7 +311,8 @@ impl Attempt {
         sent_requests.iter().flat_map(|sent_request| &sent_request.sends)
     }
 
-    /// When it closed, by the later of the two clocks, so that a slow one shortens no history.
+    /// Returns when the attempt closed. It uses the later of the local time and the service's, so
+    /// that a slow clock does not shorten the history.
     pub fn closed_at(&self) -> Option<Timestamp> {
         if let Some(superseded) = &self.superseded {
             return Some(superseded.at);
@@ -310,6 +323,7 @@ impl Attempt {
     }
 }
 
+/// Whether the execution succeeded or was rejected by a person.
 pub(super) fn is_conclusive(execution: &Execution) -> bool {
     execution.state == ExecutionState::Succeeded
         || execution.state_reason == StateReason::ApprovalRejected

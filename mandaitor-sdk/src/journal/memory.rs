@@ -1,4 +1,6 @@
-//! A journal that lasts as long as its process, and keeps only what is open.
+//! The store of a journal in memory, which lasts as long as its process.
+//!
+//! It keeps no history: an intent's closed attempts are dropped once no call uses the intent.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -16,10 +18,13 @@ pub(super) struct MemoryStore(Arc<Mutex<MemoryTables>>);
 #[derive(Default)]
 struct MemoryTables {
     intents: HashMap<String, Intent>,
+    /// The id of each execution's intent, by the execution's id.
     by_execution: HashMap<String, String>,
+    /// How many [`HoldGuard`]s exist for each intent, by its id.
     hold_counts: HashMap<String, usize>,
 }
 
+/// Keeps the closed attempts of the intent with this id from being dropped.
 struct HoldGuard {
     tables: Arc<Mutex<MemoryTables>>,
     id: String,
@@ -61,7 +66,8 @@ impl Store for MemoryStore {
             }
             IntentFilter::Execution(execution_id) => {
                 let id = tables.by_execution.get(&execution_id);
-                Vec::from_iter(id.and_then(|id| tables.intents.get(id)).cloned())
+                let intent = id.and_then(|id| tables.intents.get(id));
+                intent.into_iter().cloned().collect()
             }
             IntentFilter::ClosedBefore(_) => Vec::new(),
         };
@@ -102,12 +108,15 @@ impl MemoryTables {
 }
 
 impl Drop for HoldGuard {
-    /// The last call to leave an intent takes its closed attempts with it. A superseded attempt is
-    /// then in doubt again, because the outcome that superseded it is no longer replayed.
+    /// The intent's last guard removes its closed attempts, unless a subscription still needs them.
+    /// A superseded attempt is then in doubt again, because the outcome that superseded it can no
+    /// longer be replayed.
     fn drop(&mut self) {
         let mut tables = lock(&self.tables);
-        if let Some(hold_counts @ 2..) = tables.hold_counts.get_mut(&self.id) {
-            *hold_counts -= 1;
+        if let Some(count) = tables.hold_counts.get_mut(&self.id)
+            && *count > 1
+        {
+            *count -= 1;
             return;
         }
         tables.hold_counts.remove(&self.id);

@@ -1,6 +1,12 @@
-//! One intent, one execution, across lost answers, crashes and processes.
+//! The journal records each request before it is sent, so that an intent gets one execution despite
+//! lost responses, crashes and other processes that ask for the same thing.
 //!
-//! `rules` decides and a `Store` keeps. An `IntentView` joins the two for the length of one call.
+//! - `intent` and `subscription` define what is stored, and `entry` is its public form.
+//! - `rules` decides whether a request may be sent, `queue` decides what a delivery worker does,
+//!   and both build on `updates` and `stage`. None of these does I/O.
+//! - A `Store` keeps the intents in `memory`, in a `folder` or in `postgres`.
+//! - `view` applies the rules to a stored intent for the length of one call. It writes some changes
+//!   in the background, which `pending_reports` tracks.
 
 mod entry;
 mod folder;
@@ -45,44 +51,57 @@ use crate::model::ToolRequest;
 use crate::random::random_id;
 use crate::sync::lock;
 
-/// A worker that falls further behind than this finds the rest when it next lists the journal.
+/// The capacity of the `new_work` channel. A worker that falls further behind finds the rest of its
+/// work when it next lists the journal.
 const MAX_ANNOUNCEMENTS: usize = 256;
-/// After a look that found no old history, requests do not look again for this long.
+/// How long pruning is skipped once no old history is left.
 const PRUNE_PAUSE: SignedDuration = SignedDuration::from_mins(1);
 
-/// Where [`AgentClient::execute`](crate::AgentClient::execute) records each send before it leaves,
-/// so that asking again resumes the same execution.
+/// The agent's own store of its requests, which keeps a retry from writing twice.
 ///
-/// An intent is the base URL, the agent, the tool and the normalized arguments; the purpose is no
-/// part of it. It stays open, and is never pruned, until a final state has been reported or a
-/// person forgets it. Clones share their entries.
+/// [`AgentClient::execute`](crate::AgentClient::execute) records each request here before sending
+/// it, so that asking again resumes the same execution. Create a journal with [`new`](Self::new),
+/// and pass it to [`AgentClientBuilder::journal`](crate::AgentClientBuilder::journal).
+///
+/// Requests are grouped by their *intent*: the base URL, the agent, the tool and the normalized
+/// arguments, but not the purpose. An intent stays open, and is never pruned, until its final
+/// outcome has been reported or a person has the journal forget it.
+///
+/// Clones share their entries.
 #[derive(Clone, Debug)]
 pub struct Journal {
+    /// An error if the journal's location is unusable. Every operation then fails with that error.
     store: Result<Arc<dyn Store>>,
     pending_reports: Arc<PendingReports>,
-    /// When there was last no old history left to drop.
+    /// When pruning last found no more old history to remove.
     pruned_at: Arc<Mutex<Option<Timestamp>>>,
-    /// Tells this process's workers the id of an intent that has new work, before they look for it.
+    /// Sends this process's workers the id of an intent that has new work, so that they need not
+    /// wait for their next poll.
     pub(crate) new_work: broadcast::Sender<String>,
 }
 
 impl Journal {
-    /// A durable journal in `folder`, which is created on first use. Any number of processes on
-    /// one machine may share it.
+    /// Returns a durable journal in `folder`, which is created on first use. Any number of
+    /// processes on one machine may share the folder.
     ///
-    /// It replays a success or a person's rejection for 24 hours, and keeps closed entries with
-    /// their receipts for 90 days.
+    /// The journal replays a success or a person's rejection for 24 hours, and keeps closed entries
+    /// with their receipts for 90 days.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self::with_store(Ok(Arc::new(FolderStore::new(folder.into()))))
     }
 
-    /// A durable journal in PostgreSQL, for agents that share no disk. It keeps and replays what a
-    /// folder does. It connects on first use, and creates its two tables with the first request.
+    /// Returns a durable journal in PostgreSQL, for agents that share no disk.
     ///
-    /// Beyond loopback it demands TLS and verifies the server's name, unless the URL has
-    /// `sslmode=disable`. `sslrootcert=FILE` names the roots to trust in place of the system's, and
-    /// `PGPASSWORD` supplies a password that the URL lacks. The URL is read as psql reads it, and a
-    /// parameter that is not supported is refused by its name.
+    /// It keeps and replays the same entries as a journal in a folder. It connects on first use,
+    /// and creates its two tables with the first request.
+    ///
+    /// The URL is read as psql reads it, and `PGPASSWORD` supplies a password that the URL lacks.
+    /// Beyond loopback the journal requires TLS and verifies the server's name, unless the URL has
+    /// `sslmode=disable`. `sslrootcert=FILE` names the root certificates to trust in place of the
+    /// system's.
+    ///
+    /// Fails if the URL cannot be parsed, if it has a parameter that is not supported, or if the
+    /// root certificates cannot be loaded. Call [`check`](Self::check) to test the connection.
     ///
     /// ```
     /// let journal = mandaitor_sdk::Journal::postgres("postgres://agent@localhost/agents")?;
@@ -93,7 +112,8 @@ impl Journal {
         Ok(Self::with_store(Ok(Arc::new(postgres::PostgresStore::new(url)?))))
     }
 
-    /// The journal at a `postgres://` URL, or one that says at each use why it cannot be had.
+    /// Returns the journal at a `postgres://` URL. If the URL is unusable, the error is deferred to
+    /// each use of the journal.
     pub(crate) fn at_url(url: &str) -> Self {
         #[cfg(feature = "postgres")]
         return Self::postgres(url).unwrap_or_else(|error| Self::with_store(Err(error)));
@@ -106,13 +126,16 @@ impl Journal {
         }
     }
 
-    /// A journal that lasts as long as the process, which a client has unless it is given another.
+    /// Returns a journal in memory, which lasts as long as the process. A client from
+    /// [`AgentClient::builder`](crate::AgentClient::builder) has one unless it is given another.
+    ///
     /// It guards the open intents, and forgets each once its final state has been reported.
     pub fn memory() -> Self {
         Self::with_store(Ok(Arc::new(MemoryStore::default())))
     }
 
-    /// A journal that fails at each use. A client that never needs it works all the same.
+    /// Returns a journal whose every operation fails with `why`. A client that never needs its
+    /// journal still works.
     pub(crate) fn unusable(why: &'static str) -> Self {
         Self::with_store(Err(JournalError::Location(why)))
     }
@@ -122,28 +145,31 @@ impl Journal {
         Self { store, pending_reports: Arc::default(), pruned_at: Arc::default(), new_work }
     }
 
-    /// Finds out whether a request could be recorded, and changes nothing.
+    /// Checks that a request could be recorded, without changing anything.
     pub async fn check(&self) -> Result<()> {
         self.store()?.check().await
     }
 
-    /// Everything that it holds.
+    /// Returns all entries, both open and closed.
+    ///
+    /// An entry that cannot be read is listed in [`Entries::damaged`], and does not fail the call.
     pub async fn entries(&self) -> Result<Entries> {
         self.list(IntentFilter::All).await
     }
 
-    /// The entries that are not settled yet, or have a delivery that is not acknowledged.
+    /// Returns the entries that are [open](Entry::is_open) or have an unacknowledged delivery.
     pub async fn open_entries(&self) -> Result<Entries> {
         let mut entries = self.list(IntentFilter::Open).await?;
         entries.readable.retain(|entry| entry.is_open() || entry.undelivered > 0);
         Ok(entries)
     }
 
-    /// Removes the readable entries that `chosen` picks, and says how many. Asking again for one
-    /// of them is then a new request, which can write a second time.
+    /// Removes the readable entries for which `chosen` returns true, and returns their number.
     ///
-    /// A request that is queued is [withdrawn](Self::withdraw). An enqueued key that is still owed an
-    /// outcome stays, and is delivered as an error.
+    /// Asking again for a forgotten entry is a new request, which can write a second time.
+    ///
+    /// A request that is still queued is [withdrawn](Self::withdraw). An enqueued key that still
+    /// awaits its outcome is kept, and is delivered as an error.
     pub async fn forget(&self, chosen: impl Fn(&Entry) -> bool) -> Result<usize> {
         let now = Timestamp::now();
         let forget = |intent: &mut Intent, entry: &Entry| {
@@ -155,19 +181,22 @@ impl Journal {
         self.change_entries(IntentFilter::All, chosen, forget).await
     }
 
-    /// As [`forget`](Self::forget), but nothing stays to be delivered.
+    /// Removes entries as [`forget`](Self::forget) does, but delivers no error for them.
     pub(crate) async fn erase(&self, chosen: impl Fn(&Entry) -> bool) -> Result<usize> {
         let erase = |intent: &mut Intent, entry: &Entry| {
-            intent.subscriptions.retain(|it| entry.keys().all(|key| key != it.key()));
+            intent
+                .subscriptions
+                .retain(|subscription| entry.keys().all(|key| key != subscription.key()));
             intent.attempts.retain(|attempt| attempt.key() != entry.request.key());
         };
         self.change_entries(IntentFilter::All, chosen, erase).await
     }
 
-    /// Keeps the queued requests that `chosen` picks from ever being sent, and says how many.
+    /// Stops the queued requests for which `chosen` returns true from ever being sent, and returns
+    /// their number.
     ///
-    /// Each is delivered as an error, and the journal keeps the withdrawal with its key, so that
-    /// enqueuing that key again does nothing. A send that has already left cannot be recalled.
+    /// Each is delivered as an error. The journal keeps the withdrawal with its key, so enqueuing
+    /// that key again does nothing. A request that has already been sent cannot be recalled.
     pub async fn withdraw(&self, chosen: impl Fn(&Entry) -> bool) -> Result<usize> {
         let now = Timestamp::now();
         let withdraw = |intent: &mut Intent, entry: &Entry| {
@@ -179,25 +208,29 @@ impl Journal {
         self.change_entries(IntentFilter::Open, is_chosen, withdraw).await
     }
 
-    /// Removes a [`DamagedEntry`]. False if there is none with this id.
+    /// Removes a [`DamagedEntry`]. Returns false if no damaged entry has this id.
     pub async fn forget_damaged(&self, id: &str) -> Result<bool> {
         self.store()?.remove_damaged(id, DEFAULT_TIMEOUT).await
     }
 
-    /// The id of each open intent, with a stamp that differs whenever the intent does.
+    /// Maps the id of each open intent, and perhaps of a few closed ones, to an opaque version that
+    /// changes whenever the intent does.
     pub(crate) async fn open_intents(&self, timeout: Duration) -> Result<HashMap<String, String>> {
         self.wait_for_pending_reports().await;
         self.store()?.open_versions(timeout).await
     }
 
+    /// Waits until the background writes that this process has started are finished.
     pub(crate) async fn wait_for_pending_reports(&self) {
         self.pending_reports.wait_for(None).await;
     }
 
-    /// Drops a little of the history that is past its time. A failure only leaves it for later.
+    /// Removes one batch of expired history. A failure is only logged, since a later call will try
+    /// again.
     pub(crate) async fn prune(&self, now: Timestamp) {
         let Ok(oldest_kept) = now.checked_sub(updates::HISTORY_RETENTION) else { return };
-        if lock(&self.pruned_at).is_some_and(|at| now.duration_since(at).abs() < PRUNE_PAUSE) {
+        let pruned_at = *lock(&self.pruned_at);
+        if pruned_at.is_some_and(|at| now.duration_since(at).abs() < PRUNE_PAUSE) {
             return;
         }
         let prune = async {
@@ -216,7 +249,7 @@ impl Journal {
         }
     }
 
-    /// Applies `change` to each entry that `chosen` picks, and says how many there were.
+    /// Applies `change` to each entry for which `chosen` returns true, and returns their number.
     async fn change_entries(
         &self,
         filter: IntentFilter,
@@ -225,16 +258,17 @@ impl Journal {
     ) -> Result<usize> {
         self.wait_for_pending_reports().await;
         let change_each = |intent: &mut Intent| {
-            let entries = Vec::from_iter(Entry::all_in(intent).filter(&chosen));
+            let entries: Vec<_> = Entry::all_in(intent).filter(&chosen).collect();
             for entry in &entries {
                 change(intent, entry);
             }
             entries.len()
         };
         let mut changed = 0;
-        for listing in self.store()?.list(filter, DEFAULT_TIMEOUT).await?.intents {
-            if Entry::all_in(&listing).any(|entry| chosen(&entry)) {
-                changed += self.update(&listing, DEFAULT_TIMEOUT, change_each).await?.1;
+        for intent in self.store()?.list(filter, DEFAULT_TIMEOUT).await?.intents {
+            if Entry::all_in(&intent).any(|entry| chosen(&entry)) {
+                let (_, count) = self.update(&intent, DEFAULT_TIMEOUT, change_each).await?;
+                changed += count;
             }
         }
         Ok(changed)
@@ -252,14 +286,16 @@ impl Journal {
         self.store.as_deref().map_err(Clone::clone)
     }
 
-    /// The stored version of `known`, which has no attempts if there is none.
+    /// Returns the stored version of `known`, or an empty intent if none is stored.
     async fn read(&self, known: &Intent, timeout: Duration) -> Result<Intent> {
         let stored = self.store()?.read(&known.id, timeout).await?;
         Ok(stored.unwrap_or_else(|| Intent::empty(&known.id, &known.base_url, &known.agent_did)))
     }
 
-    /// Applies `change` to the stored version of `known`, again if someone else wrote meanwhile.
-    /// No lock is held while it runs.
+    /// Applies `change` to the stored version of `known`, and returns the new intent together with
+    /// the result of `change`.
+    ///
+    /// No lock is held while `change` runs. If someone else writes meanwhile, it runs again.
     async fn update<T>(
         &self,
         known: &Intent,
@@ -276,7 +312,8 @@ impl Journal {
         }
     }
 
-    /// As [`update`](Self::update), but it saves the read if `known` is still the stored version.
+    /// Works like [`update`](Self::update), but first assumes that `known` is still the stored
+    /// version, which saves a read.
     async fn update_optimistically<T>(
         &self,
         known: &Intent,
@@ -291,29 +328,33 @@ impl Journal {
         self.update(known, timeout, change).await
     }
 
-    /// Gives `new` a version, and stores it. False if `old` is no longer the stored version.
+    /// Stores `new` under a new version, or deletes the intent if `new` is empty. Returns false if
+    /// `old` is no longer the stored version.
     async fn swap(&self, old: &Intent, new: &mut Intent, timeout: Duration) -> Result<bool> {
         new.format = intent::FORMAT;
         new.version = if new.is_empty() { String::new() } else { random_id() };
-        let [old_stored, new_stored] =
-            [old, &*new].map(|intent| Some(intent).filter(|it| !it.version.is_empty()));
+        let old_stored = if old.version.is_empty() { None } else { Some(old) };
+        let new_stored = if new.version.is_empty() { None } else { Some(&*new) };
         self.store()?.swap(&old.id, old_stored, new_stored, timeout).await
     }
 
-    /// Format 2 gave one id to requests whose integers differ only beyond 2^53. This moves the
-    /// attempts of `request` from there to `intent`.
+    /// Moves the attempts of `request` to `intent` from the id under which format 2 stored them.
+    ///
+    /// Format 2 gave the same id to requests whose integers differ only beyond 2^53.
     async fn move_from_format_2_id(
         &self,
         intent: &Intent,
         request: &ToolRequest,
         timeout: Duration,
     ) -> Result<()> {
-        let (base_url, agent_did) = (&intent.base_url, &intent.agent_did);
+        let base_url = &intent.base_url;
+        let agent_did = &intent.agent_did;
         let old = Intent::with_format_2_id(base_url, agent_did, request);
         if old.id == intent.id {
             return Ok(());
         }
-        let belongs = |it: &Attempt| Intent::new(base_url, agent_did, &it.request).id == intent.id;
+        let belongs =
+            |attempt: &Attempt| Intent::new(base_url, agent_did, &attempt.request).id == intent.id;
         let old = self.read(&old, timeout).await?;
         for attempt in old.attempts.iter().filter(|attempt| belongs(attempt)) {
             self.update(intent, timeout, |new| updates::merge(new, attempt)).await?;

@@ -1,7 +1,8 @@
-//! The reports that are being written in the background.
+//! Tracks the journal writes that run in the background, most of which report an outcome.
 //!
 //! A caller who has been given a failure may ask again at once, and must then find its entry
-//! closed. So whoever reads the journal first waits for the reports that this process has begun.
+//! closed. So before reading the journal, a call waits for the writes that this process has
+//! started.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,13 +18,15 @@ pub(super) struct PendingReports {
     intents: watch::Sender<BTreeMap<u64, String>>,
 }
 
-/// Takes its report off the list, even if the runtime drops the task.
+/// Removes its report from the pending ones when dropped, so that this happens even if the runtime
+/// drops the task.
 struct PendingReportGuard {
     reports: Arc<PendingReports>,
     number: u64,
 }
 
 impl PendingReports {
+    /// Runs `write` in a new task, and counts it as pending until it ends.
     pub fn spawn(
         self: &Arc<Self>,
         intent_id: String,
@@ -31,20 +34,20 @@ impl PendingReports {
     ) {
         let number = self.next_number.fetch_add(1, Ordering::Relaxed);
         self.intents.send_modify(|intents| _ = intents.insert(number, intent_id));
-        let pending = PendingReportGuard { reports: self.clone(), number };
+        let guard = PendingReportGuard { reports: self.clone(), number };
         let task = async move {
             write.await;
-            drop(pending);
+            drop(guard);
         };
         tokio::spawn(task.in_current_span());
     }
 
-    /// Waits for the reports that have begun by now, on one intent or on all.
+    /// Waits for the reports that have been started so far, on one intent or, with `None`, on all.
     pub async fn wait_for(&self, intent_id: Option<&str>) {
-        let first_later = self.next_number.load(Ordering::Relaxed);
+        let next_number = self.next_number.load(Ordering::Relaxed);
         let are_written = |intents: &BTreeMap<u64, String>| {
-            let mut earlier = intents.range(..first_later);
-            !earlier.any(|(_, pending)| intent_id.is_none_or(|id| id == pending))
+            let mut earlier = intents.range(..next_number);
+            !earlier.any(|(_, pending_id)| intent_id.is_none_or(|id| id == pending_id))
         };
         self.intents.subscribe().wait_for(are_written).await.ok();
     }

@@ -1,5 +1,7 @@
-//! The rules of the queue: what a worker has to do for an intent, and how each of its steps changes
-//! that intent. Whether a request is sent is still for `rules` to decide. No I/O happens here.
+//! The rules for enqueued requests and their deliveries: what a worker has to do for an intent, and
+//! how each of its steps changes that intent.
+//!
+//! Whether a request may be sent is still decided by `rules`. Nothing here does I/O.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -10,30 +12,35 @@ use super::subscription::{Acknowledged, DeliveryOffer, Lease, PermanentError, Su
 use super::updates;
 use crate::model::{Execution, ToolRequest};
 
-/// A worker that is killed has its share taken over after this long.
+/// How long a lease lasts. If a worker is killed, others take over its intents after this long.
 const LEASE_DURATION: SignedDuration = SignedDuration::from_secs(30);
+/// How often a worker renews its leases.
 pub(crate) const LEASE_RENEWAL: SignedDuration = SignedDuration::from_secs(10);
-/// A delivery that is neither acknowledged nor dropped comes again after this long.
+/// A delivery that is neither acknowledged nor dropped is handed out again after at least this
+/// long.
 const HOLD_DURATION: SignedDuration = SignedDuration::from_secs(45);
+/// The upper limit of [`pause_after`].
 const MAX_PAUSE: SignedDuration = SignedDuration::from_mins(5);
 
-/// What an intent needs of a worker.
+/// The work that an intent needs from a worker.
 #[derive(Default)]
 pub(crate) struct WorkNeeded {
     /// When the oldest request that is still to be sent was enqueued.
     pub queued_since: Option<Timestamp>,
+    /// The id of an execution that is in flight.
     pub in_flight: Option<String>,
-    /// The executions that await an approval or are `UNKNOWN`.
+    /// The ids of the executions that await an approval or are `UNKNOWN`.
     pub waiting: Vec<String>,
     pub has_delivery_due: bool,
-    /// Someone has a delivery, and has neither acknowledged nor dropped it.
+    /// A delivery has been handed out, and has been neither acknowledged nor dropped.
     pub is_delivery_held: bool,
+    /// The lease, unless it has expired.
     pub lease: Option<Lease>,
-    /// When any of this changes by the passing of time alone.
+    /// The next time at which any of this changes without a write, as when a lease expires.
     pub changes_at: Option<Timestamp>,
 }
 
-/// Stores a request for a worker to send. False if its key had been enqueued already.
+/// Adds a request for a worker to send. Returns false if its key was enqueued already.
 pub(crate) fn enqueue(
     intent: &mut Intent,
     request: &ToolRequest,
@@ -44,17 +51,16 @@ pub(crate) fn enqueue(
         Some(known) if known.send_until.is_some() => return false,
         Some(watched) => watched.send_until = Some(send_until),
         None => {
-            let subscription = Subscription::new(request.clone(), now);
-            intent
-                .subscriptions
-                .push(Subscription { send_until: Some(send_until), ..subscription });
+            let mut subscription = Subscription::new(request.clone(), now);
+            subscription.send_until = Some(send_until);
+            intent.subscriptions.push(subscription);
         }
     }
     join_queued_keys(intent, now);
     true
 }
 
-/// Keeps the request under `key` from being sent. False if it is not queued.
+/// Stops the request under `key` from being sent. Returns false if it is not queued.
 pub(super) fn withdraw(intent: &mut Intent, key: &str, now: Timestamp) -> bool {
     let Some(queued) = intent.subscription(key).filter(|it| it.is_queued(intent)) else {
         return false;
@@ -64,24 +70,30 @@ pub(super) fn withdraw(intent: &mut Intent, key: &str, now: Timestamp) -> bool {
     true
 }
 
-/// Prepares for the removal of the attempt that answers `key`. Whoever enqueued the key and still
-/// waits for its outcome is delivered an error, so that no service waits for ever.
+/// Updates the subscription of `key` before its attempt is removed.
+///
+/// An enqueued key that still awaits its outcome is given up, so that it is delivered as an error
+/// and no service waits forever. Any other subscription is removed.
 pub(super) fn forget(intent: &mut Intent, key: &str, now: Timestamp) {
     if withdraw(intent, key, now) {
         return;
     }
-    let is_owed = |it: &&Subscription| it.send_until.is_some() && it.is_open(intent);
-    let Some(owed) = intent.subscription(key).filter(is_owed) else {
+    let awaits_outcome = |subscription: &&Subscription| {
+        subscription.send_until.is_some() && subscription.is_open(intent)
+    };
+    let Some(subscription) = intent.subscription(key).filter(awaits_outcome) else {
         intent.subscriptions.retain(|subscription| subscription.key() != key);
         return;
     };
-    let execution_id = match owed.stage(intent) {
+    let execution_id = match subscription.stage(intent) {
         SubscriptionStage::InFlight(execution_id) => execution_id,
         SubscriptionStage::Waiting(execution) | SubscriptionStage::Final(execution) => {
             &execution.execution_id
         }
         SubscriptionStage::GivenUp(earlier) => {
-            return give_up(intent, key, PermanentError { execution_id: None, ..earlier.clone() });
+            // `stage` ignores an error whose execution is not that of the key's attempt.
+            give_up(intent, key, PermanentError { execution_id: None, ..earlier.clone() });
+            return;
         }
         SubscriptionStage::Queued | SubscriptionStage::Done => return,
     };
@@ -94,14 +106,16 @@ pub(crate) fn give_up(intent: &mut Intent, key: &str, reason: PermanentError) {
     }
 }
 
-/// Stores an execution that a worker has read and checked. It closes nothing.
+/// Records an execution that a worker has read and checked. Its attempt stays open, because no
+/// caller has been given the outcome yet.
 pub(crate) fn note_execution(intent: &mut Intent, execution: &Execution, now: Timestamp) {
     updates::record_checked(intent, execution, now);
     join_queued_keys(intent, now);
 }
 
-/// Lets each queued key join what is open or is replayed now. Otherwise it would depend on a
-/// worker's speed whether two events for one record get one execution or two.
+/// Joins each queued key to the attempt that is open or replayed at this moment, if there is one.
+/// Otherwise a worker's speed would decide whether two events for one record get one execution or
+/// two.
 fn join_queued_keys(intent: &mut Intent, now: Timestamp) {
     let mut callers = Vec::new();
     for subscription in &intent.subscriptions {
@@ -110,18 +124,23 @@ fn join_queued_keys(intent: &mut Intent, now: Timestamp) {
             callers.push(Caller::new(subscription.request.clone(), subscription.since));
         }
     }
+    let now = TwoClockTime { local: now, service: None };
     for mut caller in callers {
-        rules::next(
-            intent,
-            &mut caller,
-            AttemptEvent::Begin,
-            TwoClockTime { local: now, service: None },
-        );
+        rules::next(intent, &mut caller, AttemptEvent::Begin, now);
     }
 }
 
-/// Starts to watch what other calls have left waiting, and gives up what is too late to send.
+/// Starts to watch the executions that other calls have left waiting, and gives up the queued
+/// requests that have expired.
 pub(crate) fn catch_up(intent: &mut Intent, now: Timestamp) {
+    watch_waiting_attempts(intent, now);
+    // The worker with the lease may be sending at this moment, and the rules stop any later send.
+    if current_lease(intent, now).is_none() {
+        give_up_expired_requests(intent, now);
+    }
+}
+
+fn watch_waiting_attempts(intent: &mut Intent, now: Timestamp) {
     let mut unwatched = Vec::new();
     for attempt in &intent.attempts {
         if attempt.execution().is_some_and(|it| it.is_at_rest() && !it.state.is_final()) {
@@ -129,12 +148,12 @@ pub(crate) fn catch_up(intent: &mut Intent, now: Timestamp) {
             unwatched.extend(keys.map(|key| attempt.request.clone().idempotency_key(key)));
         }
     }
-    intent.subscriptions.extend(unwatched.into_iter().map(|it| Subscription::new(it, now)));
-
-    // Under a lease a send may be on its way, and the rules stop any later one.
-    if current_lease(intent, now).is_some() {
-        return;
+    for request in unwatched {
+        intent.subscriptions.push(Subscription::new(request, now));
     }
+}
+
+fn give_up_expired_requests(intent: &mut Intent, now: Timestamp) {
     for index in 0..intent.subscriptions.len() {
         let subscription = &intent.subscriptions[index];
         if subscription.is_queued(intent) {
@@ -143,15 +162,19 @@ pub(crate) fn catch_up(intent: &mut Intent, now: Timestamp) {
     }
 }
 
+/// Returns the work that the intent needs at `now`.
 pub(crate) fn needs(intent: &Intent, now: Timestamp) -> WorkNeeded {
     let mut needs =
         WorkNeeded { lease: current_lease(intent, now).cloned(), ..WorkNeeded::default() };
-    let mut changes = Vec::from_iter(needs.lease.as_ref().map(|lease| lease.until));
+    let mut change_times = Vec::new();
+    if let Some(lease) = &needs.lease {
+        change_times.push(lease.until);
+    }
     for subscription in &intent.subscriptions {
         match subscription.stage(intent) {
             SubscriptionStage::Queued => {
                 needs.queued_since.get_or_insert(subscription.since);
-                changes.extend(subscription.send_until);
+                change_times.extend(subscription.send_until);
             }
             SubscriptionStage::InFlight(execution_id) => {
                 needs.in_flight = Some(execution_id.to_owned())
@@ -168,17 +191,17 @@ pub(crate) fn needs(intent: &Intent, now: Timestamp) -> WorkNeeded {
                 Some(again_at) => {
                     needs.is_delivery_held |=
                         subscription.offer.as_ref().is_some_and(|it| it.is_held);
-                    changes.push(again_at);
+                    change_times.push(again_at);
                 }
                 None => needs.has_delivery_due = true,
             }
         }
     }
-    needs.changes_at = changes.into_iter().min();
+    needs.changes_at = change_times.into_iter().min();
     needs
 }
 
-/// Takes or renews the lease, unless another worker has it.
+/// Takes or renews the lease. Returns false if another worker has it.
 pub(crate) fn take_lease(intent: &mut Intent, worker: &str, now: Timestamp) -> bool {
     if current_lease(intent, now).is_some_and(|lease| lease.worker != worker) {
         return false;
@@ -187,8 +210,8 @@ pub(crate) fn take_lease(intent: &mut Intent, worker: &str, now: Timestamp) -> b
     true
 }
 
-/// Takes the lease, and asks the rules for the first step of the oldest queued request. `None` if
-/// there is no such request, or another worker has the lease.
+/// Takes the lease, and asks the rules for the first step of the oldest queued request. Returns
+/// `None` if there is no such request, or if another worker has the lease.
 pub(crate) fn begin_next(
     intent: &mut Intent,
     worker: &str,
@@ -207,7 +230,7 @@ pub(crate) fn release_lease(intent: &mut Intent, worker: &str) {
     intent.lease.take_if(|lease| lease.worker == worker);
 }
 
-/// Marks one delivery that is due as held, and gives its key.
+/// Marks the first delivery that is due as held, and returns its key.
 pub(crate) fn offer_delivery(intent: &mut Intent, now: Timestamp) -> Option<String> {
     for index in 0..intent.subscriptions.len() {
         let Some(delivery_id) = intent.subscriptions[index].undelivered(intent) else { continue };
@@ -226,7 +249,8 @@ pub(crate) fn offer_delivery(intent: &mut Intent, now: Timestamp) -> Option<Stri
     None
 }
 
-/// Takes back a delivery that was not acknowledged. If nobody saw it, it is due again at once.
+/// Releases a delivery that was dropped without being acknowledged. If it was never seen, it does
+/// not count as handed out, and is due again at once.
 pub(crate) fn take_back(
     intent: &mut Intent,
     key: &str,
@@ -235,7 +259,7 @@ pub(crate) fn take_back(
     now: Timestamp,
 ) {
     let Some(subscription) = intent.subscription_mut(key) else { return };
-    // Otherwise its time ran out, and it has been handed out again.
+    // A different offer means that this one timed out, and the delivery was handed out again.
     if let Some(stored) = &mut subscription.offer
         && stored == offer
     {
@@ -249,8 +273,10 @@ pub(crate) fn take_back(
     }
 }
 
-/// Ends a delivery. The final outcome of an enqueued request has then been reported, whereas an
-/// entry that is only watched stays open for the call that made it.
+/// Records that a delivery has been acknowledged.
+///
+/// For an enqueued request, acknowledging the final outcome closes its attempt. The attempt of a
+/// key that is only watched stays open for the call that made it.
 pub(crate) fn acknowledge(intent: &mut Intent, key: &str, delivery_id: &str, now: Timestamp) {
     let Some(subscription) = intent.subscription(key) else { return };
     let is_current = subscription.undelivered(intent).as_deref() == Some(delivery_id);
@@ -261,7 +287,8 @@ pub(crate) fn acknowledge(intent: &mut Intent, key: &str, delivery_id: &str, now
     let Some(subscription) = intent.subscription_mut(key) else { return };
     subscription.offer.take_if(|offer| offer.delivery_id == delivery_id);
     if is_current {
-        let (delivery_id, is_final) = (delivery_id.to_owned(), final_execution.is_some());
+        let delivery_id = delivery_id.to_owned();
+        let is_final = final_execution.is_some();
         subscription.acknowledged = Some(Acknowledged { delivery_id, is_final, at: now });
     }
     if let Some(execution) = final_execution
@@ -271,7 +298,8 @@ pub(crate) fn acknowledge(intent: &mut Intent, key: &str, delivery_id: &str, now
     }
 }
 
-/// When a delivery that has been handed out comes again, unless it is due now.
+/// Returns until when an earlier offer keeps this delivery from being handed out, or `None` if the
+/// delivery is due.
 fn paused_until(
     subscription: &Subscription,
     delivery_id: &str,
@@ -279,22 +307,27 @@ fn paused_until(
 ) -> Option<Timestamp> {
     let offer = subscription.offer.as_ref()?;
     let applies = offer.is_held || offer.delivery_id == delivery_id;
-    (applies && is_in_near_future(offer.again_at, now, MAX_PAUSE)).then_some(offer.again_at)
+    if applies && is_in_near_future(offer.again_at, now, MAX_PAUSE) {
+        Some(offer.again_at)
+    } else {
+        None
+    }
 }
 
 fn current_lease(intent: &Intent, now: Timestamp) -> Option<&Lease> {
     intent.lease.as_ref().filter(|lease| is_in_near_future(lease.until, now, LEASE_DURATION))
 }
 
-/// A time that lies much further ahead than any that is ever set came from a wrong clock, and must
-/// not hold up the work until then.
+/// Whether `time` is after `now`, by at most twice `max_duration`. A later time was set by a wrong
+/// clock, and must not block the work until then.
 fn is_in_near_future(time: Timestamp, now: Timestamp, max_duration: SignedDuration) -> bool {
     now < time && time.duration_since(now) <= max_duration * 2
 }
 
-/// One second after the first try, and twice as long after each further one.
+/// Returns the backoff: one second after the first try, doubling with each further try.
 pub(crate) fn pause_after(tries: u32) -> SignedDuration {
-    SignedDuration::from_secs(1 << tries.saturating_sub(1).min(16)).min(MAX_PAUSE)
+    let doublings = tries.saturating_sub(1).min(16);
+    SignedDuration::from_secs(1 << doublings).min(MAX_PAUSE)
 }
 
 pub(crate) fn later(now: Timestamp, pause: SignedDuration) -> Timestamp {

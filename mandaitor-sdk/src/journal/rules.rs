@@ -1,7 +1,10 @@
-//! The journal's rules, which decide every send.
+//! The rules that decide whether a request may be sent, and under which idempotency key.
 //!
-//! [`next`] takes an intent, an event and the time. It changes the intent, and says what the caller
-//! does next. No I/O happens here. A key is given up only on evidence, never on an inference.
+//! [`next`] takes an intent, an event and the time. It updates the intent, and returns the caller's
+//! next step. It does no I/O, so `view` can run it again when a compare-and-swap fails.
+//!
+//! A key in doubt is abandoned only on evidence, never on a guess, because sending under a new key
+//! could write a second time.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -12,57 +15,67 @@ use super::updates::{self, CLOCK_MARGIN};
 use crate::model::{Execution, ToolRequest};
 use crate::{JournalError, Origin};
 
-/// The API keeps a key for at least 24 hours.
+/// How long a request in doubt may be sent again. The API keeps a key for at least 24 hours.
 const KEY_LIFETIME: SignedDuration = SignedDuration::from_mins(24 * 60 - CLOCK_MARGIN.as_mins());
+/// How long a success or a person's rejection is replayed.
 const REPLAY_WINDOW: SignedDuration = SignedDuration::from_hours(24);
 
 /// One call's request, and the attempt that the call follows.
 #[derive(Clone, Debug)]
 pub(crate) struct Caller {
     request: ToolRequest,
-    /// A person has decided to ask again, whatever the journal holds.
+    /// A person has decided to ask again, whatever the journal has recorded.
     is_override: bool,
-    /// A success or a rejection answers the caller unless it was a day old at this time.
+    /// When the request was first wanted, such as when it was listed or enqueued. An outcome is
+    /// replayed if it was reported after this time, or less than [`REPLAY_WINDOW`] before it.
     wanted_since: Timestamp,
-    /// The request under the key of the attempt that the caller has joined or made. It stays with
-    /// that attempt, even if another caller closes it.
+    /// The caller's request under the key of the attempt that it has joined or made. The caller
+    /// stays with that attempt, even if another caller closes it.
     joined: Option<ToolRequest>,
     origin: Origin,
-    /// The keys of the attempts that were over when the call began, and that it does not join.
+    /// The keys of the attempts that the caller does not join unless its key names them: those that
+    /// were closed and not to be replayed when the call began, and denials that it has corrected.
     past_keys: Vec<String>,
 }
 
+/// What has happened in a call, as reported to [`next`].
 #[derive(Clone, Copy)]
 pub(crate) enum AttemptEvent<'a> {
+    /// The call starts.
     Begin,
-    /// The caller is ready to send. If it gets a permit, that send is in doubt from now on.
-    Ready {
-        send_id: &'a str,
-    },
-    /// The send is known not to have been taken.
+    /// The caller is ready to send. If it gets a permit, that send is in doubt until a later event
+    /// says otherwise.
+    Ready { send_id: &'a str },
+    /// The API is known not to have accepted the send.
     NotTaken(&'a SendPermit),
-    /// The API said that the send's key names another request.
+    /// The API answered that the send's key belongs to a different request.
     Conflict(&'a SendPermit),
+    /// The API answered the send with this execution.
     Answered(&'a SendPermit, &'a Execution),
     /// The execution of [`JournalStep::WaitFor`] has ended, and its receipt has been checked.
     Ended(&'a Execution),
 }
 
+/// What a caller must do next, as returned by [`next`].
 pub(crate) enum JournalStep {
     /// Open a session and wait for the rate limit, and then come back with [`AttemptEvent::Ready`].
     GetReady,
+    /// Send the permit's request.
     Send(SendPermit),
-    /// This execution answers the caller.
+    /// Follow the execution with this id, which answers the caller.
     Read(String),
-    /// The caller's attempt is in doubt, and must not be sent while this execution is open.
+    /// Wait until another attempt's execution has ended. Until then the caller's attempt, which is
+    /// in doubt, must not be sent again.
     WaitFor(String),
-    /// The caller's own key names a request of another intent, so the API's conflict stands.
+    /// Return the API's conflict error, because the caller's own key belongs to a request for
+    /// another intent.
     Refuse,
-    /// A person must look.
+    /// Fail with this error, because a person must look into it or the request was given up.
     Stop(JournalError),
 }
 
-/// Allows one send of one request. Only [`next`] makes one, as it records that send.
+/// Allows one send of one request. Only [`next`] can make a permit, and it records the send in the
+/// intent as it does so.
 #[derive(Debug)]
 pub(crate) struct SendPermit {
     send_id: String,
@@ -75,7 +88,9 @@ impl SendPermit {
     }
 }
 
-/// The one function through which a call changes its intent before it has an outcome.
+/// Records `event` in the intent, chooses the caller's attempt, and returns the next step.
+///
+/// Every decision to send goes through this function.
 pub(super) fn next(
     intent: &mut Intent,
     caller: &mut Caller,
@@ -89,6 +104,7 @@ pub(super) fn next(
         AttemptEvent::Conflict(permit) => {
             updates::record_conflict(intent, &permit.request);
             let key = permit.request.key();
+            // `record_conflict` removes the attempt of an own key that was used for something else.
             if !permit.request.key_is_generated() && intent.attempt(key).is_none() {
                 caller.joined = None;
                 if key == caller.request.key() {
@@ -112,7 +128,9 @@ pub(super) fn next(
         Break(other_step) => return other_step,
     };
     let enqueued = intent.subscription(caller.request.key());
-    if let Some(given_up) = enqueued.and_then(|it| it.reason_not_to_send(intent, now.local)) {
+    if let Some(subscription) = enqueued
+        && let Some(given_up) = subscription.reason_not_to_send(intent, now.local)
+    {
         return JournalStep::Stop(given_up.journal_error());
     }
     let AttemptEvent::Ready { send_id } = event else { return JournalStep::GetReady };
@@ -123,15 +141,17 @@ pub(super) fn next(
     JournalStep::Send(SendPermit { send_id: send_id.to_owned(), request })
 }
 
-/// The request that the caller may send now, or else what it does instead.
+/// Returns the request that the caller may send now, or breaks with the step to take instead.
 fn request_to_send(
     intent: &Intent,
     caller: &Caller,
     now: TwoClockTime,
     is_about_to_send: bool,
 ) -> ControlFlow<JournalStep, ToolRequest> {
-    let own = caller.joined.as_ref().unwrap_or(&caller.request);
-    let Some(attempt) = intent.attempt(own.key()) else { return Continue(own.clone()) };
+    let own_request = caller.joined.as_ref().unwrap_or(&caller.request);
+    let Some(attempt) = intent.attempt(own_request.key()) else {
+        return Continue(own_request.clone());
+    };
     let sent_requests = match &attempt.acceptance {
         Acceptance::Taken(accepted) => {
             return Break(JournalStep::Read(accepted.execution_id.clone()));
@@ -140,12 +160,13 @@ fn request_to_send(
     };
     let entry = intent.entry_id(attempt.key());
     if !caller.is_own_override(attempt) {
-        let others = intent.attempts.iter().filter(|other| other.key() != attempt.key());
+        // If another attempt may still write, sending this one could make a second write.
+        let mut others = intent.attempts.iter().filter(|other| other.key() != attempt.key());
         let mut unfinished = others.clone().filter(|other| !other.has_ended());
         if let Some(execution_id) = unfinished.find_map(Attempt::execution_id) {
             return Break(JournalStep::WaitFor(execution_id.to_owned()));
         }
-        if let Some(other) = others.into_iter().find(|other| other.is_in_doubt()) {
+        if let Some(other) = others.find(|other| other.is_in_doubt()) {
             let other_entry = intent.entry_id(other.key());
             return Break(JournalStep::Stop(JournalError::TwoInDoubt { entry, other_entry }));
         }
@@ -156,26 +177,30 @@ fn request_to_send(
             asked_at: attempt.asked_at,
         }));
     }
-    if !sent_requests
-        .iter()
-        .any(|sent_request| sent_request.conflicts && sent_request.request == *own)
-    {
-        return Continue(own.clone());
+    let is_conflicting =
+        sent_requests.iter().any(|sent| sent.conflicts && sent.request == *own_request);
+    if !is_conflicting {
+        return Continue(own_request.clone());
     }
-    // The key names another request, so one of the earlier wordings must have been taken.
+    // The key belongs to a different request, so the API must have accepted another one that was
+    // sent under it. Sending that one again returns its execution.
     match sent_requests.iter().find(|sent_request| !sent_request.conflicts) {
         Some(sent_request) => Continue(sent_request.request.clone()),
         None => Break(JournalStep::Stop(JournalError::KeyConflict { entry })),
     }
 }
 
-/// Either clock can end a key's life. Before a send leaves, one of them must also vouch for it,
-/// which a clock that has gone backwards cannot.
-fn may_have_lapsed(send: TwoClockTime, now: TwoClockTime, is_about_to_send: bool) -> bool {
-    let by_local = now.local.duration_since(send.local);
-    let by_service = now.service.map(|now| now.duration_since(send.service.unwrap_or(send.local)));
-    let age = by_local.max(by_service.unwrap_or(by_local));
-    age >= KEY_LIFETIME || is_about_to_send && age < -CLOCK_MARGIN
+/// Whether the API may have forgotten the key of a send that was made at `sent_at`.
+///
+/// That is so if either clock says that [`KEY_LIFETIME`] has passed. Just before a send, it is also
+/// assumed if both clocks put `sent_at` in the future, since the key's age is then unknown.
+fn may_have_lapsed(sent_at: TwoClockTime, now: TwoClockTime, is_about_to_send: bool) -> bool {
+    let mut age = now.local.duration_since(sent_at.local);
+    if let Some(service_now) = now.service {
+        let age_by_service = service_now.duration_since(sent_at.service.unwrap_or(sent_at.local));
+        age = age.max(age_by_service);
+    }
+    age >= KEY_LIFETIME || (is_about_to_send && age < -CLOCK_MARGIN)
 }
 
 impl Caller {
@@ -190,7 +215,7 @@ impl Caller {
         }
     }
 
-    /// A caller who had joined or made `attempt` in an earlier call.
+    /// Returns a caller that had joined or made `attempt` in an earlier call.
     pub fn resuming(request: ToolRequest, attempt: &Attempt, wanted_since: Timestamp) -> Self {
         Self {
             joined: Some(request.under_key_of(&attempt.request)),
@@ -199,6 +224,7 @@ impl Caller {
         }
     }
 
+    /// Returns a caller for a person's override, which joins no attempt but one that its key names.
     pub fn overriding(request: ToolRequest, now: Timestamp) -> Self {
         Self { is_override: true, ..Self::new(request.with_renewed_key(), now) }
     }
@@ -207,7 +233,7 @@ impl Caller {
         &self.request
     }
 
-    /// The key of its attempt, or the one that it would send under.
+    /// Returns the key of the caller's attempt, or else the key that it would send under.
     pub fn key(&self) -> &str {
         self.joined.as_ref().unwrap_or(&self.request).key()
     }
@@ -227,7 +253,8 @@ impl Caller {
         self.past_keys = past.map(|attempt| attempt.key().to_owned()).collect();
     }
 
-    /// Joins the attempt that answers this caller, if the intent has one.
+    /// Joins the attempt that answers this caller, if the intent has one, and stores the caller's
+    /// own key with it. A denial that the caller's request corrects is closed and skipped.
     fn choose_attempt(&mut self, intent: &mut Intent, now: Timestamp) {
         while let Some(attempt) = self.find_attempt(intent) {
             if !self.corrects(attempt) {
@@ -252,12 +279,17 @@ impl Caller {
         }
     }
 
-    /// The attempt that it has joined, or the one that its key names, or the latest that counts.
+    /// Returns the attempt that the caller has joined or that its key names, or the attempt that
+    /// superseded it. Failing that, returns the latest attempt that the caller may join.
     fn find_attempt<'a>(&self, intent: &'a Intent) -> Option<&'a Attempt> {
         let own = intent.attempt(self.key()).or(intent.attempt_known_by(self.request.key()));
         let Some(own) = own else {
-            let counts = |it: &&Attempt| it.superseded.is_none() && !self.is_past(it);
-            return if self.is_override { None } else { intent.attempts.iter().rfind(counts) };
+            if self.is_override {
+                return None;
+            }
+            let is_joinable =
+                |attempt: &&Attempt| attempt.superseded.is_none() && !self.is_past(attempt);
+            return intent.attempts.iter().rfind(is_joinable);
         };
         match &own.superseded {
             Some(superseded) if !self.is_own_override(own) => {
@@ -267,8 +299,10 @@ impl Caller {
         }
     }
 
-    /// Whether the request corrects one that went out under the same key, and was denied. An own
-    /// key cannot be renewed, so it keeps the denial of its own attempt.
+    /// Whether the caller's request corrects a different one that was sent under the same key and
+    /// then denied. The correction needs a new key.
+    ///
+    /// An own key cannot be renewed, so a caller whose own key made the attempt gets the denial.
     fn corrects(&self, attempt: &Attempt) -> bool {
         let is_own_key = !self.request.key_is_generated() && attempt.key() == self.request.key();
         attempt.had_conflict
@@ -284,31 +318,36 @@ impl Caller {
         }
         let is_named_by_own_key =
             !self.request.key_is_generated() && attempt.keys().any(|it| it == self.request.key());
-        self.origin = match attempt.ending() {
-            _ if is_named_by_own_key || self.is_past(attempt) => Origin::KnownKey,
-            Some(ending) if ending.is_replayed => Origin::Replayed { ended_at: ending.reported_at },
-            _ => Origin::Resumed { asked_at: attempt.asked_at },
+        self.origin = if is_named_by_own_key || self.is_past(attempt) {
+            Origin::KnownKey
+        } else if let Some(ending) = attempt.ending()
+            && ending.is_replayed
+        {
+            Origin::Replayed { ended_at: ending.reported_at }
+        } else {
+            Origin::Resumed { asked_at: attempt.asked_at }
         };
         self.joined = Some(self.request.under_key_of(&attempt.request));
     }
 
-    /// The attempt under the key of `send`, which is added if the intent has none.
+    /// Joins and returns the attempt under the key of `request`, adding it if the intent has none.
     fn join_or_add_attempt<'a>(
         &mut self,
         intent: &'a mut Intent,
-        send: &ToolRequest,
+        request: &ToolRequest,
         now: TwoClockTime,
     ) -> &'a mut Attempt {
-        self.joined = Some(self.request.under_key_of(send));
-        if let Some(index) = intent.attempts.iter().position(|it| it.key() == send.key()) {
+        self.joined = Some(self.request.under_key_of(request));
+        if let Some(index) = intent.attempts.iter().position(|it| it.key() == request.key()) {
             return &mut intent.attempts[index];
         }
-        let attempt = Attempt::new(send.clone(), now.local, Acceptance::InDoubt(Vec::new()));
+        let attempt = Attempt::new(request.clone(), now.local, Acceptance::InDoubt(Vec::new()));
         let index = intent.attempts.len();
         intent.attempts.push(Attempt { is_override: self.is_override, ..attempt });
         &mut intent.attempts[index]
     }
 
+    /// Whether `attempt` is the override that this caller asked for.
     fn is_own_override(&self, attempt: &Attempt) -> bool {
         self.is_override && attempt.is_override && attempt.key() == self.request.key()
     }

@@ -1,4 +1,7 @@
-//! Works out how far a subscription has come, and so whether its intent is still open.
+//! Works out how far a subscription has come, and from that whether its intent is still open.
+//!
+//! The stage is never stored. It is derived from the attempt that answers the subscription's key,
+//! so whoever records an execution's state also brings its delivery up to date.
 
 use jiff::Timestamp;
 
@@ -10,20 +13,22 @@ use crate::model::Execution;
 /// How far a key's request has come.
 #[derive(Clone, Copy)]
 pub(crate) enum SubscriptionStage<'a> {
-    /// It has no execution, and is still to be sent.
+    /// The request has no execution, and has yet to be sent.
     Queued,
-    /// This execution is under way, or its final state has not been verified.
+    /// The execution with this id is in flight, or its final state has not been verified.
     InFlight(&'a str),
-    /// It awaits an approval, or is `UNKNOWN`.
+    /// The execution awaits an approval, or is `UNKNOWN`.
     Waiting(&'a Execution),
+    /// The execution has ended, and its final state has not been acknowledged.
     Final(&'a Execution),
     GivenUp(&'a PermanentError),
-    /// Its final state has been acknowledged, or the entry that it watched has been forgotten.
+    /// The final state has been acknowledged, or the attempt of a watched key has been forgotten.
     Done,
 }
 
 impl Subscription {
-    /// The attempt that answers this key.
+    /// Returns the attempt that answers this key. For a superseded attempt, that is the one which
+    /// superseded it.
     pub fn attempt<'a>(&self, intent: &'a Intent) -> Option<&'a Attempt> {
         let attempt = intent.attempt_known_by(self.key())?;
         match &attempt.superseded {
@@ -66,18 +71,19 @@ impl Subscription {
         matches!(self.stage(intent), SubscriptionStage::Queued)
     }
 
-    /// The id of the delivery for its present stage, unless that has been acknowledged.
+    /// Returns the id of the delivery for the current stage, unless that stage has none or it has
+    /// been acknowledged. Every worker derives the same id.
     pub fn undelivered(&self, intent: &Intent) -> Option<String> {
-        let about = match self.stage(intent) {
-            SubscriptionStage::Waiting(it) | SubscriptionStage::Final(it) => {
-                format!("{} {}", it.execution_id, it.state)
+        let subject = match self.stage(intent) {
+            SubscriptionStage::Waiting(execution) | SubscriptionStage::Final(execution) => {
+                format!("{} {}", execution.execution_id, execution.state)
             }
             SubscriptionStage::GivenUp(given_up) => format!("{} {}", given_up.at, given_up.code),
             SubscriptionStage::Queued
             | SubscriptionStage::InFlight(_)
             | SubscriptionStage::Done => return None,
         };
-        let name = format!("{} {} {about}", intent.id, self.key());
+        let name = format!("{} {} {subject}", intent.id, self.key());
         let id = format!("msg_{}", digest::short_hex(name.as_bytes()));
         match &self.acknowledged {
             Some(acknowledged) if acknowledged.delivery_id == id => None,
@@ -94,7 +100,7 @@ impl Subscription {
         }
     }
 
-    /// Why its request must no longer be sent, if that is so.
+    /// Returns why the request must not be sent, if it has been given up or has expired.
     pub fn reason_not_to_send(&self, intent: &Intent, now: Timestamp) -> Option<PermanentError> {
         if self.given_up.is_none() && self.send_until.is_some_and(|until| until <= now) {
             return Some(self.give_up_error(intent, "EXPIRED", "it was not accepted in time", now));
@@ -102,7 +108,8 @@ impl Subscription {
         self.given_up.clone()
     }
 
-    /// Has the code `IN_DOUBT` in place of `code` if a send may have been taken.
+    /// Builds the error with which the request is given up. Its code is `IN_DOUBT` instead of
+    /// `code` if the API may have accepted a send.
     pub fn give_up_error(
         &self,
         intent: &Intent,

@@ -1,4 +1,5 @@
-//! One suite that every store must pass.
+//! Tests that every `Store` must pass. `for_each_store!` runs each of them in memory, in a folder
+//! and on PostgreSQL.
 
 #[path = "../../../tests/postgres.rs"]
 mod server;
@@ -188,13 +189,17 @@ async fn swaps_that_run_together_each_get_their_own_result(store: Arc<dyn Store>
     // In each round, two writers race for each of 150 intents.
     let mut stored = vec![None; 150];
     for _ in 0..2 {
-        let written = Vec::from_iter((0..300).map(intent));
+        let written = (0..300).map(intent).collect::<Vec<_>>();
         let swaps = written.iter().enumerate().map(|(number, new)| {
             store.swap(&new.id, stored[number / 2].as_ref(), Some(new), DEFAULT_TIMEOUT)
         });
         let results = join_all(swaps).await;
-        let winners = written.iter().zip(results).filter(|(_, result)| *result.as_ref().unwrap());
-        let winners = Vec::from_iter(winners.map(|(winner, _)| Some(winner.clone())));
+        let mut winners = Vec::new();
+        for (intent, result) in written.iter().zip(results) {
+            if result.unwrap() {
+                winners.push(Some(intent.clone()));
+            }
+        }
         let reads = written.iter().step_by(2).map(|it| store.read(&it.id, DEFAULT_TIMEOUT));
         stored = join_all(reads).await.into_iter().map(Result::unwrap).collect();
         assert_eq!(stored, winners);

@@ -1,4 +1,7 @@
-//! What the journal stores about a key whose outcomes are delivered, and what is due for it.
+//! What the journal stores about a key whose outcomes a worker delivers.
+//!
+//! These types are serialized with their intent, so their field names must not change. `stage`
+//! derives from them what is due, and `queue` changes them.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -6,23 +9,28 @@ use serde::{Deserialize, Serialize};
 use crate::model::{ErrorCode, ToolRequest};
 use crate::{ApiError, Error, JournalError};
 
+/// The error code for a request that was given up although the API may have accepted it.
 pub(super) const IN_DOUBT: &str = "IN_DOUBT";
 
-/// One key that was enqueued, or that a worker watches for the call that made it.
+/// A key whose outcomes are delivered. Either the key was enqueued, or it is only *watched*:
+/// another call sent its request, and left the execution waiting.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Subscription {
-    /// It carries the key.
+    /// The request, which carries the key.
     pub request: ToolRequest,
+    /// When the subscription was created.
     pub since: Timestamp,
-    /// When it is too late to send the request. A key that is only watched has no such time.
+    /// The deadline for sending the request. It is `None` for a key that is only watched.
     pub send_until: Option<Timestamp>,
+    /// Why the workers stopped sending the request or following its execution.
     pub given_up: Option<PermanentError>,
     /// The latest delivery that was handed out, until it is acknowledged.
     pub offer: Option<DeliveryOffer>,
+    /// The latest delivery that was acknowledged.
     pub acknowledged: Option<Acknowledged>,
 }
 
-/// An error that retrying cannot mend.
+/// An error that retrying cannot fix, in a form that can be stored and delivered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PermanentError {
     pub code: String,
@@ -34,26 +42,30 @@ pub(crate) struct PermanentError {
     pub at: Timestamp,
 }
 
+/// A delivery that has been handed out and not yet acknowledged.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DeliveryOffer {
     pub delivery_id: String,
     /// How often this delivery has been handed out.
     pub count: u32,
-    /// Someone is working on it, so even a later state must wait.
+    /// The receiver still has the delivery, so even the delivery of a later state must wait.
     pub is_held: bool,
+    /// When the delivery is due again.
     pub again_at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Acknowledged {
     pub delivery_id: String,
-    /// It was the execution's final state, after which nothing more is delivered.
+    /// The delivery was of the execution's final state, so nothing more is delivered.
     pub is_final: bool,
     pub at: Timestamp,
 }
 
-/// Tells other workers that one is sending or reading for this intent. It only saves work: the
-/// rules permit a send whoever has the lease.
+/// A worker's temporary claim on an intent, which tells other workers that it is sending or reading
+/// for that intent.
+///
+/// A lease only avoids duplicate work. The rules ignore it when they permit a send.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lease {
     pub worker: String,
@@ -85,6 +97,7 @@ impl PermanentError {
         }
     }
 
+    /// Returns the error that is delivered when a person has the journal forget an execution.
     pub fn forgotten(execution_id: &str, at: Timestamp) -> Self {
         let message = format!(
             "a person had the journal forget its execution {execution_id}, which may have written \
@@ -97,6 +110,7 @@ impl PermanentError {
         JournalError::GivenUp { code: self.code.clone(), message: self.message.clone() }
     }
 
+    /// Rebuilds an SDK error from what was stored.
     pub fn error(&self) -> Error {
         let Some(status) = self.status else {
             return Error::from(self.journal_error()).maybe_taken(self.code == IN_DOUBT);

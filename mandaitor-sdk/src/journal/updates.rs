@@ -1,4 +1,6 @@
-//! How each new fact changes a stored intent. Nothing here decides a send, and no I/O happens.
+//! Functions that record a new fact in an intent, such as a refused send or a reported outcome.
+//!
+//! They decide no send, which is left to `rules`, and they do no I/O.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -8,14 +10,16 @@ use super::intent::{
 };
 use crate::model::{Execution, ExecutionState, ToolRequest};
 
-/// For slow attempts, and for clocks that differ a little.
+/// The allowance for slow requests, and for clocks that differ a little.
 pub(super) const CLOCK_MARGIN: SignedDuration = SignedDuration::from_mins(10);
+/// How long closed attempts are kept.
 pub(super) const HISTORY_RETENTION: SignedDuration = SignedDuration::from_hours(90 * 24);
-/// These two keep an intent small when a loop asks for it without end.
+/// Keeps an intent small when an endless loop sends a request that is never answered.
 const MAX_SENDS_KEPT: usize = 64;
+/// Keeps an intent small when an endless loop sends a request that is always denied.
 const MAX_DENIALS_KEPT: usize = 100;
 
-/// Removes a send that the API has refused, and its attempt if no other send is in doubt.
+/// Removes a send that the API did not accept, and its attempt if no other send is in doubt.
 pub(super) fn remove_send(intent: &mut Intent, send_id: &str) {
     intent.attempts.retain_mut(|attempt| {
         let Acceptance::InDoubt(sent_requests) = &mut attempt.acceptance else { return true };
@@ -27,16 +31,18 @@ pub(super) fn remove_send(intent: &mut Intent, send_id: &str) {
     });
 }
 
-/// Notes that the key of `request` names another request.
+/// Records the API's answer that the key of `request` belongs to a different request.
 ///
-/// If that is true of every request under a caller's own key, the caller has used the key for
-/// something else. None of these sends was taken then, and the attempt is removed.
+/// If every request sent under an own key conflicts, the caller has used that key for something
+/// else. The API then accepted none of these sends, so the attempt is removed.
 pub(super) fn record_conflict(intent: &mut Intent, request: &ToolRequest) {
     let Some(attempt) = intent.attempt_mut(request.key()) else { return };
     attempt.had_conflict = true;
     let Acceptance::InDoubt(sent_requests) = &mut attempt.acceptance else { return };
     for sent_request in sent_requests.iter_mut() {
-        sent_request.conflicts |= sent_request.request == *request;
+        if sent_request.request == *request {
+            sent_request.conflicts = true;
+        }
     }
     if !request.key_is_generated()
         && sent_requests.iter().all(|sent_request| sent_request.conflicts)
@@ -45,28 +51,31 @@ pub(super) fn record_conflict(intent: &mut Intent, request: &ToolRequest) {
     }
 }
 
-/// Stores an execution whose receipt has been checked. A success or a rejection supersedes every
+/// Records an execution whose receipt has been checked. A success or a rejection supersedes every
 /// attempt that is in doubt.
 pub(super) fn record_checked(intent: &mut Intent, execution: &Execution, now: Timestamp) {
     let Some(attempt) = attempt_with_execution_mut(intent, execution) else { return };
     let had_ended = attempt.has_ended();
     let key = attempt.key().to_owned();
     let Acceptance::Taken(accepted) = &mut attempt.acceptance else { return };
-    // A slower process may have read an older state.
+    // A slower process may bring an older state. Only a final state may replace an ended one, and
+    // only a final state or `UNKNOWN` may replace `UNKNOWN`.
     let was_unknown = accepted.state == Some(ExecutionState::Unknown);
-    let is_older = had_ended || was_unknown && execution.state != ExecutionState::Unknown;
+    let is_older = had_ended || (was_unknown && execution.state != ExecutionState::Unknown);
     if is_older && !execution.state.is_final() {
         return;
     }
     accepted.state = Some(execution.state.clone());
     accepted.execution = Some(execution.clone());
-    accepted.is_verified |= execution.state.is_final() && !had_ended;
+    if execution.state.is_final() && !had_ended {
+        accepted.is_verified = true;
+    }
     if !had_ended && attempt.is_conclusive() {
         supersede(&mut intent.attempts, &key, now);
     }
 }
 
-/// Stores a checked execution that a caller has been given. A final one closes its attempt.
+/// Records that a caller has been given this checked execution. A final one closes its attempt.
 pub(super) fn report(intent: &mut Intent, execution: &Execution, now: Timestamp) {
     record_checked(intent, execution, now);
     if execution.state.is_final()
@@ -76,21 +85,30 @@ pub(super) fn report(intent: &mut Intent, execution: &Execution, now: Timestamp)
         let is_replayed = is_conclusive(execution);
         accepted.ending.get_or_insert(ReportedOutcome { reported_at: now, is_replayed });
     }
+    remove_excess_denial(intent);
+}
+
+/// Removes the oldest closed denial if there are more than [`MAX_DENIALS_KEPT`], unless one of its
+/// keys still has an open subscription.
+fn remove_excess_denial(intent: &mut Intent) {
     let is_closed_denial = |attempt: &Attempt| attempt.is_denied_by_rule() && !attempt.is_open();
-    if intent.attempts.iter().filter(|it| is_closed_denial(it)).count() > MAX_DENIALS_KEPT
-        && let Some(oldest) = intent.attempts.iter().position(is_closed_denial)
-    {
-        let keys = Vec::from_iter(intent.attempts[oldest].keys().map(str::to_owned));
-        let is_undelivered =
-            |key: &String| intent.subscription(key).is_some_and(|it| it.is_open(intent));
-        if !keys.iter().any(is_undelivered) {
-            intent.attempts.remove(oldest);
-            intent.subscriptions.retain(|it| !keys.iter().any(|key| key == it.key()));
-        }
+    let denials = intent.attempts.iter().filter(|attempt| is_closed_denial(attempt)).count();
+    if denials <= MAX_DENIALS_KEPT {
+        return;
+    }
+    let Some(oldest) = intent.attempts.iter().position(is_closed_denial) else { return };
+    let keys: Vec<_> = intent.attempts[oldest].keys().map(str::to_owned).collect();
+    let is_undelivered =
+        |key: &String| intent.subscription(key).is_some_and(|it| it.is_open(intent));
+    if !keys.iter().any(is_undelivered) {
+        intent.attempts.remove(oldest);
+        intent
+            .subscriptions
+            .retain(|subscription| !keys.iter().any(|key| key == subscription.key()));
     }
 }
 
-/// Takes back the [`report`] that was made at `reported_at`, because its caller never got it.
+/// Undoes the [`report`] that was made at `reported_at`, because its caller never got the outcome.
 pub(super) fn reopen(intent: &mut Intent, execution: &Execution, reported_at: Timestamp) {
     if let Some(attempt) = attempt_with_execution_mut(intent, execution)
         && let Acceptance::Taken(accepted) = &mut attempt.acceptance
@@ -99,7 +117,8 @@ pub(super) fn reopen(intent: &mut Intent, execution: &Execution, reported_at: Ti
     }
 }
 
-/// Closes the denied attempt under `key`, from which the caller with `own_key` moves on.
+/// Closes the denied attempt under `key` and detaches `own_key` from it, so that the caller with
+/// that key can send its corrected request as a new attempt.
 pub(super) fn close_for_correction(intent: &mut Intent, key: &str, own_key: &str, now: Timestamp) {
     let Some(attempt) = intent.attempt_mut(key) else { return };
     attempt.joined_keys.retain(|joined| joined != own_key);
@@ -108,8 +127,8 @@ pub(super) fn close_for_correction(intent: &mut Intent, key: &str, own_key: &str
     }
 }
 
-/// Supersedes the attempts in doubt that came before a success or a rejection. There are such
-/// attempts after a [`merge`], and in what format 2 stored.
+/// Supersedes the attempts in doubt that come before a success or a rejection. Such attempts can
+/// exist after a [`merge`], and in intents that format 2 stored.
 pub(super) fn supersede_earlier_attempts(intent: &mut Intent, now: Timestamp) {
     if let Some(index) = intent.attempts.iter().rposition(Attempt::is_conclusive) {
         let key = intent.attempts[index].key().to_owned();
@@ -123,19 +142,23 @@ fn supersede(attempts: &mut [Attempt], by_key: &str, at: Timestamp) {
     }
 }
 
-/// Takes in a second copy of an attempt. If only one of the two has an execution, that one holds.
-/// If neither has, every send of either stays in doubt.
+/// Merges in an attempt that was stored elsewhere, such as in a batch's folder.
+///
+/// If the intent has an attempt with the same key, the version that has an execution wins, and the
+/// intent's if both do. If neither does, every send of either stays in doubt.
 pub(super) fn merge(intent: &mut Intent, copy: &Attempt) {
     let Some(known) = intent.attempt_mut(copy.key()) else {
-        // The journal was not guarding this attempt, so all that had not ended before it began
-        // counts as coming after it.
+        // The journal was not guarding this attempt, so every attempt that had not ended before it
+        // began counts as coming after it.
         let is_earlier = |other: &&Attempt| other.ended_before(copy);
         let place = intent.attempts.iter().take_while(is_earlier).count();
         intent.attempts.insert(place, copy.clone());
         return;
     };
+    if known.accepted().is_some() {
+        return;
+    }
     match &copy.acceptance {
-        _ if known.accepted().is_some() => {}
         Acceptance::Taken(_) => {
             known.request = copy.request.clone();
             known.acceptance = copy.acceptance.clone();
@@ -153,15 +176,17 @@ pub(super) fn merge(intent: &mut Intent, copy: &Attempt) {
     }
 }
 
-/// Drops old history. An open intent stays whole.
+/// Removes the attempts and subscriptions that closed at least [`HISTORY_RETENTION`] ago. An open
+/// intent is left unchanged.
 pub(super) fn prune(intent: &mut Intent, now: Timestamp) {
-    if !intent.is_open() {
-        let is_recent = |closed_at| now.duration_since(closed_at) < HISTORY_RETENTION;
-        intent.attempts.retain(|attempt| attempt.closed_at().is_none_or(is_recent));
-        intent
-            .subscriptions
-            .retain(|it| it.acknowledged.as_ref().is_some_and(|it| is_recent(it.at)));
+    if intent.is_open() {
+        return;
     }
+    let is_recent = |closed_at| now.duration_since(closed_at) < HISTORY_RETENTION;
+    intent.attempts.retain(|attempt| attempt.closed_at().is_none_or(is_recent));
+    intent.subscriptions.retain(|subscription| {
+        subscription.acknowledged.as_ref().is_some_and(|acknowledged| is_recent(acknowledged.at))
+    });
 }
 
 fn attempt_with_execution_mut<'a>(
@@ -172,6 +197,7 @@ fn attempt_with_execution_mut<'a>(
 }
 
 impl Attempt {
+    /// Records a send of `request` as in doubt. Does nothing if the attempt has been accepted.
     pub(super) fn add_send(&mut self, request: &ToolRequest, send: SendRecord) {
         let Acceptance::InDoubt(sent_requests) = &mut self.acceptance else { return };
         self.request = request.clone();
@@ -187,16 +213,18 @@ impl Attempt {
         };
         sent_request.sends.push(send);
         if sent_request.sends.len() > MAX_SENDS_KEPT {
-            // The oldest stands for the one that goes, and so can no longer be cleared.
+            // The oldest record also covers the one that is dropped, so it loses its id and can
+            // never be removed.
             sent_request.sends[0].id = None;
             sent_request.sends.remove(1);
         }
     }
 
-    /// Notes that the API has answered `request` with `execution`.
+    /// Records that the API has answered `request` with `execution`. Does nothing if the attempt
+    /// has been accepted already.
     pub(super) fn accept(&mut self, request: &ToolRequest, execution: &Execution) {
         let Acceptance::InDoubt(sent_requests) = &self.acceptance else { return };
-        // Format 2 noted a conflict only on its body.
+        // Format 2 recorded a conflict only in `SentRequest::conflicts`.
         self.had_conflict |= sent_requests.iter().any(|sent_request| sent_request.conflicts);
         self.request = request.clone();
         self.superseded = None;
@@ -209,7 +237,8 @@ impl Attempt {
         }));
     }
 
-    /// Compares by the service's clock where it can, since two machines' clocks may differ.
+    /// Whether this attempt ended more than [`CLOCK_MARGIN`] before `later` began. It compares by
+    /// the service's clock where possible, since two machines' clocks may differ.
     fn ended_before(&self, later: &Self) -> bool {
         let Some(closed_at) = self.closed_at() else { return false };
         let ended_at = self.execution().and_then(|it| it.updated_at.timestamp());
@@ -231,7 +260,7 @@ mod tests {
         Execution::new(id, state, StateReason::Confirmed)
     }
 
-    /// An intent with an attempt for each execution, all reported at the start of 1970.
+    /// Returns an intent with an attempt for each execution, all reported at the start of 1970.
     fn intent_with(executions: &[Execution]) -> Intent {
         let now = Timestamp::UNIX_EPOCH;
         let mut intent =

@@ -1,4 +1,7 @@
-//! One call's view of an intent. It joins the journal's rules to its store.
+//! One call's view of an intent, which connects the journal's rules to its store.
+//!
+//! An `IntentView` remembers the intent as the call last saw it. Each method applies a pure
+//! function from `rules`, `queue` or `updates`, and stores the result with a compare-and-swap.
 
 use std::sync::Arc;
 
@@ -15,27 +18,29 @@ use crate::random::random_id;
 use crate::transport::Deadline;
 use crate::{EarlierSuccess, Error, JournalError, Result};
 
-/// An intent as a call last saw it.
+/// An intent as one call last saw it, through which that call changes the stored intent.
 pub(crate) struct IntentView {
     journal: Journal,
     intent: Intent,
     deadline: Deadline,
     copy: Option<Arc<dyn IntentCopy>>,
+    /// Keeps a journal in memory from dropping the intent's closed attempts during the call.
     _hold: Option<StoreGuard>,
 }
 
-/// A second place that keeps a caller's attempts, and can outlive the journal.
+/// A second place that keeps a caller's attempts and can outlive the journal: a batch's row file.
 ///
-/// It is merged into the intent before the rules are asked, and saved before each send.
+/// The copy is merged into the intent before the rules are asked, and is saved before each send.
 pub(crate) trait IntentCopy: Send + Sync {
     fn open_attempts(&self) -> Vec<Attempt>;
 
-    /// `own_key` names the caller's attempt, if the intent has one for it.
+    /// Updates the copy from `intent`. `own_key` is the key of the caller's attempt, if there is
+    /// one.
     fn save(&self, intent: &Intent, own_key: &str) -> BoxFuture<'static, Result<()>>;
 }
 
 impl Journal {
-    /// Reads the intent, and tells the rules that `caller` begins.
+    /// Reads the intent, and asks the rules for the first step of `caller`.
     pub(crate) async fn begin(
         &self,
         intent: Intent,
@@ -46,14 +51,17 @@ impl Journal {
     ) -> Result<(IntentView, JournalStep), JournalError> {
         let mut view = self.view_for(intent, caller.request(), deadline).await?;
         view.copy = copy;
-        let begin = |intent: &mut Intent| view.next(intent, caller, AttemptEvent::Begin, now);
+        let begin = |intent: &mut Intent| view.run_rules(intent, caller, AttemptEvent::Begin, now);
         let (intent, (updated_caller, step)) =
             self.update(&view.intent, deadline.for_attempt(), begin).await?;
-        (view.intent, *caller) = (intent, updated_caller);
+        view.intent = intent;
+        *caller = updated_caller;
         Ok((view, step))
     }
 
-    /// A [`view`](Self::view) of the intent of `request`, for a call that may add to it.
+    /// Returns a [`view`](Self::view) for a call that may add `request` to its intent. It first
+    /// waits for pending reports on the intent, and moves over what format 2 stored under another
+    /// id.
     pub(crate) async fn view_for(
         &self,
         intent: Intent,
@@ -66,7 +74,8 @@ impl Journal {
         Ok(view)
     }
 
-    /// Reading an execution works without the journal, so a failure here only finds nothing.
+    /// Returns a view of the intent that has this execution. An execution can be read without the
+    /// journal, so an error is treated as finding nothing.
     pub(crate) async fn view_of_execution(
         &self,
         execution_id: &str,
@@ -79,7 +88,7 @@ impl Journal {
         self.view(intent, deadline).ok()
     }
 
-    /// Reads an intent by its id. One that is not stored has no attempts.
+    /// Returns a view of the stored version of `known`, which is empty if none is stored.
     pub(crate) async fn read_view(
         &self,
         known: Intent,
@@ -90,7 +99,7 @@ impl Journal {
         Ok(view)
     }
 
-    /// A view of an intent that has not been read. Its first change finds out what is stored.
+    /// Returns a view without reading the store. The view's first change finds out what is stored.
     pub(crate) fn view(
         &self,
         intent: Intent,
@@ -107,7 +116,8 @@ impl IntentView {
         &self.intent
     }
 
-    /// Stores what `change` makes of the intent. It is repeated if another process writes first.
+    /// Applies `change` to the intent, and stores the result. `change` runs again if someone else
+    /// writes first.
     pub async fn change<T>(
         &mut self,
         change: impl Fn(&mut Intent) -> T,
@@ -119,8 +129,8 @@ impl IntentView {
         Ok(result)
     }
 
-    /// Makes a change in the background, and then tells this process's workers. Outside a runtime
-    /// it does nothing.
+    /// Makes a change in the background, and then notifies this process's workers. Does nothing
+    /// outside a Tokio runtime.
     pub fn change_later(mut self, change: impl Fn(&mut Intent) + Send + Sync + 'static) {
         if tokio::runtime::Handle::try_current().is_err() {
             return;
@@ -134,48 +144,55 @@ impl IntentView {
         });
     }
 
-    /// Tells this process's workers to look at the intent now, if it has anything for them.
+    /// Notifies this process's workers if the intent has an open subscription.
     pub fn announce_work(&self) {
         if self.intent.has_open_subscription() {
             self.journal.new_work.send(self.intent.id.clone()).ok();
         }
     }
 
-    /// While the result lives, a journal in memory keeps this intent's closed attempts.
+    /// Returns a guard that keeps a journal in memory from dropping this intent's closed attempts.
     #[cfg(feature = "llm")]
     pub fn hold(&self) -> Option<StoreGuard> {
         self.journal.store().ok()?.hold(&self.intent.id)
     }
 
-    /// What the rules would tell a caller who began now. Nothing is stored.
+    /// Returns the first step that the rules would give `caller`. This changes the view, but stores
+    /// nothing.
     pub fn preview(&mut self, caller: &mut Caller, now: TwoClockTime) -> JournalStep {
         rules::next(&mut self.intent, caller, AttemptEvent::Begin, now)
     }
 
-    /// Asks whether the caller may send now. It gets a permit only once that send is on disk, in
-    /// the journal and in the copy.
+    /// Asks the rules whether the caller may send now. A permit is returned only once the send is
+    /// recorded in both the journal and the copy.
     pub async fn ask_to_send(
         &mut self,
         caller: &mut Caller,
         now: TwoClockTime,
     ) -> Result<JournalStep> {
-        let step = self.store(caller, AttemptEvent::Ready { send_id: &random_id() }, now).await?;
-        let saved = self.save_copy(caller).await;
-        if let (Err(_), JournalStep::Send(permit)) = (&saved, &step) {
-            self.note(caller, AttemptEvent::NotTaken(permit), now).await;
+        let step =
+            self.store_event(caller, AttemptEvent::Ready { send_id: &random_id() }, now).await?;
+        if let Err(error) = self.save_copy(caller).await {
+            if let JournalStep::Send(permit) = &step {
+                // The request will not be sent, so it must not stay in doubt.
+                self.note(caller, AttemptEvent::NotTaken(permit), now).await;
+            }
+            return Err(error);
         }
-        saved.map(|()| step)
+        Ok(step)
     }
 
-    /// Records what has happened already. If that fails, the journal keeps its doubt, which is
-    /// safe, and this call goes on with what it has learnt.
+    /// Records an event that has already happened, and returns the next step.
+    ///
+    /// If the write fails, the stored attempt stays open or in doubt, which is safe. The call then
+    /// continues with the event applied to its own view only.
     pub async fn note(
         &mut self,
         caller: &mut Caller,
         event: AttemptEvent<'_>,
         now: TwoClockTime,
     ) -> JournalStep {
-        let step = match self.store(caller, event, now).await {
+        let step = match self.store_event(caller, event, now).await {
             Ok(step) => step,
             Err(error) => {
                 let step = rules::next(&mut self.intent, caller, event, now);
@@ -196,8 +213,8 @@ impl IntentView {
         }
     }
 
-    /// Saves a checked execution in the copy, whose owner has asked for it there, and is then done
-    /// with the copy. The journal hears of it later, when the caller is given the outcome.
+    /// Saves a checked execution in the copy as reported, and detaches the copy from the view. The
+    /// journal records the execution later, when the caller is given the outcome.
     pub async fn finish_copy(
         &mut self,
         caller: &Caller,
@@ -210,8 +227,11 @@ impl IntentView {
         copy.save(&intent, caller.key()).await
     }
 
-    /// Records that the caller is given this checked execution, which closes a final one. If the
-    /// future is dropped, the caller never got it, and the entry is opened again.
+    /// Records that the caller is being given this checked execution. A final one closes its
+    /// attempt.
+    ///
+    /// If the future is dropped, the caller never gets the outcome, so the attempt is reopened. The
+    /// write runs in its own task in order to notice that.
     pub async fn report(mut self, execution: Execution, now: Timestamp) {
         let (recorded_sender, recorded) = oneshot::channel();
         let (received_sender, received) = oneshot::channel();
@@ -238,12 +258,13 @@ impl IntentView {
         let journal = self.journal.clone();
         journal.pending_reports.spawn(self.intent.id.clone(), async move {
             self.try_to_store(&execution, |it| updates::report(it, &execution, now)).await;
-            drop((self, guard));
+            drop(self);
+            drop(guard);
         });
     }
 
-    /// The agent's own earlier success, which explains a denial for a record that is in the wanted
-    /// state already.
+    /// Returns the agent's own earlier success for this intent, if `denial` is for a failed
+    /// precondition. That success explains why the record is already in the wanted state.
     pub fn success_before(&self, denial: &Execution) -> Option<EarlierSuccess> {
         if denial.state_reason != StateReason::PreconditionFailed {
             return None;
@@ -256,7 +277,7 @@ impl IntentView {
         Some(EarlierSuccess { execution_id, asked_at: success.asked_at })
     }
 
-    /// Adds to an error what is known of the caller's attempt, from this call and earlier ones.
+    /// Adds to `error` what is known of the caller's attempt, from this call and earlier ones.
     pub fn explain(&self, caller: &Caller, error: Error) -> Error {
         match self.intent.attempt(caller.key()) {
             Some(attempt) => attempt.explain(error),
@@ -268,37 +289,43 @@ impl IntentView {
         self.intent.attempt(caller.key())?.execution_id()
     }
 
-    /// A failure leaves the entry open, which is safe, so it must not hide an outcome.
+    /// Stores a change, and only logs a failure. The entry then stays open, which is safe, and the
+    /// caller must still get its outcome.
     async fn try_to_store(&mut self, execution: &Execution, change: impl Fn(&mut Intent)) {
         if let Err(error) = self.change(change).await {
             warn_not_recorded(Some(&execution.execution_id), &error);
         }
     }
 
-    async fn store(
+    /// Runs the rules on `event`, and stores the changed intent.
+    async fn store_event(
         &mut self,
         caller: &mut Caller,
         event: AttemptEvent<'_>,
         now: TwoClockTime,
     ) -> Result<JournalStep, JournalError> {
-        let next = |intent: &mut Intent| self.next(intent, caller, event, now);
+        let run_rules = |intent: &mut Intent| self.run_rules(intent, caller, event, now);
         let timeout = self.deadline.for_attempt();
         let (intent, (updated_caller, step)) =
-            self.journal.update_optimistically(&self.intent, timeout, next).await?;
-        (self.intent, *caller) = (intent, updated_caller);
+            self.journal.update_optimistically(&self.intent, timeout, run_rules).await?;
+        self.intent = intent;
+        *caller = updated_caller;
         Ok(step)
     }
 
-    /// Works on a clone of the caller, because it is repeated if another process writes first.
-    fn next(
+    /// Merges the copy into `intent`, and runs the rules. It returns a changed clone of the caller,
+    /// because it runs again with the original if someone else writes first.
+    fn run_rules(
         &self,
         intent: &mut Intent,
         caller: &Caller,
         event: AttemptEvent<'_>,
         now: TwoClockTime,
     ) -> (Caller, JournalStep) {
-        for attempt in self.copy.iter().flat_map(|copy| copy.open_attempts()) {
-            updates::merge(intent, &attempt);
+        if let Some(copy) = &self.copy {
+            for attempt in copy.open_attempts() {
+                updates::merge(intent, &attempt);
+            }
         }
         let mut caller = caller.clone();
         let step = rules::next(intent, &mut caller, event, now);
@@ -307,12 +334,13 @@ impl IntentView {
 }
 
 impl Attempt {
-    /// Adds to an error what is known of this attempt.
+    /// Adds to `error` this attempt's key and what is known of its execution.
     pub fn explain(&self, error: Error) -> Error {
         self.explain_execution(error.with_key(self.key()))
     }
 
-    /// As [`explain`](Self::explain), for a call that named the execution and no key.
+    /// Works like [`explain`](Self::explain) but adds no key, for a call that read the execution by
+    /// its id.
     pub fn explain_execution(&self, error: Error) -> Error {
         let mut error = error.maybe_taken(true);
         if let Some(execution_id) = self.execution_id() {
