@@ -1,10 +1,12 @@
-//! The intents' files and the folder's lock. Everything here blocks.
+//! Reads and writes the intents' files, under the folder's lock where needed. Everything here
+//! blocks.
 //!
-//! `<id>.json` is an intent. It is replaced whole by a rename, so reading needs no lock, and the
-//! lock is held only to compare and rename.
+//! Each intent is in `<id>.json`. A file is replaced whole by a rename, so reading needs no lock,
+//! and a writer holds the lock only to compare versions and rename.
 //!
-//! A closed intent moves on to `history/`, so that listing the open ones reads no history. If it
-//! opens again, its new file hides the one there. Looking in that order never misses an intent.
+//! A closed intent's file moves to `history/`, so that listing the open intents reads no history.
+//! If the intent opens again, its new file hides the one in `history/`. A reader looks in
+//! `history/` second, and so never misses a file that is being moved.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -21,17 +23,18 @@ use crate::journal::intent::{FORMAT, Intent, parse_format};
 use crate::journal::store::{IntentListing, Result, is_same_version};
 use crate::{JournalError, files};
 
-/// The file that says which format the whole folder has.
+/// The stem of `format.json`, which states the format of the whole folder.
 const FORMAT_ID: &str = "format";
-/// Two writes within this long can leave a file with the same time, so its stamp changes once more
-/// when it is older.
+/// Two writes within this long can give a file the same modification time. So the version that
+/// [`JournalFiles::versions`] reports changes once more when the file reaches this age.
 const FILE_TIME_RESOLUTION: Duration = Duration::from_secs(2);
+/// Fewer files than this are read on the calling thread.
 const MIN_FILES_FOR_THREADS: usize = 100;
 const READER_THREADS: usize = 8;
 
+/// Access to the journal's folder for one operation.
 pub(super) struct JournalFiles {
     pub folder: Arc<Path>,
-    /// How long to wait for the lock.
     pub lock_timeout: Duration,
 }
 
@@ -54,9 +57,10 @@ impl JournalFiles {
         files::create_private_dir(&self.folder).map_err(io_error_at(&self.folder))
     }
 
+    /// Checks that the folder can be written and has no newer format, without creating it.
     pub fn check(&self) -> Result<()> {
-        let nearest = self.folder.ancestors().find(|path| path.symlink_metadata().is_ok());
-        tempfile::tempfile_in(nearest.unwrap_or(Path::new(".")))
+        let nearest_existing = self.folder.ancestors().find(|path| path.symlink_metadata().is_ok());
+        tempfile::tempfile_in(nearest_existing.unwrap_or(Path::new(".")))
             .map_err(io_error_at(&self.folder))?;
         let lock = self.folder.join("lock");
         match File::options().append(true).open(&lock) {
@@ -65,22 +69,24 @@ impl JournalFiles {
         }
     }
 
+    /// Takes the folder's lock, which is released when the returned file is dropped.
     pub fn lock(&self) -> Result<File> {
         let path = self.folder.join("lock");
         let locked = files::lock(&path, self.lock_timeout).map_err(io_error_at(&path))?;
         locked.ok_or(JournalError::Busy { path })
     }
 
-    /// False unless the folder says that it has the current format.
+    /// Whether `format.json` states the current format. Fails if it states a newer one.
     pub fn has_current_format(&self) -> Result<bool> {
         match self.open(FORMAT_ID) {
             Ok(file) => Ok(file.is_some_and(|file| file.format == FORMAT)),
-            // It holds nothing that an upgrade would not write again.
+            // The upgrade that follows writes the file again, so nothing is lost.
             Err(JournalError::Damaged { .. }) => Ok(false),
             Err(error) => Err(error),
         }
     }
 
+    /// Reads `<id>.json` outside the history, and parses only its format.
     pub fn open(&self, id: &str) -> Result<Option<UnparsedFile>> {
         let path = self.path_of(id);
         let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
@@ -96,15 +102,18 @@ impl JournalFiles {
         Ok(None)
     }
 
-    /// A long history is read by several threads, which keeps the disk busy.
+    /// Reads these intents. Many files are read by several threads, to keep the disk busy.
     pub fn read_all(&self, ids: &[String]) -> IntentListing {
         if ids.len() < MIN_FILES_FOR_THREADS {
             return self.read_each(ids);
         }
         std::thread::scope(|threads| {
-            let read = |ids| threads.spawn(move || self.read_each(ids));
+            let mut readers = Vec::new();
+            for chunk in ids.chunks(ids.len().div_ceil(READER_THREADS)) {
+                readers.push(threads.spawn(move || self.read_each(chunk)));
+            }
             let mut listing = IntentListing::default();
-            for reader in Vec::from_iter(ids.chunks(ids.len().div_ceil(READER_THREADS)).map(read)) {
+            for reader in readers {
                 let part = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 listing.intents.extend(part.intents);
                 listing.damaged.extend(part.damaged);
@@ -124,16 +133,18 @@ impl JournalFiles {
         listing
     }
 
-    /// Every open intent is among these, and so is one whose writer was killed as it closed.
+    /// Returns the ids of all open intents, and of any closed one whose writer was killed before it
+    /// could move the file.
     pub fn ids_outside_history(&self) -> Result<Vec<String>> {
         ids_in(&self.folder)
     }
 
-    /// A stamp for each file outside the history, made from the time at which it was written.
+    /// Returns an opaque version for each file outside the history. It is made from the
+    /// modification time, so no file is opened.
     pub fn versions(&self) -> Result<HashMap<String, String>> {
         let mut versions = HashMap::new();
         for id in self.ids_outside_history()? {
-            // A file that has gone meanwhile has moved to the history.
+            // The file may have been moved to the history or removed since it was listed.
             let Ok(written) = self.path_of(&id).metadata().and_then(|it| it.modified()) else {
                 continue;
             };
@@ -153,7 +164,8 @@ impl JournalFiles {
         Ok(ids)
     }
 
-    /// The waits for the disk are outside the lock, so that other intents do not queue for them.
+    /// Implements `Store::swap`. The new file is staged before the lock is taken, and the folders
+    /// are synced after it is released, so that other writers do not wait for the disk.
     pub fn swap(&self, id: &str, old: Option<&Intent>, new: Option<&Intent>) -> Result<bool> {
         let staged = match new {
             Some(new) => Some((new, self.stage(new)?)),
@@ -168,27 +180,31 @@ impl JournalFiles {
             None => self.unlink(id)?,
         };
         drop(lock);
-        sync_folders_of(&changed).map(|()| true)
+        sync_folders_of(&changed)?;
+        Ok(true)
     }
 
-    /// The caller holds the lock.
+    /// Stores an intent without comparing versions. The caller must hold the lock.
     pub fn write(&self, intent: &Intent) -> Result<()> {
-        sync_folders_of(&self.put(intent, self.stage(intent)?)?)
+        let staged = self.stage(intent)?;
+        let changed = self.put(intent, staged)?;
+        sync_folders_of(&changed)
     }
 
-    /// The caller holds the lock.
+    /// Marks the folder as having the current format. The caller must hold the lock.
     pub fn write_format(&self) -> Result<()> {
         let path = self.path_of(FORMAT_ID);
         self.stage(&json!({ "format": FORMAT }))?.rename_to(&path).map_err(io_error_at(&path))?;
         sync_folders_of(&[path])
     }
 
-    /// The caller holds the lock.
+    /// Removes an intent without comparing versions. The caller must hold the lock.
     pub fn remove(&self, id: &str) -> Result<()> {
         sync_folders_of(&self.unlink(id)?)
     }
 
-    /// Gives the paths that changed.
+    /// Renames the staged file into place, and on into the history if the intent is closed. Returns
+    /// the paths that changed.
     fn put(&self, intent: &Intent, staged: files::StagedFile) -> Result<Vec<PathBuf>> {
         let path = self.path_of(&intent.id);
         staged.rename_to(&path).map_err(io_error_at(&path))?;
@@ -201,7 +217,8 @@ impl JournalFiles {
         Ok(vec![in_history, path])
     }
 
-    /// Gives the paths that changed. The hidden file goes first, so that it is never uncovered.
+    /// Removes the intent's files, and returns their paths. The older file in the history goes
+    /// first, so that no reader can take it for the current one.
     fn unlink(&self, id: &str) -> Result<Vec<PathBuf>> {
         let mut removed = Vec::new();
         for path in [self.history_path_of(id), self.path_of(id)] {
@@ -218,10 +235,11 @@ impl JournalFiles {
         self.folder.join("staging")
     }
 
+    /// Writes `content` to disk under a temporary name.
     fn stage(&self, content: &impl serde::Serialize) -> Result<files::StagedFile> {
-        let stage =
-            || files::StagedFile::new(&self.staging_folder(), &serde_json::to_vec_pretty(content)?);
-        stage().map_err(io_error_at(&self.folder))
+        let json = serde_json::to_vec_pretty(content).map_err(io::Error::from);
+        json.and_then(|json| files::StagedFile::new(&self.staging_folder(), &json))
+            .map_err(io_error_at(&self.folder))
     }
 
     fn history_folder(&self) -> PathBuf {
@@ -245,7 +263,11 @@ fn ids_in(folder: &Path) -> Result<Vec<String>> {
             continue;
         }
         let id = name.to_str().and_then(|name| name.strip_suffix(".json"));
-        ids.extend(id.filter(|id| *id != FORMAT_ID).map(str::to_owned));
+        if let Some(id) = id
+            && id != FORMAT_ID
+        {
+            ids.push(id.to_owned());
+        }
     }
     Ok(ids)
 }

@@ -1,8 +1,11 @@
-//! Small files that lead to an intent, so that no request has to read the whole folder.
+//! Small index files that point to an intent, so that no request has to read the whole folder.
 //!
-//! `by-execution/<hash>` holds the id of an execution's intent. `by-end/<date>/<id>` marks an
-//! intent with an attempt that closed on that day. They are not synced: without the first, reading
-//! an execution by its id leaves its attempt open, and without the second, history stays longer.
+//! - `by-execution/<hash>` contains the id of an execution's intent.
+//! - `by-end/<date>/<id>` marks an intent that has an attempt or a subscription which closed on
+//!   that day.
+//!
+//! They are not synced, because losing one is harmless. Without the first, reading an execution by
+//! its id leaves its attempt open. Without the second, history is kept longer.
 
 use std::fs;
 use std::io;
@@ -19,6 +22,7 @@ use crate::{digest, files};
 /// A staged file of this age was left by a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
+/// Writes the index files that `new` needs and `old` did not.
 pub(super) fn add(files: &JournalFiles, old: Option<&Intent>, new: &Intent) -> Result<()> {
     for execution_id in new.execution_ids() {
         if old.is_none_or(|old| old.attempt_of(execution_id).is_none()) {
@@ -34,22 +38,26 @@ pub(super) fn add(files: &JournalFiles, old: Option<&Intent>, new: &Intent) -> R
     Ok(())
 }
 
+/// Removes the pointers of the executions that `old` has and `new` lacks.
 pub(super) fn remove(files: &JournalFiles, old: &Intent, new: Option<&Intent>) {
     for execution_id in old.execution_ids() {
         let is_gone = new.is_none_or(|new| new.attempt_of(execution_id).is_none());
-        // An attempt that has moved to another intent has taken its pointer along.
+        // If the attempt has moved to another intent, the pointer names that intent and must stay.
         if is_gone && intent_id_of(files, execution_id).as_ref() == Some(&old.id) {
             fs::remove_file(pointer_path(files, execution_id)).ok();
         }
     }
 }
 
+/// Returns the id of the execution's intent. The id becomes part of a path, so anything but hex
+/// digits is rejected.
 pub(super) fn intent_id_of(files: &JournalFiles, execution_id: &str) -> Option<String> {
     let id = fs::read_to_string(pointer_path(files, execution_id)).ok()?;
-    id.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(id)
+    if id.bytes().all(|byte| byte.is_ascii_hexdigit()) { Some(id) } else { None }
 }
 
-/// Removes a few of the marks from the days before that of `time`, and gives their intents.
+/// Removes up to [`PRUNE_BATCH_SIZE`] marks from the days before that of `time`, and returns the
+/// ids of their intents. It also clears out abandoned staged files.
 pub(super) fn take_closed_before(files: &JournalFiles, time: Timestamp) -> Vec<String> {
     remove_abandoned_files(files);
     let first_kept = day_of(time);
@@ -62,7 +70,7 @@ pub(super) fn take_closed_before(files: &JournalFiles, time: Timestamp) -> Vec<S
             fs::remove_file(mark.path()).ok();
             ids.extend(mark.file_name().into_string());
         }
-        // This fails until the day is empty.
+        // This fails, harmlessly, while the day still has marks.
         fs::remove_dir(day.path()).ok();
     }
     ids
@@ -77,6 +85,7 @@ fn remove_abandoned_files(files: &JournalFiles) {
     }
 }
 
+/// Lists a folder, skipping whatever cannot be read and the operating system's own files.
 fn children(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     let all = fs::read_dir(folder).into_iter().flatten().flatten();
     all.filter(|child| !files::is_made_by_the_system(&child.file_name()))

@@ -1,4 +1,8 @@
-//! A journal in a folder, which any number of processes on one machine may share.
+//! The store of a journal in a folder, which any number of processes on one machine may share.
+//!
+//! `files` reads and writes one JSON file for each intent, `index` finds intents by execution or by
+//! closing date, and `upgrade` converts a folder of an earlier format. All three block, so this
+//! file runs them on Tokio's blocking threads.
 
 mod files;
 mod index;
@@ -23,7 +27,7 @@ impl FolderStore {
         Self(path.into())
     }
 
-    /// Once begun, `work` runs to its end, even if the future is dropped.
+    /// Runs `work` on a blocking thread. Once started, it finishes even if the future is dropped.
     fn run_blocking<T: Send + 'static>(
         &self,
         timeout: Duration,
@@ -68,8 +72,8 @@ impl Store for FolderStore {
                 index::add(files, old.as_ref(), new)?;
             }
             let is_swapped = files.swap(&id, old.as_ref(), new.as_ref())?;
-            if let Some(old) = old.filter(|_| is_swapped) {
-                index::remove(files, &old, new.as_ref());
+            if is_swapped && let Some(old) = &old {
+                index::remove(files, old, new.as_ref());
             }
             Ok(is_swapped)
         })
@@ -84,7 +88,9 @@ impl Store for FolderStore {
             let ids = match filter {
                 IntentFilter::All => files.ids()?,
                 IntentFilter::Open => files.ids_outside_history()?,
-                IntentFilter::Execution(id) => Vec::from_iter(index::intent_id_of(files, &id)),
+                IntentFilter::Execution(id) => {
+                    index::intent_id_of(files, &id).into_iter().collect()
+                }
                 IntentFilter::ClosedBefore(time) => index::take_closed_before(files, time),
             };
             let mut listing = files.read_all(&ids);
@@ -113,7 +119,8 @@ impl Store for FolderStore {
             }
             files.remove(&id)?;
             // The damaged file may have kept its intent's other entries from being converted.
-            upgrade::convert_entries(files).map(|()| true)
+            upgrade::convert_entries(files)?;
+            Ok(true)
         })
     }
 }

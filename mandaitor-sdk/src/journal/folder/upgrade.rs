@@ -1,10 +1,11 @@
-//! Upgrading a folder from an earlier format.
+//! Upgrades a journal's folder from an earlier format.
 //!
-//! Format 1 had a file for each attempt, and those are converted. The files of format 2 stay as they
-//! are, and the new `format.json` makes release 0.2.0 refuse the folder.
+//! Format 1 had a file for each attempt, and these are converted to a file for each intent. The
+//! files of format 2 stay as they are, and the new `format.json` makes release 0.2.0 refuse the
+//! folder.
 //!
 //! Each step can be repeated, and `format.json` is written last, so an upgrade that is killed
-//! half-way goes on at the next use.
+//! halfway continues at the next use.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -24,7 +25,8 @@ use crate::model::{ExecutionState, ToolRequest};
 use crate::random::random_id;
 use crate::{JournalError, files};
 
-/// An intent's current attempt was filed under the intent's id, and replaced ones under other ids.
+/// One attempt as format 1 stored it. An intent's current attempt was filed under the intent's id,
+/// and replaced ones under other ids.
 #[derive(Deserialize)]
 struct Format1Entry {
     base_url: String,
@@ -39,7 +41,7 @@ struct Format1Entry {
     replaces: Option<String>,
 }
 
-/// Brings the folder to the current format. False if there is no folder.
+/// Brings the folder to the current format. Returns false if the folder does not exist.
 pub(super) fn upgrade_if_present(files: &JournalFiles) -> Result<bool> {
     if files.has_current_format()? {
         return Ok(true);
@@ -48,6 +50,7 @@ pub(super) fn upgrade_if_present(files: &JournalFiles) -> Result<bool> {
         return Ok(false);
     }
     let _lock = files.lock()?;
+    // Another process may have upgraded the folder while this one waited for the lock.
     if !files.has_current_format()? {
         lock_out_release_0_1(files).map_err(io_error_at(&files.folder))?;
         convert_entries(files)?;
@@ -56,9 +59,11 @@ pub(super) fn upgrade_if_present(files: &JournalFiles) -> Result<bool> {
     Ok(true)
 }
 
-/// Release 0.1.0 looks for a format only in the file of the intent at hand, so it would go on to
-/// send any other. But it writes a file named `pruned` before it sends, and cannot if that is a
-/// folder.
+/// Keeps release 0.1.0 from sending requests with this folder as its journal.
+///
+/// That release checks the format only in the file of the intent at hand, so it would still send
+/// any other intent. But it writes a file named `pruned` before it sends, which fails if `pruned`
+/// is a folder.
 fn lock_out_release_0_1(files: &JournalFiles) -> io::Result<()> {
     let marker = files.folder.join("pruned");
     match fs::remove_file(&marker) {
@@ -67,7 +72,8 @@ fn lock_out_release_0_1(files: &JournalFiles) -> io::Result<()> {
     }
 }
 
-/// The caller holds the lock. A damaged file stays as it is, and goes on stopping its intent.
+/// Converts every file of format 1. The caller must hold the lock. A damaged file is left as it is,
+/// and keeps blocking its intent.
 pub(super) fn convert_entries(files: &JournalFiles) -> Result<()> {
     let mut by_intent = BTreeMap::<String, Vec<(String, Format1Entry)>>::new();
     for id in files.ids_outside_history()? {
@@ -93,16 +99,18 @@ fn read_entry(files: &JournalFiles, id: &str) -> Result<Option<Format1Entry>> {
     }
 }
 
+/// Merges one intent's entries, each given with the id of its file, into a single file.
 fn convert_intent(
     files: &JournalFiles,
     intent_id: &str,
     mut entries: Vec<(String, Format1Entry)>,
 ) -> Result<()> {
+    // An interrupted upgrade may have written the intent's file already.
     let is_unconverted = entries.iter().any(|(id, _)| id == intent_id);
     let converted = if is_unconverted { None } else { files.read(intent_id)? };
     let mut intent = converted.unwrap_or_else(|| entries[0].1.intent());
 
-    // Newest first: the current entry, then the replaced ones, each put before the last.
+    // Each entry is inserted at the front, so going from newest to oldest leaves the oldest first.
     entries
         .sort_by_key(|(_, entry)| std::cmp::Reverse(entry.replaced_at.unwrap_or(Timestamp::MAX)));
     for (_, entry) in &entries {
@@ -136,7 +144,7 @@ impl Format1Entry {
                     .map(|reported_at| ReportedOutcome { reported_at, is_replayed: true }),
             })),
             None => {
-                // Only the first send's time was kept, and it is the one that counts.
+                // Format 1 kept only the first send's time, which decides when the key lapses.
                 let send = SendRecord {
                     id: None,
                     at: TwoClockTime { local: self.asked_at, service: None },
