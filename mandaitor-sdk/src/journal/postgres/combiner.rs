@@ -1,7 +1,7 @@
-//! Combining the operations that callers make at the same time into one statement.
+//! Combines the operations that callers make at the same time into one statement.
 //!
-//! Most of what a statement costs the server is the same for one row and for many. So while one
-//! statement is under way, further operations wait for it, and then go together.
+//! A statement costs the server about the same for one row as for many. So while one statement is
+//! running, further operations wait for it, and are then run together.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,29 +15,38 @@ use crate::journal::store::Result;
 use crate::sync::lock;
 
 const MAX_INPUTS_PER_STATEMENT: usize = 128;
-/// After this long an operation goes on another connection, so that one which hangs holds up no other.
+/// After this long, waiting operations run on another connection, so that a statement which hangs
+/// does not block them.
 const MAX_WAIT_FOR_TURN: Duration = Duration::from_millis(100);
-/// A statement that served several callers keeps its turn this much longer, so that the next serves
-/// more. A caller who is alone never waits for it.
+/// A statement that served several callers keeps its turn this much longer, so that more operations
+/// gather for the next. A statement for a single caller adds no pause.
 const PAUSE_WHEN_BUSY: Duration = Duration::from_millis(4);
 
-/// Runs one statement for all the inputs, and gives an output for each, in their order.
+/// Runs one statement for all the inputs, and returns an output for each, in the same order.
 pub(super) type CombinedStatement<In, Out> =
     for<'a> fn(&'a Database, &'a [In], Duration) -> BoxFuture<'a, Result<Vec<Out>>>;
 
 pub(super) struct Combiner<In, Out> {
     database: Arc<Database>,
     statement: CombinedStatement<In, Out>,
+    /// The inputs for the next statement, each with the channel for its result.
     waiting: Mutex<Vec<(In, oneshot::Sender<Result<Out>>)>>,
+    /// Locked while a statement runs.
     turn: tokio::sync::Mutex<()>,
 }
 
 impl<In: Send + Sync + 'static, Out: Send + 'static> Combiner<In, Out> {
     pub fn new(database: &Arc<Database>, statement: CombinedStatement<In, Out>) -> Arc<Self> {
-        let (database, waiting, turn) = (database.clone(), Mutex::default(), Default::default());
-        Arc::new(Self { database, statement, waiting, turn })
+        Arc::new(Self {
+            database: database.clone(),
+            statement,
+            waiting: Mutex::default(),
+            turn: tokio::sync::Mutex::default(),
+        })
     }
 
+    /// Adds `input` to the next statement, and returns its output. The statement uses the `timeout`
+    /// of its first caller.
     pub async fn run(self: &Arc<Self>, input: In, timeout: Duration) -> Result<Out> {
         let (reply, output) = oneshot::channel();
         let is_first = {
@@ -46,7 +55,8 @@ impl<In: Send + Sync + 'static, Out: Send + 'static> Combiner<In, Out> {
             waiting.len() == 1
         };
         if is_first {
-            // A task of its own, because the others must not depend on this caller's staying.
+            // The statement runs in its own task, so that the other callers are still served if
+            // this one is cancelled.
             tokio::spawn(self.clone().run_waiting(timeout));
         }
         output.await.unwrap_or_else(|_| Err(timeout_error()))
@@ -59,8 +69,8 @@ impl<In: Send + Sync + 'static, Out: Send + 'static> Combiner<In, Out> {
         let (inputs, replies): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
         let parts =
             inputs.chunks(MAX_INPUTS_PER_STATEMENT).map(|part| self.run_statement(part, timeout));
-        for (reply, output) in replies.into_iter().zip(join_all(parts).await.into_iter().flatten())
-        {
+        let outputs = join_all(parts).await.into_iter().flatten();
+        for (reply, output) in replies.into_iter().zip(outputs) {
             reply.send(output).ok();
         }
         if inputs.len() > 1 {
@@ -76,7 +86,7 @@ impl<In: Send + Sync + 'static, Out: Send + 'static> Combiner<In, Out> {
         if error.is_transient() || inputs.len() == 1 {
             return inputs.iter().map(|_| Err(error.clone())).collect();
         }
-        // The server may have refused just one of them.
+        // The server may have refused just one input, so each is tried again by itself.
         let alone = inputs.chunks(1).map(|one| (self.statement)(&self.database, one, timeout));
         let outputs = join_all(alone).await.into_iter();
         outputs.map(|output| output?.pop().ok_or_else(timeout_error)).collect()

@@ -1,4 +1,5 @@
-//! A pool of connections to the first of the URL's servers that answers.
+//! A pool of connections to PostgreSQL. Each new connection goes to the first of the URL's servers
+//! that responds.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -20,32 +21,36 @@ use crate::journal::store::{DEFAULT_TIMEOUT, Result};
 use crate::sync::lock;
 
 const MAX_CONNECTIONS: usize = 8;
-/// After this long unused, a connection is closed, so that another process can have its place.
+/// A connection that has been unused for this long is closed, which frees its slot on the server
+/// for another process.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
 const PAUSE_WHEN_SERVER_IS_FULL: Duration = Duration::from_millis(50);
-/// It leaves the other servers time within one call.
+/// The default timeout for each server if the URL names several. It is short enough to leave time
+/// for the others within one call.
 const MULTI_HOST_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// For this long after it has hung, a server is tried last.
+/// A server that did not respond is tried last for this long.
 const HUNG_SERVER_PENALTY: Duration = Duration::from_secs(30);
 
 pub(super) struct ConnectionPool(Pool<ConnectionManager>);
 
 pub(super) struct PostgresConnection {
     pub client: Client,
-    /// It does the connection's I/O, and would wait for ever for a server that hangs.
+    /// The task that does the connection's I/O. It is aborted on drop, because it would wait
+    /// forever for a server that hangs.
     task: AbortHandle,
 }
 
+/// Opens connections for the pool.
 pub(super) struct ConnectionManager {
     settings: ConnectionSettings,
     /// `None` if no server needs it.
     tls: Option<MakeRustlsConnect>,
-    /// For each server, when it last gave no answer.
+    /// For each server, when connecting to it last timed out.
     hung_at: Mutex<Vec<Option<Instant>>>,
 }
 
 impl ConnectionPool {
-    /// Nothing is opened yet.
+    /// Sets up the pool, without opening a connection.
     pub fn new(url: &str) -> Result<Self> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         let settings = ConnectionSettings::new(url, variable)?;
@@ -53,16 +58,17 @@ impl ConnectionPool {
         let tls =
             if needs_tls { Some(MakeRustlsConnect::new(tls::config(&settings)?)) } else { None };
         let hung_at = Mutex::new(vec![None; settings.servers.len()]);
-        // Taking the connection that was used last lets those that are not needed become idle.
+        // Reusing the most recent connection lets the surplus ones go idle and be closed.
         let pool = Pool::builder(ConnectionManager { settings, tls, hung_at })
             .max_size(MAX_CONNECTIONS)
             .queue_mode(QueueMode::Lifo);
-        Ok(Self(
-            pool.build().map_err(|_| JournalError::Location("its connections cannot be set up"))?,
-        ))
+        let pool =
+            pool.build().map_err(|_| JournalError::Location("its connections cannot be set up"))?;
+        Ok(Self(pool))
     }
 
-    /// If the server has no connection to spare, it waits for one, which may be one of this pool's.
+    /// Returns an idle or new connection. If the server has no free slot, this retries until a slot
+    /// or one of the pool's own connections is free, or `timeout` passes.
     pub async fn get(&self, timeout: Duration) -> Result<Object<ConnectionManager>> {
         self.0.retain(|_, metrics| metrics.last_used() < MAX_IDLE_TIME);
         let mut failure = timeout_error();
@@ -82,7 +88,7 @@ impl ConnectionPool {
         tokio::time::timeout(timeout, get).await.unwrap_or(Err(failure))
     }
 
-    /// What has cut one connection off has usually cut off the idle ones too.
+    /// Closes all idle connections. Whatever broke one connection has usually broken these too.
     pub fn close_idle(&self) {
         self.0.retain(|_, _| false);
     }
@@ -90,7 +96,7 @@ impl ConnectionPool {
 
 impl Manager for ConnectionManager {
     type Type = PostgresConnection;
-    /// `None` if the last server gave no answer in time.
+    /// `None` if the last server that was tried did not respond in time.
     type Error = Option<tokio_postgres::Error>;
 
     async fn create(&self) -> std::result::Result<PostgresConnection, Self::Error> {
@@ -102,7 +108,7 @@ impl Manager for ConnectionManager {
         for index in self.order() {
             match tokio::time::timeout(timeout, self.open(&servers[index], timeout)).await {
                 Ok(Ok(connection)) => return Ok(connection),
-                // As in libpq, a server's refusal stands, unless it is starting or stopping.
+                // As in libpq, a refusal ends the search, unless the server is starting or stopping.
                 Ok(Err(error))
                     if error.code().is_some_and(|it| *it != SqlState::CANNOT_CONNECT_NOW) =>
                 {
@@ -132,7 +138,7 @@ impl Manager for ConnectionManager {
 }
 
 impl ConnectionManager {
-    /// The indices of the servers, in the order in which they are tried.
+    /// Returns the indices of the servers, in the order in which to try them.
     fn order(&self) -> Vec<usize> {
         let mut order = Vec::from_iter(0..self.settings.servers.len());
         if self.settings.is_order_random {
@@ -150,8 +156,8 @@ impl ConnectionManager {
         server: &Config,
         timeout: Duration,
     ) -> std::result::Result<PostgresConnection, tokio_postgres::Error> {
-        // The driver applies this to each of a name's addresses, so half leaves time for a second.
         let mut server = server.clone();
+        // The driver applies this to each IP address of the host, so half leaves time for a second.
         server.connect_timeout(timeout / 2);
         let (client, task) = match &self.tls {
             Some(tls) => {

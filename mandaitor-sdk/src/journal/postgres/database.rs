@@ -1,4 +1,6 @@
-//! Running a statement on the journal's tables, which are created at the first change.
+//! Runs statements on the journal's tables, with a timeout and one retry.
+//!
+//! The tables are created by the first statement that writes.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -13,7 +15,7 @@ use super::error::{timeout_error, to_journal_error};
 use crate::JournalError;
 use crate::journal::store::{DEFAULT_TIMEOUT, Result};
 
-/// Of the tables. Each intent states the journal's own format too.
+/// The version of the tables' layout. Each stored intent also states the journal's own format.
 const TABLES_FORMAT: i32 = 1;
 const SCHEMA: &str = include_str!("schema.sql");
 pub(super) const TABLE: &str = "mandaitor_journal";
@@ -23,6 +25,7 @@ pub(super) type SqlParameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 pub(super) struct Database {
     connections: ConnectionPool,
+    /// Set once the tables have been seen to exist in the right format.
     has_tables: AtomicBool,
 }
 
@@ -38,7 +41,7 @@ impl Database {
         Ok(Self { connections: ConnectionPool::new(url)?, has_tables: AtomicBool::new(false) })
     }
 
-    /// Gives no rows while there are no tables.
+    /// Runs a statement that only reads. Returns no rows if the tables do not exist yet.
     pub async fn query(
         &self,
         query: &str,
@@ -48,8 +51,8 @@ impl Database {
         self.run(DatabaseOperation::Query(query, parameters), timeout).await
     }
 
-    /// Gives the rows that the statement returns. It runs a second time if the answer to the first is
-    /// lost, so that must do no harm.
+    /// Runs a statement that writes, and returns its rows. The statement runs a second time if the
+    /// first response is lost, so it must be safe to repeat.
     pub async fn change(
         &self,
         statement: &str,
@@ -59,17 +62,18 @@ impl Database {
         self.run(DatabaseOperation::Change(statement, parameters), timeout).await
     }
 
-    /// Finds out whether the tables can be written, and changes nothing.
+    /// Checks that the tables can be written, or else created, without changing anything.
     pub async fn check(&self) -> Result<()> {
         self.run(DatabaseOperation::Check, DEFAULT_TIMEOUT).await.map(drop)
     }
 
-    /// Does the work, and once more on another connection after a failure that may pass. `timeout`
-    /// bounds each wait for a connection or for an answer.
+    /// Performs the operation, and after a transient failure tries once more on another connection.
+    /// `timeout` limits each wait for a connection or for a response.
     async fn run(&self, operation: DatabaseOperation<'_>, timeout: Duration) -> Result<Vec<Row>> {
         let timeout = timeout.clamp(MIN_TIMEOUT, DEFAULT_TIMEOUT);
         let connection = self.connections.get(timeout).await?;
-        // Only silence shows that a connection was dropped on the way, so the first try ends early.
+        // A connection that the network has dropped shows only as silence, so the first try gets
+        // half the time.
         match self.run_on(connection, operation, timeout / 2).await {
             Err(error) if error.is_transient() => self.connections.close_idle(),
             result => return result,
@@ -87,7 +91,8 @@ impl Database {
             tokio::time::timeout(timeout, self.perform(&connection.client, operation)).await;
         let result = result.unwrap_or_else(|_| Err(timeout_error()));
         if result.is_err() {
-            // It may hang, be in a failed transaction, or lead to a server that is now a standby.
+            // The connection leaves the pool, because it may hang, be in a failed transaction, or
+            // lead to a server that has become a standby.
             drop(Object::take(connection));
         }
         result
@@ -120,27 +125,27 @@ impl Database {
         }
     }
 
+    /// Whether the tables exist. Fails if they have a newer format.
     async fn has_tables(&self, client: &Client) -> Result<bool> {
         if self.has_tables.load(Ordering::Relaxed) {
             return Ok(true);
         }
-        let format =
-            match client.query_typed("SELECT max(format) FROM mandaitor_journal_format", &[]).await
-            {
-                Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => return Ok(false),
-                rows => rows
-                    .map_err(to_journal_error)?
-                    .first()
-                    .and_then(|row| row.try_get::<_, i32>(0).ok()),
-            };
-        match format {
-            Some(TABLES_FORMAT) => self.has_tables.store(true, Ordering::Relaxed),
+        let query = "SELECT max(format) FROM mandaitor_journal_format";
+        let rows = match client.query_typed(query, &[]).await {
+            Ok(rows) => rows,
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => return Ok(false),
+            Err(error) => return Err(to_journal_error(error)),
+        };
+        match rows.first().and_then(|row| row.try_get::<_, i32>(0).ok()) {
+            Some(TABLES_FORMAT) => {
+                self.has_tables.store(true, Ordering::Relaxed);
+                Ok(true)
+            }
             Some(format @ 2..) => {
                 let path = "mandaitor_journal_format".into();
-                return Err(JournalError::NewerFormat { path, format: format.unsigned_abs() });
+                Err(JournalError::NewerFormat { path, format: format.unsigned_abs() })
             }
-            _ => return Ok(false),
+            _ => Ok(false),
         }
-        Ok(true)
     }
 }

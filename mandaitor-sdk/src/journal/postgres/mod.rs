@@ -1,7 +1,11 @@
-//! A journal in PostgreSQL, which any number of machines may share.
+//! The store of a journal in PostgreSQL, which any number of machines may share.
 //!
-//! Each operation is one statement or part of one, so no lock or transaction outlives it, and a
-//! pooler in transaction mode can stand between.
+//! Each read or write is one statement or part of one, so no lock or transaction outlives it, and a
+//! pooler in transaction mode can be used.
+//!
+//! `combiner` merges concurrent operations into the statements of `rows`, and `database` runs
+//! statements on the pool in `connections`. `url`, `settings` and `tls` say how to connect, and
+//! `error` classifies failures.
 
 mod combiner;
 mod connections;
@@ -56,12 +60,14 @@ impl PostgresStore {
         self.database.query(&query, parameters, timeout).await
     }
 
+    /// Deletes the row if it has this version, and returns whether it did.
     async fn delete(&self, id: &str, version: &str, timeout: Duration) -> Result<bool> {
         let delete = format!(
             "DELETE FROM {TABLE} WHERE id = $1 AND version = $2 AND {FORCE_SYNCHRONOUS_COMMIT} RETURNING id"
         );
         let parameters: [SqlParameter<'_>; 2] = [(&id, Type::TEXT), (&version, Type::TEXT)];
-        Ok(!self.database.change(&delete, &parameters, timeout).await?.is_empty())
+        let deleted = self.database.change(&delete, &parameters, timeout).await?;
+        Ok(!deleted.is_empty())
     }
 }
 
@@ -72,7 +78,8 @@ impl Store for PostgresStore {
 
     fn read<'a>(&'a self, id: &'a str, timeout: Duration) -> StoreFuture<'a, Option<Intent>> {
         Box::pin(async move {
-            self.reads.run(id.to_owned(), timeout).await?.as_ref().map(parse_intent).transpose()
+            let row = self.reads.run(id.to_owned(), timeout).await?;
+            row.as_ref().map(parse_intent).transpose()
         })
     }
 
@@ -124,9 +131,9 @@ impl Store for PostgresStore {
         Box::pin(async move {
             let query = format!("SELECT id, version FROM {TABLE} WHERE closed_at IS NULL");
             let rows = self.database.query(&query, &[], timeout).await?;
-            let stamp =
+            let id_and_version =
                 |row: &Row| (column(row, "id").to_owned(), column(row, "version").to_owned());
-            Ok(rows.iter().map(stamp).collect())
+            Ok(rows.iter().map(id_and_version).collect())
         })
     }
 

@@ -1,4 +1,5 @@
-//! An intent as a row, and the statements that read and write many rows at once.
+//! Converts between intents and table rows, and has the statements that read, insert and update
+//! many rows at once for `combiner`.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -13,25 +14,29 @@ use crate::JournalError;
 use crate::journal::intent::Intent;
 use crate::journal::store::Result;
 
-/// True in any case. A send must not leave before its record is on disk, whatever the server's
+/// An SQL condition that is always true, and turns `synchronous_commit` on for the transaction if
+/// it is off. A request must not be sent before its record is on disk, whatever the server's
 /// default is.
 pub(super) const FORCE_SYNCHRONOUS_COMMIT: &str = "CASE current_setting('synchronous_commit') WHEN 'off' \
-                                  THEN set_config('synchronous_commit', 'on', true) = 'on' \
-                                  ELSE true END";
-/// The parameters of [`write`] as a table. An array cannot hold arrays of different lengths, so each
-/// row's execution ids come as JSON.
+    THEN set_config('synchronous_commit', 'on', true) = 'on' \
+    ELSE true END";
+/// A subquery that turns the array parameters of [`write()`] into a table named `new`. An array
+/// cannot contain arrays of different lengths, so each row's execution ids are passed as JSON.
 const NEW_ROWS: &str = "(SELECT id, old_version, version, \
                                 ARRAY(SELECT json_array_elements_text(ids::json)) AS execution_ids, \
                                 closed_at, intent \
                          FROM unnest($1, $2, $3, $4, $5, $6) \
                               AS given (id, old_version, version, ids, closed_at, intent)) AS new";
 
+/// The values with which an intent's row is inserted or updated.
 pub(super) struct NewRow {
     id: String,
     /// Empty for an intent that is not stored yet.
     old_version: String,
     version: String,
+    /// A JSON array.
     execution_ids: String,
+    /// The intent's earliest closing time, in seconds since 1970. `None` while it is open.
     closed_at: Option<i64>,
     intent: String,
 }
@@ -51,7 +56,7 @@ impl NewRow {
     }
 }
 
-/// The same JSON with `\u` escapes, which a database in any encoding can store.
+/// Returns the same JSON with `\u` escapes, so that a database in any encoding can store it.
 fn escape_non_ascii(json: String) -> String {
     if json.is_ascii() {
         return json;
@@ -66,7 +71,7 @@ fn escape_non_ascii(json: String) -> String {
     ascii
 }
 
-/// Gives the row of each id, if it has one.
+/// Returns the row of each id, or `None` where there is none.
 pub(super) fn read<'a>(
     database: &'a Database,
     ids: &'a [String],
@@ -80,14 +85,15 @@ pub(super) fn read<'a>(
     })
 }
 
-/// Says of each row whether it was stored, which it is unless its intent is there already.
+/// Inserts the rows whose intents are not stored yet, and returns for each row whether it was
+/// stored.
 pub(super) fn insert<'a>(
     database: &'a Database,
     rows: &'a [NewRow],
     timeout: Duration,
 ) -> BoxFuture<'a, Result<Vec<bool>>> {
-    // Two statements that take their rows in the same order cannot deadlock. The last SELECT finds
-    // the rows that an earlier try has stored, whose answer was lost.
+    // `ORDER BY id` keeps two statements from deadlocking. The last SELECT finds the rows that were
+    // stored by an earlier try whose response was lost.
     let statement = format!(
         "WITH inserted AS ( \
              INSERT INTO {TABLE} SELECT id, version, execution_ids, closed_at, intent FROM {NEW_ROWS} \
@@ -97,14 +103,15 @@ pub(super) fn insert<'a>(
     Box::pin(write(database, statement, rows, timeout))
 }
 
-/// Says of each row whether it was stored, which it is if its old version is the stored one.
+/// Updates the rows whose `old_version` is still the stored one, and returns for each row whether
+/// it was stored.
 pub(super) fn update<'a>(
     database: &'a Database,
     rows: &'a [NewRow],
     timeout: Duration,
 ) -> BoxFuture<'a, Result<Vec<bool>>> {
-    // Two statements that lock their rows in the same order cannot deadlock. A row has its new
-    // version already if an earlier try has stored it, whose answer was lost.
+    // Locking in the order of the ids keeps two statements from deadlocking. A row has its new
+    // version already if it was stored by an earlier try whose response was lost.
     let statement = format!(
         "UPDATE {TABLE} AS stored SET version = new.version, execution_ids = new.execution_ids, \
                 closed_at = new.closed_at, intent = new.intent \
@@ -117,14 +124,16 @@ pub(super) fn update<'a>(
     Box::pin(write(database, statement, rows, timeout))
 }
 
+/// Runs a statement that returns versions, and reports for each row whether its new version is
+/// among them.
 async fn write(
     database: &Database,
     statement: String,
     rows: &[NewRow],
     timeout: Duration,
 ) -> Result<Vec<bool>> {
-    let texts = |field: fn(&NewRow) -> &str| Vec::from_iter(rows.iter().map(field));
-    let closed_at = Vec::from_iter(rows.iter().map(|row| row.closed_at));
+    let texts = |field: fn(&NewRow) -> &str| rows.iter().map(field).collect::<Vec<_>>();
+    let closed_at: Vec<_> = rows.iter().map(|row| row.closed_at).collect();
     let parameters: [SqlParameter<'_>; 6] = [
         (&texts(|row| &row.id), Type::TEXT_ARRAY),
         (&texts(|row| &row.old_version), Type::TEXT_ARRAY),
@@ -141,14 +150,16 @@ async fn write(
 pub(super) fn parse_intent(row: &Row) -> Result<Intent> {
     let id = column(row, "id");
     let intent = Intent::parse(id, column(row, "intent").as_bytes(), &error_path(id))?;
-    // No swap could ever succeed on a row whose two versions differ.
+    // If the column and the JSON disagree on the version, no swap could ever succeed.
     if intent.version == column(row, "version") { Ok(intent) } else { Err(damaged(id)) }
 }
 
+/// Returns a text column, or an empty string if it cannot be read.
 pub(super) fn column<'a>(row: &'a Row, name: &str) -> &'a str {
     row.try_get(name).unwrap_or_default()
 }
 
+/// Returns `<table>/<id>`, which names a row in errors that expect a file's path.
 fn error_path(id: &str) -> PathBuf {
     [TABLE, id].iter().collect()
 }

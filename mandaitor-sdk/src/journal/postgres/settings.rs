@@ -1,6 +1,7 @@
-//! From a URL's parameters to the servers that are tried, each with the driver's settings.
+//! Turns a URL's parameters and the `PG*` variables into the driver's settings for each server.
 //!
-//! A parameter either has the meaning that libpq gives it, or is refused by its name.
+//! A parameter either has the meaning that libpq gives it, or is refused with an error that names
+//! it.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -22,11 +23,12 @@ const KEEPALIVE_COUNT: u32 = 3;
 const BAD_VALUE: &str = "has a value that is not supported";
 const BAD_MODE: &str = "or else PGSSLMODE names an unknown sslmode: use verify-full or disable";
 
-/// These variables fill in what the URL leaves out.
+/// The parameters that a variable supplies if the URL leaves them out.
 const FALLBACK_VARIABLES: [(&str, &str); 3] =
     [("password", "PGPASSWORD"), ("sslmode", "PGSSLMODE"), ("sslrootcert", "PGSSLROOTCERT")];
-/// psql would follow these variables too. A journal must not move to another database because of a
-/// variable that was set for another program, and must not differ from psql unnoticed either.
+/// psql would use these variables too. The journal must not move to another database because of a
+/// variable that was set for another program, nor silently differ from psql, so it refuses a URL
+/// that they would change. Each item is a parameter, its variable and the error's text.
 const REFUSED_VARIABLES: [(&str, &str, &str); 5] = [
     ("port", "PGPORT", "is missing, and PGPORT is not read: write it in the URL"),
     ("user", "PGUSER", "is missing, and PGUSER is not read: write it in the URL"),
@@ -39,10 +41,11 @@ pub(super) struct ConnectionSettings {
     /// One for each host, in the URL's order.
     pub servers: Vec<Config>,
     pub is_order_random: bool,
-    /// For each server, from opening the socket to having signed in.
+    /// The time allowed for each server, from opening the socket to having signed in.
     pub connect_timeout: Option<Duration>,
-    /// The authorities to trust in place of the system's.
+    /// The file of root certificates to trust in place of the system's.
     pub root_file: Option<String>,
+    /// Whether the server's certificate must match its host name.
     pub verifies_name: bool,
 }
 
@@ -50,7 +53,7 @@ pub(super) struct ConnectionSettings {
 struct UrlParameters(HashMap<String, String>);
 
 impl ConnectionSettings {
-    /// `variable` reads the environment.
+    /// `variable` returns the value of an environment variable.
     pub fn new(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let url_parameters = url::parameters(url)?;
         let mut parameters = UrlParameters(url_parameters.iter().cloned().collect());
@@ -74,8 +77,10 @@ impl ConnectionSettings {
         let shared = parameters.shared_config()?;
         let order = parameters
             .take_choice("load_balance_hosts", &[("disable", false), ("random", true)])?;
-        let seconds =
-            parameters.take_number("connect_timeout")?.and_then(|it: i64| it.try_into().ok());
+        let connect_timeout = match parameters.take_number::<i64>("connect_timeout")? {
+            Some(seconds) if seconds > 0 => Some(Duration::from_secs(seconds.unsigned_abs())),
+            _ => None,
+        };
         parameters.refuse_unused(&url_parameters)?;
         Ok(Self {
             servers: addresses
@@ -83,7 +88,7 @@ impl ConnectionSettings {
                 .map(|address| address.config(&shared, is_plaintext))
                 .collect(),
             is_order_random: order == Some(true),
-            connect_timeout: seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs),
+            connect_timeout,
             verifies_name: mode != Some("verify-ca") || root_file.is_none(),
             root_file,
         })
@@ -112,14 +117,13 @@ impl UrlParameters {
     }
 
     fn addresses(&mut self) -> Result<Vec<ServerAddress>> {
-        let [mut hosts, ips, ports] = ["host", "hostaddr", "port"].map(|name| {
-            let list = self.take(name);
-            Vec::from_iter(list.iter().flat_map(|list| list.split(',')).map(str::to_owned))
-        });
+        let mut hosts = self.take_list("host");
+        let ips = self.take_list("hostaddr");
+        let ports = self.take_list("port");
         if hosts.is_empty() {
             hosts.clone_from(&ips);
         }
-        // psql would take a socket whose folder depends on how it was built.
+        // Without a host, psql would use a socket whose folder depends on how psql was built.
         if hosts.is_empty() || hosts.iter().any(String::is_empty) {
             return Err(parameter_error(
                 "host",
@@ -144,7 +148,7 @@ impl UrlParameters {
         Ok(addresses)
     }
 
-    /// What is the same for every server.
+    /// Takes the parameters that are the same for every server.
     fn shared_config(&mut self) -> Result<Config> {
         let mut config = Config::new();
         if let Some(user) = self.take("user") {
@@ -159,6 +163,7 @@ impl UrlParameters {
         if let Some(options) = self.take("options") {
             config.options(options);
         }
+        // Both are taken, so that neither is refused as unused.
         let name = self.take("application_name").or(self.take("fallback_application_name"));
         config.application_name(name.as_deref().unwrap_or("mandaitor"));
         self.set_keepalives(&mut config)?;
@@ -186,7 +191,7 @@ impl UrlParameters {
             config.ssl_negotiation(negotiation);
         }
 
-        // These values ask for what happens anyway. `pgbouncer` is Prisma's.
+        // These values are accepted because they change nothing. `pgbouncer` comes from Prisma.
         self.take_choice("pgbouncer", &[("true", ()), ("false", ())])?;
         self.take_choice("gssencmode", &[("disable", ()), ("prefer", ())])?;
         self.take_choice("client_encoding", &[("UTF8", ()), ("utf8", ()), ("UTF-8", ())])?;
@@ -194,7 +199,7 @@ impl UrlParameters {
     }
 
     fn set_keepalives(&mut self, config: &mut Config) -> Result<()> {
-        // For libpq, 0 stands for the default.
+        // In libpq, 0 selects the default.
         let mut positive =
             |name| Ok::<_, JournalError>(self.take_number(name)?.filter(|it: &u32| *it > 0));
         let seconds = |count: u32| Duration::from_secs(count.into());
@@ -202,7 +207,7 @@ impl UrlParameters {
         config.keepalives_interval(
             positive("keepalives_interval")?.map_or(KEEPALIVE_INTERVAL, seconds),
         );
-        // The second is the driver's own name for it.
+        // `keepalives_retries` is the driver's name for libpq's `keepalives_count`.
         let count = positive("keepalives_count")?.or(positive("keepalives_retries")?);
         config.keepalives_retries(count.unwrap_or(KEEPALIVE_COUNT));
         if let Some(milliseconds) = positive("tcp_user_timeout")? {
@@ -212,12 +217,13 @@ impl UrlParameters {
         Ok(())
     }
 
+    /// Fails if a parameter has not been taken, naming the first such one in the URL.
     fn refuse_unused(&self, url_parameters: &[(String, String)]) -> Result<()> {
         let Some(index) = url_parameters.iter().position(|(name, _)| self.0.contains_key(name))
         else {
             return Ok(());
         };
-        // A password with an & in it looks like two parameters.
+        // A password with an & in it looks like two parameters, so the second must not be named.
         if index > 0 && url_parameters[index - 1].0 == "password" {
             return Err(parameter_error(
                 "after password",
@@ -237,10 +243,18 @@ impl UrlParameters {
         self.0.remove(name)
     }
 
+    fn take_list(&mut self, name: &str) -> Vec<String> {
+        match self.take(name) {
+            Some(list) => list.split(',').map(str::to_owned).collect(),
+            None => Vec::new(),
+        }
+    }
+
     fn take_number<T: FromStr>(&mut self, name: &str) -> Result<Option<T>> {
         self.take(name).map(|value| parse_value(name, &value)).transpose()
     }
 
+    /// Takes a parameter whose value must be one of `choices`, and returns what that value maps to.
     fn take_choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let Some(value) = self.take(name) else { return Ok(None) };
         match choices.iter().find(|(spelling, _)| *spelling == value) {
@@ -253,7 +267,8 @@ impl UrlParameters {
 struct ServerAddress {
     /// A name, an IP address, or the folder of a Unix socket.
     host: String,
-    /// It is connected to in place of `host`, which is then only the name in the certificate.
+    /// The address to connect to. If it is set, `host` is only the name to expect in the
+    /// certificate.
     ip: Option<IpAddr>,
     port: u16,
 }
@@ -270,7 +285,8 @@ impl ServerAddress {
         }
     }
 
-    /// As in libpq, a socket has no TLS whatever `sslmode` says.
+    /// Returns the driver's settings for this server. As in libpq, a Unix socket has no TLS
+    /// whatever `sslmode` says.
     fn config(&self, shared: &Config, is_plaintext: bool) -> Config {
         let mut config = shared.clone();
         config.host(&self.host).port(self.port);
@@ -318,8 +334,8 @@ mod tests {
             ("[::1]:5433/j", SslMode::Disable),
         ] {
             let config = first_server(&format!("postgres://me:a?b/c@{address}"));
-            let expected = (mode, Some(&b"a?b/c"[..]));
-            assert_eq!((config.get_ssl_mode(), config.get_password()), expected, "{address}");
+            assert_eq!(config.get_ssl_mode(), mode, "{address}");
+            assert_eq!(config.get_password(), Some(&b"a?b/c"[..]), "{address}");
         }
     }
 
@@ -347,7 +363,8 @@ mod tests {
         ] {
             let config = first_server(url);
             assert_eq!(config.get_hosts(), [Host::Tcp("db".to_owned())], "{url}");
-            assert_eq!((config.get_user(), config.get_password()), (Some(user), password), "{url}");
+            assert_eq!(config.get_user(), Some(user), "{url}");
+            assert_eq!(config.get_password(), password, "{url}");
         }
     }
 

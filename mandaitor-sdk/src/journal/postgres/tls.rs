@@ -1,4 +1,5 @@
-//! Which certificates a database may have.
+//! Sets up TLS for the database. The server's certificate is verified against the system's roots,
+//! or against the file that `sslrootcert` names.
 
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ const NO_ROOTS: &str = "the system has no root certificates to check the databas
                         authority's with sslrootcert=FILE in the URL";
 const BAD_ROOTS: &str =
     "the database's sslrootcert or PGSSLROOTCERT is no readable file of PEM certificates";
-/// In DER, the identifier 2.5.4.3 of a subject's common name.
+/// The DER encoding of OID 2.5.4.3, which identifies a subject's common name.
 const COMMON_NAME: [u8; 5] = [0x06, 0x03, 0x55, 0x04, 0x03];
 
 pub(super) fn config(settings: &ConnectionSettings) -> Result<ClientConfig> {
@@ -37,7 +38,7 @@ pub(super) fn config(settings: &ConnectionSettings) -> Result<ClientConfig> {
     };
     let found =
         CertificateDer::pem_file_iter(file).map_err(|_| JournalError::Location(BAD_ROOTS))?;
-    let certificates = Vec::from_iter(found.map_while(std::result::Result::ok));
+    let certificates: Vec<_> = found.map_while(std::result::Result::ok).collect();
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates.iter().cloned());
     if roots.is_empty() {
@@ -51,8 +52,9 @@ pub(super) fn config(settings: &ConnectionSettings) -> Result<ClientConfig> {
         .with_no_client_auth())
 }
 
-/// Verifies by the file in `sslrootcert`. Unlike the verifier of rustls, it can leave out the name for
-/// `verify-ca`, and it takes a self-signed certificate that is itself in the file.
+/// Verifies a server's certificate against the file in `sslrootcert`. Unlike the verifier of
+/// rustls, it can skip the name check for `verify-ca`, and it accepts a self-signed certificate
+/// that is itself in the file.
 #[derive(Debug)]
 struct RootFileVerifier {
     certificates: Vec<CertificateDer<'static>>,
@@ -72,14 +74,15 @@ impl ServerCertVerifier for RootFileVerifier {
     ) -> std::result::Result<ServerCertVerified, rustls::Error> {
         let parsed = ParsedCertificate::try_from(certificate)?;
         let is_in_the_file = self.certificates.iter().any(|named| named == certificate);
-        let (roots, algorithms) = (&self.roots, self.algorithms.all);
-        match verify_server_cert_signed_by_trust_anchor(
+
+        let chain_result = verify_server_cert_signed_by_trust_anchor(
             &parsed,
-            roots,
+            &self.roots,
             intermediates,
             now,
-            algorithms,
-        ) {
+            self.algorithms.all,
+        );
+        match chain_result {
             // `openssl req -x509` marks a self-signed certificate as an authority. webpki objects to
             // that only after it has checked the dates.
             Err(error)
@@ -116,9 +119,11 @@ impl ServerCertVerifier for RootFileVerifier {
     }
 }
 
-/// PostgreSQL's manual makes a self-signed certificate that names its host only as the subject's
-/// common name, and rustls does not look there. Searching the subject's bytes is safe only because
-/// the user has named this very certificate.
+/// Whether the certificate has no DNS names, and has `host` as its subject's common name.
+///
+/// PostgreSQL's manual makes self-signed certificates in this form, and rustls ignores the common
+/// name. Searching the subject's bytes is safe only because the user has listed this very
+/// certificate in `sslrootcert`.
 fn has_only_the_common_name(certificate: &CertificateDer<'_>, host: &ServerName<'_>) -> bool {
     let Ok(parsed) = webpki::EndEntityCert::try_from(certificate) else { return false };
     let host = host.to_str();
@@ -139,7 +144,8 @@ fn webpki_error(error: &rustls::Error) -> Option<&webpki::Error> {
     }
 }
 
-/// Why the server's certificate was refused and what to do, where rustls does not say it in words.
+/// Returns why the server's certificate was refused and what to do about it, for the cases in which
+/// the error of rustls does not say.
 pub(super) fn explain(error: &rustls::Error) -> Option<String> {
     use CertificateError::{NotValidForName, NotValidForNameContext, UnknownIssuer};
     const UNTRUSTED: &str = "its certificate is not from an authority that is trusted: name that \

@@ -1,7 +1,7 @@
-//! Reading a `postgres://` URL as libpq does, and so as psql does.
+//! Parses a `postgres://` URL in the same way as libpq, and therefore psql.
 //!
-//! The driver's own parser differs from libpq in ways that lead to another server. No error from here
-//! repeats a value from the URL, since any may be a mistyped password.
+//! The driver's own parser differs from libpq in ways that can lead to another server. No error
+//! from here repeats a value from the URL, since any part may be a mistyped password.
 
 use percent_encoding::percent_decode_str;
 
@@ -12,8 +12,8 @@ const INVALID_URL: &str = "the database's URL cannot be read: write \
                           postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any @, /, ? or % \
                           in a password or a name as %40, %2F, %3F or %25";
 
-/// Each part of the URL under libpq's name for it, in order. A later value replaces an earlier one.
-/// `host` and `port` are lists with commas.
+/// Returns the parts of the URL in order, each under libpq's name for it. If a name repeats, the
+/// later value is the one to use. `host` and `port` are comma-separated lists.
 pub(super) fn parameters(url: &str) -> Result<Vec<(String, String)>> {
     let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"));
     let (credentials, rest) = split_credentials(rest.ok_or_else(invalid_url)?)?;
@@ -26,7 +26,8 @@ pub(super) fn parameters(url: &str) -> Result<Vec<(String, String)>> {
     let (servers, database) = address.split_once('/').unwrap_or((address, ""));
     let (hosts, ports): (Vec<_>, Vec<_>) =
         servers.split(',').map(split_host_and_port).collect::<Result<_>>()?;
-    let (hosts, ports) = (hosts.join(","), ports.join(","));
+    let hosts = hosts.join(",");
+    let ports = ports.join(",");
 
     let mut encoded = vec![
         ("password", password),
@@ -44,7 +45,7 @@ pub(super) fn parameters(url: &str) -> Result<Vec<(String, String)>> {
         .collect()
 }
 
-/// Splits `USER:PASSWORD@`, if it is there, from the rest of a URL that has lost its scheme.
+/// Splits a URL without its scheme into `USER:PASSWORD@`, which may be empty, and the rest.
 fn split_credentials(url: &str) -> Result<(&str, &str)> {
     let Some((before, _)) = url.split_once('@') else { return Ok(("", url)) };
     // As libpq reads it, an @ in a parameter after the database's name belongs to that parameter.
@@ -52,7 +53,7 @@ fn split_credentials(url: &str) -> Result<(&str, &str)> {
     if after_slash.split_once('?').is_some_and(|(_, query)| query.contains('=')) {
         return Ok(("", url));
     }
-    // A / or a ? may stand in a password, unless what comes before it could be a host and its port.
+    // A password may contain a / or a ?, unless the text before it could be a host and its port.
     if let Some((start, _)) = before.split_once(['/', '?']) {
         let port = start.rsplit_once(':').map_or("", |(_, port)| port);
         if port.ends_with(']') || port.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -62,7 +63,7 @@ fn split_credentials(url: &str) -> Result<(&str, &str)> {
     Ok(url.split_at(before.len() + 1))
 }
 
-/// An IPv6 address stands in brackets. The port is empty if there is none.
+/// Splits `HOST:PORT`, where an IPv6 address is in brackets. The port is empty if there is none.
 fn split_host_and_port(server: &str) -> Result<(&str, &str)> {
     let Some(bracketed) = server.strip_prefix('[') else {
         return Ok(server.split_once(':').unwrap_or((server, "")));
