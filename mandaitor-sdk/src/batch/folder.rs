@@ -1,4 +1,7 @@
-//! A batch's files, and the lock that keeps two runs apart.
+//! Reads and writes the files in a batch's folder, and holds the lock that keeps two runs apart.
+//!
+//! A `RowFile` is the journal's `IntentCopy` for its row, so each key is on disk here before its
+//! request is sent.
 
 use std::fs::{self, File};
 use std::io;
@@ -19,14 +22,17 @@ use crate::text::value::plain;
 use crate::wait::ExecutionSource;
 use crate::{AgentClient, BatchError, digest};
 
-/// Holds the lock and the files that are being written. A verifier passes over it.
+/// The subfolder of a batch that contains its lock and the files being written. A verifier skips
+/// it.
 pub const WORK_FOLDER: &str = ".mandaitor";
-/// The last writes of a run that was dropped may still hold the lock.
+/// How long a run waits for the lock, which the last writes of a dropped run may still hold.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+/// The longest readable part of a file's name, in characters.
 const MAX_LABEL_LENGTH: usize = 40;
 
 type Result<T> = std::result::Result<T, BatchError>;
 
+/// A batch's folder, which stays locked for as long as this value lives.
 pub(super) struct BatchFolder {
     path: PathBuf,
     base_url: String,
@@ -39,14 +45,17 @@ pub(super) struct BatchFolder {
 pub(super) struct RowFile {
     folder: Arc<BatchFolder>,
     path: PathBuf,
-    /// As it is on disk.
+    /// The contents as they are on disk.
     row: Arc<Mutex<RowContents>>,
 }
 
 impl BatchFolder {
+    /// Creates and locks the folder, and removes the staged files that an earlier run left behind.
     pub async fn open(path: &Path, agent: &AgentClient) -> Result<Self> {
-        let (base_url, agent_did) = (agent.base_url(), agent.did().to_owned());
-        let (folder, opened_at) = (path.to_owned(), agent.clock().now());
+        let base_url = agent.base_url();
+        let agent_did = agent.did().to_owned();
+        let folder = path.to_owned();
+        let opened_at = agent.clock().now();
         run_blocking(path, move || {
             let staging = staging_folder(&folder);
             fs::create_dir_all(&staging).map_err(io_error_at(&folder))?;
@@ -63,10 +72,14 @@ impl BatchFolder {
         .await
     }
 
-    /// `None` if there is no such file, or it records nothing that was asked for.
+    /// Reads the file of `request`. Returns `None` if there is no file, or if it belongs to another
+    /// agent or service but records no attempt, so that it can be replaced.
+    ///
+    /// Fails if the file is damaged, has a newer format, or records another agent's attempts.
     fn read(&self, path: &Path, request: &ToolRequest) -> Result<Option<RowContents>> {
         let text = match File::open(path).and_then(files::read_text) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            // An empty string fails to parse below, so the file is reported as damaged.
             Err(error) if error.kind() == io::ErrorKind::InvalidData => String::new(),
             text => text.map_err(io_error_at(path))?,
         };
@@ -78,31 +91,36 @@ impl BatchFolder {
                 return Err(BatchError::NewerFormat { path, format });
             }
         };
+        // A file that records any other request counts as damaged.
         let name = file_name(request);
         if file_name_from_parts(&row.batch.tool, &row.arguments) != name
             || row.batch.attempts.iter().any(|attempt| file_name(&attempt.request) != name)
         {
             return Err(BatchError::Damaged { path });
         }
-        if (&row.batch.base_url, &row.batch.agent_did) == (&self.base_url, &self.agent_did) {
+        if row.batch.base_url == self.base_url && row.batch.agent_did == self.agent_did {
             return Ok(Some(row));
         }
         if row.batch.attempts.is_empty() {
             return Ok(None);
         }
-        let (base_url, agent_did) = (row.batch.base_url, row.batch.agent_did);
-        Err(BatchError::Foreign { path, base_url, agent_did })
+        Err(BatchError::Foreign {
+            path,
+            base_url: row.batch.base_url,
+            agent_did: row.batch.agent_did,
+        })
     }
 
-    /// The caller syncs the folder afterwards.
+    /// Replaces a row's file atomically. The caller must sync the folder afterwards.
     fn write(&self, path: &Path, row: &RowContents) -> Result<()> {
         let write =
             || StagedFile::shared(&staging_folder(&self.path), &row.to_json()?)?.rename_to(path);
         write().map_err(io_error_at(path))
     }
 
-    /// Makes the names of the files that [`RowFile::open`] has made durable, all at once.
+    /// Syncs the folder once for all the files that [`RowFile::open`] has created.
     pub async fn sync(&self) -> Result<()> {
+        // `sync_folder_of` syncs the parent of the path that it is given.
         let inside = self.path.join(WORK_FOLDER);
         run_blocking(&self.path, move || {
             files::sync_folder_of(&inside).map_err(io_error_at(&inside))
@@ -112,10 +130,12 @@ impl BatchFolder {
 }
 
 impl RowFile {
-    /// Makes the file if there is none, so that a row which is never sent is seen to be missing.
+    /// Reads the row's file, or creates it. Creating it before any send lets a verifier notice a
+    /// row that was never sent.
     pub async fn open(folder: &Arc<BatchFolder>, request: &ToolRequest) -> Result<Self> {
         let path = folder.path.join(file_name(request));
-        let (folder, request) = (folder.clone(), request.clone());
+        let folder = folder.clone();
+        let request = request.clone();
         run_blocking(&path.clone(), move || {
             let row = match folder.read(&path, &request)? {
                 Some(row) => row,
@@ -151,7 +171,9 @@ impl IntentCopy for RowFile {
     }
 
     fn save(&self, intent: &Intent, own_key: &str) -> BoxFuture<'static, crate::Result<()>> {
-        let (folder, path, saved) = (self.folder.clone(), self.path.clone(), self.row.clone());
+        let folder = self.folder.clone();
+        let path = self.path.clone();
+        let saved = self.row.clone();
         let mut row = lock(&saved).clone();
         row.update(intent, own_key);
         Box::pin(async move {
@@ -169,21 +191,25 @@ impl IntentCopy for RowFile {
     }
 }
 
-/// Such as `10000123-5f3a9c0d1e2b4a67.json`. Two spellings of one record have one name.
+/// Returns the name of the request's file, such as `10000123-5f3a9c0d1e2b4a67.json`: a label from
+/// the arguments' values, and a hash. The arguments are normalized first, so two spellings of one
+/// record get the same name.
 pub(super) fn file_name(request: &ToolRequest) -> String {
     file_name_from_parts(request.tool(), request.arguments())
 }
 
 fn file_name_from_parts(tool: &str, arguments: &Map<String, Value>) -> String {
     let arguments = normalize_arguments(tool, arguments);
-    let mut values = Vec::from_iter(&arguments);
-    values.sort_by_key(|(name, _)| *name);
-    let values = Vec::from_iter(values.into_iter().map(|(_, value)| plain(value))).join("_");
-    let safe = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
-    let label = String::from_iter(values.chars().take(MAX_LABEL_LENGTH).map(safe));
+    let mut sorted: Vec<_> = arguments.iter().collect();
+    sorted.sort_by_key(|(name, _)| *name);
+    let values: Vec<_> = sorted.into_iter().map(|(_, value)| plain(value)).collect();
+    let full_label = values.join("_");
+    let make_safe = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
+    let label: String = full_label.chars().take(MAX_LABEL_LENGTH).map(make_safe).collect();
     let mut identity = digest::canonical_json(&json!([tool, arguments]));
-    // Canonical JSON rounds an integer above 2^53, and a label that is cut may lack it too.
-    if label.len() < values.chars().count() {
+    // Canonical JSON rounds an integer above 2^53. The label normally tells such integers apart,
+    // but a truncated label may not.
+    if label.len() < full_label.chars().count() {
         identity.extend(large_integers(&arguments).into_bytes());
     }
     let digest = digest::short_hex(&identity);
@@ -194,15 +220,18 @@ fn staging_folder(folder: &Path) -> PathBuf {
     folder.join(WORK_FOLDER).join("staging")
 }
 
-/// Once begun, `work` runs to its end, even if the future is dropped.
+/// Runs `work` on a blocking thread. Once started, it finishes even if the future is dropped.
+/// `path` is for the error if the thread fails.
 fn run_blocking<T: Send + 'static, F: FnOnce() -> Result<T> + Send + 'static>(
     path: &Path,
     work: F,
 ) -> impl Future<Output = Result<T>> + use<T, F> {
     let path = path.to_owned();
     async move {
-        let done = tokio::task::spawn_blocking(work).await;
-        done.unwrap_or_else(|stopped| Err(io_error_at(&path)(io::Error::other(stopped))))
+        match tokio::task::spawn_blocking(work).await {
+            Ok(result) => result,
+            Err(join_error) => Err(io_error_at(&path)(io::Error::other(join_error))),
+        }
     }
 }
 

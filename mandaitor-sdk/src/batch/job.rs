@@ -1,4 +1,5 @@
-//! What a run does with one row, given what the folder records of it.
+//! Decides what a run does with one row, given what the row's file records: return the recorded
+//! outcome, resume the latest attempt, or make a new request.
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use crate::{Error, ErrorKind, NextStep, Origin, Result};
 pub(super) struct RowJob {
     pub request: ToolRequest,
     pub folder: Arc<BatchFolder>,
+    /// Whether to ask again after an earlier failure or denial, as set by `Batch::retry`.
     pub retries: bool,
     /// The journal had the row's intent open when the run began.
     pub is_open_in_journal: bool,
@@ -35,7 +37,8 @@ impl StreamJob for RowJob {
             if !self.should_ask_again(&earlier, driver.now()) {
                 return Ok(earlier);
             }
-            // The folder keeps this outcome, and the caller has asked for another.
+            // The earlier outcome is reported and discarded, which closes its attempt in the journal
+            // so that the request below does not join it.
             let _ = earlier.hand_over(driver.now()).await?;
         }
         driver.request(self.caller(&file, None), Some(file)).await
@@ -60,11 +63,12 @@ impl RowJob {
     async fn open_file(&self) -> Result<Arc<RowFile>> {
         match RowFile::open(&self.folder, &self.request).await {
             Ok(file) => Ok(Arc::new(file)),
-            // A file that cannot be read may hold an earlier request.
+            // A file that cannot be read may record an earlier request that was accepted.
             Err(error) => Err(Error::from(error).maybe_taken(true)),
         }
     }
 
+    /// Returns the journal's caller for this row, which resumes `latest` if that is given.
     fn caller(&self, file: &RowFile, latest: Option<&Attempt>) -> Caller {
         // The key that the request came with may be that of an attempt which has ended.
         let request = self.request.clone().with_renewed_key();
@@ -74,7 +78,7 @@ impl RowJob {
         }
     }
 
-    /// The outcome in the row's file, verified again. `None` if the row has not ended.
+    /// Returns the final outcome in the row's file, verified again, or `None` if it has none.
     async fn recorded_outcome(
         &self,
         driver: &Driver,
@@ -83,7 +87,8 @@ impl RowJob {
         let origin = Origin::Replayed { ended_at: latest.ending()?.reported_at };
         let execution = latest.execution()?.clone();
         let mut recorded = driver.replay(execution, &latest.request, latest.asked_at, origin).await;
-        // An earlier run saved the outcome, and stopped before it had handed it over.
+        // An earlier run may have saved the outcome and stopped before reporting it. With a view,
+        // this run closes the journal's entry when it reports the outcome.
         if self.is_open_in_journal
             && let Ok(checked) = &mut recorded
         {
@@ -93,7 +98,8 @@ impl RowJob {
         Some(recorded)
     }
 
-    /// Whether an execution from before this run leaves the row to be asked for again.
+    /// Whether to make a new request for a row that has this result. An execution that this run
+    /// made is never retried.
     fn should_ask_again(&self, earlier: &CheckedProgress, now: Timestamp) -> bool {
         if earlier.progress.origin() == Origin::New {
             return false;

@@ -1,4 +1,8 @@
-//! A list of requests that is carried through restarts and over days, with its record in a folder.
+//! Runs a list of requests across restarts and over days, and records each in a folder.
+//!
+//! `row` defines the content of a row's file, `folder` reads and writes those files, and `job`
+//! decides what a run does with one row. The requests go through the same driver and journal as any
+//! others.
 
 mod folder;
 mod job;
@@ -19,22 +23,24 @@ use crate::model::{Problem, ToolRequest};
 use crate::wait::ExecutionSource;
 use crate::{AgentClient, BatchError, ErrorKind, Outcomes, Result, Wait};
 
-/// Recorded outcomes are given even without the journal, so the first look at it is brief.
+/// The timeout for listing the journal's open intents as a run starts. It is short, because
+/// recorded outcomes are returned even without the journal.
 const JOURNAL_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_CONCURRENT_FILES: usize = 32;
 
 /// A folder that records a list's requests and their executions, with one file for each intent.
 ///
-/// Running the list again carries on, however much later, and even if the journal is gone:
+/// Call [`run`](Self::run) with the list. Running the list again continues where it stopped, however
+/// much later, and even if the journal is gone:
 ///
 /// | The row | The next run |
 /// |---|---|
-/// | Was not sent, or was never answered | Sends it, under the same key if it may have been taken |
-/// | Was never answered, and its key may have lapsed | Stops it for a person |
-/// | Is in flight, awaits an approval or is `UNKNOWN` | Follows it |
-/// | Succeeded, or a person rejected it | Gives the recorded outcome, with its receipt verified again |
+/// | Was not sent, or was never answered | Sends it, under the same key if it may have been accepted |
+/// | Was never answered, and its key may have lapsed | Stops that row for a person to check |
+/// | Is in flight, awaits an approval or is `UNKNOWN` | Follows its execution |
+/// | Succeeded, or a person rejected it | Returns the recorded outcome, with its receipt verified again |
 /// | Was stopped by the daily approval limit | Asks again once that UTC day has passed |
-/// | Was otherwise denied, or failed | Gives the recorded outcome, or with [`retry`](Self::retry) asks again |
+/// | Was otherwise denied, or failed | Returns the recorded outcome, or with [`retry`](Self::retry) asks again |
 ///
 /// ```
 /// use mandaitor_sdk::{Batch, ToolRequest, Wait};
@@ -57,29 +63,35 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// A batch in `folder`, which is created by the first run.
+    /// Returns a batch in `folder`, which is created by the first run.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self { folder: folder.into(), retries: false, on_prepared: None }
     }
 
-    /// Whether to ask once more for the rows that failed or were denied, other than by a person.
+    /// Sets whether a run asks once more for the rows that failed or were denied earlier. A row
+    /// that a person rejected is never asked for again. The default is false.
     pub fn retry(mut self, retries: bool) -> Self {
         self.retries = retries;
         self
     }
 
-    /// Every row gets its file before any is sent, which takes a while for a long list. This calls
-    /// `watcher` with the number of rows that have theirs.
+    /// Sets a callback for the progress of a run's preparation.
+    ///
+    /// Every row gets its file before any request is sent, which takes a while for a long list.
+    /// `watcher` is called after each row with the number of rows prepared so far.
     pub fn on_prepared(mut self, watcher: impl Fn(usize) + Send + Sync + 'static) -> Self {
         self.on_prepared = Some(Arc::new(watcher));
         self
     }
 
-    /// Works on the list as [`AgentClient::execute_all`] does. Of several requests with the same
-    /// tool and arguments, only the first is made, and has an item. A timeout counts from this call.
+    /// Runs the list as [`AgentClient::execute_all`] does, and returns the stream of its outcomes.
     ///
-    /// If this call fails, nothing was sent. It does so for a request that is not valid or has your
-    /// own idempotency key, and for a folder that is in use or is another agent's.
+    /// Of several requests with the same tool and arguments, only the first is made and appears in
+    /// the stream. A timeout in `wait` counts from this call.
+    ///
+    /// Fails if a request is invalid or has your own idempotency key, or if the folder is in use,
+    /// belongs to another agent, has a newer format or cannot be written. Nothing has been sent in
+    /// that case.
     pub async fn run(
         &self,
         agent: &AgentClient,
@@ -88,16 +100,16 @@ impl Batch {
     ) -> Result<Outcomes> {
         let deadline = wait.deadline(agent.clock());
         let mut names = HashSet::new();
-        let mut requests = Vec::from_iter(requests);
+        let mut requests: Vec<_> = requests.into_iter().collect();
         requests.retain(|request| names.insert(file_name(request)));
         requests.iter().try_for_each(check_request)?;
 
         let folder = Arc::new(BatchFolder::open(&self.folder, agent).await?);
         self.prepare_files(&folder, &requests).await?;
-        let open = agent.journal().open_intents(JOURNAL_TIMEOUT).await.unwrap_or_default();
+        let open_intents = agent.journal().open_intents(JOURNAL_TIMEOUT).await.unwrap_or_default();
         let jobs = requests.into_iter().map(|request| RowJob {
-            is_open_in_journal: !open.is_empty()
-                && open.contains_key(&agent.intent_of(&request).id),
+            is_open_in_journal: !open_intents.is_empty()
+                && open_intents.contains_key(&agent.intent_of(&request).id),
             request,
             folder: folder.clone(),
             retries: self.retries,
@@ -105,11 +117,12 @@ impl Batch {
         Ok(Outcomes::new(agent, jobs.collect(), wait, deadline))
     }
 
-    /// The file that records this request's intent.
+    /// Returns the path of the file that records this request's intent. The file may not exist yet.
     pub fn file_of(&self, request: &ToolRequest) -> PathBuf {
         self.folder.join(file_name(request))
     }
 
+    /// Creates the file of each row that has none.
     async fn prepare_files(
         &self,
         folder: &Arc<BatchFolder>,
@@ -120,7 +133,7 @@ impl Batch {
         let mut prepared = 0;
         while let Some(file) = files.next().await {
             match file {
-                // A damaged file stops only its own row, when that has its turn.
+                // A damaged file fails only its own row, when that row's job runs.
                 Ok(_) | Err(BatchError::Damaged { .. }) => prepared += 1,
                 Err(error) => return Err(error.into()),
             }

@@ -1,7 +1,8 @@
-//! What a batch records of one intent. This is format 1.
+//! The content of a row's file, which records one intent of a batch. This is format 1.
 //!
-//! The file is the row's latest execution with two more fields, so that a verifier reads it as it
-//! is: `arguments`, as in the tenant's view, and `batch`. Without an execution it has only those.
+//! The file is the row's latest execution, so that a verifier can read it like any other, with two
+//! more fields: `arguments`, as in the tenant's view of an execution, and `batch`. A row without an
+//! execution has only those two.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,14 +19,16 @@ pub(super) struct RowContents {
     pub batch: BatchSection,
 }
 
+/// The `batch` object of a row's file. It is serialized, so its field names must not change.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct BatchSection {
     format: u32,
     pub base_url: String,
     pub agent_did: String,
     pub tool: String,
+    /// When the run that created the file began.
     pub listed_at: Timestamp,
-    /// As the journal has them. The last one is the row's own.
+    /// The attempts, in the journal's format. The last one is the row's current attempt.
     pub attempts: Vec<Attempt>,
 }
 
@@ -34,6 +37,7 @@ pub(super) enum RowParseError {
     NewerFormat(u32),
 }
 
+/// The layout in which a row's file is written.
 #[derive(Serialize)]
 struct RowJson<'a> {
     #[serde(flatten)]
@@ -60,10 +64,12 @@ impl RowContents {
         Self { arguments: request.arguments().clone(), batch }
     }
 
-    /// Takes in the intent as the journal now has it, where `own_key` names the row's attempt.
+    /// Updates the attempts from the journal's `intent`, in which `own_key` names the row's
+    /// attempt.
     ///
     /// The row keeps that attempt, every other execution that may still write, and its own earlier
-    /// outcomes for their receipts. A denial has no receipt, and a row may be denied day after day.
+    /// outcomes for their receipts. Earlier denials by a rule are dropped, because they have no
+    /// receipt and a row may be denied day after day.
     pub fn update(&mut self, intent: &Intent, own_key: &str) {
         let mut attempts = Vec::new();
         for earlier in &self.batch.attempts {
@@ -84,10 +90,12 @@ impl RowContents {
         self.batch.attempts = attempts;
     }
 
+    /// Serializes the row. The last attempt's execution is moved to the top level of the JSON.
     pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
         let mut batch = self.batch.clone();
         let mut execution = latest_execution_mut(&mut batch).and_then(Option::take);
         if let Some(execution) = &mut execution {
+            // Unknown fields from the API must not collide with the file's own two.
             let mut extra = Map::from(std::mem::take(&mut execution.extra));
             extra.retain(|name, _| name != "arguments" && name != "batch");
             execution.extra = extra.into();
@@ -98,30 +106,35 @@ impl RowContents {
         Ok(json)
     }
 
+    /// Parses a row's file, and moves the top-level execution back into the last attempt. The file
+    /// counts as damaged if those two disagree on the execution's id or state.
     pub fn from_json(json: &str) -> Result<Self, RowParseError> {
         let damaged = |_| RowParseError::Damaged;
         let mut fields = Map::from(serde_json::from_str::<StrictObject>(json).map_err(damaged)?);
-        let mut take = |name| fields.remove(name).unwrap_or_default();
-        let (arguments, batch) = (take("arguments"), take("batch"));
+        let arguments = fields.remove("arguments").unwrap_or_default();
+        let batch = fields.remove("batch").unwrap_or_default();
         match u32::deserialize(&batch["format"]).map_err(damaged)? {
             FORMAT => {}
             0 => return Err(RowParseError::Damaged),
             newer => return Err(RowParseError::NewerFormat(newer)),
         }
         let mut batch = BatchSection::deserialize(batch).map_err(damaged)?;
-        let execution_id = batch.attempts.last().and_then(Attempt::execution_id);
         if !fields.is_empty() {
             let execution = Execution::deserialize(fields).map_err(damaged)?;
-            let state = batch.attempts.last().and_then(Attempt::state);
-            if (execution_id, state) != (Some(&execution.execution_id), Some(&execution.state)) {
+            let latest = batch.attempts.last().ok_or(RowParseError::Damaged)?;
+            if latest.execution_id() != Some(&execution.execution_id)
+                || latest.state() != Some(&execution.state)
+            {
                 return Err(RowParseError::Damaged);
             }
-            *latest_execution_mut(&mut batch).ok_or(RowParseError::Damaged)? = Some(execution);
+            let slot = latest_execution_mut(&mut batch).ok_or(RowParseError::Damaged)?;
+            *slot = Some(execution);
         }
         Ok(Self { arguments: Map::deserialize(arguments).map_err(damaged)?, batch })
     }
 }
 
+/// Returns the `execution` field of the last attempt, if the API has accepted that attempt.
 fn latest_execution_mut(batch: &mut BatchSection) -> Option<&mut Option<Execution>> {
     match &mut batch.attempts.last_mut()?.acceptance {
         Acceptance::Taken(accepted) => Some(&mut accepted.execution),
