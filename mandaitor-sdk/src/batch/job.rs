@@ -37,8 +37,8 @@ impl StreamJob for RowJob {
             if !self.should_ask_again(&earlier, driver.now()) {
                 return Ok(earlier);
             }
-            // The earlier outcome is reported and discarded, which closes its attempt in the journal
-            // so that the request below does not join it.
+            // The earlier outcome is reported and discarded, which closes its attempt in the
+            // journal so that the request below does not join it.
             let _ = earlier.hand_over(driver.now()).await?;
         }
         driver.request(self.caller(&file, None), Some(file)).await

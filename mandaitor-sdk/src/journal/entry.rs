@@ -90,8 +90,7 @@ impl Entry {
         self.ended_at.is_none()
     }
 
-    /// Returns false if the request has only been enqueued, so that the API cannot have accepted
-    /// it.
+    /// Returns false if the request has only been enqueued, and so cannot have been accepted.
     pub fn is_sent(&self) -> bool {
         self.execution_id.is_some() || self.unanswered > 0
     }

@@ -145,7 +145,11 @@ impl Intent {
     pub fn parse(id: &str, json: &[u8], path: &Path) -> Result<Self, JournalError> {
         match serde_json::from_slice::<Self>(json) {
             Ok(intent) if intent.id == id && intent.format <= FORMAT => Ok(intent),
-            _ => parse_format(json, path).and(Err(JournalError::Damaged { path: path.to_owned() })),
+            _ => {
+                // A newer format has its own error, and must not be reported as damage.
+                parse_format(json, path)?;
+                Err(JournalError::Damaged { path: path.to_owned() })
+            }
         }
     }
 

@@ -113,9 +113,8 @@ pub(super) fn next(
             }
         }
         AttemptEvent::Answered(permit, execution) => {
-            caller
-                .join_or_add_attempt(intent, &permit.request, now)
-                .accept(&permit.request, execution);
+            let attempt = caller.join_or_add_attempt(intent, &permit.request, now);
+            attempt.accept(&permit.request, execution);
         }
         AttemptEvent::Ended(execution) => updates::record_checked(intent, execution, now.local),
     }

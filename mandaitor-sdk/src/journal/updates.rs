@@ -176,8 +176,8 @@ pub(super) fn merge(intent: &mut Intent, copy: &Attempt) {
     }
 }
 
-/// Removes the attempts and subscriptions that closed at least [`HISTORY_RETENTION`] ago. An open
-/// intent is left unchanged.
+/// Removes the history that is older than [`HISTORY_RETENTION`] from a closed intent, along with
+/// any subscription that was never acknowledged. An open intent is left unchanged.
 pub(super) fn prune(intent: &mut Intent, now: Timestamp) {
     if intent.is_open() {
         return;

@@ -237,9 +237,9 @@ impl JournalFiles {
 
     /// Writes `content` to disk under a temporary name.
     fn stage(&self, content: &impl serde::Serialize) -> Result<files::StagedFile> {
-        let json = serde_json::to_vec_pretty(content).map_err(io::Error::from);
-        json.and_then(|json| files::StagedFile::new(&self.staging_folder(), &json))
-            .map_err(io_error_at(&self.folder))
+        let json = serde_json::to_vec_pretty(content)
+            .map_err(|error| io_error_at(&self.folder)(error.into()))?;
+        files::StagedFile::new(&self.staging_folder(), &json).map_err(io_error_at(&self.folder))
     }
 
     fn history_folder(&self) -> PathBuf {

@@ -140,7 +140,7 @@ impl Manager for ConnectionManager {
 impl ConnectionManager {
     /// Returns the indices of the servers, in the order in which to try them.
     fn order(&self) -> Vec<usize> {
-        let mut order = Vec::from_iter(0..self.settings.servers.len());
+        let mut order = (0..self.settings.servers.len()).collect::<Vec<_>>();
         if self.settings.is_order_random {
             fastrand::shuffle(&mut order);
         }

@@ -74,7 +74,6 @@ impl ServerCertVerifier for RootFileVerifier {
     ) -> std::result::Result<ServerCertVerified, rustls::Error> {
         let parsed = ParsedCertificate::try_from(certificate)?;
         let is_in_the_file = self.certificates.iter().any(|named| named == certificate);
-
         let chain_result = verify_server_cert_signed_by_trust_anchor(
             &parsed,
             &self.roots,
