@@ -47,15 +47,15 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct AgentClient(pub(super) Arc<Inner>);
+pub struct AgentClient(pub(super) Arc<ClientState>);
 
-pub(super) struct Inner {
+pub(super) struct ClientState {
     pub transport: Transport,
     pub session: Session,
     pub verifier: ReceiptVerifier,
     pub journal: Journal,
     /// False for the journal in memory that a client has by default.
-    pub is_journal_chosen: bool,
+    pub has_explicit_journal: bool,
 }
 
 /// Configures an [`AgentClient`].
@@ -119,11 +119,11 @@ impl AgentClientBuilder {
             Some(verifier) => verifier,
             None => self.trust.connection(self.connection.clone()).build()?,
         };
-        Ok(AgentClient(Arc::new(Inner {
+        Ok(AgentClient(Arc::new(ClientState {
             transport: Transport::new(self.connection),
             session: Session::new(self.credentials, self.token_audience, self.mandate_ids)?,
             verifier,
-            is_journal_chosen: self.journal.is_some(),
+            has_explicit_journal: self.journal.is_some(),
             journal: self.journal.unwrap_or_else(Journal::memory),
         })))
     }
@@ -187,10 +187,10 @@ impl AgentClient {
     /// waits, verifies nor uses the journal; [`execute`](Self::execute) does all three.
     #[tracing::instrument(skip_all, fields(tool = request.tool()))]
     pub async fn request_execution(&self, request: &ToolRequest) -> Result<Requested> {
-        check(request)?;
+        validate_request(request)?;
         let call = self.request_call(&Deadline::new(self.clock(), None))?;
         let response = self.send(&call.json(&request_body(request))?).await;
-        let answered = response.and_then(|response| requested(&response));
+        let answered = response.and_then(|response| parse_requested(&response));
         answered.map_err(|error| error.about_request(request))
     }
 
@@ -255,7 +255,7 @@ impl ExecutionSource for AgentClient {
     }
 
     async fn send_read(&self, call: &Call) -> Result<Execution> {
-        execution_in(&self.send(call).await?)
+        parse_execution(&self.send(call).await?)
     }
 
     fn clock(&self) -> &Clock {
@@ -263,19 +263,19 @@ impl ExecutionSource for AgentClient {
     }
 }
 
-pub(super) fn check(request: &ToolRequest) -> Result<()> {
+pub(super) fn validate_request(request: &ToolRequest) -> Result<()> {
     let problems = request.envelope_problems();
     if problems.is_empty() { Ok(()) } else { Err(ErrorKind::InvalidRequest(problems).into()) }
 }
 
-pub(super) fn requested(response: &Response) -> Result<Requested> {
-    let execution = execution_in(response).map_err(|error| error.maybe_taken(true))?;
+pub(super) fn parse_requested(response: &Response) -> Result<Requested> {
+    let execution = parse_execution(response).map_err(|error| error.maybe_taken(true))?;
     Ok(Requested { execution, replayed: response.status == StatusCode::OK })
 }
 
 /// A result that repeats a key cannot be bound to a receipt. That is reported as a bad receipt
 /// of a known execution, not as an unreadable response.
-fn execution_in(response: &Response) -> Result<Execution> {
+fn parse_execution(response: &Response) -> Result<Execution> {
     response.json().map_err(|error| match error.kind() {
         ErrorKind::Unreadable { problem, .. } if problem.path.starts_with("result") => {
             let mut object = response.json::<serde_json::Map<_, _>>().unwrap_or_default();

@@ -22,7 +22,7 @@ pub(super) const DPOP: HeaderName = HeaderName::from_static("dpop");
 const SKEW_NOISE_SECONDS: i64 = 5;
 
 /// The key that a client makes for itself and never lets out.
-pub(super) struct Prover {
+pub(super) struct ProofSigner {
     key: AgentKey,
     header: Box<RawValue>,
     /// How far the server's clock is ahead of ours.
@@ -34,7 +34,7 @@ pub(super) struct Prover {
 pub(super) struct Nonce(Mutex<Option<String>>);
 
 #[derive(Serialize)]
-struct Proof<'a> {
+struct DpopClaims<'a> {
     jti: String,
     htm: &'a str,
     htu: &'a str,
@@ -45,7 +45,7 @@ struct Proof<'a> {
     nonce: Option<String>,
 }
 
-impl Prover {
+impl ProofSigner {
     pub fn new() -> Result<Self> {
         let key = AgentKey::generate().map_err(signing_failed)?;
         let header = json!({ "typ": "dpop+jwt", "alg": "ES256", "jwk": key.public_jwk() });
@@ -61,13 +61,13 @@ impl Prover {
         Timestamp::now().as_second() + self.skew_seconds()
     }
 
-    pub fn prove(
+    pub fn sign_proof(
         &self,
         call: &Call,
         token_hash: Option<&str>,
         nonce: &Nonce,
     ) -> Result<HeaderValue> {
-        let proof = Proof {
+        let proof = DpopClaims {
             jti: random_id(),
             htm: call.method.as_str(),
             // Without query and fragment (§4.2).
@@ -77,23 +77,23 @@ impl Prover {
             nonce: lock(&nonce.0).clone(),
         };
         let unsigned = Unsigned::new(&self.header, &proof).map_err(signing_failed)?;
-        let signature = self.key.sign_now(unsigned.signing_input()).map_err(signing_failed)?;
+        let signature = self.key.sign_sync(unsigned.signing_input()).map_err(signing_failed)?;
         secret_header(unsigned.with_signature(&signature.0))
     }
 
     /// Takes up the nonce and the time that came with a response. True if the time is news.
-    pub fn learn(&self, response: &Response, nonce: &Nonce) -> bool {
+    pub fn update_from(&self, response: &Response, nonce: &Nonce) -> bool {
         if let Some(fresh) = response.header("dpop-nonce") {
             *lock(&nonce.0) = Some(fresh.to_owned());
         }
         let Some(date) = response.date() else { return false };
         let skew = date.as_second() - Timestamp::now().as_second();
-        let is_news = (skew - self.skew_seconds()).abs() > SKEW_NOISE_SECONDS;
-        if is_news {
+        let has_changed = (skew - self.skew_seconds()).abs() > SKEW_NOISE_SECONDS;
+        if has_changed {
             tracing::debug!(skew_seconds = skew, "signing with the server's time");
             self.skew_seconds.store(skew, Ordering::Relaxed);
         }
-        is_news
+        has_changed
     }
 }
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::AgentClient;
-use super::client::check;
+use super::client::validate_request;
 use super::pool::SharedSchedule;
-use super::sending::Sending;
+use super::sending::RequestSender;
 use crate::journal::{Attempt, AttemptEvent, Caller, IntentCopy, IntentView, JournalStep};
 use crate::model::{Execution, ToolRequest};
 use crate::transport::Deadline;
@@ -47,7 +47,7 @@ impl Driver {
         copy: Option<Arc<dyn IntentCopy>>,
     ) -> Result<CheckedProgress> {
         let (view, step) = self.begin(&mut caller, copy).await?;
-        self.carry_on(view, caller, step).await
+        self.continue_request(view, caller, step).await
     }
 
     /// The start of [`request`](Self::request): checks it, and asks the rules for the first step.
@@ -56,25 +56,25 @@ impl Driver {
         caller: &mut Caller,
         copy: Option<Arc<dyn IntentCopy>>,
     ) -> Result<(IntentView, JournalStep)> {
-        if let Err(invalid) = check(caller.request()) {
+        if let Err(invalid) = validate_request(caller.request()) {
             return Err(self
                 .explain_unsent(caller.clone(), invalid)
                 .await
-                .map_err(unread_journal)?);
+                .map_err(unreadable_journal_error)?);
         }
         let (agent, intent) = (&self.agent, self.agent.intent_of(caller.request()));
         let begun = agent.journal().begin(intent, caller, copy, agent.now(), &self.deadline);
-        begun.await.map_err(unread_journal)
+        begun.await.map_err(unreadable_journal_error)
     }
 
     /// The rest of [`request`](Self::request), for a caller to whom the rules have given `step`.
-    pub async fn carry_on(
+    pub async fn continue_request(
         &self,
         mut view: IntentView,
         mut caller: Caller,
         step: JournalStep,
     ) -> Result<CheckedProgress> {
-        match self.take_steps(&mut view, &mut caller, step).await {
+        match self.run_steps(&mut view, &mut caller, step).await {
             Ok(progress) => Ok(CheckedProgress {
                 progress,
                 key: Some(caller.key().to_owned()),
@@ -91,11 +91,11 @@ impl Driver {
         view: Option<IntentView>,
     ) -> Result<CheckedProgress> {
         let first = first_read(&self.agent, execution_id, &self.wait, &self.deadline).await;
-        self.read_on(first, execution_id, view).await
+        self.continue_read(first, execution_id, view).await
     }
 
     /// The rest of [`read`](Self::read), after a first read.
-    pub async fn read_on(
+    pub async fn continue_read(
         &self,
         first: Result<Execution>,
         execution_id: &str,
@@ -153,7 +153,7 @@ impl Driver {
         self.agent.clock().now()
     }
 
-    async fn take_steps(
+    async fn run_steps(
         &self,
         view: &mut IntentView,
         caller: &mut Caller,
@@ -161,36 +161,36 @@ impl Driver {
     ) -> Result<Progress> {
         // An attempt that the call has joined belongs in the copy before anything can fail.
         view.save_copy(caller).await?;
-        let mut sending = Sending::new(&self.agent, view, caller);
+        let mut sender = RequestSender::new(&self.agent, view, caller);
         let progress = loop {
             step = match step {
                 JournalStep::Stop(reason) => return Err(reason.into()),
                 JournalStep::Read(id) => {
-                    let (first, origin) = match sending.answer.take() {
+                    let (first, origin) = match sender.accepted.take() {
                         Some((execution, origin)) if execution.execution_id == id => {
                             (execution, origin)
                         }
-                        _ => (self.read_stored(&id, sending.view).await?, sending.caller.origin()),
+                        _ => (self.read_stored(&id, sender.view).await?, sender.caller.origin()),
                     };
                     if origin == Origin::New {
                         self.prune_history().await;
                     }
-                    break self.follow(first, origin, Some(sending.view)).await?;
+                    break self.follow(first, origin, Some(sender.view)).await?;
                 }
                 JournalStep::WaitFor(id) => {
-                    let first = self.read_stored(&id, sending.view).await?;
-                    let other = sending.view.intent().attempt_of(&id);
+                    let first = self.read_stored(&id, sender.view).await?;
+                    let other = sender.view.intent().attempt_of(&id);
                     let asked_at = other.map_or(self.now(), |other| other.asked_at);
                     let origin = Origin::Resumed { asked_at };
-                    let progress = self.follow(first, origin, Some(sending.view)).await?;
+                    let progress = self.follow(first, origin, Some(sender.view)).await?;
                     if !progress.execution().state.is_final() {
                         break progress;
                     }
-                    sending.note(AttemptEvent::Ended(progress.execution())).await
+                    sender.record(AttemptEvent::Ended(progress.execution())).await
                 }
                 // A permit or a refusal answers only an event of `send`, which acts on it.
                 JournalStep::GetReady | JournalStep::Send(_) | JournalStep::Refuse => {
-                    Box::pin(sending.send(&self.deadline)).await?
+                    Box::pin(sender.send(&self.deadline)).await?
                 }
             };
         };
@@ -228,7 +228,7 @@ impl Driver {
         };
         let mut progress = Box::pin(expected.check(last, self.now())).await?;
         if let Some(view) = view {
-            name_earlier_success(&mut progress, view);
+            add_earlier_success(&mut progress, view);
         }
         Ok(progress)
     }
@@ -286,14 +286,14 @@ impl CheckedProgress {
     }
 }
 
-pub(super) fn name_earlier_success(progress: &mut Progress, view: &IntentView) {
+pub(super) fn add_earlier_success(progress: &mut Progress, view: &IntentView) {
     if let Progress::AtRest(Outcome::Denied(denial)) = progress {
         denial.earlier_success = view.success_before(&denial.execution);
     }
 }
 
 /// A journal that cannot be read may hold an earlier request for the same intent.
-pub(super) fn unread_journal(error: JournalError) -> Error {
+pub(super) fn unreadable_journal_error(error: JournalError) -> Error {
     let may_hold_one = !matches!(error, JournalError::Location(_) | JournalError::Parameter { .. });
     Error::from(error).maybe_taken(may_hold_one)
 }

@@ -41,12 +41,12 @@ impl AgentClient {
     /// It does not wait for the rate limit either, and gives an error that says when to retry.
     pub async fn submit(&self, request: &ToolRequest) -> Result<Progress> {
         let caller = Caller::new(request.clone(), self.clock().now());
-        Progress::from_result(self.impatient_driver().execute(caller).await)
+        Progress::from_result(self.non_waiting_driver().execute(caller).await)
     }
 
     /// [`resume`](Self::resume) without any wait: it reads the execution once.
     pub async fn poll(&self, execution_id: &str) -> Result<Progress> {
-        Progress::from_result(self.impatient_driver().resume(execution_id).await)
+        Progress::from_result(self.non_waiting_driver().resume(execution_id).await)
     }
 
     /// The same checked outcome as [`execute`](Self::execute), later and from any process. The
@@ -60,7 +60,7 @@ impl AgentClient {
         Driver::new(self, wait).resume(execution_id).await
     }
 
-    fn impatient_driver(&self) -> Driver {
+    fn non_waiting_driver(&self) -> Driver {
         let mut driver = Driver::new(self, &Wait::not_at_all());
         driver.deadline.waits_for_rate_limit = false;
         driver

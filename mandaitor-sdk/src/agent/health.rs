@@ -64,7 +64,7 @@ impl AgentClient {
                 Some(tool) => (Ok(()), tool.available),
                 None => (Ok(()), Some(false)),
             },
-            Err(error) if error.api().is_some_and(is_apis_own_403_or_404) => (Ok(()), None),
+            Err(error) if error.api().is_some_and(is_403_or_404_from_api) => (Ok(()), None),
             Err(error) => (Err(error), None),
         };
         Readiness { journal, api, is_tool_available }
@@ -91,6 +91,6 @@ impl AgentClient {
     }
 }
 
-fn is_apis_own_403_or_404(refusal: &crate::ApiError) -> bool {
+fn is_403_or_404_from_api(refusal: &crate::ApiError) -> bool {
     matches!(refusal.status, 403 | 404) && refusal.code.is_some()
 }

@@ -16,7 +16,7 @@ use crate::{KeyError, jws};
 pub struct AgentKey(Arc<EcdsaKeyPair>);
 
 /// Key types that people bring by mistake: their name in a JWK, and their object identifier in DER.
-const OTHER_TYPES: [(&str, &[u8]); 5] = [
+const UNSUPPORTED_KEY_TYPES: [(&str, &[u8]); 5] = [
     ("RSA", b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01"),
     ("secp256k1", b"\x06\x05\x2b\x81\x04\x00\x0a"),
     ("P-384", b"\x06\x05\x2b\x81\x04\x00\x22"),
@@ -55,7 +55,7 @@ impl AgentKey {
         Ok(pem::encode_config(&pem::Pem::new("PRIVATE KEY", der.as_ref()), config).into())
     }
 
-    pub(super) fn sign_now(&self, message: &[u8]) -> Result<Es256Signature, KeyError> {
+    pub(super) fn sign_sync(&self, message: &[u8]) -> Result<Es256Signature, KeyError> {
         let signature = self.0.sign(&SystemRandom::new(), message).ok();
         let fixed = signature.and_then(|signature| signature.as_ref().try_into().ok());
         fixed.map(Es256Signature).ok_or(KeyError::Cryptography)
@@ -80,7 +80,7 @@ impl AgentKey {
         };
         let der = block.contents();
         let names = |oid: &[u8]| der.windows(oid.len()).take(80).any(|window| window == oid);
-        match (block.tag(), OTHER_TYPES.iter().find(|(_, oid)| names(oid))) {
+        match (block.tag(), UNSUPPORTED_KEY_TYPES.iter().find(|(_, oid)| names(oid))) {
             ("RSA PRIVATE KEY", _) => Err(KeyError::WrongType("RSA")),
             ("OPENSSH PRIVATE KEY", _) => Err(KeyError::WrongType("an OpenSSH key")),
             (_, other_type) => match p256::SecretKey::from_der(der) {
@@ -94,7 +94,7 @@ impl AgentKey {
         let jwk: Value = serde_json::from_str(text).map_err(|_| KeyError::Damaged)?;
         let kind = jwk["crv"].as_str().or(jwk["kty"].as_str()).ok_or(KeyError::NotAKey)?;
         if kind != "P-256" {
-            let known = OTHER_TYPES.iter().find(|(name, _)| *name == kind);
+            let known = UNSUPPORTED_KEY_TYPES.iter().find(|(name, _)| *name == kind);
             return Err(KeyError::WrongType(known.map_or("of another type", |known| known.0)));
         }
         let scalar = jws::decode(jwk["d"].as_str().ok_or(KeyError::Public)?).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Executing many requests, and following all that are open.
 
-use super::driver::unread_journal;
+use super::driver::unreadable_journal_error;
 use super::{AgentClient, CheckedProgress, Driver, Outcomes, StopState, StreamJob};
 use crate::journal::Caller;
 use crate::model::ToolRequest;
@@ -8,7 +8,7 @@ use crate::wait::ExecutionSource;
 use crate::{Entries, Entry, ErrorKind, Origin, Result, Wait};
 
 /// Reads an entry's execution, and leaves the journal as it is.
-struct Status(Entry);
+struct StatusJob(Entry);
 
 impl AgentClient {
     /// Executes each request as [`execute_with`](Self::execute_with) does, as fast as the rate
@@ -61,24 +61,24 @@ impl AgentClient {
     /// It sends no request and changes nothing in the journal, so whoever asked is still told the
     /// outcome. Pass each result to [`Progress::from_result`](crate::Progress::from_result).
     pub fn status(&self, entries: impl IntoIterator<Item = Entry>) -> Outcomes {
-        self.stream(entries.into_iter().map(Status).collect(), &Wait::not_at_all())
+        self.stream(entries.into_iter().map(StatusJob).collect(), &Wait::not_at_all())
     }
 
     /// The journal's open entries of this agent at this service.
     pub async fn open_entries(&self) -> Result<Entries> {
-        Ok(self.own(self.journal().open_entries().await?))
+        Ok(self.keep_own(self.journal().open_entries().await?))
     }
 
     /// The journal's entries of this agent at this service, its history included.
     pub async fn entries(&self) -> Result<Entries> {
-        Ok(self.own(self.journal().entries().await?))
+        Ok(self.keep_own(self.journal().entries().await?))
     }
 
     fn stream(&self, jobs: Vec<impl StreamJob>, wait: &Wait) -> Outcomes {
         Outcomes::new(self, jobs, wait, wait.deadline(self.clock()))
     }
 
-    fn own(&self, mut entries: Entries) -> Entries {
+    fn keep_own(&self, mut entries: Entries) -> Entries {
         let base_url = self.base_url();
         entries.readable.retain(|it| it.base_url == base_url && it.agent_did == self.did());
         entries
@@ -113,7 +113,9 @@ impl StreamJob for Entry {
         let Some(execution_id) = &self.execution_id else {
             let caller = Caller::new(self.request, driver.now());
             let not_sent = driver.explain_unsent(caller, ErrorKind::NotSent.into()).await;
-            return Err(not_sent.map_err(unread_journal)?.maybe_taken(self.unanswered > 0));
+            return Err(not_sent
+                .map_err(unreadable_journal_error)?
+                .maybe_taken(self.unanswered > 0));
         };
         let view = driver.agent.journal().read_view(self.intent(), &driver.deadline).await;
         driver.read(execution_id, view.ok()).await
@@ -127,7 +129,7 @@ impl StreamJob for Entry {
     }
 }
 
-impl StreamJob for Status {
+impl StreamJob for StatusJob {
     fn request(&self) -> &ToolRequest {
         self.0.request()
     }

@@ -10,7 +10,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use tokio::sync::Semaphore;
 
-use super::pool::{Activity, Pool};
+use super::pool::{Pool, PoolEvent};
 use super::{AgentClient, CheckedProgress, Driver};
 use crate::journal::Caller;
 use crate::model::ToolRequest;
@@ -19,8 +19,8 @@ use crate::wait::ExecutionSource;
 use crate::{BatchError, Error, ErrorKind, JournalError, NextStep, Outcome, Result, Wait};
 
 /// A minute's requests, by the documented limit. Their reads come before the next wave.
-const WAVE: usize = 30;
-const MOST_PENDING_REPORTS: u32 = 32;
+const WAVE_SIZE: usize = 30;
+const MAX_PENDING_REPORTS: u32 = 32;
 
 /// Each request with what became of it, in the order in which they come to rest.
 ///
@@ -29,9 +29,9 @@ const MOST_PENDING_REPORTS: u32 = 32;
 /// stops those too. An outcome that you have not been given stays open in the journal. It is also
 /// a [`Stream`].
 #[must_use = "nothing is sent or read until you call `next`"]
-pub struct Outcomes(BoxStream<'static, Item>);
+pub struct Outcomes(BoxStream<'static, RequestAndOutcome>);
 
-type Item = (ToolRequest, Result<Outcome>);
+type RequestAndOutcome = (ToolRequest, Result<Outcome>);
 
 /// The work for one item of a stream.
 pub(crate) trait StreamJob: Send + 'static {
@@ -54,7 +54,7 @@ pub(crate) struct StopState {
     is_journal_down: Arc<AtomicBool>,
 }
 
-struct Run<J> {
+struct StreamState<J> {
     agent: AgentClient,
     jobs: std::vec::IntoIter<J>,
     wait: Wait,
@@ -74,7 +74,7 @@ impl Outcomes {
         wait: &Wait,
         deadline: Deadline,
     ) -> Self {
-        let run = Run {
+        let run = StreamState {
             agent: agent.clone(),
             jobs: jobs.into_iter(),
             wait: wait.clone(),
@@ -82,9 +82,9 @@ impl Outcomes {
             pool: Pool::new(agent),
             failures_in_a_row: 0,
             stopped: None,
-            pending_reports: Arc::new(Semaphore::new(MOST_PENDING_REPORTS as usize)),
+            pending_reports: Arc::new(Semaphore::new(MAX_PENDING_REPORTS as usize)),
         };
-        let next = |mut run: Run<J>| async move { Some((run.next().await?, run)) };
+        let next = |mut run: StreamState<J>| async move { Some((run.next().await?, run)) };
         Self(stream::unfold(run, next).fuse().boxed())
     }
 
@@ -94,11 +94,11 @@ impl Outcomes {
     }
 }
 
-impl<J: StreamJob> Run<J> {
-    async fn next(&mut self) -> Option<Item> {
+impl<J: StreamJob> StreamState<J> {
+    async fn next(&mut self) -> Option<RequestAndOutcome> {
         let Some((request, checked)) = self.next_checked().await else {
             // The stream ends only when the journal has every outcome that it handed over.
-            let _all = self.pending_reports.acquire_many(MOST_PENDING_REPORTS).await;
+            let _all = self.pending_reports.acquire_many(MAX_PENDING_REPORTS).await;
             return None;
         };
         let mut checked = match checked {
@@ -106,9 +106,9 @@ impl<J: StreamJob> Run<J> {
             Err(error) => return Some((request, Err(error))),
         };
         if let Some((view, execution)) = checked.take_report() {
-            let turn = self.pending_reports.clone().acquire_owned().await;
+            let permit = self.pending_reports.clone().acquire_owned().await;
             // Nothing is awaited between this and the return, so the caller does get the outcome.
-            view.report_later(execution, self.agent.clock().now(), turn);
+            view.report_later(execution, self.agent.clock().now(), permit);
         }
         Some((request, checked.into_result()))
     }
@@ -119,10 +119,10 @@ impl<J: StreamJob> Run<J> {
                 self.start_wave();
             }
             match self.pool.step().await? {
-                Activity::Accepted => self.failures_in_a_row = 0,
-                Activity::Read => {}
-                Activity::Finished { output, had_execution } => {
-                    if !had_execution && output.1.as_ref().is_err_and(would_strike_any_request) {
+                PoolEvent::Accepted => self.failures_in_a_row = 0,
+                PoolEvent::Read => {}
+                PoolEvent::Finished { output, had_execution } => {
+                    if !had_execution && output.1.as_ref().is_err_and(would_affect_any_request) {
                         self.failures_in_a_row += 1;
                     }
                     return Some(output);
@@ -136,10 +136,10 @@ impl<J: StreamJob> Run<J> {
         if self.deadline.is_fixed() {
             wait = wait.timeout(self.deadline.left());
         }
-        if self.deadline.left().is_zero() || self.failures_in_a_row >= WAVE {
+        if self.deadline.left().is_zero() || self.failures_in_a_row >= WAVE_SIZE {
             self.stopped.get_or_insert_default();
         }
-        for job in self.jobs.by_ref().take(WAVE) {
+        for job in self.jobs.by_ref().take(WAVE_SIZE) {
             let request = job.request().clone();
             let mut driver = Driver::new(&self.agent, &wait);
             driver.schedule = Some(self.pool.schedule());
@@ -167,7 +167,7 @@ impl StopState {
     }
 }
 
-fn would_strike_any_request(error: &Error) -> bool {
+fn would_affect_any_request(error: &Error) -> bool {
     match error.kind() {
         ErrorKind::Journal(cause) => is_outage(cause),
         ErrorKind::Batch(cause) => matches!(cause, BatchError::Io { .. }),
@@ -185,7 +185,10 @@ fn is_outage(error: &JournalError) -> bool {
 impl Stream for Outcomes {
     type Item = (ToolRequest, Result<Outcome>);
 
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Item>> {
+    fn poll_next(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<RequestAndOutcome>> {
         self.0.poll_next_unpin(context)
     }
 }

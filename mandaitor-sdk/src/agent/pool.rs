@@ -12,11 +12,13 @@ use tracing::Instrument;
 use super::AgentClient;
 use crate::model::Execution;
 use crate::transport::Deadline;
-use crate::wait::{Ended, ExecutionSource, Read, Schedule, Waiter, now_by, read_due};
+use crate::wait::{
+    ClockReading, CompletedRead, ExecutionSource, FinishedWait, Schedule, Waiter, read_due,
+};
 use crate::{Clock, Error, ErrorKind, Result, Wait};
 
 /// Where the schedule sends the last execution of a call's wait.
-type Reply = oneshot::Sender<Result<Execution>>;
+type ResultSender = oneshot::Sender<Result<Execution>>;
 
 /// Calls that each end with a `T`. Dropping it stops them.
 pub(super) struct Pool<T> {
@@ -24,32 +26,32 @@ pub(super) struct Pool<T> {
     /// Each call is a task, so that none holds the rate limit's turn while nobody polls the pool.
     calls: JoinSet<T>,
     /// The calls that have no execution yet.
-    sending: HashSet<task::Id>,
+    calls_without_execution: HashSet<task::Id>,
     /// How many calls are waiting for the schedule.
-    waiting: usize,
-    schedule: Schedule<Reply>,
-    reads: JoinSet<(Waiter<Reply>, Read)>,
-    arrivals: mpsc::UnboundedReceiver<Arrival>,
+    waiting_calls: usize,
+    schedule: Schedule<ResultSender>,
+    reads: JoinSet<(Waiter<ResultSender>, CompletedRead)>,
+    wait_requests: mpsc::UnboundedReceiver<WaitRequest>,
     shared: SharedSchedule,
 }
 
 /// A call's way to the pool's schedule.
 #[derive(Clone)]
 pub(super) struct SharedSchedule {
-    arrivals: mpsc::UnboundedSender<Arrival>,
+    wait_requests: mpsc::UnboundedSender<WaitRequest>,
     clock: Clock,
 }
 
-struct Arrival {
+struct WaitRequest {
     call: task::Id,
     first: Execution,
     wait: Wait,
     until: Instant,
-    reply: Reply,
+    result_sender: ResultSender,
 }
 
 /// What has happened in a [`Pool::step`].
-pub(super) enum Activity<T> {
+pub(super) enum PoolEvent<T> {
     /// A call has found its execution.
     Accepted,
     /// An execution was read, or a read has fallen due.
@@ -68,11 +70,11 @@ impl SharedSchedule {
         wait: &Wait,
         deadline: &Deadline,
     ) -> Result<Execution> {
-        wait.announce(&first);
-        let (reply, last) = oneshot::channel();
+        wait.notify_read(&first);
+        let (result_sender, last) = oneshot::channel();
         let until = self.clock.after(deadline.left());
-        self.arrivals
-            .send(Arrival { call: task::id(), first, wait: wait.clone(), until, reply })
+        self.wait_requests
+            .send(WaitRequest { call: task::id(), first, wait: wait.clone(), until, result_sender })
             .ok();
         // Without an answer the pool has been dropped, and this task is being stopped with it.
         last.await.unwrap_or_else(|_| Err(Error::from(ErrorKind::Timeout)))
@@ -81,16 +83,16 @@ impl SharedSchedule {
 
 impl<T: Send + 'static> Pool<T> {
     pub fn new(agent: &AgentClient) -> Self {
-        let (sender, arrivals) = mpsc::unbounded_channel();
+        let (sender, wait_requests) = mpsc::unbounded_channel();
         Self {
             agent: agent.clone(),
             calls: JoinSet::new(),
-            sending: HashSet::new(),
-            waiting: 0,
+            calls_without_execution: HashSet::new(),
+            waiting_calls: 0,
             schedule: Schedule::new(agent.clock().instant()),
             reads: JoinSet::new(),
-            arrivals,
-            shared: SharedSchedule { arrivals: sender, clock: agent.clock().clone() },
+            wait_requests,
+            shared: SharedSchedule { wait_requests: sender, clock: agent.clock().clone() },
         }
     }
 
@@ -101,44 +103,46 @@ impl<T: Send + 'static> Pool<T> {
     /// Runs a call that may send a request. Until it has, reads of writes are held back, so that
     /// the rate limit is spent on requests first.
     pub fn spawn(&mut self, call: impl Future<Output = T> + Send + 'static) {
-        self.sending.insert(self.calls.spawn(call.in_current_span()).id());
+        self.calls_without_execution.insert(self.calls.spawn(call.in_current_span()).id());
     }
 
     /// Runs a call for which no read is held back.
-    pub fn spawn_beside_reads(&mut self, call: impl Future<Output = T> + Send + 'static) {
+    pub fn spawn_without_delaying_reads(&mut self, call: impl Future<Output = T> + Send + 'static) {
         self.calls.spawn(call.in_current_span());
     }
 
     /// How many calls are doing anything other than waiting for the schedule.
     pub fn active_calls(&self) -> usize {
-        self.calls.len() - self.waiting
+        self.calls.len() - self.waiting_calls
     }
 
     /// Whether every call is waiting for the schedule, and the target keeps up with the writes.
     pub fn has_room(&self) -> bool {
-        self.is_quiet() && self.schedule.has_room()
+        self.is_only_waiting() && self.schedule.has_room()
     }
 
     /// Waits until something happens, or gives `None` if there are no calls. It may be cancelled.
-    pub async fn step(&mut self) -> Option<Activity<T>> {
+    pub async fn step(&mut self) -> Option<PoolEvent<T>> {
         if self.calls.is_empty() {
             return None;
         }
         let clock = self.shared.clock.clone();
-        let activity = match self.schedule.next_due(!self.sending.is_empty()) {
+        let event = match self.schedule.next_due(!self.calls_without_execution.is_empty()) {
             // A clock that skips may do so only while nothing is under way.
-            Some(due) if self.is_quiet() => {
+            Some(due) if self.is_only_waiting() => {
                 clock.sleep_until(due).await;
-                Some(Activity::Read)
+                Some(PoolEvent::Read)
             }
             Some(due) => {
-                let activity = poll_fn(|context| self.poll_activity(context));
-                let activity = tokio::time::timeout(clock.until(due), activity).await;
-                activity.unwrap_or(Some(Activity::Read))
+                let event = poll_fn(|context| self.poll_event(context));
+                let event = tokio::time::timeout(clock.until(due), event).await;
+                event.unwrap_or(Some(PoolEvent::Read))
             }
-            None => poll_fn(|context| self.poll_activity(context)).await,
+            None => poll_fn(|context| self.poll_event(context)).await,
         };
-        while let Some(waiter) = self.schedule.take_due(!self.sending.is_empty(), clock.instant()) {
+        while let Some(waiter) =
+            self.schedule.take_due(!self.calls_without_execution.is_empty(), clock.instant())
+        {
             let agent = self.agent.clone();
             let read = async move {
                 let read = read_due(&agent, &waiter).await;
@@ -146,48 +150,53 @@ impl<T: Send + 'static> Pool<T> {
             };
             self.reads.spawn(read.in_current_span());
         }
-        activity
+        event
     }
 
-    fn is_quiet(&self) -> bool {
+    fn is_only_waiting(&self) -> bool {
         self.active_calls() == 0 && self.reads.is_empty()
     }
 
     /// `None` if the runtime is shutting down.
-    fn poll_activity(&mut self, context: &mut Context<'_>) -> Poll<Option<Activity<T>>> {
-        let now = || now_by(&self.shared.clock);
-        if let Poll::Ready(Some(Arrival { call, first, wait, until, reply })) =
-            self.arrivals.poll_recv(context)
+    fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Option<PoolEvent<T>>> {
+        let now = || ClockReading::now(&self.shared.clock);
+        if let Poll::Ready(Some(WaitRequest { call, first, wait, until, result_sender })) =
+            self.wait_requests.poll_recv(context)
         {
-            self.sending.remove(&call);
-            self.waiting += 1;
-            let ended = self.schedule.add(reply, wait, first, until, now());
-            self.resume(ended);
-            return Poll::Ready(Some(Activity::Accepted));
+            self.calls_without_execution.remove(&call);
+            self.waiting_calls += 1;
+            let finished = self.schedule.add(result_sender, wait, first, until, now());
+            self.finish_wait(finished);
+            return Poll::Ready(Some(PoolEvent::Accepted));
         }
         if let Poll::Ready(Some(joined)) = self.reads.poll_join_next(context) {
-            let Some((waiter, read)) = unless_stopped(joined) else { return Poll::Ready(None) };
-            let ended = self.schedule.put_back(waiter, read, now());
-            self.resume(ended);
-            return Poll::Ready(Some(Activity::Read));
+            let Some((waiter, read)) = output_unless_cancelled(joined) else {
+                return Poll::Ready(None);
+            };
+            let finished = self.schedule.put_back(waiter, read, now());
+            self.finish_wait(finished);
+            return Poll::Ready(Some(PoolEvent::Read));
         }
         self.calls.poll_join_next_with_id(context).map(|joined| {
-            let (call, output) = unless_stopped(joined?)?;
-            Some(Activity::Finished { output, had_execution: !self.sending.remove(&call) })
+            let (call, output) = output_unless_cancelled(joined?)?;
+            Some(PoolEvent::Finished {
+                output,
+                had_execution: !self.calls_without_execution.remove(&call),
+            })
         })
     }
 
     /// Lets the call go on whose wait has ended.
-    fn resume(&mut self, ended: Option<Ended<Reply>>) {
-        if let Some((reply, last)) = ended {
-            self.waiting -= 1;
-            reply.send(last).ok();
+    fn finish_wait(&mut self, finished: Option<FinishedWait<ResultSender>>) {
+        if let Some((result_sender, last)) = finished {
+            self.waiting_calls -= 1;
+            result_sender.send(last).ok();
         }
     }
 }
 
 /// Passes on a task's panic, such as one in a caller's `on_read`.
-fn unless_stopped<T>(joined: Result<T, JoinError>) -> Option<T> {
+fn output_unless_cancelled<T>(joined: Result<T, JoinError>) -> Option<T> {
     match joined {
         Ok(output) => Some(output),
         Err(error) => std::panic::resume_unwind(error.try_into_panic().ok()?),

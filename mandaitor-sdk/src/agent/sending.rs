@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use reqwest::Method;
 
-use super::client::requested;
-use super::session::Token;
+use super::client::parse_requested;
+use super::session::SessionToken;
 use super::{AgentClient, Requested};
 use crate::journal::{AttemptEvent, Caller, IntentView, JournalStep, SendPermit};
 use crate::model::{ErrorCode, Execution, request_body};
@@ -14,21 +14,21 @@ use crate::wait::ExecutionSource;
 use crate::{ErrorKind, Origin, Result};
 
 /// The sends of one call.
-pub(super) struct Sending<'a> {
+pub(super) struct RequestSender<'a> {
     agent: &'a AgentClient,
     pub view: &'a mut IntentView,
     pub caller: &'a mut Caller,
     began: Instant,
     /// A send of this very call may have been taken.
-    has_own_doubt: bool,
+    is_own_send_in_doubt: bool,
     /// The execution in the latest response, and how the call came by it.
-    pub answer: Option<(Execution, Origin)>,
+    pub accepted: Option<(Execution, Origin)>,
 }
 
-impl<'a> Sending<'a> {
+impl<'a> RequestSender<'a> {
     pub fn new(agent: &'a AgentClient, view: &'a mut IntentView, caller: &'a mut Caller) -> Self {
         let began = agent.clock().instant();
-        Self { agent, view, caller, began, has_own_doubt: false, answer: None }
+        Self { agent, view, caller, began, is_own_send_in_doubt: false, accepted: None }
     }
 
     /// Sends, with retries, until the API answers or the rules permit no send. Gives the next step.
@@ -43,11 +43,15 @@ impl<'a> Sending<'a> {
 
     /// Since an earlier call's send, this machine may have slept or had its clock set. The rules
     /// then need the service's time, to tell whether the key still holds.
-    async fn refresh_service_time(&self, call: &Call, token: &Token) -> Result<(), FailedAttempt> {
+    async fn refresh_service_time(
+        &self,
+        call: &Call,
+        token: &SessionToken,
+    ) -> Result<(), FailedAttempt> {
         let transport = &self.agent.0.transport;
         let attempt = self.view.intent().attempt(self.caller.key());
         let is_resend = attempt.is_some_and(|attempt| attempt.is_in_doubt());
-        if !is_resend || self.has_own_doubt || transport.has_date_since(self.began) {
+        if !is_resend || self.is_own_send_in_doubt || transport.has_date_since(self.began) {
             return Ok(());
         }
         let probe = transport.call(Method::GET, &["tools"])?;
@@ -64,25 +68,25 @@ impl<'a> Sending<'a> {
         &self,
         permit: &SendPermit,
         call: &Call,
-        token: &Token,
+        token: &SessionToken,
     ) -> Result<Requested, FailedAttempt> {
         let call = call.clone().json(&request_body(permit.request()))?;
         let response = self.agent.0.session.exchange(&self.agent.0.transport, &call, token).await?;
-        Ok(requested(&response)?)
+        Ok(parse_requested(&response)?)
     }
 
-    async fn note_answer(&mut self, permit: &SendPermit, answer: Requested) -> JournalStep {
+    async fn record_response(&mut self, permit: &SendPermit, accepted: Requested) -> JournalStep {
         let origin = match self.caller.origin() {
-            _ if !answer.replayed => Origin::New,
-            Origin::New if !self.has_own_doubt => Origin::KnownKey,
+            _ if !accepted.replayed => Origin::New,
+            Origin::New if !self.is_own_send_in_doubt => Origin::KnownKey,
             origin => origin,
         };
-        let step = self.note(AttemptEvent::Answered(permit, &answer.execution)).await;
-        self.answer = Some((answer.execution, origin));
+        let step = self.record(AttemptEvent::Answered(permit, &accepted.execution)).await;
+        self.accepted = Some((accepted.execution, origin));
         step
     }
 
-    async fn note_failure(
+    async fn record_failure(
         &mut self,
         permit: &SendPermit,
         failed: FailedAttempt,
@@ -90,7 +94,7 @@ impl<'a> Sending<'a> {
         let error = failed.error.about_request(permit.request());
         if error.code() == Some(&ErrorCode::IdempotencyConflict) {
             // A conflict usually means that an earlier wording was taken, which the rules look for.
-            return match self.note(AttemptEvent::Conflict(permit)).await {
+            return match self.record(AttemptEvent::Conflict(permit)).await {
                 JournalStep::Refuse => Err(error.into()),
                 step => Ok(step),
             };
@@ -98,20 +102,20 @@ impl<'a> Sending<'a> {
         match error.execution() {
             // The response named the execution, and only its result could not be read.
             Some(execution) if error.api().is_none() => {
-                self.note(AttemptEvent::Answered(permit, execution)).await;
+                self.record(AttemptEvent::Answered(permit, execution)).await;
             }
-            _ if error.may_have_been_taken() => self.has_own_doubt = true,
-            _ => _ = self.note(AttemptEvent::NotTaken(permit)).await,
+            _ if error.may_have_been_taken() => self.is_own_send_in_doubt = true,
+            _ => _ = self.record(AttemptEvent::NotTaken(permit)).await,
         }
         Err(FailedAttempt { error, ..failed })
     }
 
-    pub async fn note(&mut self, event: AttemptEvent<'_>) -> JournalStep {
+    pub async fn record(&mut self, event: AttemptEvent<'_>) -> JournalStep {
         self.view.note(self.caller, event, self.agent.now()).await
     }
 }
 
-impl Sender for &mut Sending<'_> {
+impl Sender for &mut RequestSender<'_> {
     type Output = JournalStep;
 
     async fn attempt(
@@ -126,8 +130,8 @@ impl Sender for &mut Sending<'_> {
             other_step => return Ok(other_step),
         };
         match self.post(&permit, call, &token).await {
-            Ok(answer) => Ok(self.note_answer(&permit, answer).await),
-            Err(failed) => self.note_failure(&permit, failed).await,
+            Ok(accepted) => Ok(self.record_response(&permit, accepted).await),
+            Err(failed) => self.record_failure(&permit, failed).await,
         }
     }
 }

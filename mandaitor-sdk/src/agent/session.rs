@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use url::form_urlencoded;
 
 use super::AgentCredentials;
-use super::dpop::{DPOP, Nonce, Prover, secret_header, signing_failed};
+use super::dpop::{DPOP, Nonce, ProofSigner, secret_header, signing_failed};
 use super::signer::RegisteredKey;
 use crate::jws::{Unsigned, sha256_base64url};
 use crate::model::ErrorCode;
@@ -51,30 +51,30 @@ pub(super) struct Session {
     pub reload_key: Mutex<Option<Arc<KeyReloader>>>,
     audience: Option<String>,
     mandate_ids: Vec<String>,
-    prover: Prover,
+    proof_signer: ProofSigner,
     token_nonce: Nonce,
     api_nonce: Nonce,
     /// Counts finished openings, so that callers who waited on one can share its failure.
     openings: AtomicU64,
     /// The opening under way waits for the signer, so a timeout is not the API's doing.
     is_signing: AtomicBool,
-    state: tokio::sync::Mutex<State>,
+    cache: tokio::sync::Mutex<TokenCache>,
 }
 
 #[derive(Default)]
-struct State {
-    latest: Option<Result<Arc<Token>>>,
+struct TokenCache {
+    latest: Option<Result<Arc<SessionToken>>>,
     /// The encoding that the token endpoint has taken.
-    encoding: Option<Encoding>,
+    encoding: Option<BodyEncoding>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Encoding {
+enum BodyEncoding {
     Form,
     Json,
 }
 
-pub(super) struct Token {
+pub(super) struct SessionToken {
     authorization: HeaderValue,
     hash: String,
     renew_at: Instant,
@@ -83,7 +83,7 @@ pub(super) struct Token {
 }
 
 #[derive(Deserialize)]
-struct Grant {
+struct TokenResponse {
     access_token: SecretString,
     #[serde(default)]
     token_type: String,
@@ -105,20 +105,24 @@ impl Session {
             reload_key: Mutex::default(),
             audience,
             mandate_ids,
-            prover: Prover::new()?,
+            proof_signer: ProofSigner::new()?,
             token_nonce: Nonce::default(),
             api_nonce: Nonce::default(),
             openings: AtomicU64::new(0),
             is_signing: AtomicBool::new(false),
-            state: Default::default(),
+            cache: Default::default(),
         })
     }
 
     /// A token that is good for a while yet. One request opens it, however many callers wait.
-    pub async fn token(&self, transport: &Transport, deadline: &Deadline) -> Result<Arc<Token>> {
+    pub async fn token(
+        &self,
+        transport: &Transport,
+        deadline: &Deadline,
+    ) -> Result<Arc<SessionToken>> {
         match timeout(deadline.for_attempt(), self.shared_token(transport, deadline)).await {
             Ok(token) => token,
-            Err(_) if self.is_signing.load(Ordering::Relaxed) => Err(signer_stalled()),
+            Err(_) if self.is_signing.load(Ordering::Relaxed) => Err(signer_timed_out()),
             Err(elapsed) => Err(token_call(transport, deadline)?.no_answer(elapsed)),
         }
     }
@@ -128,12 +132,12 @@ impl Session {
         &self,
         transport: &Transport,
         call: &Call,
-        token: &Token,
+        token: &SessionToken,
     ) -> Result<Response, FailedAttempt> {
-        let proof = self.prover.prove(call, Some(&token.hash), &self.api_nonce)?;
+        let proof = self.proof_signer.sign_proof(call, Some(&token.hash), &self.api_nonce)?;
         let headers = [(AUTHORIZATION, token.authorization.clone()), (DPOP, proof)];
         let response = transport.exchange(call, HeaderMap::from_iter(headers)).await?;
-        self.prover.learn(&response, &self.api_nonce);
+        self.proof_signer.update_from(&response, &self.api_nonce);
         let Some(error) = response.refusal() else { return Ok(response) };
         let retry_now = match error.code() {
             // The session is sound: the next proof has the new nonce and time.
@@ -154,31 +158,35 @@ impl Session {
 
     /// How far the service's clock is ahead of this machine's.
     pub fn skew_seconds(&self) -> i64 {
-        self.prover.skew_seconds()
+        self.proof_signer.skew_seconds()
     }
 
-    async fn shared_token(&self, transport: &Transport, deadline: &Deadline) -> Result<Arc<Token>> {
+    async fn shared_token(
+        &self,
+        transport: &Transport,
+        deadline: &Deadline,
+    ) -> Result<Arc<SessionToken>> {
         let openings_before = self.openings.load(Ordering::Acquire);
-        let mut state = self.state.lock().await;
+        let mut cache = self.cache.lock().await;
         let opened_meanwhile = self.openings.load(Ordering::Acquire) != openings_before;
-        let is_good = |token: &Token| {
+        let is_usable = |token: &SessionToken| {
             !token.refused.load(Ordering::Relaxed) && transport.clock().instant() < token.renew_at
         };
-        match &state.latest {
-            Some(Ok(token)) if is_good(token) => return Ok(token.clone()),
+        match &cache.latest {
+            Some(Ok(token)) if is_usable(token) => return Ok(token.clone()),
             Some(Err(error)) if opened_meanwhile => return Err(error.clone()),
             _ => {}
         }
-        let mut opened = self.open(transport, &mut state.encoding, deadline).await;
+        let mut opened = self.open(transport, &mut cache.encoding, deadline).await;
         if let Err(error) = &opened
             && error.code() == Some(&ErrorCode::InvalidClient)
             && let Some(key) = self.reloaded_key()
         {
             *lock(&self.key) = key;
-            opened = self.open(transport, &mut state.encoding, deadline).await;
+            opened = self.open(transport, &mut cache.encoding, deadline).await;
         }
         let opened = opened.map(Arc::new);
-        state.latest = Some(opened.clone());
+        cache.latest = Some(opened.clone());
         self.openings.fetch_add(1, Ordering::Release);
         opened
     }
@@ -192,26 +200,27 @@ impl Session {
     async fn open(
         &self,
         transport: &Transport,
-        known_encoding: &mut Option<Encoding>,
+        known_encoding: &mut Option<BodyEncoding>,
         deadline: &Deadline,
-    ) -> Result<Token> {
+    ) -> Result<SessionToken> {
         let mut call = token_call(transport, deadline)?;
-        let mut encoding = known_encoding.unwrap_or(Encoding::Form);
+        let mut encoding = known_encoding.unwrap_or(BodyEncoding::Form);
         let mut retries = 0;
         loop {
             let assertion = self.assertion(&call, transport.connection.timeout).await?;
             call.body = Some(self.token_request(&assertion, encoding));
-            let proof = self.prover.prove(&call, None, &self.token_nonce)?;
+            let proof = self.proof_signer.sign_proof(&call, None, &self.token_nonce)?;
             let response = transport.exchange(&call, HeaderMap::from_iter([(DPOP, proof)])).await?;
-            let clock_was_off = self.prover.learn(&response, &self.token_nonce);
+            let clock_was_off = self.proof_signer.update_from(&response, &self.token_nonce);
             let Some(error) = response.refusal() else {
                 *known_encoding = Some(encoding);
-                return self.token_from(response.json()?, transport);
+                return self.build_token(response.json()?, transport);
             };
-            let try_json =
-                known_encoding.is_none() && encoding == Encoding::Form && is_malformed(&error);
+            let try_json = known_encoding.is_none()
+                && encoding == BodyEncoding::Form
+                && is_encoding_refused(&error);
             if try_json {
-                encoding = Encoding::Json;
+                encoding = BodyEncoding::Json;
             }
             let retry_now = try_json
                 || error.code() == Some(&ErrorCode::UseDpopNonce)
@@ -223,7 +232,11 @@ impl Session {
         }
     }
 
-    fn token_request(&self, assertion: &str, encoding: Encoding) -> (&'static str, bytes::Bytes) {
+    fn token_request(
+        &self,
+        assertion: &str,
+        encoding: BodyEncoding,
+    ) -> (&'static str, bytes::Bytes) {
         let fields = [
             ("grant_type", "client_credentials"),
             ("client_id", &self.did),
@@ -232,14 +245,14 @@ impl Session {
         ];
         let mandate_ids = (!self.mandate_ids.is_empty()).then_some(&self.mandate_ids);
         match encoding {
-            Encoding::Form => {
+            BodyEncoding::Form => {
                 let form = form_urlencoded::Serializer::new(String::new())
                     .extend_pairs(fields)
                     .extend_pairs(mandate_ids.map(|ids| ("mandate_ids", ids.join(" "))))
                     .finish();
                 ("application/x-www-form-urlencoded", form.into())
             }
-            Encoding::Json => {
+            BodyEncoding::Json => {
                 let mut object = Value::from_iter(fields);
                 if let Some(ids) = mandate_ids {
                     object["mandate_ids"] = json!(ids);
@@ -249,9 +262,9 @@ impl Session {
         }
     }
 
-    async fn assertion(&self, call: &Call, patience: Duration) -> Result<String> {
+    async fn assertion(&self, call: &Call, signer_timeout: Duration) -> Result<String> {
         let RegisteredKey { id: key_id, signer } = lock(&self.key).clone();
-        let now = self.prover.server_time();
+        let now = self.proof_signer.server_time();
         let header = json!({ "alg": "ES256", "typ": "JWT", "kid": key_id });
         let claims = json!({
             "iss": self.did,
@@ -263,28 +276,28 @@ impl Session {
         });
         let unsigned = Unsigned::new(&header, &claims).map_err(signing_failed)?;
         self.is_signing.store(true, Ordering::Relaxed);
-        let signed = timeout(patience, signer.sign(unsigned.signing_input())).await;
+        let signed = timeout(signer_timeout, signer.sign(unsigned.signing_input())).await;
         self.is_signing.store(false, Ordering::Relaxed);
-        let signature = signed.map_err(|_| signer_stalled())?.map_err(signing_failed)?;
+        let signature = signed.map_err(|_| signer_timed_out())?.map_err(signing_failed)?;
         Ok(unsigned.with_signature(&signature.0))
     }
 
-    fn token_from(&self, grant: Grant, transport: &Transport) -> Result<Token> {
-        let secret = grant.access_token.expose_secret();
-        let bound = grant.token_type.eq_ignore_ascii_case("DPoP");
+    fn build_token(&self, response: TokenResponse, transport: &Transport) -> Result<SessionToken> {
+        let secret = response.access_token.expose_secret();
+        let bound = response.token_type.eq_ignore_ascii_case("DPoP");
         let scheme = if bound { "DPoP" } else { "Bearer" };
-        let lifetime = grant.expires_in.as_f64().unwrap_or(DEFAULT_LIFETIME_SECONDS);
+        let lifetime = response.expires_in.as_f64().unwrap_or(DEFAULT_LIFETIME_SECONDS);
         let usable = lifetime - (lifetime / 5.0).min(60.0);
         let usable = Duration::try_from_secs_f64(usable).unwrap_or_default();
-        Ok(Token {
+        Ok(SessionToken {
             authorization: secret_header(format!("{scheme} {secret}"))?,
             hash: sha256_base64url(secret.as_bytes()),
             renew_at: transport.clock().after(usable),
             refused: AtomicBool::new(false),
             info: SessionInfo {
                 bound,
-                mandate_ids: Vec::deserialize(grant.mandate_ids).ok(),
-                clock_skew_seconds: self.prover.skew_seconds(),
+                mandate_ids: Vec::deserialize(response.mandate_ids).ok(),
+                clock_skew_seconds: self.proof_signer.skew_seconds(),
             },
         })
     }
@@ -308,12 +321,12 @@ fn token_call(transport: &Transport, deadline: &Deadline) -> Result<Call> {
     Ok(Call { effect: CallEffect::Read, deadline: deadline.clone(), ..call })
 }
 
-fn signer_stalled() -> Error {
+fn signer_timed_out() -> Error {
     signing_failed(TransientSignerError::new("it gave no signature in time"))
 }
 
 /// Whether the token endpoint refused the body's encoding, rather than what it said.
-fn is_malformed(error: &Error) -> bool {
+fn is_encoding_refused(error: &Error) -> bool {
     use ErrorCode::{InvalidClient, InvalidDpopProof, InvalidGrant, UseDpopNonce};
     let understood = matches!(
         error.code(),

@@ -28,7 +28,7 @@ pub trait Signer: Send + Sync + 'static {
 
 impl Signer for AgentKey {
     fn sign<'a>(&'a self, message: &'a [u8]) -> SignFuture<'a> {
-        Box::pin(async { Ok(self.sign_now(message)?) })
+        Box::pin(async { Ok(self.sign_sync(message)?) })
     }
 }
 

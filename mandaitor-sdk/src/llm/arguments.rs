@@ -16,13 +16,15 @@ pub fn request_for(
     for (name, value) in arguments {
         request = match (value, &operation.schema) {
             // Some hosts send null for each argument that the model left out.
-            (Value::Null, Some(schema)) if !schema.takes(&name, "null") => request,
+            (Value::Null, Some(schema)) if !schema.allows_type(&name, "null") => request,
             (Value::Null, _) if name == PURPOSE => request,
             (value @ (Value::String(_) | Value::Number(_)), _) if name == PURPOSE => {
                 request.purpose(plain(&value))
             }
             _ if name == PURPOSE => return Err("purpose must be a string".to_owned()),
-            (value, Some(schema)) => request.argument(&name, schema.convert(&name, whole(value))),
+            (value, Some(schema)) => {
+                request.argument(&name, schema.convert(&name, integer_if_whole(value)))
+            }
             (value, None) => request.argument(name, value),
         };
     }
@@ -31,7 +33,7 @@ pub fn request_for(
 }
 
 /// Some hosts have only floats, in which every whole number below 2^53 is exact.
-fn whole(value: Value) -> Value {
+fn integer_if_whole(value: Value) -> Value {
     match value.as_f64() {
         Some(float) if float.fract() == 0.0 && float.abs() < 2_f64.powi(53) => {
             (float as i64).into()

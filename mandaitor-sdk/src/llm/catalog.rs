@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::portable::portable;
-use super::reply::{OpenList, Reply, name_for_a_model};
+use super::reply::{ModelReply, OpenExecutions, model_tool_name};
 use super::schema::{PURPOSE, Schema, arguments_schema};
-use super::{LONGEST_WAIT, ToolDefinition};
+use super::{MAX_WAIT, ToolDefinition};
 use crate::model::{MAX_PURPOSE_CHARS, Tool};
 
 pub const GET_EXECUTION: &str = "get_execution";
@@ -31,7 +31,7 @@ impl Catalog {
     pub fn new(tools: Vec<Tool>) -> Self {
         let mut operations = BTreeMap::new();
         for tool in tools.iter().filter(|tool| tool.is_available()) {
-            let name = name_for_a_model(&tool.id);
+            let name = model_tool_name(&tool.id);
             if [GET_EXECUTION, LIST_OPEN].contains(&&*name) || operations.contains_key(&name) {
                 tracing::warn!(
                     tool = tool.id,
@@ -46,7 +46,7 @@ impl Catalog {
         Self { tools, operations }
     }
 
-    pub fn is_of(&self, tools: &[Tool]) -> bool {
+    pub fn has_same_tools(&self, tools: &[Tool]) -> bool {
         self.tools == tools
     }
 
@@ -56,7 +56,7 @@ impl Catalog {
 
     pub fn is_unavailable(&self, name: &str) -> bool {
         self.operation(name).is_none()
-            && self.tools.iter().any(|tool| name_for_a_model(&tool.id) == name)
+            && self.tools.iter().any(|tool| model_tool_name(&tool.id) == name)
     }
 
     pub fn definitions(&self) -> Vec<ToolDefinition> {
@@ -70,7 +70,7 @@ impl Catalog {
                      again with the same arguments resumes an unfinished execution."
                 ),
                 input_schema: input_schema(tool),
-                output_schema: object(Reply::schema()),
+                output_schema: object(ModelReply::schema()),
                 is_read_only: false,
             });
         }
@@ -87,7 +87,7 @@ fn get_execution() -> ToolDefinition {
             "wait_seconds": {
                 "type": "number",
                 "minimum": 0,
-                "maximum": LONGEST_WAIT.as_secs(),
+                "maximum": MAX_WAIT.as_secs(),
                 "description": "How long to wait for an approval or a write; 0 unless set",
             },
         },
@@ -97,7 +97,7 @@ fn get_execution() -> ToolDefinition {
         name: GET_EXECUTION.to_owned(),
         description: "Read an execution again, and verify its receipt.".to_owned(),
         input_schema: object(input_schema),
-        output_schema: object(Reply::schema()),
+        output_schema: object(ModelReply::schema()),
         is_read_only: true,
     }
 }
@@ -109,7 +109,7 @@ fn list_open() -> ToolDefinition {
         name: LIST_OPEN.to_owned(),
         description: description.to_owned(),
         input_schema: object(json!({ "type": "object", "properties": {} })),
-        output_schema: object(OpenList::schema()),
+        output_schema: object(OpenExecutions::schema()),
         is_read_only: true,
     }
 }

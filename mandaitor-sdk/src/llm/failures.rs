@@ -8,17 +8,19 @@ use jiff::{SignedDuration, Timestamp};
 use crate::journal::{Attempt, Intent, IntentView, StoreGuard};
 use crate::sync::lock;
 
-const MOST_FAILURES: usize = 3;
-const WINDOW: SignedDuration = SignedDuration::from_hours(1);
+const MAX_FAILURES: usize = 3;
+const FAILURE_WINDOW: SignedDuration = SignedDuration::from_hours(1);
 
 /// The latest attempt, if three have failed or been denied within the last hour.
-pub fn last_of_too_many(intent: &Intent, now: Timestamp) -> Option<&Attempt> {
+pub fn last_failure_if_too_many(intent: &Intent, now: Timestamp) -> Option<&Attempt> {
     let is_recent_failure = |attempt: &&Attempt| match attempt.ending() {
-        Some(ending) => !ending.is_replayed && now.duration_since(ending.reported_at) < WINDOW,
+        Some(ending) => {
+            !ending.is_replayed && now.duration_since(ending.reported_at) < FAILURE_WINDOW
+        }
         None => false,
     };
     let failures = Vec::from_iter(intent.attempts.iter().filter(is_recent_failure));
-    if failures.len() < MOST_FAILURES { None } else { failures.last().copied() }
+    if failures.len() < MAX_FAILURES { None } else { failures.last().copied() }
 }
 
 /// A journal in memory forgets an intent once its outcome is reported. This makes it keep those
@@ -33,6 +35,6 @@ impl RecentFailures {
     }
 
     pub fn drop_old(&self, now: Timestamp) {
-        lock(&self.0).retain(|_, (failed_at, _)| now.duration_since(*failed_at) < WINDOW);
+        lock(&self.0).retain(|_, (failed_at, _)| now.duration_since(*failed_at) < FAILURE_WINDOW);
     }
 }

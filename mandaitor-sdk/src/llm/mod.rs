@@ -45,7 +45,7 @@ pub const INSTRUCTIONS: &str = "These tools change business records under a mand
 /// No call takes longer than this, which is within the minute that most hosts allow.
 pub const LONGEST_CALL: Duration = Duration::from_secs(43);
 /// Leaves time for a last read and the receipt.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 
 /// One tool, as a model is shown it.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-const KEPT: [&str; 9] = [
+const KEPT_KEYWORDS: [&str; 9] = [
     "description",
     "maxItems",
     "maxLength",
@@ -17,27 +17,28 @@ const KEPT: [&str; 9] = [
     "required",
 ];
 /// Bounds a schema that refers to itself.
-const MOST_PARTS: usize = 500;
-const DEEPEST: usize = 10;
+const MAX_SUBSCHEMAS: usize = 500;
+const MAX_DEPTH: usize = 10;
 
 pub fn portable(schema: &Value) -> Map<String, Value> {
-    Reduction { root: schema, parts_left: MOST_PARTS }.reduce(schema, 0)
+    Simplifier { root: schema, subschemas_left: MAX_SUBSCHEMAS }.simplify(schema, 0)
 }
 
-struct Reduction<'a> {
+struct Simplifier<'a> {
     root: &'a Value,
-    parts_left: usize,
+    subschemas_left: usize,
 }
 
-impl Reduction<'_> {
-    fn reduce(&mut self, schema: &Value, depth: usize) -> Map<String, Value> {
-        if depth > DEEPEST || self.parts_left == 0 {
+impl Simplifier<'_> {
+    fn simplify(&mut self, schema: &Value, depth: usize) -> Map<String, Value> {
+        if depth > MAX_DEPTH || self.subschemas_left == 0 {
             return Map::new();
         }
-        self.parts_left -= 1;
+        self.subschemas_left -= 1;
         let target =
             schema["$ref"].as_str().and_then(|it| self.root.pointer(it.strip_prefix('#')?));
-        let mut reduced = target.map(|target| self.reduce(target, depth + 1)).unwrap_or_default();
+        let mut simplified =
+            target.map(|target| self.simplify(target, depth + 1)).unwrap_or_default();
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             let (keyword, value) = match (keyword.as_str(), value) {
                 ("type", Value::Array(types)) => match types.iter().find(|it| *it != "null") {
@@ -48,26 +49,26 @@ impl Reduction<'_> {
                 ("enum", Value::Array(values)) if values.iter().all(Value::is_string) => {
                     ("enum", value.clone())
                 }
-                ("items", _) => ("items", self.reduce(value, depth + 1).into()),
+                ("items", _) => ("items", self.simplify(value, depth + 1).into()),
                 ("properties", Value::Object(properties)) => {
                     let each = properties
                         .iter()
-                        .map(|(name, it)| (name.clone(), self.reduce(it, depth + 1)));
+                        .map(|(name, it)| (name.clone(), self.simplify(it, depth + 1)));
                     ("properties", each.collect())
                 }
                 // At the top, hosts take only a plain object.
                 ("anyOf" | "oneOf", Value::Array(choices)) if depth > 0 => {
                     let choices = choices.iter().filter(|it| it["type"] != "null");
-                    ("anyOf", choices.map(|it| self.reduce(it, depth + 1)).collect())
+                    ("anyOf", choices.map(|it| self.simplify(it, depth + 1)).collect())
                 }
-                (keyword, _) if keyword == "type" || KEPT.contains(&keyword) => {
+                (keyword, _) if keyword == "type" || KEPT_KEYWORDS.contains(&keyword) => {
                     (keyword, value.clone())
                 }
                 _ => continue,
             };
-            reduced.insert(keyword.to_owned(), value);
+            simplified.insert(keyword.to_owned(), value);
         }
-        reduced
+        simplified
     }
 }
 

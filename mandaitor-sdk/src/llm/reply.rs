@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::ToolResult;
-use super::explanation::what_happened;
+use super::explanation::describe_state;
 use crate::advice::{Wording, explain, origin_note, summary};
 use crate::model::{StrictValue, Time};
 use crate::text::value::plain;
@@ -13,7 +13,7 @@ use crate::{
     StateReason, ToolRequest, VerifiedReceipt,
 };
 
-const FOR_A_MODEL: Wording = Wording {
+const MODEL_WORDING: Wording = Wording {
     resume: "call get_execution",
     repeat: "call this tool again with the same arguments",
     ask_again: "call the operation's tool again, which makes a new request",
@@ -23,7 +23,7 @@ const IN_DOUBT: &str = "It is not known whether the request was accepted.";
 const UNCHECKED: &str = "Its outcome could not be checked, so do not rely on it.";
 
 #[derive(Default, Serialize)]
-pub struct Reply {
+pub struct ModelReply {
     execution_id: Option<String>,
     state: Option<ExecutionState>,
     state_reason: Option<StateReason>,
@@ -44,14 +44,14 @@ pub struct Reply {
 
 /// The answer to `list_open_executions`.
 #[derive(Serialize)]
-pub struct OpenList {
-    executions: Vec<Reply>,
+pub struct OpenExecutions {
+    executions: Vec<ModelReply>,
     /// `None` if the journal could not be read.
     not_listed: Option<usize>,
     next: String,
 }
 
-impl Reply {
+impl ModelReply {
     pub fn schema() -> Value {
         let text = |description| nullable("string", description);
         json!({
@@ -75,17 +75,17 @@ impl Reply {
         })
     }
 
-    pub fn of(asked: Result<Outcome>, request: Option<&ToolRequest>) -> Self {
-        let reply = match Progress::from_result(asked) {
-            Ok(progress) => Self::about(progress.into_report()),
-            Err(error) => Self::failed(error),
+    pub fn from_result(result: Result<Outcome>, request: Option<&ToolRequest>) -> Self {
+        let reply = match Progress::from_result(result) {
+            Ok(progress) => Self::from_report(progress.into_report()),
+            Err(error) => Self::from_error(error),
         };
-        reply.about_request(request)
+        reply.with_request(request)
     }
 
-    fn about_request(mut self, request: Option<&ToolRequest>) -> Self {
+    fn with_request(mut self, request: Option<&ToolRequest>) -> Self {
         if let Some(request) = request {
-            self.tool.get_or_insert_with(|| name_for_a_model(request.tool()));
+            self.tool.get_or_insert_with(|| model_tool_name(request.tool()));
             self.arguments.get_or_insert_with(|| request.arguments().clone());
         }
         let only_argument = self.arguments.as_ref().filter(|it| it.len() == 1);
@@ -98,7 +98,7 @@ impl Reply {
         let is_unanswered = read.as_ref().is_err_and(|error| {
             matches!(error.kind(), ErrorKind::NotSent) && error.execution_id().is_none()
         });
-        let mut reply = Self::of(read, Some(request));
+        let mut reply = Self::from_result(read, Some(request));
         if is_unanswered {
             reply.error = Some("UNANSWERED".to_owned());
             reply.detail = Some("The request was sent, and no answer has arrived.".to_owned());
@@ -125,14 +125,14 @@ impl Reply {
     /// For a request that a service has enqueued, and its worker has not sent.
     pub fn queued(request: &ToolRequest) -> Self {
         let next = "It is queued, and a worker will send it. Do nothing for it.".to_owned();
-        Self { next, ..Self::default() }.about_request(Some(request))
+        Self { next, ..Self::default() }.with_request(Some(request))
     }
 
     pub fn invalid_call(problem: &str) -> Self {
         Self {
             error: Some("INVALID_ARGUMENTS".to_owned()),
             detail: Some(problem.to_owned()),
-            next: next("This call asked for nothing.", NextStep::Correct),
+            next: advice("This call asked for nothing.", NextStep::Correct),
             is_error: true,
             ..Self::default()
         }
@@ -149,10 +149,10 @@ impl Reply {
     }
 
     /// For a call that was cut off, and so has no word from the SDK.
-    pub fn cut_off(seen: Option<&Execution>) -> Self {
+    pub fn interrupted(seen: Option<&Execution>) -> Self {
         let next = match seen {
-            Some(_) => next(UNCHECKED, NextStep::Resume { at: None }),
-            None => next(IN_DOUBT, NextStep::Retry { at: None }),
+            Some(_) => advice(UNCHECKED, NextStep::Resume { at: None }),
+            None => advice(IN_DOUBT, NextStep::Retry { at: None }),
         };
         let execution_id = seen.map(|execution| execution.execution_id.clone());
         Self { execution_id, next, ..Self::default() }
@@ -162,14 +162,14 @@ impl Reply {
         ToolResult { content: json!(self), is_error: self.is_error }
     }
 
-    fn about(report: Report<Option<VerifiedReceipt>>) -> Self {
-        let next = format!("{} {}", summary(&report), FOR_A_MODEL.of(report.next_step));
+    fn from_report(report: Report<Option<VerifiedReceipt>>) -> Self {
+        let next = format!("{} {}", summary(&report), MODEL_WORDING.of(report.next_step));
         let Report { execution, receipt, origin, asked, .. } = report;
-        let detail = origin_note(origin).into_iter().chain([what_happened(&execution)]);
+        let detail = origin_note(origin).into_iter().chain([describe_state(&execution)]);
         let is_waiting = execution.state == ExecutionState::AwaitingApproval;
         Self {
             record: receipt.as_ref().and_then(|receipt| receipt.claims().record()),
-            tool: Some(name_for_a_model(&execution.tool.id)),
+            tool: Some(model_tool_name(&execution.tool.id)),
             arguments: asked.map(|asked| asked.arguments),
             approval_expires_at: execution.approval.filter(|_| is_waiting).map(|it| it.expires_at),
             execution_id: Some(execution.execution_id),
@@ -184,7 +184,7 @@ impl Reply {
         }
     }
 
-    fn failed(error: Error) -> Self {
+    fn from_error(error: Error) -> Self {
         let step = error.next_step();
         let known = match (error.last_state(), error.execution_id()) {
             (Some(_), _) => UNCHECKED,
@@ -200,7 +200,7 @@ impl Reply {
             replayed: error.origin().is_some_and(|origin| origin.is_repeat()),
             error: Some(error.name().to_owned()),
             detail: Some(explain(&error)),
-            next: next(known, step),
+            next: advice(known, step),
             // What passes by itself is a result, so that the model goes on.
             is_error: !matches!(step, NextStep::Resume { .. } | NextStep::Retry { .. }),
             ..Self::default()
@@ -208,12 +208,12 @@ impl Reply {
     }
 }
 
-impl OpenList {
+impl OpenExecutions {
     pub fn schema() -> Value {
         json!({
             "type": "object",
             "properties": {
-                "executions": { "type": "array", "items": Reply::schema() },
+                "executions": { "type": "array", "items": ModelReply::schema() },
                 "not_listed": nullable("integer", "How many more are open, or null if that is not known"),
                 "next": { "type": "string", "description": "What to do next" },
             },
@@ -221,7 +221,7 @@ impl OpenList {
         })
     }
 
-    pub fn of(mut executions: Vec<Reply>, open: usize) -> Self {
+    pub fn new(mut executions: Vec<ModelReply>, open: usize) -> Self {
         executions.sort_by(|one, other| one.record.cmp(&other.record));
         let not_listed = open - executions.len();
         let next = match (open, not_listed) {
@@ -234,8 +234,8 @@ impl OpenList {
         Self { executions, not_listed: Some(not_listed), next: next.to_owned() }
     }
 
-    pub fn failed(error: Error) -> Self {
-        let step = FOR_A_MODEL.after_error(error.next_step());
+    pub fn from_error(error: Error) -> Self {
+        let step = MODEL_WORDING.after_error(error.next_step());
         let next = format!("It is not known what is open: {}. {step}", explain(&error));
         Self { executions: Vec::new(), not_listed: None, next }
     }
@@ -246,7 +246,7 @@ impl OpenList {
 }
 
 /// Hosts take only letters, digits, `-` and `_`.
-pub fn name_for_a_model(tool_id: &str) -> String {
+pub fn model_tool_name(tool_id: &str) -> String {
     tool_id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
@@ -255,6 +255,6 @@ fn nullable(kind: &str, description: &str) -> Value {
     json!({ "anyOf": [{ "type": kind }, { "type": "null" }], "description": description })
 }
 
-fn next(what_is_known: &str, step: NextStep) -> String {
-    format!("{what_is_known} {}", FOR_A_MODEL.after_error(step))
+fn advice(what_is_known: &str, step: NextStep) -> String {
+    format!("{what_is_known} {}", MODEL_WORDING.after_error(step))
 }

@@ -52,26 +52,28 @@ impl Schema {
     }
 
     /// Whether the argument's `type` names this one.
-    pub fn takes(&self, name: &str, kind: &str) -> bool {
+    pub fn allows_type(&self, name: &str, kind: &str) -> bool {
         let types = &self.json["properties"][name]["type"];
         types == kind || types.as_array().is_some_and(|types| types.contains(&kind.into()))
     }
 
     /// Gives a value the argument's type wherever that loses nothing, and else leaves it as it is.
     pub fn convert(&self, name: &str, value: Value) -> Value {
-        let takes = |kind| self.takes(name, kind);
-        let takes_numbers = takes("integer") || takes("number");
+        let allows_type = |kind| self.allows_type(name, kind);
+        let allows_numbers = allows_type("integer") || allows_type("number");
         match &value {
-            Value::Number(number) if takes("string") && !takes_numbers && !number.is_f64() => {
+            Value::Number(number)
+                if allows_type("string") && !allows_numbers && !number.is_f64() =>
+            {
                 number.to_string().into()
             }
-            Value::String(_) if takes("string") => value,
+            Value::String(_) if allows_type("string") => value,
             Value::String(text) => {
                 match (text.parse::<Number>(), text.to_lowercase().parse::<bool>()) {
-                    (Ok(number), _) if takes_numbers && is_spelling_of(text, &number) => {
+                    (Ok(number), _) if allows_numbers && is_spelling_of(text, &number) => {
                         number.into()
                     }
-                    (_, Ok(flag)) if takes("boolean") => flag.into(),
+                    (_, Ok(flag)) if allows_type("boolean") => flag.into(),
                     _ => value,
                 }
             }

@@ -12,9 +12,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::arguments::request_for;
 use super::catalog::{Catalog, GET_EXECUTION, LIST_OPEN, Operation};
-use super::failures::{RecentFailures, last_of_too_many};
-use super::reply::{OpenList, Reply};
-use super::{LONGEST_CALL, LONGEST_WAIT, ToolDefinition, ToolResult, UnknownTool};
+use super::failures::{RecentFailures, last_failure_if_too_many};
+use super::reply::{ModelReply, OpenExecutions};
+use super::{LONGEST_CALL, MAX_WAIT, ToolDefinition, ToolResult, UnknownTool};
 use crate::agent::Driver;
 use crate::journal::{Caller, JournalStep};
 use crate::model::{ErrorCode, ExecutionState, Tool, ToolRequest};
@@ -23,9 +23,9 @@ use crate::text::value::plain;
 use crate::{AgentClient, Origin, Result, Wait};
 
 /// More would crowd a model's context.
-const MOST_LISTED: usize = 50;
+const MAX_LISTED: usize = 50;
 /// After this long, the tools that were last known will do.
-const LONGEST_REFRESH: Duration = Duration::from_secs(5);
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Arguments = Map<String, Value>;
 
@@ -90,17 +90,21 @@ impl Toolbox {
         let arguments = match arguments {
             Value::Object(arguments) => arguments,
             Value::Null => Map::new(),
-            _ => return Ok(Reply::invalid_call("the arguments must be an object").into_result()),
+            _ => {
+                return Ok(
+                    ModelReply::invalid_call("the arguments must be an object").into_result()
+                );
+            }
         };
         let first_seen = Arc::new(OnceLock::new());
         let noted = first_seen.clone();
-        let watched =
+        let with_observer =
             move |wait: Wait| wait.on_read(move |read| _ = noted.get_or_init(|| read.clone()));
         // Dropping the call stops its attempts, and the journal keeps what is known of them.
-        let answering = timeout(LONGEST_CALL, self.answer(name, arguments, watched));
+        let answering = timeout(LONGEST_CALL, self.answer(name, arguments, with_observer));
         match select(pin!(cancelled), pin!(answering)).await {
             Either::Right((Ok(result), _)) => result,
-            _ => Ok(Reply::cut_off(first_seen.get()).into_result()),
+            _ => Ok(ModelReply::interrupted(first_seen.get()).into_result()),
         }
     }
 
@@ -108,34 +112,39 @@ impl Toolbox {
         &self,
         name: &str,
         arguments: Arguments,
-        watched: impl FnOnce(Wait) -> Wait,
+        with_observer: impl FnOnce(Wait) -> Wait,
     ) -> Result<ToolResult, UnknownTool> {
         let reply = match name {
             LIST_OPEN => return Ok(self.list_open().await.into_result()),
             GET_EXECUTION => match execution_and_wait(&arguments) {
                 Ok((id, wait)) => {
-                    let wait = watched(wait);
-                    Reply::of(self.agent.resume_with(id, &wait).await, None)
+                    let wait = with_observer(wait);
+                    ModelReply::from_result(self.agent.resume_with(id, &wait).await, None)
                 }
-                Err(problem) => Reply::invalid_call(problem),
+                Err(problem) => ModelReply::invalid_call(problem),
             },
             _ => match self.catalog_for(name, &arguments).await {
-                Ok(catalog) if catalog.is_unavailable(name) => Reply::unavailable(),
+                Ok(catalog) if catalog.is_unavailable(name) => ModelReply::unavailable(),
                 Ok(catalog) => {
                     let operation = catalog.operation(name).ok_or(UnknownTool(name.to_owned()))?;
-                    let wait = watched(Wait::default().timeout(LONGEST_WAIT));
-                    self.operate(operation, arguments, &wait).await
+                    let wait = with_observer(Wait::default().timeout(MAX_WAIT));
+                    self.call_operation(operation, arguments, &wait).await
                 }
-                Err(error) => Reply::of(Err(error), None),
+                Err(error) => ModelReply::from_result(Err(error), None),
             },
         };
         Ok(reply.into_result())
     }
 
-    async fn operate(&self, operation: &Operation, arguments: Arguments, wait: &Wait) -> Reply {
+    async fn call_operation(
+        &self,
+        operation: &Operation,
+        arguments: Arguments,
+        wait: &Wait,
+    ) -> ModelReply {
         let request = match request_for(operation, arguments) {
             Ok(request) => request,
-            Err(problem) => return Reply::invalid_call(&problem),
+            Err(problem) => return ModelReply::invalid_call(&problem),
         };
         let error = match self.execute(&request, wait).await {
             Ok(reply) => return reply,
@@ -144,11 +153,11 @@ impl Toolbox {
         if error.code() == Some(&ErrorCode::ToolNotEnabled) {
             self.fresh_catalog().await.ok();
         }
-        Reply::of(Err(error), Some(&request))
+        ModelReply::from_result(Err(error), Some(&request))
     }
 
     /// As [`AgentClient::execute_with`], unless the request has failed too often.
-    async fn execute(&self, request: &ToolRequest, wait: &Wait) -> Result<Reply> {
+    async fn execute(&self, request: &ToolRequest, wait: &Wait) -> Result<ModelReply> {
         let driver = Driver::new(&self.agent, wait);
         self.recent_failures.drop_old(driver.now());
         let mut caller = Caller::new(request.clone(), driver.now());
@@ -158,42 +167,43 @@ impl Toolbox {
         let is_new_request =
             matches!(step, JournalStep::GetReady) && view.intent().attempt(caller.key()).is_none();
         if is_new_request
-            && let Some(last) = last_of_too_many(view.intent(), driver.now())
+            && let Some(last) = last_failure_if_too_many(view.intent(), driver.now())
             && let (Some(execution), Some(ending)) = (last.execution(), last.ending())
         {
             let origin = Origin::Replayed { ended_at: ending.reported_at };
             let repeated = driver.replay(execution.clone(), &last.request, last.asked_at, origin);
             let outcome = repeated.await?.into_result();
-            return Ok(Reply::of(outcome, Some(request)).repeated_too_often());
+            return Ok(ModelReply::from_result(outcome, Some(request)).repeated_too_often());
         }
 
-        let checked = driver.carry_on(view, caller, step).await?;
+        let checked = driver.continue_request(view, caller, step).await?;
         let state = &checked.progress.execution().state;
         if let (ExecutionState::Failed | ExecutionState::Denied, Some(view)) =
             (state, &checked.view)
         {
             self.recent_failures.keep(view, driver.now());
         }
-        Ok(Reply::of(checked.hand_over(driver.now()).await, Some(request)))
+        Ok(ModelReply::from_result(checked.hand_over(driver.now()).await, Some(request)))
     }
 
     /// The newest are listed. None counts as reported, since another worker's model may wait for it.
-    async fn list_open(&self) -> OpenList {
-        let deadline = Instant::now() + LONGEST_WAIT;
+    async fn list_open(&self) -> OpenExecutions {
+        let deadline = Instant::now() + MAX_WAIT;
         let mut entries = match self.agent.open_entries().await {
             Ok(entries) => entries,
-            Err(error) => return OpenList::failed(error),
+            Err(error) => return OpenExecutions::from_error(error),
         };
         entries.readable.retain(|entry| entry.is_open() && entry.is_sent() || entry.is_queued);
         let count = entries.readable.len() + entries.damaged.len();
-        let newest = entries.readable.into_iter().rev().take(MOST_LISTED);
+        let newest = entries.readable.into_iter().rev().take(MAX_LISTED);
         let (sent, queued): (Vec<_>, Vec<_>) = newest.partition(|entry| entry.is_sent());
-        let mut listed = Vec::from_iter(queued.iter().map(|entry| Reply::queued(&entry.request)));
+        let mut listed =
+            Vec::from_iter(queued.iter().map(|entry| ModelReply::queued(&entry.request)));
         let mut outcomes = self.agent.status(sent);
         while let Ok(Some((request, outcome))) = timeout_at(deadline, outcomes.next()).await {
-            listed.push(Reply::listed(outcome, &request));
+            listed.push(ModelReply::listed(outcome, &request));
         }
-        OpenList::of(listed, count)
+        OpenExecutions::new(listed, count)
     }
 
     /// A call is refused only by a fresh list.
@@ -214,8 +224,8 @@ impl Toolbox {
         let tools = match &known {
             None => fetch.await?,
             Some(known) if self.is_catalog_fixed => return Ok(known.clone()),
-            Some(known) => match timeout(LONGEST_REFRESH, fetch).await {
-                Ok(Ok(tools)) if !known.is_of(&tools) => tools,
+            Some(known) => match timeout(REFRESH_TIMEOUT, fetch).await {
+                Ok(Ok(tools)) if !known.has_same_tools(&tools) => tools,
                 _ => return Ok(known.clone()),
             },
         };
@@ -237,9 +247,9 @@ fn execution_and_wait(arguments: &Arguments) -> Result<(&str, Wait), &'static st
         Some(seconds) => plain(seconds).parse::<f64>().ok().filter(|seconds| *seconds >= 0.0),
     };
     let wait = match seconds.ok_or("wait_seconds must be a number from 0 to 30")? {
-        0.0 => Wait::not_at_all().timeout(LONGEST_WAIT),
+        0.0 => Wait::not_at_all().timeout(MAX_WAIT),
         seconds => Wait::for_approval()
-            .timeout(Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64()))),
+            .timeout(Duration::from_secs_f64(seconds.min(MAX_WAIT.as_secs_f64()))),
     };
     Ok((id, wait))
 }

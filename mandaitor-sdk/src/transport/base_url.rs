@@ -57,10 +57,10 @@ impl BaseUrl {
     /// Appends each of `segments` as exactly one path segment.
     pub fn join(&self, segments: &[&str]) -> Result<Url> {
         // URL parsers drop dot segments, tabs and line breaks, which would name another route.
-        let is_lost = |segment: &&&str| {
+        let is_unsafe = |segment: &&&str| {
             matches!(**segment, "" | "." | "..") || segment.contains(char::is_control)
         };
-        if let Some(segment) = segments.iter().find(is_lost) {
+        if let Some(segment) = segments.iter().find(is_unsafe) {
             let problem = Problem::new("", "invalid_id", format!("{segment:?} is not an id"));
             return Err(ErrorKind::InvalidRequest(vec![problem]).into());
         }

@@ -8,7 +8,7 @@ use url::Url;
 use super::{BaseUrl, RetryPolicy, is_loopback};
 use crate::{Clock, ConfigError};
 
-type Adjust = dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync;
+type AdjustClient = dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync;
 
 /// Where the API is and how to reach it. Clones share their open connections.
 #[derive(Clone)]
@@ -17,7 +17,7 @@ pub struct Connection {
     pub(crate) timeout: Duration,
     pub(crate) retry: RetryPolicy,
     pub(crate) clock: Clock,
-    adjust: Option<Arc<Adjust>>,
+    adjust: Option<Arc<AdjustClient>>,
     clients: Arc<[OnceLock<Result<Client, ConfigError>>; 4]>,
 }
 

@@ -13,7 +13,7 @@ pub(crate) use base_url::is_loopback;
 pub use base_url::{BaseUrl, DEFAULT_BASE_URL};
 pub(crate) use call::{Call, CallEffect};
 pub use connection::Connection;
-pub(crate) use deadline::{DEFAULT_DEADLINE, Deadline, PauseWatcher};
+pub(crate) use deadline::{DEFAULT_DEADLINE, Deadline, RateLimitCallback};
 pub(crate) use response::Response;
 pub use retry::RetryPolicy;
 pub(crate) use send::{Anonymous, FailedAttempt, Sender, Transport};

@@ -11,7 +11,7 @@ use futures_util::future::{Either, select};
 use tokio::sync::{MutexGuard, Semaphore, SemaphorePermit, watch};
 use tokio::time::timeout;
 
-use super::deadline::LONGEST_SHARED_PAUSE;
+use super::deadline::MAX_SHARED_PAUSE;
 use super::{Call, CallEffect};
 use crate::sync::lock;
 use crate::{ApiError, Clock, Error, Result};
@@ -27,13 +27,13 @@ pub(super) struct RateLimiter {
     clock: Clock,
     reads: Semaphore,
     changes: Semaphore,
-    single_file: tokio::sync::Mutex<()>,
-    pause: watch::Sender<Option<Pause>>,
-    window: Mutex<Window>,
+    serial_lock: tokio::sync::Mutex<()>,
+    pause: watch::Sender<Option<SharedPause>>,
+    window: Mutex<RateWindow>,
 }
 
 #[derive(Clone)]
-struct Pause {
+struct SharedPause {
     refusal: ApiError,
     /// What the service asked for.
     asked_until: Instant,
@@ -47,21 +47,21 @@ struct Pause {
 }
 
 /// The calls that have been let out side by side in the current minute.
-struct Window {
+struct RateWindow {
     ends: Instant,
     changes: u32,
     calls: u32,
-    lone_reads: u32,
+    probe_reads: u32,
 }
 
 /// Held for one attempt.
-pub(super) type Pass<'a> = Either<SemaphorePermit<'a>, MutexGuard<'a, ()>>;
+pub(super) type AttemptPermit<'a> = Either<SemaphorePermit<'a>, MutexGuard<'a, ()>>;
 
 /// How many fruitless pauses a call sits out, counted from when it began.
 #[derive(Clone, Copy)]
-pub(super) struct Patience {
+pub(super) struct PauseAllowance {
     pauses_before: u64,
-    pauses: u64,
+    max_pauses: u64,
 }
 
 impl RateLimiter {
@@ -69,33 +69,33 @@ impl RateLimiter {
         Self {
             reads: Semaphore::new(MAX_IN_FLIGHT as usize),
             changes: Semaphore::new(MAX_IN_FLIGHT as usize),
-            single_file: Default::default(),
+            serial_lock: Default::default(),
             pause: watch::Sender::new(None),
-            window: Mutex::new(Window::new(&clock)),
+            window: Mutex::new(RateWindow::new(&clock)),
             clock,
         }
     }
 
-    pub fn patience(&self, pauses: u32) -> Patience {
+    pub fn pause_allowance(&self, max_pauses: u32) -> PauseAllowance {
         let pauses_before = self.pause.borrow().as_ref().map_or(0, |pause| pause.number);
-        Patience { pauses_before, pauses: pauses.into() }
+        PauseAllowance { pauses_before, max_pauses: max_pauses.into() }
     }
 
     /// Waits for the call's turn. It gives up as soon as a pause is too long or too often.
-    pub async fn admit(&self, call: &Call, patience: Patience) -> Result<Pass<'_>> {
+    pub async fn admit(&self, call: &Call, allowance: PauseAllowance) -> Result<AttemptPermit<'_>> {
         let mut pauses = self.pause.subscribe();
-        let mut turn = pin!(self.turn(call));
+        let mut turn = pin!(self.acquire_permit(call));
         loop {
             if let Some(pause) = self.recent_pause(call) {
-                self.check_pause(&pause, call, patience)?;
+                self.check_pause(&pause, call, allowance)?;
             }
-            let news = pin!(timeout(call.deadline.for_attempt(), pauses.changed()));
-            match select(turn.as_mut(), news).await {
-                Either::Left((pass, _)) => return Ok(pass),
+            let pause_changed = pin!(timeout(call.deadline.for_attempt(), pauses.changed()));
+            match select(turn.as_mut(), pause_changed).await {
+                Either::Left((permit, _)) => return Ok(permit),
                 Either::Right((Ok(_), _)) => {}
                 Either::Right((Err(elapsed), _)) => match self.recent_pause(call) {
                     Some(_) if !call.deadline.is_fixed() => {}
-                    Some(pause) => return Err(self.refusal(&pause)),
+                    Some(pause) => return Err(self.rate_limit_error(&pause)),
                     None => return Err(call.no_answer(elapsed)),
                 },
             }
@@ -103,13 +103,13 @@ impl RateLimiter {
     }
 
     /// Takes note of a 429, before its pass is given back.
-    pub fn pause(&self, call: &Call, refusal: &ApiError, length: Duration) {
+    pub fn start_pause(&self, call: &Call, refusal: &ApiError, length: Duration) {
         let now = self.clock.instant();
         self.pause.send_modify(|current| {
-            let mut pause = Pause {
+            let mut pause = SharedPause {
                 refusal: refusal.clone(),
                 asked_until: self.clock.after(length),
-                until: now + length.min(LONGEST_SHARED_PAUSE),
+                until: now + length.min(MAX_SHARED_PAUSE),
                 stops_reads: call.effect == CallEffect::Read,
                 number: 1,
                 in_a_row: 1,
@@ -128,13 +128,13 @@ impl RateLimiter {
 
     /// The call that was refused honours all of `Retry-After`, however short the shared pause is.
     pub async fn wait_beyond_shared_pause(&self, call: &Call, length: Duration) {
-        if length > LONGEST_SHARED_PAUSE {
-            call.deadline.announce_rate_limit(length);
+        if length > MAX_SHARED_PAUSE {
+            call.deadline.notify_rate_limit(length);
             self.clock.sleep(length).await;
         }
     }
 
-    pub fn note_success(&self, call: &Call) {
+    pub fn record_success(&self, call: &Call) {
         if self.recent_pause(call).is_some() {
             self.pause.send_if_modified(|pause| {
                 if let Some(pause) = pause {
@@ -145,10 +145,10 @@ impl RateLimiter {
         }
     }
 
-    async fn turn(&self, call: &Call) -> Pass<'_> {
+    async fn acquire_permit(&self, call: &Call) -> AttemptPermit<'_> {
         loop {
             if self.recent_pause(call).is_some() {
-                let turn = self.single_file.lock().await;
+                let turn = self.serial_lock.lock().await;
                 while let Some(pause) = self.recent_pause(call) {
                     if pause.until <= self.clock.instant() {
                         return Either::Right(turn);
@@ -156,12 +156,13 @@ impl RateLimiter {
                     self.clock.sleep_until(pause.until).await;
                 }
             }
-            let lane = if call.effect == CallEffect::Read { &self.reads } else { &self.changes };
+            let semaphore =
+                if call.effect == CallEffect::Read { &self.reads } else { &self.changes };
             // Reads that are not known to count need not pause, but one at a time finds that out.
-            let is_alone = self.is_near_the_limit() || self.is_probe(call);
-            let permits = if is_alone { MAX_IN_FLIGHT } else { 1 };
-            let permit = lane.acquire_many(permits).await.expect("a lane is never closed");
-            if self.recent_pause(call).is_none() && (is_alone || !self.is_near_the_limit()) {
+            let goes_alone = self.is_near_the_limit() || self.count_and_check_probe(call);
+            let permits = if goes_alone { MAX_IN_FLIGHT } else { 1 };
+            let permit = semaphore.acquire_many(permits).await.expect("a lane is never closed");
+            if self.recent_pause(call).is_none() && (goes_alone || !self.is_near_the_limit()) {
                 return Either::Left(permit);
             }
         }
@@ -175,7 +176,7 @@ impl RateLimiter {
     }
 
     /// The pause that this call is held to, during it and for one window afterwards.
-    fn recent_pause(&self, call: &Call) -> Option<Pause> {
+    fn recent_pause(&self, call: &Call) -> Option<SharedPause> {
         if !self.is_near_the_limit() {
             return None;
         }
@@ -183,29 +184,36 @@ impl RateLimiter {
         (pause.stops_reads || call.effect != CallEffect::Read).then_some(pause)
     }
 
-    fn check_pause(&self, pause: &Pause, call: &Call, patience: Patience) -> Result<()> {
+    fn check_pause(
+        &self,
+        pause: &SharedPause,
+        call: &Call,
+        allowance: PauseAllowance,
+    ) -> Result<()> {
         let left = self.clock.until(pause.until);
         if left.is_zero() {
             return Ok(());
         }
         let asked = left.max(self.clock.until(pause.asked_until));
-        let fruitless = pause.in_a_row.min(pause.number - patience.pauses_before);
-        if fruitless > patience.pauses || !call.deadline.allows_rate_limit_pause(asked) {
-            return Err(self.refusal(pause));
+        let pauses_without_success = pause.in_a_row.min(pause.number - allowance.pauses_before);
+        if pauses_without_success > allowance.max_pauses
+            || !call.deadline.allows_rate_limit_pause(asked)
+        {
+            return Err(self.rate_limit_error(pause));
         }
-        call.deadline.announce_rate_limit(left);
+        call.deadline.notify_rate_limit(left);
         Ok(())
     }
 
-    fn refusal(&self, pause: &Pause) -> Error {
+    fn rate_limit_error(&self, pause: &SharedPause) -> Error {
         let retry_after = Some(self.clock.until(pause.asked_until.max(pause.until)));
         Error::from(Box::new(ApiError { retry_after, ..pause.refusal.clone() }))
     }
 
-    fn is_probe(&self, call: &Call) -> bool {
+    fn count_and_check_probe(&self, call: &Call) -> bool {
         let mut window = lock(&self.window);
         if self.clock.instant() >= window.ends {
-            *window = Window::new(&self.clock);
+            *window = RateWindow::new(&self.clock);
         }
         window.calls = window.calls.saturating_add(1);
         if call.effect != CallEffect::Read {
@@ -213,14 +221,14 @@ impl RateLimiter {
             return window.changes == DOCUMENTED_LIMIT + 1;
         }
         // Reads overtake the changes that queue, so any of the next 30 may be the one too many.
-        let is_probe = window.calls > DOCUMENTED_LIMIT && window.lone_reads < DOCUMENTED_LIMIT;
-        window.lone_reads += u32::from(is_probe);
+        let is_probe = window.calls > DOCUMENTED_LIMIT && window.probe_reads < DOCUMENTED_LIMIT;
+        window.probe_reads += u32::from(is_probe);
         is_probe
     }
 }
 
-impl Window {
+impl RateWindow {
     fn new(clock: &Clock) -> Self {
-        Self { ends: clock.after(WINDOW), changes: 0, calls: 0, lone_reads: 0 }
+        Self { ends: clock.after(WINDOW), changes: 0, calls: 0, probe_reads: 0 }
     }
 }

@@ -26,10 +26,10 @@ impl Response {
     }
 
     pub fn date(&self) -> Option<Timestamp> {
-        self.sent_at()?.try_into().ok()
+        self.date_header()?.try_into().ok()
     }
 
-    fn sent_at(&self) -> Option<SystemTime> {
+    fn date_header(&self) -> Option<SystemTime> {
         httpdate::parse_http_date(self.header(header::DATE)?).ok()
     }
 
@@ -108,7 +108,7 @@ impl Response {
         let text = self.header(header::RETRY_AFTER)?.trim();
         text.parse().map(Duration::from_secs).ok().or_else(|| {
             let at = httpdate::parse_http_date(text).ok()?;
-            at.duration_since(self.sent_at().unwrap_or_else(SystemTime::now)).ok()
+            at.duration_since(self.date_header().unwrap_or_else(SystemTime::now)).ok()
         })
     }
 }

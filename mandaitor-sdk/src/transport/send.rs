@@ -96,30 +96,30 @@ impl Transport {
 
     /// Sends `call` until it is answered with success, refused for good, or out of tries or time.
     #[tracing::instrument(level = "debug", skip_all, fields(method = %call.method, path = call.url.path()))]
-    pub async fn send<C: Sender>(&self, call: &Call, mut caller: C) -> Result<C::Output> {
+    pub async fn send<S: Sender>(&self, call: &Call, mut sender: S) -> Result<S::Output> {
         let policy = self.connection.retry;
-        let patience = self.limiter.patience(policy.retries);
+        let allowance = self.limiter.pause_allowance(policy.retries);
         let mut retries = 0;
         let mut immediate_retries = 0;
         let mut rate_limited = 0;
-        let mut maybe_taken = false;
+        let mut may_be_accepted = false;
         let error = loop {
-            let pass = match self.limiter.admit(call, patience).await {
-                Ok(pass) => pass,
+            let permit = match self.limiter.admit(call, allowance).await {
+                Ok(permit) => permit,
                 Err(error) => break error,
             };
             let started = Instant::now();
-            let attempted = caller.attempt(self, call).await;
+            let attempted = sender.attempt(self, call).await;
             call.deadline.spend(started.elapsed());
             let FailedAttempt { error, retry_now } = match attempted {
                 Ok(output) => {
-                    self.limiter.note_success(call);
+                    self.limiter.record_success(call);
                     return Ok(output);
                 }
                 Err(failed) => failed,
             };
-            maybe_taken |= error.may_have_been_taken();
-            let may_repeat = call.effect != CallEffect::Change || !maybe_taken;
+            may_be_accepted |= error.may_have_been_taken();
+            let may_repeat = call.effect != CallEffect::Change || !may_be_accepted;
             if retry_now && may_repeat && immediate_retries < MAX_IMMEDIATE_RETRIES {
                 immediate_retries += 1;
                 log_failed_attempt(call, &error, true);
@@ -130,14 +130,14 @@ impl Transport {
             let too_many_requests = error.api().filter(|refusal| refusal.status == 429);
             let has_tries_and_time = match too_many_requests {
                 Some(refusal) => {
-                    self.limiter.pause(call, refusal, pause);
+                    self.limiter.start_pause(call, refusal, pause);
                     rate_limited += 1;
                     rate_limited < MAX_RATE_LIMITED_ATTEMPTS
                         && call.deadline.allows_rate_limit_pause(pause)
                 }
                 None => retries < policy.retries && pause <= call.deadline.left(),
             };
-            drop(pass);
+            drop(permit);
             let will_retry = error.is_transient() && may_repeat && has_tries_and_time;
             log_failed_attempt(call, &error, will_retry);
             if !will_retry {
@@ -150,7 +150,7 @@ impl Transport {
                 self.limiter.wait_beyond_shared_pause(call, pause).await;
             }
         };
-        Err(error.maybe_taken(maybe_taken).with_retry_time(self.clock().now()))
+        Err(error.maybe_taken(may_be_accepted).with_retry_time(self.clock().now()))
     }
 
     /// A call to any path below the base URL, which may have a query.
@@ -178,12 +178,12 @@ impl Transport {
         *request.headers_mut() = headers;
         *request.timeout_mut() = Some(call.deadline.for_attempt().min(self.connection.timeout));
 
-        let lost = |error: reqwest::Error| {
+        let no_response = |error: reqwest::Error| {
             let was_sent = !error.is_connect() && !error.is_builder();
             call.no_answer(error.without_url())
                 .maybe_taken(was_sent && call.effect != CallEffect::Read)
         };
-        let mut incoming = client.execute(request).await.map_err(lost)?;
+        let mut incoming = client.execute(request).await.map_err(no_response)?;
         let mut response = Response {
             url: call.url.clone(),
             status: incoming.status(),
@@ -194,7 +194,7 @@ impl Transport {
         if let Some(date) = response.date() {
             *lock(&self.latest_date) = Some((date, self.clock().instant()));
         }
-        while let Some(chunk) = incoming.chunk().await.map_err(lost)? {
+        while let Some(chunk) = incoming.chunk().await.map_err(no_response)? {
             if response.body.len() + chunk.len() > call.max_response_bytes {
                 let limit = call.max_response_bytes >> 20;
                 return Err(response.unreadable("", format!("it is larger than {limit} MiB")));

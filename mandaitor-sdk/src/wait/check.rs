@@ -24,11 +24,11 @@ pub(crate) struct ExpectedExecution<'a> {
 impl ExpectedExecution<'_> {
     /// Checks the receipt of `last`, which is how the wait ended.
     pub async fn check(self, last: Result<Execution>, now: Timestamp) -> Result<Progress> {
-        let (execution, receipt) = match self.with_receipt(last).await {
+        let (execution, receipt) = match self.verify_last(last).await {
             Ok(checked) => checked,
             Err(error) => return Err(error.with_origin(self.origin, self.asked)),
         };
-        let is_outcome = self.wait.takes_as_outcome(&execution);
+        let is_outcome = self.wait.counts_as_outcome(&execution);
         let next_step = if is_outcome {
             log_outcome(&execution, self.origin);
             NextStep::after(&execution, self.request, now)
@@ -44,19 +44,19 @@ impl ExpectedExecution<'_> {
         }
     }
 
-    async fn with_receipt(
+    async fn verify_last(
         &self,
         last: Result<Execution>,
     ) -> Result<(Execution, Option<VerifiedReceipt>)> {
         let execution = last?;
-        match self.receipt(&execution).await {
+        match self.verify_receipt(&execution).await {
             Ok(receipt) => Ok((execution, receipt)),
             Err(error) => Err(Error::from(error).with_execution(execution)),
         }
     }
 
     /// A receipt is checked wherever there is one, and required wherever one is promised.
-    async fn receipt(
+    async fn verify_receipt(
         &self,
         execution: &Execution,
     ) -> Result<Option<VerifiedReceipt>, ReceiptError> {

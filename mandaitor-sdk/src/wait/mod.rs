@@ -11,15 +11,15 @@ use std::time::Duration;
 
 pub(crate) use check::ExpectedExecution;
 pub(crate) use reading::{
-    ExecutionSource, first_read, follow_alone, now_by, read_due, read_once, wait_for_execution,
+    ExecutionSource, first_read, follow_alone, read_due, read_once, wait_for_execution,
 };
-pub(crate) use schedule::{Ended, Read, Schedule, Waiter};
+pub(crate) use schedule::{ClockReading, CompletedRead, FinishedWait, Schedule, Waiter};
 
 use crate::Clock;
 use crate::model::{Execution, ExecutionState};
-use crate::transport::{Deadline, PauseWatcher};
+use crate::transport::{Deadline, RateLimitCallback};
 
-type Watcher<T> = Arc<dyn Fn(&Execution) -> T + Send + Sync>;
+type ExecutionCallback<T> = Arc<dyn Fn(&Execution) -> T + Send + Sync>;
 
 /// How long to wait, and for what.
 ///
@@ -27,40 +27,40 @@ type Watcher<T> = Arc<dyn Fn(&Execution) -> T + Send + Sync>;
 /// waiting for the rate limit does not count against those 60 s.
 #[derive(Clone, Default)]
 pub struct Wait {
-    goal: Goal,
+    goal: WaitGoal,
     timeout: Option<Duration>,
     interval: Option<Duration>,
-    on_read: Option<Watcher<()>>,
-    on_rate_limit: Option<PauseWatcher>,
+    on_read: Option<ExecutionCallback<()>>,
+    on_rate_limit: Option<RateLimitCallback>,
 }
 
 #[derive(Clone, Default)]
-enum Goal {
+enum WaitGoal {
     #[default]
-    Rest,
-    RestAfterApproval,
-    FirstAnswer,
-    Condition(Watcher<bool>),
+    AtRest,
+    AtRestAfterApproval,
+    FirstResponse,
+    Condition(ExecutionCallback<bool>),
 }
 
 impl Wait {
     /// Does not wait for the execution: the API's first answer stands. It does wait for the rate
     /// limit.
     pub fn not_at_all() -> Self {
-        Self { goal: Goal::FirstAnswer, ..Self::default() }
+        Self { goal: WaitGoal::FirstResponse, ..Self::default() }
     }
 
     /// Also waits for a person's decision: unless a timeout is set, until the approval expires.
     /// The reads slow to one every 20 s.
     pub fn for_approval() -> Self {
-        Self { goal: Goal::RestAfterApproval, ..Self::default() }
+        Self { goal: WaitGoal::AtRestAfterApproval, ..Self::default() }
     }
 
     /// Waits until `condition` holds, or the execution is final and can no longer change. If the
     /// time runs out first, the error is [`Timeout`](crate::ErrorKind::Timeout), even for an
     /// execution that awaits an approval or is `UNKNOWN`.
     pub fn until(condition: impl Fn(&Execution) -> bool + Send + Sync + 'static) -> Self {
-        Self { goal: Goal::Condition(Arc::new(condition)), ..Self::default() }
+        Self { goal: WaitGoal::Condition(Arc::new(condition)), ..Self::default() }
     }
 
     /// The one deadline for the request, its retries, the rate limit and the wait.
@@ -94,27 +94,27 @@ impl Wait {
         deadline
     }
 
-    pub(crate) fn announce(&self, execution: &Execution) {
+    pub(crate) fn notify_read(&self, execution: &Execution) {
         if let Some(watcher) = &self.on_read {
             watcher(execution);
         }
     }
 
     /// Whether a wait that has ended with `execution` gives an outcome, or is still in flight.
-    fn takes_as_outcome(&self, execution: &Execution) -> bool {
+    fn counts_as_outcome(&self, execution: &Execution) -> bool {
         match &self.goal {
             _ if execution.state.is_final() => true,
-            Goal::Condition(condition) => execution.is_at_rest() && condition(execution),
+            WaitGoal::Condition(condition) => execution.is_at_rest() && condition(execution),
             _ => execution.is_at_rest(),
         }
     }
 
     fn is_satisfied_by(&self, execution: &Execution) -> bool {
         match &self.goal {
-            Goal::Rest => execution.is_at_rest(),
-            Goal::RestAfterApproval => execution.is_at_rest() && !awaits_approval(execution),
-            Goal::FirstAnswer => true,
-            Goal::Condition(condition) => condition(execution),
+            WaitGoal::AtRest => execution.is_at_rest(),
+            WaitGoal::AtRestAfterApproval => execution.is_at_rest() && !awaits_approval(execution),
+            WaitGoal::FirstResponse => true,
+            WaitGoal::Condition(condition) => condition(execution),
         }
     }
 }

@@ -8,24 +8,24 @@ use crate::model::Execution;
 use crate::transport::DEFAULT_DEADLINE;
 
 /// Reads fall 4, 60, 300, 1,000, 2,000 and 3,500 ms after the answer, then every 2 s.
-const FIRST_PAUSES_MS: [u64; 6] = [4, 56, 240, 700, 1000, 1500];
-pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-const FIRST_APPROVAL_PAUSE: Duration = Duration::from_millis(500);
-const EARLY_APPROVAL_PAUSE: Duration = Duration::from_secs(4);
-const LONGEST_APPROVAL_PAUSE: Duration = Duration::from_secs(20);
-const LONGEST_APPROVAL: Duration = Duration::from_secs(24 * 3600);
+const FIRST_WRITE_PAUSES_MS: [u64; 6] = [4, 56, 240, 700, 1000, 1500];
+pub(super) const MAX_WRITE_PAUSE: Duration = Duration::from_secs(2);
+const MIN_APPROVAL_PAUSE: Duration = Duration::from_millis(500);
+const MAX_EARLY_APPROVAL_PAUSE: Duration = Duration::from_secs(4);
+const MAX_APPROVAL_PAUSE: Duration = Duration::from_secs(20);
+const MAX_APPROVAL_TIME: Duration = Duration::from_secs(24 * 3600);
 /// The first read-back often settles an `UNKNOWN` at once.
 pub(super) const UNKNOWN_GRACE: Duration = Duration::from_secs(2);
 
 pub(super) fn write_pause(last_pause: Duration) -> Duration {
-    let mut pauses = FIRST_PAUSES_MS.into_iter().map(Duration::from_millis);
-    pauses.find(|next| *next > last_pause).unwrap_or(LONGEST_PAUSE)
+    let mut pauses = FIRST_WRITE_PAUSES_MS.into_iter().map(Duration::from_millis);
+    pauses.find(|next| *next > last_pause).unwrap_or(MAX_WRITE_PAUSE)
 }
 
 /// At most 4 s for the first two minutes, and 20 s from the tenth on: 4,400 reads in a day.
 pub(super) fn approval_pause(waited: Duration) -> Duration {
-    let early = (waited / 4).clamp(FIRST_APPROVAL_PAUSE, EARLY_APPROVAL_PAUSE);
-    (waited / 30).clamp(early, LONGEST_APPROVAL_PAUSE)
+    let early = (waited / 4).clamp(MIN_APPROVAL_PAUSE, MAX_EARLY_APPROVAL_PAUSE);
+    (waited / 30).clamp(early, MAX_APPROVAL_PAUSE)
 }
 
 /// Until a minute past the approval's expiry, by when the execution must have moved on.
@@ -33,5 +33,5 @@ pub(super) fn until_approval_ends(execution: &Execution, now: Timestamp) -> Dura
     let expiry = execution.approval.as_ref().and_then(|it| it.expires_at.timestamp());
     let end = expiry.and_then(|expiry| expiry.checked_add(DEFAULT_DEADLINE).ok());
     let left = end.and_then(|end| end.duration_since(now).try_into().ok());
-    left.unwrap_or(Duration::ZERO).min(LONGEST_APPROVAL + DEFAULT_DEADLINE)
+    left.unwrap_or(Duration::ZERO).min(MAX_APPROVAL_TIME + DEFAULT_DEADLINE)
 }

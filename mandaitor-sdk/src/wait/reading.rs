@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::pauses::LONGEST_PAUSE;
-use super::schedule::{Now, Read, Schedule, Waiter};
-use super::{Goal, Wait};
+use super::pauses::MAX_WRITE_PAUSE;
+use super::schedule::{ClockReading, CompletedRead, Schedule, Waiter};
+use super::{Wait, WaitGoal};
 use crate::model::Execution;
 use crate::transport::{Call, Deadline};
 use crate::{Clock, Error, ErrorKind, ReceiptError, Result};
@@ -54,9 +54,9 @@ pub(crate) async fn first_read(
             }
             Err(error) => error.with_execution_id(execution_id, None),
         };
-        let pause = LONGEST_PAUSE.max(error.retry_after());
+        let pause = MAX_WRITE_PAUSE.max(error.retry_after());
         let is_busy = error.is_transient() && error.api().is_some();
-        if !is_busy || matches!(wait.goal, Goal::FirstAnswer) || pause > deadline.left() {
+        if !is_busy || matches!(wait.goal, WaitGoal::FirstResponse) || pause > deadline.left() {
             return Err(error);
         }
         deadline.sleep(pause).await;
@@ -64,7 +64,10 @@ pub(crate) async fn first_read(
 }
 
 /// Makes the read that the schedule has found due.
-pub(crate) async fn read_due<T>(source: &impl ExecutionSource, waiter: &Waiter<T>) -> Read {
+pub(crate) async fn read_due<T>(
+    source: &impl ExecutionSource,
+    waiter: &Waiter<T>,
+) -> CompletedRead {
     let clock = source.clock();
     let started = clock.instant();
     let time_left = waiter.time_left(started);
@@ -74,13 +77,13 @@ pub(crate) async fn read_due<T>(source: &impl ExecutionSource, waiter: &Waiter<T
     deadline.set_budget(time_left);
 
     let result = read_once(source, &waiter.last.execution_id, &deadline).await;
-    wait.announce(result.as_ref().unwrap_or(&waiter.last));
+    wait.notify_read(result.as_ref().unwrap_or(&waiter.last));
     let mut rate_limited_for = Duration::ZERO;
     if !deadline.is_fixed() {
         let counted = time_left.saturating_sub(deadline.left());
         rate_limited_for = (clock.instant() - started).saturating_sub(counted);
     }
-    Read { result, rate_limited_for }
+    CompletedRead { result, rate_limited_for }
 }
 
 /// Follows one execution on a schedule of its own. It gives the last execution read, whether or not
@@ -93,10 +96,10 @@ pub(crate) async fn follow_alone(
     deadline: &Deadline,
 ) -> Result<Execution> {
     let clock = source.clock();
-    wait.announce(&first);
+    wait.notify_read(&first);
     let mut schedule = Schedule::new(clock.instant());
     let until = clock.after(deadline.left());
-    let mut ended = schedule.add((), wait.clone(), first, until, now_by(clock));
+    let mut ended = schedule.add((), wait.clone(), first, until, ClockReading::now(clock));
     loop {
         if let Some(((), last)) = ended {
             return last;
@@ -106,7 +109,7 @@ pub(crate) async fn follow_alone(
         }
         if let Some(waiter) = schedule.take_due(false, clock.instant()) {
             let read = read_due(source, &waiter).await;
-            ended = schedule.put_back(waiter, read, now_by(clock));
+            ended = schedule.put_back(waiter, read, ClockReading::now(clock));
         }
     }
 }
@@ -124,8 +127,4 @@ pub(crate) async fn wait_for_execution(
         return Err(Error::from(ErrorKind::Timeout).with_execution(last));
     }
     Ok(last)
-}
-
-pub(crate) fn now_by(clock: &Clock) -> Now {
-    Now { instant: clock.instant(), time_of_day: clock.now() }
 }

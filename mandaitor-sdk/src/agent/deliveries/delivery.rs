@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::advice::explain;
 use crate::agent::Driver;
-use crate::agent::driver::name_earlier_success;
+use crate::agent::driver::add_earlier_success;
 use crate::journal::{DeliveryOffer, IntentView, SubscriptionStage, queue};
 use crate::model::ToolRequest;
 use crate::wait::ExecutionSource;
@@ -15,7 +15,7 @@ use crate::{Clock, Error, ErrorKind, Origin, Outcome, Result};
 
 /// A delivery that has waited longer to be asked for goes back to the journal. So its holder has
 /// most of the time before it comes again, and another worker gets what a slow one cannot take.
-const LONGEST_WAIT_TO_BE_ASKED_FOR: Duration = Duration::from_secs(5);
+const MAX_TIME_IN_OUTBOX: Duration = Duration::from_secs(5);
 
 /// A state in which a request has come to rest. Record it, and then call [`ack`](Self::ack).
 ///
@@ -96,7 +96,7 @@ impl Delivery {
                     if attempt.key() == key { Origin::New } else { Origin::Resumed { asked_at } };
                 let replayed = driver.replay(execution.clone(), &attempt.request, asked_at, origin);
                 let outcome = replayed.await.and_then(|mut checked| {
-                    name_earlier_success(&mut checked.progress, &view);
+                    add_earlier_success(&mut checked.progress, &view);
                     checked.into_result()
                 });
                 (outcome, execution.updated_at.timestamp())
@@ -127,7 +127,7 @@ impl Delivery {
 
     /// `None` if it has waited too long to be asked for.
     pub(super) fn hand_over(mut self) -> Option<Self> {
-        if self.prepared_at.elapsed() > LONGEST_WAIT_TO_BE_ASKED_FOR {
+        if self.prepared_at.elapsed() > MAX_TIME_IN_OUTBOX {
             return None;
         }
         self.was_handed_over = true;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::agent::client::check;
-use crate::agent::driver::unread_journal;
+use crate::agent::client::validate_request;
+use crate::agent::driver::unreadable_journal_error;
 use crate::journal::queue;
 use crate::model::ToolRequest;
 use crate::transport::Deadline;
@@ -41,8 +41,8 @@ impl AgentClient {
 
     /// [`enqueue`](Self::enqueue), with another time than 24 hours within which it may be sent.
     pub async fn enqueue_for(&self, request: &ToolRequest, lifetime: Duration) -> Result<Enqueued> {
-        check(request)?;
-        if !self.0.is_journal_chosen {
+        validate_request(request)?;
+        if !self.0.has_explicit_journal {
             return Err(JournalError::Location(NO_JOURNAL_CHOSEN).into());
         }
         // A delivery is for one key, so even a generated key must never be renewed.
@@ -56,6 +56,6 @@ impl AgentClient {
             view.announce_work();
             Ok(Enqueued { is_new })
         };
-        store.await.map_err(unread_journal)
+        store.await.map_err(unreadable_journal_error)
     }
 }

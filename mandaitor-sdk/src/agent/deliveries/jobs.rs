@@ -19,34 +19,38 @@ use crate::wait::{ExecutionSource, read_once};
 use crate::{AgentClient, Error, ErrorKind, NextStep, Result, Wait};
 
 /// What all of a worker's jobs share.
-pub(super) struct Jobs {
+pub(super) struct JobRunner {
     pub agent: AgentClient,
     /// The worker's name in leases.
-    pub worker: String,
+    pub worker_id: String,
     pub schedule: SharedSchedule,
     pub read_interval: Option<Duration>,
     pub outbox: mpsc::Sender<Delivery>,
 }
 
-impl Jobs {
+impl JobRunner {
     /// Reads the intent. One of another agent needs nothing.
-    pub async fn look(&self, id: &str) -> Result<WorkNeeded> {
+    pub async fn refresh(&self, id: &str) -> Result<WorkNeeded> {
         let mut view = self.view(id)?;
         let now = self.agent.clock().now();
         let base_url = self.agent.base_url();
-        let look = |intent: &mut Intent| {
+        let refresh = |intent: &mut Intent| {
             if intent.base_url != base_url || intent.agent_did != self.agent.did() {
                 return WorkNeeded::default();
             }
             queue::catch_up(intent, now);
             queue::needs(intent, now)
         };
-        Ok(view.change(look).await?)
+        Ok(view.change(refresh).await?)
     }
 
     /// Hands out one delivery that is due.
-    pub async fn deliver(&self, id: &str, room: OwnedPermit<Delivery>) -> Result<WorkNeeded> {
-        self.store_and_deliver(self.view(id)?, Some(room), |_| {}).await
+    pub async fn deliver(
+        &self,
+        id: &str,
+        outbox_slot: OwnedPermit<Delivery>,
+    ) -> Result<WorkNeeded> {
+        self.store_and_deliver(self.view(id)?, Some(outbox_slot), |_| {}).await
     }
 
     /// Takes the oldest queued request through the driver.
@@ -54,12 +58,13 @@ impl Jobs {
         let mut view = self.view(id)?;
         let now = self.agent.now();
         let Some((caller, step)) =
-            view.change(|it| queue::begin_next(it, &self.worker, now)).await?
+            view.change(|it| queue::begin_next(it, &self.worker_id, now)).await?
         else {
             return Ok(queue::needs(view.intent(), now.local));
         };
         let key = caller.request().key().to_owned();
-        let result = Box::pin(self.driver(&Wait::default()).carry_on(view, caller, step)).await;
+        let result =
+            Box::pin(self.driver(&Wait::default()).continue_request(view, caller, step)).await;
         self.record(id, Some(&key), result).await
     }
 
@@ -69,7 +74,7 @@ impl Jobs {
         let now = self.agent.clock().now();
         let claim = |intent: &mut Intent| {
             let is_needed = queue::needs(intent, now).in_flight.as_deref() == Some(execution_id);
-            is_needed && queue::take_lease(intent, &self.worker, now)
+            is_needed && queue::take_lease(intent, &self.worker_id, now)
         };
         if !view.change(claim).await? {
             return Ok(queue::needs(view.intent(), now));
@@ -92,17 +97,18 @@ impl Jobs {
                 return None;
             }
             // If another worker has the lease, this one learns so at its next look, and stops.
-            queue::take_lease(intent, &self.worker, now);
+            queue::take_lease(intent, &self.worker_id, now);
             intent.attempt_of(execution_id)?.state().cloned()
         };
         let Some(state) = view.change(claim).await? else {
             return Ok(queue::needs(view.intent(), now));
         };
-        let has_moved_on = move |read: &Execution| match state {
+        let has_changed_state = move |read: &Execution| match state {
             ExecutionState::Unknown => read.state.is_final(),
             _ => read.state != state,
         };
-        let mut wait = Wait::until(move |read| has_moved_on(read) || interest.strong_count() == 0);
+        let mut wait =
+            Wait::until(move |read| has_changed_state(read) || interest.strong_count() == 0);
         if let Some(interval) = self.read_interval {
             wait = wait.interval(interval);
         }
@@ -111,7 +117,7 @@ impl Jobs {
         let first = Box::pin(read_once(&self.agent, execution_id, &deadline)).await;
         let first = first.map_err(|error| error.with_execution_id(execution_id, None));
         let driver = self.driver(&wait.timeout(Duration::MAX));
-        let result = Box::pin(driver.read_on(first, execution_id, Some(view))).await;
+        let result = Box::pin(driver.continue_read(first, execution_id, Some(view))).await;
         self.record(id, None, result).await
     }
 
@@ -119,7 +125,7 @@ impl Jobs {
         let now = self.agent.clock().now();
         let renew = |intent: &mut Intent| {
             if intent.has_open_subscription() {
-                queue::take_lease(intent, &self.worker, now);
+                queue::take_lease(intent, &self.worker_id, now);
             }
             queue::needs(intent, now)
         };
@@ -127,7 +133,7 @@ impl Jobs {
     }
 
     pub async fn release_lease(&self, id: &str) -> Result<()> {
-        Ok(self.view(id)?.change(|intent| queue::release_lease(intent, &self.worker)).await?)
+        Ok(self.view(id)?.change(|intent| queue::release_lease(intent, &self.worker_id)).await?)
     }
 
     /// Stores how a call has ended, and gives up its lease. `sent_key` names the request that it
@@ -139,8 +145,8 @@ impl Jobs {
         result: Result<CheckedProgress>,
     ) -> Result<WorkNeeded> {
         let now = self.agent.clock().now();
-        let room = self.outbox.clone().try_reserve_owned().ok();
-        let release = |intent: &mut Intent| queue::release_lease(intent, &self.worker);
+        let outbox_slot = self.outbox.clone().try_reserve_owned().ok();
+        let release = |intent: &mut Intent| queue::release_lease(intent, &self.worker_id);
         match result {
             Ok(CheckedProgress { progress, view, .. }) => {
                 let view = view.map_or_else(|| self.view(id), Ok)?;
@@ -148,14 +154,14 @@ impl Jobs {
                     queue::note_execution(intent, progress.execution(), now);
                     release(intent);
                 };
-                self.store_and_deliver(view, room, store).await
+                self.store_and_deliver(view, outbox_slot, store).await
             }
-            Err(error) if is_beyond_mending(&error) => {
+            Err(error) if is_permanent(&error) => {
                 let store = |intent: &mut Intent| {
                     give_up_for(intent, sent_key, &error, now);
                     release(intent);
                 };
-                self.store_and_deliver(self.view(id)?, room, store).await
+                self.store_and_deliver(self.view(id)?, outbox_slot, store).await
             }
             Err(error) => {
                 // If this fails too, the lease runs out by itself.
@@ -169,20 +175,20 @@ impl Jobs {
     async fn store_and_deliver(
         &self,
         mut view: IntentView,
-        room: Option<OwnedPermit<Delivery>>,
+        outbox_slot: Option<OwnedPermit<Delivery>>,
         change: impl Fn(&mut Intent),
     ) -> Result<WorkNeeded> {
         let now = self.agent.clock().now();
         let store = |intent: &mut Intent| {
             change(intent);
-            if room.is_some() { queue::offer_delivery(intent, now) } else { None }
+            if outbox_slot.is_some() { queue::offer_delivery(intent, now) } else { None }
         };
         let offered_key = view.change(store).await?;
         let needs = queue::needs(view.intent(), now);
-        if let (Some(room), Some(key)) = (room, offered_key) {
+        if let (Some(outbox_slot), Some(key)) = (outbox_slot, offered_key) {
             let driver = self.driver(&Wait::not_at_all());
             if let Some(delivery) = Box::pin(Delivery::prepare(&driver, view, &key)).await {
-                room.send(delivery);
+                outbox_slot.send(delivery);
             }
         }
         Ok(needs)
@@ -224,7 +230,7 @@ fn give_up_for(intent: &mut Intent, sent_key: Option<&str>, error: &Error, now: 
 
 /// Whether the error is about this request or its execution. Any other, such as an outage or a key
 /// that the API refuses, would strike every request, and passes once someone has mended its cause.
-fn is_beyond_mending(error: &Error) -> bool {
+fn is_permanent(error: &Error) -> bool {
     match error.kind() {
         ErrorKind::Journal(cause) => cause.is_about_the_request(),
         ErrorKind::Receipt(cause) => !cause.is_unchecked(),

@@ -12,49 +12,49 @@ use crate::Journal;
 use crate::advice::explain;
 
 const LISTING_INTERVAL: Duration = Duration::from_secs(1);
-const SHORTEST_LISTING_INTERVAL: Duration = Duration::from_millis(20);
-const LISTING_PATIENCE: Duration = Duration::from_secs(10);
+const MIN_LISTING_INTERVAL: Duration = Duration::from_millis(20);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) enum Message {
+pub(super) enum WorkerMessage {
     /// The open intents, each with its stamp.
     Listed(HashMap<String, String>),
     Changed(String),
-    RoomForADelivery,
+    OutboxHasRoom,
     Stop,
 }
 
 /// Lists the open intents once a second, and sooner when `list_soon` is notified.
 pub(super) async fn list_every_second(
     journal: Journal,
-    worker: UnboundedSender<Message>,
+    worker: UnboundedSender<WorkerMessage>,
     list_soon: Arc<Notify>,
 ) {
     let mut was_failing = false;
     loop {
-        let listed = journal.open_intents(LISTING_PATIENCE).await;
+        let listed = journal.open_intents(LISTING_TIMEOUT).await;
         if let (Err(error), false) = (&listed, was_failing) {
             tracing::warn!(error = ?explain(error), "the worker waits for its journal");
         }
         was_failing = listed.is_err();
-        if let Ok(stamps) = listed {
-            worker.send(Message::Listed(stamps)).ok();
+        if let Ok(versions) = listed {
+            worker.send(WorkerMessage::Listed(versions)).ok();
         }
-        tokio::time::sleep(SHORTEST_LISTING_INTERVAL).await;
-        let rest = LISTING_INTERVAL - SHORTEST_LISTING_INTERVAL;
+        tokio::time::sleep(MIN_LISTING_INTERVAL).await;
+        let rest = LISTING_INTERVAL - MIN_LISTING_INTERVAL;
         tokio::time::timeout(rest, list_soon.notified()).await.ok();
     }
 }
 
 /// Tells the worker at once of what this process has enqueued, acknowledged or dropped.
-pub(super) fn pass_on_changes(
+pub(super) fn forward_local_changes(
     journal: Journal,
-    worker: UnboundedSender<Message>,
+    worker: UnboundedSender<WorkerMessage>,
 ) -> impl Future<Output = ()> {
     let mut changes = journal.new_work.subscribe();
     async move {
         loop {
             match changes.recv().await {
-                Ok(intent_id) => _ = worker.send(Message::Changed(intent_id)),
+                Ok(intent_id) => _ = worker.send(WorkerMessage::Changed(intent_id)),
                 Err(RecvError::Lagged(_)) => {}
                 Err(RecvError::Closed) => return,
             }

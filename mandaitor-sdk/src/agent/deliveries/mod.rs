@@ -19,8 +19,8 @@ use tracing::Instrument;
 
 pub use self::delivery::Delivery;
 pub use self::enqueue::Enqueued;
-use self::messages::Message;
-use self::worker::{Options, Worker};
+use self::messages::WorkerMessage;
+use self::worker::{Worker, WorkerOptions};
 use super::AgentClient;
 
 /// How many deliveries are made ready before anyone asks for them.
@@ -37,14 +37,14 @@ const PREPARED_DELIVERIES: usize = 64;
 #[must_use = "nothing is sent or delivered until you call `next`"]
 pub struct Deliveries {
     agent: AgentClient,
-    options: Options,
-    running: Option<Running>,
+    options: WorkerOptions,
+    handle: Option<WorkerHandle>,
 }
 
-struct Running {
+struct WorkerHandle {
     /// Holds the one task, so that dropping it stops the worker.
     worker: JoinSet<()>,
-    messages: mpsc::UnboundedSender<Message>,
+    messages: mpsc::UnboundedSender<WorkerMessage>,
     prepared: mpsc::Receiver<Delivery>,
 }
 
@@ -73,7 +73,7 @@ impl AgentClient {
     /// # Ok(()) }
     /// ```
     pub fn deliveries(&self) -> Deliveries {
-        Deliveries { agent: self.clone(), options: Options::default(), running: None }
+        Deliveries { agent: self.clone(), options: WorkerOptions::default(), handle: None }
     }
 }
 
@@ -105,21 +105,21 @@ impl Deliveries {
     /// Stops the worker, so that others can take over at once. Requests that are under way get up to
     /// five seconds to end. A delivery that you hold can still be acknowledged.
     pub async fn stop(self) {
-        let Some(Running { mut worker, messages, prepared }) = self.running else { return };
-        messages.send(Message::Stop).ok();
+        let Some(WorkerHandle { mut worker, messages, prepared }) = self.handle else { return };
+        messages.send(WorkerMessage::Stop).ok();
         drop(prepared);
         worker.join_next().await;
         self.agent.journal().wait_for_pending_reports().await;
     }
 
-    fn running(&mut self) -> &mut Running {
-        self.running.get_or_insert_with(|| {
+    fn start_once(&mut self) -> &mut WorkerHandle {
+        self.handle.get_or_insert_with(|| {
             let (outbox, prepared) = mpsc::channel(PREPARED_DELIVERIES);
             let (messages, inbox) = mpsc::unbounded_channel();
             let run = Worker::new(&self.agent, self.options, outbox).run(messages.clone(), inbox);
             let mut worker = JoinSet::new();
             worker.spawn(run.in_current_span());
-            Running { worker, messages, prepared }
+            WorkerHandle { worker, messages, prepared }
         })
     }
 }
@@ -128,14 +128,14 @@ impl Stream for Deliveries {
     type Item = Delivery;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Delivery>> {
-        let running = self.running();
-        while let Some(delivery) = ready!(running.prepared.poll_recv(context)) {
-            running.messages.send(Message::RoomForADelivery).ok();
+        let handle = self.start_once();
+        while let Some(delivery) = ready!(handle.prepared.poll_recv(context)) {
+            handle.messages.send(WorkerMessage::OutboxHasRoom).ok();
             if let Some(delivery) = delivery.hand_over() {
                 return Poll::Ready(Some(delivery));
             }
         }
-        if let Some(Err(error)) = ready!(running.worker.poll_join_next(context))
+        if let Some(Err(error)) = ready!(handle.worker.poll_join_next(context))
             && let Ok(panic) = error.try_into_panic()
         {
             std::panic::resume_unwind(panic);

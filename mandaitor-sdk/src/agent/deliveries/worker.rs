@@ -16,66 +16,70 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 
 use super::Delivery;
-use super::jobs::Jobs;
-use super::messages::{Message, list_every_second, pass_on_changes};
-use super::tracked::{Retry, Tracked};
+use super::jobs::JobRunner;
+use super::messages::{WorkerMessage, forward_local_changes, list_every_second};
+use super::tracked::{Backoff, TrackedIntent};
 use crate::advice::explain;
-use crate::agent::pool::{Activity, Pool};
+use crate::agent::pool::{Pool, PoolEvent};
 use crate::journal::queue::WorkNeeded;
 use crate::random::random_id;
 use crate::wait::ExecutionSource;
 use crate::{AgentClient, Result};
 
 /// Of the requests that are being sent, or followed to their first rest.
-const MOST_SENDS: usize = 128;
+const MAX_SENDS: usize = 128;
 /// This leaves room for other jobs while every send waits for the rate limit.
-const MOST_ACTIVE_JOBS: usize = MOST_SENDS + 32;
-const TIME_TO_STOP: Duration = Duration::from_secs(5);
+const MAX_ACTIVE_JOBS: usize = MAX_SENDS + 32;
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Options {
+pub(super) struct WorkerOptions {
     pub read_interval: Option<Duration>,
     pub until_idle: bool,
 }
 
 pub(super) struct Worker {
-    jobs: Arc<Jobs>,
+    jobs: Arc<JobRunner>,
     until_idle: bool,
     /// The waiting executions that a worker which ends when it is idle has read. It reads each once.
-    read_once: HashSet<String>,
-    pool: Pool<Finished>,
-    intents: HashMap<String, Tracked>,
+    already_read: HashSet<String>,
+    pool: Pool<FinishedJob>,
+    intents: HashMap<String, TrackedIntent>,
     /// The intents that may need a job other than a send.
     to_visit: VecDeque<String>,
     /// The intents that wait for a turn to send, oldest first.
     to_send: BTreeSet<(Timestamp, String)>,
     /// The intents that wait for room for a delivery.
     to_deliver: VecDeque<String>,
-    sends: usize,
+    active_sends: usize,
     /// While sends fail, only one is tried at a time.
-    send_failures: Retry,
+    send_backoff: Backoff,
 }
 
-enum Task {
-    Look,
+enum JobKind {
+    Refresh,
     Deliver,
     Send,
     Follow,
     Watch,
 }
 
-struct Finished {
+struct FinishedJob {
     intent_id: String,
-    task: Task,
+    kind: JobKind,
     result: Result<WorkNeeded>,
 }
 
 impl Worker {
-    pub fn new(agent: &AgentClient, options: Options, outbox: mpsc::Sender<Delivery>) -> Self {
+    pub fn new(
+        agent: &AgentClient,
+        options: WorkerOptions,
+        outbox: mpsc::Sender<Delivery>,
+    ) -> Self {
         let pool = Pool::new(agent);
-        let jobs = Jobs {
+        let jobs = JobRunner {
             agent: agent.clone(),
-            worker: random_id(),
+            worker_id: random_id(),
             schedule: pool.schedule(),
             read_interval: options.read_interval,
             outbox,
@@ -83,49 +87,51 @@ impl Worker {
         Self {
             jobs: Arc::new(jobs),
             until_idle: options.until_idle,
-            read_once: HashSet::new(),
+            already_read: HashSet::new(),
             pool,
             intents: HashMap::new(),
             to_visit: VecDeque::new(),
             to_send: BTreeSet::new(),
             to_deliver: VecDeque::new(),
-            sends: 0,
-            send_failures: Retry::default(),
+            active_sends: 0,
+            send_backoff: Backoff::default(),
         }
     }
 
     pub async fn run(
         mut self,
-        to_self: UnboundedSender<Message>,
-        mut inbox: UnboundedReceiver<Message>,
+        to_self: UnboundedSender<WorkerMessage>,
+        mut inbox: UnboundedReceiver<WorkerMessage>,
     ) {
         let journal = self.jobs.agent.journal().clone();
         let mut helpers = JoinSet::new();
-        helpers.spawn(pass_on_changes(journal.clone(), to_self.clone()));
+        helpers.spawn(forward_local_changes(journal.clone(), to_self.clone()));
         let list_soon = Arc::new(Notify::new());
         helpers.spawn(list_every_second(journal, to_self, list_soon.clone()));
         loop {
             let event = self.next_event(&mut inbox).await;
-            let is_listing = matches!(event, Either::Right(Message::Listed(_)));
+            let is_listing = matches!(event, Either::Right(WorkerMessage::Listed(_)));
             match event {
-                Either::Left(Activity::Finished { output, .. }) => self.take_in(output),
-                Either::Left(Activity::Accepted | Activity::Read) => {}
-                Either::Right(Message::Listed(stamps)) => {
-                    self.take_in_listing(stamps);
+                Either::Left(PoolEvent::Finished { output, .. }) => {
+                    self.handle_finished_job(output)
+                }
+                Either::Left(PoolEvent::Accepted | PoolEvent::Read) => {}
+                Either::Right(WorkerMessage::Listed(versions)) => {
+                    self.handle_listing(versions);
                     if self.until_idle && self.is_idle() {
                         break;
                     }
                 }
-                Either::Right(Message::Changed(intent_id)) => {
+                Either::Right(WorkerMessage::Changed(intent_id)) => {
                     self.intents.entry(intent_id.clone()).or_default().is_stale = true;
                     self.to_visit.push_back(intent_id);
                 }
-                Either::Right(Message::RoomForADelivery) => {}
-                Either::Right(Message::Stop) => break,
+                Either::Right(WorkerMessage::OutboxHasRoom) => {}
+                Either::Right(WorkerMessage::Stop) => break,
             }
             self.start_jobs();
             // Only a listing can show that the worker is idle, so it need not wait a second for one.
-            if self.until_idle && !is_listing && self.sends == 0 {
+            if self.until_idle && !is_listing && self.active_sends == 0 {
                 list_soon.notify_one();
             }
         }
@@ -135,59 +141,61 @@ impl Worker {
 
     async fn next_event(
         &mut self,
-        inbox: &mut UnboundedReceiver<Message>,
-    ) -> Either<Activity<Finished>, Message> {
-        let activity = async {
+        inbox: &mut UnboundedReceiver<WorkerMessage>,
+    ) -> Either<PoolEvent<FinishedJob>, WorkerMessage> {
+        let event = async {
             match self.pool.step().await {
-                Some(activity) => activity,
+                Some(event) => event,
                 None => std::future::pending().await,
             }
         };
-        match select(pin!(inbox.recv()), pin!(activity)).await {
-            Either::Left((message, _)) => Either::Right(message.unwrap_or(Message::Stop)),
-            Either::Right((activity, _)) => Either::Left(activity),
+        match select(pin!(inbox.recv()), pin!(event)).await {
+            Either::Left((message, _)) => Either::Right(message.unwrap_or(WorkerMessage::Stop)),
+            Either::Right((event, _)) => Either::Left(event),
         }
     }
 
-    fn take_in_listing(&mut self, stamps: HashMap<String, String>) {
+    fn handle_listing(&mut self, versions: HashMap<String, String>) {
         let now = self.now();
-        self.intents.retain(|id, tracked| stamps.contains_key(id) || tracked.is_busy());
-        for (id, stamp) in stamps {
+        self.intents.retain(|id, tracked| versions.contains_key(id) || tracked.is_busy());
+        for (id, version) in versions {
             let tracked = self.intents.entry(id.clone()).or_default();
             let changes_at = tracked.needs.as_ref().and_then(|needs| needs.changes_at);
-            tracked.is_stale |= tracked.stamp != stamp || changes_at.is_some_and(|at| at <= now);
-            tracked.stamp = stamp;
-            if tracked.retry.end_if_due(now) || tracked.is_stale || tracked.must_renew(now) {
+            tracked.is_stale |=
+                tracked.version != version || changes_at.is_some_and(|at| at <= now);
+            tracked.version = version;
+            if tracked.backoff.end_if_due(now) || tracked.is_stale || tracked.must_renew_lease(now)
+            {
                 self.to_visit.push_back(id);
             }
         }
     }
 
-    fn take_in(&mut self, Finished { intent_id, task, result }: Finished) {
+    fn handle_finished_job(&mut self, FinishedJob { intent_id, kind, result }: FinishedJob) {
         let now = self.now();
         let tracked = self.intents.entry(intent_id.clone()).or_default();
-        match &task {
-            Task::Look => tracked.is_looking = false,
-            Task::Deliver => tracked.is_delivering = false,
-            Task::Send | Task::Follow => tracked.is_calling = false,
-            Task::Watch => tracked.watches.retain(|_, interest| Arc::weak_count(interest) > 0),
+        match &kind {
+            JobKind::Refresh => tracked.is_refreshing = false,
+            JobKind::Deliver => tracked.is_delivering = false,
+            JobKind::Send | JobKind::Follow => tracked.is_sending_or_following = false,
+            JobKind::Watch => tracked.watches.retain(|_, interest| Arc::weak_count(interest) > 0),
         }
-        if !matches!(task, Task::Look) {
+        if !matches!(kind, JobKind::Refresh) {
             // What the job says may be older than the latest look, so the next listing looks again.
-            tracked.stamp.clear();
+            tracked.version.clear();
         }
-        let is_send = matches!(task, Task::Send);
-        self.sends -= usize::from(is_send);
+        let is_send = matches!(kind, JobKind::Send);
+        self.active_sends -= usize::from(is_send);
         match result {
             Ok(needs) => {
                 if is_send {
-                    self.send_failures = Retry::default();
+                    self.send_backoff = Backoff::default();
                 }
                 if is_send && needs.queued_since.is_some() && needs.lease.is_none() {
                     // The request is in doubt, and must wait for another execution to end.
-                    tracked.retry.note_failure(now);
-                } else if !matches!(task, Task::Look) {
-                    tracked.retry = Retry::default();
+                    tracked.backoff.record_failure(now);
+                } else if !matches!(kind, JobKind::Refresh) {
+                    tracked.backoff = Backoff::default();
                 }
                 tracked.needs = Some(needs);
                 self.to_visit.push_back(intent_id);
@@ -196,10 +204,10 @@ impl Worker {
                 let (idempotency_key, error) = (error.idempotency_key(), explain(&error));
                 tracing::warn!(idempotency_key, ?error, "the worker will try again");
                 // Sends that fail together make the pause grow once.
-                if is_send && !self.send_failures.is_pausing(now) {
-                    self.send_failures.note_failure(now);
+                if is_send && !self.send_backoff.is_pausing(now) {
+                    self.send_backoff.record_failure(now);
                 }
-                tracked.retry.note_failure(now);
+                tracked.backoff.record_failure(now);
                 tracked.needs = None;
             }
         }
@@ -208,27 +216,29 @@ impl Worker {
     fn start_jobs(&mut self) {
         let now = self.now();
         while !self.to_deliver.is_empty()
-            && let Ok(room) = self.jobs.outbox.clone().try_reserve_owned()
+            && let Ok(outbox_slot) = self.jobs.outbox.clone().try_reserve_owned()
             && let Some(id) = self.to_deliver.pop_front()
         {
-            self.spawn(id, Task::Deliver, |jobs, id| async move { jobs.deliver(&id, room).await });
+            self.spawn(id, JobKind::Deliver, |jobs, id| async move {
+                jobs.deliver(&id, outbox_slot).await
+            });
         }
-        let most_sends = if self.send_failures.failures > 0 { 1 } else { MOST_SENDS };
-        while self.sends < most_sends
-            && !self.send_failures.is_pausing(now)
+        let max_sends = if self.send_backoff.failures > 0 { 1 } else { MAX_SENDS };
+        while self.active_sends < max_sends
+            && !self.send_backoff.is_pausing(now)
             && let Some((_, id)) = self.to_send.pop_first()
         {
             let Some(tracked) = self.intents.get_mut(&id) else { continue };
-            tracked.turn_to_send = None;
-            if !tracked.is_calling {
-                tracked.is_calling = true;
+            tracked.send_queue_position = None;
+            if !tracked.is_sending_or_following {
+                tracked.is_sending_or_following = true;
                 tracked.lease_renewed_at = Some(now);
-                self.sends += 1;
-                self.spawn(id, Task::Send, |jobs, id| async move { jobs.send(&id).await });
+                self.active_sends += 1;
+                self.spawn(id, JobKind::Send, |jobs, id| async move { jobs.send(&id).await });
             }
         }
         let (sends_waiting, deliveries_waiting) = (self.to_send.len(), self.to_deliver.len());
-        while self.pool.active_calls() < MOST_ACTIVE_JOBS
+        while self.pool.active_calls() < MAX_ACTIVE_JOBS
             && let Some(id) = self.to_visit.pop_front()
         {
             self.visit(id, now);
@@ -241,88 +251,96 @@ impl Worker {
     /// Starts what the intent needs, or puts it in line for that.
     fn visit(&mut self, id: String, now: Timestamp) {
         let Some(tracked) = self.intents.get_mut(&id) else { return };
-        if tracked.is_looking {
+        if tracked.is_refreshing {
             return;
         }
-        if tracked.must_renew(now) {
-            tracked.is_looking = true;
+        if tracked.must_renew_lease(now) {
+            tracked.is_refreshing = true;
             tracked.lease_renewed_at = Some(now);
-            return self.spawn(
-                id,
-                Task::Look,
-                |jobs, id| async move { jobs.renew_lease(&id).await },
-            );
+            return self.spawn(id, JobKind::Refresh, |jobs, id| async move {
+                jobs.renew_lease(&id).await
+            });
         }
         let (Some(needs), false) = (&tracked.needs, tracked.is_stale) else {
             tracked.is_stale = false;
-            tracked.is_looking = true;
-            return self.spawn(id, Task::Look, |jobs, id| async move { jobs.look(&id).await });
+            tracked.is_refreshing = true;
+            return self.spawn(
+                id,
+                JobKind::Refresh,
+                |jobs, id| async move { jobs.refresh(&id).await },
+            );
         };
         if needs.has_delivery_due && !tracked.is_delivering {
             tracked.is_delivering = true;
             self.to_deliver.push_back(id.clone());
         }
-        let is_anothers = needs.lease.as_ref().is_some_and(|it| it.worker != self.jobs.worker);
-        tracked.watches.retain(|watched, _| !is_anothers && needs.waiting.contains(watched));
-        if tracked.is_calling || tracked.retry.is_pausing(now) {
+        let is_leased_elsewhere =
+            needs.lease.as_ref().is_some_and(|it| it.worker != self.jobs.worker_id);
+        tracked
+            .watches
+            .retain(|watched, _| !is_leased_elsewhere && needs.waiting.contains(watched));
+        if tracked.is_sending_or_following || tracked.backoff.is_pausing(now) {
             return;
         }
-        if let (Some(execution_id), false) = (needs.in_flight.clone(), is_anothers) {
-            tracked.is_calling = true;
+        if let (Some(execution_id), false) = (needs.in_flight.clone(), is_leased_elsewhere) {
+            tracked.is_sending_or_following = true;
             tracked.lease_renewed_at = Some(now);
-            let follow =
-                |jobs: Arc<Jobs>, id: String| async move { jobs.follow(&id, &execution_id).await };
-            return self.spawn(id, Task::Follow, follow);
+            let follow = |jobs: Arc<JobRunner>, id: String| async move {
+                jobs.follow(&id, &execution_id).await
+            };
+            return self.spawn(id, JobKind::Follow, follow);
         }
-        if let (Some(since), None, false) = (needs.queued_since, tracked.turn_to_send, is_anothers)
+        if let (Some(since), None, false) =
+            (needs.queued_since, tracked.send_queue_position, is_leased_elsewhere)
         {
             // A request that keeps failing goes to the back, so that it holds up no other.
-            let turn = if tracked.retry.failures > 0 { now } else { since };
-            tracked.turn_to_send = Some(turn);
+            let turn = if tracked.backoff.failures > 0 { now } else { since };
+            tracked.send_queue_position = Some(turn);
             self.to_send.insert((turn, id.clone()));
         }
         let is_unwatched =
-            |it: &&String| !tracked.watches.contains_key(*it) && !self.read_once.contains(*it);
+            |it: &&String| !tracked.watches.contains_key(*it) && !self.already_read.contains(*it);
         let Some(execution_id) = needs.waiting.iter().find(is_unwatched).cloned() else { return };
         let interest = if self.until_idle {
             // With nobody interested, the watch ends after its first read. That read is not left to
             // another worker who has the lease, because that worker may be dead.
-            self.read_once.insert(execution_id.clone());
+            self.already_read.insert(execution_id.clone());
             Weak::new()
-        } else if is_anothers {
+        } else if is_leased_elsewhere {
             return;
         } else {
             tracked.lease_renewed_at = Some(now);
             Arc::downgrade(tracked.watches.entry(execution_id.clone()).or_default())
         };
         self.to_visit.push_back(id.clone());
-        self.spawn(id, Task::Watch, |jobs, id| async move {
+        self.spawn(id, JobKind::Watch, |jobs, id| async move {
             jobs.watch(&id, &execution_id, interest).await
         });
     }
 
-    fn spawn<StreamJob>(
+    fn spawn<F>(
         &mut self,
         intent_id: String,
-        task: Task,
-        job: impl FnOnce(Arc<Jobs>, String) -> StreamJob,
+        kind: JobKind,
+        job: impl FnOnce(Arc<JobRunner>, String) -> F,
     ) where
-        StreamJob: Future<Output = Result<WorkNeeded>> + Send + 'static,
+        F: Future<Output = Result<WorkNeeded>> + Send + 'static,
     {
         let job = job(self.jobs.clone(), intent_id.clone());
         // A worker always has sends under way, so reads that waited for them would leave it idle.
-        self.pool
-            .spawn_beside_reads(async move { Finished { result: job.await, intent_id, task } });
+        self.pool.spawn_without_delaying_reads(async move {
+            FinishedJob { result: job.await, intent_id, kind }
+        });
     }
 
     /// Whether nothing is in flight, or left to send or deliver right now.
     fn is_idle(&self) -> bool {
         let now = self.now();
-        let has_work = |tracked: &Tracked| match &tracked.needs {
+        let has_work = |tracked: &TrackedIntent| match &tracked.needs {
             _ if tracked.is_busy() || tracked.is_stale => true,
             Some(needs) if needs.is_delivery_held => true,
-            _ if tracked.retry.failures > 0 => false,
-            Some(needs) if needs.queued_since.is_some() => !self.send_failures.is_pausing(now),
+            _ if tracked.backoff.failures > 0 => false,
+            Some(needs) if needs.queued_since.is_some() => !self.send_backoff.is_pausing(now),
             Some(needs) => needs.in_flight.is_some() || needs.has_delivery_due,
             None => true,
         };
@@ -331,12 +349,12 @@ impl Worker {
 
     /// Lets the calls under way end, for a few seconds, and gives up the leases of the rest.
     async fn stop(mut self) {
-        let deadline = Instant::now() + TIME_TO_STOP;
-        while self.intents.values().any(|it| it.is_calling || it.is_looking)
+        let deadline = Instant::now() + STOP_TIMEOUT;
+        while self.intents.values().any(|it| it.is_sending_or_following || it.is_refreshing)
             || self.pool.active_calls() > 0
         {
             match tokio::time::timeout_at(deadline.into(), self.pool.step()).await {
-                Ok(Some(Activity::Finished { output, .. })) => self.take_in(output),
+                Ok(Some(PoolEvent::Finished { output, .. })) => self.handle_finished_job(output),
                 Ok(Some(_)) => {}
                 Ok(None) | Err(_) => break,
             }
@@ -344,12 +362,12 @@ impl Worker {
         let Self { jobs, intents, pool, .. } = self;
         drop(pool);
         let leased = intents.into_iter().filter(|(_, tracked)| tracked.has_lease());
-        let release = stream::iter(leased).for_each_concurrent(MOST_SENDS, |(id, _)| {
+        let release = stream::iter(leased).for_each_concurrent(MAX_SENDS, |(id, _)| {
             let jobs = jobs.clone();
             // A lease that cannot be given up runs out by itself.
             async move { _ = jobs.release_lease(&id).await }
         });
-        tokio::time::timeout(TIME_TO_STOP, release).await.ok();
+        tokio::time::timeout(STOP_TIMEOUT, release).await.ok();
     }
 
     fn now(&self) -> Timestamp {
