@@ -7,7 +7,7 @@ use p256::elliptic_curve::sec1::ToSec1Point;
 use secrecy::SecretString;
 use serde_json::Value;
 
-use super::Es256Signature;
+use super::signer::{Es256Signature, SignFuture, Signer};
 use crate::model::PublicJwk;
 use crate::{KeyError, jws};
 
@@ -117,6 +117,12 @@ impl AgentKey {
         )
         .map(|pair| Self(Arc::new(pair)))
         .map_err(|_| KeyError::Damaged)
+    }
+}
+
+impl Signer for AgentKey {
+    fn sign<'a>(&'a self, message: &'a [u8]) -> SignFuture<'a> {
+        Box::pin(async { Ok(self.sign_sync(message)?) })
     }
 }
 

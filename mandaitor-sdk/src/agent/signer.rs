@@ -2,7 +2,6 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use super::AgentKey;
 use crate::KeyError;
 use crate::model::{AgentDid, KeyId};
 
@@ -24,12 +23,6 @@ pub trait Signer: Send + Sync + 'static {
     /// After a [`TransientSignerError`](crate::TransientSignerError), or when it takes longer than
     /// one attempt of a call may, it is called again. Any other error ends the call.
     fn sign<'a>(&'a self, message: &'a [u8]) -> SignFuture<'a>;
-}
-
-impl Signer for AgentKey {
-    fn sign<'a>(&'a self, message: &'a [u8]) -> SignFuture<'a> {
-        Box::pin(async { Ok(self.sign_sync(message)?) })
-    }
 }
 
 /// An ES256 signature: `r`, then `s`, 32 bytes each.
