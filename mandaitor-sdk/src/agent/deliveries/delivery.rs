@@ -65,7 +65,9 @@ impl Delivery {
     /// Ends the delivery. If this fails, it comes again under the same id.
     pub async fn ack(mut self) -> Result<()> {
         let Some(view) = &mut self.view else { return Ok(()) };
-        let (key, id, now) = (self.request.key(), &self.offer.delivery_id, self.clock.now());
+        let key = self.request.key();
+        let id = &self.offer.delivery_id;
+        let now = self.clock.now();
         view.change(|intent| queue::acknowledge(intent, key, id, now)).await?;
         view.announce_work();
         self.view = None;
@@ -138,8 +140,10 @@ impl Delivery {
 impl Drop for Delivery {
     fn drop(&mut self) {
         let Some(view) = self.view.take() else { return };
-        let (key, offer) = (self.request.key().to_owned(), self.offer.clone());
-        let (was_seen, now) = (self.was_handed_over, self.clock.now());
+        let key = self.request.key().to_owned();
+        let offer = self.offer.clone();
+        let was_seen = self.was_handed_over;
+        let now = self.clock.now();
         view.change_later(move |intent| queue::take_back(intent, &key, &offer, was_seen, now));
     }
 }

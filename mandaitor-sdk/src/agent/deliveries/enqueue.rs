@@ -50,9 +50,11 @@ impl AgentClient {
         let now = self.clock().now();
         let send_until = now.checked_add(lifetime).unwrap_or(Timestamp::MAX);
         let store = async {
-            let (intent, deadline) = (self.intent_of(&request), Deadline::new(self.clock(), None));
+            let intent = self.intent_of(&request);
+            let deadline = Deadline::new(self.clock(), None);
             let mut view = self.journal().view_for(intent, &request, &deadline).await?;
-            let is_new = view.change(|it| queue::enqueue(it, &request, send_until, now)).await?;
+            let is_new =
+                view.change(|intent| queue::enqueue(intent, &request, send_until, now)).await?;
             view.announce_work();
             Ok(Enqueued { is_new })
         };

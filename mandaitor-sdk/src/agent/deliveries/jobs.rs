@@ -57,9 +57,8 @@ impl JobRunner {
     pub async fn send(&self, id: &str) -> Result<WorkNeeded> {
         let mut view = self.view(id)?;
         let now = self.agent.now();
-        let Some((caller, step)) =
-            view.change(|it| queue::begin_next(it, &self.worker_id, now)).await?
-        else {
+        let begun = view.change(|intent| queue::begin_next(intent, &self.worker_id, now)).await?;
+        let Some((caller, step)) = begun else {
             return Ok(queue::needs(view.intent(), now.local));
         };
         let key = caller.request().key().to_owned();
@@ -149,7 +148,10 @@ impl JobRunner {
         let release = |intent: &mut Intent| queue::release_lease(intent, &self.worker_id);
         match result {
             Ok(CheckedProgress { progress, view, .. }) => {
-                let view = view.map_or_else(|| self.view(id), Ok)?;
+                let view = match view {
+                    Some(view) => view,
+                    None => self.view(id)?,
+                };
                 let store = |intent: &mut Intent| {
                     queue::note_execution(intent, progress.execution(), now);
                     release(intent);
@@ -213,15 +215,15 @@ fn give_up_for(intent: &mut Intent, sent_key: Option<&str>, error: &Error, now: 
         let execution_id = match subscription.stage(intent) {
             SubscriptionStage::Queued if Some(subscription.key()) == sent_key => None,
             SubscriptionStage::InFlight(id) if Some(id) == error.execution_id() => Some(id),
-            SubscriptionStage::Waiting(it) if Some(&*it.execution_id) == error.execution_id() => {
+            SubscriptionStage::Waiting(execution)
+                if Some(execution.execution_id.as_str()) == error.execution_id() =>
+            {
                 error.execution_id()
             }
             _ => continue,
         };
-        reasons.push((
-            subscription.key().to_owned(),
-            PermanentError::because_of(error, execution_id, now),
-        ));
+        let reason = PermanentError::because_of(error, execution_id, now);
+        reasons.push((subscription.key().to_owned(), reason));
     }
     for (key, reason) in reasons {
         queue::give_up(intent, &key, reason);
@@ -237,7 +239,7 @@ fn is_permanent(error: &Error) -> bool {
         _ => {
             error.next_step() == NextStep::Correct
                 || error.code() == Some(&ErrorCode::ToolNotEnabled)
-                || error.is_not_found() && error.execution_id().is_some()
+                || (error.is_not_found() && error.execution_id().is_some())
         }
     }
 }

@@ -32,7 +32,9 @@ pub(super) async fn list_every_second(
     let mut was_failing = false;
     loop {
         let listed = journal.open_intents(LISTING_TIMEOUT).await;
-        if let (Err(error), false) = (&listed, was_failing) {
+        if let Err(error) = &listed
+            && !was_failing
+        {
             tracing::warn!(error = ?explain(error), "the worker waits for its journal");
         }
         was_failing = listed.is_err();
@@ -54,7 +56,9 @@ pub(super) fn forward_local_changes(
     async move {
         loop {
             match changes.recv().await {
-                Ok(intent_id) => _ = worker.send(WorkerMessage::Changed(intent_id)),
+                Ok(intent_id) => {
+                    worker.send(WorkerMessage::Changed(intent_id)).ok();
+                }
                 Err(RecvError::Lagged(_)) => {}
                 Err(RecvError::Closed) => return,
             }

@@ -50,6 +50,24 @@ impl TrackedIntent {
     pub fn is_busy(&self) -> bool {
         self.is_refreshing || self.is_sending_or_following || self.is_delivering
     }
+
+    /// Whether the intent keeps a worker from being idle. Work that waits for a retry does not.
+    pub fn has_work(&self, are_sends_paused: bool) -> bool {
+        if self.is_busy() || self.is_stale {
+            return true;
+        }
+        if self.needs.as_ref().is_some_and(|needs| needs.is_delivery_held) {
+            return true;
+        }
+        if self.backoff.failures > 0 {
+            return false;
+        }
+        match &self.needs {
+            Some(needs) if needs.queued_since.is_some() => !are_sends_paused,
+            Some(needs) => needs.in_flight.is_some() || needs.has_delivery_due,
+            None => true,
+        }
+    }
 }
 
 impl Backoff {

@@ -56,6 +56,11 @@ pub(super) struct Worker {
     send_backoff: Backoff,
 }
 
+enum WorkerEvent {
+    Pool(PoolEvent<FinishedJob>),
+    Message(WorkerMessage),
+}
+
 enum JobKind {
     Refresh,
     Deliver,
@@ -110,24 +115,24 @@ impl Worker {
         helpers.spawn(list_every_second(journal, to_self, list_soon.clone()));
         loop {
             let event = self.next_event(&mut inbox).await;
-            let is_listing = matches!(event, Either::Right(WorkerMessage::Listed(_)));
+            let is_listing = matches!(event, WorkerEvent::Message(WorkerMessage::Listed(_)));
             match event {
-                Either::Left(PoolEvent::Finished { output, .. }) => {
+                WorkerEvent::Pool(PoolEvent::Finished { output, .. }) => {
                     self.handle_finished_job(output)
                 }
-                Either::Left(PoolEvent::Accepted | PoolEvent::Read) => {}
-                Either::Right(WorkerMessage::Listed(versions)) => {
+                WorkerEvent::Pool(PoolEvent::Accepted | PoolEvent::Read) => {}
+                WorkerEvent::Message(WorkerMessage::Listed(versions)) => {
                     self.handle_listing(versions);
                     if self.until_idle && self.is_idle() {
                         break;
                     }
                 }
-                Either::Right(WorkerMessage::Changed(intent_id)) => {
+                WorkerEvent::Message(WorkerMessage::Changed(intent_id)) => {
                     self.intents.entry(intent_id.clone()).or_default().is_stale = true;
                     self.to_visit.push_back(intent_id);
                 }
-                Either::Right(WorkerMessage::OutboxHasRoom) => {}
-                Either::Right(WorkerMessage::Stop) => break,
+                WorkerEvent::Message(WorkerMessage::OutboxHasRoom) => {}
+                WorkerEvent::Message(WorkerMessage::Stop) => break,
             }
             self.start_jobs();
             // Only a listing can show that the worker is idle, so it need not wait a second for one.
@@ -139,10 +144,7 @@ impl Worker {
         self.stop().await;
     }
 
-    async fn next_event(
-        &mut self,
-        inbox: &mut UnboundedReceiver<WorkerMessage>,
-    ) -> Either<PoolEvent<FinishedJob>, WorkerMessage> {
+    async fn next_event(&mut self, inbox: &mut UnboundedReceiver<WorkerMessage>) -> WorkerEvent {
         let event = async {
             match self.pool.step().await {
                 Some(event) => event,
@@ -150,8 +152,10 @@ impl Worker {
             }
         };
         match select(pin!(inbox.recv()), pin!(event)).await {
-            Either::Left((message, _)) => Either::Right(message.unwrap_or(WorkerMessage::Stop)),
-            Either::Right((event, _)) => Either::Left(event),
+            Either::Left((message, _)) => {
+                WorkerEvent::Message(message.unwrap_or(WorkerMessage::Stop))
+            }
+            Either::Right((event, _)) => WorkerEvent::Pool(event),
         }
     }
 
@@ -185,7 +189,9 @@ impl Worker {
             tracked.version.clear();
         }
         let is_send = matches!(kind, JobKind::Send);
-        self.active_sends -= usize::from(is_send);
+        if is_send {
+            self.active_sends -= 1;
+        }
         match result {
             Ok(needs) => {
                 if is_send {
@@ -201,7 +207,8 @@ impl Worker {
                 self.to_visit.push_back(intent_id);
             }
             Err(error) => {
-                let (idempotency_key, error) = (error.idempotency_key(), explain(&error));
+                let idempotency_key = error.idempotency_key();
+                let error = explain(&error);
                 tracing::warn!(idempotency_key, ?error, "the worker will try again");
                 // Sends that fail together make the pause grow once.
                 if is_send && !self.send_backoff.is_pausing(now) {
@@ -215,6 +222,22 @@ impl Worker {
 
     fn start_jobs(&mut self) {
         let now = self.now();
+        self.start_deliveries();
+        self.start_sends(now);
+        let sends_waiting = self.to_send.len();
+        let deliveries_waiting = self.to_deliver.len();
+        while self.pool.active_calls() < MAX_ACTIVE_JOBS
+            && let Some(id) = self.to_visit.pop_front()
+        {
+            self.visit(id, now);
+        }
+        // The visits may have queued sends or deliveries that can start at once.
+        if self.to_send.len() > sends_waiting || self.to_deliver.len() > deliveries_waiting {
+            self.start_jobs();
+        }
+    }
+
+    fn start_deliveries(&mut self) {
         while !self.to_deliver.is_empty()
             && let Ok(outbox_slot) = self.jobs.outbox.clone().try_reserve_owned()
             && let Some(id) = self.to_deliver.pop_front()
@@ -223,6 +246,9 @@ impl Worker {
                 jobs.deliver(&id, outbox_slot).await
             });
         }
+    }
+
+    fn start_sends(&mut self, now: Timestamp) {
         let max_sends = if self.send_backoff.failures > 0 { 1 } else { MAX_SENDS };
         while self.active_sends < max_sends
             && !self.send_backoff.is_pausing(now)
@@ -237,15 +263,6 @@ impl Worker {
                 self.spawn(id, JobKind::Send, |jobs, id| async move { jobs.send(&id).await });
             }
         }
-        let (sends_waiting, deliveries_waiting) = (self.to_send.len(), self.to_deliver.len());
-        while self.pool.active_calls() < MAX_ACTIVE_JOBS
-            && let Some(id) = self.to_visit.pop_front()
-        {
-            self.visit(id, now);
-        }
-        if self.to_send.len() > sends_waiting || self.to_deliver.len() > deliveries_waiting {
-            self.start_jobs();
-        }
     }
 
     /// Starts what the intent needs, or puts it in line for that.
@@ -257,50 +274,59 @@ impl Worker {
         if tracked.must_renew_lease(now) {
             tracked.is_refreshing = true;
             tracked.lease_renewed_at = Some(now);
-            return self.spawn(id, JobKind::Refresh, |jobs, id| async move {
-                jobs.renew_lease(&id).await
-            });
+            self.spawn(id, JobKind::Refresh, |jobs, id| async move { jobs.renew_lease(&id).await });
+            return;
         }
-        let (Some(needs), false) = (&tracked.needs, tracked.is_stale) else {
-            tracked.is_stale = false;
-            tracked.is_refreshing = true;
-            return self.spawn(
-                id,
-                JobKind::Refresh,
-                |jobs, id| async move { jobs.refresh(&id).await },
-            );
+        let needs = match &tracked.needs {
+            Some(needs) if !tracked.is_stale => needs,
+            _ => {
+                tracked.is_stale = false;
+                tracked.is_refreshing = true;
+                self.spawn(id, JobKind::Refresh, |jobs, id| async move { jobs.refresh(&id).await });
+                return;
+            }
         };
         if needs.has_delivery_due && !tracked.is_delivering {
             tracked.is_delivering = true;
             self.to_deliver.push_back(id.clone());
         }
         let is_leased_elsewhere =
-            needs.lease.as_ref().is_some_and(|it| it.worker != self.jobs.worker_id);
+            needs.lease.as_ref().is_some_and(|lease| lease.worker != self.jobs.worker_id);
         tracked
             .watches
             .retain(|watched, _| !is_leased_elsewhere && needs.waiting.contains(watched));
         if tracked.is_sending_or_following || tracked.backoff.is_pausing(now) {
             return;
         }
-        if let (Some(execution_id), false) = (needs.in_flight.clone(), is_leased_elsewhere) {
+        if !is_leased_elsewhere && let Some(execution_id) = needs.in_flight.clone() {
             tracked.is_sending_or_following = true;
             tracked.lease_renewed_at = Some(now);
-            let follow = |jobs: Arc<JobRunner>, id: String| async move {
+            self.spawn(id, JobKind::Follow, |jobs, id| async move {
                 jobs.follow(&id, &execution_id).await
-            };
-            return self.spawn(id, JobKind::Follow, follow);
+            });
+            return;
         }
-        if let (Some(since), None, false) =
-            (needs.queued_since, tracked.send_queue_position, is_leased_elsewhere)
+        if !is_leased_elsewhere
+            && tracked.send_queue_position.is_none()
+            && let Some(queued_since) = needs.queued_since
         {
             // A request that keeps failing goes to the back, so that it holds up no other.
-            let turn = if tracked.backoff.failures > 0 { now } else { since };
-            tracked.send_queue_position = Some(turn);
-            self.to_send.insert((turn, id.clone()));
+            let position = if tracked.backoff.failures > 0 { now } else { queued_since };
+            tracked.send_queue_position = Some(position);
+            self.to_send.insert((position, id.clone()));
         }
-        let is_unwatched =
-            |it: &&String| !tracked.watches.contains_key(*it) && !self.already_read.contains(*it);
-        let Some(execution_id) = needs.waiting.iter().find(is_unwatched).cloned() else { return };
+        self.start_next_watch(id, is_leased_elsewhere, now);
+    }
+
+    /// Starts to watch one of the intent's waiting executions, and queues another visit for the rest.
+    fn start_next_watch(&mut self, id: String, is_leased_elsewhere: bool, now: Timestamp) {
+        let Some(tracked) = self.intents.get_mut(&id) else { return };
+        let Some(needs) = &tracked.needs else { return };
+        let unwatched = needs.waiting.iter().find(|execution_id| {
+            !tracked.watches.contains_key(*execution_id)
+                && !self.already_read.contains(*execution_id)
+        });
+        let Some(execution_id) = unwatched.cloned() else { return };
         let interest = if self.until_idle {
             // With nobody interested, the watch ends after its first read. That read is not left to
             // another worker who has the lease, because that worker may be dead.
@@ -335,22 +361,18 @@ impl Worker {
 
     /// Whether nothing is in flight, or left to send or deliver right now.
     fn is_idle(&self) -> bool {
-        let now = self.now();
-        let has_work = |tracked: &TrackedIntent| match &tracked.needs {
-            _ if tracked.is_busy() || tracked.is_stale => true,
-            Some(needs) if needs.is_delivery_held => true,
-            _ if tracked.backoff.failures > 0 => false,
-            Some(needs) if needs.queued_since.is_some() => !self.send_backoff.is_pausing(now),
-            Some(needs) => needs.in_flight.is_some() || needs.has_delivery_due,
-            None => true,
-        };
-        self.pool.active_calls() == 0 && !self.intents.values().any(has_work)
+        let are_sends_paused = self.send_backoff.is_pausing(self.now());
+        self.pool.active_calls() == 0
+            && !self.intents.values().any(|tracked| tracked.has_work(are_sends_paused))
     }
 
     /// Lets the calls under way end, for a few seconds, and gives up the leases of the rest.
     async fn stop(mut self) {
         let deadline = Instant::now() + STOP_TIMEOUT;
-        while self.intents.values().any(|it| it.is_sending_or_following || it.is_refreshing)
+        while self
+            .intents
+            .values()
+            .any(|tracked| tracked.is_sending_or_following || tracked.is_refreshing)
             || self.pool.active_calls() > 0
         {
             match tokio::time::timeout_at(deadline.into(), self.pool.step()).await {
@@ -365,7 +387,9 @@ impl Worker {
         let release = stream::iter(leased).for_each_concurrent(MAX_SENDS, |(id, _)| {
             let jobs = jobs.clone();
             // A lease that cannot be given up runs out by itself.
-            async move { _ = jobs.release_lease(&id).await }
+            async move {
+                jobs.release_lease(&id).await.ok();
+            }
         });
         tokio::time::timeout(STOP_TIMEOUT, release).await.ok();
     }
