@@ -190,8 +190,9 @@ impl AgentClient {
         validate_request(request)?;
         let call = self.request_call(&Deadline::new(self.clock(), None))?;
         let response = self.send(&call.json(&request_body(request))?).await;
-        let answered = response.and_then(|response| parse_requested(&response));
-        answered.map_err(|error| error.about_request(request))
+        response
+            .and_then(|response| parse_requested(&response))
+            .map_err(|error| error.about_request(request))
     }
 
     /// Reads one of this agent's executions, without verifying its receipt.
@@ -222,7 +223,7 @@ impl AgentClient {
     /// Calls any path under the base URL, with an optional query. An empty answer is `null`.
     pub async fn raw(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value> {
         let call = self.0.transport.raw_call(method, path, body)?;
-        self.0.transport.send(&call, &self.0.session).await?.json_or_null()
+        self.send(&call).await?.json_or_null()
     }
 
     /// As the journal names the service.
@@ -276,18 +277,22 @@ pub(super) fn parse_requested(response: &Response) -> Result<Requested> {
 /// A result that repeats a key cannot be bound to a receipt. That is reported as a bad receipt
 /// of a known execution, not as an unreadable response.
 fn parse_execution(response: &Response) -> Result<Execution> {
-    response.json().map_err(|error| match error.kind() {
+    let error = match response.json() {
+        Ok(execution) => return Ok(execution),
+        Err(error) => error,
+    };
+    let receipt_error = match error.kind() {
         ErrorKind::Unreadable { problem, .. } if problem.path.starts_with("result") => {
-            let mut object = response.json::<serde_json::Map<_, _>>().unwrap_or_default();
-            object.remove("result");
-            let ambiguous = ReceiptError::Malformed(problem.to_string());
-            match Execution::deserialize(object) {
-                Ok(rest) => Error::from(ambiguous).with_execution(rest),
-                Err(_) => error,
-            }
+            ReceiptError::Malformed(problem.to_string())
         }
-        _ => error,
-    })
+        _ => return Err(error),
+    };
+    let mut object = response.json::<serde_json::Map<_, _>>().unwrap_or_default();
+    object.remove("result");
+    match Execution::deserialize(object) {
+        Ok(execution) => Err(Error::from(receipt_error).with_execution(execution)),
+        Err(_) => Err(error),
+    }
 }
 
 impl fmt::Debug for AgentClient {

@@ -57,12 +57,11 @@ impl Driver {
         copy: Option<Arc<dyn IntentCopy>>,
     ) -> Result<(IntentView, JournalStep)> {
         if let Err(invalid) = validate_request(caller.request()) {
-            return Err(self
-                .explain_unsent(caller.clone(), invalid)
-                .await
-                .map_err(unreadable_journal_error)?);
+            let explained = self.explain_unsent(caller.clone(), invalid).await;
+            return Err(explained.map_err(unreadable_journal_error)?);
         }
-        let (agent, intent) = (&self.agent, self.agent.intent_of(caller.request()));
+        let agent = &self.agent;
+        let intent = agent.intent_of(caller.request());
         let begun = agent.journal().begin(intent, caller, copy, agent.now(), &self.deadline);
         begun.await.map_err(unreadable_journal_error)
     }
@@ -253,8 +252,8 @@ impl Driver {
 
     /// A clock that runs ahead of the service's must not cut the history short.
     async fn prune_history(&self) {
-        let error = SignedDuration::from_secs(self.agent.0.session.skew_seconds().min(0));
-        if let Ok(now) = self.now().checked_add(error) {
+        let correction = SignedDuration::from_secs(self.agent.0.session.skew_seconds().min(0));
+        if let Ok(now) = self.now().checked_add(correction) {
             Box::pin(self.agent.journal().prune(now)).await;
         }
     }

@@ -76,15 +76,20 @@ impl AgentClient {
         let mut counts = RequestCounts { damaged: entries.damaged.len(), ..Default::default() };
         for entry in entries.readable {
             counts.undelivered += entry.undelivered;
-            match &entry.state {
-                _ if !entry.is_open() => {}
-                _ if entry.unanswered > 0 => counts.in_doubt += 1,
-                _ if entry.is_queued => counts.queued += 1,
-                _ if entry.execution_id.is_none() => {}
-                Some(ExecutionState::AwaitingApproval) => counts.awaiting_approval += 1,
-                Some(ExecutionState::Unknown) => counts.unknown += 1,
-                Some(state) if state.is_final() => counts.unreported += 1,
-                _ => counts.in_flight += 1,
+            if !entry.is_open() {
+                continue;
+            }
+            if entry.unanswered > 0 {
+                counts.in_doubt += 1;
+            } else if entry.is_queued {
+                counts.queued += 1;
+            } else if entry.execution_id.is_some() {
+                match &entry.state {
+                    Some(ExecutionState::AwaitingApproval) => counts.awaiting_approval += 1,
+                    Some(ExecutionState::Unknown) => counts.unknown += 1,
+                    Some(state) if state.is_final() => counts.unreported += 1,
+                    _ => counts.in_flight += 1,
+                }
             }
         }
         Ok(counts)

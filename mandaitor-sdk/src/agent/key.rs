@@ -56,9 +56,10 @@ impl AgentKey {
     }
 
     pub(super) fn sign_sync(&self, message: &[u8]) -> Result<Es256Signature, KeyError> {
-        let signature = self.0.sign(&SystemRandom::new(), message).ok();
-        let fixed = signature.and_then(|signature| signature.as_ref().try_into().ok());
-        fixed.map(Es256Signature).ok_or(KeyError::Cryptography)
+        let signature =
+            self.0.sign(&SystemRandom::new(), message).map_err(|_| KeyError::Cryptography)?;
+        let bytes = signature.as_ref().try_into().map_err(|_| KeyError::Cryptography)?;
+        Ok(Es256Signature(bytes))
     }
 
     fn from_pem(text: &str) -> Result<Self, KeyError> {
@@ -78,16 +79,24 @@ impl AgentKey {
             }
             _ => return Err(KeyError::NotAKey),
         };
-        let der = block.contents();
-        let names = |oid: &[u8]| der.windows(oid.len()).take(80).any(|window| window == oid);
-        match (block.tag(), UNSUPPORTED_KEY_TYPES.iter().find(|(_, oid)| names(oid))) {
-            ("RSA PRIVATE KEY", _) => Err(KeyError::WrongType("RSA")),
-            ("OPENSSH PRIVATE KEY", _) => Err(KeyError::WrongType("an OpenSSH key")),
-            (_, other_type) => match p256::SecretKey::from_der(der) {
-                Ok(secret) => Self::from_secret(&secret),
-                Err(_) => Err(other_type.map_or(KeyError::Damaged, |t| KeyError::WrongType(t.0))),
-            },
+        match block.tag() {
+            "RSA PRIVATE KEY" => Err(KeyError::WrongType("RSA")),
+            "OPENSSH PRIVATE KEY" => Err(KeyError::WrongType("an OpenSSH key")),
+            _ => Self::from_der(block.contents()),
         }
+    }
+
+    fn from_der(der: &[u8]) -> Result<Self, KeyError> {
+        if let Ok(secret) = p256::SecretKey::from_der(der) {
+            return Self::from_secret(&secret);
+        }
+        for (name, oid) in UNSUPPORTED_KEY_TYPES {
+            // The algorithm's identifier is near the start, ahead of the key's random bytes.
+            if der.windows(oid.len()).take(80).any(|window| window == oid) {
+                return Err(KeyError::WrongType(name));
+            }
+        }
+        Err(KeyError::Damaged)
     }
 
     fn from_jwk(text: &str) -> Result<Self, KeyError> {
@@ -95,7 +104,7 @@ impl AgentKey {
         let kind = jwk["crv"].as_str().or(jwk["kty"].as_str()).ok_or(KeyError::NotAKey)?;
         if kind != "P-256" {
             let known = UNSUPPORTED_KEY_TYPES.iter().find(|(name, _)| *name == kind);
-            return Err(KeyError::WrongType(known.map_or("of another type", |known| known.0)));
+            return Err(KeyError::WrongType(known.map_or("of another type", |(name, _)| name)));
         }
         let scalar = jws::decode(jwk["d"].as_str().ok_or(KeyError::Public)?).unwrap_or_default();
         let secret = p256::SecretKey::from_slice(&scalar).map_err(|_| KeyError::Damaged)?;

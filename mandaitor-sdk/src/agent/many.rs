@@ -38,7 +38,7 @@ impl AgentClient {
         requests: impl IntoIterator<Item = ToolRequest>,
         wait: &Wait,
     ) -> Outcomes {
-        self.stream(Vec::from_iter(requests), wait)
+        self.stream(requests.into_iter().collect(), wait)
     }
 
     /// Resumes all of this agent's open intents together, on one budget of reads.
@@ -80,7 +80,9 @@ impl AgentClient {
 
     fn keep_own(&self, mut entries: Entries) -> Entries {
         let base_url = self.base_url();
-        entries.readable.retain(|it| it.base_url == base_url && it.agent_did == self.did());
+        entries
+            .readable
+            .retain(|entry| entry.base_url == base_url && entry.agent_did == self.did());
         entries
     }
 }

@@ -74,7 +74,7 @@ impl Outcomes {
         wait: &Wait,
         deadline: Deadline,
     ) -> Self {
-        let run = StreamState {
+        let state = StreamState {
             agent: agent.clone(),
             jobs: jobs.into_iter(),
             wait: wait.clone(),
@@ -84,8 +84,11 @@ impl Outcomes {
             stopped: None,
             pending_reports: Arc::new(Semaphore::new(MAX_PENDING_REPORTS as usize)),
         };
-        let next = |mut run: StreamState<J>| async move { Some((run.next().await?, run)) };
-        Self(stream::unfold(run, next).fuse().boxed())
+        let stream = stream::unfold(state, |mut state| async move {
+            let item = state.next().await?;
+            Some((item, state))
+        });
+        Self(stream.fuse().boxed())
     }
 
     /// The next request that has come to rest or failed, or `None` after the last.
@@ -122,7 +125,8 @@ impl<J: StreamJob> StreamState<J> {
                 PoolEvent::Accepted => self.failures_in_a_row = 0,
                 PoolEvent::Read => {}
                 PoolEvent::Finished { output, had_execution } => {
-                    if !had_execution && output.1.as_ref().is_err_and(would_affect_any_request) {
+                    let (_, result) = &output;
+                    if !had_execution && result.as_ref().is_err_and(would_affect_any_request) {
                         self.failures_in_a_row += 1;
                     }
                     return Some(output);
@@ -145,7 +149,9 @@ impl<J: StreamJob> StreamState<J> {
             driver.schedule = Some(self.pool.schedule());
             match self.stopped.clone() {
                 None => self.pool.spawn(async { (request, job.run(driver).await) }),
-                Some(it) => self.pool.spawn(async { (request, job.skip(driver, it).await) }),
+                Some(stopped) => {
+                    self.pool.spawn(async { (request, job.skip(driver, stopped).await) })
+                }
             }
         }
     }

@@ -103,7 +103,8 @@ impl<T: Send + 'static> Pool<T> {
     /// Runs a call that may send a request. Until it has, reads of writes are held back, so that
     /// the rate limit is spent on requests first.
     pub fn spawn(&mut self, call: impl Future<Output = T> + Send + 'static) {
-        self.calls_without_execution.insert(self.calls.spawn(call.in_current_span()).id());
+        let task = self.calls.spawn(call.in_current_span());
+        self.calls_without_execution.insert(task.id());
     }
 
     /// Runs a call for which no read is held back.
@@ -127,7 +128,7 @@ impl<T: Send + 'static> Pool<T> {
             return None;
         }
         let clock = self.shared.clock.clone();
-        let event = match self.schedule.next_due(!self.calls_without_execution.is_empty()) {
+        let event = match self.schedule.next_due(self.is_sending()) {
             // A clock that skips may do so only while nothing is under way.
             Some(due) if self.is_only_waiting() => {
                 clock.sleep_until(due).await;
@@ -140,9 +141,13 @@ impl<T: Send + 'static> Pool<T> {
             }
             None => poll_fn(|context| self.poll_event(context)).await,
         };
-        while let Some(waiter) =
-            self.schedule.take_due(!self.calls_without_execution.is_empty(), clock.instant())
-        {
+        self.start_due_reads();
+        event
+    }
+
+    fn start_due_reads(&mut self) {
+        let is_sending = self.is_sending();
+        while let Some(waiter) = self.schedule.take_due(is_sending, self.shared.clock.instant()) {
             let agent = self.agent.clone();
             let read = async move {
                 let read = read_due(&agent, &waiter).await;
@@ -150,7 +155,10 @@ impl<T: Send + 'static> Pool<T> {
             };
             self.reads.spawn(read.in_current_span());
         }
-        event
+    }
+
+    fn is_sending(&self) -> bool {
+        !self.calls_without_execution.is_empty()
     }
 
     fn is_only_waiting(&self) -> bool {
@@ -179,10 +187,8 @@ impl<T: Send + 'static> Pool<T> {
         }
         self.calls.poll_join_next_with_id(context).map(|joined| {
             let (call, output) = output_unless_cancelled(joined?)?;
-            Some(PoolEvent::Finished {
-                output,
-                had_execution: !self.calls_without_execution.remove(&call),
-            })
+            let had_execution = !self.calls_without_execution.remove(&call);
+            Some(PoolEvent::Finished { output, had_execution })
         })
     }
 
@@ -199,6 +205,9 @@ impl<T: Send + 'static> Pool<T> {
 fn output_unless_cancelled<T>(joined: Result<T, JoinError>) -> Option<T> {
     match joined {
         Ok(output) => Some(output),
-        Err(error) => std::panic::resume_unwind(error.try_into_panic().ok()?),
+        Err(error) => match error.try_into_panic() {
+            Ok(panic) => std::panic::resume_unwind(panic),
+            Err(_) => None,
+        },
     }
 }

@@ -76,10 +76,14 @@ impl<'a> RequestSender<'a> {
     }
 
     async fn record_response(&mut self, permit: &SendPermit, accepted: Requested) -> JournalStep {
-        let origin = match self.caller.origin() {
-            _ if !accepted.replayed => Origin::New,
-            Origin::New if !self.is_own_send_in_doubt => Origin::KnownKey,
-            origin => origin,
+        let origin = if accepted.replayed {
+            match self.caller.origin() {
+                // No send of this call can have made the execution, so the API knew the key already.
+                Origin::New if !self.is_own_send_in_doubt => Origin::KnownKey,
+                origin => origin,
+            }
+        } else {
+            Origin::New
         };
         let step = self.record(AttemptEvent::Answered(permit, &accepted.execution)).await;
         self.accepted = Some((accepted.execution, origin));
@@ -105,7 +109,9 @@ impl<'a> RequestSender<'a> {
                 self.record(AttemptEvent::Answered(permit, execution)).await;
             }
             _ if error.may_have_been_taken() => self.is_own_send_in_doubt = true,
-            _ => _ = self.record(AttemptEvent::NotTaken(permit)).await,
+            _ => {
+                self.record(AttemptEvent::NotTaken(permit)).await;
+            }
         }
         Err(FailedAttempt { error, ..failed })
     }

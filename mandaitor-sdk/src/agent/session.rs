@@ -243,19 +243,19 @@ impl Session {
             ("client_assertion_type", ASSERTION_TYPE),
             ("client_assertion", assertion),
         ];
-        let mandate_ids = (!self.mandate_ids.is_empty()).then_some(&self.mandate_ids);
         match encoding {
             BodyEncoding::Form => {
-                let form = form_urlencoded::Serializer::new(String::new())
-                    .extend_pairs(fields)
-                    .extend_pairs(mandate_ids.map(|ids| ("mandate_ids", ids.join(" "))))
-                    .finish();
-                ("application/x-www-form-urlencoded", form.into())
+                let mut form = form_urlencoded::Serializer::new(String::new());
+                form.extend_pairs(fields);
+                if !self.mandate_ids.is_empty() {
+                    form.append_pair("mandate_ids", &self.mandate_ids.join(" "));
+                }
+                ("application/x-www-form-urlencoded", form.finish().into())
             }
             BodyEncoding::Json => {
                 let mut object = Value::from_iter(fields);
-                if let Some(ids) = mandate_ids {
-                    object["mandate_ids"] = json!(ids);
+                if !self.mandate_ids.is_empty() {
+                    object["mandate_ids"] = json!(self.mandate_ids);
                 }
                 ("application/json", object.to_string().into())
             }
@@ -287,8 +287,9 @@ impl Session {
         let bound = response.token_type.eq_ignore_ascii_case("DPoP");
         let scheme = if bound { "DPoP" } else { "Bearer" };
         let lifetime = response.expires_in.as_f64().unwrap_or(DEFAULT_LIFETIME_SECONDS);
-        let usable = lifetime - (lifetime / 5.0).min(60.0);
-        let usable = Duration::try_from_secs_f64(usable).unwrap_or_default();
+        // The token is renewed early, so that it does not expire during a call.
+        let margin = (lifetime / 5.0).min(60.0);
+        let usable = Duration::try_from_secs_f64(lifetime - margin).unwrap_or_default();
         Ok(SessionToken {
             authorization: secret_header(format!("{scheme} {secret}"))?,
             hash: sha256_base64url(secret.as_bytes()),
@@ -332,5 +333,6 @@ fn is_encoding_refused(error: &Error) -> bool {
         error.code(),
         Some(InvalidClient | InvalidGrant | InvalidDpopProof | UseDpopNonce)
     );
-    error.api().is_some_and(|refusal| refusal.status == 415 || refusal.status == 400 && !understood)
+    let Some(refusal) = error.api() else { return false };
+    refusal.status == 415 || (refusal.status == 400 && !understood)
 }
