@@ -57,12 +57,11 @@ impl BaseUrl {
     /// Appends each of `segments` as exactly one path segment.
     pub fn join(&self, segments: &[&str]) -> Result<Url> {
         // URL parsers drop dot segments, tabs and line breaks, which would name another route.
-        let is_unsafe = |segment: &&&str| {
-            matches!(**segment, "" | "." | "..") || segment.contains(char::is_control)
-        };
-        if let Some(segment) = segments.iter().find(is_unsafe) {
-            let problem = Problem::new("", "invalid_id", format!("{segment:?} is not an id"));
-            return Err(ErrorKind::InvalidRequest(vec![problem]).into());
+        for segment in segments {
+            if matches!(*segment, "" | "." | "..") || segment.contains(char::is_control) {
+                let problem = Problem::new("", "invalid_id", format!("{segment:?} is not an id"));
+                return Err(ErrorKind::InvalidRequest(vec![problem]).into());
+            }
         }
         let mut url = self.0.clone();
         if let Ok(mut path) = url.path_segments_mut() {
@@ -76,13 +75,14 @@ impl BaseUrl {
         let prefix = format!("{self}/");
         let is_absolute = path_and_query.starts_with("//") || Url::parse(path_and_query).is_ok();
         let joined = format!("{prefix}{}", path_and_query.trim_start_matches('/'));
-        Url::parse(if is_absolute { path_and_query } else { &joined })
-            .ok()
-            .filter(|url| url.as_str().starts_with(&prefix))
-            .ok_or_else(|| {
+        match Url::parse(if is_absolute { path_and_query } else { &joined }) {
+            Ok(url) if url.as_str().starts_with(&prefix) => Ok(url),
+            _ => {
                 let message = format!("{path_and_query:?} is not a path under {self}");
-                ErrorKind::InvalidRequest(vec![Problem::new("", "invalid_path", message)]).into()
-            })
+                let problem = Problem::new("", "invalid_path", message);
+                Err(ErrorKind::InvalidRequest(vec![problem]).into())
+            }
+        }
     }
 }
 
@@ -132,7 +132,9 @@ mod tests {
         let path = |id| base.join(&["executions", id]).map(|url| url.path().to_owned());
         assert_eq!(path("../a?b#c").unwrap(), "/v1/executions/..%2Fa%3Fb%23c");
         assert_eq!(path("%2e%2e").unwrap(), "/v1/executions/%252e%252e");
-        assert!(["", ".", "..", ".\n."].into_iter().all(|id| path(id).is_err()));
+        for id in ["", ".", "..", ".\n."] {
+            assert!(path(id).is_err(), "{id:?}");
+        }
     }
 
     #[test]

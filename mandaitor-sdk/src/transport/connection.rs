@@ -82,7 +82,7 @@ impl Connection {
         if let Some(adjust) = &self.adjust {
             builder = adjust(builder);
         }
-        if route == Route::PlainLoopback || route == Route::PlainNetwork && !has_tls_proxy() {
+        if route == Route::PlainLoopback || (route == Route::PlainNetwork && !has_tls_proxy()) {
             builder = builder.tls_certs_only([]);
         }
         if matches!(route, Route::PlainLoopback | Route::TlsLoopback) {

@@ -148,10 +148,10 @@ impl RateLimiter {
     async fn acquire_permit(&self, call: &Call) -> AttemptPermit<'_> {
         loop {
             if self.recent_pause(call).is_some() {
-                let turn = self.serial_lock.lock().await;
+                let guard = self.serial_lock.lock().await;
                 while let Some(pause) = self.recent_pause(call) {
                     if pause.until <= self.clock.instant() {
-                        return Either::Right(turn);
+                        return Either::Right(guard);
                     }
                     self.clock.sleep_until(pause.until).await;
                 }
@@ -181,7 +181,8 @@ impl RateLimiter {
             return None;
         }
         let pause = self.pause.borrow().clone()?;
-        (pause.stops_reads || call.effect != CallEffect::Read).then_some(pause)
+        let applies = pause.stops_reads || call.effect != CallEffect::Read;
+        if applies { Some(pause) } else { None }
     }
 
     fn check_pause(
@@ -222,7 +223,9 @@ impl RateLimiter {
         }
         // Reads overtake the changes that queue, so any of the next 30 may be the one too many.
         let is_probe = window.calls > DOCUMENTED_LIMIT && window.probe_reads < DOCUMENTED_LIMIT;
-        window.probe_reads += u32::from(is_probe);
+        if is_probe {
+            window.probe_reads += 1;
+        }
         is_probe
     }
 }

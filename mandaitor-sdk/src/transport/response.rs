@@ -34,19 +34,21 @@ impl Response {
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_slice(&self.body).map_err(|error| {
-            if let Some(coding) =
-                self.header(header::CONTENT_ENCODING).filter(|it| *it != "identity")
-            {
-                let why = format!("a gateway compressed it with {coding}, against Accept-Encoding");
-                return self.unreadable("", why);
-            }
-            // Tracking the path is slow, so it is done only to explain a failure.
-            let mut reader = serde_json::Deserializer::from_slice(&self.body);
-            let tracked = serde_path_to_error::deserialize::<_, T>(&mut reader).err();
-            let path = tracked.map(|error| error.path().to_string()).unwrap_or_default();
-            self.unreadable(path.trim_start_matches('.'), error.to_string())
-        })
+        serde_json::from_slice(&self.body).map_err(|error| self.explain_json_error::<T>(error))
+    }
+
+    fn explain_json_error<T: DeserializeOwned>(&self, error: serde_json::Error) -> Error {
+        if let Some(coding) = self.header(header::CONTENT_ENCODING)
+            && coding != "identity"
+        {
+            let why = format!("a gateway compressed it with {coding}, against Accept-Encoding");
+            return self.unreadable("", why);
+        }
+        // Tracking the path is slow, so it is done only to explain a failure.
+        let mut reader = serde_json::Deserializer::from_slice(&self.body);
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut reader).err();
+        let path = tracked.map(|error| error.path().to_string()).unwrap_or_default();
+        self.unreadable(path.trim_start_matches('.'), error.to_string())
     }
 
     pub fn json_or_null(&self) -> Result<serde_json::Value> {
@@ -60,7 +62,10 @@ impl Response {
     }
 
     pub fn error_for_status(self) -> Result<Self> {
-        self.refusal().map_or(Ok(self), Err)
+        match self.refusal() {
+            Some(error) => Err(error),
+            None => Ok(self),
+        }
     }
 
     /// The error that this response is, unless it is a success.
@@ -106,9 +111,11 @@ impl Response {
     /// Seconds or a date (RFC 9110 §10.2.3). A date is held against the server's own clock.
     fn retry_after(&self) -> Option<Duration> {
         let text = self.header(header::RETRY_AFTER)?.trim();
-        text.parse().map(Duration::from_secs).ok().or_else(|| {
-            let at = httpdate::parse_http_date(text).ok()?;
-            at.duration_since(self.date_header().unwrap_or_else(SystemTime::now)).ok()
-        })
+        if let Ok(seconds) = text.parse() {
+            return Some(Duration::from_secs(seconds));
+        }
+        let retry_at = httpdate::parse_http_date(text).ok()?;
+        let now = self.date_header().unwrap_or_else(SystemTime::now);
+        retry_at.duration_since(now).ok()
     }
 }

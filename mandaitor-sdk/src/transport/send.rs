@@ -163,21 +163,9 @@ impl Transport {
     }
 
     /// One request and its response, of any status.
-    pub async fn exchange(&self, call: &Call, mut headers: HeaderMap) -> Result<Response> {
+    pub async fn exchange(&self, call: &Call, headers: HeaderMap) -> Result<Response> {
         let client = http_client(&self.connection, &call.url)?;
-        let mut request = reqwest::Request::new(call.method.clone(), call.url.clone());
-        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, */*;q=0.5"));
-        // Without these a gateway may compress an answer in any way (RFC 9110 §12.5.3), or give a
-        // stale one (RFC 9111 §4.2.2).
-        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-        if let Some((content_type, body)) = &call.body {
-            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-            *request.body_mut() = Some(body.clone().into());
-        }
-        *request.headers_mut() = headers;
-        *request.timeout_mut() = Some(call.deadline.for_attempt().min(self.connection.timeout));
-
+        let request = self.build_request(call, headers);
         let no_response = |error: reqwest::Error| {
             let was_sent = !error.is_connect() && !error.is_builder();
             call.no_answer(error.without_url())
@@ -208,6 +196,22 @@ impl Transport {
         let request_id = response.header("x-request-id");
         tracing::debug!(status = response.status.as_u16(), request_id, "answered");
         Ok(response)
+    }
+
+    fn build_request(&self, call: &Call, mut headers: HeaderMap) -> reqwest::Request {
+        let mut request = reqwest::Request::new(call.method.clone(), call.url.clone());
+        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, */*;q=0.5"));
+        // Without these headers a gateway may compress a response in any way (RFC 9110 §12.5.3), or
+        // serve a stale one from its cache (RFC 9111 §4.2.2).
+        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        if let Some((content_type, body)) = &call.body {
+            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+            *request.body_mut() = Some(body.clone().into());
+        }
+        *request.headers_mut() = headers;
+        *request.timeout_mut() = Some(call.deadline.for_attempt().min(self.connection.timeout));
+        request
     }
 }
 

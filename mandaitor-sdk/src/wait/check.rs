@@ -35,8 +35,14 @@ impl ExpectedExecution<'_> {
         } else {
             NextStep::Resume { at: None }
         };
-        let (origin, asked) = (self.origin, self.asked);
-        let report = Report { execution, receipt, origin, next_step, asked, earlier_success: None };
+        let report = Report {
+            execution,
+            receipt,
+            origin: self.origin,
+            next_step,
+            asked: self.asked,
+            earlier_success: None,
+        };
         if is_outcome {
             Ok(Progress::AtRest(Outcome::of(report)))
         } else {

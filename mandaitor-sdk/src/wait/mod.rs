@@ -102,8 +102,10 @@ impl Wait {
 
     /// Whether a wait that has ended with `execution` gives an outcome, or is still in flight.
     fn counts_as_outcome(&self, execution: &Execution) -> bool {
+        if execution.state.is_final() {
+            return true;
+        }
         match &self.goal {
-            _ if execution.state.is_final() => true,
             WaitGoal::Condition(condition) => execution.is_at_rest() && condition(execution),
             _ => execution.is_at_rest(),
         }

@@ -30,7 +30,7 @@ pub(super) fn approval_pause(waited: Duration) -> Duration {
 
 /// Until a minute past the approval's expiry, by when the execution must have moved on.
 pub(super) fn until_approval_ends(execution: &Execution, now: Timestamp) -> Duration {
-    let expiry = execution.approval.as_ref().and_then(|it| it.expires_at.timestamp());
+    let expiry = execution.approval.as_ref().and_then(|approval| approval.expires_at.timestamp());
     let end = expiry.and_then(|expiry| expiry.checked_add(DEFAULT_DEADLINE).ok());
     let left = end.and_then(|end| end.duration_since(now).try_into().ok());
     left.unwrap_or(Duration::ZERO).min(MAX_APPROVAL_TIME + DEFAULT_DEADLINE)

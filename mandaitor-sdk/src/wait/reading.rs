@@ -72,7 +72,7 @@ pub(crate) async fn read_due<T>(
     let started = clock.instant();
     let time_left = waiter.time_left(started);
     let mut wait = waiter.wait.clone();
-    wait.timeout = waiter.has_fixed_end().then_some(time_left);
+    wait.timeout = if waiter.has_fixed_end() { Some(time_left) } else { None };
     let deadline = wait.deadline(clock);
     deadline.set_budget(time_left);
 

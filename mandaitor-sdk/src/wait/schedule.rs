@@ -87,7 +87,7 @@ impl<T> Schedule<T> {
     /// Whether the latest writes have had their first read, and not too many are unfinished.
     pub fn has_room(&self) -> bool {
         let ReadQueue { waiters, last_pause, .. } = &self.writes;
-        waiters.is_empty() || !last_pause.is_zero() && waiters.len() < MAX_UNFINISHED_WRITES
+        waiters.is_empty() || (!last_pause.is_zero() && waiters.len() < MAX_UNFINISHED_WRITES)
     }
 
     /// Starts to wait for an execution until `until`, unless its first state ends the wait.
@@ -134,7 +134,8 @@ impl<T> Schedule<T> {
         now: ClockReading,
     ) -> Option<FinishedWait<T>> {
         self.extend_waits(&mut waiter, read.rate_limited_for, now.instant);
-        let (kind, was_in_grace) = (waiter.queue_kind(), waiter.is_in_unknown_grace());
+        let kind = waiter.queue_kind();
+        let was_in_grace = waiter.is_in_unknown_grace();
         let awaited_approval = awaits_approval(&waiter.last);
         let mut retry_after = Duration::ZERO;
         let mut failure = None;
@@ -232,12 +233,12 @@ impl<T> Waiter<T> {
 
     fn is_over(&self) -> bool {
         self.last.state.is_final()
-            || self.wait.is_satisfied_by(&self.last) && !self.is_in_unknown_grace()
+            || (self.wait.is_satisfied_by(&self.last) && !self.is_in_unknown_grace())
     }
 
     fn queue_kind(&self) -> QueueKind {
         let is_unknown = self.last.state == ExecutionState::Unknown;
-        if awaits_approval(&self.last) || is_unknown && !self.is_in_unknown_grace() {
+        if awaits_approval(&self.last) || (is_unknown && !self.is_in_unknown_grace()) {
             QueueKind::Person
         } else {
             QueueKind::Write
@@ -286,8 +287,8 @@ impl<T> ReadQueue<T> {
     }
 
     fn push(&mut self, waiter: Waiter<T>) {
-        self.earliest_deadline =
-            Some(self.earliest_deadline.map_or(waiter.deadline, |it| it.min(waiter.deadline)));
+        let earliest = self.earliest_deadline.unwrap_or(waiter.deadline);
+        self.earliest_deadline = Some(earliest.min(waiter.deadline));
         self.waiters.push_back(waiter);
     }
 
