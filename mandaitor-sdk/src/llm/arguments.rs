@@ -28,7 +28,9 @@ pub fn request_for(
             (value, None) => request.argument(name, value),
         };
     }
-    operation.schema.as_ref().map_or(Ok(()), |schema| schema.check(request.arguments()))?;
+    if let Some(schema) = &operation.schema {
+        schema.check(request.arguments())?;
+    }
     Ok(request)
 }
 

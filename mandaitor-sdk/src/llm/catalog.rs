@@ -32,15 +32,15 @@ impl Catalog {
         let mut operations = BTreeMap::new();
         for tool in tools.iter().filter(|tool| tool.is_available()) {
             let name = model_tool_name(&tool.id);
-            if [GET_EXECUTION, LIST_OPEN].contains(&&*name) || operations.contains_key(&name) {
+            if name == GET_EXECUTION || name == LIST_OPEN || operations.contains_key(&name) {
                 tracing::warn!(
                     tool = tool.id,
                     name,
                     "it is left out, because another has its name"
                 );
             } else {
-                operations
-                    .insert(name, Operation { tool: tool.clone(), schema: Schema::of(tool).ok() });
+                let schema = Schema::of(tool).ok();
+                operations.insert(name, Operation { tool: tool.clone(), schema });
             }
         }
         Self { tools, operations }
@@ -119,7 +119,11 @@ fn input_schema(tool: &Tool) -> Map<String, Value> {
         || json!({ "description": "The service did not say which arguments this tool takes." });
     let mut schema = portable(&arguments_schema(tool).unwrap_or_else(unknown));
     let mut properties = object(schema.remove("properties").unwrap_or_default());
-    let purpose = json!({ "type": "string", "maxLength": MAX_PURPOSE_CHARS, "description": "Why, for the person who may have to approve it" });
+    let purpose = json!({
+        "type": "string",
+        "maxLength": MAX_PURPOSE_CHARS,
+        "description": "Why, for the person who may have to approve it",
+    });
     properties.insert(PURPOSE.to_owned(), purpose);
     schema.extend([
         ("type".to_owned(), "object".into()),

@@ -19,7 +19,7 @@ pub fn last_failure_if_too_many(intent: &Intent, now: Timestamp) -> Option<&Atte
         }
         None => false,
     };
-    let failures = Vec::from_iter(intent.attempts.iter().filter(is_recent_failure));
+    let failures: Vec<_> = intent.attempts.iter().filter(is_recent_failure).collect();
     if failures.len() < MAX_FAILURES { None } else { failures.last().copied() }
 }
 

@@ -35,10 +35,11 @@ impl Simplifier<'_> {
             return Map::new();
         }
         self.subschemas_left -= 1;
-        let target =
-            schema["$ref"].as_str().and_then(|it| self.root.pointer(it.strip_prefix('#')?));
-        let mut simplified =
-            target.map(|target| self.simplify(target, depth + 1)).unwrap_or_default();
+        let pointer = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
+        let mut simplified = match pointer.and_then(|pointer| self.root.pointer(pointer)) {
+            Some(target) => self.simplify(target, depth + 1),
+            None => Map::new(),
+        };
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             let (keyword, value) = match (keyword.as_str(), value) {
                 ("type", Value::Array(types)) => match types.iter().find(|it| *it != "null") {
@@ -53,13 +54,13 @@ impl Simplifier<'_> {
                 ("properties", Value::Object(properties)) => {
                     let each = properties
                         .iter()
-                        .map(|(name, it)| (name.clone(), self.simplify(it, depth + 1)));
+                        .map(|(name, property)| (name.clone(), self.simplify(property, depth + 1)));
                     ("properties", each.collect())
                 }
                 // At the top, hosts take only a plain object.
                 ("anyOf" | "oneOf", Value::Array(choices)) if depth > 0 => {
-                    let choices = choices.iter().filter(|it| it["type"] != "null");
-                    ("anyOf", choices.map(|it| self.simplify(it, depth + 1)).collect())
+                    let choices = choices.iter().filter(|choice| choice["type"] != "null");
+                    ("anyOf", choices.map(|choice| self.simplify(choice, depth + 1)).collect())
                 }
                 (keyword, _) if keyword == "type" || KEPT_KEYWORDS.contains(&keyword) => {
                     (keyword, value.clone())

@@ -88,8 +88,13 @@ impl ModelReply {
             self.tool.get_or_insert_with(|| model_tool_name(request.tool()));
             self.arguments.get_or_insert_with(|| request.arguments().clone());
         }
-        let only_argument = self.arguments.as_ref().filter(|it| it.len() == 1);
-        self.record = self.record.or(only_argument.and_then(|it| it.values().next()).map(plain));
+        if self.record.is_none()
+            && let Some(arguments) = &self.arguments
+            && arguments.len() == 1
+        {
+            // A tool's only argument names the record.
+            self.record = arguments.values().next().map(plain);
+        }
         self
     }
 
@@ -165,20 +170,27 @@ impl ModelReply {
     fn from_report(report: Report<Option<VerifiedReceipt>>) -> Self {
         let next = format!("{} {}", summary(&report), MODEL_WORDING.of(report.next_step));
         let Report { execution, receipt, origin, asked, .. } = report;
-        let detail = origin_note(origin).into_iter().chain([describe_state(&execution)]);
-        let is_waiting = execution.state == ExecutionState::AwaitingApproval;
+        let detail = match origin_note(origin) {
+            Some(note) => format!("{note} {}", describe_state(&execution)),
+            None => describe_state(&execution),
+        };
+        let approval_expires_at = if execution.state == ExecutionState::AwaitingApproval {
+            execution.approval.map(|approval| approval.expires_at)
+        } else {
+            None
+        };
         Self {
             record: receipt.as_ref().and_then(|receipt| receipt.claims().record()),
             tool: Some(model_tool_name(&execution.tool.id)),
             arguments: asked.map(|asked| asked.arguments),
-            approval_expires_at: execution.approval.filter(|_| is_waiting).map(|it| it.expires_at),
+            approval_expires_at,
             execution_id: Some(execution.execution_id),
             state: Some(execution.state),
             state_reason: Some(execution.state_reason),
             result: execution.result.filter(|result| receipt.is_some() && result.is_object()),
             receipt_verified: receipt.is_some(),
             replayed: origin.is_repeat(),
-            detail: Some(Vec::from_iter(detail).join(" ")),
+            detail: Some(detail),
             next,
             ..Self::default()
         }

@@ -59,21 +59,19 @@ impl Schema {
 
     /// Gives a value the argument's type wherever that loses nothing, and else leaves it as it is.
     pub fn convert(&self, name: &str, value: Value) -> Value {
-        let allows_type = |kind| self.allows_type(name, kind);
-        let allows_numbers = allows_type("integer") || allows_type("number");
+        let allows = |kind| self.allows_type(name, kind);
+        let allows_numbers = allows("integer") || allows("number");
         match &value {
-            Value::Number(number)
-                if allows_type("string") && !allows_numbers && !number.is_f64() =>
-            {
+            Value::Number(number) if allows("string") && !allows_numbers && !number.is_f64() => {
                 number.to_string().into()
             }
-            Value::String(_) if allows_type("string") => value,
+            Value::String(_) if allows("string") => value,
             Value::String(text) => {
                 match (text.parse::<Number>(), text.to_lowercase().parse::<bool>()) {
                     (Ok(number), _) if allows_numbers && is_spelling_of(text, &number) => {
                         number.into()
                     }
-                    (_, Ok(flag)) if allows_type("boolean") => flag.into(),
+                    (_, Ok(flag)) if allows("boolean") => flag.into(),
                     _ => value,
                 }
             }
@@ -94,9 +92,9 @@ impl Schema {
 }
 
 fn is_spelling_of(text: &str, number: &Number) -> bool {
-    let trimmed = |text: &str| {
-        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }
-            .to_owned()
-    };
-    trimmed(text) == trimmed(&number.to_string())
+    without_trailing_zeros(text) == without_trailing_zeros(&number.to_string())
+}
+
+fn without_trailing_zeros(number: &str) -> &str {
+    if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { number }
 }

@@ -97,9 +97,12 @@ impl Toolbox {
             }
         };
         let first_seen = Arc::new(OnceLock::new());
-        let noted = first_seen.clone();
-        let with_observer =
-            move |wait: Wait| wait.on_read(move |read| _ = noted.get_or_init(|| read.clone()));
+        let observed = first_seen.clone();
+        let with_observer = move |wait: Wait| {
+            wait.on_read(move |execution| {
+                observed.get_or_init(|| execution.clone());
+            })
+        };
         // Dropping the call stops its attempts, and the journal keeps what is known of them.
         let answering = timeout(LONGEST_CALL, self.answer(name, arguments, with_observer));
         match select(pin!(cancelled), pin!(answering)).await {
@@ -178,8 +181,8 @@ impl Toolbox {
 
         let checked = driver.continue_request(view, caller, step).await?;
         let state = &checked.progress.execution().state;
-        if let (ExecutionState::Failed | ExecutionState::Denied, Some(view)) =
-            (state, &checked.view)
+        if matches!(state, ExecutionState::Failed | ExecutionState::Denied)
+            && let Some(view) = &checked.view
         {
             self.recent_failures.keep(view, driver.now());
         }
@@ -193,12 +196,12 @@ impl Toolbox {
             Ok(entries) => entries,
             Err(error) => return OpenExecutions::from_error(error),
         };
-        entries.readable.retain(|entry| entry.is_open() && entry.is_sent() || entry.is_queued);
+        entries.readable.retain(|entry| (entry.is_open() && entry.is_sent()) || entry.is_queued);
         let count = entries.readable.len() + entries.damaged.len();
         let newest = entries.readable.into_iter().rev().take(MAX_LISTED);
         let (sent, queued): (Vec<_>, Vec<_>) = newest.partition(|entry| entry.is_sent());
-        let mut listed =
-            Vec::from_iter(queued.iter().map(|entry| ModelReply::queued(&entry.request)));
+        let mut listed: Vec<_> =
+            queued.iter().map(|entry| ModelReply::queued(&entry.request)).collect();
         let mut outcomes = self.agent.status(sent);
         while let Ok(Some((request, outcome))) = timeout_at(deadline, outcomes.next()).await {
             listed.push(ModelReply::listed(outcome, &request));
@@ -231,7 +234,9 @@ impl Toolbox {
         };
         let catalog = Arc::new(Catalog::new(tools));
         let replaced = lock(&self.catalog).replace(catalog.clone());
-        if let (Some(_), Some(watcher)) = (replaced, &self.on_change) {
+        if replaced.is_some()
+            && let Some(watcher) = &self.on_change
+        {
             watcher();
         }
         Ok(catalog)
