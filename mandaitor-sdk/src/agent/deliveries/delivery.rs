@@ -1,4 +1,5 @@
-//! One outcome, on its way to the service that asked for it.
+//! [`Delivery`]: one outcome of an enqueued request. Acknowledging it ends the delivery, and
+//! dropping it schedules another.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -13,15 +14,17 @@ use crate::model::ToolRequest;
 use crate::wait::ExecutionSource;
 use crate::{Clock, Error, ErrorKind, Origin, Outcome, Result};
 
-/// A delivery that has waited longer to be asked for goes back to the journal. So its holder has
-/// most of the time before it comes again, and another worker gets what a slow one cannot take.
+/// A delivery that has been in the outbox for longer goes back to the journal. This leaves the
+/// caller most of the time before a redelivery, and lets other workers take what a slow caller
+/// cannot.
 const MAX_TIME_IN_OUTBOX: Duration = Duration::from_secs(5);
 
-/// A state in which a request has come to rest. Record it, and then call [`ack`](Self::ack).
+/// One outcome of a request. Record it in your own system, and then call [`ack`](Self::ack).
 ///
-/// If you drop it, it comes again after a pause that grows from one second to five minutes. If you
-/// keep it for 40 s without acknowledging it, it may come again too. A later state of the same key
-/// then takes its place. No delivery holds up those of other keys.
+/// If you drop a delivery, it is delivered again after a pause that grows from one second to five
+/// minutes. It may also be delivered again if you keep it for 40 s without acknowledging it. If the
+/// request has reached a later state by then, that state is delivered instead. An unacknowledged
+/// delivery does not delay those of other idempotency keys.
 #[must_use = "it is delivered again until you call `ack`"]
 pub struct Delivery {
     request: ToolRequest,
@@ -30,39 +33,43 @@ pub struct Delivery {
     offer: DeliveryOffer,
     clock: Clock,
     prepared_at: Instant,
+    /// Whether this counts as a delivery attempt. If not, dropping it makes it due again at once.
     was_handed_over: bool,
-    /// `None` once it has been acknowledged.
+    /// `None` once the delivery has been acknowledged, so that `drop` does nothing.
     view: Option<IntentView>,
 }
 
 impl Delivery {
-    /// The same each time that this delivery comes. Record it under a unique constraint, and you
-    /// have each outcome exactly once.
+    /// Returns the delivery's id, which stays the same on every redelivery. Store it under a unique
+    /// constraint to process each outcome exactly once.
     pub fn id(&self) -> &str {
         &self.offer.delivery_id
     }
 
-    /// The request that it is for. Its [`key`](ToolRequest::key) is the one that was enqueued.
+    /// Returns the request. Its [`key`](ToolRequest::key) is the one that was enqueued.
     pub fn request(&self) -> &ToolRequest {
         &self.request
     }
 
-    /// The outcome with its receipt verified, or the error with which the request has ended.
+    /// Returns the outcome, with its receipt verified, or the error with which the request ended.
     pub fn outcome(&self) -> Result<&Outcome, &Error> {
         self.outcome.as_ref()
     }
 
-    /// When the request came to this state.
+    /// Returns when the request reached this state.
     pub fn timestamp(&self) -> Timestamp {
         self.timestamp
     }
 
-    /// How often it has been delivered, starting at 1.
+    /// Returns how many times this outcome has been delivered, starting at 1.
     pub fn attempt(&self) -> u32 {
         self.offer.count
     }
 
-    /// Ends the delivery. If this fails, it comes again under the same id.
+    /// Acknowledges the delivery, so that it is not delivered again.
+    ///
+    /// Fails if the journal cannot be written. The outcome is then delivered again under the same
+    /// id.
     pub async fn ack(mut self) -> Result<()> {
         let Some(view) = &mut self.view else { return Ok(()) };
         let key = self.request.key();
@@ -74,8 +81,11 @@ impl Delivery {
         Ok(())
     }
 
-    /// Builds the delivery that has just been offered for `key`, and verifies its receipt again.
-    /// `None` if that cannot be checked now, in which case it comes again after a pause.
+    /// Builds the delivery that the worker has just claimed for `key`, and verifies its receipt
+    /// again.
+    ///
+    /// Returns `None` if there is nothing to deliver, or the receipt cannot be checked right now.
+    /// In the second case the delivery is tried again after a pause.
     pub(super) async fn prepare(driver: &Driver, view: IntentView, key: &str) -> Option<Self> {
         let intent = view.intent();
         let subscription = intent.subscription(key)?;
@@ -120,14 +130,15 @@ impl Delivery {
             && matches!(error.kind(), ErrorKind::Receipt(cause) if cause.is_unchecked())
         {
             tracing::warn!(idempotency_key = key, error = ?explain(error), "a delivery waits for its receipt's check");
-            // This counts as a try, so that the pause grows.
+            // Count this as a delivery attempt, so that the pause before the next one grows.
             delivery.was_handed_over = true;
             return None;
         }
         Some(delivery)
     }
 
-    /// `None` if it has waited too long to be asked for.
+    /// Marks the delivery as given to the caller. Drops it and returns `None` if it has been in the
+    /// outbox for too long.
     pub(super) fn hand_over(mut self) -> Option<Self> {
         if self.prepared_at.elapsed() > MAX_TIME_IN_OUTBOX {
             return None;

@@ -1,4 +1,4 @@
-//! Storing a request for a worker to send.
+//! Stores a request in the journal, for a worker to send later.
 
 use std::time::Duration;
 
@@ -21,31 +21,36 @@ const NO_JOURNAL_CHOSEN: &str = "this client has only the default journal in mem
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Enqueued {
-    /// False if this key had been enqueued for this intent already, so that nothing has changed.
+    /// False if this idempotency key was already enqueued for this intent, so nothing changed.
     pub is_new: bool,
 }
 
 impl AgentClient {
-    /// Stores the request in the journal, and sends nothing. A worker sends it, and its outcomes
-    /// come from [`deliveries`](Self::deliveries).
+    /// Stores the request in the journal without sending it. A worker sends it later, and you get
+    /// its outcomes from [`deliveries`](Self::deliveries).
     ///
-    /// Give the request the id of the event that caused it as its
+    /// Use the id of the event that caused the request as its
     /// [`idempotency_key`](ToolRequest::idempotency_key). Enqueuing it again then changes nothing,
-    /// so after any error you can simply repeat the call.
+    /// so you can repeat the call after any error.
     ///
-    /// A request that the API has not accepted within 24 hours is never sent again, and is delivered
-    /// as an error. This call refuses the journal in memory that a client has by default.
+    /// If the API has not accepted the request within 24 hours, it is not sent again, and an error
+    /// is delivered instead.
+    ///
+    /// Fails if the request is invalid, the journal cannot be written, or the client has only its
+    /// default journal in memory.
     pub async fn enqueue(&self, request: &ToolRequest) -> Result<Enqueued> {
         self.enqueue_for(request, DEFAULT_LIFETIME).await
     }
 
-    /// [`enqueue`](Self::enqueue), with another time than 24 hours within which it may be sent.
+    /// Like [`enqueue`](Self::enqueue), but the request may be sent for `lifetime` instead of 24
+    /// hours.
     pub async fn enqueue_for(&self, request: &ToolRequest, lifetime: Duration) -> Result<Enqueued> {
         validate_request(request)?;
         if !self.0.has_explicit_journal {
             return Err(JournalError::Location(NO_JOURNAL_CHOSEN).into());
         }
-        // A delivery is for one key, so even a generated key must never be renewed.
+        // Deliveries are tied to one key. Setting a generated key as the caller's own keeps the
+        // journal from replacing it.
         let request = request.clone().idempotency_key(request.key());
         let now = self.clock().now();
         let send_until = now.checked_add(lifetime).unwrap_or(Timestamp::MAX);

@@ -1,7 +1,7 @@
-//! Each piece of work that a worker does for one intent.
+//! The jobs that a worker runs, each for one intent.
 //!
-//! A job decides again from what is stored, so it does no harm if the worker's idea of the intent is
-//! out of date. It ends by saying what the intent needs next.
+//! Every job checks the stored intent again before it acts, so it does no harm if the worker's
+//! information is out of date. A job returns the work that the intent needs next.
 
 use std::sync::Weak;
 use std::time::Duration;
@@ -18,10 +18,10 @@ use crate::model::{ErrorCode, Execution, ExecutionState};
 use crate::wait::{ExecutionSource, read_once};
 use crate::{AgentClient, Error, ErrorKind, NextStep, Result, Wait};
 
-/// What all of a worker's jobs share.
+/// Runs a worker's jobs, and holds what they share. In each method, `id` is the intent's id.
 pub(super) struct JobRunner {
     pub agent: AgentClient,
-    /// The worker's name in leases.
+    /// Identifies the worker in leases.
     pub worker_id: String,
     pub schedule: SharedSchedule,
     pub read_interval: Option<Duration>,
@@ -29,7 +29,8 @@ pub(super) struct JobRunner {
 }
 
 impl JobRunner {
-    /// Reads the intent. One of another agent needs nothing.
+    /// Reads the intent, and brings its subscriptions up to date. An intent of another agent or
+    /// service needs no work from this worker.
     pub async fn refresh(&self, id: &str) -> Result<WorkNeeded> {
         let mut view = self.view(id)?;
         let now = self.agent.clock().now();
@@ -44,7 +45,7 @@ impl JobRunner {
         Ok(view.change(refresh).await?)
     }
 
-    /// Hands out one delivery that is due.
+    /// Puts one delivery that is due into the outbox.
     pub async fn deliver(
         &self,
         id: &str,
@@ -53,7 +54,7 @@ impl JobRunner {
         self.store_and_deliver(self.view(id)?, Some(outbox_slot), |_| {}).await
     }
 
-    /// Takes the oldest queued request through the driver.
+    /// Takes the lease, sends the intent's oldest queued request, and waits for its execution.
     pub async fn send(&self, id: &str) -> Result<WorkNeeded> {
         let mut view = self.view(id)?;
         let now = self.agent.now();
@@ -67,7 +68,8 @@ impl JobRunner {
         self.record(id, Some(&key), result).await
     }
 
-    /// Reads an execution that is in flight until it comes to rest.
+    /// Takes the lease, and polls an execution in flight until it is final, awaits approval or is
+    /// `UNKNOWN`, or the wait times out.
     pub async fn follow(&self, id: &str, execution_id: &str) -> Result<WorkNeeded> {
         let mut view = self.view(id)?;
         let now = self.agent.clock().now();
@@ -82,7 +84,8 @@ impl JobRunner {
         self.record(id, None, result).await
     }
 
-    /// Reads an execution that waits, until its state changes or the worker drops `interest`.
+    /// Polls an execution that awaits approval until its state changes, or one that is `UNKNOWN`
+    /// until it is final. Stops early once the worker drops the `Arc` behind `interest`.
     pub async fn watch(
         &self,
         id: &str,
@@ -95,7 +98,7 @@ impl JobRunner {
             if !queue::needs(intent, now).waiting.iter().any(|it| it == execution_id) {
                 return None;
             }
-            // If another worker has the lease, this one learns so at its next look, and stops.
+            // If another worker has the lease, the next refresh shows that and ends this watch.
             queue::take_lease(intent, &self.worker_id, now);
             intent.attempt_of(execution_id)?.state().cloned()
         };
@@ -111,7 +114,8 @@ impl JobRunner {
         if let Some(interval) = self.read_interval {
             wait = wait.interval(interval);
         }
-        // Only the watch has no end. Its first read must fail in an outage, like any other job.
+        // The watch has no timeout, but its first read has one, so that this job fails during an
+        // outage like any other.
         let deadline = Wait::default().deadline(self.agent.clock());
         let first = Box::pin(read_once(&self.agent, execution_id, &deadline)).await;
         let first = first.map_err(|error| error.with_execution_id(execution_id, None));
@@ -135,8 +139,11 @@ impl JobRunner {
         Ok(self.view(id)?.change(|intent| queue::release_lease(intent, &self.worker_id)).await?)
     }
 
-    /// Stores how a call has ended, and gives up its lease. `sent_key` names the request that it
-    /// sent, if any. An error that retrying may mend is returned, and the work is done again later.
+    /// Stores a job's result and releases the lease. `sent_key` is the idempotency key of the
+    /// request that the job sent, if any.
+    ///
+    /// A permanent error is stored, to be delivered. Any other error is returned, so that the
+    /// worker tries again later.
     async fn record(
         &self,
         id: &str,
@@ -166,14 +173,15 @@ impl JobRunner {
                 self.store_and_deliver(self.view(id)?, outbox_slot, store).await
             }
             Err(error) => {
-                // If this fails too, the lease runs out by itself.
+                // If the release fails too, the lease expires by itself.
                 self.release_lease(id).await.ok();
                 Err(error)
             }
         }
     }
 
-    /// Makes `change`. If there is room for a delivery, the same write takes one that is due.
+    /// Applies `change` to the intent. Given a slot in the outbox, also claims a delivery that is
+    /// due in the same write, and puts it into that slot.
     async fn store_and_deliver(
         &self,
         mut view: IntentView,
@@ -208,7 +216,8 @@ impl JobRunner {
     }
 }
 
-/// Gives up the request that was sent, and every key that follows the error's execution.
+/// Stores `error` as the permanent result of the request that was sent, and of every subscription
+/// that is waiting for the error's execution.
 fn give_up_for(intent: &mut Intent, sent_key: Option<&str>, error: &Error, now: Timestamp) {
     let mut reasons = Vec::new();
     for subscription in &intent.subscriptions {
@@ -230,8 +239,10 @@ fn give_up_for(intent: &mut Intent, sent_key: Option<&str>, error: &Error, now: 
     }
 }
 
-/// Whether the error is about this request or its execution. Any other, such as an outage or a key
-/// that the API refuses, would strike every request, and passes once someone has mended its cause.
+/// Whether the error is about this request or its execution, so that a retry cannot help.
+///
+/// Other errors, such as an outage or a refused agent key, would affect every request, and end once
+/// someone fixes the cause.
 fn is_permanent(error: &Error) -> bool {
     match error.kind() {
         ErrorKind::Journal(cause) => cause.is_about_the_request(),

@@ -1,4 +1,5 @@
-//! How a worker hears that there is something to do.
+//! The messages that wake a worker, and the two background tasks that tell it about changes in the
+//! journal.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,9 +17,11 @@ const MIN_LISTING_INTERVAL: Duration = Duration::from_millis(20);
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) enum WorkerMessage {
-    /// The open intents, each with its stamp.
+    /// The id and the current version of every open intent.
     Listed(HashMap<String, String>),
+    /// This process has changed the intent with this id.
     Changed(String),
+    /// The caller has taken a delivery from the outbox.
     OutboxHasRoom,
     Stop,
 }
@@ -47,7 +50,10 @@ pub(super) async fn list_every_second(
     }
 }
 
-/// Tells the worker at once of what this process has enqueued, acknowledged or dropped.
+/// Tells the worker at once when this process enqueues a request, or acknowledges or drops a
+/// delivery.
+///
+/// This is not an `async fn`, because it must subscribe before the future is first polled.
 pub(super) fn forward_local_changes(
     journal: Journal,
     worker: UnboundedSender<WorkerMessage>,
@@ -59,6 +65,7 @@ pub(super) fn forward_local_changes(
                 Ok(intent_id) => {
                     worker.send(WorkerMessage::Changed(intent_id)).ok();
                 }
+                // The next listing finds the changes that were missed.
                 Err(RecvError::Lagged(_)) => {}
                 Err(RecvError::Closed) => return,
             }

@@ -1,4 +1,9 @@
-//! Requests that are stored for a worker to send, and outcomes that are delivered at least once.
+//! Enqueued requests, and the background worker that delivers their outcomes at least once.
+//!
+//! `enqueue` stores a request in the journal. [`Deliveries`] starts the `worker`, which learns of
+//! changes through `messages`, keeps each intent's state in `tracked`, and runs the `jobs` that the
+//! intent needs. Each outcome reaches the caller as a [`Delivery`], through a channel that is
+//! called the outbox.
 
 mod delivery;
 mod enqueue;
@@ -23,17 +28,19 @@ use self::messages::WorkerMessage;
 use self::worker::{Worker, WorkerOptions};
 use super::AgentClient;
 
-/// How many deliveries are made ready before anyone asks for them.
+/// The outbox's capacity: how many deliveries are prepared before the caller asks for them.
 const PREPARED_DELIVERIES: usize = 64;
 
-/// A worker, and the stream of what it delivers. Make one with [`AgentClient::deliveries`].
+/// A background worker, and the stream of its deliveries. Create one with
+/// [`AgentClient::deliveries`].
 ///
-/// The worker starts at the first call to [`next`](Self::next), and then runs in the background. It
-/// sends what has been enqueued, and follows each execution to its end. It also watches what other
-/// calls have left awaiting an approval or `UNKNOWN`, and never sends or closes those.
+/// The worker starts at the first call to [`next`](Self::next). It sends the enqueued requests, and
+/// follows each execution until it is final. It also watches executions that other calls have left
+/// awaiting approval or `UNKNOWN`, but never sends those requests or closes their entries.
 ///
-/// It waits out any outage of the API or the journal, and logs it through `tracing`. Any number of
-/// workers may share a journal. If one is dropped or killed, the others take over within a minute.
+/// During an outage of the API or the journal, the worker logs through `tracing` and keeps
+/// retrying. Any number of workers may share a journal. If one is dropped or killed, the others
+/// take over within a minute.
 #[must_use = "nothing is sent or delivered until you call `next`"]
 pub struct Deliveries {
     agent: AgentClient,
@@ -42,17 +49,18 @@ pub struct Deliveries {
 }
 
 struct WorkerHandle {
-    /// Holds the one task, so that dropping it stops the worker.
+    /// The worker's task. It is in a `JoinSet` so that dropping the handle aborts it.
     worker: JoinSet<()>,
     messages: mpsc::UnboundedSender<WorkerMessage>,
     prepared: mpsc::Receiver<Delivery>,
 }
 
 impl AgentClient {
-    /// Starts to deliver the outcome of each [enqueued](Self::enqueue) request at least once.
+    /// Returns a stream that delivers the outcome of each [enqueued](Self::enqueue) request at
+    /// least once.
     ///
-    /// A key gets one delivery for each state in which its request comes to rest: awaiting an
-    /// approval, `UNKNOWN`, or final. An error that retrying cannot mend is delivered too.
+    /// Each idempotency key gets one delivery for each of these states that its request reaches:
+    /// awaiting approval, `UNKNOWN`, and final. An error that a retry cannot fix is delivered too.
     ///
     /// ```
     /// use mandaitor_sdk::{Journal, ToolRequest};
@@ -78,32 +86,35 @@ impl AgentClient {
 }
 
 impl Deliveries {
-    /// Sets the budget of reads: one read at this interval, for all the executions that await an
-    /// approval or are `UNKNOWN`. They take turns, so with 20 of them a decision is seen within 20
-    /// intervals.
+    /// Sets how often the worker polls executions that await approval or are `UNKNOWN`. Call this
+    /// before the first [`next`](Self::next).
     ///
-    /// By default the interval is at most 4 s after one has arrived, and slows to 20 s. Set it before
-    /// the first call to [`next`](Self::next).
+    /// The worker reads one such execution per interval, and they take turns. With 20 of them, a
+    /// decision is therefore seen within 20 intervals. By default the interval is at most 4 s after
+    /// a new one has arrived, and grows to 20 s.
     pub fn read_interval(mut self, interval: Duration) -> Self {
         self.options.read_interval = Some(interval);
         self
     }
 
-    /// Ends the stream once nothing is in flight, or left to send or deliver right now. Set it before
-    /// the first call to [`next`](Self::next).
+    /// Makes the stream end once nothing is in flight, and nothing can be sent or delivered right
+    /// now. Call this before the first [`next`](Self::next).
     pub fn until_idle(mut self) -> Self {
         self.options.until_idle = true;
         self
     }
 
-    /// The next delivery. It gives `None` only with [`until_idle`](Self::until_idle), and loses
-    /// nothing if it is cancelled, as in a `select!`.
+    /// Waits for the next delivery. Returns `None` only with [`until_idle`](Self::until_idle).
+    ///
+    /// This method is cancel safe: no delivery is lost if it is used in a `select!`.
     pub async fn next(&mut self) -> Option<Delivery> {
         StreamExt::next(self).await
     }
 
-    /// Stops the worker, so that others can take over at once. Requests that are under way get up to
-    /// five seconds to end. A delivery that you hold can still be acknowledged.
+    /// Stops the worker and releases its leases, so that other workers can take over at once.
+    ///
+    /// Requests in progress get up to five seconds to finish. A delivery that you hold can still be
+    /// acknowledged.
     pub async fn stop(self) {
         let Some(WorkerHandle { mut worker, messages, prepared }) = self.handle else { return };
         messages.send(WorkerMessage::Stop).ok();

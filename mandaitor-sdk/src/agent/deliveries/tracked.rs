@@ -1,4 +1,4 @@
-//! What a worker remembers of each open intent.
+//! The worker's in-memory state for each open intent.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,28 +9,32 @@ use crate::journal::queue::{LEASE_RENEWAL, WorkNeeded, later, pause_after};
 
 const MAX_RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 
-/// What the worker knows and does about one open intent.
+/// What the worker last read of an open intent, and which jobs it is running for that intent.
 #[derive(Default)]
 pub(super) struct TrackedIntent {
+    /// The intent's version in the latest listing. It is cleared to force another refresh.
     pub version: String,
-    /// `None` until the intent has been read, and after a failure.
+    /// The work that the intent needs. `None` until the intent has been read, and after a job
+    /// fails.
     pub needs: Option<WorkNeeded>,
-    /// It has changed since the latest look began.
+    /// True if the intent may have changed since the latest refresh began.
     pub is_stale: bool,
     pub is_refreshing: bool,
-    /// It is being sent or followed.
     pub is_sending_or_following: bool,
-    /// It has a place in `to_deliver`, or its delivery is being prepared.
+    /// True while the intent is in the worker's `to_deliver` queue, or its delivery is being
+    /// prepared.
     pub is_delivering: bool,
-    /// Its place in `to_send`.
+    /// The time by which the intent is sorted in the worker's `to_send` queue, if it is in that
+    /// queue.
     pub send_queue_position: Option<Timestamp>,
-    /// The executions that are being watched. Dropping one's value ends its watch.
+    /// The ids of the executions that are being watched. Each watch job holds a `Weak` to its
+    /// value, so removing an entry ends that job after its next read.
     pub watches: HashMap<String, Arc<()>>,
     pub lease_renewed_at: Option<Timestamp>,
     pub backoff: Backoff,
 }
 
-/// A pause that grows with each failure in a row.
+/// A pause before a retry, which grows with each consecutive failure.
 #[derive(Default)]
 pub(super) struct Backoff {
     pub failures: u32,
@@ -38,6 +42,7 @@ pub(super) struct Backoff {
 }
 
 impl TrackedIntent {
+    /// Whether a job that takes the intent's lease is running.
     pub fn has_lease(&self) -> bool {
         self.is_sending_or_following || !self.watches.is_empty()
     }
@@ -76,11 +81,13 @@ impl Backoff {
         self.retry_at = Some(later(now, pause_after(self.failures).min(MAX_RETRY_PAUSE)));
     }
 
+    /// Whether the pause is still running. A retry time too far ahead means that the clock was set
+    /// back, and is ignored.
     pub fn is_pausing(&self, now: Timestamp) -> bool {
         self.retry_at.is_some_and(|at| now < at && at.duration_since(now) <= MAX_RETRY_PAUSE)
     }
 
-    /// True once, when the pause has ended.
+    /// Clears a pause that has elapsed. Returns true only for the call that clears it.
     pub fn end_if_due(&mut self, now: Timestamp) -> bool {
         !self.is_pausing(now) && self.retry_at.take().is_some()
     }

@@ -1,7 +1,7 @@
-//! The worker's loop, which finds the intents that need something and starts a job for each.
+//! The worker's event loop, which finds the intents that need work and starts jobs for them.
 //!
-//! Once a second it lists the open intents, and looks at those that have changed. So an idle worker
-//! costs one query a second, and no call to the API.
+//! Once a second the worker lists the open intents, and reads those whose version has changed. An
+//! idle worker therefore costs one journal query a second, and no call to the API.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::pin::pin;
@@ -26,9 +26,10 @@ use crate::random::random_id;
 use crate::wait::ExecutionSource;
 use crate::{AgentClient, Result};
 
-/// Of the requests that are being sent, or followed to their first rest.
+/// The limit on concurrent send jobs. A send job lasts until its execution is final, awaits
+/// approval or is `UNKNOWN`, or its wait times out.
 const MAX_SENDS: usize = 128;
-/// This leaves room for other jobs while every send waits for the rate limit.
+/// Larger than `MAX_SENDS`, so that other jobs can run while every send waits for the rate limit.
 const MAX_ACTIVE_JOBS: usize = MAX_SENDS + 32;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -41,18 +42,19 @@ pub(super) struct WorkerOptions {
 pub(super) struct Worker {
     jobs: Arc<JobRunner>,
     until_idle: bool,
-    /// The waiting executions that a worker which ends when it is idle has read. It reads each once.
+    /// With `until_idle`, each waiting execution is read only once. These are the ids of those
+    /// read.
     already_read: HashSet<String>,
     pool: Pool<FinishedJob>,
     intents: HashMap<String, TrackedIntent>,
-    /// The intents that may need a job other than a send.
+    /// The intents for which [`visit`](Self::visit) must decide what to do next.
     to_visit: VecDeque<String>,
-    /// The intents that wait for a turn to send, oldest first.
+    /// The intents that are waiting for a send job, oldest first.
     to_send: BTreeSet<(Timestamp, String)>,
-    /// The intents that wait for room for a delivery.
+    /// The intents that have a delivery due, and are waiting for room in the outbox.
     to_deliver: VecDeque<String>,
     active_sends: usize,
-    /// While sends fail, only one is tried at a time.
+    /// Pauses all sends after a failed one. Until a send succeeds, only one is tried at a time.
     send_backoff: Backoff,
 }
 
@@ -61,6 +63,7 @@ enum WorkerEvent {
     Message(WorkerMessage),
 }
 
+/// Which method of [`JobRunner`] a job runs. Renewing a lease counts as `Refresh`.
 enum JobKind {
     Refresh,
     Deliver,
@@ -103,6 +106,7 @@ impl Worker {
         }
     }
 
+    /// Runs until the worker is told to stop or, with `until_idle`, has nothing left to do.
     pub async fn run(
         mut self,
         to_self: UnboundedSender<WorkerMessage>,
@@ -135,7 +139,8 @@ impl Worker {
                 WorkerEvent::Message(WorkerMessage::Stop) => break,
             }
             self.start_jobs();
-            // Only a listing can show that the worker is idle, so it need not wait a second for one.
+            // Idleness is checked only after a listing, so ask for one now instead of waiting a
+            // second.
             if self.until_idle && !is_listing && self.active_sends == 0 {
                 list_soon.notify_one();
             }
@@ -144,6 +149,7 @@ impl Worker {
         self.stop().await;
     }
 
+    /// Waits for a message or an event of the pool. Messages have priority.
     async fn next_event(&mut self, inbox: &mut UnboundedReceiver<WorkerMessage>) -> WorkerEvent {
         let event = async {
             match self.pool.step().await {
@@ -159,6 +165,8 @@ impl Worker {
         }
     }
 
+    /// Forgets the intents that have closed, and queues a visit to each that has changed or has
+    /// something due.
     fn handle_listing(&mut self, versions: HashMap<String, String>) {
         let now = self.now();
         self.intents.retain(|id, tracked| versions.contains_key(id) || tracked.is_busy());
@@ -185,7 +193,8 @@ impl Worker {
             JobKind::Watch => tracked.watches.retain(|_, interest| Arc::weak_count(interest) > 0),
         }
         if !matches!(kind, JobKind::Refresh) {
-            // What the job says may be older than the latest look, so the next listing looks again.
+            // The job's result may be older than the latest refresh, so make the next listing
+            // trigger another one.
             tracked.version.clear();
         }
         let is_send = matches!(kind, JobKind::Send);
@@ -210,7 +219,7 @@ impl Worker {
                 let idempotency_key = error.idempotency_key();
                 let error = explain(&error);
                 tracing::warn!(idempotency_key, ?error, "the worker will try again");
-                // Sends that fail together make the pause grow once.
+                // Sends that fail at the same time count as one failure.
                 if is_send && !self.send_backoff.is_pausing(now) {
                     self.send_backoff.record_failure(now);
                 }
@@ -265,7 +274,7 @@ impl Worker {
         }
     }
 
-    /// Starts what the intent needs, or puts it in line for that.
+    /// Starts the jobs that the intent needs, or queues the intent for them.
     fn visit(&mut self, id: String, now: Timestamp) {
         let Some(tracked) = self.intents.get_mut(&id) else { return };
         if tracked.is_refreshing {
@@ -318,7 +327,7 @@ impl Worker {
         self.start_next_watch(id, is_leased_elsewhere, now);
     }
 
-    /// Starts to watch one of the intent's waiting executions, and queues another visit for the rest.
+    /// Starts to watch one of the intent's waiting executions, and queues a visit for the rest.
     fn start_next_watch(&mut self, id: String, is_leased_elsewhere: bool, now: Timestamp) {
         let Some(tracked) = self.intents.get_mut(&id) else { return };
         let Some(needs) = &tracked.needs else { return };
@@ -328,8 +337,8 @@ impl Worker {
         });
         let Some(execution_id) = unwatched.cloned() else { return };
         let interest = if self.until_idle {
-            // With nobody interested, the watch ends after its first read. That read is not left to
-            // another worker who has the lease, because that worker may be dead.
+            // A dangling `Weak` ends the watch after its first read. The read is made even if
+            // another worker has the lease, because that worker may be dead.
             self.already_read.insert(execution_id.clone());
             Weak::new()
         } else if is_leased_elsewhere {
@@ -353,20 +362,21 @@ impl Worker {
         F: Future<Output = Result<WorkNeeded>> + Send + 'static,
     {
         let job = job(self.jobs.clone(), intent_id.clone());
-        // A worker always has sends under way, so reads that waited for them would leave it idle.
+        // A busy worker always has sends in progress, so reads must not wait for those to finish.
         self.pool.spawn_without_delaying_reads(async move {
             FinishedJob { result: job.await, intent_id, kind }
         });
     }
 
-    /// Whether nothing is in flight, or left to send or deliver right now.
+    /// Whether nothing is in flight, and nothing can be sent or delivered right now.
     fn is_idle(&self) -> bool {
         let are_sends_paused = self.send_backoff.is_pausing(self.now());
         self.pool.active_calls() == 0
             && !self.intents.values().any(|tracked| tracked.has_work(are_sends_paused))
     }
 
-    /// Lets the calls under way end, for a few seconds, and gives up the leases of the rest.
+    /// Gives the jobs in progress a few seconds to finish, aborts the rest, and releases their
+    /// leases.
     async fn stop(mut self) {
         let deadline = Instant::now() + STOP_TIMEOUT;
         while self
@@ -386,7 +396,7 @@ impl Worker {
         let leased = intents.into_iter().filter(|(_, tracked)| tracked.has_lease());
         let release = stream::iter(leased).for_each_concurrent(MAX_SENDS, |(id, _)| {
             let jobs = jobs.clone();
-            // A lease that cannot be given up runs out by itself.
+            // A lease that cannot be released expires by itself.
             async move {
                 jobs.release_lease(&id).await.ok();
             }
