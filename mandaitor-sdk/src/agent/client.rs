@@ -1,3 +1,6 @@
+//! [`AgentClient`], its builder, and the API calls that do not use the journal. The methods that do
+//! use it are in `execute`, `many`, `health` and `deliveries`.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -20,9 +23,10 @@ use crate::{
     Clock, Connection, Error, ErrorKind, Journal, ReceiptError, ReceiptVerifier, Result, Wait,
 };
 
-/// The execution API for one agent. It opens and renews the agent's session itself.
+/// A client of the execution API for one agent. The client opens and renews the agent's session
+/// automatically, and its clones share that session.
 ///
-/// Make one with [`from_env`](Self::from_env) or [`builder`](Self::builder), and call
+/// Create one with [`from_env`](Self::from_env) or [`builder`](Self::builder), and call
 /// [`execute`](Self::execute). If the outcome is not final, [`resume`](Self::resume) it later.
 ///
 /// ```
@@ -49,12 +53,13 @@ use crate::{
 #[derive(Clone)]
 pub struct AgentClient(pub(super) Arc<ClientState>);
 
+/// What all clones of an [`AgentClient`] share.
 pub(super) struct ClientState {
     pub transport: Transport,
     pub session: Session,
     pub verifier: ReceiptVerifier,
     pub journal: Journal,
-    /// False for the journal in memory that a client has by default.
+    /// False if no journal was configured, so that `journal` is the default one in memory.
     pub has_explicit_journal: bool,
 }
 
@@ -66,54 +71,60 @@ pub struct AgentClientBuilder {
     token_audience: Option<String>,
     mandate_ids: Vec<String>,
     verifier: Option<ReceiptVerifier>,
-    /// Whom the default verifier trusts. It is built last, on the client's own connection.
+    /// Configures the default verifier, which is built last so that it uses the client's
+    /// connection.
     pub(crate) trust: ReceiptVerifierBuilder,
     journal: Option<Journal>,
 }
 
-/// The answer to [`AgentClient::request_execution`].
+/// The API's response to [`AgentClient::request_execution`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Requested {
-    /// The execution as it is now. Its receipt, if any, has not been verified.
+    /// The execution in its current state. Its receipt, if any, has not been verified.
     pub execution: Execution,
-    /// The key had already named this request.
+    /// True if the API already knew the idempotency key, and returned the existing execution.
     pub replayed: bool,
 }
 
 impl AgentClientBuilder {
-    /// Where the API is and how to reach it; the hosted service by default.
+    /// Sets where the API is and how to reach it. The default is the hosted service.
     pub fn connection(mut self, connection: Connection) -> Self {
         self.connection = connection;
         self
     }
 
-    /// The audience of the client assertion; the token URL by default.
+    /// Sets the audience (`aud`) of the client assertion. The default is the token endpoint's URL.
     pub fn token_audience(mut self, audience: impl Into<String>) -> Self {
         self.token_audience = Some(audience.into());
         self
     }
 
-    /// The mandates to open sessions for; by default, all that the agent is bound to.
+    /// Sets the mandates to open sessions for. The default is all that the agent is bound to.
     pub fn mandate_ids(mut self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.mandate_ids = ids.into_iter().map(Into::into).collect();
         self
     }
 
-    /// What checks receipts; by default, one that trusts the issuer at the base URL.
+    /// Sets the verifier for receipts. The default verifier trusts the issuer at the base URL.
     pub fn verifier(mut self, verifier: ReceiptVerifier) -> Self {
         self.verifier = Some(verifier);
         self
     }
 
-    /// Where [`AgentClient::execute`] remembers its intents. Unless it is set here or by
-    /// [`Settings`](crate::Settings), the client has a [`Journal::memory`] of its own.
+    /// Sets the journal in which [`AgentClient::execute`] records its requests.
+    ///
+    /// Unless a journal is set here or by [`Settings`](crate::Settings), the client has its own
+    /// [`Journal::memory`], which is lost when the process ends.
     pub fn journal(mut self, journal: Journal) -> Self {
         self.journal = Some(journal);
         self
     }
 
-    /// The client. Nothing is sent yet.
+    /// Builds the client, without calling the API.
+    ///
+    /// Fails if the default verifier cannot be built, or the key for DPoP proofs cannot be
+    /// generated.
     pub fn build(self) -> Result<AgentClient> {
         let verifier = match self.verifier {
             Some(verifier) => verifier,
@@ -130,7 +141,7 @@ impl AgentClientBuilder {
 }
 
 impl AgentClient {
-    /// Starts to configure a client.
+    /// Returns a builder for a client that authenticates with `credentials`.
     pub fn builder(credentials: AgentCredentials) -> AgentClientBuilder {
         AgentClientBuilder {
             credentials,
@@ -143,30 +154,34 @@ impl AgentClient {
         }
     }
 
-    /// The agent's DID.
+    /// Returns the agent's DID.
     pub fn did(&self) -> &str {
         &self.0.session.did
     }
 
-    /// What checks its receipts.
+    /// Returns the verifier that checks this client's receipts.
     pub fn verifier(&self) -> &ReceiptVerifier {
         &self.0.verifier
     }
 
-    /// Where it remembers its intents.
+    /// Returns the journal in which this client records its requests.
     pub fn journal(&self) -> &Journal {
         &self.0.journal
     }
 
-    /// Signs with another registered key from the next session on, in every clone of this client.
-    /// Calls under way go on, and the open session is used for as long as the API takes it.
+    /// Switches this client and all its clones to another registered key.
+    ///
+    /// The key is used from the next session on. Calls in progress continue, and the open session
+    /// stays in use for as long as the API accepts it.
     pub fn rotate_key(&self, key_id: &KeyId, signer: impl Signer) {
         *lock(&self.0.session.key) = RegisteredKey { id: key_id.into(), signer: Arc::new(signer) };
     }
 
-    /// Calls `reload` whenever the API refuses the agent's key, in every clone of this client. If it
-    /// gives a key, the client signs with that one from then on, and tries once more. A program that
-    /// runs for long can so take up a rotated key without a restart.
+    /// Sets a callback that this client and all its clones call when the API refuses the agent's
+    /// key.
+    ///
+    /// If `reload` returns a key, the client switches to that key and tries once more. This lets a
+    /// long-running program pick up a rotated key without a restart.
     pub fn on_refused_key<S: Signer>(
         &self,
         reload: impl Fn() -> Option<(KeyId, S)> + Send + Sync + 'static,
@@ -177,22 +192,26 @@ impl AgentClient {
         }));
     }
 
-    /// Opens a session now, unless one is open. Every other call does so by itself.
+    /// Returns information about the agent's session, and first opens one if none is open.
+    ///
+    /// Other methods open a session when they need one, so calling this is optional. Fails if the
+    /// API cannot be reached or refuses the agent's credentials.
     pub async fn session(&self) -> Result<SessionInfo> {
         let deadline = Deadline::new(self.clock(), None);
         Ok(self.0.session.token(&self.0.transport, &deadline).await?.info.clone())
     }
 
-    /// Sends exactly this request, under its key, and returns the first response. It neither
-    /// waits, verifies nor uses the journal; [`execute`](Self::execute) does all three.
+    /// Sends exactly this request under its idempotency key, and returns the API's response.
+    ///
+    /// This method does not wait for the execution, verify its receipt or use the journal. Most
+    /// callers want [`execute`](Self::execute), which does all three.
     #[tracing::instrument(skip_all, fields(tool = request.tool()))]
     pub async fn request_execution(&self, request: &ToolRequest) -> Result<Requested> {
         validate_request(request)?;
         let call = self.request_call(&Deadline::new(self.clock(), None))?;
         let response = self.send(&call.json(&request_body(request))?).await;
-        response
-            .and_then(|response| parse_requested(&response))
-            .map_err(|error| error.about_request(request))
+        let requested = response.and_then(|response| parse_requested(&response));
+        requested.map_err(|error| error.about_request(request))
     }
 
     /// Reads one of this agent's executions, without verifying its receipt.
@@ -200,10 +219,10 @@ impl AgentClient {
         read_once(self, execution_id, &Deadline::new(self.clock(), None)).await
     }
 
-    /// Reads an execution until `wait` is satisfied, without verifying its receipt.
+    /// Polls an execution until `wait` is satisfied, without verifying its receipt.
     ///
-    /// It keeps waiting through 429s, 503s and lost answers. Past the deadline it returns
-    /// [`ErrorKind::Timeout`] with the last execution that it read.
+    /// Polling continues through 429s, 503s and lost responses. When the deadline passes, the error
+    /// is [`ErrorKind::Timeout`] and carries the last execution that was read.
     pub async fn wait_for_execution(&self, execution_id: &str, wait: &Wait) -> Result<Execution> {
         wait_for_execution(self, execution_id, wait).await
     }
@@ -220,26 +239,31 @@ impl AgentClient {
         self.send(&Call { effect: CallEffect::Read, ..call }).await?.json()
     }
 
-    /// Calls any path under the base URL, with an optional query. An empty answer is `null`.
+    /// Calls any path under the base URL with the agent's session, and returns the JSON response.
+    ///
+    /// `path` may include a query. An empty response body is returned as `null`.
     pub async fn raw(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value> {
         let call = self.0.transport.raw_call(method, path, body)?;
         self.send(&call).await?.json_or_null()
     }
 
-    /// As the journal names the service.
+    /// Returns the canonical base URL, by which the journal identifies the service.
     pub(crate) fn base_url(&self) -> String {
         self.0.transport.connection.base_url().canonical()
     }
 
-    /// The intent of `request`, without its attempts.
+    /// Returns the intent that `request` belongs to. The journal is not read, so it has no
+    /// attempts.
     pub(crate) fn intent_of(&self, request: &ToolRequest) -> Intent {
         Intent::new(&self.base_url(), self.did(), request)
     }
 
+    /// Returns the current time by this machine's clock and, if known, by the service's.
     pub(super) fn now(&self) -> TwoClockTime {
         TwoClockTime { local: self.clock().now(), service: self.0.transport.service_time() }
     }
 
+    /// Returns the call `POST /executions`, still without a body.
     pub(super) fn request_call(&self, deadline: &Deadline) -> Result<Call> {
         let call = self.0.transport.call(Method::POST, &["executions"])?;
         Ok(Call { effect: CallEffect::KeyedChange, deadline: deadline.clone(), ..call })
@@ -264,18 +288,24 @@ impl ExecutionSource for AgentClient {
     }
 }
 
+/// Checks what can be checked of a request without knowing its tool.
 pub(super) fn validate_request(request: &ToolRequest) -> Result<()> {
     let problems = request.envelope_problems();
     if problems.is_empty() { Ok(()) } else { Err(ErrorKind::InvalidRequest(problems).into()) }
 }
 
+/// Parses a successful response to `POST /executions`. If the body is unreadable, the API may still
+/// have accepted the request, and the error says so.
 pub(super) fn parse_requested(response: &Response) -> Result<Requested> {
     let execution = parse_execution(response).map_err(|error| error.maybe_taken(true))?;
     Ok(Requested { execution, replayed: response.status == StatusCode::OK })
 }
 
-/// A result that repeats a key cannot be bound to a receipt. That is reported as a bad receipt
-/// of a known execution, not as an unreadable response.
+/// Parses the execution in a response.
+///
+/// A `result` that cannot be parsed, for example because it repeats a JSON key, cannot be checked
+/// against a receipt. That is reported as a malformed receipt, with the rest of the execution
+/// attached, so that the caller still learns which execution it is.
 fn parse_execution(response: &Response) -> Result<Execution> {
     let error = match response.json() {
         Ok(execution) => return Ok(execution),

@@ -1,4 +1,7 @@
-//! Proofs of possession (RFC 9449), and the time to sign them with.
+//! Signs DPoP proofs (RFC 9449), which tie each HTTP request to the client that opened the session.
+//!
+//! A proof must carry the server's latest nonce and a time that the server accepts, so both are
+//! tracked here.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -18,14 +21,15 @@ use crate::transport::{Call, Response};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const DPOP: HeaderName = HeaderName::from_static("dpop");
-/// `Date` has whole seconds and arrives late, so a smaller offset is noise.
+/// The `Date` header has only whole seconds and is delayed in transit, so a change in the clock
+/// offset up to this size is ignored.
 const SKEW_NOISE_SECONDS: i64 = 5;
 
-/// The key that a client makes for itself and never lets out.
+/// Signs proofs with a key that is generated for this client and never exported.
 pub(super) struct ProofSigner {
     key: AgentKey,
     header: Box<RawValue>,
-    /// How far the server's clock is ahead of ours.
+    /// How far the server's clock is ahead of this machine's.
     skew_seconds: AtomicI64,
 }
 
@@ -57,10 +61,13 @@ impl ProofSigner {
         self.skew_seconds.load(Ordering::Relaxed)
     }
 
+    /// Estimates the server's current time, in Unix seconds.
     pub fn server_time(&self) -> i64 {
         Timestamp::now().as_second() + self.skew_seconds()
     }
 
+    /// Returns the `DPoP` header for one attempt. `token_hash` is the hash of the access token,
+    /// which a request to the token endpoint does not have.
     pub fn sign_proof(
         &self,
         call: &Call,
@@ -81,7 +88,8 @@ impl ProofSigner {
         secret_header(unsigned.with_signature(&signature.0))
     }
 
-    /// Takes up the nonce and the time that came with a response. True if the time is news.
+    /// Stores the response's nonce, and the clock offset that its `Date` shows. Returns true if the
+    /// offset has changed.
     pub fn update_from(&self, response: &Response, nonce: &Nonce) -> bool {
         if let Some(fresh) = response.header("dpop-nonce") {
             *lock(&nonce.0) = Some(fresh.to_owned());
@@ -97,6 +105,7 @@ impl ProofSigner {
     }
 }
 
+/// Returns a header value that is marked as sensitive, so that debug output hides it.
 pub(super) fn secret_header(text: String) -> Result<HeaderValue> {
     let mut value = HeaderValue::try_from(text).map_err(signing_failed)?;
     value.set_sensitive(true);

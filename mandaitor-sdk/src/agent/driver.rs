@@ -1,6 +1,8 @@
-//! The driver, which takes one request to its checked outcome.
+//! The driver takes one request to its verified outcome. Every journaled request goes through it.
 //!
-//! It asks the journal's rules for the next step, does that step, and records what happened.
+//! The journal's rules decide each step: send the request, read an existing execution, or stop. The
+//! driver performs the step and reports back what happened. Once it has the execution, the driver
+//! polls it until the wait ends and verifies its receipt.
 
 use std::sync::Arc;
 
@@ -16,21 +18,26 @@ use crate::transport::Deadline;
 use crate::wait::{ExecutionSource, ExpectedExecution, first_read, follow_alone};
 use crate::{Asked, Error, JournalError, Origin, Outcome, Progress, Result, Wait};
 
-/// What one call works with.
+/// The client, wait and deadline of one call.
 pub(crate) struct Driver {
     pub agent: AgentClient,
     wait: Wait,
     pub deadline: Deadline,
-    /// Without one, the call reads on a schedule of its own.
+    /// The schedule of the pool that the call runs in. If `None`, the call polls by itself.
     pub(super) schedule: Option<SharedSchedule>,
 }
 
-/// A result whose receipt has been checked, and that no caller has been given yet.
+/// A result whose receipt has been verified, but that has not been returned to a caller yet.
+///
+/// The journal entry stays open until then, so that an outcome is not lost if the call is
+/// cancelled.
 pub(crate) struct CheckedProgress {
     pub progress: Progress,
-    /// The key that the call asked under.
+    /// The idempotency key that the call used. `None` if the call only read or replayed an
+    /// execution.
     key: Option<String>,
-    /// Where to record that a caller has been given it.
+    /// The intent in which to record that the caller got the outcome. If `None`, nothing is
+    /// recorded.
     pub view: Option<IntentView>,
 }
 
@@ -40,7 +47,9 @@ impl Driver {
         Self { agent: agent.clone(), wait: wait.clone(), deadline, schedule: None }
     }
 
-    /// Makes the caller's request, or finds the execution that answers it, and follows that.
+    /// Sends the caller's request, or finds an existing execution for it, and waits for the result.
+    ///
+    /// `copy` is a second place in which to store the attempts, such as a list's folder.
     pub async fn request(
         &self,
         mut caller: Caller,
@@ -50,7 +59,8 @@ impl Driver {
         self.continue_request(view, caller, step).await
     }
 
-    /// The start of [`request`](Self::request): checks it, and asks the rules for the first step.
+    /// The first half of [`request`](Self::request): validates the request, and asks the journal's
+    /// rules for the first step.
     pub async fn begin(
         &self,
         caller: &mut Caller,
@@ -66,7 +76,8 @@ impl Driver {
         begun.await.map_err(unreadable_journal_error)
     }
 
-    /// The rest of [`request`](Self::request), for a caller to whom the rules have given `step`.
+    /// The second half of [`request`](Self::request): performs `step` and all that follow. An error
+    /// gets the key and the execution that the journal knows of.
     pub async fn continue_request(
         &self,
         mut view: IntentView,
@@ -83,7 +94,8 @@ impl Driver {
         }
     }
 
-    /// Follows an execution by its id. It is held against its request if `view` has that.
+    /// Waits for an execution by its id. If `view` has the request that made the execution, the
+    /// result is checked against that request.
     pub async fn read(
         &self,
         execution_id: &str,
@@ -93,7 +105,7 @@ impl Driver {
         self.continue_read(first, execution_id, view).await
     }
 
-    /// The rest of [`read`](Self::read), after a first read.
+    /// Like [`read`](Self::read), for a caller that has made the first read itself.
     pub async fn continue_read(
         &self,
         first: Result<Execution>,
@@ -114,7 +126,7 @@ impl Driver {
         }
     }
 
-    /// Verifies an execution that was stored, with no call to the API.
+    /// Verifies a stored execution, without reading it from the API again.
     pub async fn replay(
         &self,
         execution: Execution,
@@ -132,8 +144,11 @@ impl Driver {
         }
     }
 
-    /// For a request that is not sent because of `cause`: adds what the journal knows of its intent.
-    /// If the rules would stop the request for a person, that takes the place of the cause.
+    /// Returns the error for a request that is not sent because of `cause`, with what the journal
+    /// knows about earlier attempts added.
+    ///
+    /// If the journal's rules would stop the request until a person looks at it, that reason
+    /// replaces `cause`.
     pub async fn explain_unsent(
         &self,
         mut caller: Caller,
@@ -152,19 +167,22 @@ impl Driver {
         self.agent.clock().now()
     }
 
+    /// Performs the steps that the journal's rules ask for, until there is a result for the caller.
     async fn run_steps(
         &self,
         view: &mut IntentView,
         caller: &mut Caller,
         mut step: JournalStep,
     ) -> Result<Progress> {
-        // An attempt that the call has joined belongs in the copy before anything can fail.
+        // If the call has joined an existing attempt, save that in the copy before anything can
+        // fail.
         view.save_copy(caller).await?;
         let mut sender = RequestSender::new(&self.agent, view, caller);
         let progress = loop {
             step = match step {
                 JournalStep::Stop(reason) => return Err(reason.into()),
                 JournalStep::Read(id) => {
+                    // If this call's own send returned the execution, it need not be read again.
                     let (first, origin) = match sender.accepted.take() {
                         Some((execution, origin)) if execution.execution_id == id => {
                             (execution, origin)
@@ -176,6 +194,7 @@ impl Driver {
                     }
                     break self.follow(first, origin, Some(sender.view)).await?;
                 }
+                // Another attempt's execution must end before this request may be sent again.
                 JournalStep::WaitFor(id) => {
                     let first = self.read_stored(&id, sender.view).await?;
                     let other = sender.view.intent().attempt_of(&id);
@@ -187,7 +206,7 @@ impl Driver {
                     }
                     sender.record(AttemptEvent::Ended(progress.execution())).await
                 }
-                // A permit or a refusal answers only an event of `send`, which acts on it.
+                // The rules return `Send` and `Refuse` only inside `send`, which handles both.
                 JournalStep::GetReady | JournalStep::Send(_) | JournalStep::Refuse => {
                     Box::pin(sender.send(&self.deadline)).await?
                 }
@@ -198,7 +217,8 @@ impl Driver {
         Ok(progress)
     }
 
-    /// Reads an execution that the journal names.
+    /// Reads an execution whose id is in the journal. If the API does not know the id, the error
+    /// names the journal entry.
     async fn read_stored(&self, execution_id: &str, view: &IntentView) -> Result<Execution> {
         let read = Box::pin(first_read(&self.agent, execution_id, &self.wait, &self.deadline));
         match (read.await, view.intent().attempt_of(execution_id)) {
@@ -211,7 +231,7 @@ impl Driver {
         }
     }
 
-    /// Reads the execution until the wait is over, and checks its receipt.
+    /// Polls the execution until the wait ends, and verifies its receipt.
     async fn follow(
         &self,
         first: Execution,
@@ -232,7 +252,8 @@ impl Driver {
         Ok(progress)
     }
 
-    /// `asked` is the request that made the execution, and when it was first sent.
+    /// Collects what the receipt must match. `asked` is the request that made the execution, and
+    /// when it was first sent.
     fn expected<'a>(
         &'a self,
         first: &Execution,
@@ -250,7 +271,8 @@ impl Driver {
         }
     }
 
-    /// A clock that runs ahead of the service's must not cut the history short.
+    /// Removes old closed entries from the journal. If this machine's clock is ahead of the
+    /// service's, the service's time is used, so that no entry is removed early.
     async fn prune_history(&self) {
         let correction = SignedDuration::from_secs(self.agent.0.session.skew_seconds().min(0));
         if let Ok(now) = self.now().checked_add(correction) {
@@ -260,7 +282,7 @@ impl Driver {
 }
 
 impl CheckedProgress {
-    /// Records that the caller is given this, and gives it.
+    /// Records in the journal that the caller gets this outcome, and returns the outcome.
     pub async fn hand_over(mut self, now: Timestamp) -> Result<Outcome> {
         if let Some((view, execution)) = self.take_report() {
             view.report(execution, now).await;
@@ -268,7 +290,8 @@ impl CheckedProgress {
         self.into_result()
     }
 
-    /// What the journal must record when a caller is given this. It records no state in flight.
+    /// Takes what is needed to record that the caller gets this outcome. Returns `None` if there is
+    /// no view, or the execution is still in flight.
     pub fn take_report(&mut self) -> Option<(IntentView, Execution)> {
         match &self.progress {
             Progress::AtRest(outcome) => Some((self.view.take()?, outcome.execution().clone())),
@@ -276,7 +299,8 @@ impl CheckedProgress {
         }
     }
 
-    /// An execution that is still in flight becomes a timeout.
+    /// Returns the outcome without recording anything. An execution that is still in flight becomes
+    /// a timeout error.
     pub fn into_result(self) -> Result<Outcome> {
         self.progress.into_result().map_err(|timeout| match &self.key {
             Some(key) => timeout.maybe_taken(true).with_key(key),
@@ -285,13 +309,17 @@ impl CheckedProgress {
     }
 }
 
+/// If the outcome is a denial that an earlier success of the same intent explains, adds that
+/// success.
 pub(super) fn add_earlier_success(progress: &mut Progress, view: &IntentView) {
     if let Progress::AtRest(Outcome::Denied(denial)) = progress {
         denial.earlier_success = view.success_before(&denial.execution);
     }
 }
 
-/// A journal that cannot be read may hold an earlier request for the same intent.
+/// Converts an error from reading the journal. Such a journal may hold an earlier request for the
+/// same intent, so the error says that the request may have been accepted. A journal whose location
+/// or parameters are invalid is the exception.
 pub(super) fn unreadable_journal_error(error: JournalError) -> Error {
     let may_hold_one = !matches!(error, JournalError::Location(_) | JournalError::Parameter { .. });
     Error::from(error).maybe_taken(may_hold_one)

@@ -1,4 +1,4 @@
-//! What a service's probes and metrics need to know.
+//! Readiness checks and request counts, for a service's health probes and metrics.
 
 use serde::Serialize;
 
@@ -12,10 +12,10 @@ use crate::{Error, Result};
 pub struct Readiness {
     /// Whether the journal can be written.
     pub journal: Result<()>,
-    /// Whether the API answers, and accepts the agent's key.
+    /// Whether the API responds and accepts the agent's key.
     pub api: Result<()>,
-    /// Whether the tool is available. It is `None` if the API did not say, as where the agent may
-    /// not list the tools.
+    /// Whether the tool is available. `None` means unknown, for example because the agent may not
+    /// list the tools.
     pub is_tool_available: Option<bool>,
 }
 
@@ -27,19 +27,19 @@ pub struct Readiness {
 pub struct RequestCounts {
     /// Enqueued, and not sent yet.
     pub queued: usize,
-    /// Sent, with no answer from the API.
+    /// Sent, but it is not known whether the API accepted them.
     pub in_doubt: usize,
-    /// Accepted, and under way.
+    /// Accepted, not final, and not waiting for a person.
     pub in_flight: usize,
     /// Waiting for a person's decision.
     pub awaiting_approval: usize,
-    /// The write may have happened.
+    /// In the state `UNKNOWN`: the write may have happened.
     pub unknown: usize,
-    /// Final, and not yet given to whoever asked.
+    /// Final, but no caller has been given the outcome yet.
     pub unreported: usize,
     /// The deliveries that have not been acknowledged, whatever the state of their requests.
     pub undelivered: usize,
-    /// The entries that cannot be read, which may be any agent's.
+    /// The journal entries that cannot be read. They may belong to any agent.
     pub damaged: usize,
 }
 
@@ -51,8 +51,10 @@ impl Readiness {
 }
 
 impl AgentClient {
-    /// Checks the journal, the API and the tool with this id, and changes nothing. It costs one call
-    /// to the API.
+    /// Checks that the journal can be written, that the API accepts the agent, and that the tool
+    /// `tool_id` is available.
+    ///
+    /// This changes nothing. It makes one call to the API, after opening a session if none is open.
     pub async fn readiness(&self, tool_id: &str) -> Readiness {
         let journal = self.journal().check().await.map_err(Error::from);
         let listed = match self.session().await {
@@ -70,7 +72,9 @@ impl AgentClient {
         Readiness { journal, api, is_tool_available }
     }
 
-    /// Counts this agent's open requests in the journal. It makes no call to the API.
+    /// Counts this agent's open requests in the journal, without calling the API.
+    ///
+    /// Fails if the journal cannot be read.
     pub async fn request_counts(&self) -> Result<RequestCounts> {
         let entries = self.open_entries().await?;
         let mut counts = RequestCounts { damaged: entries.damaged.len(), ..Default::default() };
@@ -96,6 +100,7 @@ impl AgentClient {
     }
 }
 
+/// A response with an error code comes from the API itself, and not from a gateway in front of it.
 fn is_403_or_404_from_api(refusal: &crate::ApiError) -> bool {
     matches!(refusal.status, 403 | 404) && refusal.code.is_some()
 }

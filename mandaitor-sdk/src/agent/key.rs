@@ -1,3 +1,5 @@
+//! [`AgentKey`]: generating, parsing and exporting a private key, and signing with it.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,11 +13,12 @@ use super::signer::{Es256Signature, SignFuture, Signer};
 use crate::model::PublicJwk;
 use crate::{KeyError, jws};
 
-/// A private P-256 key in memory.
+/// A private P-256 key in memory. For a key in a KMS or an HSM, implement [`Signer`] instead.
 #[derive(Clone)]
 pub struct AgentKey(Arc<EcdsaKeyPair>);
 
-/// Key types that people bring by mistake: their name in a JWK, and their object identifier in DER.
+/// Key types that users supply by mistake, so that the error can name the type. Each has its name
+/// in a JWK and its object identifier in DER.
 const UNSUPPORTED_KEY_TYPES: [(&str, &[u8]); 5] = [
     ("RSA", b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01"),
     ("secp256k1", b"\x06\x05\x2b\x81\x04\x00\x0a"),
@@ -25,14 +28,16 @@ const UNSUPPORTED_KEY_TYPES: [(&str, &[u8]); 5] = [
 ];
 
 impl AgentKey {
-    /// A new random key.
+    /// Generates a random key.
     pub fn generate() -> Result<Self, KeyError> {
         let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING);
         pair.map(|pair| Self(Arc::new(pair))).map_err(|_| KeyError::Cryptography)
     }
 
-    /// Reads PKCS #8 or SEC1 in PEM, or a JWK. A literal `\n` counts as a line break, as
-    /// variables often hold them.
+    /// Parses a private key from PEM (PKCS #8 or SEC1) or from a JWK.
+    ///
+    /// A literal `\n` counts as a line break, because environment variables often hold keys that
+    /// way. Fails unless `text` has exactly one unencrypted private P-256 key.
     pub fn parse(text: &str) -> Result<Self, KeyError> {
         let text = text.trim_start_matches('\u{feff}').replace("\\r", "").replace("\\n", "\n");
         match text.trim() {
@@ -41,14 +46,14 @@ impl AgentKey {
         }
     }
 
-    /// The public half, to register the agent with.
+    /// Returns the public key, which is needed to register the agent.
     pub fn public_jwk(&self) -> PublicJwk {
         // An uncompressed point: a tag, then both coordinates at their full 32 bytes.
         let (x, y) = self.0.public_key().as_ref()[1..].split_at(32);
         PublicJwk { crv: "P-256".into(), kty: "EC".into(), x: jws::encode(x), y: jws::encode(y) }
     }
 
-    /// The key as PKCS #8 in PEM, to store it.
+    /// Exports the private key as PKCS #8 in PEM, which [`parse`](Self::parse) reads back.
     pub fn to_pem(&self) -> Result<SecretString, KeyError> {
         let der = self.0.to_pkcs8v1().map_err(|_| KeyError::Cryptography)?;
         let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
@@ -66,7 +71,7 @@ impl AgentKey {
         if text.contains("ENCRYPTED") {
             return Err(KeyError::Encrypted);
         }
-        // The parser would take a blank line for the end of a block's headers.
+        // Blank lines are removed, because the parser would treat one as the end of PEM headers.
         let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let blocks = pem::parse_many(lines.join("\n")).map_err(|_| KeyError::Damaged)?;
         let mut private = blocks.iter().filter(|block| block.tag().ends_with("PRIVATE KEY"));

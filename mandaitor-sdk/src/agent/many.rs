@@ -1,4 +1,5 @@
-//! Executing many requests, and following all that are open.
+//! The methods of [`AgentClient`] that handle many requests or journal entries at once. Each item
+//! is a [`StreamJob`], which [`Outcomes`] runs.
 
 use super::driver::unreadable_journal_error;
 use super::{AgentClient, CheckedProgress, Driver, Outcomes, StopState, StreamJob};
@@ -7,17 +8,20 @@ use crate::model::ToolRequest;
 use crate::wait::ExecutionSource;
 use crate::{Entries, Entry, ErrorKind, Origin, Result, Wait};
 
-/// Reads an entry's execution, and leaves the journal as it is.
+/// A job that reads an entry's execution without changing the journal.
 struct StatusJob(Entry);
 
 impl AgentClient {
-    /// Executes each request as [`execute_with`](Self::execute_with) does, as fast as the rate
-    /// limit allows, and with all of them on one budget of reads. To carry a list through restarts
-    /// and over several days, use a [`Batch`](crate::Batch).
+    /// Executes each request as [`execute_with`](Self::execute_with) does, and returns a stream of
+    /// the outcomes.
     ///
-    /// A timeout that you set is for all of them together. Once it has passed, or 30 requests in a
-    /// row have failed for a cause such as an outage, the rest end as
-    /// [`NotSent`](crate::ErrorKind::NotSent).
+    /// Requests are sent as fast as the rate limit allows, and their executions share one polling
+    /// schedule. To continue a list after a restart or over several days, use a
+    /// [`Batch`](crate::Batch).
+    ///
+    /// A timeout set on `wait` applies to all the requests together. The remaining requests fail
+    /// with [`NotSent`](crate::ErrorKind::NotSent) once it has passed, or once 30 requests in a row
+    /// have failed for a general cause such as an outage.
     ///
     /// ```
     /// use mandaitor_sdk::{ToolRequest, Wait};
@@ -41,35 +45,38 @@ impl AgentClient {
         self.stream(requests.into_iter().collect(), wait)
     }
 
-    /// Resumes all of this agent's open intents together, on one budget of reads.
+    /// Resumes all of this agent's open requests, and returns a stream of their outcomes. The
+    /// executions share one polling schedule.
     ///
-    /// It sends no request. One that was never answered ends as
-    /// [`NotSent`](crate::ErrorKind::NotSent), and you may execute it again. A damaged entry may be an
-    /// open one, so it makes this fail.
+    /// No request is sent. A request that never got a response fails with
+    /// [`NotSent`](crate::ErrorKind::NotSent), and you may execute it again.
+    ///
+    /// Fails if the journal cannot be read, or has a damaged entry, because that entry may be open.
     pub async fn follow_open(&self, wait: &Wait) -> Result<Outcomes> {
         let Entries { mut readable, mut damaged } = self.open_entries().await?;
         if let Some(entry) = damaged.pop() {
             return Err(entry.error.into());
         }
-        // What has only been enqueued is for a worker to send and to deliver.
+        // Requests that have only been enqueued are left for a worker to send and deliver.
         readable.retain(|entry| entry.is_open() && entry.is_sent());
         Ok(self.stream(readable, wait))
     }
 
-    /// Reads each open entry's execution once, and verifies the receipts of the closed ones too.
+    /// Returns the current status of each entry. An open entry's execution is read once, and a
+    /// closed entry's stored receipt is verified again.
     ///
-    /// It sends no request and changes nothing in the journal, so whoever asked is still told the
+    /// No request is sent and the journal is not changed, so the original caller still gets its
     /// outcome. Pass each result to [`Progress::from_result`](crate::Progress::from_result).
     pub fn status(&self, entries: impl IntoIterator<Item = Entry>) -> Outcomes {
         self.stream(entries.into_iter().map(StatusJob).collect(), &Wait::not_at_all())
     }
 
-    /// The journal's open entries of this agent at this service.
+    /// Returns the journal's open entries for this agent and service.
     pub async fn open_entries(&self) -> Result<Entries> {
         Ok(self.keep_own(self.journal().open_entries().await?))
     }
 
-    /// The journal's entries of this agent at this service, its history included.
+    /// Returns all the journal's entries for this agent and service, including closed ones.
     pub async fn entries(&self) -> Result<Entries> {
         Ok(self.keep_own(self.journal().entries().await?))
     }
@@ -138,6 +145,7 @@ impl StreamJob for StatusJob {
 
     async fn run(self, driver: Driver) -> Result<CheckedProgress> {
         let mut checked = self.0.run(driver).await?;
+        // Without a view, the outcome is not recorded as reported, so the entry stays open.
         checked.view = None;
         Ok(checked)
     }

@@ -1,7 +1,12 @@
-//! The agent's side: its key, its session, and asking exactly once.
+//! The agent's client, which makes requests so that a retry does not write twice.
 //!
-//! `driver` takes one request through the journal's rules and the read schedule. Every way of
-//! asking is a thin caller of it.
+//! - `client` defines [`AgentClient`]. It authenticates through `session` and `dpop`, with a key
+//!   from `key` or `signer`.
+//! - `driver` takes one request through the journal's rules to a verified outcome, and uses
+//!   `sending` for the HTTP request itself.
+//! - `execute` (one request), `many` and `outcomes` (a stream of requests) and `deliveries` (a
+//!   background worker) all call the driver. Streams and workers run their calls in a `pool`.
+//! - `health` serves readiness probes and metrics.
 
 mod client;
 mod deliveries;

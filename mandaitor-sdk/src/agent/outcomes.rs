@@ -1,4 +1,7 @@
-//! A stream of outcomes. It starts its requests in waves, and stops when they cannot succeed.
+//! [`Outcomes`], the stream that runs many requests in a pool and yields each result.
+//!
+//! Jobs start in waves. After the deadline, or after many failures in a row, the stream stops
+//! calling the API and reports the remaining requests as not sent.
 
 use std::fmt;
 use std::pin::Pin;
@@ -18,16 +21,17 @@ use crate::transport::Deadline;
 use crate::wait::ExecutionSource;
 use crate::{BatchError, Error, ErrorKind, JournalError, NextStep, Outcome, Result, Wait};
 
-/// A minute's requests, by the documented limit. Their reads come before the next wave.
+/// How many jobs start together: one minute's requests at the documented rate limit. The next wave
+/// starts only once polling of this one has begun.
 const WAVE_SIZE: usize = 30;
+/// How many yielded outcomes may still be waiting to be recorded in the journal.
 const MAX_PENDING_REPORTS: u32 = 32;
 
-/// Each request with what became of it, in the order in which they come to rest.
+/// A [`Stream`] of requests and their results, in the order in which they finish.
 ///
-/// A result is the one that [`execute_with`](AgentClient::execute_with) would give. Work goes on
-/// only while you ask for the next item, apart from the calls that are under way, and dropping it
-/// stops those too. An outcome that you have not been given stays open in the journal. It is also
-/// a [`Stream`].
+/// Each result is what [`execute_with`](AgentClient::execute_with) would return. Apart from calls
+/// that are already in progress, work continues only while you wait for the next item. Dropping the
+/// stream cancels those calls too. An outcome that you have not received stays open in the journal.
 #[must_use = "nothing is sent or read until you call `next`"]
 pub struct Outcomes(BoxStream<'static, RequestAndOutcome>);
 
@@ -39,7 +43,8 @@ pub(crate) trait StreamJob: Send + 'static {
 
     fn run(self, driver: Driver) -> impl Future<Output = Result<CheckedProgress>> + Send;
 
-    /// Says what is known, with no call to the API, because the stream has stopped.
+    /// Called instead of `run` once the stream has stopped. Returns what is already known about the
+    /// request, without calling the API.
     fn skip(
         self,
         driver: Driver,
@@ -47,10 +52,11 @@ pub(crate) trait StreamJob: Send + 'static {
     ) -> impl Future<Output = Result<CheckedProgress>> + Send;
 }
 
-/// What the jobs of a stream that has stopped share.
+/// The state that a stopped stream shares with the jobs that it skips.
 #[derive(Clone, Default)]
 pub(crate) struct StopState {
-    /// Once set, no job waits for the journal again.
+    /// Set by the first job that finds the journal unavailable, so that later jobs do not wait for
+    /// it.
     is_journal_down: Arc<AtomicBool>,
 }
 
@@ -58,16 +64,19 @@ struct StreamState<J> {
     agent: AgentClient,
     jobs: std::vec::IntoIter<J>,
     wait: Wait,
-    /// Counts only if the caller has set a timeout, which is for all the jobs together.
+    /// The deadline for all the jobs together. It applies only if the caller has set a timeout.
     deadline: Deadline,
     pool: Pool<(ToolRequest, Result<CheckedProgress>)>,
     failures_in_a_row: usize,
+    /// Once this is set, the remaining jobs are skipped.
     stopped: Option<StopState>,
+    /// Each outcome holds a permit while it is being recorded in the background.
     pending_reports: Arc<Semaphore>,
 }
 
 impl Outcomes {
-    /// `deadline` is that of `wait`, from when the caller's work began.
+    /// Creates the stream. `deadline` comes from `wait`, and is passed separately because the
+    /// caller's work may have begun earlier.
     pub(crate) fn new<J: StreamJob>(
         agent: &AgentClient,
         jobs: Vec<J>,
@@ -91,7 +100,7 @@ impl Outcomes {
         Self(stream.fuse().boxed())
     }
 
-    /// The next request that has come to rest or failed, or `None` after the last.
+    /// Returns the next request that has an outcome or has failed, or `None` after the last one.
     pub async fn next(&mut self) -> Option<(ToolRequest, Result<Outcome>)> {
         self.0.next().await
     }
@@ -100,7 +109,7 @@ impl Outcomes {
 impl<J: StreamJob> StreamState<J> {
     async fn next(&mut self) -> Option<RequestAndOutcome> {
         let Some((request, checked)) = self.next_checked().await else {
-            // The stream ends only when the journal has every outcome that it handed over.
+            // End the stream only once the journal has recorded every outcome that was yielded.
             let _all = self.pending_reports.acquire_many(MAX_PENDING_REPORTS).await;
             return None;
         };
@@ -110,7 +119,8 @@ impl<J: StreamJob> StreamState<J> {
         };
         if let Some((view, execution)) = checked.take_report() {
             let permit = self.pending_reports.clone().acquire_owned().await;
-            // Nothing is awaited between this and the return, so the caller does get the outcome.
+            // There must be no await between here and the return. Otherwise a cancellation could
+            // close the entry without the caller getting the outcome.
             view.report_later(execution, self.agent.clock().now(), permit);
         }
         Some((request, checked.into_result()))
@@ -158,7 +168,7 @@ impl<J: StreamJob> StreamState<J> {
 }
 
 impl StopState {
-    /// The error of a request that is not sent, with what the journal knows of its intent.
+    /// Returns the error for a skipped request, with what the journal knows about earlier attempts.
     pub async fn not_sent(&self, driver: &Driver, caller: Caller) -> Error {
         let not_sent = Error::from(ErrorKind::NotSent);
         if !self.is_journal_down.load(Ordering::Relaxed) {
@@ -173,6 +183,7 @@ impl StopState {
     }
 }
 
+/// Whether the error has a general cause, such as an outage, that would fail other requests too.
 fn would_affect_any_request(error: &Error) -> bool {
     match error.kind() {
         ErrorKind::Journal(cause) => is_outage(cause),
@@ -182,7 +193,7 @@ fn would_affect_any_request(error: &Error) -> bool {
     }
 }
 
-/// Whether it concerns the whole journal, and not one of its entries.
+/// Whether the error concerns the whole journal, and not just one entry.
 fn is_outage(error: &JournalError) -> bool {
     use JournalError::{Busy, Database, Io, Location};
     matches!(error, Io { .. } | Busy { .. } | Location(_) | Database { .. })

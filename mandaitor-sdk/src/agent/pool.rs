@@ -1,4 +1,8 @@
-//! Running many calls side by side, with all their reads on one schedule.
+//! Runs many calls concurrently, and polls all their executions on one shared schedule.
+//!
+//! Each call is a task. Once a call has an execution to wait for, it passes that to the pool
+//! through [`SharedSchedule::follow`] and sleeps. The pool's owner calls [`Pool::step`] in a loop,
+//! which starts the reads that are due and wakes each call when its wait ends.
 
 use std::collections::HashSet;
 use std::future::poll_fn;
@@ -17,15 +21,16 @@ use crate::wait::{
 };
 use crate::{Clock, Error, ErrorKind, Result, Wait};
 
-/// Where the schedule sends the last execution of a call's wait.
+/// Wakes a waiting call with the last execution that was read for it.
 type ResultSender = oneshot::Sender<Result<Execution>>;
 
-/// Calls that each end with a `T`. Dropping it stops them.
+/// A set of running calls that each return a `T`. Dropping the pool aborts them.
 pub(super) struct Pool<T> {
     agent: AgentClient,
-    /// Each call is a task, so that none holds the rate limit's turn while nobody polls the pool.
+    /// The calls are tasks, and not futures that the pool polls. Otherwise a call could hold a
+    /// permit of the rate limiter, and block other calls, while nobody polls the pool.
     calls: JoinSet<T>,
-    /// The calls that have no execution yet.
+    /// The calls from [`spawn`](Self::spawn) that have not passed an execution to the schedule yet.
     calls_without_execution: HashSet<task::Id>,
     /// How many calls are waiting for the schedule.
     waiting_calls: usize,
@@ -35,13 +40,14 @@ pub(super) struct Pool<T> {
     shared: SharedSchedule,
 }
 
-/// A call's way to the pool's schedule.
+/// The handle through which a call uses its pool's schedule.
 #[derive(Clone)]
 pub(super) struct SharedSchedule {
     wait_requests: mpsc::UnboundedSender<WaitRequest>,
     clock: Clock,
 }
 
+/// A call's request that the pool poll its execution.
 struct WaitRequest {
     call: task::Id,
     first: Execution,
@@ -52,18 +58,18 @@ struct WaitRequest {
 
 /// What has happened in a [`Pool::step`].
 pub(super) enum PoolEvent<T> {
-    /// A call has found its execution.
+    /// A call has its execution, and has passed it to the schedule.
     Accepted,
-    /// An execution was read, or a read has fallen due.
+    /// A read has finished or has become due.
     Read,
-    Finished {
-        output: T,
-        had_execution: bool,
-    },
+    /// A call has returned. `had_execution` is false if the call came from [`Pool::spawn`] and
+    /// never passed an execution to the schedule.
+    Finished { output: T, had_execution: bool },
 }
 
 impl SharedSchedule {
-    /// Waits until the schedule has read the execution for the last time.
+    /// Has the pool poll the execution until `wait` ends, and returns the last execution read. This
+    /// must be called from one of the pool's tasks.
     pub async fn follow(
         &self,
         first: Execution,
@@ -76,7 +82,7 @@ impl SharedSchedule {
         self.wait_requests
             .send(WaitRequest { call: task::id(), first, wait: wait.clone(), until, result_sender })
             .ok();
-        // Without an answer the pool has been dropped, and this task is being stopped with it.
+        // The channel closes only if the pool was dropped, which also aborts this task.
         last.await.unwrap_or_else(|_| Err(Error::from(ErrorKind::Timeout)))
     }
 }
@@ -100,36 +106,41 @@ impl<T: Send + 'static> Pool<T> {
         self.shared.clone()
     }
 
-    /// Runs a call that may send a request. Until it has, reads of writes are held back, so that
-    /// the rate limit is spent on requests first.
+    /// Starts a call that may send a request. Until the call has its execution, the schedule delays
+    /// reads of executions in flight, so that requests get the rate limit first.
     pub fn spawn(&mut self, call: impl Future<Output = T> + Send + 'static) {
         let task = self.calls.spawn(call.in_current_span());
         self.calls_without_execution.insert(task.id());
     }
 
-    /// Runs a call for which no read is held back.
+    /// Starts a call that does not delay any reads.
     pub fn spawn_without_delaying_reads(&mut self, call: impl Future<Output = T> + Send + 'static) {
         self.calls.spawn(call.in_current_span());
     }
 
-    /// How many calls are doing anything other than waiting for the schedule.
+    /// Returns how many calls are doing anything other than waiting for the schedule.
     pub fn active_calls(&self) -> usize {
         self.calls.len() - self.waiting_calls
     }
 
-    /// Whether every call is waiting for the schedule, and the target keeps up with the writes.
+    /// Whether more calls should be started: all current ones are waiting for the schedule, and the
+    /// target system is keeping up with the writes.
     pub fn has_room(&self) -> bool {
         self.is_only_waiting() && self.schedule.has_room()
     }
 
-    /// Waits until something happens, or gives `None` if there are no calls. It may be cancelled.
+    /// Waits for the next event, and then starts the reads that are due. Returns `None` if there
+    /// are no calls, or the runtime is shutting down.
+    ///
+    /// This method is cancel safe.
     pub async fn step(&mut self) -> Option<PoolEvent<T>> {
         if self.calls.is_empty() {
             return None;
         }
         let clock = self.shared.clock.clone();
         let event = match self.schedule.next_due(self.is_sending()) {
-            // A clock that skips may do so only while nothing is under way.
+            // A skipping clock jumps ahead when it sleeps, so sleep on it only if nothing is
+            // running.
             Some(due) if self.is_only_waiting() => {
                 clock.sleep_until(due).await;
                 Some(PoolEvent::Read)
@@ -165,7 +176,8 @@ impl<T: Send + 'static> Pool<T> {
         self.active_calls() == 0 && self.reads.is_empty()
     }
 
-    /// `None` if the runtime is shutting down.
+    /// Handles one wait request, finished read or finished call, in that order of priority. The
+    /// result is `None` if the runtime is shutting down.
     fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Option<PoolEvent<T>>> {
         let now = || ClockReading::now(&self.shared.clock);
         if let Poll::Ready(Some(WaitRequest { call, first, wait, until, result_sender })) =
@@ -192,7 +204,7 @@ impl<T: Send + 'static> Pool<T> {
         })
     }
 
-    /// Lets the call go on whose wait has ended.
+    /// If a wait has finished, wakes its call with the result.
     fn finish_wait(&mut self, finished: Option<FinishedWait<ResultSender>>) {
         if let Some((result_sender, last)) = finished {
             self.waiting_calls -= 1;
@@ -201,7 +213,8 @@ impl<T: Send + 'static> Pool<T> {
     }
 }
 
-/// Passes on a task's panic, such as one in a caller's `on_read`.
+/// Returns a task's output, or `None` if the task was cancelled. A panic in the task, such as one
+/// in a caller's `on_read`, is resumed here.
 fn output_unless_cancelled<T>(joined: Result<T, JoinError>) -> Option<T> {
     match joined {
         Ok(output) => Some(output),

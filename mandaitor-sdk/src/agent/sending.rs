@@ -1,4 +1,8 @@
-//! Sending a request, with each attempt permitted by the journal just before it leaves.
+//! Sends a request under the journal's control.
+//!
+//! Immediately before each attempt, the journal records the send as in doubt and issues a
+//! [`SendPermit`]. The result is recorded afterwards. If the process dies in between, or the future
+//! is dropped, the journal still knows that the API may have the request.
 
 use std::time::Instant;
 
@@ -13,15 +17,15 @@ use crate::transport::{Call, Deadline, FailedAttempt, Sender, Transport};
 use crate::wait::ExecutionSource;
 use crate::{ErrorKind, Origin, Result};
 
-/// The sends of one call.
+/// Sends one call's request, and remembers what its attempts have shown.
 pub(super) struct RequestSender<'a> {
     agent: &'a AgentClient,
     pub view: &'a mut IntentView,
     pub caller: &'a mut Caller,
     began: Instant,
-    /// A send of this very call may have been taken.
+    /// True if the API may have accepted a send of this call, as opposed to one of an earlier call.
     is_own_send_in_doubt: bool,
-    /// The execution in the latest response, and how the call came by it.
+    /// The execution in the latest successful response, and whether it was new or existed already.
     pub accepted: Option<(Execution, Origin)>,
 }
 
@@ -31,18 +35,22 @@ impl<'a> RequestSender<'a> {
         Self { agent, view, caller, began, is_own_send_in_doubt: false, accepted: None }
     }
 
-    /// Sends, with retries, until the API answers or the rules permit no send. Gives the next step.
+    /// Sends the request, with retries, until the API accepts it or the journal's rules choose
+    /// another step. Returns the next step.
     pub async fn send(&mut self, deadline: &Deadline) -> Result<JournalStep> {
         let agent = self.agent;
         if !agent.0.session.was_ever_opened() {
-            // Not even a session is opened for a request that cannot be recorded.
+            // Fail before opening a session if the journal could not record the request anyway.
             agent.journal().check().await?;
         }
         agent.0.transport.send(&agent.request_call(deadline)?, self).await
     }
 
-    /// Since an earlier call's send, this machine may have slept or had its clock set. The rules
-    /// then need the service's time, to tell whether the key still holds.
+    /// Fetches the service's time before resending a request that an earlier call left in doubt.
+    ///
+    /// A resend is safe only while the API still remembers the idempotency key. This machine may
+    /// have slept or had its clock set since the first send, so the rules also judge the key's age
+    /// by the service's clock.
     async fn refresh_service_time(
         &self,
         call: &Call,
@@ -56,14 +64,14 @@ impl<'a> RequestSender<'a> {
         }
         let probe = transport.call(Method::GET, &["tools"])?;
         let probe = Call { deadline: call.deadline.clone(), ..probe };
-        // Any response has a `Date`, so only the lack of one stops the attempt.
+        // Even a refusal has a `Date` header, so the probe fails only if there is no response.
         match self.agent.0.session.exchange(transport, &probe, token).await {
             Err(failed) if matches!(failed.error.kind(), ErrorKind::NoAnswer { .. }) => Err(failed),
             _ => Ok(()),
         }
     }
 
-    /// The only place where a journaled request leaves.
+    /// Posts the request. This is the only place that sends a journaled request.
     async fn post(
         &self,
         permit: &SendPermit,
@@ -90,6 +98,7 @@ impl<'a> RequestSender<'a> {
         step
     }
 
+    /// Records a failed send. It stays in doubt unless the error shows whether the API accepted it.
     async fn record_failure(
         &mut self,
         permit: &SendPermit,
@@ -97,7 +106,8 @@ impl<'a> RequestSender<'a> {
     ) -> Result<JournalStep, FailedAttempt> {
         let error = failed.error.about_request(permit.request());
         if error.code() == Some(&ErrorCode::IdempotencyConflict) {
-            // A conflict usually means that an earlier wording was taken, which the rules look for.
+            // A conflict usually means that the API accepted an earlier version of the request
+            // under this key. The rules then look for that version's execution.
             return match self.record(AttemptEvent::Conflict(permit)).await {
                 JournalStep::Refuse => Err(error.into()),
                 step => Ok(step),
@@ -116,6 +126,7 @@ impl<'a> RequestSender<'a> {
         Err(FailedAttempt { error, ..failed })
     }
 
+    /// Reports an event to the journal's rules, and returns the next step.
     pub async fn record(&mut self, event: AttemptEvent<'_>) -> JournalStep {
         self.view.note(self.caller, event, self.agent.now()).await
     }

@@ -1,4 +1,8 @@
-//! Opening and renewing the agent's session (RFC 7523, RFC 9449).
+//! Opens and renews the agent's session, and authenticates each request with it.
+//!
+//! A session is an access token. The agent gets one by sending the token endpoint an assertion that
+//! is signed with its registered key (RFC 7523). Each request then carries the token and a new DPoP
+//! proof (RFC 9449).
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -22,20 +26,24 @@ use crate::sync::lock;
 use crate::transport::{Call, CallEffect, Deadline, FailedAttempt, Response, Sender, Transport};
 use crate::{Error, Result, TransientSignerError};
 
-/// Well within the five minutes that the API allows, even if the clocks differ by some seconds.
+/// The lifetime of an assertion. It is well within the five minutes that the API allows, even if
+/// the clocks differ by some seconds.
 const ASSERTION_SECONDS: i64 = 120;
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
+/// The lifetime to assume for a token whose response has no `expires_in`.
 const DEFAULT_LIFETIME_SECONDS: f64 = 900.0;
-/// The encoding, a nonce and the clock can each need a second try, and the nonce a third.
+/// Opening a session can need one retry for the body's encoding, one for the clock, and two for the
+/// nonce.
 const MAX_IMMEDIATE_RETRIES: u32 = 4;
 
-/// What is known of the agent's open session.
+/// Information about the agent's open session, from
+/// [`AgentClient::session`](crate::AgentClient::session).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SessionInfo {
-    /// Whether the token is bound to this client's own key (DPoP), or a plain bearer token.
+    /// True if the token is bound to this client by DPoP, and false if it is a plain bearer token.
     pub bound: bool,
-    /// The mandates that it was opened for, if the API named them.
+    /// The mandates that the session was opened for, if the API named them.
     pub mandate_ids: Option<Vec<String>>,
     /// How far the server's clock is ahead of this machine's. Up to 5 s counts as 0.
     pub clock_skew_seconds: i64,
@@ -47,27 +55,33 @@ pub(super) struct Session {
     pub did: String,
     /// Replaced when the key is rotated.
     pub key: Mutex<RegisteredKey>,
-    /// Asked for another key when the API refuses the present one.
+    /// Called to get another key when the API refuses the current one.
     pub reload_key: Mutex<Option<Arc<KeyReloader>>>,
     audience: Option<String>,
     mandate_ids: Vec<String>,
     proof_signer: ProofSigner,
     token_nonce: Nonce,
     api_nonce: Nonce,
-    /// Counts finished openings, so that callers who waited on one can share its failure.
+    /// How many attempts to open a session have finished, successfully or not. A caller that waited
+    /// during a failed attempt sees the count change, and returns that error instead of trying
+    /// again.
     openings: AtomicU64,
-    /// The opening under way waits for the signer, so a timeout is not the API's doing.
+    /// True while the signer is being awaited, so that a timeout is blamed on it and not on the
+    /// API.
     is_signing: AtomicBool,
+    /// Stays locked while a session is being opened, so that only one caller opens it.
     cache: tokio::sync::Mutex<TokenCache>,
 }
 
 #[derive(Default)]
 struct TokenCache {
+    /// The result of the latest attempt to open a session.
     latest: Option<Result<Arc<SessionToken>>>,
-    /// The encoding that the token endpoint has taken.
+    /// The encoding that the token endpoint has accepted before.
     encoding: Option<BodyEncoding>,
 }
 
+/// How the token request's body is encoded. A form is tried first, and JSON if that is refused.
 #[derive(Clone, Copy, PartialEq)]
 enum BodyEncoding {
     Form,
@@ -76,8 +90,10 @@ enum BodyEncoding {
 
 pub(super) struct SessionToken {
     authorization: HeaderValue,
+    /// The token's hash, for the `ath` claim of a DPoP proof.
     hash: String,
     renew_at: Instant,
+    /// Set when the API answers 401 to this token, so that the next call opens a new session.
     refused: AtomicBool,
     pub info: SessionInfo,
 }
@@ -114,7 +130,8 @@ impl Session {
         })
     }
 
-    /// A token that is good for a while yet. One request opens it, however many callers wait.
+    /// Returns a token that is not due for renewal, and opens a session if there is none.
+    /// Concurrent callers share one request to the token endpoint.
     pub async fn token(
         &self,
         transport: &Transport,
@@ -127,7 +144,8 @@ impl Session {
         }
     }
 
-    /// Sends one attempt under `token`, and learns from its response.
+    /// Sends one attempt with `token` and a new proof. A refusal that a new proof or a new session
+    /// can fix is marked for an immediate retry.
     pub async fn exchange(
         &self,
         transport: &Transport,
@@ -140,9 +158,10 @@ impl Session {
         self.proof_signer.update_from(&response, &self.api_nonce);
         let Some(error) = response.refusal() else { return Ok(response) };
         let retry_now = match error.code() {
-            // The session is sound: the next proof has the new nonce and time.
+            // The token is still valid, and the next proof will have the new nonce and time.
             Some(ErrorCode::UseDpopNonce | ErrorCode::InvalidDpopProof) => true,
-            // Only the token that was refused is dropped; another task may have renewed it.
+            // The mark goes on this token and not on the cache, which another task may have
+            // renewed.
             _ if response.status == 401 => {
                 token.refused.store(true, Ordering::Relaxed);
                 true
@@ -152,6 +171,7 @@ impl Session {
         Err(FailedAttempt { error, retry_now })
     }
 
+    /// Whether any attempt to open a session has finished, even if it failed.
     pub fn was_ever_opened(&self) -> bool {
         self.openings.load(Ordering::Acquire) > 0
     }
@@ -161,6 +181,8 @@ impl Session {
         self.proof_signer.skew_seconds()
     }
 
+    /// Returns the cached token if it is usable, and otherwise opens a session. If the API refuses
+    /// the agent's key, reloads the key and tries once more.
     async fn shared_token(
         &self,
         transport: &Transport,
@@ -196,6 +218,8 @@ impl Session {
         reload()
     }
 
+    /// Requests a token. Retries at once if a refusal shows that the encoding, the nonce or the
+    /// time was wrong.
     #[tracing::instrument(level = "debug", name = "open_session", skip_all)]
     async fn open(
         &self,
@@ -232,6 +256,7 @@ impl Session {
         }
     }
 
+    /// Returns the content type and the body of a token request.
     fn token_request(
         &self,
         assertion: &str,
@@ -262,6 +287,7 @@ impl Session {
         }
     }
 
+    /// Returns a JWT, signed with the agent's registered key, that proves the agent's identity.
     async fn assertion(&self, call: &Call, signer_timeout: Duration) -> Result<String> {
         let RegisteredKey { id: key_id, signer } = lock(&self.key).clone();
         let now = self.proof_signer.server_time();
@@ -326,7 +352,7 @@ fn signer_timed_out() -> Error {
     signing_failed(TransientSignerError::new("it gave no signature in time"))
 }
 
-/// Whether the token endpoint refused the body's encoding, rather than what it said.
+/// Whether the token endpoint seems to have refused the body's encoding rather than its content.
 fn is_encoding_refused(error: &Error) -> bool {
     use ErrorCode::{InvalidClient, InvalidDpopProof, InvalidGrant, UseDpopNonce};
     let understood = matches!(

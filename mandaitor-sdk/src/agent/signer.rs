@@ -1,3 +1,5 @@
+//! The agent's credentials, and the [`Signer`] trait that lets its key live outside the process.
+
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -5,7 +7,7 @@ use std::sync::Arc;
 use crate::KeyError;
 use crate::model::{AgentDid, KeyId};
 
-/// What [`Signer::sign`] returns.
+/// The future that [`Signer::sign`] returns.
 pub type SignFuture<'a> = Pin<
     Box<
         dyn Future<Output = Result<Es256Signature, Box<dyn std::error::Error + Send + Sync>>>
@@ -14,14 +16,16 @@ pub type SignFuture<'a> = Pin<
     >,
 >;
 
-/// Signs with the agent's registered key, wherever that lives: implement it for a KMS or an HSM.
+/// Signs with the agent's registered key. Implement this trait to keep the key in a KMS or an HSM.
 ///
-/// It is called once a session. The proofs on each request use a separate key in memory.
+/// The signer is called only to open a session. The DPoP proof on each request is signed with a
+/// separate key in memory.
 pub trait Signer: Send + Sync + 'static {
     /// Signs `message` with ECDSA on P-256 over SHA-256. `message` is not hashed yet.
     ///
-    /// After a [`TransientSignerError`](crate::TransientSignerError), or when it takes longer than
-    /// one attempt of a call may, it is called again. Any other error ends the call.
+    /// The client tries again if this returns a
+    /// [`TransientSignerError`](crate::TransientSignerError) or exceeds the timeout for one
+    /// attempt. Any other error fails the call that needed the session.
     fn sign<'a>(&'a self, message: &'a [u8]) -> SignFuture<'a>;
 }
 
@@ -30,7 +34,7 @@ pub trait Signer: Send + Sync + 'static {
 pub struct Es256Signature(pub [u8; 64]);
 
 impl Es256Signature {
-    /// Reads the ASN.1 DER form that most KMSs return.
+    /// Parses a signature in ASN.1 DER, the form that most KMSs return.
     pub fn from_der(der: &[u8]) -> Result<Self, KeyError> {
         let signature =
             p256::ecdsa::Signature::from_der(der).map_err(|_| KeyError::Cryptography)?;
@@ -38,7 +42,8 @@ impl Es256Signature {
     }
 }
 
-/// The agent as it registered: its DID, its key's id, and what signs with that key.
+/// What an agent authenticates with: its DID, the id of its registered key, and a signer for that
+/// key.
 #[derive(Clone)]
 pub struct AgentCredentials {
     pub(super) did: String,
@@ -52,7 +57,8 @@ pub(super) struct RegisteredKey {
 }
 
 impl AgentCredentials {
-    /// `signer` is an [`AgentKey`], or your own [`Signer`].
+    /// Creates the credentials. `signer` is an [`AgentKey`](crate::AgentKey) or your own
+    /// [`Signer`].
     pub fn new(did: &AgentDid, key_id: &KeyId, signer: impl Signer) -> Self {
         Self { did: did.into(), key: RegisteredKey { id: key_id.into(), signer: Arc::new(signer) } }
     }
