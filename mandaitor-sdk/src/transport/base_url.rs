@@ -1,3 +1,5 @@
+//! [`BaseUrl`]: validates the API's address, and builds URLs that cannot leave it.
+
 use std::fmt;
 
 use url::{Host, Url};
@@ -8,12 +10,14 @@ use crate::{ConfigError, ErrorKind, Result};
 /// The base URL of Mandaitor's hosted service.
 pub const DEFAULT_BASE_URL: &str = "https://api.mandaitor.io/v1";
 
-/// Where the API is. It prints without a final `/`.
+/// The base URL of the API. It is displayed without a trailing `/`.
 #[derive(Clone, PartialEq, Eq)]
 pub struct BaseUrl(Url);
 
 impl BaseUrl {
-    /// Takes HTTPS anywhere, and plain HTTP on loopback.
+    /// Parses an HTTPS URL, or a plain HTTP URL whose host is loopback.
+    ///
+    /// Fails for any other URL, and for one with a user, a password, a query or a fragment.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let base = Self::danger_parse_allowing_http(text)?;
         if base.0.scheme() == "http" && !is_loopback(&base.0) {
@@ -22,8 +26,10 @@ impl BaseUrl {
         Ok(base)
     }
 
-    /// Also takes plain HTTP to other hosts, where anyone on the way can read credentials and
-    /// forge receipts. It is meant for a mock on a CI network.
+    /// Like [`parse`](Self::parse), but accepts plain HTTP to any host.
+    ///
+    /// Anyone on the network path can then read credentials and forge receipts. This is meant for a
+    /// mock on a CI network.
     pub fn danger_parse_allowing_http(text: &str) -> Result<Self, ConfigError> {
         let mut url = Url::parse(text)
             .ok()
@@ -40,12 +46,13 @@ impl BaseUrl {
         Ok(Self(url))
     }
 
-    /// The URL itself.
+    /// Returns the parsed URL.
     pub fn url(&self) -> &Url {
         &self.0
     }
 
-    /// The same text for every spelling of one service: any loopback host becomes `localhost`.
+    /// Returns the URL with any loopback host replaced by `localhost`, so that different spellings
+    /// of one service compare equal.
     pub fn canonical(&self) -> String {
         let mut url = self.0.clone();
         if is_loopback(&url) {
@@ -54,7 +61,9 @@ impl BaseUrl {
         Self(url).to_string()
     }
 
-    /// Appends each of `segments` as exactly one path segment.
+    /// Appends each of `segments` as exactly one path segment, percent-encoded as needed.
+    ///
+    /// Fails if a segment is empty, is `.` or `..`, or contains a control character.
     pub fn join(&self, segments: &[&str]) -> Result<Url> {
         // URL parsers drop dot segments, tabs and line breaks, which would name another route.
         for segment in segments {
@@ -70,7 +79,8 @@ impl BaseUrl {
         Ok(url)
     }
 
-    /// Resolves a path with an optional query, and refuses one that leaves the base URL.
+    /// Resolves a path, with an optional query, against the base URL. Fails if the result is not
+    /// under the base URL.
     pub fn below(&self, path_and_query: &str) -> Result<Url> {
         let prefix = format!("{self}/");
         let is_absolute = path_and_query.starts_with("//") || Url::parse(path_and_query).is_ok();

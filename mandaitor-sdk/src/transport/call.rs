@@ -1,3 +1,5 @@
+//! [`Call`] describes one API call, which the transport may attempt several times.
+
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -12,7 +14,7 @@ use crate::{Error, ErrorKind, Result};
 /// The largest response that a call reads unless it sets a lower limit: 256 MiB.
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
-/// One call, the same on every attempt.
+/// The parts of an API call that are the same on every attempt. Credentials are added per attempt.
 #[derive(Clone)]
 pub(crate) struct Call {
     pub method: Method,
@@ -22,17 +24,18 @@ pub(crate) struct Call {
     pub effect: CallEffect,
     pub max_response_bytes: usize,
     pub deadline: Deadline,
-    /// The execution that it is about, for the log.
+    /// The execution that the call is about. It is used only for logging.
     pub execution_id: Option<String>,
 }
 
-/// What a call does at the service, and so whether it may be sent twice.
+/// What a call does at the service, which decides whether it is safe to send twice.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum CallEffect {
+    /// The call changes nothing.
     Read,
-    /// Sending it twice may do it twice.
+    /// Sending the call twice may make the change twice.
     Change,
-    /// Its idempotency key makes a second copy harmless.
+    /// The call has an idempotency key, so sending it twice is harmless.
     KeyedChange,
 }
 
@@ -49,6 +52,7 @@ impl Call {
         }
     }
 
+    /// Sets a JSON body.
     pub fn json(mut self, body: &impl Serialize) -> Result<Self> {
         let body = serde_json::to_vec(body).map_err(|error| {
             ErrorKind::InvalidRequest(vec![Problem::new("", "invalid_json", error.to_string())])
@@ -57,6 +61,7 @@ impl Call {
         Ok(self)
     }
 
+    /// Returns the error for an attempt that got no response.
     pub fn no_answer(&self, cause: impl std::error::Error + Send + Sync + 'static) -> Error {
         ErrorKind::NoAnswer { url: self.url.to_string(), source: Arc::new(cause) }.into()
     }

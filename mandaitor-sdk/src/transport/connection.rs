@@ -1,3 +1,5 @@
+//! [`Connection`]: the HTTP settings that users choose, and the reqwest clients built from them.
+
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -10,7 +12,7 @@ use crate::{Clock, ConfigError};
 
 type AdjustClient = dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync;
 
-/// Where the API is and how to reach it. Clones share their open connections.
+/// The API's address, and the settings for reaching it. Clones share their open connections.
 #[derive(Clone)]
 pub struct Connection {
     pub(crate) base_url: BaseUrl,
@@ -18,9 +20,11 @@ pub struct Connection {
     pub(crate) retry: RetryPolicy,
     pub(crate) clock: Clock,
     adjust: Option<Arc<AdjustClient>>,
+    /// One client for each [`Route`], built on first use.
     clients: Arc<[OnceLock<Result<Client, ConfigError>>; 4]>,
 }
 
+/// The kinds of destination, which need different settings for proxies and root certificates.
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
     PlainLoopback,
@@ -30,7 +34,8 @@ enum Route {
 }
 
 impl Connection {
-    /// A connection with a 30 s timeout and the default [`RetryPolicy`]. Nothing is opened yet.
+    /// Creates a connection with a 30 s timeout and the default [`RetryPolicy`]. Nothing is opened
+    /// until the first call.
     pub fn new(base_url: BaseUrl) -> Self {
         Self {
             base_url,
@@ -42,26 +47,28 @@ impl Connection {
         }
     }
 
-    /// How long one attempt may take.
+    /// Sets how long one attempt of a call may take.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
     }
 
-    /// How often, and after what pauses, a call is tried again.
+    /// Sets how often a failed call is retried, and after what pauses.
     pub fn retry(mut self, retry: RetryPolicy) -> Self {
         self.retry = retry;
         self
     }
 
-    /// The clock to wait by.
+    /// Sets the clock that is used for pauses and deadlines.
     pub fn clock(mut self, clock: Clock) -> Self {
         self.clock = clock;
         self
     }
 
-    /// Adjusts reqwest, for a proxy or your own roots. Whatever it sets, redirects stay off and
-    /// loopback is never reached through a proxy.
+    /// Customizes the reqwest client, for example to set a proxy or your own root certificates.
+    ///
+    /// Whatever `adjust` sets, redirects are never followed, and loopback is never reached through
+    /// a proxy.
     pub fn http(
         mut self,
         adjust: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
@@ -71,7 +78,7 @@ impl Connection {
         self
     }
 
-    /// Where the API is.
+    /// Returns the API's base URL.
     pub fn base_url(&self) -> &BaseUrl {
         &self.base_url
     }
@@ -82,6 +89,7 @@ impl Connection {
         if let Some(adjust) = &self.adjust {
             builder = adjust(builder);
         }
+        // Where no TLS is used, do not load the system's root certificates.
         if route == Route::PlainLoopback || (route == Route::PlainNetwork && !has_tls_proxy()) {
             builder = builder.tls_certs_only([]);
         }
@@ -98,8 +106,8 @@ fn has_tls_proxy() -> bool {
     proxies.into_iter().flatten().any(|proxy| proxy.starts_with("https:"))
 }
 
-/// The reqwest client that calls to `url` go through. It is built on first use, because
-/// loading the system's roots is slow and fails where there are none.
+/// Returns the reqwest client for calls to `url`. The client is built on first use, because loading
+/// the system's root certificates is slow, and fails on a system that has none.
 pub fn http_client<'a>(connection: &'a Connection, url: &Url) -> Result<&'a Client, ConfigError> {
     let route = match (is_loopback(url), url.scheme()) {
         (true, "http") => Route::PlainLoopback,

@@ -1,4 +1,5 @@
-//! How long a call, or a request and the wait for its outcome, may take.
+//! [`Deadline`] limits how long a call may take, including its retries and any wait for the
+//! outcome.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -6,37 +7,39 @@ use std::time::{Duration, Instant};
 use crate::Clock;
 use crate::sync::lock;
 
-/// How long a call may spend on its own attempts and pauses, unless its caller sets a deadline.
+/// How long a call may spend on attempts and retry pauses, unless the caller sets a timeout.
 pub(crate) const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
-/// The longest pause for the rate limit that one 429 imposes on a client. The API counts by the
-/// minute, so a longer `Retry-After` is a spent quota or a mistake.
+/// The longest pause that one 429 imposes on all of a client's calls. The API counts calls by the
+/// minute, so a longer `Retry-After` means an exhausted quota or a mistake.
 pub(super) const MAX_SHARED_PAUSE: Duration = Duration::from_secs(120);
 /// An attempt that starts at the deadline still gets this long.
 const MIN_ATTEMPT_TIME: Duration = Duration::from_secs(1);
 
-/// Hears how long a call is about to wait for the rate limit.
+/// Called with the length of the pause when a call is about to wait for the rate limit.
 pub(crate) type RateLimitCallback = Arc<dyn Fn(Duration) + Send + Sync>;
 
-/// Clones share the time that is left.
+/// The time that a call has left. Clones share that time.
 #[derive(Clone)]
 pub(crate) struct Deadline {
     clock: Clock,
     kind: DeadlineKind,
     pub on_rate_limit: Option<RateLimitCallback>,
-    /// False for a call that must not block, and says when to come back instead.
+    /// If false, the call does not wait for the rate limit, but fails with the time at which to
+    /// retry.
     pub waits_for_rate_limit: bool,
 }
 
 #[derive(Clone)]
 enum DeadlineKind {
-    /// The caller's own. Everything counts against it.
+    /// The end of a timeout that the caller set. All elapsed time counts against it.
     Fixed(Instant),
-    /// The default. Only what is spent counts, and waiting for the rate limit is not spent.
+    /// What remains of the default time. Only [`Deadline::spend`] reduces it, so waiting for the
+    /// rate limit does not count.
     Budget(Arc<Mutex<Duration>>),
 }
 
 impl Deadline {
-    /// The caller's `timeout` from now, or else the default budget.
+    /// Returns a deadline that is `timeout` from now, or has the default budget if that is `None`.
     pub fn new(clock: &Clock, timeout: Option<Duration>) -> Self {
         let kind = match timeout {
             Some(timeout) => DeadlineKind::Fixed(clock.after(timeout)),
@@ -56,12 +59,12 @@ impl Deadline {
         }
     }
 
-    /// How long a step that starts now may take.
+    /// Returns the timeout for an attempt that starts now.
     pub fn for_attempt(&self) -> Duration {
         self.left().max(MIN_ATTEMPT_TIME)
     }
 
-    /// Whether a call sits out a pause for the rate limit, rather than say when to come back.
+    /// Whether the call should wait through this pause for the rate limit, rather than fail.
     pub fn allows_rate_limit_pause(&self, pause: Duration) -> bool {
         let longest = if self.is_fixed() { self.left() } else { MAX_SHARED_PAUSE };
         self.waits_for_rate_limit && pause <= longest
@@ -73,6 +76,7 @@ impl Deadline {
         }
     }
 
+    /// Deducts `time` from a budget. Does nothing to a fixed deadline.
     pub fn spend(&self, time: Duration) {
         if let DeadlineKind::Budget(left) = &self.kind {
             let mut left = lock(left);
@@ -80,7 +84,7 @@ impl Deadline {
         }
     }
 
-    /// A deadline that the caller set stays as it is.
+    /// Sets what remains of a budget. Does nothing to a fixed deadline.
     pub fn set_budget(&self, time: Duration) {
         if let DeadlineKind::Budget(left) = &self.kind {
             *lock(left) = time;

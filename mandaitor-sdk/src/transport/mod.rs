@@ -1,4 +1,8 @@
-//! How a call gets to the API and back: URLs, one attempt, retries, deadlines and the rate limit.
+//! The HTTP layer that all the SDK's clients share.
+//!
+//! `send` has the retry loop, which takes a `call` and returns a `response`. The loop is bounded by
+//! the `retry` policy and a `deadline`, and paced by `rate_limit`. `connection` and `base_url` hold
+//! the user's settings.
 
 pub(crate) mod base_url;
 mod call;

@@ -1,7 +1,7 @@
-//! Pacing the calls that share a client, so that they earn about one 429 a minute.
+//! Paces the calls of one client, so that they get about one 429 a minute at the rate limit.
 //!
-//! The limit is learnt from the service, never assumed: calls go side by side until one is
-//! refused. They then wait together, and go on one at a time in the order in which they came.
+//! The limit is learned from the service: calls run concurrently until one gets a 429. All affected
+//! calls then wait through a shared pause, and continue one at a time in their order of arrival.
 
 use std::pin::pin;
 use std::sync::Mutex;
@@ -16,37 +16,43 @@ use super::{Call, CallEffect};
 use crate::sync::lock;
 use crate::{ApiError, Clock, Error, Result};
 
-/// Of changes, and again of reads.
+/// The limit on concurrent attempts. Changes and reads each have this many.
 const MAX_IN_FLIGHT: u32 = 32;
-/// The API's rate window. For this long after a pause, the limit is taken to be near.
+/// The period over which the API counts calls. For this long after a pause, the client assumes that
+/// it is near the limit.
 const WINDOW: Duration = Duration::from_secs(60);
-/// The call that would pass the documented limit goes alone, so that a burst earns one 429.
+/// The API's documented limit for one window. The call that would exceed it is sent alone, as a
+/// probe, so that a burst gets one 429 instead of many.
 const DOCUMENTED_LIMIT: u32 = 30;
 
 pub(super) struct RateLimiter {
     clock: Clock,
     reads: Semaphore,
     changes: Semaphore,
+    /// Held for each attempt after a pause. The lock is fair, so calls keep their order.
     serial_lock: tokio::sync::Mutex<()>,
+    /// The latest pause. Waiting calls subscribe to it, so that they can give up when it changes.
     pause: watch::Sender<Option<SharedPause>>,
     window: Mutex<RateWindow>,
 }
 
+/// A pause that a 429 imposes on all of the client's calls.
 #[derive(Clone)]
 struct SharedPause {
     refusal: ApiError,
-    /// What the service asked for.
+    /// When the pause that the refused call was asked to make ends.
     asked_until: Instant,
-    /// What other calls are held to.
+    /// When the other calls may continue. This is at most [`MAX_SHARED_PAUSE`] after the 429.
     until: Instant,
-    /// A read has been refused, so reads count against the limit too.
+    /// True if a read got a 429, which shows that reads count against the limit too.
     stops_reads: bool,
-    /// How many pauses there have been, and how many since a call last got through.
+    /// How many pauses there have been, including this one.
     number: u64,
+    /// How many pauses there have been since a call last succeeded.
     in_a_row: u64,
 }
 
-/// The calls that have been let out side by side in the current minute.
+/// Counts the calls of the current minute, to find those that must be sent as probes.
 struct RateWindow {
     ends: Instant,
     changes: u32,
@@ -54,12 +60,13 @@ struct RateWindow {
     probe_reads: u32,
 }
 
-/// Held for one attempt.
+/// Permission for one attempt: a concurrency slot normally, or the serial lock after a pause.
 pub(super) type AttemptPermit<'a> = Either<SemaphorePermit<'a>, MutexGuard<'a, ()>>;
 
-/// How many fruitless pauses a call sits out, counted from when it began.
+/// How many pauses in a row a call waits through while no call succeeds.
 #[derive(Clone, Copy)]
 pub(super) struct PauseAllowance {
+    /// How many pauses there had been when the call began. Those are not counted.
     pauses_before: u64,
     max_pauses: u64,
 }
@@ -81,7 +88,8 @@ impl RateLimiter {
         PauseAllowance { pauses_before, max_pauses: max_pauses.into() }
     }
 
-    /// Waits for the call's turn. It gives up as soon as a pause is too long or too often.
+    /// Waits until the call may make an attempt. Fails as soon as a pause is longer than the call's
+    /// deadline allows, or exceeds its allowance.
     pub async fn admit(&self, call: &Call, allowance: PauseAllowance) -> Result<AttemptPermit<'_>> {
         let mut pauses = self.pause.subscribe();
         let mut turn = pin!(self.acquire_permit(call));
@@ -102,7 +110,8 @@ impl RateLimiter {
         }
     }
 
-    /// Takes note of a 429, before its pass is given back.
+    /// Starts or extends the shared pause after a 429. Call this before releasing the attempt's
+    /// permit.
     pub fn start_pause(&self, call: &Call, refusal: &ApiError, length: Duration) {
         let now = self.clock.instant();
         self.pause.send_modify(|current| {
@@ -115,7 +124,7 @@ impl RateLimiter {
                 in_a_row: 1,
             };
             if let Some(earlier) = current {
-                // Refusals of calls that were in flight together are one pause.
+                // The 429s of calls that were in flight at the same time count as one pause.
                 let is_new = u64::from(earlier.until <= now);
                 pause.number = earlier.number + is_new;
                 pause.in_a_row = earlier.in_a_row + is_new;
@@ -126,7 +135,8 @@ impl RateLimiter {
         });
     }
 
-    /// The call that was refused honours all of `Retry-After`, however short the shared pause is.
+    /// Makes the call that got the 429 wait for all of `length`, if that exceeds the cap on shared
+    /// pauses. A shorter pause is left to [`admit`](Self::admit).
     pub async fn wait_beyond_shared_pause(&self, call: &Call, length: Duration) {
         if length > MAX_SHARED_PAUSE {
             call.deadline.notify_rate_limit(length);
@@ -134,6 +144,7 @@ impl RateLimiter {
         }
     }
 
+    /// Resets the count of pauses in a row, without waking the waiting calls.
     pub fn record_success(&self, call: &Call) {
         if self.recent_pause(call).is_some() {
             self.pause.send_if_modified(|pause| {
@@ -158,10 +169,12 @@ impl RateLimiter {
             }
             let semaphore =
                 if call.effect == CallEffect::Read { &self.reads } else { &self.changes };
-            // Reads that are not known to count need not pause, but one at a time finds that out.
+            // Taking every permit makes a call run alone. Near the limit, reads that are not known
+            // to count against it skip the pause, but run alone so that at most one gets a 429.
             let goes_alone = self.is_near_the_limit() || self.count_and_check_probe(call);
             let permits = if goes_alone { MAX_IN_FLIGHT } else { 1 };
             let permit = semaphore.acquire_many(permits).await.expect("a lane is never closed");
+            // A 429 may have arrived during the wait for the permit. If so, start again.
             if self.recent_pause(call).is_none() && (goes_alone || !self.is_near_the_limit()) {
                 return Either::Left(permit);
             }
@@ -175,7 +188,7 @@ impl RateLimiter {
             .is_some_and(|pause| self.clock.instant() < pause.until + WINDOW)
     }
 
-    /// The pause that this call is held to, during it and for one window afterwards.
+    /// Returns the pause that applies to this call, while it lasts and for one window afterwards.
     fn recent_pause(&self, call: &Call) -> Option<SharedPause> {
         if !self.is_near_the_limit() {
             return None;
@@ -185,6 +198,8 @@ impl RateLimiter {
         if applies { Some(pause) } else { None }
     }
 
+    /// Fails if the call should give up instead of waiting through the pause. Otherwise notifies
+    /// the call's `on_rate_limit` callback of any time that is left.
     fn check_pause(
         &self,
         pause: &SharedPause,
@@ -206,11 +221,14 @@ impl RateLimiter {
         Ok(())
     }
 
+    /// Returns the 429 that began the pause, with `retry_after` set to the time that is left.
     fn rate_limit_error(&self, pause: &SharedPause) -> Error {
         let retry_after = Some(self.clock.until(pause.asked_until.max(pause.until)));
         Error::from(Box::new(ApiError { retry_after, ..pause.refusal.clone() }))
     }
 
+    /// Counts the call in the current window. Returns true if it may be the first to exceed the
+    /// documented limit, and so must be sent alone.
     fn count_and_check_probe(&self, call: &Call) -> bool {
         let mut window = lock(&self.window);
         if self.clock.instant() >= window.ends {
@@ -221,7 +239,8 @@ impl RateLimiter {
             window.changes = window.changes.saturating_add(1);
             return window.changes == DOCUMENTED_LIMIT + 1;
         }
-        // Reads overtake the changes that queue, so any of the next 30 may be the one too many.
+        // Reads overtake queued changes, so any of the next 30 reads may be the first over the
+        // limit.
         let is_probe = window.calls > DOCUMENTED_LIMIT && window.probe_reads < DOCUMENTED_LIMIT;
         if is_probe {
             window.probe_reads += 1;

@@ -1,3 +1,8 @@
+//! [`Response`]: parses an HTTP response's body, or turns its status into an [`Error`].
+//!
+//! Each error records whether the API may have acted on the call, which decides whether a retry is
+//! safe.
+
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
@@ -10,13 +15,13 @@ use super::CallEffect;
 use crate::model::{ErrorBody, ErrorCode, Problem};
 use crate::{ApiError, Error, ErrorKind, Result};
 
-/// A whole HTTP response, of any status.
+/// An HTTP response of any status, with its whole body.
 pub(crate) struct Response {
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    /// Of the call that it answers.
+    /// The effect of the call that this response answers.
     pub effect: CallEffect,
 }
 
@@ -25,6 +30,7 @@ impl Response {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// Returns the time in the `Date` header.
     pub fn date(&self) -> Option<Timestamp> {
         self.date_header()?.try_into().ok()
     }
@@ -55,6 +61,7 @@ impl Response {
         if self.body.is_empty() { Ok(serde_json::Value::Null) } else { self.json() }
     }
 
+    /// Returns the error for a body that cannot be read. `path` is the place in the JSON, if any.
     pub fn unreadable(&self, path: &str, message: impl Into<String>) -> Error {
         let problem = Problem::new(path, "unreadable", message);
         let error = Error::from(ErrorKind::Unreadable { url: self.url.to_string(), problem });
@@ -68,7 +75,7 @@ impl Response {
         }
     }
 
-    /// The error that this response is, unless it is a success.
+    /// Returns the error that this response stands for, or `None` for a 2xx status.
     pub fn refusal(&self) -> Option<Error> {
         if self.status.is_success() {
             return None;
@@ -94,13 +101,15 @@ impl Response {
         let maybe_taken = match self.effect {
             CallEffect::Read => false,
             CallEffect::Change => !refusal.is_refusal(),
-            // Doubt costs only a resend here, so nothing short of a documented refusal ends it.
+            // Resending under a key is harmless, so the request stays in doubt unless the refusal
+            // is one that the API documents.
             CallEffect::KeyedChange => !refusal.is_documented_refusal(),
         };
         Some(Error::from(Box::new(refusal)).maybe_taken(maybe_taken))
     }
 
-    /// A resource server names these in `WWW-Authenticate` (RFC 9449 §7.1, §9).
+    /// Returns the DPoP error in `WWW-Authenticate`, which is where a resource server reports it
+    /// (RFC 9449 §7.1, §9).
     fn dpop_challenge(&self) -> Option<ErrorCode> {
         let challenges = self.headers.get_all(header::WWW_AUTHENTICATE);
         [ErrorCode::UseDpopNonce, ErrorCode::InvalidDpopProof].into_iter().find(|code| {
@@ -108,7 +117,8 @@ impl Response {
         })
     }
 
-    /// Seconds or a date (RFC 9110 §10.2.3). A date is held against the server's own clock.
+    /// Parses `Retry-After`, which has seconds or a date (RFC 9110 §10.2.3). A date is compared
+    /// with the response's own `Date`, so that this machine's clock does not matter.
     fn retry_after(&self) -> Option<Duration> {
         let text = self.header(header::RETRY_AFTER)?.trim();
         if let Ok(seconds) = text.parse() {

@@ -1,4 +1,7 @@
-//! The one send loop.
+//! [`Transport`] sends every API call, and has the SDK's retry loop.
+//!
+//! The loop handles retries, the deadline and the rate limit. Each attempt is made by a [`Sender`],
+//! which adds the credentials.
 
 use std::sync::Mutex;
 use std::time::Instant;
@@ -15,14 +18,16 @@ use super::{Call, CallEffect, Connection, Deadline, Response};
 use crate::sync::lock;
 use crate::{Clock, Error, ErrorKind, Result};
 
-/// A nonce, a clock offset and a new session can each be needed in turn, and one of them twice.
+/// A call can need a new nonce, a corrected clock and a new session in turn, and one of them twice.
 const MAX_IMMEDIATE_RETRIES: u32 = 4;
-/// Ends a call that is refused every time while the client's other calls get through.
+/// Ends a call that gets a 429 every time, even though the client's other calls succeed.
 const MAX_RATE_LIMITED_ATTEMPTS: u32 = 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Someone who calls the API. They put their credentials on each attempt afresh, so that a proof
-/// is never older than the pause before it.
+/// Makes one attempt of a call, with the credentials of whoever is calling.
+///
+/// Credentials are added anew for each attempt, so that a DPoP proof does not grow old during a
+/// pause.
 pub(crate) trait Sender: Send {
     type Output: Send;
 
@@ -35,7 +40,8 @@ pub(crate) trait Sender: Send {
 
 pub(crate) struct FailedAttempt {
     pub error: Error,
-    /// The caller has removed the cause, such as an ended session, so no pause is needed.
+    /// True if the sender has already removed the cause, such as an expired session, so that the
+    /// retry needs no pause.
     pub retry_now: bool,
 }
 
@@ -45,6 +51,7 @@ impl From<Error> for FailedAttempt {
     }
 }
 
+/// A sender without credentials.
 pub(crate) struct Anonymous;
 
 impl Sender for Anonymous {
@@ -59,10 +66,11 @@ impl Sender for Anonymous {
     }
 }
 
+/// One client's connection and rate limiter.
 pub(crate) struct Transport {
     pub connection: Connection,
     limiter: RateLimiter,
-    /// The latest `Date` from the service, and when it arrived.
+    /// The latest `Date` header from the service, and when it arrived.
     latest_date: Mutex<Option<(Timestamp, Instant)>>,
 }
 
@@ -76,6 +84,7 @@ impl Transport {
         &self.connection.clock
     }
 
+    /// Returns a call to a path under the base URL, with the default deadline.
     pub fn call(&self, method: Method, segments: &[&str]) -> Result<Call> {
         Ok(self.call_url(method, self.connection.base_url.join(segments)?))
     }
@@ -84,7 +93,8 @@ impl Transport {
         Call::new(method, url, Deadline::new(self.clock(), None))
     }
 
-    /// The service's time, reckoned from its latest `Date` without this machine's time of day.
+    /// Estimates the service's current time from its latest `Date` header and the monotonic clock,
+    /// so that a wrong wall clock on this machine has no effect.
     pub fn service_time(&self) -> Option<Timestamp> {
         let (date, arrived) = (*lock(&self.latest_date))?;
         date.checked_add(self.clock().instant().saturating_duration_since(arrived)).ok()
@@ -94,7 +104,9 @@ impl Transport {
         lock(&self.latest_date).is_some_and(|(_, arrived)| arrived >= instant)
     }
 
-    /// Sends `call` until it is answered with success, refused for good, or out of tries or time.
+    /// Attempts `call` until it succeeds, fails permanently, or runs out of retries or time.
+    ///
+    /// A change without an idempotency key is never repeated once the API may have accepted it.
     #[tracing::instrument(level = "debug", skip_all, fields(method = %call.method, path = call.url.path()))]
     pub async fn send<S: Sender>(&self, call: &Call, mut sender: S) -> Result<S::Output> {
         let policy = self.connection.retry;
@@ -137,6 +149,8 @@ impl Transport {
                 }
                 None => retries < policy.retries && pause <= call.deadline.left(),
             };
+            // The permit is released only after a 429 has been recorded, so that no waiting call
+            // starts before the pause does.
             drop(permit);
             let will_retry = error.is_transient() && may_repeat && has_tries_and_time;
             log_failed_attempt(call, &error, will_retry);
@@ -153,7 +167,7 @@ impl Transport {
         Err(error.maybe_taken(may_be_accepted).with_retry_time(self.clock().now()))
     }
 
-    /// A call to any path below the base URL, which may have a query.
+    /// Returns a call to any path under the base URL. `path` may include a query.
     pub fn raw_call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Call> {
         let call = self.call_url(method, self.connection.base_url.below(path)?);
         match body {
@@ -162,7 +176,7 @@ impl Transport {
         }
     }
 
-    /// One request and its response, of any status.
+    /// Sends one HTTP request, without retries, and returns the response whatever its status.
     pub async fn exchange(&self, call: &Call, headers: HeaderMap) -> Result<Response> {
         let client = http_client(&self.connection, &call.url)?;
         let request = self.build_request(call, headers);
@@ -189,7 +203,7 @@ impl Transport {
             }
             response.body.extend_from_slice(&chunk);
         }
-        // RFC 8259 §8.1 lets a reader ignore it.
+        // RFC 8259 §8.1 lets a JSON parser ignore a byte order mark.
         if response.body.starts_with(BYTE_ORDER_MARK) {
             response.body.drain(..BYTE_ORDER_MARK.len());
         }
@@ -215,7 +229,8 @@ impl Transport {
     }
 }
 
-/// A refusal that ends the call is its caller's to report.
+/// Logs an attempt that is retried or whose result is unknown. A final refusal is not logged,
+/// because the caller gets it as an error.
 fn log_failed_attempt(call: &Call, error: &Error, will_retry: bool) {
     let was_lost =
         error.may_have_been_taken() || matches!(error.kind(), ErrorKind::NoAnswer { .. });

@@ -1,4 +1,4 @@
-//! Checking the execution with which a wait has ended, for an agent and a person alike.
+//! Verifies the execution with which a wait has ended, and turns it into an outcome.
 
 use jiff::Timestamp;
 
@@ -9,12 +9,12 @@ use crate::{
     Result, VerifiedReceipt,
 };
 
-/// What the caller knows of an execution beforehand, and holds its receipt against.
+/// What the caller already knows about an execution. The receipt must match it.
 pub(crate) struct ExpectedExecution<'a> {
     pub verifier: &'a ReceiptVerifier,
     pub agent_did: Option<&'a str>,
     pub request: Option<&'a ToolRequest>,
-    /// From the first sight of the execution.
+    /// The digest that the execution had when the caller first saw it.
     pub request_digest: String,
     pub origin: Origin,
     pub asked: Option<Asked>,
@@ -22,7 +22,8 @@ pub(crate) struct ExpectedExecution<'a> {
 }
 
 impl ExpectedExecution<'_> {
-    /// Checks the receipt of `last`, which is how the wait ended.
+    /// Verifies the receipt of `last`, the result of the wait, and returns the outcome or the state
+    /// in flight.
     pub async fn check(self, last: Result<Execution>, now: Timestamp) -> Result<Progress> {
         let (execution, receipt) = match self.verify_last(last).await {
             Ok(checked) => checked,
@@ -61,7 +62,8 @@ impl ExpectedExecution<'_> {
         }
     }
 
-    /// A receipt is checked wherever there is one, and required wherever one is promised.
+    /// Verifies the execution's receipt. Returns `None` only if it has none, and its state requires
+    /// none.
     async fn verify_receipt(
         &self,
         execution: &Execution,

@@ -1,4 +1,8 @@
-//! Waiting for an execution: what to wait for, the schedule of reads, and the checks at the end.
+//! Waits for an execution by polling it, for both the agent's and the tenant's client.
+//!
+//! [`Wait`] says what to wait for. `schedule` decides when to read, using the intervals in
+//! `pauses`, and `reading` makes the reads. `check` verifies the last execution read, and turns it
+//! into an outcome.
 
 mod check;
 mod pauses;
@@ -21,10 +25,10 @@ use crate::transport::{Deadline, RateLimitCallback};
 
 type ExecutionCallback<T> = Arc<dyn Fn(&Execution) -> T + Send + Sync>;
 
-/// How long to wait, and for what.
+/// What to wait for, and for how long.
 ///
-/// By default: for 60 s, until the execution is final, awaits an approval or is `UNKNOWN`. Time spent
-/// waiting for the rate limit does not count against those 60 s.
+/// The default is to wait until the execution is final, awaits approval or is `UNKNOWN`, for up to
+/// 60 s. Time spent waiting for the rate limit does not count against those 60 s.
 #[derive(Clone, Default)]
 pub struct Wait {
     goal: WaitGoal,
@@ -36,58 +40,65 @@ pub struct Wait {
 
 #[derive(Clone, Default)]
 enum WaitGoal {
+    /// The execution is final, awaits approval or is `UNKNOWN`.
     #[default]
     AtRest,
+    /// The execution is final or `UNKNOWN`.
     AtRestAfterApproval,
     FirstResponse,
     Condition(ExecutionCallback<bool>),
 }
 
 impl Wait {
-    /// Does not wait for the execution: the API's first answer stands. It does wait for the rate
-    /// limit.
+    /// Does not wait for the execution, and uses the state in the API's first response. The call
+    /// still waits for the rate limit.
     pub fn not_at_all() -> Self {
         Self { goal: WaitGoal::FirstResponse, ..Self::default() }
     }
 
-    /// Also waits for a person's decision: unless a timeout is set, until the approval expires.
-    /// The reads slow to one every 20 s.
+    /// Also waits for a person to approve or reject the request.
+    ///
+    /// Unless a timeout is set, the wait lasts until the approval expires. Polling slows down to
+    /// one read every 20 s.
     pub fn for_approval() -> Self {
         Self { goal: WaitGoal::AtRestAfterApproval, ..Self::default() }
     }
 
-    /// Waits until `condition` holds, or the execution is final and can no longer change. If the
-    /// time runs out first, the error is [`Timeout`](crate::ErrorKind::Timeout), even for an
-    /// execution that awaits an approval or is `UNKNOWN`.
+    /// Waits until `condition` returns true, or the execution is final.
+    ///
+    /// If the time runs out first, the error is [`Timeout`](crate::ErrorKind::Timeout), even for an
+    /// execution that awaits approval or is `UNKNOWN`.
     pub fn until(condition: impl Fn(&Execution) -> bool + Send + Sync + 'static) -> Self {
         Self { goal: WaitGoal::Condition(Arc::new(condition)), ..Self::default() }
     }
 
-    /// The one deadline for the request, its retries, the rate limit and the wait.
+    /// Sets one timeout for the whole call: the request, its retries, pauses for the rate limit,
+    /// and the wait for the execution.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
     }
 
-    /// Reads at a fixed interval, instead of starting fast and backing off.
+    /// Polls at a fixed interval, instead of starting fast and backing off.
     pub fn interval(mut self, interval: Duration) -> Self {
         self.interval = Some(interval);
         self
     }
 
-    /// Calls `watcher` with each state that is read, for progress.
+    /// Calls `watcher` with the execution each time it is read, for example to show progress.
     pub fn on_read(mut self, watcher: impl Fn(&Execution) + Send + Sync + 'static) -> Self {
         self.on_read = Some(Arc::new(watcher));
         self
     }
 
-    /// Calls `watcher` whenever the call is about to wait for the rate limit, with how long.
+    /// Calls `watcher` with the length of the pause whenever the call is about to wait for the rate
+    /// limit.
     pub fn on_rate_limit(mut self, watcher: impl Fn(Duration) + Send + Sync + 'static) -> Self {
         self.on_rate_limit = Some(Arc::new(watcher));
         self
     }
 
-    /// The deadline of a call that starts now.
+    /// Returns the deadline for a call that starts now.
     pub(crate) fn deadline(&self, clock: &Clock) -> Deadline {
         let mut deadline = Deadline::new(clock, self.timeout);
         deadline.on_rate_limit = self.on_rate_limit.clone();
@@ -100,7 +111,8 @@ impl Wait {
         }
     }
 
-    /// Whether a wait that has ended with `execution` gives an outcome, or is still in flight.
+    /// Whether a wait that ended with `execution` has an outcome. If not, it is reported as in
+    /// flight.
     fn counts_as_outcome(&self, execution: &Execution) -> bool {
         if execution.state.is_final() {
             return true;

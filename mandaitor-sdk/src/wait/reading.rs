@@ -1,4 +1,4 @@
-//! Reading executions when the schedule says so.
+//! Reads executions from the API: once, when the schedule says so, or until a wait ends.
 
 use std::time::Duration;
 
@@ -38,7 +38,8 @@ pub(crate) async fn read_once(
     Ok(execution)
 }
 
-/// The read with which a wait begins. It keeps trying for as long as the API says that it is busy.
+/// Makes the first read of a wait. While the API responds with a transient error, such as 429 or
+/// 503, this retries until the deadline, unless `wait` is [`Wait::not_at_all`].
 pub(crate) async fn first_read(
     source: &impl ExecutionSource,
     execution_id: &str,
@@ -63,7 +64,8 @@ pub(crate) async fn first_read(
     }
 }
 
-/// Makes the read that the schedule has found due.
+/// Reads the execution of a waiter that the schedule has returned as due, within that waiter's
+/// remaining time.
 pub(crate) async fn read_due<T>(
     source: &impl ExecutionSource,
     waiter: &Waiter<T>,
@@ -80,14 +82,15 @@ pub(crate) async fn read_due<T>(
     wait.notify_read(result.as_ref().unwrap_or(&waiter.last));
     let mut rate_limited_for = Duration::ZERO;
     if !deadline.is_fixed() {
+        // Only time spent on the rate limit is not deducted from a default deadline's budget.
         let counted = time_left.saturating_sub(deadline.left());
         rate_limited_for = (clock.instant() - started).saturating_sub(counted);
     }
     CompletedRead { result, rate_limited_for }
 }
 
-/// Follows one execution on a schedule of its own. It gives the last execution read, whether or not
-/// that satisfies the wait.
+/// Polls one execution on its own schedule, outside any pool. Returns the last execution read,
+/// whether or not that satisfies `wait`.
 #[tracing::instrument(name = "wait", skip_all, fields(execution_id = first.execution_id))]
 pub(crate) async fn follow_alone(
     source: &impl ExecutionSource,
@@ -114,7 +117,7 @@ pub(crate) async fn follow_alone(
     }
 }
 
-/// Reads an execution until `wait` is satisfied, or gives a timeout with the last one read.
+/// Polls an execution until `wait` is satisfied. A timeout error carries the last execution read.
 pub(crate) async fn wait_for_execution(
     source: &impl ExecutionSource,
     execution_id: &str,

@@ -1,8 +1,9 @@
-//! The read schedule: which execution to read next, and when. No I/O happens here.
+//! The read schedule decides which execution to poll next, and when. It does no I/O.
 //!
-//! Executions take turns in two lanes: writes, which take a moment, and those that wait for a
-//! person. A lane is read as often as one execution alone would be. Executions tend to move on
-//! together, so each that is found to have moved earns its lane two more reads at once.
+//! Executions take turns in two queues: one for writes in flight, which end quickly, and one for
+//! executions that wait for a person. A whole queue is polled only as often as a single execution
+//! would be, which saves the rate limit. Executions tend to progress together, so each read that
+//! finds progress allows its queue two extra reads at once.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -15,21 +16,26 @@ use crate::model::{Execution, ExecutionState};
 use crate::transport::DEFAULT_DEADLINE;
 use crate::{Clock, Result};
 
-/// No more is asked for while the target is this far behind.
+/// No more requests are started while this many writes are unfinished.
 const MAX_UNFINISHED_WRITES: usize = 120;
-/// Requests that are quiet for this long are waiting for the rate limit, and reads may pass them.
+/// A delay of this length is assumed to be a pause for the rate limit. Reads wait no longer than
+/// this for pending requests, and a read that was delayed this long extends the other waits.
 const STALL_THRESHOLD: Duration = Duration::from_secs(1);
-/// Longer than anyone waits, and short enough that no instant overflows.
+/// Caps a pause that the caller or the API chose, so that adding it to an `Instant` cannot
+/// overflow.
 const MAX_INTERVAL: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// `T` tells the schedule's owner whom to give each result.
+/// The executions that are being waited for. Each has an owner `T`, which is returned with its
+/// result.
 pub(crate) struct Schedule<T> {
     writes: ReadQueue<T>,
     people: ReadQueue<T>,
-    /// The end of the latest pause for the rate limit that the queued waits were extended by.
+    /// When the queued waits were last extended for the rate limit. No earlier time is counted
+    /// twice.
     extended_until: Instant,
 }
 
+/// One moment, by both the monotonic clock and the wall clock.
 #[derive(Clone, Copy)]
 pub(crate) struct ClockReading {
     pub instant: Instant,
@@ -40,36 +46,43 @@ pub(crate) struct ClockReading {
 pub(crate) struct Waiter<T> {
     pub owner: T,
     pub wait: Wait,
+    /// The execution as it was last read.
     pub last: Execution,
-    /// The first read after this is its last.
+    /// Once this time has passed, the execution is read one last time.
     deadline: Instant,
 }
 
-/// One read, as the schedule needs to know it.
+/// The result of one read, for [`Schedule::put_back`].
 pub(crate) struct CompletedRead {
     pub result: Result<Execution>,
-    /// How long it waited for the rate limit, which the default timeout does not count.
+    /// How long the read waited for the rate limit. The default timeout does not count this time.
     pub rate_limited_for: Duration,
 }
 
-/// A wait that is over. It has the last execution read, whether or not that satisfies the wait.
+/// A finished wait's owner, and the last execution read, whether or not that satisfies the wait.
 pub(crate) type FinishedWait<T> = (T, Result<Execution>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum QueueKind {
+    /// The execution is in flight, or has only just become `UNKNOWN`.
     Write,
+    /// The execution awaits approval, or has stayed `UNKNOWN`.
     Person,
 }
 
+/// Waiters that are read in turn, and share one pause between reads.
 struct ReadQueue<T> {
     waiters: VecDeque<Waiter<T>>,
-    /// No `until` in the queue is earlier.
+    /// A lower bound on the waiters' deadlines, which saves scanning them on every call.
     earliest_deadline: Option<Instant>,
     reads_in_progress: usize,
+    /// How many reads may start at once, without waiting for `due`.
     extra_reads: usize,
+    /// When a waiter last joined the queue, which restarts the backoff.
     last_arrival: Instant,
-    /// Zero until the lane has been read since the last arrival.
+    /// The latest pause between reads. It is zero until the first read after `last_arrival`.
     last_pause: Duration,
+    /// When the next regular read may start.
     due: Instant,
 }
 
@@ -84,13 +97,15 @@ impl<T> Schedule<T> {
         Self { writes: ReadQueue::new(now), people: ReadQueue::new(now), extended_until: now }
     }
 
-    /// Whether the latest writes have had their first read, and not too many are unfinished.
+    /// Whether more requests may be started: the queue of writes has been polled since the newest
+    /// one joined it, and is not too long.
     pub fn has_room(&self) -> bool {
         let ReadQueue { waiters, last_pause, .. } = &self.writes;
         waiters.is_empty() || (!last_pause.is_zero() && waiters.len() < MAX_UNFINISHED_WRITES)
     }
 
-    /// Starts to wait for an execution until `until`, unless its first state ends the wait.
+    /// Starts to wait for the execution `first`. Returns the finished wait at once if `first`
+    /// already ends it, or `deadline` has passed.
     pub fn add(
         &mut self,
         owner: T,
@@ -111,7 +126,10 @@ impl<T> Schedule<T> {
         None
     }
 
-    /// An execution to read now. Hand it to [`put_back`](Self::put_back) afterwards.
+    /// Removes and returns a waiter whose execution should be read now. Pass it to
+    /// [`put_back`](Self::put_back) after the read.
+    ///
+    /// `is_sending` says that requests are still being sent, which delays the reads of writes.
     pub fn take_due(&mut self, is_sending: bool, now: Instant) -> Option<Waiter<T>> {
         if now >= self.writes_held_until(is_sending)
             && let Some(write) = self.writes.take_due(now)
@@ -121,12 +139,14 @@ impl<T> Schedule<T> {
         self.people.take_due(now)
     }
 
+    /// Returns when the next read is due, or `None` if no waiter is queued.
     pub fn next_due(&self, is_sending: bool) -> Option<Instant> {
         let write = self.writes.next_due().map(|due| due.max(self.writes_held_until(is_sending)));
         write.into_iter().chain(self.people.next_due()).min()
     }
 
-    /// Takes in what was read, and gives the waiter back if its wait is over.
+    /// Records the result of a read. Returns the finished wait if it is over, and otherwise queues
+    /// the waiter again.
     pub fn put_back(
         &mut self,
         mut waiter: Waiter<T>,
@@ -152,6 +172,7 @@ impl<T> Schedule<T> {
             return Some((waiter.owner, Err(error.with_execution(waiter.last))));
         }
 
+        // The approval has been decided, so the write that follows gets the default timeout.
         if awaited_approval
             && !awaits_approval(&waiter.last)
             && waiter.waits_until_approval_expires()
@@ -174,6 +195,7 @@ impl<T> Schedule<T> {
         None
     }
 
+    /// Queues a waiter that is new or has just progressed, and restarts its queue's backoff.
     fn enqueue_new(&mut self, waiter: Waiter<T>, now: Instant) {
         let kind = waiter.queue_kind();
         let first_due = now + kind.pause(&waiter.wait, Duration::ZERO, Duration::ZERO);
@@ -188,8 +210,9 @@ impl<T> Schedule<T> {
         queue.push(waiter);
     }
 
-    /// A pause for the rate limit holds up every queued read too. Reads that waited side by side
-    /// extend the queued waits only once.
+    /// Extends the deadlines by a pause for the rate limit, which has delayed all queued waiters
+    /// too. If concurrent reads waited through the same pause, the queued waiters are extended only
+    /// once.
     fn extend_waits(&mut self, waiter: &mut Waiter<T>, pause: Duration, now: Instant) {
         waiter.extend(pause);
         if pause < STALL_THRESHOLD {
@@ -202,7 +225,8 @@ impl<T> Schedule<T> {
         }
     }
 
-    /// A read that overtook a request could earn a second 429.
+    /// Returns the earliest time at which a write may be read. Reads wait for pending requests,
+    /// because a read that overtook one could cause a second 429.
     fn writes_held_until(&self, is_sending: bool) -> Instant {
         self.writes.last_arrival + if is_sending { STALL_THRESHOLD } else { Duration::ZERO }
     }
@@ -220,12 +244,13 @@ impl<T> Waiter<T> {
         self.deadline.saturating_duration_since(now)
     }
 
-    /// Whether even a pause for the rate limit counts against the time that is left.
+    /// Whether the deadline is fixed, so that a pause for the rate limit does not extend it.
     pub fn has_fixed_end(&self) -> bool {
         self.wait.timeout.is_some() || self.is_in_unknown_grace()
     }
 
-    /// The first read-back often settles an `UNKNOWN` at once, so a wait gives it a moment.
+    /// Whether the execution is `UNKNOWN`, and the wait is one that keeps polling such an execution
+    /// for [`UNKNOWN_GRACE`].
     fn is_in_unknown_grace(&self) -> bool {
         self.last.state == ExecutionState::Unknown
             && matches!(self.wait.goal, WaitGoal::AtRest | WaitGoal::AtRestAfterApproval)
@@ -264,6 +289,8 @@ impl<T> Waiter<T> {
 }
 
 impl QueueKind {
+    /// Returns the next pause between reads. `waited` is the time since a waiter last joined the
+    /// queue.
     fn pause(self, wait: &Wait, last_pause: Duration, waited: Duration) -> Duration {
         match (wait.interval, self) {
             (Some(interval), _) => interval.min(MAX_INTERVAL),
@@ -292,6 +319,8 @@ impl<T> ReadQueue<T> {
         self.waiters.push_back(waiter);
     }
 
+    /// Removes a waiter whose deadline has passed. Failing that, removes the first waiter if an
+    /// extra read or the regular read is due.
     fn take_due(&mut self, now: Instant) -> Option<Waiter<T>> {
         let index = match self.find_overdue(now) {
             Some(index) => index,
@@ -315,21 +344,21 @@ impl<T> ReadQueue<T> {
         retry_after: Duration,
         now: Instant,
     ) {
-        // The first pause has passed before the first read.
+        // The shortest pause came before the first read, so the backoff continues from there.
         let last_pause = self.last_pause.max(write_pause(Duration::ZERO));
         let pause = kind.pause(wait, last_pause, now.saturating_duration_since(self.last_arrival));
         self.reads_in_progress -= 1;
         if has_progressed {
             self.extra_reads += 2;
         }
-        // Reads that went out together make the pause grow once.
+        // Concurrent reads lengthen the pause only once.
         if self.reads_in_progress == 0 {
             self.last_pause = pause.max(last_pause);
         }
         self.due = now + pause.max(retry_after.min(MAX_INTERVAL));
     }
 
-    /// The place in the queue of a waiter whose time is up.
+    /// Returns the index of a waiter whose deadline has passed.
     fn find_overdue(&mut self, now: Instant) -> Option<usize> {
         if self.earliest_deadline? > now {
             return None;
