@@ -1,4 +1,4 @@
-//! A model's arguments as a request.
+//! Turns the arguments of a model's tool call into a request.
 
 use serde_json::{Map, Value};
 
@@ -7,7 +7,9 @@ use super::schema::PURPOSE;
 use crate::model::ToolRequest;
 use crate::text::value::plain;
 
-/// Hosts are shown a looser schema than the one that is checked here.
+/// Converts the arguments to the types in the tool's schema, and checks them against the full
+/// schema, which is stricter than the one that hosts are shown. The error is a message for the
+/// model.
 pub fn request_for(
     operation: &Operation,
     arguments: Map<String, Value>,
@@ -34,7 +36,8 @@ pub fn request_for(
     Ok(request)
 }
 
-/// Some hosts have only floats, in which every whole number below 2^53 is exact.
+/// Turns a float such as `5.0` into an integer, because some hosts have only floats. A float holds
+/// every whole number below 2^53 exactly.
 fn integer_if_whole(value: Value) -> Value {
     match value.as_f64() {
         Some(float) if float.fract() == 0.0 && float.abs() < 2_f64.powi(53) => {

@@ -1,4 +1,4 @@
-//! Mandaitor's tools as a model is shown them.
+//! Turns the API's list of tools into definitions for a model, and adds the two built-in tools.
 
 use std::collections::BTreeMap;
 
@@ -15,15 +15,16 @@ pub const GET_EXECUTION: &str = "get_execution";
 pub const LIST_OPEN: &str = "list_open_executions";
 
 pub struct Catalog {
-    /// As the API listed them.
+    /// All the tools that the API listed, including unavailable ones.
     tools: Vec<Tool>,
-    /// The available ones, by the names that a model is given.
+    /// The available tools, by the names that a model uses.
     operations: BTreeMap<String, Operation>,
 }
 
+/// An available tool of the API.
 pub struct Operation {
     pub tool: Tool,
-    /// Without one that can be used, only the API checks the arguments.
+    /// `None` if the tool has no usable schema, in which case only the API checks the arguments.
     pub schema: Option<Schema>,
 }
 
@@ -54,6 +55,7 @@ impl Catalog {
         self.operations.get(name)
     }
 
+    /// Whether the API lists a tool of this name that cannot be called at present.
     pub fn is_unavailable(&self, name: &str) -> bool {
         self.operation(name).is_none()
             && self.tools.iter().any(|tool| model_tool_name(&tool.id) == name)
@@ -114,6 +116,7 @@ fn list_open() -> ToolDefinition {
     }
 }
 
+/// Returns the tool's schema as a model sees it: simplified, and with `purpose` added.
 fn input_schema(tool: &Tool) -> Map<String, Value> {
     let unknown =
         || json!({ "description": "The service did not say which arguments this tool takes." });

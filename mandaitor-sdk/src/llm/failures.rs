@@ -1,4 +1,5 @@
-//! Keeping a model in a loop from asking for the same failure again and again.
+//! Counts an intent's recent failures, so that a model in a loop cannot repeat a failing request
+//! without end.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -11,8 +12,10 @@ use crate::sync::lock;
 const MAX_FAILURES: usize = 3;
 const FAILURE_WINDOW: SignedDuration = SignedDuration::from_hours(1);
 
-/// The latest attempt, if three have failed or been denied within the last hour.
+/// Returns the latest failed attempt, if at least three have failed or been denied in the last
+/// hour.
 pub fn last_failure_if_too_many(intent: &Intent, now: Timestamp) -> Option<&Attempt> {
+    // `is_replayed` marks a success or a person's rejection. Every other ending is a failure.
     let is_recent_failure = |attempt: &&Attempt| match attempt.ending() {
         Some(ending) => {
             !ending.is_replayed && now.duration_since(ending.reported_at) < FAILURE_WINDOW
@@ -23,8 +26,8 @@ pub fn last_failure_if_too_many(intent: &Intent, now: Timestamp) -> Option<&Atte
     if failures.len() < MAX_FAILURES { None } else { failures.last().copied() }
 }
 
-/// A journal in memory forgets an intent once its outcome is reported. This makes it keep those
-/// that have failed for an hour, so that they can be counted there too.
+/// Keeps failed intents in an in-memory journal for an hour, so that their failures can be counted.
+/// Such a journal otherwise forgets an intent as soon as its outcome is reported.
 #[derive(Default)]
 pub struct RecentFailures(Mutex<HashMap<String, (Timestamp, StoreGuard)>>);
 

@@ -1,8 +1,9 @@
-//! Mandaitor's tools for a language model, in any framework. It needs the `llm` feature.
+//! Mandaitor's tools for a language model, in any framework. This module needs the `llm` feature.
 //!
-//! Give the model each of [`Toolbox::definitions`], and pass each of its calls to [`Toolbox::call`].
-//! That checks and converts the arguments, makes the request through the journal, and gives a short
-//! result that tells the model what to do next. `mandaitor mcp` serves exactly these tools.
+//! Give the model the tools from [`Toolbox::definitions`], and pass each of its tool calls to
+//! [`Toolbox::call`]. That method checks and converts the arguments, makes the request through the
+//! journal, and returns a short result that tells the model what to do next. `mandaitor mcp` serves
+//! exactly these tools.
 //!
 //! ```
 //! use mandaitor_sdk::llm::Toolbox;
@@ -17,6 +18,9 @@
 //! # Ok(()) }
 //! ```
 
+// `toolbox` runs the calls. `catalog` defines the tools, using `schema` and `portable`. `arguments`
+// turns a call into a request, `failures` stops a model that keeps failing, and `reply` and
+// `explanation` word the result.
 mod arguments;
 mod catalog;
 mod explanation;
@@ -33,7 +37,7 @@ use serde_json::{Map, Value};
 
 pub use self::toolbox::Toolbox;
 
-/// What to tell the model of these tools, as in its system prompt.
+/// Instructions on how to use these tools, for the model's system prompt.
 pub const INSTRUCTIONS: &str = "These tools change business records under a mandate. Calling one \
                                 again with the same arguments resumes an unfinished execution, or \
                                 repeats the answer of a success. After a failure or a denial, it \
@@ -42,38 +46,41 @@ pub const INSTRUCTIONS: &str = "These tools change business records under a mand
                                 state is SUCCEEDED, and follow `next`. If you do not know what you \
                                 have asked for, call list_open_executions first.";
 
-/// No call takes longer than this, which is within the minute that most hosts allow.
+/// The longest time that a tool call takes. It is within the minute that most hosts allow.
 pub const LONGEST_CALL: Duration = Duration::from_secs(43);
-/// Leaves time for a last read and the receipt.
+/// How long a tool call waits for an execution. The rest of [`LONGEST_CALL`] is for a last read and
+/// for verifying the receipt.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 
-/// One tool, as a model is shown it.
+/// The definition of one tool, to give to a model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ToolDefinition {
-    /// It has only letters, digits, `-` and `_`.
+    /// The tool's name, which has only letters, digits, `-` and `_`.
     pub name: String,
     /// What the tool does.
     pub description: String,
-    /// A JSON Schema of its arguments, in the part of that language which the main model APIs take.
+    /// The JSON Schema of the tool's arguments, limited to the keywords that the main model APIs
+    /// accept.
     pub input_schema: Map<String, Value>,
-    /// A JSON Schema of its result's [`content`](ToolResult::content).
+    /// The JSON Schema of the result's [`content`](ToolResult::content).
     pub output_schema: Map<String, Value>,
-    /// Whether it never asks for a change.
+    /// True if the tool never requests a change.
     pub is_read_only: bool,
 }
 
-/// What to give the model in answer to a call.
+/// The result of a tool call, to give back to the model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ToolResult {
-    /// A JSON object. Its `next` says what is known, and what to do.
+    /// A JSON object. Its `next` field tells the model what is known and what to do.
     pub content: Value,
-    /// Whether the call went wrong in a way that does not pass by itself. A denial is no error.
+    /// True if the call failed in a way that waiting or retrying does not fix. A denial is not an
+    /// error.
     pub is_error: bool,
 }
 
-/// The model has called a tool that does not exist.
+/// The error for a call to a tool that does not exist.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("there is no tool {0}")]
 pub struct UnknownTool(String);

@@ -1,10 +1,13 @@
-//! A tool's schema in the part of JSON Schema that the main hosts and model APIs all take.
+//! Simplifies a tool's schema to the subset of JSON Schema that all the main hosts and model APIs
+//! accept.
 //!
-//! Google's SDK fails on a boolean where a schema stands, and its API on `$schema`, `$ref`, a list
-//! of types and an `enum` of anything but strings. What is left out here is still checked.
+//! Google's SDK fails on a boolean in place of a schema. Its API fails on `$schema`, `$ref`, a list
+//! of types, and an `enum` of anything but strings. Arguments are still validated against the full
+//! schema.
 
 use serde_json::{Map, Value, json};
 
+/// The keywords that are copied unchanged.
 const KEPT_KEYWORDS: [&str; 9] = [
     "description",
     "maxItems",
@@ -16,7 +19,7 @@ const KEPT_KEYWORDS: [&str; 9] = [
     "pattern",
     "required",
 ];
-/// Bounds a schema that refers to itself.
+/// References are inlined, so this and `MAX_DEPTH` bound a schema that refers to itself.
 const MAX_SUBSCHEMAS: usize = 500;
 const MAX_DEPTH: usize = 10;
 
@@ -57,7 +60,7 @@ impl Simplifier<'_> {
                         .map(|(name, property)| (name.clone(), self.simplify(property, depth + 1)));
                     ("properties", each.collect())
                 }
-                // At the top, hosts take only a plain object.
+                // Hosts accept only a plain object at the top level.
                 ("anyOf" | "oneOf", Value::Array(choices)) if depth > 0 => {
                     let choices = choices.iter().filter(|choice| choice["type"] != "null");
                     ("anyOf", choices.map(|choice| self.simplify(choice, depth + 1)).collect())

@@ -1,4 +1,5 @@
-//! What a model is told.
+//! The JSON results that a model gets from its tool calls, and their schemas. Each result has a
+//! `next` field that tells the model what to do.
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -22,6 +23,8 @@ const MODEL_WORDING: Wording = Wording {
 const IN_DOUBT: &str = "It is not known whether the request was accepted.";
 const UNCHECKED: &str = "Its outcome could not be checked, so do not rely on it.";
 
+/// The result of a call about one request or execution. [`schema`](Self::schema) describes the
+/// fields.
 #[derive(Default, Serialize)]
 pub struct ModelReply {
     execution_id: Option<String>,
@@ -31,7 +34,7 @@ pub struct ModelReply {
     tool: Option<String>,
     arguments: Option<Map<String, Value>>,
     approval_expires_at: Option<Time>,
-    /// Only ever one that a receipt signs.
+    /// Set only if a verified receipt signs the result.
     result: Option<StrictValue>,
     receipt_verified: bool,
     replayed: bool,
@@ -42,11 +45,11 @@ pub struct ModelReply {
     is_error: bool,
 }
 
-/// The answer to `list_open_executions`.
+/// The result of `list_open_executions`.
 #[derive(Serialize)]
 pub struct OpenExecutions {
     executions: Vec<ModelReply>,
-    /// `None` if the journal could not be read.
+    /// How many more requests are open, or `None` if the journal could not be read.
     not_listed: Option<usize>,
     next: String,
 }
@@ -83,6 +86,7 @@ impl ModelReply {
         reply.with_request(request)
     }
 
+    /// Fills in the tool, the arguments and the record where they are still missing.
     fn with_request(mut self, request: Option<&ToolRequest>) -> Self {
         if let Some(request) = request {
             self.tool.get_or_insert_with(|| model_tool_name(request.tool()));
@@ -98,7 +102,8 @@ impl ModelReply {
         self
     }
 
-    /// For the list of open executions, which reports no outcome.
+    /// Returns an item for the list of open executions. Listing does not close an entry, so for a
+    /// final execution the model is told to call `get_execution`.
     pub fn listed(read: Result<Outcome>, request: &ToolRequest) -> Self {
         let is_unanswered = read.as_ref().is_err_and(|error| {
             matches!(error.kind(), ErrorKind::NotSent) && error.execution_id().is_none()
@@ -118,7 +123,7 @@ impl ModelReply {
         reply
     }
 
-    /// For an outcome that is given in the place of a fourth request within an hour.
+    /// Marks an outcome that was replayed instead of sending a request that keeps failing.
     pub fn repeated_too_often(mut self) -> Self {
         self.next =
             "This call asked for nothing, because three requests for this have failed or been \
@@ -127,7 +132,7 @@ impl ModelReply {
         self
     }
 
-    /// For a request that a service has enqueued, and its worker has not sent.
+    /// Returns the reply for a request that has been enqueued, but that no worker has sent yet.
     pub fn queued(request: &ToolRequest) -> Self {
         let next = "It is queued, and a worker will send it. Do nothing for it.".to_owned();
         Self { next, ..Self::default() }.with_request(Some(request))
@@ -153,7 +158,8 @@ impl ModelReply {
         }
     }
 
-    /// For a call that was cut off, and so has no word from the SDK.
+    /// Returns the reply for a call that was cancelled or timed out. `seen` is its execution, if
+    /// known.
     pub fn interrupted(seen: Option<&Execution>) -> Self {
         let next = match seen {
             Some(_) => advice(UNCHECKED, NextStep::Resume { at: None }),
@@ -213,7 +219,7 @@ impl ModelReply {
             error: Some(error.name().to_owned()),
             detail: Some(explain(&error)),
             next: advice(known, step),
-            // What passes by itself is a result, so that the model goes on.
+            // A temporary problem is not flagged as an error, so that the model carries on.
             is_error: !matches!(step, NextStep::Resume { .. } | NextStep::Retry { .. }),
             ..Self::default()
         }
@@ -257,12 +263,13 @@ impl OpenExecutions {
     }
 }
 
-/// Hosts take only letters, digits, `-` and `_`.
+/// Returns the name by which a model calls a tool. Hosts accept only letters, digits, `-` and `_`.
 pub fn model_tool_name(tool_id: &str) -> String {
     tool_id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
-/// Some hosts refuse a list of types.
+/// Returns the schema of a value that may be null. It uses `anyOf`, because some hosts refuse a
+/// list of types.
 fn nullable(kind: &str, description: &str) -> Value {
     json!({ "anyOf": [{ "type": kind }, { "type": "null" }], "description": description })
 }

@@ -1,10 +1,11 @@
-//! What a tool takes, and values held against that.
+//! A tool's JSON Schema, and converting and validating arguments with it. The command uses this
+//! too, for arguments from the command line and from lists.
 
 use serde_json::{Map, Number, Value, json};
 
 use crate::model::{RELEASE_TOOL, REQUISITION_ARGUMENT, Tool};
 
-/// The name under which a purpose stands beside the arguments.
+/// The name under which a request's purpose is given alongside the tool's arguments.
 pub const PURPOSE: &str = "purpose";
 
 /// A tool's JSON Schema for its arguments.
@@ -13,7 +14,8 @@ pub struct Schema {
     validator: jsonschema::Validator,
 }
 
-/// `None` if the service does not say, and the guide does not either.
+/// Returns the schema that the service lists for the tool. Without one, returns the schema from
+/// Mandaitor's guide for the release tool, and `None` for any other tool.
 pub fn arguments_schema(tool: &Tool) -> Option<Value> {
     match &tool.arguments_schema {
         Some(schema) if schema.is_object() => Some(schema.clone()),
@@ -27,7 +29,8 @@ pub fn arguments_schema(tool: &Tool) -> Option<Value> {
 }
 
 impl Schema {
-    /// The error completes the sentence "the tool's schema…".
+    /// Compiles the tool's schema. Fails if the schema is unknown or invalid, with a message that
+    /// completes the sentence "the tool's schema…".
     pub fn of(tool: &Tool) -> Result<Self, String> {
         let json = arguments_schema(tool).ok_or("is not known")?;
         let validator = jsonschema::validator_for(&json)
@@ -35,29 +38,30 @@ impl Schema {
         Ok(Self { json, validator })
     }
 
-    /// The release tool's schema, as Mandaitor's guide states it.
+    /// Returns the release tool's schema, as Mandaitor's guide states it.
     pub fn of_release() -> Self {
         let tool = Tool { id: RELEASE_TOOL.to_owned(), ..Tool::default() };
         Self::of(&tool).expect("the schema from the guide is valid")
     }
 
-    /// The names of all the arguments.
+    /// Returns the names of all the arguments.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.json["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)
     }
 
-    /// The names of those that a request must have.
+    /// Returns the names of the required arguments.
     pub fn required(&self) -> impl Iterator<Item = &str> {
         self.json["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
     }
 
-    /// Whether the argument's `type` names this one.
+    /// Whether the `type` of the argument `name` is or includes `kind`, such as `"string"`.
     pub fn allows_type(&self, name: &str, kind: &str) -> bool {
         let types = &self.json["properties"][name]["type"];
         types == kind || types.as_array().is_some_and(|types| types.contains(&kind.into()))
     }
 
-    /// Gives a value the argument's type wherever that loses nothing, and else leaves it as it is.
+    /// Converts `value` to the type of the argument `name`, if that loses nothing. Otherwise
+    /// returns `value` unchanged.
     pub fn convert(&self, name: &str, value: Value) -> Value {
         let allows = |kind| self.allows_type(name, kind);
         let allows_numbers = allows("integer") || allows("number");
@@ -79,7 +83,7 @@ impl Schema {
         }
     }
 
-    /// The first thing that is wrong with these arguments.
+    /// Validates the arguments. The error describes the first problem.
     pub fn check(&self, arguments: &Map<String, Value>) -> Result<(), String> {
         let arguments = Value::Object(arguments.clone());
         self.validator.validate(&arguments).map_err(|error| {
@@ -91,6 +95,8 @@ impl Schema {
     }
 }
 
+/// Whether `number` prints as `text`, apart from trailing zeros after a decimal point. If not,
+/// parsing `text` has lost something, such as precision.
 fn is_spelling_of(text: &str, number: &Number) -> bool {
     without_trailing_zeros(text) == without_trailing_zeros(&number.to_string())
 }

@@ -1,4 +1,4 @@
-//! What each of the tools does, as the agent.
+//! [`Toolbox`] runs a model's tool calls through an agent's client.
 
 use std::fmt;
 use std::future::pending;
@@ -22,29 +22,31 @@ use crate::sync::lock;
 use crate::text::value::plain;
 use crate::{AgentClient, Origin, Result, Wait};
 
-/// More would crowd a model's context.
+/// How many open requests are listed at most. More would crowd the model's context.
 const MAX_LISTED: usize = 50;
-/// After this long, the tools that were last known will do.
+/// If fetching the tools again takes longer than this, the cached ones are used.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Arguments = Map<String, Value>;
 
-/// An agent's tools for a language model: one for each available operation, `get_execution` and
-/// `list_open_executions`. None of them approves, resolves or administers.
+/// An agent's tools for a language model: one for each available operation, plus `get_execution`
+/// and `list_open_executions`. No tool can approve, resolve or administer anything.
 ///
-/// After three requests for one intent have failed or been denied within an hour, a call repeats the
-/// last outcome and says to tell a person.
+/// Once three requests for one intent have failed or been denied within an hour, a further call
+/// sends nothing. It repeats the last outcome, and tells the model to inform a person.
 pub struct Toolbox {
     agent: AgentClient,
     /// Fetched on first use, so that a host can start while the API is down.
     catalog: Mutex<Option<Arc<Catalog>>>,
+    /// True if the tools came from `with_tools`, and so are never fetched.
     is_catalog_fixed: bool,
     recent_failures: RecentFailures,
     on_change: Option<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Toolbox {
-    /// The tools that the API lists for this agent. Nothing is sent yet.
+    /// Creates a toolbox with the tools that the API lists for this agent. They are fetched on
+    /// first use.
     pub fn new(agent: AgentClient) -> Self {
         Self {
             agent,
@@ -55,32 +57,39 @@ impl Toolbox {
         }
     }
 
-    /// Offers exactly these tools, for an agent that may not list them.
+    /// Offers exactly these tools instead of fetching them, for an agent that may not list the
+    /// tools.
     pub fn with_tools(mut self, tools: Vec<Tool>) -> Self {
         self.catalog = Mutex::new(Some(Arc::new(Catalog::new(tools))));
         self.is_catalog_fixed = true;
         self
     }
 
-    /// Calls `watcher` whenever the API is found to list other tools than before.
+    /// Calls `watcher` whenever a fetch shows that the API's list of tools has changed.
     pub fn on_change(mut self, watcher: impl Fn() + Send + Sync + 'static) -> Self {
         self.on_change = Some(Box::new(watcher));
         self
     }
 
-    /// The tools as the API lists them now. If it does not answer, they are those that it last did.
+    /// Fetches the API's current tools, and returns their definitions.
+    ///
+    /// If the fetch fails, the tools from the last successful fetch are used. This fails only if
+    /// there has been none.
     pub async fn definitions(&self) -> Result<Vec<ToolDefinition>> {
         Ok(self.fresh_catalog().await?.definitions())
     }
 
-    /// Answers a model's call within [`LONGEST_CALL`]. Whatever goes wrong is in the result, in words
-    /// for the model. `arguments` is a JSON object, or null for none.
+    /// Runs a model's tool call, and returns within [`LONGEST_CALL`]. `arguments` is a JSON object,
+    /// or null for no arguments.
+    ///
+    /// Fails only if there is no tool called `name`. Every other problem is described in the
+    /// result, for the model to read.
     pub async fn call(&self, name: &str, arguments: Value) -> Result<ToolResult, UnknownTool> {
         self.call_until(name, arguments, pending()).await
     }
 
-    /// [`call`](Self::call), which makes no further attempt once `cancelled` has ended. The result
-    /// then says what is known.
+    /// Like [`call`](Self::call), but makes no further attempt once the future `cancelled`
+    /// completes. The result then says what is known so far.
     pub async fn call_until(
         &self,
         name: &str,
@@ -96,6 +105,7 @@ impl Toolbox {
                 );
             }
         };
+        // If the call is interrupted, the reply can still name the execution.
         let first_seen = Arc::new(OnceLock::new());
         let observed = first_seen.clone();
         let with_observer = move |wait: Wait| {
@@ -103,7 +113,7 @@ impl Toolbox {
                 observed.get_or_init(|| execution.clone());
             })
         };
-        // Dropping the call stops its attempts, and the journal keeps what is known of them.
+        // Dropping this future stops the attempts. The journal keeps what is known about them.
         let answering = timeout(LONGEST_CALL, self.answer(name, arguments, with_observer));
         match select(pin!(cancelled), pin!(answering)).await {
             Either::Right((Ok(result), _)) => result,
@@ -159,14 +169,16 @@ impl Toolbox {
         ModelReply::from_result(Err(error), Some(&request))
     }
 
-    /// As [`AgentClient::execute_with`], unless the request has failed too often.
+    /// Like [`AgentClient::execute_with`], but replays the last failure if the intent has failed
+    /// too often.
     async fn execute(&self, request: &ToolRequest, wait: &Wait) -> Result<ModelReply> {
         let driver = Driver::new(&self.agent, wait);
         self.recent_failures.drop_old(driver.now());
         let mut caller = Caller::new(request.clone(), driver.now());
         let (view, step) = driver.begin(&mut caller, None).await?;
 
-        // The count is of the same intent as the rules have seen, so no other call can slip between.
+        // Failures are counted in the same snapshot of the intent that the rules decided on, so
+        // that no other call can change it in between.
         let is_new_request =
             matches!(step, JournalStep::GetReady) && view.intent().attempt(caller.key()).is_none();
         if is_new_request
@@ -189,7 +201,8 @@ impl Toolbox {
         Ok(ModelReply::from_result(checked.hand_over(driver.now()).await, Some(request)))
     }
 
-    /// The newest are listed. None counts as reported, since another worker's model may wait for it.
+    /// Lists the newest open requests. No outcome is recorded as reported, because a model in
+    /// another process may be waiting for it.
     async fn list_open(&self) -> OpenExecutions {
         let deadline = Instant::now() + MAX_WAIT;
         let mut entries = match self.agent.open_entries().await {
@@ -209,7 +222,8 @@ impl Toolbox {
         OpenExecutions::new(listed, count)
     }
 
-    /// A call is refused only by a fresh list.
+    /// Returns the catalog to check a call against. If the cached one would refuse the call, the
+    /// tools are fetched again, because they may have changed.
     async fn catalog_for(&self, name: &str, arguments: &Arguments) -> Result<Arc<Catalog>> {
         let known = lock(&self.catalog).clone();
         if let Some(catalog) = known
@@ -221,6 +235,8 @@ impl Toolbox {
         self.fresh_catalog().await
     }
 
+    /// Fetches the tools and updates the cache. Falls back to the cache if the fetch fails or is
+    /// slow.
     async fn fresh_catalog(&self) -> Result<Arc<Catalog>> {
         let fetch = self.agent.tools();
         let known = lock(&self.catalog).clone();
@@ -243,7 +259,7 @@ impl Toolbox {
     }
 }
 
-/// The arguments of `get_execution`.
+/// Parses the arguments of `get_execution`.
 fn execution_and_wait(arguments: &Arguments) -> Result<(&str, Wait), &'static str> {
     let id = arguments.get("execution_id").and_then(Value::as_str);
     let id = id.ok_or("execution_id must be a string")?;
