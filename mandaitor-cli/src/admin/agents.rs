@@ -4,8 +4,8 @@ use clap::{Args, Subcommand};
 use mandaitor_sdk::model::{Agent, AgentDid, AgentId, MandateId, PublicJwk};
 use mandaitor_sdk::{AgentKey, ConfigError, TenantClient};
 
-use super::Limit;
 use super::keys::{follow_rotation, new_key};
+use super::limit::LimitFlag;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -18,7 +18,7 @@ use crate::ui::{self, Details, known};
 pub enum Agents {
     /// List the tenant's agents
     #[command(after_help = example("agents list"))]
-    List(Limit),
+    List(LimitFlag),
     /// Show one agent
     #[command(after_help = example("agents show agt_01J9"))]
     Show(Id),

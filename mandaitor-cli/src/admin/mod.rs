@@ -8,13 +8,14 @@ mod events;
 mod executions;
 mod keys;
 mod kill_switch;
+mod limit;
 pub mod mandates;
 mod policies;
 mod rearm;
 mod setup;
 mod tenant;
 
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 
 use crate::args::GlobalFlags;
 use crate::config::Context;
@@ -41,13 +42,6 @@ pub enum AdminCommand {
     Events(events::Events),
     KillSwitch(kill_switch::KillSwitch),
     Api(api::Api),
-}
-
-#[derive(Args)]
-pub struct Limit {
-    /// Stop after this many; all of them, or 50 on a terminal, unless set
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
 }
 
 impl AdminCommand {

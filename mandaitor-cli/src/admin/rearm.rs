@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::admin::keys;
 use crate::admin::mandates::events::{REVOKED, is_by_the_kill_switch, reason_of};
+use crate::admin::mandates::lookup::newest;
 use crate::admin::mandates::view::has_ended;
 use crate::config::Context;
 use crate::failure::{Failure, Result};
@@ -64,10 +65,6 @@ impl KeyChoice {
         ui::warn(&format!("{history}. It keeps its key; --new-key replaces that."));
         Ok(false)
     }
-}
-
-pub fn newest(mandates: &[Mandate]) -> Option<&Mandate> {
-    mandates.iter().max_by_key(|it| it.created_at.as_ref().and_then(Time::timestamp))
 }
 
 /// Returns the event in which the kill switch revoked any of `own` since `newest` was created, or

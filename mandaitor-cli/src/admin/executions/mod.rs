@@ -8,9 +8,9 @@ use mandaitor_sdk::internal::normalize_requisition;
 use mandaitor_sdk::model::{NewResolution, ResolvedAs, TenantExecution};
 use mandaitor_sdk::{ExecutionState, TenantClient};
 
-use super::Limit;
 use super::agents::agent_named;
 use super::agents::did_of;
+use super::limit::LimitFlag;
 use crate::args::{example, one_of};
 use crate::config::Context;
 use crate::execution_text::state_and_reason;
@@ -68,7 +68,7 @@ pub struct List {
     #[command(flatten)]
     period: PeriodFlags,
     #[command(flatten)]
-    limit: Limit,
+    limit: LimitFlag,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

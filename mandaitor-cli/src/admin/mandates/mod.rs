@@ -1,4 +1,5 @@
 pub mod events;
+pub mod lookup;
 pub mod marks;
 pub mod overlap;
 pub mod plan;
@@ -19,8 +20,8 @@ use mandaitor_sdk::{ConfigError, TenantClient};
 use serde_json::Value;
 
 use self::terms::Terms;
-use super::Limit;
 use super::agents::did_of;
+use super::limit::LimitFlag;
 use crate::args::{example, one_of};
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -50,7 +51,7 @@ pub enum Mandates {
         #[arg(long, ignore_case = true, value_parser = one_of::<MandateStatus>(MandateStatus::KNOWN))]
         status: Option<MandateStatus>,
         #[command(flatten)]
-        limit: Limit,
+        limit: LimitFlag,
     },
     /// Show a mandate, and warn of anything that keeps it from allowing executions
     #[command(after_help = example("mandates show mdt_01J9"))]
@@ -196,16 +197,6 @@ impl Mandates {
         };
         out.done(&changed, &sentence)
     }
-}
-
-/// All of an agent's mandates. One that may still be in force and names no agent is an error.
-pub async fn delegated_to(client: &TenantClient, did: &str) -> Result<Vec<Mandate>> {
-    let mut mandates = client.mandates().all().await?;
-    if let Some(unread) = mandates.iter().find(|it| it.delegate.is_none() && !view::has_ended(it)) {
-        return Err(Failure::unread(format_args!("whose mandate {} is", unread.mandate_id)));
-    }
-    mandates.retain(|mandate| mandate.is_delegated_to(did));
-    Ok(mandates)
 }
 
 fn read_mandate(path: &Path, client: &TenantClient) -> Result<NewMandate> {

@@ -5,6 +5,7 @@ use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, NewMandate};
 use serde_json::Value;
 
+use super::lookup::delegated_to;
 use super::plan::{Grant, Plan, as_mandate, has_same_terms, has_same_terms_but_expiry};
 use super::terms::Terms;
 use super::{marks, view, waiting};
@@ -189,7 +190,7 @@ async fn other_mandates(
     old: &Mandate,
     wanted: &NewMandate,
 ) -> Result<Vec<Mandate>> {
-    let mut others = super::delegated_to(client, &wanted.delegate.subject_id).await?;
+    let mut others = delegated_to(client, &wanted.delegate.subject_id).await?;
     others.retain(|other| other.mandate_id != old.mandate_id && !view::has_ended(other));
     Ok(others)
 }

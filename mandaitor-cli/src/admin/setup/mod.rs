@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::agents::did_of;
 use super::keys;
-use super::mandates::delegated_to;
+use super::mandates::lookup::{delegated_to, newest};
 use super::mandates::plan::{Grant, Plan};
 use super::mandates::terms::Terms;
 use super::mandates::view::{has_ended, summary};
@@ -207,7 +207,7 @@ impl Setup {
                     other.mandate_id
                 )));
                 }
-                let last = rearm::newest(own);
+                let last = newest(own);
                 if let Some(last) = last {
                     ui::note(&format!("The agent's last mandate was {}.", summary(last)));
                 }
