@@ -14,7 +14,6 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, NewMandate, RELEASE_ACTION, Subject};
 use mandaitor_sdk::{ConfigError, TenantClient};
 use serde_json::Value;
@@ -150,8 +149,8 @@ impl Mandates {
                 terms.now = mock::tenant_time(context, &client).await;
                 let agent = client.agent(&agent.unwrap_or_default()).await?;
                 let delegate = Subject::agent(did_of(&agent)?);
-                let mandate =
-                    build!(NewMandate { delegate, ..terms.settle(context, &client, None)? });
+                let mut mandate = terms.settle(context, &client, None)?;
+                mandate.delegate = delegate;
                 return show(&client, out, &client.create_mandate(&mandate).await?).await;
             }
             Self::Replace(replace) => return replace.run(context, &client).await,

@@ -7,9 +7,8 @@
 
 use jiff::Timestamp;
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{
-    Agent, Limits, Mandate, MandateFlaw, MandateStatus, NewMandate, RELEASE_ACTION,
+    Agent, Mandate, MandateFlaw, MandateStatus, NewMandate, RELEASE_ACTION,
 };
 
 use super::marks;
@@ -149,16 +148,16 @@ pub fn is_bound(agent: &Agent, mandate: &Mandate) -> bool {
 
 pub fn as_mandate(new: &NewMandate) -> Mandate {
     let new = new.clone();
-    build!(Mandate {
-        principal: Some(new.principal),
-        delegate: Some(new.delegate),
-        scope: Some(new.scope),
-        constraints: new.constraints,
-        expires_at: new.expires_at,
-        metadata: new.metadata,
-        status: Some(MandateStatus::Active),
-        require_approval: Some(true),
-    })
+    let mut mandate = Mandate::default();
+    mandate.principal = Some(new.principal);
+    mandate.delegate = Some(new.delegate);
+    mandate.scope = Some(new.scope);
+    mandate.constraints = new.constraints;
+    mandate.expires_at = new.expires_at;
+    mandate.metadata = new.metadata;
+    mandate.status = Some(MandateStatus::Active);
+    mandate.require_approval = Some(true);
+    mandate
 }
 
 pub fn has_same_terms(one: &Mandate, other: &Mandate) -> bool {
@@ -166,6 +165,12 @@ pub fn has_same_terms(one: &Mandate, other: &Mandate) -> bool {
 }
 
 pub fn has_same_terms_but_expiry(one: &Mandate, other: &Mandate) -> bool {
-    let limits = |mandate: &Mandate| build!(Limits { expires_at: None, ..mandate.limits() });
-    one.has_readable_limits() && one.scope == other.scope && limits(one) == limits(other)
+    let without_expiry = |mandate: &Mandate| {
+        let mut limits = mandate.limits();
+        limits.expires_at = None;
+        limits
+    };
+    one.has_readable_limits()
+        && one.scope == other.scope
+        && without_expiry(one) == without_expiry(other)
 }

@@ -3,7 +3,7 @@
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::internal::{build, facts, is_person_id, release_resource};
+use mandaitor_sdk::internal::{facts, is_person_id, release_resource};
 use mandaitor_sdk::model::{AgentDid, Limits, Mandate, Money, NewMandate, Subject, Time};
 use serde_json::{Map, Value};
 
@@ -105,16 +105,12 @@ impl Terms {
                 if unread.is_empty() { "its principal".to_owned() } else { unread.join(", ") };
             return Err(Failure::unread(format_args!("all of {} ({what})", old.mandate_id)));
         };
-        let copy = |subject: &Subject| {
-            build!(Subject { identity_token_hash: None, extra: Map::new(), ..subject.clone() })
-        };
-        let mut new = build!(NewMandate {
-            principal: copy(principal),
-            delegate: copy(delegate),
-            scope: scope.clone(),
-            constraints: old.constraints.clone(),
-            expires_at: old.expires_at.clone(),
-        });
+        let mut new = NewMandate::default();
+        new.principal = copy_subject(principal);
+        new.delegate = copy_subject(delegate);
+        new.scope = scope.clone();
+        new.constraints = old.constraints.clone();
+        new.expires_at = old.expires_at.clone();
         if !self.plant.is_empty() {
             new.scope.resources = Some(self.resources());
         }
@@ -212,6 +208,14 @@ impl Terms {
         let own = held.max_amount.as_ref().or(held.approval_above.as_ref()).map(Money::currency);
         self.currency.as_deref().or(own).unwrap_or(DEFAULT_CURRENCY).to_owned()
     }
+}
+
+/// Copies a subject for a new mandate, without its token hash and its unknown fields.
+fn copy_subject(subject: &Subject) -> Subject {
+    let mut copy = subject.clone();
+    copy.identity_token_hash = None;
+    copy.extra = Map::new();
+    copy
 }
 
 pub fn has_constraint(mandate: &Mandate, pointer: &str) -> bool {
