@@ -4,7 +4,7 @@ use clap::{Args, Subcommand};
 use mandaitor_sdk::model::{Agent, AgentDid, AgentId, MandateId, PublicJwk};
 use mandaitor_sdk::{AgentKey, ConfigError, TenantClient};
 
-use super::keys::{follow_rotation, new_key};
+use super::keys::{create_key, update_profiles};
 use super::limit::LimitFlag;
 use crate::args::example;
 use crate::config::Context;
@@ -21,49 +21,49 @@ pub enum Agents {
     List(LimitFlag),
     /// Show one agent
     #[command(after_help = example("agents show agt_01J9"))]
-    Show(Id),
+    Show(AgentIdArg),
     /// Register an agent. Only the public half of its key is sent
     #[command(after_help = example("agents register 'Procurement agent' --key-file agent.pem"))]
     Register {
         /// The agent's name, which approvers see
         name: String,
         #[command(flatten)]
-        key: Key,
+        key: KeyFileFlag,
     },
     /// Bind an agent to a mandate that is delegated to it, so that it can open sessions
     #[command(after_help = example("agents bind agt_01J9 mdt_01J9"))]
     Bind {
         #[command(flatten)]
-        agent: Id,
+        agent: AgentIdArg,
         /// The mandate's id
         mandate: String,
     },
     /// Suspend an agent. Its sessions end, and its executions that are not yet written are denied
     #[command(after_help = example("agents suspend agt_01J9"))]
-    Suspend(Id),
+    Suspend(AgentIdArg),
     /// Let a suspended agent act again
     #[command(after_help = example("agents reactivate agt_01J9"))]
-    Reactivate(Id),
+    Reactivate(AgentIdArg),
     /// Replace an agent's key. The old key stops working at once, and your profiles get the new one
     #[command(after_help = example("agents rotate-key agt_01J9 --key-file new.pem"))]
     RotateKey {
         #[command(flatten)]
-        agent: Id,
+        agent: AgentIdArg,
         #[command(flatten)]
-        key: Key,
+        key: KeyFileFlag,
         #[command(flatten)]
         confirm: ConfirmFlag,
     },
 }
 
 #[derive(Args)]
-pub struct Id {
+pub struct AgentIdArg {
     /// The agent's id
     id: String,
 }
 
 #[derive(Args)]
-pub struct Key {
+pub struct KeyFileFlag {
     /// A private key or a public JWK. If there is no such file, a new key is made there
     #[arg(long, value_name = "FILE")]
     key_file: PathBuf,
@@ -78,15 +78,15 @@ impl Agents {
                 let headings = ["AGENT", "STATUS", "NAME", "KEY", "DID"];
                 return out.stream(client.agents(), limit.limit, &headings, cells).await;
             }
-            Self::Show(Id { id }) => client.agent(&id).await?,
+            Self::Show(AgentIdArg { id }) => client.agent(&id).await?,
             Self::Register { name, key } => {
-                client.register_agent(&name, &key.public_half()?).await?
+                client.register_agent(&name, &key.load_or_create_public_key()?).await?
             }
             Self::Bind { agent, mandate } => {
                 client.bind_agent(&AgentId::new(agent.id), &MandateId::new(mandate)).await?
             }
-            Self::Suspend(Id { id }) => client.suspend_agent(&id).await?,
-            Self::Reactivate(Id { id }) => client.reactivate_agent(&id).await?,
+            Self::Suspend(AgentIdArg { id }) => client.suspend_agent(&id).await?,
+            Self::Reactivate(AgentIdArg { id }) => client.reactivate_agent(&id).await?,
             Self::RotateKey { agent, key, confirm } => {
                 let present = client.agent(&agent.id).await?;
                 if key.key_file.exists() {
@@ -96,8 +96,9 @@ impl Agents {
                     "The present key of {} stops working at once, and its sessions end.",
                     agent.id
                 ))?;
-                let rotated = client.rotate_agent_key(&agent.id, &key.public_half()?).await?;
-                follow_rotation(context, &rotated, &key.key_file)?;
+                let rotated =
+                    client.rotate_agent_key(&agent.id, &key.load_or_create_public_key()?).await?;
+                update_profiles(context, &rotated, &key.key_file)?;
                 rotated
             }
         };
@@ -128,12 +129,12 @@ fn details(agent: &Agent) -> Details {
     rows
 }
 
-impl Key {
+impl KeyFileFlag {
     fn check_is_new(&self, context: &Context, agent: &Agent) -> Result<()> {
         let path = self.key_file.display();
-        if agent.public_key == Some(self.public_half()?) {
+        if agent.public_key == Some(self.load_or_create_public_key()?) {
             // An earlier run may have lost its answer, and with it the key's id.
-            follow_rotation(context, agent, &self.key_file)?;
+            update_profiles(context, agent, &self.key_file)?;
             return Err(Failure::usage(format!(
                 "{path} holds the agent's present key, so nothing was rotated"
             ))
@@ -145,9 +146,9 @@ impl Key {
         Ok(())
     }
 
-    fn public_half(&self) -> Result<PublicJwk> {
+    fn load_or_create_public_key(&self) -> Result<PublicJwk> {
         if !self.key_file.exists() {
-            return Ok(new_key(&self.key_file)?.public_jwk());
+            return Ok(create_key(&self.key_file)?.public_jwk());
         }
         let text = files::read_text_from(&self.key_file)?;
         let private = AgentKey::parse(&text).map(|key| key.public_jwk());

@@ -63,14 +63,14 @@ impl Connectors {
             Self::List => {
                 let headings = ["CONNECTOR", "TYPE", "STATUS", "EXPIRES"];
                 out.list_as(&client.connectors().await?, &headings, |it| {
-                    facts(it).map(known).into()
+                    fields(it).map(known).into()
                 })
             }
             Self::Create { kind } => {
                 let created = client.create_sandbox(&kind).await?;
                 let mut rows = Details::default();
                 for (label, fact) in
-                    ["Connector", "Type", "Status", "Expires"].into_iter().zip(facts(&created))
+                    ["Connector", "Type", "Status", "Expires"].into_iter().zip(fields(&created))
                 {
                     rows.fact(label, fact);
                 }
@@ -78,10 +78,10 @@ impl Connectors {
             }
             Self::Reset { id, confirm } => {
                 confirm.that(&format!("This discards every change to the records of {id}."))?;
-                let is_its_own = entries_on(context, &client, &id).await?;
+                let is_on_connector = journal_entry_filter(context, &client, &id).await?;
                 client.reset_sandbox(&id).await?;
                 let forgotten = Journal::from_env()
-                    .forget(|entry| !entry.is_open() && is_its_own(entry))
+                    .forget(|entry| !entry.is_open() && is_on_connector(entry))
                     .await?;
                 out.done(
                     &json!({ "connector_id": id, "forgotten": forgotten }),
@@ -109,7 +109,7 @@ impl Connectors {
     }
 }
 
-fn facts(connector: &Connector) -> [Option<String>; 4] {
+fn fields(connector: &Connector) -> [Option<String>; 4] {
     let Connector { connector_id, r#type, status, expires_at, .. } = connector;
     [Some(connector_id.to_string()), r#type.clone(), status.clone(), ui::time(expires_at.as_ref())]
 }
@@ -121,7 +121,7 @@ pub fn has_expired(connector: &Connector, now: Timestamp) -> bool {
 }
 
 /// Picks the journal entries of this tenant's agents for the tools that run on this connector.
-async fn entries_on(
+async fn journal_entry_filter(
     context: &Context,
     client: &TenantClient,
     connector_id: &str,

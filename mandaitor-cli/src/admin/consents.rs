@@ -31,13 +31,13 @@ pub enum Consents {
         /// The consent request's id, its execution's id, or a link to either
         id: String,
     },
-    Raise(Raise),
+    Raise(RaiseConsent),
 }
 
 /// Raise a consent request, as an application would
 #[derive(Args)]
 #[command(after_help = example("consents raise payments.send to=ACME --mandate mdt_01J9 --amount 450 --currency EUR"))]
-pub struct Raise {
+pub struct RaiseConsent {
     /// The name of the tool that needs the consent
     tool: String,
     /// The tool's arguments, as KEY=TEXT or KEY:=JSON

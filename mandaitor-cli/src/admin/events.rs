@@ -55,17 +55,17 @@ impl Events {
             (None, Some(kind)) => client.events_of_type(kind),
             (None, None) => client.events(),
         };
-        let sieve = Filter::default();
+        let filter = Filter::default();
         let events = events.try_filter(|event| {
-            let names_agent = match names(event, agent_id.as_deref()) {
+            let mentions_agent = match mentions(event, agent_id.as_deref()) {
                 Some(true) => Some(true),
-                _ => agent_did.as_deref().and_then(|did| names(event, Some(did))),
+                _ => agent_did.as_deref().and_then(|did| mentions(event, Some(did))),
             };
-            ready(sieve.passes(&[
+            ready(filter.passes(&[
                 period.holds(event.timestamp.as_ref()),
                 is_wanted(kind.as_deref(), event.event_type.as_deref()),
-                names(event, self.execution.as_deref()),
-                names_agent,
+                mentions(event, self.execution.as_deref()),
+                mentions_agent,
             ]))
         });
         match out.limit(self.limit) {
@@ -81,7 +81,7 @@ impl Events {
                 exit
             }
         };
-        sieve.warn_of_doubts();
+        filter.warn_of_doubts();
         Ok(Exit::Done)
     }
 }
@@ -108,18 +108,18 @@ async fn newest(
 }
 
 /// The shapes of payloads are not documented, so an id counts wherever it stands.
-fn names(event: &Event, id: Option<&str>) -> Option<bool> {
-    if id.is_none_or(|id| holds_text(&json!(event), id)) {
+fn mentions(event: &Event, id: Option<&str>) -> Option<bool> {
+    if id.is_none_or(|id| contains_text(&json!(event), id)) {
         return Some(true);
     }
-    let is_whole = event.payload.as_ref().is_some_and(Value::is_object) && event.actor.is_some();
-    is_whole.then_some(false)
+    let is_complete = event.payload.as_ref().is_some_and(Value::is_object) && event.actor.is_some();
+    is_complete.then_some(false)
 }
 
-fn holds_text(value: &Value, text: &str) -> bool {
+fn contains_text(value: &Value, text: &str) -> bool {
     match value {
-        Value::Array(items) => items.iter().any(|item| holds_text(item, text)),
-        Value::Object(fields) => fields.values().any(|field| holds_text(field, text)),
+        Value::Array(items) => items.iter().any(|item| contains_text(item, text)),
+        Value::Object(fields) => fields.values().any(|field| contains_text(field, text)),
         other => other == text,
     }
 }

@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use mandaitor_sdk::model::Agent;
 use mandaitor_sdk::secrecy::ExposeSecret;
-use mandaitor_sdk::{AgentKey, ConfigError, Settings};
+use mandaitor_sdk::{AgentKey, ConfigError, Settings, TenantClient};
 
 use crate::config::{Context, Home, Profile};
 use crate::failure::{Failure, Result};
 use crate::ui;
 
 /// It is on disk before anything is registered with it, and never takes the place of a file.
-pub fn new_key(path: &Path) -> Result<AgentKey> {
+pub fn create_key(path: &Path) -> Result<AgentKey> {
     let key = AgentKey::generate().map_err(ConfigError::from)?;
     let pem = key.to_pem().map_err(ConfigError::from)?;
     mandaitor_sdk::internal::files::create_private(path, pem.expose_secret().as_bytes())
@@ -27,7 +28,7 @@ pub fn load_key(path: PathBuf) -> Result<AgentKey> {
 }
 
 /// Points each profile of this agent at its new key, or says what is left to do.
-pub fn follow_rotation(context: &Context, agent: &Agent, key_file: &Path) -> Result<()> {
+pub fn update_profiles(context: &Context, agent: &Agent, key_file: &Path) -> Result<()> {
     let has_private_key = key_file != Path::new("-") && load_key(key_file.to_owned()).is_ok();
     if let (Some(did), Some(key_id), true, Ok(home)) =
         (&agent.did, &agent.key_id, has_private_key, Home::find())
@@ -59,4 +60,31 @@ pub fn follow_rotation(context: &Context, agent: &Agent, key_file: &Path) -> Res
         ui::known(agent.key_id.as_ref())
     ));
     Ok(())
+}
+
+/// A new name beside the old key, which is never overwritten.
+pub fn next_key_file(old: &Path) -> PathBuf {
+    old.with_file_name(format!("key-{}.pem", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3f")))
+}
+
+/// Makes a key in `key_file`, registers it, and points this machine's profiles at it. `if_in_doubt`
+/// says what to do if the answer is lost.
+pub async fn rotate(
+    context: &Context,
+    client: &TenantClient,
+    agent: &Agent,
+    key_file: &Path,
+    if_in_doubt: &str,
+) -> Result<Agent> {
+    let key = create_key(key_file)?;
+    let rotated = client.rotate_agent_key(&agent.agent_id, &key.public_jwk()).await;
+    let mut rotated = rotated.map_err(|error| {
+        if !error.may_have_been_taken() {
+            return Failure::from(error);
+        }
+        Failure::from(error).hint(if_in_doubt)
+    })?;
+    rotated.did = rotated.did.or(agent.did.clone());
+    update_profiles(context, &rotated, key_file)?;
+    Ok(rotated)
 }

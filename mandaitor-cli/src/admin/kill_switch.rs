@@ -29,21 +29,21 @@ pub struct KillSwitch {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct RevocationReport {
     /// What the service's own switch answered, if it was taken.
     #[serde(flatten)]
     switch: Option<KillSwitchReport>,
     #[serde(skip)]
     switch_may_have_run: bool,
     revoked_directly: Vec<MandateId>,
-    left: Vec<Left>,
+    left: Vec<RemainingMandate>,
     /// Why the mandates could not all be listed, so that more may be left.
     #[serde(skip_serializing_if = "Option::is_none")]
     not_known: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Left {
+struct RemainingMandate {
     mandate_id: MandateId,
     why: String,
     #[serde(skip)]
@@ -58,7 +58,7 @@ impl KillSwitch {
             "This revokes every mandate of {tenant} at {}, and cannot be undone.",
             context.base_url()
         ))?;
-        let mut report = Report::default();
+        let mut report = RevocationReport::default();
         let switched = client.kill_switch(&self.reason).await;
         report.switch_may_have_run =
             switched.as_ref().err().is_none_or(|error| error.may_have_been_taken());
@@ -68,20 +68,20 @@ impl KillSwitch {
                 "The service's own switch did not answer with success: {error}. Revoking each mandate instead."
             )),
         }
-        let reason = marks::fitted(&format!("{KILL_SWITCH_REASON}{}", self.reason));
-        report.sweep(&client, &reason).await;
+        let reason = marks::truncate_reason(&format!("{KILL_SWITCH_REASON}{}", self.reason));
+        report.revoke_listed(&client, &reason).await;
         // The list is read again, for any mandate that was created meanwhile.
-        let unread = report.sweep(&client, &reason).await;
+        let list_failure = report.revoke_listed(&client, &reason).await;
 
-        context.out.done(&report, &report.sentence())?;
-        for Left { mandate_id, why, .. } in &report.left {
+        context.out.done(&report, &report.summary())?;
+        for RemainingMandate { mandate_id, why, .. } in &report.left {
             ui::warn(&format!("{mandate_id} is left: {why}"));
         }
         let exit = report
             .left
             .first()
             .map(|left| left.exit)
-            .or(unread.map(|failure| report.exit_after(&failure)));
+            .or(list_failure.map(|failure| report.exit_after(&failure)));
         ui::note(match exit {
             None => {
                 "A write that was already dispatched cannot be recalled, and an approval that still waits can release nothing. To recover, run `mandaitor setup`, or `mandaitor tenant apply` with --restore; after a leak, with --new-key."
@@ -96,37 +96,42 @@ impl KillSwitch {
 
 /// Those that are not known to be revoked, as far as the list can be read, and what ended it early.
 /// An expired one counts, because `mandates replace` could renew it.
-async fn live_mandates(client: &TenantClient) -> (Vec<Mandate>, Option<Failure>) {
+async fn unrevoked_mandates(client: &TenantClient) -> (Vec<Mandate>, Option<Failure>) {
     let mut mandates = client.mandates();
-    let mut live = Vec::new();
+    let mut mandates_to_revoke = Vec::new();
     loop {
         match mandates.try_next().await {
             Ok(Some(mandate)) if mandate.status == Some(MandateStatus::Revoked) => {}
-            Ok(Some(mandate)) => live.push(mandate),
-            Ok(None) => return (live, None),
-            Err(error) => return (live, Some(error.into())),
+            Ok(Some(mandate)) => mandates_to_revoke.push(mandate),
+            Ok(None) => return (mandates_to_revoke, None),
+            Err(error) => return (mandates_to_revoke, Some(error.into())),
         }
     }
 }
 
-impl Report {
+impl RevocationReport {
     /// Revokes each mandate that is listed, and gives what ended the list early.
-    async fn sweep(&mut self, client: &TenantClient, reason: &str) -> Option<Failure> {
-        let (mut live, unread) = live_mandates(client).await;
-        live.retain(|mandate| !self.revoked_directly.contains(&mandate.mandate_id));
-        self.not_known = unread.as_ref().map(|failure| failure.message.clone());
+    async fn revoke_listed(&mut self, client: &TenantClient, reason: &str) -> Option<Failure> {
+        let (mut mandates_to_revoke, list_failure) = unrevoked_mandates(client).await;
+        mandates_to_revoke.retain(|mandate| !self.revoked_directly.contains(&mandate.mandate_id));
+        self.not_known = list_failure.as_ref().map(|failure| failure.message.clone());
         self.left.clear();
-        self.revoke_each(client, reason, live).await;
-        unread
+        self.revoke_each(client, reason, mandates_to_revoke).await;
+        list_failure
     }
 
-    async fn revoke_each(&mut self, client: &TenantClient, reason: &str, mut live: Vec<Mandate>) {
+    async fn revoke_each(
+        &mut self,
+        client: &TenantClient,
+        reason: &str,
+        mut mandates_to_revoke: Vec<Mandate>,
+    ) {
         // Revoking a mandate that forbids would free what the others grant, so those go last.
         let has_expired = |mandate: &Mandate| mandate.status == Some(MandateStatus::Expired);
-        live.sort_by_key(|mandate| (has_expired(mandate), mandate.forbids()));
+        mandates_to_revoke.sort_by_key(|mandate| (has_expired(mandate), mandate.forbids()));
         let is_unconfirmed =
             matches!(client.confirm_tenant().await, Ok(TenantStatus::Unconfirmed { .. }));
-        for mandate in live {
+        for mandate in mandates_to_revoke {
             let is_harmless = has_expired(&mandate);
             let another_may_grant = !self.left.is_empty() || self.not_known.is_some();
             let is_still_needed = mandate.forbids() && !is_harmless && another_may_grant;
@@ -135,12 +140,16 @@ impl Report {
             if is_unconfirmed && mandate.tenant_id.is_none() {
                 let why = "it does not state its tenant, and yours is not confirmed. If it is \
                            yours, revoke it with `mandaitor mandates revoke`";
-                self.left.push(Left { mandate_id, why: why.to_owned(), exit: Exit::Other });
+                self.left.push(RemainingMandate {
+                    mandate_id,
+                    why: why.to_owned(),
+                    exit: Exit::Other,
+                });
                 continue;
             }
             if is_still_needed {
                 let why = "it forbids, and is kept while another mandate may be left".to_owned();
-                self.left.push(Left { mandate_id, why, exit: Exit::Other });
+                self.left.push(RemainingMandate { mandate_id, why, exit: Exit::Other });
                 continue;
             }
             match client.revoke_mandate_with_reason(&mandate_id, reason).await {
@@ -154,7 +163,7 @@ impl Report {
                         failure.message,
                         ui::known(mandate.status)
                     );
-                    self.left.push(Left { mandate_id, why, exit });
+                    self.left.push(RemainingMandate { mandate_id, why, exit });
                 }
             }
         }
@@ -170,7 +179,7 @@ impl Report {
         }
     }
 
-    fn sentence(&self) -> String {
+    fn summary(&self) -> String {
         let mut sentences = Vec::new();
         if let Some(switch) = &self.switch {
             sentences.push(format!(

@@ -6,12 +6,12 @@ pub mod connectors;
 mod consents;
 mod events;
 mod executions;
+mod key_choice;
 mod keys;
 mod kill_switch;
 mod limit;
 pub mod mandates;
 mod policies;
-mod rearm;
 mod setup;
 mod tenant;
 

@@ -26,14 +26,14 @@ pub enum Policies {
     },
     /// Create a consent policy
     #[command(after_help = example("policies create --name 'Small payments' --action AUTO_APPROVE --tool-pattern 'payments.*' --max-amount 500 --currency EUR"))]
-    Create(Rules),
+    Create(RuleFlags),
     /// Change the fields of a consent policy that you give, and keep the others
     #[command(after_help = example("policies update cpl_01J9 --enabled false"))]
     Update {
         /// The policy's id
         id: String,
         #[command(flatten)]
-        rules: Rules,
+        rules: RuleFlags,
     },
     /// Delete a consent policy
     #[command(after_help = example("policies delete cpl_01J9"))]
@@ -46,7 +46,7 @@ pub enum Policies {
 }
 
 #[derive(Args)]
-pub struct Rules {
+pub struct RuleFlags {
     /// The policy's name
     #[arg(long)]
     name: Option<String>,
@@ -92,9 +92,9 @@ impl Policies {
                 )
             }
             Self::Show { id } => show(client.consent_policy(&id).await?),
-            Self::Create(rules) => show(client.create_consent_policy(&rules.read()?).await?),
+            Self::Create(rules) => show(client.create_consent_policy(&rules.into_rules()?).await?),
             Self::Update { id, rules } => {
-                show(client.update_consent_policy(&id, &rules.read()?).await?)
+                show(client.update_consent_policy(&id, &rules.into_rules()?).await?)
             }
             Self::Delete { id, confirm } => {
                 confirm.that(&format!("This deletes {id}, and cannot be undone."))?;
@@ -140,8 +140,8 @@ fn details(ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy) -> Details {
     rows
 }
 
-impl Rules {
-    fn read(self) -> Result<PolicyRules> {
+impl RuleFlags {
+    fn into_rules(self) -> Result<PolicyRules> {
         let mut rules: PolicyRules = match &self.file {
             Some(path) => files::read_json(path)?,
             None => PolicyRules::default(),

@@ -26,7 +26,7 @@ pub struct Context {
     /// `MANDAITOR_CLIENT_SECRET`, where the variables count.
     pub client_secret: Option<String>,
     /// The URL of a profile that was passed over, because it is for another service.
-    passed_over: Option<String>,
+    skipped_profile_url: Option<String>,
 }
 
 #[derive(Args, Default)]
@@ -73,7 +73,7 @@ impl Context {
         settings.base_url = global.base_url.clone().or(settings.base_url);
         settings.tenant_id = global.tenant.clone().or(settings.tenant_id);
         settings.allow_http |= global.allow_http;
-        let (profile, passed_over) = match stored {
+        let (profile, skipped_profile_url) = match stored {
             Some(profile) if settings.base_url.as_ref().is_some_and(|url| !profile.is_for(url)) => {
                 (None, Some(profile.base_url))
             }
@@ -90,7 +90,7 @@ impl Context {
             profile_name,
             profile,
             client_secret,
-            passed_over,
+            skipped_profile_url,
         })
     }
 
@@ -164,7 +164,7 @@ impl Context {
 
     /// Adds to the failure for a missing credential why the profile did not supply it.
     pub fn lacking(&self, failure: Failure, next_step: &str) -> Failure {
-        failure.hint(match &self.passed_over {
+        failure.hint(match &self.skipped_profile_url {
             Some(url) => format!(
                 "The profile {} is for {url}, and its credentials go nowhere else. {next_step}",
                 self.profile_name

@@ -14,7 +14,7 @@ use super::Profile;
 use crate::failure::{Exit, Failure, Result};
 
 /// Of profiles and sign-ins.
-const FORMAT: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 
 pub struct Home {
     config: PathBuf,
@@ -29,7 +29,9 @@ impl Home {
     }
 
     pub fn profile(&self, name: &str) -> Result<StoredFile<Profile>> {
-        Ok(StoredFile::at(self.config.join("profiles").join(format!("{}.json", checked(name)?))))
+        Ok(StoredFile::at(
+            self.config.join("profiles").join(format!("{}.json", check_profile_name(name)?)),
+        ))
     }
 
     pub fn profile_names(&self) -> Vec<String> {
@@ -46,7 +48,7 @@ impl Home {
     }
 
     pub fn key_path(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.config.join("keys").join(format!("{}.pem", checked(name)?)))
+        Ok(self.config.join("keys").join(format!("{}.pem", check_profile_name(name)?)))
     }
 
     /// Its name includes the URL, so a token is never found for another service.
@@ -57,12 +59,14 @@ impl Home {
     ) -> Result<StoredFile<T>> {
         let service = &jws::sha256_base64url(base_url.canonical().as_bytes())[..16];
         Ok(StoredFile::at(
-            self.config.join("sign-ins").join(format!("{}.{service}.json", checked(name)?)),
+            self.config
+                .join("sign-ins")
+                .join(format!("{}.{service}.json", check_profile_name(name)?)),
         ))
     }
 }
 
-fn checked(name: &str) -> Result<&str> {
+fn check_profile_name(name: &str) -> Result<&str> {
     let is_plain = (1..=64).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     if !is_plain {
@@ -100,7 +104,7 @@ impl<T: Serialize + DeserializeOwned> StoredFile<T> {
             {
                 return Ok(None);
             }
-            read => read.map_err(|error| self.failed("read", &error))?,
+            read => read.map_err(|error| self.io_failure("read", &error))?,
         };
         let unusable = |why: String| {
             Failure::new(Exit::Other, "STORED_FILE", format!("{} {why}", self.path.display()))
@@ -110,7 +114,7 @@ impl<T: Serialize + DeserializeOwned> StoredFile<T> {
             unusable(format!("is damaged at line {}: correct or delete it", error.line()))
         };
         match serde_json::from_str::<Versioned<()>>(&text).map_err(damaged)?.format {
-            FORMAT => serde_json::from_str(&text).map(Some).map_err(damaged),
+            FORMAT_VERSION => serde_json::from_str(&text).map(Some).map_err(damaged),
             format => Err(unusable(format!("has format {format}: use a newer release"))),
         }
     }
@@ -119,17 +123,17 @@ impl<T: Serialize + DeserializeOwned> StoredFile<T> {
         let write = || {
             files::replace_private(
                 &self.path,
-                &serde_json::to_vec_pretty(&Versioned { format: FORMAT, content })?,
+                &serde_json::to_vec_pretty(&Versioned { format: FORMAT_VERSION, content })?,
             )
         };
-        write().map_err(|error| self.failed("write", &error))
+        write().map_err(|error| self.io_failure("write", &error))
     }
 
     /// False if there was none.
     pub fn remove(&self) -> Result<bool> {
         match std::fs::remove_file(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            removed => removed.map(|()| true).map_err(|error| self.failed("remove", &error)),
+            removed => removed.map(|()| true).map_err(|error| self.io_failure("remove", &error)),
         }
     }
 
@@ -139,10 +143,10 @@ impl<T: Serialize + DeserializeOwned> StoredFile<T> {
             File::create(self.path.with_extension("lock"))
                 .and_then(|file| file.lock().map(|()| file))
         };
-        lock().map_err(|error| self.failed("lock", &error))
+        lock().map_err(|error| self.io_failure("lock", &error))
     }
 
-    fn failed(&self, verb: &str, error: &io::Error) -> Failure {
+    fn io_failure(&self, verb: &str, error: &io::Error) -> Failure {
         Failure::io(format_args!("cannot {verb} {}", self.path.display()), error)
     }
 }

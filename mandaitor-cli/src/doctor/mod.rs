@@ -14,14 +14,14 @@ use mandaitor_sdk::internal::http_client;
 use mandaitor_sdk::{Journal, TenantClient, reqwest};
 
 use self::authority::OwnAgent;
-use self::report::{Report, Status};
+use self::report::{CheckStatus, DoctorReport};
 use crate::args::{GlobalFlags, example};
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result, WRONG_TENANT, explain};
 use crate::{auth, mock};
 
 /// What servers commonly allow for a proof's time.
-const TOLERATED_SKEW_SECONDS: i64 = 60;
+const MAX_SKEW_SECONDS: i64 = 60;
 
 /// Find out why an agent cannot act, or soon will not. It changes nothing
 ///
@@ -41,26 +41,27 @@ pub struct Doctor {
 impl Doctor {
     pub async fn run(self, global: &GlobalFlags, context: &Context) -> Result<Exit> {
         if self.compatibility {
-            compatibility::run(context, reader(context).await?).await
+            compatibility::run(context, reading_client(context).await?).await
         } else {
-            examine(global, context, self.strict).await
+            run_checks(global, context, self.strict).await
         }
     }
 }
 
-async fn examine(global: &GlobalFlags, context: &Context, is_strict: bool) -> Result<Exit> {
+async fn run_checks(global: &GlobalFlags, context: &Context, is_strict: bool) -> Result<Exit> {
     let mut report =
-        Report { out: context.out, exit: Exit::Done, is_strict, now: Timestamp::now() };
-    let server_time =
-        report.check("reach", reach(context).await, |_| format!("{} answers", context.base_url()));
+        DoctorReport { out: context.out, exit: Exit::Done, is_strict, now: Timestamp::now() };
+    let server_time = report.check("reach", read_server_time(context).await, |_| {
+        format!("{} answers", context.base_url())
+    });
     if let Some(time) = server_time {
-        report.clock(time);
+        report.check_clock(time);
     }
     let Context { settings, .. } = context;
     let has_some_agent = settings.agent_did.is_some()
         || settings.agent_key.is_some()
         || settings.agent_key_file.is_some();
-    let is_for_the_tenant = !has_some_agent && has_reader(context);
+    let is_for_the_tenant = !has_some_agent && has_tenant_credential(context);
     let mut agent = None;
     if !is_for_the_tenant {
         let key = context
@@ -71,14 +72,14 @@ async fn examine(global: &GlobalFlags, context: &Context, is_strict: bool) -> Re
         });
     }
     if agent.is_some() {
-        report.check("journal", journal().await, |()| "requests can be recorded".to_owned());
+        report.check("journal", check_journal().await, |()| "requests can be recorded".to_owned());
     }
     if server_time.is_none() {
         return Ok(report.exit);
     }
 
-    let operator = operator_beside(global, context);
-    let reader = match reader(operator.as_ref().unwrap_or(context)).await {
+    let operator = operator_context(global, context);
+    let reader = match reading_client(operator.as_ref().unwrap_or(context)).await {
         Err(failure) if failure.error == WRONG_TENANT || is_strict || is_for_the_tenant => {
             report.check("tenant", Err(failure), |_: &TenantClient| String::new())
         }
@@ -111,15 +112,17 @@ async fn examine(global: &GlobalFlags, context: &Context, is_strict: bool) -> Re
             tools = agent.tools().await.ok();
         }
     }
-    report.check("issuer", issuer(context).await, |issuers| format!("{issuers} has a receipt key"));
+    report.check("issuer", check_issuers(context).await, |issuers| {
+        format!("{issuers} has a receipt key")
+    });
     if let (None, Some(reader)) = (&tools, &reader) {
         tools = reader.tools().await.ok();
     }
-    report.tool(tools, reader.as_ref()).await;
+    report.check_tool(tools, reader.as_ref()).await;
     let Some(reader) = &reader else {
         let why = "reading them needs an API key or `mandaitor login`";
-        report.say("mandates", Status::NotAllowed, why);
-        report.beyond_rights(&["approvals", "writes"], why);
+        report.add("mandates", CheckStatus::NotAllowed, why);
+        report.add_not_allowed(&["approvals", "writes"], why);
         return Ok(report.exit);
     };
     let own = agent.as_ref().map(|(agent, key)| OwnAgent {
@@ -129,21 +132,22 @@ async fn examine(global: &GlobalFlags, context: &Context, is_strict: bool) -> Re
     });
     let mut mandates = None;
     if own.is_some() || is_for_the_tenant {
-        mandates = report.authority(own, reader).await;
+        mandates = report.check_authority(own, reader).await;
     } else {
         let why = "they can be checked only for an agent whose settings can be read";
-        report.say("mandates", Status::Skipped, why);
+        report.add("mandates", CheckStatus::Skipped, why);
     }
-    report.waiting_approvals(reader, mandates.as_deref()).await;
+    report.check_approvals(reader, mandates.as_deref()).await;
     if reader.credential().identity().is_some() {
-        report.unknown_executions(reader).await;
+        report.check_unknown_executions(reader).await;
     } else {
-        report.beyond_rights(&["writes"], "only a person can read whether an execution is UNKNOWN");
+        report
+            .add_not_allowed(&["writes"], "only a person can read whether an execution is UNKNOWN");
     }
     Ok(report.exit)
 }
 
-fn has_reader(context: &Context) -> bool {
+fn has_tenant_credential(context: &Context) -> bool {
     let settings = &context.settings;
     settings.token.is_some()
         || settings.api_key.is_some()
@@ -152,8 +156,8 @@ fn has_reader(context: &Context) -> bool {
 
 /// An agent's profile has nothing that can read its mandates. The variables or the default profile
 /// may have, and are used only if they are for the same service and tenant.
-fn operator_beside(global: &GlobalFlags, context: &Context) -> Option<Context> {
-    if global.profile.is_none() || has_reader(context) {
+fn operator_context(global: &GlobalFlags, context: &Context) -> Option<Context> {
+    if global.profile.is_none() || has_tenant_credential(context) {
         return None;
     }
     let mut operator =
@@ -167,22 +171,22 @@ fn operator_beside(global: &GlobalFlags, context: &Context) -> Option<Context> {
     Some(operator)
 }
 
-impl Report {
+impl DoctorReport {
     /// A job that nobody watches must not seem to cover more than it does.
-    fn beyond_rights(&mut self, checks: &[&str], why: &str) {
+    fn add_not_allowed(&mut self, checks: &[&str], why: &str) {
         if self.is_strict {
             for check in checks {
-                self.say(check, Status::NotAllowed, why);
+                self.add(check, CheckStatus::NotAllowed, why);
             }
         }
     }
 
-    fn clock(&mut self, server_time: Option<Timestamp>) {
+    fn check_clock(&mut self, server_time: Option<Timestamp>) {
         match server_time.map(|time| Timestamp::now().as_second() - time.as_second()) {
-            None => self.say("clock", Status::Skipped, "the service sends no Date"),
-            Some(off) if off.abs() <= TOLERATED_SKEW_SECONDS => self.say(
+            None => self.add("clock", CheckStatus::Skipped, "the service sends no Date"),
+            Some(off) if off.abs() <= MAX_SKEW_SECONDS => self.add(
                 "clock",
-                Status::Ok,
+                CheckStatus::Ok,
                 &format!("within {} s of the service's", off.abs().max(1)),
             ),
             Some(off) => {
@@ -191,14 +195,14 @@ impl Report {
                      the clock",
                     off.abs()
                 );
-                self.say("clock", Status::Warning, &message);
+                self.add("clock", CheckStatus::Warning, &message);
             }
         }
     }
 }
 
 /// Any answer will do. Gives the service's time.
-async fn reach(context: &Context) -> Result<Option<Timestamp>> {
+async fn read_server_time(context: &Context) -> Result<Option<Timestamp>> {
     let url = context.base_url().join(&["did.json"])?;
     let answer = http_client(&context.connection, &url)?
         .get(url.clone())
@@ -213,11 +217,11 @@ async fn reach(context: &Context) -> Result<Option<Timestamp>> {
     Ok(date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()))
 }
 
-async fn journal() -> Result<()> {
+async fn check_journal() -> Result<()> {
     Ok(Journal::from_env().check().await?)
 }
 
-async fn issuer(context: &Context) -> Result<String> {
+async fn check_issuers(context: &Context) -> Result<String> {
     let verifier = context.verifier()?;
     for issuer in verifier.issuers() {
         if let Some(problem) = verifier.document(issuer).await?.key_problem() {
@@ -228,7 +232,7 @@ async fn issuer(context: &Context) -> Result<String> {
 }
 
 /// Renewing a sign-in would write, so the stored token is used as it is.
-async fn reader(context: &Context) -> Result<Option<TenantClient>> {
+async fn reading_client(context: &Context) -> Result<Option<TenantClient>> {
     let client = if context.settings.token.is_some() || context.settings.api_key.is_some() {
         context.settings.tenant_client()?
     } else if let Some(token) = auth::token_on_disk(context)? {

@@ -6,34 +6,34 @@ use mandaitor_sdk::model::{RELEASE_TOOL, Time, Tool};
 use mandaitor_sdk::{ExecutionState, TenantClient};
 
 use super::authority::expires_in;
-use super::report::{Report, Status};
+use super::report::{CheckStatus, DoctorReport};
 use crate::admin::connectors::has_expired;
 
 const SANDBOX_NOTICE: SignedDuration = SignedDuration::from_hours(7 * 24);
-const UNKNOWN_TO_NAME: usize = 5;
+const MAX_UNKNOWN_SHOWN: usize = 5;
 
-impl Report {
-    pub async fn tool(&mut self, tools: Option<Vec<Tool>>, reader: Option<&TenantClient>) {
+impl DoctorReport {
+    pub async fn check_tool(&mut self, tools: Option<Vec<Tool>>, reader: Option<&TenantClient>) {
         let (status, state) = self.state_of_tool(tools, reader).await;
-        self.say("tool", status, &format!("{RELEASE_TOOL} {state}"));
+        self.add("tool", status, &format!("{RELEASE_TOOL} {state}"));
     }
 
     async fn state_of_tool(
         &self,
         tools: Option<Vec<Tool>>,
         reader: Option<&TenantClient>,
-    ) -> (Status, String) {
+    ) -> (CheckStatus, String) {
         let found = |status, state: &str| (status, state.to_owned());
         let Some(tools) = tools else {
             return found(
-                Status::Skipped,
+                CheckStatus::Skipped,
                 "is not known, because the list of tools cannot be read",
             );
         };
         let Some(tool) = tools.iter().find(|tool| tool.id == RELEASE_TOOL && tool.is_available())
         else {
             return found(
-                Status::Problem,
+                CheckStatus::Problem,
                 "is unavailable at this service, so every request is refused",
             );
         };
@@ -42,29 +42,29 @@ impl Report {
             Some(reader) if reader.credential().identity().is_some() => {
                 match reader.execution_policy().await {
                     Ok(policy) => Some(policy),
-                    Err(error) => return found(Status::of_unread(&error), not_known),
+                    Err(error) => return found(CheckStatus::from_read_error(&error), not_known),
                 }
             }
             _ if tool.available.is_none() => None,
             _ => {
                 return found(
-                    if self.is_strict { Status::NotAllowed } else { Status::Ok },
+                    if self.is_strict { CheckStatus::NotAllowed } else { CheckStatus::Ok },
                     "is available; only a person can read whether it is enabled, and when its sandbox expires",
                 );
             }
         };
         let (Some(enabled), Some(reader)) = (policy.and_then(|policy| policy.tools), reader) else {
-            return found(Status::Skipped, not_known);
+            return found(CheckStatus::Skipped, not_known);
         };
         let Some(enabled) = enabled.into_iter().find(|tool| tool.id == RELEASE_TOOL) else {
-            return found(Status::Problem, "is not enabled: run `mandaitor setup`");
+            return found(CheckStatus::Problem, "is not enabled: run `mandaitor setup`");
         };
         let connectors = reader.connectors().await.unwrap_or_default();
         let sandbox =
             connectors.iter().find(|it| Some(&it.connector_id) == enabled.connector_id.as_ref());
         if sandbox.is_some_and(|sandbox| has_expired(sandbox, self.now)) {
             return found(
-                Status::Problem,
+                CheckStatus::Problem,
                 "runs on a sandbox that has expired: run `mandaitor setup` again",
             );
         }
@@ -72,40 +72,42 @@ impl Report {
             Some(end) if end.duration_since(self.now) < SANDBOX_NOTICE => {
                 let remedy = "run `mandaitor connectors create`, and then `mandaitor connectors enable` when no approval waits";
                 (
-                    Status::Warning,
+                    CheckStatus::Warning,
                     format!("runs on a sandbox that {}: {remedy}", expires_in(self.now, end)),
                 )
             }
-            None => {
-                found(Status::Skipped, "is enabled, but it is not known when its sandbox expires")
-            }
-            Some(_) if tool.available.is_none() => {
-                found(Status::Skipped, "is enabled, but it is not known whether it is available")
-            }
-            Some(_) => found(Status::Ok, "is available and enabled"),
+            None => found(
+                CheckStatus::Skipped,
+                "is enabled, but it is not known when its sandbox expires",
+            ),
+            Some(_) if tool.available.is_none() => found(
+                CheckStatus::Skipped,
+                "is enabled, but it is not known whether it is available",
+            ),
+            Some(_) => found(CheckStatus::Ok, "is available and enabled"),
         }
     }
 
-    pub async fn unknown_executions(&mut self, reader: &TenantClient) {
-        let unknown = reader.executions(Some(ExecutionState::Unknown)).take(UNKNOWN_TO_NAME + 1);
+    pub async fn check_unknown_executions(&mut self, reader: &TenantClient) {
+        let unknown = reader.executions(Some(ExecutionState::Unknown)).take(MAX_UNKNOWN_SHOWN + 1);
         let ids =
             unknown.map_ok(|found| found.execution.execution_id).try_collect::<Vec<_>>().await;
         let (status, message) = match ids {
             Err(error) => (
-                Status::of_unread(&error),
+                CheckStatus::from_read_error(&error),
                 format!("it is not known whether an execution is UNKNOWN: {error}"),
             ),
-            Ok(ids) if ids.is_empty() => (Status::Ok, "no execution is UNKNOWN".to_owned()),
+            Ok(ids) if ids.is_empty() => (CheckStatus::Ok, "no execution is UNKNOWN".to_owned()),
             Ok(ids) => {
-                let more = if ids.len() > UNKNOWN_TO_NAME { " and more" } else { "" };
-                let named = ids[..ids.len().min(UNKNOWN_TO_NAME)].join(", ");
+                let more = if ids.len() > MAX_UNKNOWN_SHOWN { " and more" } else { "" };
+                let named = ids[..ids.len().min(MAX_UNKNOWN_SHOWN)].join(", ");
                 let remedy = "Look in the target system, and run `mandaitor executions resolve` for any that no read-back settles";
                 (
-                    Status::Warning,
+                    CheckStatus::Warning,
                     format!("UNKNOWN, so the write may have happened: {named}{more}. {remedy}"),
                 )
             }
         };
-        self.say("writes", status, &message);
+        self.add("writes", status, &message);
     }
 }

@@ -10,7 +10,7 @@ use crate::ui::{self, Output};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+pub enum CheckStatus {
     Ok,
     Warning,
     Problem,
@@ -21,9 +21,9 @@ pub enum Status {
     NotAllowed,
 }
 
-impl Status {
+impl CheckStatus {
     /// For a check whose read ended with this error.
-    pub fn of_unread(error: &mandaitor_sdk::Error) -> Self {
+    pub fn from_read_error(error: &mandaitor_sdk::Error) -> Self {
         // A gateway's 403 has none of the API's codes, and says nothing of the credential.
         let is_refused = error.code() == Some(&ErrorCode::Forbidden);
         if is_refused { Self::NotAllowed } else { Self::Skipped }
@@ -31,14 +31,14 @@ impl Status {
 }
 
 #[derive(Serialize)]
-struct Finding<'a> {
+struct CheckResult<'a> {
     check: &'a str,
-    status: Status,
+    status: CheckStatus,
     message: &'a str,
 }
 
 /// Prints each finding as it is made, and keeps the exit code of the first problem.
-pub struct Report {
+pub struct DoctorReport {
     pub out: Output,
     pub exit: Exit,
     pub is_strict: bool,
@@ -46,29 +46,29 @@ pub struct Report {
     pub now: Timestamp,
 }
 
-impl Report {
-    pub fn say(&mut self, check: &str, status: Status, message: &str) {
+impl DoctorReport {
+    pub fn add(&mut self, check: &str, status: CheckStatus, message: &str) {
         let (status, exit) = match (status, self.is_strict) {
-            (Status::Problem, false) => (status, Exit::Other),
-            (Status::Problem | Status::Warning, true) => (status, Exit::NeedsAPerson),
-            (Status::Skipped, true) => (Status::Problem, Exit::Unreachable),
+            (CheckStatus::Problem, false) => (status, Exit::Other),
+            (CheckStatus::Problem | CheckStatus::Warning, true) => (status, Exit::NeedsAPerson),
+            (CheckStatus::Skipped, true) => (CheckStatus::Problem, Exit::Unreachable),
             _ => (status, Exit::Done),
         };
-        self.note_exit(exit);
+        self.update_exit(exit);
         if self.out.is_json() {
-            return self.out.json(&Finding { check, status, message });
+            return self.out.json(&CheckResult { check, status, message });
         }
         let label = match status {
-            Status::Ok => style("ok     ").green(),
-            Status::Warning => style("warning").yellow(),
-            Status::Problem => style("PROBLEM").red().bold(),
-            Status::Skipped | Status::NotAllowed => style("skipped").dim(),
+            CheckStatus::Ok => style("ok     ").green(),
+            CheckStatus::Warning => style("warning").yellow(),
+            CheckStatus::Problem => style("PROBLEM").red().bold(),
+            CheckStatus::Skipped | CheckStatus::NotAllowed => style("skipped").dim(),
         };
         self.out.lines(&ui::wrap(message, &format!("{label}  {check:9} "), &" ".repeat(19)));
     }
 
     /// The first code stays, except that a failure counts for more than a finding of `--strict`.
-    fn note_exit(&mut self, exit: Exit) {
+    fn update_exit(&mut self, exit: Exit) {
         if self.exit == Exit::Done || self.exit == Exit::NeedsAPerson && exit != Exit::Done {
             self.exit = exit;
         }
@@ -81,13 +81,13 @@ impl Report {
         describe: impl FnOnce(&T) -> String,
     ) -> Option<T> {
         match &result {
-            Ok(found) => self.say(check, Status::Ok, &describe(found)),
+            Ok(found) => self.add(check, CheckStatus::Ok, &describe(found)),
             Err(failure) => {
-                self.note_exit(failure.exit);
+                self.update_exit(failure.exit);
                 let hint = failure.hint.as_ref().map(|hint| format!(". {hint}"));
-                self.say(
+                self.add(
                     check,
-                    Status::Problem,
+                    CheckStatus::Problem,
                     &(failure.message.clone() + &hint.unwrap_or_default()),
                 );
             }

@@ -9,7 +9,7 @@ use crate::next_step::{AT_A_SHELL, from_when};
 
 impl From<mandaitor_sdk::Error> for Failure {
     fn from(error: mandaitor_sdk::Error) -> Self {
-        let mut failure = cause_of(&error).about(error.execution_id());
+        let mut failure = failure_for_cause(&error).about(error.execution_id());
         let details = &mut failure.0;
         if is_in_doubt(&error) {
             details.exit = Exit::MayHaveBeenTaken;
@@ -35,7 +35,7 @@ fn is_in_doubt(error: &mandaitor_sdk::Error) -> bool {
 }
 
 /// The exit code and error code of the cause, and how to remove that cause.
-fn cause_of(error: &mandaitor_sdk::Error) -> Failure {
+fn failure_for_cause(error: &mandaitor_sdk::Error) -> Failure {
     let (exit, remedy) = match error.kind() {
         ErrorKind::Config(cause) => return cause.clone().into(),
         ErrorKind::Journal(cause) => return cause.clone().into(),

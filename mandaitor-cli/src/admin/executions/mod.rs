@@ -24,7 +24,7 @@ use crate::ui::prompt::ConfirmFlag;
 pub enum Executions {
     /// List the tenant's executions, newest first
     #[command(after_help = example("executions list --state UNKNOWN\nexecutions list --since 7d --record 10000124"))]
-    List(List),
+    List(ListExecutions),
     /// Show an execution with the facts and the approval behind it. Its receipt is not verified
     /// here
     #[command(after_help = example("executions show exe_01J9 --json | mandaitor verify"))]
@@ -39,7 +39,7 @@ pub enum Executions {
         id: String,
         /// Whether the target system shows the write as applied
         #[arg(long, ignore_case = true)]
-        outcome: Finding,
+        outcome: DeclaredOutcome,
         /// What you checked in the target system, and what you saw
         #[arg(long, value_name = "TEXT")]
         evidence: String,
@@ -52,7 +52,7 @@ pub enum Executions {
 }
 
 #[derive(Args)]
-pub struct List {
+pub struct ListExecutions {
     /// List only the executions in this state
     #[arg(long, ignore_case = true, value_parser = one_of::<ExecutionState>(ExecutionState::KNOWN))]
     state: Option<ExecutionState>,
@@ -73,7 +73,7 @@ pub struct List {
 
 #[derive(Clone, Copy, ValueEnum)]
 #[value(rename_all = "UPPER")]
-pub enum Finding {
+pub enum DeclaredOutcome {
     Succeeded,
     Failed,
 }
@@ -90,11 +90,13 @@ impl Executions {
             }
             Self::Resolve { id, outcome, evidence, transaction_ref, confirm } => {
                 let (resolved_as, outcome) = match outcome {
-                    Finding::Succeeded => (ResolvedAs::Succeeded, ExecutionState::Succeeded),
-                    Finding::Failed => (ResolvedAs::Failed, ExecutionState::Failed),
+                    DeclaredOutcome::Succeeded => {
+                        (ResolvedAs::Succeeded, ExecutionState::Succeeded)
+                    }
+                    DeclaredOutcome::Failed => (ResolvedAs::Failed, ExecutionState::Failed),
                 };
                 let found = client.execution(&id).await?;
-                ui::to_stderr(&view::stakes(&found).lines().join("\n"));
+                ui::to_stderr(&view::write_details(&found).lines().join("\n"));
                 if resolved_as == ResolvedAs::Failed {
                     warn_of_a_second_write(&found);
                 }
@@ -121,7 +123,7 @@ fn warn_of_a_second_write(found: &TenantExecution) {
     );
 }
 
-impl List {
+impl ListExecutions {
     async fn run(self, context: &Context, client: &TenantClient) -> Result<Exit> {
         let period = self.period.period(context, client).await?;
         if let Some(id) = &self.mandate {
@@ -138,12 +140,12 @@ impl List {
             let time = found.execution.created_at.timestamp();
             ready(Ok(time.is_none() || time >= period.since))
         };
-        let sieve = Filter::default();
+        let filter = Filter::default();
         let executions = client
             .executions(self.state.clone())
             .try_take_while(is_recent)
             .try_filter(|TenantExecution { execution, details, .. }| {
-                ready(sieve.passes(&[
+                ready(filter.passes(&[
                     period.holds(Some(&execution.created_at)),
                     is_wanted(record, view::record(details)),
                     is_wanted(
@@ -154,7 +156,7 @@ impl List {
                 ]))
             });
         context.out.stream(executions, self.limit.limit, view::HEADINGS, view::cells).await?;
-        sieve.warn_of_doubts();
+        filter.warn_of_doubts();
         Ok(Exit::Done)
     }
 }

@@ -26,15 +26,15 @@ pub fn cells(TenantExecution { execution, details, .. }: &TenantExecution) -> Ve
 }
 
 /// What a person needs to find the write in the target system.
-pub fn stakes(TenantExecution { execution, details, .. }: &TenantExecution) -> Details {
+pub fn write_details(TenantExecution { execution, details, .. }: &TenantExecution) -> Details {
     let mut rows = Details::default();
     rows.fact("Execution", Some(&execution.execution_id));
     rows.fact("State", Some(state_and_reason(execution)));
     rows.fact("Record", record(details));
     rows.fact("Amount", amount(details));
     rows.detail("Plant", fact(details, "plant").map(plain));
-    rows.detail("Dispatched", inner(&details.dispatch, "dispatched_at").map(plain));
-    let answer = inner(&details.target, "answer").or(details.target.as_ref()).map(plain);
+    rows.detail("Dispatched", field_of(&details.dispatch, "dispatched_at").map(plain));
+    let answer = field_of(&details.target, "answer").or(details.target.as_ref()).map(plain);
     if execution.state == ExecutionState::Unknown {
         rows.fact("Target's answer", answer);
     } else {
@@ -49,7 +49,7 @@ pub fn stakes(TenantExecution { execution, details, .. }: &TenantExecution) -> D
 
 pub fn details(found: &TenantExecution) -> Details {
     let TenantExecution { execution, details, .. } = found;
-    let mut rows = stakes(found);
+    let mut rows = write_details(found);
     rows.fact("Asked", ui::time(Some(&execution.created_at)));
     rows.fact("Agent", agent(details));
     rows.fact("Tool", Some(&execution.tool.id));
@@ -80,12 +80,12 @@ pub fn details(found: &TenantExecution) -> Details {
 /// A request whose record was never read still names it in its arguments.
 pub fn record(details: &ExecutionDetails) -> Option<&str> {
     let read = details.record.as_ref().and_then(|record| record.id.as_deref());
-    read.or_else(|| inner(&details.arguments, REQUISITION_ARGUMENT)?.as_str())
+    read.or_else(|| field_of(&details.arguments, REQUISITION_ARGUMENT)?.as_str())
 }
 
 /// Whether the target is said to have acknowledged the write.
 pub fn was_acknowledged(details: &ExecutionDetails) -> bool {
-    inner(&details.target, "answer").is_some_and(|answer| answer == "APPLIED")
+    field_of(&details.target, "answer").is_some_and(|answer| answer == "APPLIED")
 }
 
 fn amount(details: &ExecutionDetails) -> Option<Money> {
@@ -94,9 +94,9 @@ fn amount(details: &ExecutionDetails) -> Option<Money> {
 
 /// As it was at the write, where that is stated, since a record can change after the decision.
 fn fact<'a>(details: &'a ExecutionDetails, name: &str) -> Option<&'a Value> {
-    inner(&details.dispatch, "facts")
+    field_of(&details.dispatch, "facts")
         .and_then(|facts| facts.get(name))
-        .or(inner(&details.facts, name))
+        .or(field_of(&details.facts, name))
 }
 
 fn agent(details: &ExecutionDetails) -> Option<&String> {
@@ -104,6 +104,6 @@ fn agent(details: &ExecutionDetails) -> Option<&String> {
     agent.name.as_ref().or(agent.did.as_ref())
 }
 
-fn inner<'a>(object: &'a Option<Value>, field: &str) -> Option<&'a Value> {
+fn field_of<'a>(object: &'a Option<Value>, field: &str) -> Option<&'a Value> {
     object.as_ref()?.get(field)
 }

@@ -18,7 +18,7 @@ use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, NewMandate, RELEASE_AC
 use mandaitor_sdk::{ConfigError, TenantClient};
 use serde_json::Value;
 
-use self::terms::Terms;
+use self::terms::TermFlags;
 use super::agents::did_of;
 use super::limit::LimitFlag;
 use crate::args::{example, one_of};
@@ -54,7 +54,7 @@ pub enum Mandates {
     },
     /// Show a mandate, and warn of anything that keeps it from allowing executions
     #[command(after_help = example("mandates show mdt_01J9"))]
-    Show(Id),
+    Show(MandateIdArg),
     /// Create a mandate that lets an agent release requisitions. Bind the agent to it afterwards
     #[command(after_help = example("mandates create --agent agt_01J9 --plant 1000 --approval-above 10000 --max-amount 100000\nmandates create --file mandate.json"))]
     Create {
@@ -62,9 +62,9 @@ pub enum Mandates {
         #[arg(long, value_name = "ID", required_unless_present = "file")]
         agent: Option<String>,
         #[command(flatten)]
-        terms: Box<Terms>,
+        terms: Box<TermFlags>,
         /// Take the whole mandate from a JSON file, such as `mandates show --json` prints; - is stdin
-        #[arg(long, value_name = "FILE", conflicts_with_all = ["agent", "Terms"])]
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["agent", "TermFlags"])]
         file: Option<PathBuf>,
     },
     Replace(Box<replace::Replace>),
@@ -72,7 +72,7 @@ pub enum Mandates {
     #[command(after_help = example("mandates approve mdt_01J9"))]
     Approve {
         #[command(flatten)]
-        mandate: Id,
+        mandate: MandateIdArg,
         #[command(flatten)]
         confirm: ConfirmFlag,
     },
@@ -80,36 +80,36 @@ pub enum Mandates {
     #[command(after_help = example("mandates suspend mdt_01J9 --reason 'Year-end close'"))]
     Suspend {
         #[command(flatten)]
-        mandate: Id,
+        mandate: MandateIdArg,
         #[command(flatten)]
-        reason: Reason,
+        reason: ReasonFlag,
     },
     /// Put a suspended mandate back in force
     #[command(after_help = example("mandates reactivate mdt_01J9"))]
-    Reactivate(Id),
+    Reactivate(MandateIdArg),
     /// Revoke a mandate. This cannot be undone
     #[command(after_help = example("mandates revoke mdt_01J9 --reason 'The project has ended'"))]
     Revoke {
         #[command(flatten)]
-        mandate: Id,
+        mandate: MandateIdArg,
         #[command(flatten)]
-        reason: Reason,
+        reason: ReasonFlag,
         #[command(flatten)]
         confirm: ConfirmFlag,
     },
     /// Print a mandate with its events, Proofs-of-Mandate and receipts, as JSON
     #[command(after_help = example("mandates evidence-pack mdt_01J9 --json | mandaitor verify --expect-state any"))]
-    EvidencePack(Id),
+    EvidencePack(MandateIdArg),
 }
 
 #[derive(Args)]
-pub struct Id {
+pub struct MandateIdArg {
     /// The mandate's id
     id: String,
 }
 
 #[derive(Args)]
-pub struct Reason {
+pub struct ReasonFlag {
     /// The reason, which goes on the audit trail
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -121,15 +121,17 @@ impl Mandates {
         let out = context.out;
         let changed = match self {
             Self::List { status, limit } => {
-                let agents = agents_to_name(&client, out).await;
+                let agents = agents_for_names(&client, out).await;
                 let cells = |mandate: &Mandate| view::cells(mandate, &agents);
                 let is_wanted =
                     |it: &Mandate| status.is_none() || it.status.is_none() || it.status == status;
                 let mandates = client.mandates().try_filter(|it| ready(is_wanted(it)));
                 return out.stream(mandates, limit.limit, view::HEADINGS, cells).await;
             }
-            Self::Show(Id { id }) => return show(&client, out, &client.mandate(&id).await?).await,
-            Self::EvidencePack(Id { id }) => {
+            Self::Show(MandateIdArg { id }) => {
+                return show(&client, out, &client.mandate(&id).await?).await;
+            }
+            Self::EvidencePack(MandateIdArg { id }) => {
                 let pack =
                     client.evidence_pack(&id).await.map_err(|error| match Failure::from(error) {
                         failure if failure.error == "UNREADABLE_ANSWER" => failure.hint(
@@ -149,12 +151,12 @@ impl Mandates {
                 terms.now = mock::tenant_time(context, &client).await;
                 let agent = client.agent(&agent.unwrap_or_default()).await?;
                 let delegate = Subject::agent(did_of(&agent)?);
-                let mut mandate = terms.settle(context, &client, None)?;
+                let mut mandate = terms.new_mandate(context, &client, None)?;
                 mandate.delegate = delegate;
                 return show(&client, out, &client.create_mandate(&mandate).await?).await;
             }
             Self::Replace(replace) => return replace.run(context, &client).await,
-            Self::Approve { mandate: Id { id }, confirm } => {
+            Self::Approve { mandate: MandateIdArg { id }, confirm } => {
                 // A script has named the id itself; a person sees the terms first.
                 if ui::prompt::is_interactive() {
                     let agents = client.agents().all().await.unwrap_or_default();
@@ -169,17 +171,21 @@ impl Mandates {
                 }
                 approved
             }
-            Self::Suspend { mandate: Id { id }, reason: Reason { reason } } => {
+            Self::Suspend { mandate: MandateIdArg { id }, reason: ReasonFlag { reason } } => {
                 let suspended = match reason {
                     Some(reason) => client.suspend_mandate_with_reason(&id, &reason).await?,
                     None => client.suspend_mandate(&id).await?,
                 };
-                waiting::tell(&client, &id, waiting::AFTER_A_WITHDRAWAL).await;
+                waiting::print_list(&client, &id, waiting::AFTER_A_WITHDRAWAL).await;
                 suspended
             }
-            Self::Reactivate(Id { id }) => client.reactivate_mandate(&id).await?,
-            Self::Revoke { mandate: Id { id }, reason: Reason { reason }, confirm } => {
-                waiting::tell(&client, &id, waiting::AFTER_A_WITHDRAWAL).await;
+            Self::Reactivate(MandateIdArg { id }) => client.reactivate_mandate(&id).await?,
+            Self::Revoke {
+                mandate: MandateIdArg { id },
+                reason: ReasonFlag { reason },
+                confirm,
+            } => {
+                waiting::print_list(&client, &id, waiting::AFTER_A_WITHDRAWAL).await;
                 confirm.that(&format!("This revokes {id}, and cannot be undone."))?;
                 match reason {
                     Some(reason) => client.revoke_mandate_with_reason(&id, &reason).await?,
@@ -214,7 +220,7 @@ fn read_mandate(path: &Path, client: &TenantClient) -> Result<NewMandate> {
     let is_a_copy = mandate.extra.contains_key("mandate_id");
     mandate.extra.retain(|field, _| !SET_BY_THE_SERVICE.contains(&field.as_str()));
     if is_a_copy && mandate.metadata.is_some() {
-        mandate.metadata = Some(marks::others_metadata(mandate.metadata.as_ref()).into());
+        mandate.metadata = Some(marks::foreign_metadata(mandate.metadata.as_ref()).into());
     }
     Ok(mandate)
 }
@@ -230,12 +236,12 @@ async fn warn_of_an_unknown_agent(client: &TenantClient, mandate: &Mandate) {
 }
 
 /// Where the agents cannot be read, their DIDs stand for their names.
-async fn agents_to_name(client: &TenantClient, out: Output) -> Vec<Agent> {
+async fn agents_for_names(client: &TenantClient, out: Output) -> Vec<Agent> {
     if out.is_json() { Vec::new() } else { client.agents().all().await.unwrap_or_default() }
 }
 
 async fn show(client: &TenantClient, out: Output, mandate: &Mandate) -> Result<Exit> {
-    out.details(mandate, view::details(mandate, &agents_to_name(client, out).await))?;
+    out.details(mandate, view::details(mandate, &agents_for_names(client, out).await))?;
     for flaw in mandate.flaws(RELEASE_ACTION, Timestamp::now()) {
         ui::warn(&flaw.to_string());
     }

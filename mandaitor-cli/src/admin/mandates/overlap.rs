@@ -2,7 +2,7 @@
 
 use mandaitor_sdk::model::{Mandate, MandateStatus, RELEASE_ACTION};
 
-use super::marks::{command_that_finishes, replaced_by};
+use super::marks::{command_that_finishes, replaced_mandate_id};
 use super::view::has_ended;
 
 /// A warning, if both grant the same agent a release of the same records.
@@ -20,7 +20,7 @@ pub fn warning(one: &Mandate, other: &Mandate) -> Option<String> {
         && grants(one)
         && grants(other)
         && (reaches(one, other) || reaches(other, one));
-    if overlap && replaced_by(other) == Some(&one.mandate_id) {
+    if overlap && replaced_mandate_id(other) == Some(&one.mandate_id) {
         let (old, new) = (&one.mandate_id, &other.mandate_id);
         return Some(format!(
             "{new} is to replace {old}, and until then the stricter one decides: run {}",

@@ -19,7 +19,7 @@ pub struct Plan {
     pub agent: Agent,
     pub grants: Vec<Grant>,
     /// The mandates to revoke, in this order.
-    pub retired: Vec<Mandate>,
+    pub to_revoke: Vec<Mandate>,
 }
 
 /// A mandate that the agent is to have.
@@ -57,7 +57,10 @@ impl Grant {
 impl Plan {
     /// Creates the mandates that are missing, and binds the agent to all of them. Each one that is
     /// created is then among the grants to keep, even if a later call fails.
-    pub async fn grant(&mut self, client: &TenantClient) -> mandaitor_sdk::Result<Vec<Mandate>> {
+    pub async fn create_and_bind(
+        &mut self,
+        client: &TenantClient,
+    ) -> mandaitor_sdk::Result<Vec<Mandate>> {
         let mut granted = Vec::new();
         for grant in &mut self.grants {
             let mandate = match grant {
@@ -75,14 +78,16 @@ impl Plan {
 
     /// Revokes the old mandates. It takes proof that the new ones are in force, so that it cannot
     /// leave the agent without a mandate.
-    pub async fn retire(
+    pub async fn revoke_old(
         &self,
         client: &TenantClient,
         _: InForce,
         reason: &str,
     ) -> mandaitor_sdk::Result<()> {
-        for old in &self.retired {
-            client.revoke_mandate_with_reason(&old.mandate_id, &marks::fitted(reason)).await?;
+        for old in &self.to_revoke {
+            client
+                .revoke_mandate_with_reason(&old.mandate_id, &marks::truncate_reason(reason))
+                .await?;
         }
         Ok(())
     }
@@ -97,7 +102,7 @@ impl Plan {
     ) -> Result<InForce> {
         for new in granted {
             if let Some((why, next_step)) = why_not_in_force(new, is_own(new)) {
-                let old = Vec::from_iter(self.retired.iter().map(|old| &old.mandate_id));
+                let old = Vec::from_iter(self.to_revoke.iter().map(|old| &old.mandate_id));
                 let message = match old.len() {
                     0 => why,
                     1 => format!("{} is not revoked, because {why}", old[0]),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::lookup::delegated_to;
 use super::plan::{Grant, Plan, as_mandate, has_same_terms, has_same_terms_but_expiry};
-use super::terms::Terms;
+use super::terms::TermFlags;
 use super::{marks, view, waiting};
 use crate::args::example;
 use crate::config::Context;
@@ -29,7 +29,7 @@ pub struct Replace {
     /// The id of the mandate to replace
     id: String,
     #[command(flatten)]
-    terms: Terms,
+    terms: TermFlags,
     /// Stop requiring an approval with MFA for every release
     #[arg(long, conflicts_with = "require_mfa")]
     no_mfa: bool,
@@ -44,13 +44,13 @@ impl Replace {
     pub async fn run(mut self, context: &Context, client: &TenantClient) -> Result<Exit> {
         self.terms.now = mock::tenant_time(context, client).await;
         let old = client.mandate(&self.id).await?;
-        let wanted = self.wanted(&old, client)?;
+        let wanted = self.wanted_terms(&old, client)?;
         let others = other_mandates(client, &old, &wanted).await?;
-        let grant = self.grant(others.clone(), &old, &wanted)?;
+        let grant = self.choose_grant(others.clone(), &old, &wanted)?;
         let id = &old.mandate_id;
         match (&old.status, &grant) {
             (Some(MandateStatus::Revoked), Grant::Keep(new)) => {
-                return finished(context, &old, new);
+                return print_success(context, &old, new);
             }
             (Some(MandateStatus::Revoked), Grant::Create(_)) => {
                 let hint = match others.last() {
@@ -84,7 +84,7 @@ impl Replace {
                     "Give the new terms, such as --max-amount, --plant, --approver or --expires. --currency needs both amounts.",
                 ));
         }
-        self.agree_on(client, &old, &grant.terms()).await?;
+        self.review_and_confirm(client, &old, &grant.terms()).await?;
 
         let resumable = |error| {
             Failure::from(error).hint(format!(
@@ -92,40 +92,45 @@ impl Replace {
                  revoked last."
             ))
         };
-        let mut plan = Plan { agent, grants: vec![grant], retired: vec![old.clone()] };
-        let new_id = plan.grant(client).await.map_err(resumable)?.remove(0).mandate_id;
+        let mut plan = Plan { agent, grants: vec![grant], to_revoke: vec![old.clone()] };
+        let new_id = plan.create_and_bind(client).await.map_err(resumable)?.remove(0).mandate_id;
         let new = client.mandate(&new_id).await.map_err(resumable)?;
         let is_own = |new: &Mandate| is_made_now || replaces(new, &old);
         let in_force = plan.check_in_force(std::slice::from_ref(&new), is_own)?;
         let mut reason = format!("{}{new_id}", marks::REPLACED_BY);
-        if let Some(own_words) = &self.reason {
-            reason += &format!(": {own_words}");
+        if let Some(user_reason) = &self.reason {
+            reason += &format!(": {user_reason}");
         }
-        plan.retire(client, in_force, &reason).await.map_err(resumable)?;
-        finished(context, &old, &new)
+        plan.revoke_old(client, in_force, &reason).await.map_err(resumable)?;
+        print_success(context, &old, &new)
     }
 
     /// The old mandate's terms, with those that the flags give.
-    fn wanted(&self, old: &Mandate, client: &TenantClient) -> Result<NewMandate> {
+    fn wanted_terms(&self, old: &Mandate, client: &TenantClient) -> Result<NewMandate> {
         let mut wanted = self.terms.applied_to(old, client)?;
         if let Some(Value::Object(constraints)) =
             wanted.constraints.as_mut().filter(|_| self.no_mfa)
         {
             constraints.remove("require_mfa");
         }
-        let mut metadata = marks::others_metadata(old.metadata.as_ref());
+        let mut metadata = marks::foreign_metadata(old.metadata.as_ref());
         metadata.insert(marks::REPLACES.to_owned(), old.mandate_id.as_str().into());
         wanted.metadata = Some(metadata.into());
         Ok(wanted)
     }
 
     /// Keeps the mandate that an earlier run made, or any other that already has the wanted terms.
-    fn grant(&self, mut others: Vec<Mandate>, old: &Mandate, wanted: &NewMandate) -> Result<Grant> {
+    fn choose_grant(
+        &self,
+        mut others: Vec<Mandate>,
+        old: &Mandate,
+        wanted: &NewMandate,
+    ) -> Result<Grant> {
         let planned = as_mandate(wanted);
         let serves = |other: &Mandate| {
             // A length such as 90d gives a later time on each run.
-            if self.terms.names_expiry() {
-                Ok(self.terms.expiry_is_met_by(other) && has_same_terms_but_expiry(other, &planned))
+            if self.terms.has_expiry() {
+                Ok(self.terms.expiry_matches(other) && has_same_terms_but_expiry(other, &planned))
             } else {
                 Ok(has_same_terms(other, &planned))
             }
@@ -134,7 +139,7 @@ impl Replace {
             match others.iter().find(|other| replaces(other, old)) {
                 // That one may be only a part of what replaces the old mandate.
                 Some(begun)
-                    if marks::from_file(begun).is_some()
+                    if marks::tenant_file_mark(begun).is_some()
                         && old.status != Some(MandateStatus::Revoked) =>
                 {
                     Err(Failure::usage(format!(
@@ -162,7 +167,12 @@ impl Replace {
         })
     }
 
-    async fn agree_on(&self, client: &TenantClient, old: &Mandate, new: &Mandate) -> Result<()> {
+    async fn review_and_confirm(
+        &self,
+        client: &TenantClient,
+        old: &Mandate,
+        new: &Mandate,
+    ) -> Result<()> {
         if let Some(end) = new.limits().expires_at.filter(|&end| end <= self.terms.now) {
             return Err(Failure::usage(format!(
                 "the new mandate would have expired at {end:.0}: pass --expires"
@@ -175,7 +185,7 @@ impl Replace {
                 ui::listed(&left_out)
             ));
         }
-        waiting::tell(client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
+        waiting::print_list(client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
         // The terms come last, so that they are on the screen at the question.
         ui::note(&format!("{} and its replacement:", old.mandate_id));
         ui::to_stderr(&view::old_beside_new(view::terms(old), view::terms(new)).lines().join("\n"));
@@ -196,7 +206,7 @@ async fn other_mandates(
 }
 
 fn replaces(new: &Mandate, old: &Mandate) -> bool {
-    marks::replaced_by(new) == Some(&old.mandate_id)
+    marks::replaced_mandate_id(new) == Some(&old.mandate_id)
 }
 
 async fn agent_of(client: &TenantClient, mandate: &NewMandate) -> Result<Agent> {
@@ -214,7 +224,7 @@ async fn agent_of(client: &TenantClient, mandate: &NewMandate) -> Result<Agent> 
     }
 }
 
-fn finished(context: &Context, old: &Mandate, new: &Mandate) -> Result<Exit> {
+fn print_success(context: &Context, old: &Mandate, new: &Mandate) -> Result<Exit> {
     context
         .out
         .done(new, &format!("{} replaces {}, which is revoked.", new.mandate_id, old.mandate_id))

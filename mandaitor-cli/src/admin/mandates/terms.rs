@@ -15,10 +15,10 @@ use crate::values::{self, TypedTime};
 const DEFAULT_LIFETIME: TypedTime = TypedTime::FromNow(SignedDuration::from_hours(90 * 24));
 const DEFAULT_CURRENCY: &str = "EUR";
 /// Two expiries that were given as the same length count as the same within this.
-const SAME_TIME: SignedDuration = SignedDuration::from_mins(5);
+const EXPIRY_TOLERANCE: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Args)]
-pub struct Terms {
+pub struct TermFlags {
     /// A plant whose requisitions the agent may release; may be repeated
     #[arg(long, value_parser = plant, value_delimiter = ',')]
     plant: Vec<String>,
@@ -45,10 +45,10 @@ pub struct Terms {
     pub now: Timestamp,
 }
 
-impl Terms {
+impl TermFlags {
     /// Asks for what the flags leave open. The caller fills in the delegate. The approver of
     /// the agent's `last` mandate stays, so that whoever restores it does not take their place.
-    pub fn settle(
+    pub fn new_mandate(
         &self,
         context: &Context,
         client: &TenantClient,
@@ -90,7 +90,7 @@ impl Terms {
         )?;
         let expiry = self.expires.unwrap_or(DEFAULT_LIFETIME).reckoned_from(self.now);
         let mandate = NewMandate::release(&approver, &AgentDid::default(), &plants);
-        Ok(self.completed(mandate.valid_until(expiry), threshold, Some(cap), client))
+        Ok(self.finish(mandate.valid_until(expiry), threshold, Some(cap), client))
     }
 
     /// A copy of `old`, with each term that a flag names in place of its own.
@@ -135,10 +135,10 @@ impl Terms {
             threshold.as_ref().or(limits.approval_above.as_ref()),
             cap.as_ref().or(limits.max_amount.as_ref()),
         )?;
-        Ok(self.completed(new, threshold, cap, client))
+        Ok(self.finish(new, threshold, cap, client))
     }
 
-    fn completed(
+    fn finish(
         &self,
         mut mandate: NewMandate,
         threshold: Option<Money>,
@@ -157,7 +157,7 @@ impl Terms {
     }
 
     /// False if the mandate is known to differ from a term that a flag names.
-    pub fn may_be_met_by(&self, mandate: &Mandate) -> Result<bool> {
+    pub fn may_match(&self, mandate: &Mandate) -> Result<bool> {
         let resources = mandate.scope.as_ref().and_then(|scope| scope.resources.as_ref());
         let covers_them =
             self.plant.is_empty() || resources.is_none_or(|it| *it == self.resources());
@@ -174,20 +174,20 @@ impl Terms {
             && (!self.require_mfa || limits.require_mfa)
             && (threshold.is_none() || threshold == limits.approval_above)
             && (cap.is_none() || cap == limits.max_amount)
-            && self.expiry_is_met_by(mandate))
+            && self.expiry_matches(mandate))
     }
 
-    pub fn names_expiry(&self) -> bool {
+    pub fn has_expiry(&self) -> bool {
         self.expires.is_some()
     }
 
     /// Whether it ends when `--expires` says, or was made to last as long.
-    pub fn expiry_is_met_by(&self, mandate: &Mandate) -> bool {
+    pub fn expiry_matches(&self, mandate: &Mandate) -> bool {
         let Some(asked) = self.expires else { return true };
         let Some(end) = mandate.limits().expires_at else { return false };
         let created_at = mandate.created_at.as_ref().and_then(Time::timestamp);
         let ends_as_asked =
-            |start| end.duration_since(asked.reckoned_from(start)).abs() < SAME_TIME;
+            |start| end.duration_since(asked.reckoned_from(start)).abs() < EXPIRY_TOLERANCE;
         ends_as_asked(self.now) || created_at.is_some_and(ends_as_asked)
     }
 
@@ -196,16 +196,17 @@ impl Terms {
     }
 
     /// The threshold and the cap that the flags give.
-    fn amounts(&self, held: &Limits) -> Result<(Option<Money>, Option<Money>)> {
-        let currency = self.currency(held);
+    fn amounts(&self, current: &Limits) -> Result<(Option<Money>, Option<Money>)> {
+        let currency = self.currency(current);
         let money = |typed: &Option<String>| {
             typed.as_ref().map(|it| values::money(&currency, it)).transpose()
         };
         Ok((money(&self.approval_above)?, money(&self.max_amount)?))
     }
 
-    fn currency(&self, held: &Limits) -> String {
-        let own = held.max_amount.as_ref().or(held.approval_above.as_ref()).map(Money::currency);
+    fn currency(&self, current: &Limits) -> String {
+        let own =
+            current.max_amount.as_ref().or(current.approval_above.as_ref()).map(Money::currency);
         self.currency.as_deref().or(own).unwrap_or(DEFAULT_CURRENCY).to_owned()
     }
 }

@@ -1,4 +1,4 @@
-//! A mandate in words.
+//! A mandate in texts.
 
 use mandaitor_sdk::internal::{facts, is_person_id, release_resource};
 use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, Subject};
@@ -9,7 +9,7 @@ pub const HEADINGS: &[&str] =
     &["MANDATE", "STATUS", "AGENT", "COVERS", "APPROVAL", "LIMIT", "APPROVER", "EXPIRES"];
 
 /// Each is `None` where it could not be read.
-struct Words {
+struct TermTexts {
     covers: Option<String>,
     approval: Option<String>,
     limit: Option<String>,
@@ -17,8 +17,8 @@ struct Words {
     expires: Option<String>,
 }
 
-impl Words {
-    fn of(mandate: &Mandate) -> Self {
+impl TermTexts {
+    fn new(mandate: &Mandate) -> Self {
         let limits = mandate.limits();
         // A limit that is there and cannot be read is among the unsupported keys.
         let are_read = |keys: &[&str]| {
@@ -53,7 +53,7 @@ impl Words {
 }
 
 fn covers(resources: &[String], forbids: bool) -> String {
-    let in_words = |resource: &String| {
+    let describe = |resource: &String| {
         let plant = resource.split([':', '/']).nth(2).unwrap_or_default();
         if *resource == release_resource(plant, "*") {
             format!("plant {plant}")
@@ -61,19 +61,19 @@ fn covers(resources: &[String], forbids: bool) -> String {
             resource.clone()
         }
     };
-    let resources = ui::listed(&Vec::from_iter(resources.iter().map(in_words)));
+    let resources = ui::listed(&Vec::from_iter(resources.iter().map(describe)));
     if forbids { format!("FORBIDS {resources}") } else { resources }
 }
 
 pub fn cells(mandate: &Mandate, agents: &[Agent]) -> Vec<String> {
-    let words = Words::of(mandate);
+    let texts = TermTexts::new(mandate);
     let facts = [
         agent(mandate, agents),
-        words.covers,
-        words.approval,
-        words.limit,
-        words.approver,
-        words.expires,
+        texts.covers,
+        texts.approval,
+        texts.limit,
+        texts.approver,
+        texts.expires,
     ];
     let first = [mandate.mandate_id.to_string(), known(mandate.status.as_ref())];
     first.into_iter().chain(facts.map(known)).collect()
@@ -81,13 +81,13 @@ pub fn cells(mandate: &Mandate, agents: &[Agent]) -> Vec<String> {
 
 /// What a replacement can change.
 pub fn terms(mandate: &Mandate) -> Details {
-    let words = Words::of(mandate);
+    let texts = TermTexts::new(mandate);
     let mut rows = Details::default();
-    rows.fact("Covers", words.covers);
-    rows.fact("Approval", words.approval);
-    rows.fact("Limit", words.limit);
-    rows.fact("Approver", words.approver);
-    rows.fact("Expires", words.expires);
+    rows.fact("Covers", texts.covers);
+    rows.fact("Approval", texts.approval);
+    rows.fact("Limit", texts.limit);
+    rows.fact("Approver", texts.approver);
+    rows.fact("Expires", texts.expires);
     rows
 }
 
@@ -130,9 +130,9 @@ pub fn details(mandate: &Mandate, agents: &[Agent]) -> Details {
 /// The person who stands behind it by having approved or created it. Its principal may never have
 /// seen it. `None` if that is not known.
 fn backer(mandate: &Mandate) -> Option<String> {
-    for (subject, deed) in [(&mandate.approved_by, "approved"), (&mandate.created_by, "created")] {
+    for (subject, verb) in [(&mandate.approved_by, "approved"), (&mandate.created_by, "created")] {
         if let Some(subject) = subject.as_ref().filter(|it| is_person_id(&it.subject_id)) {
-            return Some(format!("{}, who {deed} it", subject.subject_id));
+            return Some(format!("{}, who {verb} it", subject.subject_id));
         }
     }
     if mandate.has_person_behind_it() {

@@ -7,12 +7,12 @@ use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::model::{Consent, ConsentStatus, Time};
 use mandaitor_sdk::text::Card;
 
-use super::marks::replaced_by;
+use super::marks::replaced_mandate_id;
 use crate::failure::Result;
 use crate::ui::{self, known};
 
 /// An approval lasts a day, but a replacement can wait for a person before the old mandate ends.
-const LONGEST_REPLACEMENT: SignedDuration = SignedDuration::from_hours(30 * 24);
+const MAX_REPLACEMENT_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 pub const AFTER_A_WITHDRAWAL: &str = "They stay in their approvers' inboxes until they are decided or expire, but this mandate \
      releases none of them. One that is approved is decided afresh, and denied unless an active \
@@ -23,7 +23,7 @@ pub const AFTER_A_REPLACEMENT: &str = "They stay with their present approvers. T
      again too, in a list with `request --from FILE --retry`. One that is rejected is not asked for again.";
 
 /// Lists them on stderr, with what becomes of them.
-pub async fn tell(client: &TenantClient, mandate_id: &str, fate: &str) {
+pub async fn print_list(client: &TenantClient, mandate_id: &str, consequence: &str) {
     let waiting = match find(client, mandate_id).await {
         Ok(waiting) if waiting.is_empty() => return,
         Ok(waiting) => waiting,
@@ -43,7 +43,7 @@ pub async fn tell(client: &TenantClient, mandate_id: &str, fate: &str) {
         (id, format!("{}; approver: {approver}; expires: {expiry}", card.stakes))
     });
     ui::to_stderr(&ui::rows(&Vec::from_iter(rows)).join("\n"));
-    ui::note(fate);
+    ui::note(consequence);
 }
 
 /// Those that were raised under a mandate which this one replaced depend on this one now.
@@ -58,8 +58,8 @@ async fn find(client: &TenantClient, mandate_id: &str) -> Result<Vec<Consent>> {
         let mandate = client.mandate(&id).await?;
         let created_at = mandate.created_at.as_ref().and_then(Time::timestamp);
         let is_recent = created_at
-            .is_none_or(|time| Timestamp::now().duration_since(time) < LONGEST_REPLACEMENT);
-        next = replaced_by(&mandate).filter(|_| is_recent).map(str::to_owned);
+            .is_none_or(|time| Timestamp::now().duration_since(time) < MAX_REPLACEMENT_AGE);
+        next = replaced_mandate_id(&mandate).filter(|_| is_recent).map(str::to_owned);
     }
     Ok(waiting)
 }

@@ -10,12 +10,12 @@ use mandaitor_sdk::{AgentKey, ErrorKind, Settings, TenantClient};
 use serde_json::json;
 
 use super::agents::did_of;
+use super::key_choice::KeyChoice;
 use super::keys;
 use super::mandates::lookup::{delegated_to, newest};
 use super::mandates::plan::{Grant, Plan};
-use super::mandates::terms::Terms;
+use super::mandates::terms::TermFlags;
 use super::mandates::view::{has_ended, summary};
-use super::rearm::{self, KeyChoice};
 use crate::args::example;
 use crate::config::{Context, Home, Profile};
 use crate::failure::{Exit, Failure, Result};
@@ -31,7 +31,7 @@ pub struct Setup {
     #[arg(long, default_value = "Procurement agent")]
     name: String,
     #[command(flatten)]
-    terms: Terms,
+    terms: TermFlags,
     /// Save the agent in this profile instead of the one in use
     #[arg(long, value_name = "NAME")]
     save_as: Option<String>,
@@ -64,28 +64,28 @@ impl Setup {
 
         // Nothing is changed until every answer is in.
         let key = if key_file.exists() { Some(load_key(key_file.clone())?) } else { None };
-        let agent = self.registered(&client, &profile, key.as_ref()).await?;
-        let own = mandates_of(&client, agent.as_ref()).await?;
-        let mut grant = self.grant(context, &client, &own)?;
+        let agent = self.find_registered_agent(&client, &profile, key.as_ref()).await?;
+        let own_mandates = mandates_of(&client, agent.as_ref()).await?;
+        let mut grant = self.choose_grant(context, &client, &own_mandates)?;
         let needs_new_key =
-            agent.is_some() && self.key_choice.wants_a_new_key(&client, &own).await?;
+            agent.is_some() && self.key_choice.needs_new_key(&client, &own_mandates).await?;
 
         let mut to_do =
             Vec::from_iter(tool::enable(&client).await.or_else(leave_to_an_administrator)?);
         let agent = match agent {
             Some(agent) if needs_new_key => {
-                key_file = rearm::next_key_file(&key_file);
+                key_file = keys::next_key_file(&key_file);
                 let if_in_doubt = format!(
                     "Run setup again. If it finds that the agent has another key, add --key-file {} --keep-key.",
                     key_file.display()
                 );
-                rearm::rotate(context, &client, &agent, &key_file, &if_in_doubt).await?
+                keys::rotate(context, &client, &agent, &key_file, &if_in_doubt).await?
             }
             Some(agent) => agent,
             None => {
                 let key = match key {
                     Some(key) => key,
-                    None => keys::new_key(&key_file)?,
+                    None => keys::create_key(&key_file)?,
                 };
                 client.register_agent(&self.name, &key.public_jwk()).await.map_err(resumable)?
             }
@@ -128,8 +128,8 @@ impl Setup {
             }
             grant => {
                 let mut plan =
-                    Plan { agent: agent.clone(), grants: vec![grant], retired: Vec::new() };
-                plan.grant(&client).await.map_err(resumable)?.remove(0)
+                    Plan { agent: agent.clone(), grants: vec![grant], to_revoke: Vec::new() };
+                plan.create_and_bind(&client).await.map_err(resumable)?.remove(0)
             }
         };
         ui::note(&format!("Mandate: {}.", summary(&mandate)));
@@ -158,7 +158,7 @@ impl Setup {
     }
 
     /// The agent that has this key. Where the API shows no keys, the profile or the name tells.
-    async fn registered(
+    async fn find_registered_agent(
         &self,
         client: &TenantClient,
         profile: &Profile,
@@ -193,11 +193,17 @@ impl Setup {
         }
     }
 
-    fn grant(&self, context: &Context, client: &TenantClient, own: &[Mandate]) -> Result<Grant> {
-        let mut live = Vec::from_iter(own.iter().filter(|mandate| !has_ended(mandate)).cloned());
+    fn choose_grant(
+        &self,
+        context: &Context,
+        client: &TenantClient,
+        own_mandates: &[Mandate],
+    ) -> Result<Grant> {
+        let mut live =
+            Vec::from_iter(own_mandates.iter().filter(|mandate| !has_ended(mandate)).cloned());
         Grant::choose(
             &mut live,
-            |mandate| self.terms.may_be_met_by(mandate),
+            |mandate| self.terms.may_match(mandate),
             |live| {
                 if let Some(other) = live.first() {
                     let message =
@@ -207,11 +213,11 @@ impl Setup {
                     other.mandate_id
                 )));
                 }
-                let last = newest(own);
+                let last = newest(own_mandates);
                 if let Some(last) = last {
                     ui::note(&format!("The agent's last mandate was {}.", summary(last)));
                 }
-                Ok(Grant::Create(self.terms.settle(context, client, last)?.into()))
+                Ok(Grant::Create(self.terms.new_mandate(context, client, last)?.into()))
             },
         )
     }

@@ -14,7 +14,7 @@ use super::mandate_terms::MandateTerms;
 use super::snapshot::Snapshot;
 use super::stop::{Stop, stops_of};
 use crate::admin::agents::did_of;
-use crate::admin::mandates::marks::{self, FromFile};
+use crate::admin::mandates::marks::{self, TenantFileMark};
 use crate::admin::mandates::plan::{Grant, Plan, is_bound};
 use crate::admin::mandates::terms::has_constraint;
 use crate::admin::mandates::view::has_ended;
@@ -35,7 +35,7 @@ pub struct AgentDifference {
     /// All of its mandates that have not ended, as they are now.
     pub present: Vec<Mandate>,
     /// The mandates that a file cannot stand for, each with the reason. They are not touched.
-    pub left_alone: Vec<(Mandate, String)>,
+    pub unmanaged: Vec<(Mandate, String)>,
     /// The lines of the file whose mandates have expired, and are therefore not made.
     pub expired_lines: Vec<usize>,
     pub stops: Vec<Stop>,
@@ -65,8 +65,8 @@ impl Difference {
             if let Some(line) = line_by_id.insert(agent.agent_id.as_str(), wanted.line) {
                 mistakes.push((wanted.line, format!("this agent is on line {line} already")));
             }
-            let is_restored = restored.iter().any(|name| is_named(agent, name));
-            agents.push(AgentDifference::of(
+            let is_restored = restored.iter().any(|name| has_id_or_name(agent, name));
+            agents.push(AgentDifference::new(
                 wanted,
                 agent,
                 snapshot,
@@ -75,9 +75,9 @@ impl Difference {
                 &mut mistakes,
             )?);
         }
-        file.refuse(mistakes)?;
+        file.fail_on_mistakes(mistakes)?;
         for name in restored {
-            let count = agents.iter().filter(|it| is_named(&it.plan.agent, name)).count();
+            let count = agents.iter().filter(|it| has_id_or_name(&it.plan.agent, name)).count();
             if count != 1 {
                 return Err(Failure::usage(format!(
                     "--restore needs one agent of the file, and {count} are called {name:?}"
@@ -96,7 +96,7 @@ impl Difference {
 }
 
 impl AgentDifference {
-    fn of(
+    fn new(
         wanted: &WantedAgent,
         agent: &Agent,
         snapshot: &Snapshot,
@@ -108,11 +108,11 @@ impl AgentDifference {
         let stops = stops_of(agent, snapshot);
         let present = Vec::from_iter(all.iter().filter(|it| !has_ended(it)).cloned());
         let mut unmatched = Vec::new();
-        let mut left_alone = Vec::new();
+        let mut unmanaged = Vec::new();
         for mandate in &present {
-            match MandateTerms::of(mandate) {
+            match MandateTerms::from_mandate(mandate) {
                 Ok(_) => unmatched.push(mandate.clone()),
-                Err(why) => left_alone.push((mandate.clone(), why)),
+                Err(why) => unmanaged.push((mandate.clone(), why)),
             }
         }
         // Of two with the same terms, the one that is in force is kept.
@@ -123,8 +123,9 @@ impl AgentDifference {
         let mut grants = Vec::new();
         let mut expired_lines = Vec::new();
         for mandate in &wanted.mandates {
-            let has_its_terms =
-                |other: &Mandate| MandateTerms::of(other).is_ok_and(|it| it == mandate.terms);
+            let has_its_terms = |other: &Mandate| {
+                MandateTerms::from_mandate(other).is_ok_and(|it| it == mandate.terms)
+            };
             if mandate.terms.has_expired(now) {
                 // A date that has passed in a mandate that never existed is probably mistyped.
                 if all.iter().any(has_its_terms) {
@@ -145,14 +146,14 @@ impl AgentDifference {
             })?);
         }
 
-        let barrier = barrier(wanted, &mut unmatched, agent)?;
+        let barrier = plan_barrier(wanted, &mut unmatched, agent)?;
         unmatched.sort_by_key(is_barrier);
         Ok(Self {
             name: wanted.name.clone(),
-            plan: Plan { agent: agent.clone(), grants, retired: unmatched },
+            plan: Plan { agent: agent.clone(), grants, to_revoke: unmatched },
             barrier,
             present,
-            left_alone,
+            unmanaged,
             expired_lines,
             stops,
             is_restored,
@@ -163,13 +164,13 @@ impl AgentDifference {
     pub fn exists(&self) -> bool {
         let is_suspension =
             |stop: &Stop| matches!(stop, Stop::AgentSuspended | Stop::MandateSuspended(_));
-        !self.plan.retired.is_empty()
+        !self.plan.to_revoke.is_empty()
             || self.plan.grants.iter().any(|grant| !self.steps_for(grant).is_empty())
             || self.stops.iter().any(is_suspension)
     }
 
     /// Whether `apply` must leave it as it is.
-    pub fn is_held_back(&self) -> bool {
+    pub fn is_blocked_by_stop(&self) -> bool {
         !self.stops.is_empty() && !self.is_restored
     }
 
@@ -192,7 +193,7 @@ impl AgentDifference {
     /// The agent's mandates once the file has been applied.
     pub fn mandates_afterwards(&self) -> Vec<Mandate> {
         let mut mandates =
-            Vec::from_iter(self.left_alone.iter().map(|(mandate, _)| mandate.clone()));
+            Vec::from_iter(self.unmanaged.iter().map(|(mandate, _)| mandate.clone()));
         for grant in &self.plan.grants {
             let mut mandate = grant.terms();
             mandate.status = Some(MandateStatus::Active);
@@ -208,13 +209,13 @@ fn find_agent<'a>(wanted: &WantedAgent, snapshot: &'a Snapshot) -> Result<&'a Ag
         let agent = snapshot.agent(id).ok_or(format!("the tenant has no agent {id}"))?;
         return match &agent.name {
             // Whoever reviews the file reads the name, so it must be the true one.
-            Some(own) if !is_called(agent, name) => {
+            Some(own) if !has_name(agent, name) => {
                 Err(format!("the agent {id} is called {own:?}, and not {name:?}"))
             }
             _ => Ok(agent),
         };
     }
-    let named = Vec::from_iter(snapshot.agents.iter().filter(|agent| is_called(agent, name)));
+    let named = Vec::from_iter(snapshot.agents.iter().filter(|agent| has_name(agent, name)));
     match named.as_slice() {
         [agent] => Ok(agent),
         [] => Err(format!("the tenant has no agent called {name:?}; `mandaitor setup` makes one")),
@@ -222,12 +223,12 @@ fn find_agent<'a>(wanted: &WantedAgent, snapshot: &'a Snapshot) -> Result<&'a Ag
     }
 }
 
-fn is_named(agent: &Agent, name: &str) -> bool {
-    agent.agent_id.as_str() == name || is_called(agent, name)
+fn has_id_or_name(agent: &Agent, name: &str) -> bool {
+    agent.agent_id.as_str() == name || has_name(agent, name)
 }
 
 /// An editor may save an accent or a space in another way, which looks the same.
-fn is_called(agent: &Agent, name: &str) -> bool {
+fn has_name(agent: &Agent, name: &str) -> bool {
     agent.name.as_ref().is_some_and(|own| own.nfkc().eq(name.nfkc()))
 }
 
@@ -236,9 +237,10 @@ fn lacks_a_person(mandate: &Mandate, now: Timestamp) -> bool {
 }
 
 /// The mandate that shares the most plants with these terms, if any does.
-pub fn predecessor<'a>(terms: &MandateTerms, mandates: &'a [Mandate]) -> Option<&'a Mandate> {
-    let shared =
-        |mandate: &&Mandate| MandateTerms::of(mandate).map_or(0, |it| it.shared_plants(terms));
+fn predecessor<'a>(terms: &MandateTerms, mandates: &'a [Mandate]) -> Option<&'a Mandate> {
+    let shared = |mandate: &&Mandate| {
+        MandateTerms::from_mandate(mandate).map_or(0, |it| it.shared_plants(terms))
+    };
     mandates.iter().rev().max_by_key(shared).filter(|mandate| shared(mandate) > 0)
 }
 
@@ -249,7 +251,7 @@ fn new_mandate(
     restores: &[String],
 ) -> Result<NewMandate> {
     let mut new = wanted.terms.to_new_mandate(did_of(agent)?);
-    let mut metadata = marks::others_metadata(predecessor.and_then(|old| old.metadata.as_ref()));
+    let mut metadata = marks::foreign_metadata(predecessor.and_then(|old| old.metadata.as_ref()));
     if let Some(old) = predecessor {
         metadata.insert(marks::REPLACES.to_owned(), old.mandate_id.as_str().into());
         // The file names only the approver, so a principal who is someone else stays.
@@ -261,8 +263,8 @@ fn new_mandate(
         }
     }
     let from_file =
-        FromFile { approver: wanted.approver_name.clone(), restores: restores.to_vec() };
-    metadata.insert(marks::FROM_FILE.to_owned(), json!(from_file));
+        TenantFileMark { approver: wanted.approver_name.clone(), restores: restores.to_vec() };
+    metadata.insert(marks::TENANT_FILE.to_owned(), json!(from_file));
     new.metadata = Some(metadata.into());
     // It waits, so that `apply` can look for an emergency once more before it puts it in force.
     new.require_approval = Some(true);
@@ -273,15 +275,15 @@ fn new_mandate(
 ///
 /// It is needed for a plant that the file drops and that several old mandates cover. Revoking the
 /// stricter of those first would for a moment leave the laxer one to decide.
-fn barrier(
+fn plan_barrier(
     wanted: &WantedAgent,
-    retired: &mut Vec<Mandate>,
+    to_revoke: &mut Vec<Mandate>,
     agent: &Agent,
 ) -> Result<Option<Grant>> {
     let is_kept = |plant: &String| wanted.mandates.iter().any(|it| it.terms.plants.contains(plant));
     let mut covering = BTreeMap::<String, Vec<&Mandate>>::new();
-    for old in retired.iter().filter(|old| old.status == Some(MandateStatus::Active)) {
-        for plant in MandateTerms::of(old).into_iter().flat_map(|terms| terms.plants) {
+    for old in to_revoke.iter().filter(|old| old.status == Some(MandateStatus::Active)) {
+        for plant in MandateTerms::from_mandate(old).into_iter().flat_map(|terms| terms.plants) {
             covering.entry(plant).or_default().push(old);
         }
     }
@@ -299,10 +301,11 @@ fn barrier(
     };
     let wanted = WantedMandate { line: 0, terms, approver_name: String::new() };
     // An earlier run may have made it, and failed before it was in force.
-    let serves = |other: &Mandate| Ok(MandateTerms::of(other).is_ok_and(|it| it == wanted.terms));
+    let serves =
+        |other: &Mandate| Ok(MandateTerms::from_mandate(other).is_ok_and(|it| it == wanted.terms));
     let create =
         |_: &[Mandate]| Ok(Grant::Create(Box::new(new_mandate(&wanted, agent, None, &[])?)));
-    Grant::choose(retired, serves, create).map(Some)
+    Grant::choose(to_revoke, serves, create).map(Some)
 }
 
 fn is_barrier(mandate: &Mandate) -> bool {

@@ -19,9 +19,9 @@ use crate::ui;
 
 const PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// Mandaitor denies an agent's further requests for an approval on that day, in UTC.
-const APPROVALS_A_DAY: usize = 20;
+const MAX_APPROVALS_PER_DAY: usize = 20;
 /// The JSON has them all.
-const MOST_RECORDS_NAMED: usize = 20;
+const MAX_RECORDS_SHOWN: usize = 20;
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -31,22 +31,22 @@ pub enum Estimate {
     NotMade {
         not_made: String,
     },
-    Made(Replay),
+    Made(Impact),
 }
 
 #[derive(Default, Serialize)]
-pub struct Replay {
+pub struct Impact {
     /// How many requests were decided again, and how many lack the facts for that.
     requests: usize,
     unreadable: usize,
-    denied: Vec<Request>,
-    need_approval: Vec<Request>,
-    need_no_approval: Vec<Request>,
+    denied: Vec<PastRequest>,
+    need_approval: Vec<PastRequest>,
+    need_no_approval: Vec<PastRequest>,
     days_over_the_approval_limit: Vec<BusyDay>,
 }
 
 #[derive(Serialize)]
-struct Request {
+struct PastRequest {
     agent: String,
     record: String,
     plant: String,
@@ -61,24 +61,24 @@ struct BusyDay {
 }
 
 /// One agent whose mandates change.
-struct Replayed<'a> {
+struct AgentSimulation<'a> {
     agent: &'a AgentDifference,
     afterwards: Vec<Mandate>,
     approvals_by_day: BTreeMap<Date, usize>,
-    named_records: HashSet<String>,
+    reported_records: HashSet<String>,
 }
 
 /// A failure here stops nothing, because the plan does not rest on it.
-pub async fn make(client: &TenantClient, difference: &Difference, now: Timestamp) -> Estimate {
+pub async fn estimate(client: &TenantClient, difference: &Difference, now: Timestamp) -> Estimate {
     let mut agents = BTreeMap::new();
     for agent in difference.agents.iter().filter(|agent| agent.exists()) {
-        let replayed = Replayed {
+        let simulation = AgentSimulation {
             agent,
             afterwards: agent.mandates_afterwards(),
             approvals_by_day: BTreeMap::new(),
-            named_records: HashSet::new(),
+            reported_records: HashSet::new(),
         };
-        agents.insert(agent.plan.agent.did.as_deref().unwrap_or_default(), replayed);
+        agents.insert(agent.plan.agent.did.as_deref().unwrap_or_default(), simulation);
     }
     if agents.is_empty() {
         return Estimate::NotNeeded;
@@ -87,52 +87,52 @@ pub async fn make(client: &TenantClient, difference: &Difference, now: Timestamp
         return Estimate::NotMade { not_made: "an API key cannot read the executions".to_owned() };
     }
     let _spinner = ui::spinner("Deciding the last 30 days' requests again");
-    match replay(client, agents, now).await {
-        Ok(replay) => Estimate::Made(replay),
+    match simulate(client, agents, now).await {
+        Ok(impact) => Estimate::Made(impact),
         Err(error) => {
             Estimate::NotMade { not_made: format!("the executions cannot be read: {error}") }
         }
     }
 }
 
-async fn replay(
+async fn simulate(
     client: &TenantClient,
-    mut agents: BTreeMap<&str, Replayed<'_>>,
+    mut agents: BTreeMap<&str, AgentSimulation<'_>>,
     now: Timestamp,
-) -> mandaitor_sdk::Result<Replay> {
-    let mut replay = Replay::default();
+) -> mandaitor_sdk::Result<Impact> {
+    let mut impact = Impact::default();
     let mut newest_first = client.executions(None);
     while let Some(past) = newest_first.try_next().await? {
         let did = past.details.agent.as_ref().and_then(|agent| agent.did.as_deref());
         let (Some(at), Some(did)) = (past.execution.created_at.timestamp(), did) else {
-            replay.unreadable += 1;
+            impact.unreadable += 1;
             continue;
         };
         if now.duration_since(at) > PERIOD {
             break;
         }
         if let Some(agent) = agents.get_mut(did) {
-            agent.decide_again(&past, at, now, &mut replay);
+            agent.decide_again(&past, at, now, &mut impact);
         }
     }
-    for replayed in agents.into_values() {
-        for (day, approvals) in replayed.approvals_by_day {
-            if approvals > APPROVALS_A_DAY {
-                let agent = replayed.agent.name.clone();
-                replay.days_over_the_approval_limit.push(BusyDay { agent, day, approvals });
+    for simulation in agents.into_values() {
+        for (day, approvals) in simulation.approvals_by_day {
+            if approvals > MAX_APPROVALS_PER_DAY {
+                let agent = simulation.agent.name.clone();
+                impact.days_over_the_approval_limit.push(BusyDay { agent, day, approvals });
             }
         }
     }
-    Ok(replay)
+    Ok(impact)
 }
 
-impl Replayed<'_> {
+impl AgentSimulation<'_> {
     fn decide_again(
         &mut self,
         past: &TenantExecution,
         at: Timestamp,
         now: Timestamp,
-        replay: &mut Replay,
+        impact: &mut Impact,
     ) {
         // No terms would have changed these.
         if matches!(
@@ -141,11 +141,11 @@ impl Replayed<'_> {
         ) {
             return;
         }
-        let Some(request) = Request::of(past, &self.agent.name) else {
-            replay.unreadable += 1;
+        let Some(request) = PastRequest::from_execution(past, &self.agent.name) else {
+            impact.unreadable += 1;
             return;
         };
-        replay.requests += 1;
+        impact.requests += 1;
         let resource = release_resource(&request.plant, &request.record);
         let decide = |mandates: &[Mandate]| {
             let covering =
@@ -160,18 +160,18 @@ impl Replayed<'_> {
         if outcome == past.execution.decision.outcome || outcome == decide(&self.agent.present) {
             return;
         }
-        if self.named_records.insert(request.record.clone()) {
+        if self.reported_records.insert(request.record.clone()) {
             match outcome {
-                DecisionOutcome::Allow => replay.need_no_approval.push(request),
-                DecisionOutcome::RequireApproval => replay.need_approval.push(request),
-                _ => replay.denied.push(request),
+                DecisionOutcome::Allow => impact.need_no_approval.push(request),
+                DecisionOutcome::RequireApproval => impact.need_approval.push(request),
+                _ => impact.denied.push(request),
             }
         }
     }
 }
 
-impl Request {
-    fn of(past: &TenantExecution, agent: &str) -> Option<Self> {
+impl PastRequest {
+    fn from_execution(past: &TenantExecution, agent: &str) -> Option<Self> {
         let facts = past.details.facts.as_ref()?;
         Some(Self {
             agent: agent.to_owned(),
@@ -184,43 +184,43 @@ impl Request {
 
 impl Estimate {
     pub fn lines(&self) -> Vec<String> {
-        let replay = match self {
+        let impact = match self {
             Self::NotNeeded => return Vec::new(),
             Self::NotMade { not_made } => {
                 let text =
                     format!("The effect on recent requests was not estimated, because {not_made}.");
                 return ui::wrap(&text, "", "");
             }
-            Self::Made(Replay { requests: 0, unreadable: 0, .. }) => {
+            Self::Made(Impact { requests: 0, unreadable: 0, .. }) => {
                 let text = "There is no estimate, because these agents made no request in the last 30 days.";
                 return ui::wrap(text, "", "");
             }
-            Self::Made(replay) => replay,
+            Self::Made(impact) => impact,
         };
-        let requests = ui::counted(replay.requests as u64, "request");
+        let requests = ui::counted(impact.requests as u64, "request");
         let mut sentences = Vec::new();
-        for (changed, fate) in [
-            (&replay.denied, "would now be denied"),
-            (&replay.need_approval, "would now need an approval"),
-            (&replay.need_no_approval, "would now be released with no approval"),
+        for (changed, effect) in [
+            (&impact.denied, "would now be denied"),
+            (&impact.need_approval, "would now need an approval"),
+            (&impact.need_no_approval, "would now be released with no approval"),
         ] {
             if !changed.is_empty() {
                 let count = ui::counted(changed.len() as u64, "record");
-                sentences.push(format!("{count} {fate}: {}", named(changed)));
+                sentences.push(format!("{count} {effect}: {}", list_records(changed)));
             }
         }
         if sentences.is_empty() {
             sentences.push("None would be decided otherwise.".to_owned());
         }
-        for BusyDay { agent, day, approvals } in &replay.days_over_the_approval_limit {
+        for BusyDay { agent, day, approvals } in &impact.days_over_the_approval_limit {
             sentences.push(format!(
                 "Warning: on {day}, {agent} would have needed {approvals} approvals. Mandaitor \
-                 denies those after the first {APPROVALS_A_DAY} of a day."
+                 denies those after the first {MAX_APPROVALS_PER_DAY} of a day."
             ));
         }
-        if replay.unreadable > 0 {
+        if impact.unreadable > 0 {
             sentences
-                .push(format!("{} more could not be read, and are left out.", replay.unreadable));
+                .push(format!("{} more could not be read, and are left out.", impact.unreadable));
         }
         let mut lines =
             ui::wrap(&format!("An estimate from the last 30 days' {requests}:"), "", "");
@@ -229,10 +229,10 @@ impl Estimate {
     }
 }
 
-fn named(requests: &[Request]) -> String {
-    let name = |request: &Request| format!("{} ({})", request.record, grouped(&request.amount));
-    let mut text = ui::listed(&Vec::from_iter(requests.iter().take(MOST_RECORDS_NAMED).map(name)));
-    if requests.len() > MOST_RECORDS_NAMED {
+fn list_records(requests: &[PastRequest]) -> String {
+    let name = |request: &PastRequest| format!("{} ({})", request.record, grouped(&request.amount));
+    let mut text = ui::listed(&Vec::from_iter(requests.iter().take(MAX_RECORDS_SHOWN).map(name)));
+    if requests.len() > MAX_RECORDS_SHOWN {
         text += ", and more, which --json names";
     }
     text

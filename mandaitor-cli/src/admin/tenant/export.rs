@@ -17,7 +17,7 @@ use crate::failure::{Exit, Result};
 use crate::ui;
 
 /// The file while it is being written.
-struct Writer<'a> {
+struct TenantFileBuilder<'a> {
     snapshot: &'a Snapshot,
     /// Each approver's name and subject id, in the order in which they were first needed.
     approvers: Vec<(String, String)>,
@@ -27,9 +27,10 @@ struct Writer<'a> {
 pub async fn run(context: &Context) -> Result<Exit> {
     let client = context.administrator().await?;
     let snapshot = Snapshot::read(&client).await?;
-    let mut writer = Writer { snapshot: &snapshot, approvers: Vec::new(), agent_lines: Vec::new() };
+    let mut builder =
+        TenantFileBuilder { snapshot: &snapshot, approvers: Vec::new(), agent_lines: Vec::new() };
     for agent in &snapshot.agents {
-        writer.add_agent(agent);
+        builder.add_agent(agent);
     }
     let mut lines = vec![
         "# After a change, run `mandaitor tenant plan FILE`, and then `mandaitor tenant apply FILE`.".to_owned(),
@@ -38,13 +39,13 @@ pub async fn run(context: &Context) -> Result<Exit> {
         "# To name a deputy, put their subject id here. Their `mandaitor whoami` shows it.".to_owned(),
         "[approvers]".to_owned(),
     ];
-    for (name, subject_id) in &writer.approvers {
+    for (name, subject_id) in &builder.approvers {
         let is_bare =
             name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         let key = if is_bare { name.clone() } else { quoted(name) };
         lines.push(format!("{key} = {}", quoted(subject_id)));
     }
-    lines.extend(writer.agent_lines);
+    lines.extend(builder.agent_lines);
     if context.out.is_json() {
         context.out.json(&json!({ "toml": lines.join("\n") + "\n" }));
     } else {
@@ -53,7 +54,7 @@ pub async fn run(context: &Context) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-impl Writer<'_> {
+impl TenantFileBuilder<'_> {
     fn add_agent(&mut self, agent: &Agent) {
         let name = agent.name.as_deref().unwrap_or(&agent.agent_id);
         self.agent_lines.extend([
@@ -63,20 +64,20 @@ impl Writer<'_> {
             format!("id = {}", quoted(&agent.agent_id)),
         ]);
         for stop in stops_of(agent, self.snapshot) {
-            self.remark(name, &format!("it is stopped, because {stop}"));
+            self.add_note(name, &format!("it is stopped, because {stop}"));
         }
         let mut expressed = Vec::new();
         let mut plants = BTreeSet::new();
         for mandate in self.snapshot.mandates_of(agent).iter().filter(|it| !has_ended(it)) {
             let id = &mandate.mandate_id;
-            match MandateTerms::of(mandate) {
-                Err(why) => self.remark(
+            match MandateTerms::from_mandate(mandate) {
+                Err(why) => self.add_note(
                     name,
                     &format!("{id} is not in this file and stays as it is, because {why}"),
                 ),
                 // Applying the file would approve it unseen, if it were among the others.
                 Ok(_) if mandate.status == Some(MandateStatus::PendingApproval) => {
-                    self.remark(
+                    self.add_note(
                         name,
                         &format!(
                             "{id} waits for a person's approval, and applying this file revokes it"
@@ -85,7 +86,7 @@ impl Writer<'_> {
                 }
                 Ok(terms) => {
                     if !terms.plants.is_disjoint(&plants) {
-                        self.remark(
+                        self.add_note(
                             name,
                             &format!(
                                 "{id} covers a plant of another mandate. Remove one of the two here"
@@ -128,7 +129,7 @@ impl Writer<'_> {
     /// The name that an applied file gave this person, or else one that is made up.
     fn name_of_approver(&mut self, mandate: &Mandate, subject_id: &str) -> String {
         let name_on = |mandate: &Mandate| {
-            let name = marks::from_file(mandate)?.approver;
+            let name = marks::tenant_file_mark(mandate)?.approver;
             (!name.is_empty() && mandate.limits().approver == subject_id).then_some(name)
         };
         let mut others = self.snapshot.mandates.values().flatten().rev();
@@ -146,7 +147,7 @@ impl Writer<'_> {
     }
 
     /// Says something of an agent, as a comment in the file and as a warning.
-    fn remark(&mut self, agent_name: &str, text: &str) {
+    fn add_note(&mut self, agent_name: &str, text: &str) {
         self.agent_lines.push(format!("# Note: {}.", visible(text)));
         ui::warn(&format!("{agent_name}: {text}"));
     }
@@ -155,11 +156,11 @@ impl Writer<'_> {
 /// A TOML string in which no character can hide, in a terminal or in a review.
 fn quoted(text: &str) -> String {
     let mut quoted = "\"".to_owned();
-    for letter in text.chars() {
-        let own = letter.to_string();
-        match letter {
-            '"' | '\\' => quoted += &format!("\\{letter}"),
-            _ if visible(&own) != own => quoted += &format!("\\U{:08X}", u32::from(letter)),
+    for character in text.chars() {
+        let own = character.to_string();
+        match character {
+            '"' | '\\' => quoted += &format!("\\{character}"),
+            _ if visible(&own) != own => quoted += &format!("\\U{:08X}", u32::from(character)),
             _ => quoted += &own,
         }
     }

@@ -20,7 +20,7 @@ use crate::{files, ui};
 /// that deleting one by accident never lifts a limit.
 pub const NO_LIMIT: &str = "none";
 pub const NO_EXPIRY: &str = "never";
-const MOST_MISTAKES_NAMED: usize = 20;
+const MAX_MISTAKES_SHOWN: usize = 20;
 
 pub struct TenantFile {
     name: String,
@@ -47,7 +47,7 @@ pub type Mistake = (usize, String);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Document {
+struct RootTable {
     tenant: Spanned<String>,
     #[serde(default)]
     approvers: BTreeMap<String, Spanned<String>>,
@@ -76,7 +76,7 @@ struct MandateTable {
 }
 
 /// Checks a document's values, and collects the mistakes.
-struct Checker {
+struct FileValidator {
     /// Where each line but the first begins.
     line_starts: Vec<usize>,
     mistakes: Vec<Mistake>,
@@ -87,9 +87,9 @@ impl TenantFile {
         let text = files::read_text_from(path)?;
         let name = path.display().to_string();
         let line_starts = text.match_indices('\n').map(|(offset, _)| offset + 1).collect();
-        let mut checker = Checker { line_starts, mistakes: Vec::new() };
-        let document: Document = toml::from_str(&text).map_err(|error| {
-            let line = checker.line_of(error.span().unwrap_or_default());
+        let mut validator = FileValidator { line_starts, mistakes: Vec::new() };
+        let document: RootTable = toml::from_str(&text).map_err(|error| {
+            let line = validator.line_of(error.span().unwrap_or_default());
             let mut what = error.message().trim().to_owned();
             if text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{a0}')) {
                 what += "; the line has a no-break space, so type its spaces again";
@@ -98,10 +98,10 @@ impl TenantFile {
                 what =
                     "write true or false, a date such as 2027-06-30, or text in quotes".to_owned();
             }
-            refusal(&name, vec![(line, what)])
+            mistakes_failure(&name, vec![(line, what)])
         })?;
         if document.tenant.get_ref() != tenant_id {
-            let line = checker.line_of(document.tenant.span());
+            let line = validator.line_of(document.tenant.span());
             let message = format!(
                 "{name}, line {line}: the file is for the tenant {}, and you act on {tenant_id}",
                 document.tenant.get_ref()
@@ -112,32 +112,33 @@ impl TenantFile {
 
         let mut approvers = BTreeMap::new();
         for (approver, subject_id) in &document.approvers {
-            checker.check(subject_id, |id| terms::person(id));
+            validator.check(subject_id, |id| terms::person(id));
             approvers.insert(approver.clone(), subject_id.get_ref().clone());
         }
-        let agents = document.agents.iter().map(|agent| checker.agent(agent, &approvers)).collect();
+        let agents =
+            document.agents.iter().map(|agent| validator.agent(agent, &approvers)).collect();
         let file = Self { name, approvers, agents };
-        file.refuse(checker.mistakes)?;
+        file.fail_on_mistakes(validator.mistakes)?;
         Ok(file)
     }
 
     /// Fails if there is a mistake.
-    pub fn refuse(&self, mistakes: Vec<Mistake>) -> Result<()> {
-        if mistakes.is_empty() { Ok(()) } else { Err(refusal(&self.name, mistakes)) }
+    pub fn fail_on_mistakes(&self, mistakes: Vec<Mistake>) -> Result<()> {
+        if mistakes.is_empty() { Ok(()) } else { Err(mistakes_failure(&self.name, mistakes)) }
     }
 }
 
-fn refusal(name: &str, mut mistakes: Vec<Mistake>) -> Failure {
+fn mistakes_failure(name: &str, mut mistakes: Vec<Mistake>) -> Failure {
     let count = ui::counted(mistakes.len() as u64, "mistake");
     mistakes.sort();
-    mistakes.truncate(MOST_MISTAKES_NAMED);
+    mistakes.truncate(MAX_MISTAKES_SHOWN);
     let problems = mistakes.iter().map(|(line, what)| format!("line {line}: {what}")).collect();
     Failure::usage(format!("{name} has at least {count}, so nothing was planned or applied"))
         .problems(problems)
         .hint("Correct the file. `mandaitor tenant export` prints one in the right form.")
 }
 
-impl Checker {
+impl FileValidator {
     fn agent(&mut self, table: &AgentTable, approvers: &BTreeMap<String, String>) -> WantedAgent {
         let mut mandates = Vec::new();
         let mut line_by_plant = BTreeMap::new();
@@ -164,10 +165,10 @@ impl Checker {
         approvers: &BTreeMap<String, String>,
     ) -> Option<WantedMandate> {
         // Each value is checked before any is used, so that one run names all the mistakes.
-        let plants = self.check(&table.plants, |values| plants(values));
-        let approval_above = self.check(&table.approval_above, limit);
-        let max_amount = self.check(&table.max_amount, limit);
-        let expires = self.check(&table.expires, expiry);
+        let plants = self.check(&table.plants, |values| parse_plants(values));
+        let approval_above = self.check(&table.approval_above, parse_limit);
+        let max_amount = self.check(&table.max_amount, parse_limit);
+        let expires = self.check(&table.expires, parse_expiry);
         let approver = self.check(&table.approver, |name| {
             approvers.get(name).cloned().ok_or(format!("{name:?} is not a name under [approvers]"))
         });
@@ -206,7 +207,7 @@ impl Checker {
     }
 }
 
-fn plants(values: &[Value]) -> Result<BTreeSet<String>, String> {
+fn parse_plants(values: &[Value]) -> Result<BTreeSet<String>, String> {
     let mut plants = BTreeSet::new();
     for value in values {
         let plant = match value {
@@ -225,7 +226,7 @@ fn plants(values: &[Value]) -> Result<BTreeSet<String>, String> {
 }
 
 /// Takes the currency before or after the amount.
-fn limit(value: &Value) -> Result<Option<Money>, String> {
+fn parse_limit(value: &Value) -> Result<Option<Money>, String> {
     let form = || {
         format!(
             "write an amount in quotes with its currency, as in \"10000.00 EUR\", or \"{NO_LIMIT}\""
@@ -245,7 +246,7 @@ fn limit(value: &Value) -> Result<Option<Money>, String> {
     money.map(Some).map_err(|failure| failure.message.clone())
 }
 
-fn expiry(value: &Value) -> Result<Option<Timestamp>, String> {
+fn parse_expiry(value: &Value) -> Result<Option<Timestamp>, String> {
     let text = match value {
         Value::String(text) if text.eq_ignore_ascii_case(NO_EXPIRY) => return Ok(None),
         Value::String(text) => text.clone(),

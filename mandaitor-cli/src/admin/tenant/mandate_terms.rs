@@ -24,7 +24,7 @@ pub struct MandateTerms {
 
 impl MandateTerms {
     /// The error says why a file cannot stand for this mandate.
-    pub fn of(mandate: &Mandate) -> Result<Self, String> {
+    pub fn from_mandate(mandate: &Mandate) -> Result<Self, String> {
         let mut unread = mandate.not_known();
         unread.retain(|fact| *fact != facts::PERSON);
         if !unread.is_empty() {

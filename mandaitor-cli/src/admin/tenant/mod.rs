@@ -62,7 +62,7 @@ impl PlanCommand {
         let file = TenantFile::read(&self.file, client.tenant_id()?)?;
         let now = mock::tenant_time(context, &client).await;
         let difference = Difference::between(&file, &Snapshot::read(&client).await?, &[], now)?;
-        let estimate = estimate::make(&client, &difference, now).await;
+        let estimate = estimate::estimate(&client, &difference, now).await;
         if context.out.is_json() {
             context.out.json(&show::json(&difference, &estimate));
         } else {

@@ -41,11 +41,11 @@ fn summary(difference: &Difference) -> String {
     if !difference.exists() {
         return "The service matches the file.".to_owned();
     }
-    let (held_back, free): (Vec<_>, Vec<_>) =
-        difference.agents.iter().filter(|it| it.exists()).partition(|it| it.is_held_back());
+    let (stopped, free): (Vec<_>, Vec<_>) =
+        difference.agents.iter().filter(|it| it.exists()).partition(|it| it.is_blocked_by_stop());
     let (mut created, mut unfinished, mut revoked) = (0, 0, 0);
     for agent in &free {
-        revoked += agent.plan.retired.len();
+        revoked += agent.plan.to_revoke.len();
         for grant in &agent.plan.grants {
             match grant {
                 Grant::Create(_) => created += 1,
@@ -63,8 +63,8 @@ fn summary(difference: &Difference) -> String {
         ui::counted(free.len() as u64, "agent"),
         ui::counted(created, "mandate")
     );
-    if !held_back.is_empty() {
-        let names = Vec::from_iter(held_back.iter().map(|agent| &agent.name));
+    if !stopped.is_empty() {
+        let names = Vec::from_iter(stopped.iter().map(|agent| &agent.name));
         text += &format!(" Stopped, and not changed without --restore: {}.", ui::listed(&names));
     }
     text
@@ -80,7 +80,7 @@ fn notes(agent: &AgentDifference) -> Vec<String> {
         };
         notes.push(format!("{label} {stop}."));
     }
-    for (mandate, why) in &agent.left_alone {
+    for (mandate, why) in &agent.unmanaged {
         notes.push(format!(
             "Left alone: {}, because {why}. It still counts for what it covers.",
             mandate.mandate_id
@@ -107,12 +107,13 @@ fn changes(agent: &AgentDifference, file: &TenantFile) -> Vec<String> {
         lines.extend(ui::wrap(&title, "  ", "    "));
         lines.extend(details.lines().into_iter().map(|line| format!("  {line}")));
     };
-    let mut not_shown = Vec::from_iter(&agent.plan.retired);
+    let mut not_shown = Vec::from_iter(&agent.plan.to_revoke);
     for grant in &agent.plan.grants {
         let steps = agent.steps_for(grant);
         let new = grant.terms();
-        let old =
-            not_shown.iter().position(|old| marks::replaced_by(&new) == Some(&old.mandate_id));
+        let old = not_shown
+            .iter()
+            .position(|old| marks::replaced_mandate_id(&new) == Some(&old.mandate_id));
         match (grant, old) {
             _ if steps.is_empty() => {}
             (Grant::Create(_), Some(index)) => {
@@ -137,7 +138,7 @@ fn changes(agent: &AgentDifference, file: &TenantFile) -> Vec<String> {
 
 /// Written in one way whatever the service stores, so that only true changes look different.
 fn terms(mandate: &Mandate, file: &TenantFile) -> Details {
-    let Ok(terms) = MandateTerms::of(mandate) else { return view::terms(mandate) };
+    let Ok(terms) = MandateTerms::from_mandate(mandate) else { return view::terms(mandate) };
     let amount = |limit: &Option<_>| {
         limit.as_ref().map_or("none".to_owned(), mandaitor_sdk::internal::grouped)
     };
@@ -171,22 +172,22 @@ pub fn json(difference: &Difference, estimate: &Estimate) -> Value {
 fn agent_json(agent: &AgentDifference) -> Value {
     let mandate = |mandate: &Mandate| {
         let id = Some(mandate.mandate_id.as_str()).filter(|id| !id.is_empty());
-        json!({ "mandate_id": id, "terms": MandateTerms::of(mandate).ok() })
+        json!({ "mandate_id": id, "terms": MandateTerms::from_mandate(mandate).ok() })
     };
     let grant = |grant: &Grant| {
         let mut json = mandate(&grant.terms());
         json["steps"] = json!(agent.steps_for(grant));
         json
     };
-    let left_alone =
-        agent.left_alone.iter().map(|(it, why)| json!({ "mandate_id": it.mandate_id, "why": why }));
+    let unmanaged =
+        agent.unmanaged.iter().map(|(it, why)| json!({ "mandate_id": it.mandate_id, "why": why }));
     json!({
         "agent_id": agent.plan.agent.agent_id,
         "name": agent.name,
         "differs": agent.exists(),
         "stopped": Vec::from_iter(agent.stops.iter().map(ToString::to_string)),
         "mandates": Vec::from_iter(agent.plan.grants.iter().map(grant)),
-        "revoke": Vec::from_iter(agent.plan.retired.iter().map(mandate)),
-        "left_alone": Vec::from_iter(left_alone),
+        "revoke": Vec::from_iter(agent.plan.to_revoke.iter().map(mandate)),
+        "left_alone": Vec::from_iter(unmanaged),
     })
 }

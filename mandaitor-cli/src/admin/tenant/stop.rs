@@ -93,7 +93,7 @@ fn is_routine(reason: &str, all: &[Mandate]) -> bool {
 /// Whether someone who made `mandate` chose to let the agent act after `withdrawn` had ended.
 fn lifts(mandate: &Mandate, withdrawn: &Mandate, withdrawn_at: Option<Timestamp>) -> bool {
     // An apply that was under way can create a mandate just after a stop, without knowing of it.
-    if let Some(from_file) = marks::from_file(mandate) {
+    if let Some(from_file) = marks::tenant_file_mark(mandate) {
         return from_file.restores.iter().any(|id| id == withdrawn.mandate_id.as_str());
     }
     match (mandate.created_at.as_ref().and_then(Time::timestamp), withdrawn_at) {

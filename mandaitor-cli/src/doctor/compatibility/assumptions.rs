@@ -26,7 +26,7 @@ pub struct Field {
     pub path: &'static str,
     pub kind: Kind,
     /// Whether it is there whenever the object above it is.
-    pub is_always_there: bool,
+    pub is_required: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -43,11 +43,11 @@ pub enum Kind {
 }
 
 const fn always(path: &'static str, kind: Kind) -> Field {
-    Field { path, kind, is_always_there: true }
+    Field { path, kind, is_required: true }
 }
 
 const fn sometimes(path: &'static str, kind: Kind) -> Field {
-    Field { path, kind, is_always_there: false }
+    Field { path, kind, is_required: false }
 }
 
 /// Agents and mandates come before the routes that need their ids.
@@ -405,7 +405,7 @@ impl Route {
 }
 
 impl Kind {
-    pub fn in_words(self) -> String {
+    pub fn describe(self) -> String {
         match self {
             Text => "text",
             OneOf(StateReason::KNOWN) => "a known state reason",

@@ -12,14 +12,14 @@ const FREE_FORM: [&str; 6] =
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum AssumptionVerdict {
     Holds,
     Differs,
     NotSeen,
 }
 
 /// The verdict on `field` in these objects, and how it differs or why it was not seen.
-pub fn judge(field: &Field, objects: &[Value]) -> (Verdict, Option<String>) {
+pub fn judge(field: &Field, objects: &[Value]) -> (AssumptionVerdict, Option<String>) {
     let (parents, name) = field.path.rsplit_once('.').unwrap_or(("", field.path));
     let mut holders = Vec::from_iter(objects);
     for step in parents.split_terminator('.') {
@@ -37,16 +37,16 @@ pub fn judge(field: &Field, objects: &[Value]) -> (Verdict, Option<String>) {
         } else {
             shape_of(other).to_string()
         };
-        return (Verdict::Differs, Some(format!("it is {found}")));
+        return (AssumptionVerdict::Differs, Some(format!("it is {found}")));
     }
-    if field.is_always_there && present.len() < holders.len() {
+    if field.is_required && present.len() < holders.len() {
         let how = if present.is_empty() { "it is absent" } else { "it is sometimes absent" };
-        return (Verdict::Differs, Some(how.to_owned()));
+        return (AssumptionVerdict::Differs, Some(how.to_owned()));
     }
     if present.is_empty() {
-        return (Verdict::NotSeen, Some("nothing that was read has it".to_owned()));
+        return (AssumptionVerdict::NotSeen, Some("nothing that was read has it".to_owned()));
     }
-    (Verdict::Holds, None)
+    (AssumptionVerdict::Holds, None)
 }
 
 fn is_of_kind(value: &Value, kind: Kind) -> bool {

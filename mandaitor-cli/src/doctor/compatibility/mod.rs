@@ -15,49 +15,49 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::assumptions::{BEHAVIOURS, Route, SHAPES, Shape};
-use self::judge::{Verdict, judge, shape_of};
+use self::judge::{AssumptionVerdict, judge, shape_of};
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
 
 /// The most that every list's `limit` allows.
-const SAMPLE: usize = 50;
-const ONLY_BY_A_CHANGE: &str = "no read shows it";
+const SAMPLE_SIZE: usize = 50;
+const NOT_OBSERVABLE: &str = "no read shows it";
 
 #[derive(Serialize)]
-struct Finding {
+struct AssumptionResult {
     object: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     route: Option<&'static str>,
     assumed: String,
-    verdict: Verdict,
+    verdict: AssumptionVerdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     how: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     shape: Option<Value>,
 }
 
-enum Reader {
+enum SurveyClient {
     Tenant(TenantClient),
     Agent(AgentClient),
 }
 
 struct Survey {
-    reader: Reader,
+    reader: SurveyClient,
     /// What stands for each placeholder of a route.
     ids: HashMap<&'static str, String>,
-    findings: Vec<Finding>,
+    results: Vec<AssumptionResult>,
     first_failure: Option<Failure>,
 }
 
 pub async fn run(context: &Context, reader: Option<TenantClient>) -> Result<Exit> {
     let tenant_id = reader.as_ref().and_then(|reader| reader.tenant_id().ok()).map(str::to_owned);
     let reader = match reader {
-        Some(reader) => Reader::Tenant(reader),
+        Some(reader) => SurveyClient::Tenant(reader),
         None if context.settings.agent_did.is_some() => {
-            Reader::Agent(context.agent_builder()?.build()?)
+            SurveyClient::Agent(context.agent_builder()?.build()?)
         }
         None => {
             return Err(Failure::no_credential("there is no credential to read with")
@@ -65,26 +65,36 @@ pub async fn run(context: &Context, reader: Option<TenantClient>) -> Result<Exit
         }
     };
     let ids = HashMap::from_iter(tenant_id.map(|id| ("{tenant}", id)));
-    let mut survey = Survey { reader, ids, findings: Vec::new(), first_failure: None };
+    let mut survey = Survey { reader, ids, results: Vec::new(), first_failure: None };
     for shape in SHAPES {
         survey.examine(shape).await?;
     }
-    let Survey { mut findings, first_failure, .. } = survey;
+    let Survey { mut results, first_failure, .. } = survey;
     if let Some(failure) =
-        first_failure.filter(|_| findings.iter().all(|it| it.verdict == Verdict::NotSeen))
+        first_failure.filter(|_| results.iter().all(|it| it.verdict == AssumptionVerdict::NotSeen))
     {
         return Err(failure);
     }
-    findings.extend(BEHAVIOURS.iter().map(|(subject, assumed)| {
-        Finding::new(subject, assumed, Verdict::NotSeen, Some(ONLY_BY_A_CHANGE.to_owned()))
+    results.extend(BEHAVIOURS.iter().map(|(subject, assumed)| {
+        AssumptionResult::new(
+            subject,
+            assumed,
+            AssumptionVerdict::NotSeen,
+            Some(NOT_OBSERVABLE.to_owned()),
+        )
     }));
-    print(context, &findings);
-    let differs = findings.iter().any(|finding| finding.verdict == Verdict::Differs);
+    print(context, &results);
+    let differs = results.iter().any(|result| result.verdict == AssumptionVerdict::Differs);
     Ok(if differs { Exit::Other } else { Exit::Done })
 }
 
-impl Finding {
-    fn new(object: &'static str, assumed: &str, verdict: Verdict, how: Option<String>) -> Self {
+impl AssumptionResult {
+    fn new(
+        object: &'static str,
+        assumed: &str,
+        verdict: AssumptionVerdict,
+        how: Option<String>,
+    ) -> Self {
         Self {
             object,
             field: None,
@@ -102,22 +112,22 @@ impl Survey {
         let mut objects = Vec::new();
         for &route in shape.routes {
             objects.extend(self.sample(shape.object, route).await?);
-            self.note_ids(&objects);
+            self.remember_ids(&objects);
         }
         for field in shape.fields {
             let (verdict, how) = match shape.routes {
-                [] => (Verdict::NotSeen, Some(ONLY_BY_A_CHANGE.to_owned())),
+                [] => (AssumptionVerdict::NotSeen, Some(NOT_OBSERVABLE.to_owned())),
                 _ => judge(field, &objects),
             };
-            self.findings.push(Finding {
+            self.results.push(AssumptionResult {
                 field: Some(field.path),
-                ..Finding::new(shape.object, &field.kind.in_words(), verdict, how)
+                ..AssumptionResult::new(shape.object, &field.kind.describe(), verdict, how)
             });
         }
         Ok(())
     }
 
-    fn note_ids(&mut self, objects: &[Value]) {
+    fn remember_ids(&mut self, objects: &[Value]) {
         for (placeholder, field) in [("{agent}", "agent_id"), ("{mandate}", "mandate_id")] {
             if let Some(id) = objects.iter().rev().find_map(|object| object[field].as_str()) {
                 self.ids.entry(placeholder).or_insert_with(|| id.to_owned());
@@ -131,7 +141,7 @@ impl Survey {
             Route::One(_) => ("it gives one object", String::new()),
             Route::Listed(_) => ("it gives a list", String::new()),
             Route::Paged(_) => {
-                ("it gives a list in pages, with next_cursor", format!("?limit={SAMPLE}"))
+                ("it gives a list in pages, with next_cursor", format!("?limit={SAMPLE_SIZE}"))
             }
         };
         let mut objects = Vec::new();
@@ -145,36 +155,45 @@ impl Survey {
                     _ => Page::deserialize(answer).ok().map(|page| page.items),
                 };
                 match found {
-                    None => (Verdict::Differs, Some("the answer has another form".to_owned())),
+                    None => {
+                        (AssumptionVerdict::Differs, Some("the answer has another form".to_owned()))
+                    }
                     Some(found) => {
                         objects = found;
-                        self.paging(route, objects.len()).await?
+                        self.check_paging(route, objects.len()).await?
                     }
                 }
             }
         };
-        self.findings.push(Finding {
+        self.results.push(AssumptionResult {
             route: Some(route.path()),
             shape,
-            ..Finding::new(object, assumed, verdict, how)
+            ..AssumptionResult::new(object, assumed, verdict, how)
         });
         Ok(objects)
     }
 
     /// A page of one item, from a list that has more, must lead on.
-    async fn paging(&mut self, route: Route, count: usize) -> Result<(Verdict, Option<String>)> {
+    async fn check_paging(
+        &mut self,
+        route: Route,
+        count: usize,
+    ) -> Result<(AssumptionVerdict, Option<String>)> {
         if !matches!(route, Route::Paged(_)) {
-            return Ok((Verdict::Holds, None));
+            return Ok((AssumptionVerdict::Holds, None));
         }
         if count < 2 {
             return Ok((
-                Verdict::NotSeen,
+                AssumptionVerdict::NotSeen,
                 Some("it gives a list, too short to have pages".to_owned()),
             ));
         }
         Ok(match self.get(route, "?limit=1").await?.map(Page::<Value>::deserialize) {
-            Ok(Ok(page)) if page.next_cursor.is_some() => (Verdict::Holds, None),
-            Ok(_) => (Verdict::Differs, Some("a first page of one has no next_cursor".to_owned())),
+            Ok(Ok(page)) if page.next_cursor.is_some() => (AssumptionVerdict::Holds, None),
+            Ok(_) => (
+                AssumptionVerdict::Differs,
+                Some("a first page of one has no next_cursor".to_owned()),
+            ),
             Err(miss) => miss,
         })
     }
@@ -184,7 +203,7 @@ impl Survey {
         &mut self,
         route: Route,
         query: &str,
-    ) -> Result<Result<Value, (Verdict, Option<String>)>> {
+    ) -> Result<Result<Value, (AssumptionVerdict, Option<String>)>> {
         let miss = |verdict, how: &str| Ok(Err((verdict, Some(how.to_owned()))));
         let mut path = route.path().to_owned();
         for (placeholder, id) in &self.ids {
@@ -194,12 +213,16 @@ impl Survey {
             );
         }
         if path.contains('{') {
-            return miss(Verdict::NotSeen, "there is no id to read it by");
+            return miss(AssumptionVerdict::NotSeen, "there is no id to read it by");
         }
         let answer = match &self.reader {
-            Reader::Tenant(client) => client.raw(Method::GET, &(path + query), None).await,
-            Reader::Agent(client) if path == "/tools" => client.raw(Method::GET, &path, None).await,
-            Reader::Agent(_) => return miss(Verdict::NotSeen, "an agent may not read it"),
+            SurveyClient::Tenant(client) => client.raw(Method::GET, &(path + query), None).await,
+            SurveyClient::Agent(client) if path == "/tools" => {
+                client.raw(Method::GET, &path, None).await
+            }
+            SurveyClient::Agent(_) => {
+                return miss(AssumptionVerdict::NotSeen, "an agent may not read it");
+            }
         };
         let error = match answer {
             Ok(answer) => return Ok(Ok(answer)),
@@ -207,11 +230,11 @@ impl Survey {
         };
         let found = match (error.api().map(|refusal| refusal.status), error.kind()) {
             (Some(status @ (400 | 404 | 405 | 501)), _) => {
-                miss(Verdict::Differs, &format!("it answers {status}"))
+                miss(AssumptionVerdict::Differs, &format!("it answers {status}"))
             }
-            (Some(status), _) => miss(Verdict::NotSeen, &format!("it answers {status}")),
+            (Some(status), _) => miss(AssumptionVerdict::NotSeen, &format!("it answers {status}")),
             (None, ErrorKind::Unreadable { .. }) => {
-                miss(Verdict::Differs, "the answer is not JSON")
+                miss(AssumptionVerdict::Differs, "the answer is not JSON")
             }
             (None, _) => return Err(error.into()),
         };
@@ -220,36 +243,36 @@ impl Survey {
     }
 }
 
-fn print(context: &Context, findings: &[Finding]) {
+fn print(context: &Context, results: &[AssumptionResult]) {
     if context.out.is_json() {
-        for finding in findings {
-            context.out.json(finding);
+        for result in results {
+            context.out.json(result);
         }
         return;
     }
-    let rows = findings.iter().filter_map(|finding| {
-        let verdict = match finding.verdict {
-            Verdict::Holds => "holds",
-            Verdict::Differs => "DIFFERS",
-            Verdict::NotSeen => "not seen",
+    let rows = results.iter().filter_map(|result| {
+        let verdict = match result.verdict {
+            AssumptionVerdict::Holds => "holds",
+            AssumptionVerdict::Differs => "DIFFERS",
+            AssumptionVerdict::NotSeen => "not seen",
         };
-        let subject = finding
-            .field
-            .map(str::to_owned)
-            .or(finding.route.map(|route| format!("GET {route}")))?;
-        let how = match (&finding.how, finding.verdict) {
-            (Some(how), Verdict::Differs) => format!("{how}; assumed: {}", finding.assumed),
+        let subject =
+            result.field.map(str::to_owned).or(result.route.map(|route| format!("GET {route}")))?;
+        let how = match (&result.how, result.verdict) {
+            (Some(how), AssumptionVerdict::Differs) => {
+                format!("{how}; assumed: {}", result.assumed)
+            }
             (how, _) => how.clone().unwrap_or_default(),
         };
-        Some(vec![verdict.to_owned(), finding.object.to_owned(), subject, how])
+        Some(vec![verdict.to_owned(), result.object.to_owned(), subject, how])
     });
     context.out.table(&["VERDICT", "OBJECT", "FIELD OR ROUTE", "HOW"], rows);
-    let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
+    let count = |verdict| results.iter().filter(|result| result.verdict == verdict).count();
     ui::note(&format!(
         "{} hold, {} differ and {} were not seen. Of those, {} are about behaviour, which no read shows; --json lists them too.",
-        count(Verdict::Holds),
-        count(Verdict::Differs),
-        count(Verdict::NotSeen),
+        count(AssumptionVerdict::Holds),
+        count(AssumptionVerdict::Differs),
+        count(AssumptionVerdict::NotSeen),
         BEHAVIOURS.len()
     ));
 }

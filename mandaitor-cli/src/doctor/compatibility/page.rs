@@ -7,8 +7,8 @@ const HEADING: &str = "\n## Assumed\n";
 
 fn row(shape: &Shape) -> String {
     let field = |field: &Field| {
-        let mark = if field.is_always_there { "" } else { "?" };
-        format!("`{}`{mark} ({})", field.path, field.kind.in_words())
+        let mark = if field.is_required { "" } else { "?" };
+        format!("`{}`{mark} ({})", field.path, field.kind.describe())
     };
     let routes = Vec::from_iter(shape.routes.iter().map(|route| format!("`{}`", route.path())));
     let fields = Vec::from_iter(shape.fields.iter().map(field));

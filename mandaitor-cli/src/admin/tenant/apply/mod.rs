@@ -1,19 +1,19 @@
 //! `tenant apply`: show the plan, ask, and carry it out for one agent after another.
 
-mod steps;
+mod agent_update;
 
 use std::path::PathBuf;
 
 use clap::Args;
 
-use self::steps::{STOPPED, Steps};
+use self::agent_update::{AgentUpdate, STOPPED};
 use super::difference::{AgentDifference, Difference};
 use super::file::TenantFile;
 use super::snapshot::Snapshot;
 use super::stop::Stop;
 use super::{estimate, show};
+use crate::admin::key_choice::KeyChoice;
 use crate::admin::mandates::waiting;
-use crate::admin::rearm::KeyChoice;
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -48,35 +48,35 @@ impl Apply {
         let now = mock::tenant_time(context, &client).await;
         let shown = Snapshot::read(&client).await?;
         let difference = Difference::between(&file, &shown, &self.restore, now)?;
-        let estimate = estimate::make(&client, &difference, now).await;
+        let estimate = estimate::estimate(&client, &difference, now).await;
         let report = show::json(&difference, &estimate);
-        let is_to_change = |agent: &AgentDifference| agent.exists() && !agent.is_held_back();
+        let is_to_change = |agent: &AgentDifference| agent.exists() && !agent.is_blocked_by_stop();
         for agent in difference.agents.iter().filter(|agent| is_to_change(agent)) {
-            for old in &agent.plan.retired {
-                waiting::tell(&client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
+            for old in &agent.plan.to_revoke {
+                waiting::print_list(&client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
             }
         }
         // The terms come last, so that they are on the screen at the question.
         ui::to_stderr(&[estimate.lines(), show::lines(&difference, &file)].concat().join("\n"));
 
         let differing = difference.agents.into_iter().filter(AgentDifference::exists);
-        let (to_change, held_back): (Vec<_>, Vec<_>) = differing.partition(is_to_change);
-        let mut all_steps = Vec::new();
+        let (to_change, stopped): (Vec<_>, Vec<_>) = differing.partition(is_to_change);
+        let mut updates = Vec::new();
         for agent in to_change {
             let needs_new_key = self.needs_new_key(&agent)?;
-            all_steps.push(Steps::new(context, &client, agent, &shown, needs_new_key));
+            updates.push(AgentUpdate::new(context, &client, agent, &shown, needs_new_key));
         }
-        let sentence = if all_steps.is_empty() {
+        let sentence = if updates.is_empty() {
             "Nothing was changed."
         } else {
             self.confirm.that("This changes what these agents may release.")?;
-            carry_out(&client, all_steps).await?;
+            carry_out(&client, updates).await?;
             "The service now matches the file."
         };
-        if held_back.is_empty() {
+        if stopped.is_empty() {
             return context.out.done(&report, sentence);
         }
-        let names = Vec::from_iter(held_back.iter().map(|agent| &agent.name));
+        let names = Vec::from_iter(stopped.iter().map(|agent| &agent.name));
         let message =
             format!("these agents are stopped, and were left as they are: {}", ui::listed(&names));
         Err(Failure::new(Exit::NotFinished, STOPPED, message).hint(
@@ -96,18 +96,21 @@ impl Apply {
     }
 }
 
-async fn carry_out(client: &mandaitor_sdk::TenantClient, all_steps: Vec<Steps<'_>>) -> Result<()> {
+async fn carry_out(
+    client: &mandaitor_sdk::TenantClient,
+    updates: Vec<AgentUpdate<'_>>,
+) -> Result<()> {
     // The question may have stood for an hour.
     let mut latest = Snapshot::read(client).await?;
-    for steps in &all_steps {
-        steps.check(&latest).map_err(|failure| {
+    for update in &updates {
+        update.check_unchanged(&latest).map_err(|failure| {
             failure.hint("Nothing was changed. Run this again to see the new plan.")
         })?;
     }
     // With an API key, every agent's new mandates are made before a person is asked to approve them.
     let mut unfinished = Vec::new();
-    for steps in all_steps {
-        match steps.carry_out(&mut latest).await {
+    for update in updates {
+        match update.carry_out(&mut latest).await {
             Err(failure) if failure.error == "NOT_FINISHED" => unfinished.push(failure),
             done => done?,
         }

@@ -10,9 +10,9 @@ use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::internal::KILL_SWITCH_REASON;
 use mandaitor_sdk::model::{Mandate, MandateStatus};
 
+use crate::admin::keys;
 use crate::admin::mandates::marks;
 use crate::admin::mandates::plan::Grant;
-use crate::admin::rearm;
 use crate::admin::tenant::difference::AgentDifference;
 use crate::admin::tenant::snapshot::Snapshot;
 use crate::admin::tenant::stop::{RESTORED, Stop, stops_of};
@@ -22,19 +22,19 @@ use crate::ui;
 
 pub const STOPPED: &str = "AGENT_STOPPED";
 
-pub struct Steps<'a> {
+pub struct AgentUpdate<'a> {
     context: &'a Context,
     client: &'a TenantClient,
     agent: AgentDifference,
     needs_new_key: bool,
     /// The status that each of the agent's mandates has, if nobody else has changed anything.
-    expected: BTreeMap<String, Option<MandateStatus>>,
+    expected_statuses: BTreeMap<String, Option<MandateStatus>>,
     kill_switch_events: usize,
     /// The mandates that the plan creates or puts in force, by their places among its grants.
-    new_grants: Vec<usize>,
+    new_grant_indexes: Vec<usize>,
 }
 
-impl<'a> Steps<'a> {
+impl<'a> AgentUpdate<'a> {
     /// `shown` is the tenant as it was when the plan was made.
     pub fn new(
         context: &'a Context,
@@ -50,8 +50,8 @@ impl<'a> Steps<'a> {
         };
         let grants = &agent.plan.grants;
         Self {
-            new_grants: (0..grants.len()).filter(|index| is_new(&grants[*index])).collect(),
-            expected: shown.statuses_of(&agent.plan.agent),
+            new_grant_indexes: (0..grants.len()).filter(|index| is_new(&grants[*index])).collect(),
+            expected_statuses: shown.statuses_of(&agent.plan.agent),
             kill_switch_events: shown.kill_switch_events,
             context,
             client,
@@ -61,7 +61,7 @@ impl<'a> Steps<'a> {
     }
 
     /// Fails if the agent has been stopped, or its mandates were changed by someone else.
-    pub fn check(&self, now: &Snapshot) -> Result<()> {
+    pub fn check_unchanged(&self, now: &Snapshot) -> Result<()> {
         let name = &self.agent.name;
         let changed = |code, what: String| {
             let message = format!("the service has changed since the plan was shown: {what}");
@@ -76,7 +76,7 @@ impl<'a> Steps<'a> {
         if let Some(stop) = stops_of(agent, now).iter().find(|it| !self.agent.stops.contains(it)) {
             return changed(STOPPED, format!("{name} was stopped, because {stop}"));
         }
-        if now.statuses_of(agent) != self.expected {
+        if now.statuses_of(agent) != self.expected_statuses {
             return changed("CHANGED", format!("{name} has other mandates now"));
         }
         Ok(())
@@ -84,23 +84,17 @@ impl<'a> Steps<'a> {
 
     /// `latest` is the tenant as it was last read, and is kept up to date.
     pub async fn carry_out(mut self, latest: &mut Snapshot) -> Result<()> {
-        self.check(latest).map_err(see_the_new_plan)?;
+        self.check_unchanged(latest).map_err(see_the_new_plan)?;
         if self.needs_new_key {
             let key_file =
-                rearm::next_key_file(&Home::find()?.key_path(&self.context.profile_name)?);
+                keys::next_key_file(&Home::find()?.key_path(&self.context.profile_name)?);
             let if_in_doubt = "Run the same command again, which makes another key.";
-            rearm::rotate(
-                self.context,
-                self.client,
-                &self.agent.plan.agent,
-                &key_file,
-                if_in_doubt,
-            )
-            .await?;
+            keys::rotate(self.context, self.client, &self.agent.plan.agent, &key_file, if_in_doubt)
+                .await?;
         }
-        let mut granted = self.agent.plan.grant(self.client).await.map_err(resumable)?;
-        for index in &self.new_grants {
-            self.expected
+        let mut granted = self.agent.plan.create_and_bind(self.client).await.map_err(resumable)?;
+        for index in &self.new_grant_indexes {
+            self.expected_statuses
                 .insert(granted[*index].mandate_id.to_string(), granted[*index].status.clone());
         }
         self.read_and_check(latest, &granted).await?;
@@ -118,15 +112,15 @@ impl<'a> Steps<'a> {
         let in_force = self.agent.plan.check_in_force(&granted, |_| true)?;
 
         if self.agent.barrier.is_some() {
-            self.agent.plan.retired.extend(granted.last().cloned());
+            self.agent.plan.to_revoke.extend(granted.last().cloned());
         }
         let start = if self.agent.stops.is_empty() { marks::APPLIED } else { RESTORED };
         let reason = format!("{start}the file no longer has these terms");
-        let retired = self.agent.plan.retire(self.client, in_force, &reason).await;
-        for old in &self.agent.plan.retired {
-            self.expected.insert(old.mandate_id.to_string(), Some(MandateStatus::Revoked));
+        let to_revoke = self.agent.plan.revoke_old(self.client, in_force, &reason).await;
+        for old in &self.agent.plan.to_revoke {
+            self.expected_statuses.insert(old.mandate_id.to_string(), Some(MandateStatus::Revoked));
         }
-        self.read_and_check_after(retired, latest, &granted).await?;
+        self.read_and_check_after(to_revoke, latest, &granted).await?;
 
         // This comes last, so that a suspended agent never acts under the old terms again.
         if self.agent.stops.contains(&Stop::AgentSuspended) {
@@ -154,7 +148,7 @@ impl<'a> Steps<'a> {
                 Some(MandateStatus::Suspended) => self.client.reactivate_mandate(id).await?,
                 _ => continue,
             };
-            self.expected.insert(id.to_string(), Some(MandateStatus::Active));
+            self.expected_statuses.insert(id.to_string(), Some(MandateStatus::Active));
             // From here on, another suspension of it is a new emergency.
             self.agent.stops.retain(|stop| *stop != Stop::MandateSuspended(id.to_string()));
         }
@@ -177,11 +171,12 @@ impl<'a> Steps<'a> {
 
     async fn read_and_check(&self, latest: &mut Snapshot, granted: &[Mandate]) -> Result<()> {
         *latest = Snapshot::read(self.client).await.map_err(resumable)?;
-        match self.check(latest) {
+        match self.check_unchanged(latest) {
             Err(failure) if failure.error == STOPPED => {
-                self.take_back(granted, latest).await.map_err(|error| {
-                    let ids =
-                        Vec::from_iter(self.new_grants.iter().map(|it| &granted[*it].mandate_id));
+                self.roll_back(granted, latest).await.map_err(|error| {
+                    let ids = Vec::from_iter(
+                        self.new_grant_indexes.iter().map(|it| &granted[*it].mandate_id),
+                    );
                     let message = format!(
                         "{}, and what was granted could not be taken back: {error}",
                         failure.message
@@ -197,16 +192,17 @@ impl<'a> Steps<'a> {
 
     /// Revokes the new mandates. Once an old one has been revoked they are only suspended, because
     /// the agent's terms would otherwise be lost for good.
-    async fn take_back(&self, granted: &[Mandate], now: &Snapshot) -> mandaitor_sdk::Result<()> {
+    async fn roll_back(&self, granted: &[Mandate], now: &Snapshot) -> mandaitor_sdk::Result<()> {
         let statuses = now.statuses_of(&self.agent.plan.agent);
         let was_killed = now.kill_switch_events != self.kill_switch_events;
-        let has_begun_revoking = self.agent.plan.retired.iter().any(|old| {
-            self.expected.get(old.mandate_id.as_str()) == Some(&Some(MandateStatus::Revoked))
+        let has_begun_revoking = self.agent.plan.to_revoke.iter().any(|old| {
+            self.expected_statuses.get(old.mandate_id.as_str())
+                == Some(&Some(MandateStatus::Revoked))
         });
         // The kill switch stops the agent even if it had no mandate that could be revoked.
         let start = if was_killed { KILL_SWITCH_REASON } else { marks::APPLIED };
         let reason = format!("{start}the agent was stopped while this mandate was being made");
-        for id in self.new_grants.iter().map(|index| &granted[*index].mandate_id) {
+        for id in self.new_grant_indexes.iter().map(|index| &granted[*index].mandate_id) {
             match statuses.get(id.as_str()) {
                 Some(Some(MandateStatus::Revoked | MandateStatus::Suspended)) => {}
                 Some(Some(MandateStatus::Active)) if has_begun_revoking && !was_killed => {

@@ -1,18 +1,13 @@
 //! Giving a mandate again to an agent whose last one was revoked. Its key may be why.
 
-use std::path::{Path, PathBuf};
-
 use clap::Args;
-use jiff::Timestamp;
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::model::{Agent, Event, Mandate, MandateStatus, Time};
+use mandaitor_sdk::model::{Event, Mandate, MandateStatus, Time};
 use serde_json::Value;
 
-use crate::admin::keys;
 use crate::admin::mandates::events::{REVOKED, is_by_the_kill_switch, reason_of};
 use crate::admin::mandates::lookup::newest;
 use crate::admin::mandates::view::has_ended;
-use crate::config::Context;
 use crate::failure::{Failure, Result};
 use crate::ui::{self, prompt};
 
@@ -28,7 +23,7 @@ pub struct KeyChoice {
 
 impl KeyChoice {
     /// `own` are all of the agent's mandates.
-    pub async fn wants_a_new_key(&self, client: &TenantClient, own: &[Mandate]) -> Result<bool> {
+    pub async fn needs_new_key(&self, client: &TenantClient, own: &[Mandate]) -> Result<bool> {
         if self.new_key || self.keep_key || !own.iter().all(has_ended) {
             return Ok(self.new_key);
         }
@@ -99,31 +94,4 @@ async fn last_revocation(
         }
     }
     of_newest
-}
-
-/// A new name beside the old key, which is never overwritten.
-pub fn next_key_file(old: &Path) -> PathBuf {
-    old.with_file_name(format!("key-{}.pem", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3f")))
-}
-
-/// Makes a key in `key_file`, registers it, and points this machine's profiles at it. `if_in_doubt`
-/// says what to do if the answer is lost.
-pub async fn rotate(
-    context: &Context,
-    client: &TenantClient,
-    agent: &Agent,
-    key_file: &Path,
-    if_in_doubt: &str,
-) -> Result<Agent> {
-    let key = keys::new_key(key_file)?;
-    let rotated = client.rotate_agent_key(&agent.agent_id, &key.public_jwk()).await;
-    let mut rotated = rotated.map_err(|error| {
-        if !error.may_have_been_taken() {
-            return Failure::from(error);
-        }
-        Failure::from(error).hint(if_in_doubt)
-    })?;
-    rotated.did = rotated.did.or(agent.did.clone());
-    keys::follow_rotation(context, &rotated, key_file)?;
-    Ok(rotated)
 }
