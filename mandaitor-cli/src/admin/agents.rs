@@ -1,3 +1,6 @@
+//! `mandaitor agents`: registers, binds and suspends agents, and rotates their keys. Other commands
+//! use this module to look an agent up.
+
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -130,10 +133,13 @@ fn details(agent: &Agent) -> Details {
 }
 
 impl KeyFileFlag {
+    /// Fails if the existing key file has the agent's present key. Otherwise warns that the key may
+    /// have been used before.
     fn check_is_new(&self, context: &Context, agent: &Agent) -> Result<()> {
         let path = self.key_file.display();
         if agent.public_key == Some(self.load_or_create_public_key()?) {
-            // An earlier run may have lost its answer, and with it the key's id.
+            // An earlier run may have rotated the key and lost the answer. The profiles would then
+            // still lack the new key's id.
             update_profiles(context, agent, &self.key_file)?;
             return Err(Failure::usage(format!(
                 "{path} holds the agent's present key, so nothing was rotated"
@@ -146,25 +152,28 @@ impl KeyFileFlag {
         Ok(())
     }
 
+    /// Returns the public key from the file, which has a private key or a public JWK. Creates a new
+    /// private key there if the file does not exist.
     fn load_or_create_public_key(&self) -> Result<PublicJwk> {
         if !self.key_file.exists() {
             return Ok(create_key(&self.key_file)?.public_jwk());
         }
         let text = files::read_text_from(&self.key_file)?;
-        let private = AgentKey::parse(&text).map(|key| key.public_jwk());
-        private.or_else(|error| {
-            serde_json::from_str(&text)
-                .map_err(|_| Failure::from(ConfigError::from(error)).exit(Exit::Usage))
-        })
+        match AgentKey::parse(&text) {
+            Ok(private_key) => Ok(private_key.public_jwk()),
+            Err(error) => serde_json::from_str(&text)
+                .map_err(|_| Failure::from(ConfigError::from(error)).exit(Exit::Usage)),
+        }
     }
 }
 
-/// For the commands that cannot go on without it.
+/// Returns the agent's DID, and fails if the service's answer lacked it.
 pub fn did_of(agent: &Agent) -> Result<&AgentDid> {
     agent.did.as_ref().ok_or_else(|| Failure::unread("the agent's DID"))
 }
 
-/// The agent with this id, DID or name, since lists show each of them.
+/// Finds the agent whose id, DID or name is `name`, since `agents list` shows all three. Fails
+/// unless exactly one agent matches.
 pub async fn agent_named(client: &TenantClient, name: &str) -> Result<Agent> {
     let mut agents = client.agents().all().await?;
     agents.retain(|agent| {

@@ -1,4 +1,8 @@
+//! `mandaitor api`: calls any route of the API with the configured credentials, and prints the
+//! answer.
+
 use clap::{Args, ValueEnum};
+use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::reqwest::Method;
 use serde_json::Value;
 
@@ -32,26 +36,56 @@ enum Caller {
 
 impl Api {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let body = match self.data.as_deref().map(|data| (data.strip_prefix('@'), data)) {
-            Some((Some(path), _)) => Some(files::read_json(path.as_ref())?),
-            Some((None, json)) => Some(Value::Object(values::json_object(json, "--data")?)),
-            None => None,
+        let body = self.read_body()?;
+        let answer = match self.tenant_client(context).await? {
+            Some(client) => {
+                let mut path = self.path;
+                if path.contains("{tenant}") {
+                    path = path.replace("{tenant}", client.tenant_id()?);
+                }
+                client.raw(self.method, &path, body.as_ref()).await?
+            }
+            None => {
+                let agent = context.agent_builder()?.build()?;
+                agent.raw(self.method, &self.path, body.as_ref()).await?
+            }
         };
+        if context.out.is_json() {
+            context.out.json(&answer);
+        } else {
+            context.out.pretty(&answer);
+        }
+        Ok(Exit::Done)
+    }
+
+    fn read_body(&self) -> Result<Option<Value>> {
+        let Some(data) = &self.data else { return Ok(None) };
+        let body = match data.strip_prefix('@') {
+            Some(path) => files::read_json(path.as_ref())?,
+            None => Value::Object(values::json_object(data, "--data")?),
+        };
+        Ok(Some(body))
+    }
+
+    /// Returns the client of the person or API key that makes the call, or `None` if the agent
+    /// makes it.
+    async fn tenant_client(&self, context: &Context) -> Result<Option<TenantClient>> {
         let url = context.base_url().below(&self.path)?;
         let route = url
             .path()
             .strip_prefix(context.base_url().url().path())
             .unwrap_or_default()
             .trim_matches('/');
-        let decides =
+        let is_decision =
             !self.method.is_safe() && (route.ends_with("/approval") || route.ends_with("/resolve"));
         let is_agents_route =
-            !decides && (route.starts_with("executions") || route.starts_with("mcp/"));
+            !is_decision && (route.starts_with("executions") || route.starts_with("mcp/"));
         let tenant_client = match self.caller {
             Some(Caller::Agent) => None,
             None if is_agents_route => None,
-            // No card is shown here, so the stored sign-in never counts.
-            _ if decides && context.settings.token.is_none() => {
+            // This command shows no card, so it must not approve anything with a sign-in that
+            // merely happens to be stored on this machine.
+            _ if is_decision && context.settings.token.is_none() => {
                 let refusal = Failure::no_credential(
                     "deciding through `api` takes the approver's token from MANDAITOR_TOKEN alone",
                 );
@@ -59,34 +93,11 @@ impl Api {
             }
             _ => match context.administrator().await {
                 Err(failure) if failure.error == WRONG_TENANT => return Err(failure),
+                // With no usable credential for the tenant and no `--as`, fall back to the agent.
                 Err(_) if self.caller.is_none() && context.settings.agent_did.is_some() => None,
                 client => Some(client?),
             },
         };
-        let answer = match tenant_client {
-            Some(client) if self.path.contains("{tenant}") => {
-                client
-                    .raw(
-                        self.method,
-                        &self.path.replace("{tenant}", client.tenant_id()?),
-                        body.as_ref(),
-                    )
-                    .await?
-            }
-            Some(client) => client.raw(self.method, &self.path, body.as_ref()).await?,
-            None => {
-                context
-                    .agent_builder()?
-                    .build()?
-                    .raw(self.method, &self.path, body.as_ref())
-                    .await?
-            }
-        };
-        if context.out.is_json() {
-            context.out.json(&answer)
-        } else {
-            context.out.pretty(&answer)
-        }
-        Ok(Exit::Done)
+        Ok(tenant_client)
     }
 }

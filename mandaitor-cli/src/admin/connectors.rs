@@ -1,3 +1,5 @@
+//! `mandaitor connectors`: manages sandbox connectors, and the tools that are enabled on them.
+
 use clap::Subcommand;
 use jiff::Timestamp;
 use mandaitor_sdk::model::{Connector, ConnectorId, RELEASE_TOOL, SAP_CONNECTOR, Time};
@@ -62,8 +64,8 @@ impl Connectors {
         match self {
             Self::List => {
                 let headings = ["CONNECTOR", "TYPE", "STATUS", "EXPIRES"];
-                out.list_as(&client.connectors().await?, &headings, |it| {
-                    fields(it).map(known).into()
+                out.list_as(&client.connectors().await?, &headings, |connector| {
+                    fields(connector).map(known).into()
                 })
             }
             Self::Create { kind } => {
@@ -80,6 +82,7 @@ impl Connectors {
                 confirm.that(&format!("This discards every change to the records of {id}."))?;
                 let is_on_connector = journal_entry_filter(context, &client, &id).await?;
                 client.reset_sandbox(&id).await?;
+                // The journal would otherwise replay outcomes for records that are now reset.
                 let forgotten = Journal::from_env()
                     .forget(|entry| !entry.is_open() && is_on_connector(entry))
                     .await?;
@@ -109,18 +112,20 @@ impl Connectors {
     }
 }
 
+/// Returns the connector's id, type, status and expiry as text.
 fn fields(connector: &Connector) -> [Option<String>; 4] {
     let Connector { connector_id, r#type, status, expires_at, .. } = connector;
     [Some(connector_id.to_string()), r#type.clone(), status.clone(), ui::time(expires_at.as_ref())]
 }
 
-/// Whether its status, or else its time, shows that it has expired.
+/// Returns whether the connector's status or its expiry time shows that it has expired.
 pub fn has_expired(connector: &Connector, now: Timestamp) -> bool {
     let end = connector.expires_at.as_ref().and_then(Time::timestamp);
     connector.status.as_deref() == Some("EXPIRED") || end.is_some_and(|end| end <= now)
 }
 
-/// Picks the journal entries of this tenant's agents for the tools that run on this connector.
+/// Returns a filter that matches the journal entries of this tenant's agents for the tools that run
+/// on this connector.
 async fn journal_entry_filter(
     context: &Context,
     client: &TenantClient,

@@ -1,3 +1,6 @@
+//! `mandaitor consents`: lists, shows and raises consent requests. The `approve` module decides
+//! them.
+
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
@@ -53,7 +56,7 @@ pub struct RaiseConsent {
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     /// The amount of money at stake
-    #[arg(long, value_parser = policies::number, requires = "currency")]
+    #[arg(long, value_parser = policies::parse_amount, requires = "currency")]
     amount: Option<Amount>,
     /// The currency of that amount
     #[arg(long, value_name = "CODE")]

@@ -1,4 +1,4 @@
-//! The audit trail.
+//! `mandaitor events`: lists the tenant's audit trail, or the part of it that the flags select.
 
 use std::collections::BTreeMap;
 use std::future::ready;
@@ -47,7 +47,10 @@ impl Events {
         let kind = self.kind.as_deref().map(str::to_uppercase);
         let period = self.period.period(context, &client).await?;
         let (agent_id, agent_did) = match &self.agent {
-            Some(name) => agent_named(&client, name).await.map(|it| (Some(it.agent_id), it.did))?,
+            Some(name) => {
+                let agent = agent_named(&client, name).await?;
+                (Some(agent.agent_id), agent.did)
+            }
             None => (None, None),
         };
         let events = match (&self.mandate, &kind) {
@@ -69,25 +72,26 @@ impl Events {
             ]))
         });
         match out.limit(self.limit) {
-            None => out.stream(events, None, HEADINGS, cells).await?,
+            None => {
+                out.stream(events, None, HEADINGS, cells).await?;
+            }
             Some(limit) => {
                 let (newest, count) = newest(events, limit).await?;
-                let exit = out.list_as(&newest, HEADINGS, cells)?;
+                out.list_as(&newest, HEADINGS, cells)?;
                 if count > limit {
                     ui::note(&format!(
                         "These are the newest {limit} of {count}. Raise --limit for more."
                     ));
                 }
-                exit
             }
-        };
+        }
         filter.warn_of_doubts();
         Ok(Exit::Done)
     }
 }
 
-/// The newest events in order of time, and how many there are in all. The order in which the API
-/// lists them is not documented, so all are read.
+/// Returns the newest `limit` events, oldest first, and the total number of events. The API does
+/// not document the order of its list, so every event is read.
 async fn newest(
     mut events: impl Stream<Item = mandaitor_sdk::Result<Event>> + Unpin,
     limit: usize,
@@ -96,7 +100,7 @@ async fn newest(
     let mut count = 0;
     let mut time = None;
     while let Some(event) = events.try_next().await? {
-        // One with no time stays beside the one before it.
+        // An event with no readable time is sorted next to the event before it.
         time = event.timestamp.as_ref().and_then(Time::timestamp).or(time);
         kept.insert((time, count), event);
         count += 1;
@@ -107,7 +111,11 @@ async fn newest(
     Ok((kept.into_values().collect(), count))
 }
 
-/// The shapes of payloads are not documented, so an id counts wherever it stands.
+/// Returns whether `id` appears in the event, or `Some(true)` if there is no id to look for.
+/// Returns `None` if the id is absent but the event lacks its payload or actor, where it might have
+/// been.
+///
+/// The shapes of payloads are not documented, so every field is searched.
 fn mentions(event: &Event, id: Option<&str>) -> Option<bool> {
     if id.is_none_or(|id| contains_text(&json!(event), id)) {
         return Some(true);
@@ -125,14 +133,15 @@ fn contains_text(value: &Value, text: &str) -> bool {
 }
 
 fn cells(event: &Event) -> Vec<String> {
-    let stated = |field| event.payload.as_ref()?.get(field)?.as_str();
-    let subject =
-        ["execution_id", "consent_id", "agent_id", "connector_id"].into_iter().find_map(stated);
+    let payload_text = |field| event.payload.as_ref()?.get(field)?.as_str();
+    let subject = ["execution_id", "consent_id", "agent_id", "connector_id"]
+        .into_iter()
+        .find_map(payload_text);
     vec![
         known(ui::time(event.timestamp.as_ref())),
         known(event.event_type.as_ref()),
         subject.or(event.mandate_id.as_deref()).unwrap_or_default().to_owned(),
         known(event.actor.as_ref().map(|actor| &actor.subject_id)),
-        stated("reason").unwrap_or_default().to_owned(),
+        payload_text("reason").unwrap_or_default().to_owned(),
     ]
 }

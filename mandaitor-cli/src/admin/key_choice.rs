@@ -1,4 +1,8 @@
-//! Giving a mandate again to an agent whose last one was revoked. Its key may be why.
+//! Decides whether a stopped agent needs a new key before it gets a mandate again.
+//!
+//! A mandate may have been revoked because the agent's key leaked. A new mandate for the same key
+//! would then let whoever has that key act again. `setup` and `tenant apply --restore` both ask
+//! here.
 
 use clap::Args;
 use mandaitor_sdk::TenantClient;
@@ -22,64 +26,75 @@ pub struct KeyChoice {
 }
 
 impl KeyChoice {
-    /// `own` are all of the agent's mandates.
-    pub async fn needs_new_key(&self, client: &TenantClient, own: &[Mandate]) -> Result<bool> {
-        if self.new_key || self.keep_key || !own.iter().all(has_ended) {
+    /// Returns whether `setup` should replace the key of the agent that has these mandates.
+    ///
+    /// A flag settles the question. Otherwise it arises only if all of those mandates have ended,
+    /// and either the newest was revoked or the kill switch has revoked one since the newest was
+    /// created.
+    pub async fn needs_new_key(
+        &self,
+        client: &TenantClient,
+        agent_mandates: &[Mandate],
+    ) -> Result<bool> {
+        if self.new_key || self.keep_key || !agent_mandates.iter().all(has_ended) {
             return Ok(self.new_key);
         }
-        let Some(newest) = newest(own) else { return Ok(false) };
-        let revocation = last_revocation(client, own, newest).await;
+        let Some(newest) = newest(agent_mandates) else { return Ok(false) };
+        let revocation = last_revocation(client, agent_mandates, newest).await;
         let was_killed = revocation.as_ref().is_some_and(is_by_the_kill_switch);
         if !was_killed && newest.status != Some(MandateStatus::Revoked) {
             return Ok(false);
         }
-        let history = match revocation.as_ref().map(reason_of) {
+        let stop_reason = match revocation.as_ref().map(reason_of) {
             Some("") => "the agent's last mandate was revoked".to_owned(),
             Some(reason) => format!("the agent's last mandate was revoked ({reason})"),
             None => "the agent's last mandate was revoked, and it is not known why".to_owned(),
         };
-        self.decide(&history, was_killed || revocation.is_none())
+        self.decide(&stop_reason, was_killed || revocation.is_none())
     }
 
-    /// Whether to make a new key. `history` says what stopped the agent. With no terminal and no
-    /// flag, it refuses to choose if the key `may_have_leaked`.
-    pub fn decide(&self, history: &str, may_have_leaked: bool) -> Result<bool> {
+    /// Returns whether to make a new key, from the flags or by asking. `stop_reason` tells the user
+    /// what stopped the agent.
+    ///
+    /// With no flag and no terminal, the agent keeps its key, unless the key `may_have_leaked`. In
+    /// that case this fails, so that a person has to choose.
+    pub fn decide(&self, stop_reason: &str, may_have_leaked: bool) -> Result<bool> {
         if self.new_key || self.keep_key {
             return Ok(self.new_key);
         }
         if prompt::is_interactive() {
             ui::warn(&format!(
-                "{history}. If its key has leaked, a new mandate lets whoever holds it act again."
+                "{stop_reason}. If its key has leaked, a new mandate lets whoever holds it act again."
             ));
             return Ok(!prompt::agrees("Keep the present key? Otherwise a new one is made.")?);
         }
         if may_have_leaked {
-            return Err(Failure::usage(format!("{history}, so its key may have leaked"))
+            return Err(Failure::usage(format!("{stop_reason}, so its key may have leaked"))
                 .hint("Pass --new-key to replace the key, or --keep-key if it is safe."));
         }
-        ui::warn(&format!("{history}. It keeps its key; --new-key replaces that."));
+        ui::warn(&format!("{stop_reason}. It keeps its key; --new-key replaces that."));
         Ok(false)
     }
 }
 
-/// Returns the event in which the kill switch revoked any of `own` since `newest` was created, or
-/// else the one that revoked `newest`. Returns `None` if the audit trail shows neither, or cannot be
-/// read.
+/// Returns the event in which the kill switch revoked any of the agent's mandates since `newest`
+/// was created, or else the event that revoked `newest`. Returns `None` if the audit trail shows
+/// neither, or cannot be read.
 async fn last_revocation(
     client: &TenantClient,
-    own: &[Mandate],
+    agent_mandates: &[Mandate],
     newest: &Mandate,
 ) -> Option<Event> {
     let created_at = newest.created_at.as_ref().and_then(Time::timestamp);
-    let mut of_newest = None;
+    let mut revocation_of_newest = None;
     for event in client.events_of_type(REVOKED).all().await.ok()? {
-        let is_of = |mandate: &Mandate| event.mandate_id.as_deref() == Some(&mandate.mandate_id);
-        let is_earlier = event
-            .timestamp
-            .as_ref()
-            .and_then(Time::timestamp)
-            .is_some_and(|time| Some(time) < created_at);
-        if event.event_type.as_deref() != Some(REVOKED) || is_earlier || !own.iter().any(is_of) {
+        let is_about = |mandate: &Mandate| event.mandate_id.as_deref() == Some(&mandate.mandate_id);
+        let time = event.timestamp.as_ref().and_then(Time::timestamp);
+        let is_earlier = time.is_some() && time < created_at;
+        if event.event_type.as_deref() != Some(REVOKED)
+            || is_earlier
+            || !agent_mandates.iter().any(is_about)
+        {
             continue;
         }
         if is_by_the_kill_switch(&event) {
@@ -89,9 +104,9 @@ async fn last_revocation(
         if !event.payload.as_ref().is_some_and(Value::is_object) {
             return None;
         }
-        if is_of(newest) {
-            of_newest = Some(event);
+        if is_about(newest) {
+            revocation_of_newest = Some(event);
         }
     }
-    of_newest
+    revocation_of_newest
 }

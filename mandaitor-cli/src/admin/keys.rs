@@ -1,4 +1,4 @@
-//! Agents' key files, and the profiles that name them.
+//! Creates, loads and rotates agents' key files, and keeps the profiles that name them up to date.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,8 @@ use crate::config::{Context, Home, Profile};
 use crate::failure::{Failure, Result};
 use crate::ui;
 
-/// It is on disk before anything is registered with it, and never takes the place of a file.
+/// Generates a key and writes it to `path`, so that the key is on disk before anything is
+/// registered with it. Fails if the file exists.
 pub fn create_key(path: &Path) -> Result<AgentKey> {
     let key = AgentKey::generate().map_err(ConfigError::from)?;
     let pem = key.to_pem().map_err(ConfigError::from)?;
@@ -21,25 +22,28 @@ pub fn create_key(path: &Path) -> Result<AgentKey> {
     Ok(key)
 }
 
+/// Loads a private key, with the same checks and errors as for `MANDAITOR_AGENT_KEY_FILE`.
 pub fn load_key(path: PathBuf) -> Result<AgentKey> {
     let mut settings = Settings::default();
     settings.agent_key_file = Some(path);
     Ok(settings.load_agent_key()?)
 }
 
-/// Points each profile of this agent at its new key, or says what is left to do.
+/// Points this machine's profiles of the agent at its new key, and tells the user what to set
+/// wherever else the agent runs. The profiles stay as they are if `key_file` has no private key.
 pub fn update_profiles(context: &Context, agent: &Agent, key_file: &Path) -> Result<()> {
     let has_private_key = key_file != Path::new("-") && load_key(key_file.to_owned()).is_ok();
-    if let (Some(did), Some(key_id), true, Ok(home)) =
-        (&agent.did, &agent.key_id, has_private_key, Home::find())
+    if has_private_key
+        && let Some(did) = &agent.did
+        && let Some(key_id) = &agent.key_id
+        && let Ok(home) = Home::find()
     {
         for name in home.profile_names() {
             let Ok(stored) = home.profile(&name) else { continue };
-            let is_this_agents = |profile: &Profile| {
-                profile.agent_did.as_deref() == Some(did)
-                    && profile.is_for(&context.base_url().to_string())
-            };
-            if let Some(profile) = stored.load().ok().flatten().filter(is_this_agents) {
+            let Ok(Some(profile)) = stored.load() else { continue };
+            if profile.agent_did.as_deref() == Some(did)
+                && profile.is_for(&context.base_url().to_string())
+            {
                 stored.save(&Profile {
                     agent_key_id: Some(key_id.into()),
                     agent_key_file: Some(
@@ -62,19 +66,23 @@ pub fn update_profiles(context: &Context, agent: &Agent, key_file: &Path) -> Res
     Ok(())
 }
 
-/// A new name beside the old key, which is never overwritten.
+/// Returns the path for a new key, in the folder of the `old` one. The name has the time in it, so
+/// that the old key is never overwritten.
 pub fn next_key_file(old: &Path) -> PathBuf {
     old.with_file_name(format!("key-{}.pem", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3f")))
 }
 
-/// Makes a key in `key_file`, registers it, and points this machine's profiles at it. `if_in_doubt`
-/// says what to do if the answer is lost.
+/// Creates a key in `key_file`, registers it as the agent's key, and updates this machine's
+/// profiles.
+///
+/// `hint_if_in_doubt` becomes the failure's hint if the service may have accepted the key although
+/// the call failed.
 pub async fn rotate(
     context: &Context,
     client: &TenantClient,
     agent: &Agent,
     key_file: &Path,
-    if_in_doubt: &str,
+    hint_if_in_doubt: &str,
 ) -> Result<Agent> {
     let key = create_key(key_file)?;
     let rotated = client.rotate_agent_key(&agent.agent_id, &key.public_jwk()).await;
@@ -82,7 +90,7 @@ pub async fn rotate(
         if !error.may_have_been_taken() {
             return Failure::from(error);
         }
-        Failure::from(error).hint(if_in_doubt)
+        Failure::from(error).hint(hint_if_in_doubt)
     })?;
     rotated.did = rotated.did.or(agent.did.clone());
     update_profiles(context, &rotated, key_file)?;

@@ -1,5 +1,7 @@
-//! Stopping everything. The hosted service keeps its own switch for its staff, so whatever that
-//! leaves is revoked one mandate at a time, with the caller's rights.
+//! `mandaitor kill-switch`: revokes every mandate of the tenant.
+//!
+//! The command tries the service's own kill switch first, but the hosted service reserves that for
+//! its staff. So it then revokes any remaining mandates one at a time, with the caller's rights.
 
 use clap::Args;
 use mandaitor_sdk::internal::KILL_SWITCH_REASON;
@@ -28,20 +30,24 @@ pub struct KillSwitch {
     confirm: ConfirmFlag,
 }
 
+/// What has been revoked so far, and what has not. It is also the command's JSON output.
 #[derive(Default, Serialize)]
 struct RevocationReport {
-    /// What the service's own switch answered, if it was taken.
+    /// The answer of the service's own kill switch, if that call succeeded.
     #[serde(flatten)]
     switch: Option<KillSwitchReport>,
+    /// False only if it is known that the service did not accept the call to its own switch.
     #[serde(skip)]
     switch_may_have_run: bool,
     revoked_directly: Vec<MandateId>,
     left: Vec<RemainingMandate>,
-    /// Why the mandates could not all be listed, so that more may be left.
+    /// Why the list of mandates could not be read to its end. If set, more mandates may remain than
+    /// those in `left`.
     #[serde(skip_serializing_if = "Option::is_none")]
     not_known: Option<String>,
 }
 
+/// A mandate that was not revoked, with the reason and the exit code for that.
 #[derive(Serialize)]
 struct RemainingMandate {
     mandate_id: MandateId,
@@ -60,8 +66,10 @@ impl KillSwitch {
         ))?;
         let mut report = RevocationReport::default();
         let switched = client.kill_switch(&self.reason).await;
-        report.switch_may_have_run =
-            switched.as_ref().err().is_none_or(|error| error.may_have_been_taken());
+        report.switch_may_have_run = match &switched {
+            Ok(_) => true,
+            Err(error) => error.may_have_been_taken(),
+        };
         match switched {
             Ok(switch) => report.switch = Some(switch),
             Err(error) => ui::note(&format!(
@@ -77,11 +85,10 @@ impl KillSwitch {
         for RemainingMandate { mandate_id, why, .. } in &report.left {
             ui::warn(&format!("{mandate_id} is left: {why}"));
         }
-        let exit = report
-            .left
-            .first()
-            .map(|left| left.exit)
-            .or(list_failure.map(|failure| report.exit_after(&failure)));
+        let exit = match report.left.first() {
+            Some(remaining) => Some(remaining.exit),
+            None => list_failure.map(|failure| report.exit_after(&failure)),
+        };
         ui::note(match exit {
             None => {
                 "A write that was already dispatched cannot be recalled, and an approval that still waits can release nothing. To recover, run `mandaitor setup`, or `mandaitor tenant apply` with --restore; after a leak, with --new-key."
@@ -94,29 +101,30 @@ impl KillSwitch {
     }
 }
 
-/// Those that are not known to be revoked, as far as the list can be read, and what ended it early.
-/// An expired one counts, because `mandates replace` could renew it.
+/// Returns the mandates that are not known to be revoked, and the failure that cut the list short,
+/// if there was one. Expired mandates are included, because `mandates replace` could renew them.
 async fn unrevoked_mandates(client: &TenantClient) -> (Vec<Mandate>, Option<Failure>) {
     let mut mandates = client.mandates();
-    let mut mandates_to_revoke = Vec::new();
+    let mut unrevoked = Vec::new();
     loop {
         match mandates.try_next().await {
             Ok(Some(mandate)) if mandate.status == Some(MandateStatus::Revoked) => {}
-            Ok(Some(mandate)) => mandates_to_revoke.push(mandate),
-            Ok(None) => return (mandates_to_revoke, None),
-            Err(error) => return (mandates_to_revoke, Some(error.into())),
+            Ok(Some(mandate)) => unrevoked.push(mandate),
+            Ok(None) => return (unrevoked, None),
+            Err(error) => return (unrevoked, Some(error.into())),
         }
     }
 }
 
 impl RevocationReport {
-    /// Revokes each mandate that is listed, and gives what ended the list early.
+    /// Lists the mandates and revokes those that remain. Returns the failure that cut the list
+    /// short, if there was one.
     async fn revoke_listed(&mut self, client: &TenantClient, reason: &str) -> Option<Failure> {
-        let (mut mandates_to_revoke, list_failure) = unrevoked_mandates(client).await;
-        mandates_to_revoke.retain(|mandate| !self.revoked_directly.contains(&mandate.mandate_id));
+        let (mut unrevoked, list_failure) = unrevoked_mandates(client).await;
+        unrevoked.retain(|mandate| !self.revoked_directly.contains(&mandate.mandate_id));
         self.not_known = list_failure.as_ref().map(|failure| failure.message.clone());
         self.left.clear();
-        self.revoke_each(client, reason, mandates_to_revoke).await;
+        self.revoke_each(client, reason, unrevoked).await;
         list_failure
     }
 
@@ -124,19 +132,21 @@ impl RevocationReport {
         &mut self,
         client: &TenantClient,
         reason: &str,
-        mut mandates_to_revoke: Vec<Mandate>,
+        mut unrevoked: Vec<Mandate>,
     ) {
-        // Revoking a mandate that forbids would free what the others grant, so those go last.
+        // Revoking a mandate that forbids would unblock what the others grant, so it comes after
+        // them. Expired mandates allow nothing, and come last of all.
         let has_expired = |mandate: &Mandate| mandate.status == Some(MandateStatus::Expired);
-        mandates_to_revoke.sort_by_key(|mandate| (has_expired(mandate), mandate.forbids()));
+        unrevoked.sort_by_key(|mandate| (has_expired(mandate), mandate.forbids()));
         let is_unconfirmed =
             matches!(client.confirm_tenant().await, Ok(TenantStatus::Unconfirmed { .. }));
-        for mandate in mandates_to_revoke {
+        for mandate in unrevoked {
             let is_harmless = has_expired(&mandate);
             let another_may_grant = !self.left.is_empty() || self.not_known.is_some();
             let is_still_needed = mandate.forbids() && !is_harmless && another_may_grant;
             let mandate_id = mandate.mandate_id;
-            // The SDK refuses a mandate that states another tenant.
+            // With an unconfirmed tenant, a mandate that states no tenant could be another
+            // tenant's. One that does state another tenant is refused by the SDK.
             if is_unconfirmed && mandate.tenant_id.is_none() {
                 let why = "it does not state its tenant, and yours is not confirmed. If it is \
                            yours, revoke it with `mandaitor mandates revoke`";
@@ -169,7 +179,8 @@ impl RevocationReport {
         }
     }
 
-    /// Exit 5 promises that nothing changed.
+    /// Returns the exit code for `failure`. `Exit::Unreachable` promises that nothing changed, so
+    /// it is replaced once a mandate may have been revoked.
     fn exit_after(&self, failure: &Failure) -> Exit {
         let may_have_changed = self.switch_may_have_run || !self.revoked_directly.is_empty();
         if failure.exit == Exit::Unreachable && may_have_changed {

@@ -1,4 +1,8 @@
-//! The administrator's commands: one file a resource.
+//! The administrator's commands.
+//!
+//! Most modules are one subcommand for one of the API's resources. `setup` and `tenant` work on
+//! several resources at once, and share `mandates::plan` to change an agent's mandates with no
+//! outage. `keys`, `key_choice` and `limit` are helpers.
 
 mod agents;
 mod api;
@@ -46,23 +50,22 @@ pub enum AdminCommand {
 
 impl AdminCommand {
     pub async fn run(self, global: &GlobalFlags, out: Output) -> Result<Exit> {
-        let context = &if matches!(self, Self::Setup(_)) {
-            Context::load_to_save(global, out)
-        } else {
-            Context::load(global, out)
-        }?;
+        let context = match self {
+            Self::Setup(_) => Context::load_to_save(global, out)?,
+            _ => Context::load(global, out)?,
+        };
         match self {
-            Self::Setup(command) => command.run(context).await,
-            Self::Tenant(command) => command.run(context).await,
-            Self::Executions(command) => command.run(context).await,
-            Self::Mandates(command) => command.run(context).await,
-            Self::Agents(command) => command.run(context).await,
-            Self::Connectors(command) => command.run(context).await,
-            Self::Policies(command) => command.run(context).await,
-            Self::Consents(command) => command.run(context).await,
-            Self::Api(command) => command.run(context).await,
-            Self::Events(command) => command.run(context).await,
-            Self::KillSwitch(command) => command.run(context).await,
+            Self::Setup(command) => command.run(&context).await,
+            Self::Tenant(command) => command.run(&context).await,
+            Self::Executions(command) => command.run(&context).await,
+            Self::Mandates(command) => command.run(&context).await,
+            Self::Agents(command) => command.run(&context).await,
+            Self::Connectors(command) => command.run(&context).await,
+            Self::Policies(command) => command.run(&context).await,
+            Self::Consents(command) => command.run(&context).await,
+            Self::Api(command) => command.run(&context).await,
+            Self::Events(command) => command.run(&context).await,
+            Self::KillSwitch(command) => command.run(&context).await,
         }
     }
 }

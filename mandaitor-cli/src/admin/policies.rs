@@ -1,3 +1,6 @@
+//! `mandaitor policies`: manages the policies that decide applications' consent requests
+//! automatically. Such a policy never approves an execution.
+
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -66,7 +69,7 @@ pub struct RuleFlags {
     #[arg(long, value_name = "PATTERN")]
     tool_pattern: Option<Vec<String>>,
     /// Match amounts up to this
-    #[arg(long, value_name = "AMOUNT", value_parser = number)]
+    #[arg(long, value_name = "AMOUNT", value_parser = parse_amount)]
     max_amount: Option<Amount>,
     /// Match amounts in this currency
     #[arg(long, value_name = "CODE")]
@@ -123,10 +126,11 @@ fn details(ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy) -> Details {
     rows.fact("Action", rules.action.as_ref());
     rows.fact("Enabled", rules.enabled.map(ui::yes_or_no));
     rows.fact("Priority", rules.priority);
-    let some =
-        |list: &Option<Vec<String>>| list.as_deref().filter(|it| !it.is_empty()).map(ui::listed);
-    rows.detail("Only for agents", some(&rules.trusted_agent_ids));
-    rows.detail("Only for tools", some(&rules.trusted_tool_patterns));
+    let unless_empty = |list: &Option<Vec<String>>| {
+        list.as_deref().filter(|items| !items.is_empty()).map(ui::listed)
+    };
+    rows.detail("Only for agents", unless_empty(&rules.trusted_agent_ids));
+    rows.detail("Only for tools", unless_empty(&rules.trusted_tool_patterns));
     rows.detail("Only up to", rules.max_auto_amount.as_ref().map(|amount| &amount.0));
     rows.detail("Only in", rules.max_auto_currency.as_ref());
     rows.detail("Only with drift up to", rules.max_drift_score);
@@ -141,6 +145,7 @@ fn details(ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy) -> Details {
 }
 
 impl RuleFlags {
+    /// Reads the rules from `--file`, if it is given, and overrides them with the other flags.
     fn into_rules(self) -> Result<PolicyRules> {
         let mut rules: PolicyRules = match &self.file {
             Some(path) => files::read_json(path)?,
@@ -159,7 +164,7 @@ impl RuleFlags {
     }
 }
 
-/// The consent routes take amounts as JSON numbers.
-pub fn number(text: &str) -> Result<Amount, String> {
+/// Parses an amount for the consent routes, which take amounts as JSON numbers.
+pub fn parse_amount(text: &str) -> Result<Amount, String> {
     values::amount(text)?.parse().map(Amount).map_err(|error| error.to_string())
 }

@@ -1,3 +1,6 @@
+//! `mandaitor executions`: lists and shows the tenant's executions, and resolves those that are
+//! `UNKNOWN`. `view` formats them.
+
 mod view;
 
 use std::future::ready;
@@ -8,8 +11,7 @@ use mandaitor_sdk::internal::normalize_requisition;
 use mandaitor_sdk::model::{NewResolution, ResolvedAs, TenantExecution};
 use mandaitor_sdk::{ExecutionState, TenantClient};
 
-use super::agents::agent_named;
-use super::agents::did_of;
+use super::agents::{agent_named, did_of};
 use super::limit::LimitFlag;
 use crate::args::{example, one_of};
 use crate::config::Context;
@@ -135,7 +137,8 @@ impl ListExecutions {
             None => None,
         };
         let record = self.record.as_deref().map(|id| normalize_requisition(id).unwrap_or(id));
-        // They come newest first, so the pages before the period need not be read.
+        // Executions are listed newest first, so reading can stop at the first one before the
+        // period.
         let is_recent = |found: &TenantExecution| {
             let time = found.execution.created_at.timestamp();
             ready(Ok(time.is_none() || time >= period.since))
@@ -150,7 +153,7 @@ impl ListExecutions {
                     is_wanted(record, view::record(details)),
                     is_wanted(
                         agent_did.as_deref(),
-                        details.agent.as_ref().and_then(|it| it.did.as_deref()),
+                        details.agent.as_ref().and_then(|agent| agent.did.as_deref()),
                     ),
                     Some(self.mandate.is_none() || self.mandate == execution.decision.mandate_id),
                 ]))

@@ -1,4 +1,4 @@
-//! An execution in words, for the tenant's people.
+//! Formats an execution for an administrator, as a table row or as a list of details.
 
 use mandaitor_sdk::internal::plain;
 use mandaitor_sdk::model::{
@@ -25,7 +25,7 @@ pub fn cells(TenantExecution { execution, details, .. }: &TenantExecution) -> Ve
     ]
 }
 
-/// What a person needs to find the write in the target system.
+/// Returns the details that a person needs to find the write in the target system.
 pub fn write_details(TenantExecution { execution, details, .. }: &TenantExecution) -> Details {
     let mut rows = Details::default();
     rows.fact("Execution", Some(&execution.execution_id));
@@ -47,6 +47,7 @@ pub fn write_details(TenantExecution { execution, details, .. }: &TenantExecutio
     rows
 }
 
+/// Returns everything that `executions show` prints.
 pub fn details(found: &TenantExecution) -> Details {
     let TenantExecution { execution, details, .. } = found;
     let mut rows = write_details(found);
@@ -71,19 +72,20 @@ pub fn details(found: &TenantExecution) -> Details {
         rows.detail("Target's reference", resolution.transaction_ref.as_ref());
     }
     let unchecked = "present, and not checked here: pipe --json into `mandaitor verify`";
-    rows.detail("Receipt", execution.receipt.as_ref().map(|_| unchecked));
+    rows.detail("Receipt", execution.receipt.is_some().then_some(unchecked));
     rows.detail("Agent's own words", details.purpose.as_ref());
     rows.others("Also", &details.extra);
     rows
 }
 
-/// A request whose record was never read still names it in its arguments.
+/// Returns the record's id. If the service never read the record, the id comes from the request's
+/// arguments.
 pub fn record(details: &ExecutionDetails) -> Option<&str> {
     let read = details.record.as_ref().and_then(|record| record.id.as_deref());
     read.or_else(|| field_of(&details.arguments, REQUISITION_ARGUMENT)?.as_str())
 }
 
-/// Whether the target is said to have acknowledged the write.
+/// Returns whether the service reports that the target system acknowledged the write.
 pub fn was_acknowledged(details: &ExecutionDetails) -> bool {
     field_of(&details.target, "answer").is_some_and(|answer| answer == "APPLIED")
 }
@@ -92,7 +94,8 @@ fn amount(details: &ExecutionDetails) -> Option<Money> {
     Money::deserialize(fact(details, "amount")?).ok()
 }
 
-/// As it was at the write, where that is stated, since a record can change after the decision.
+/// Returns a fact about the record, such as its amount. The value at the time of the write is
+/// preferred to the one at the decision, because the record can change in between.
 fn fact<'a>(details: &'a ExecutionDetails, name: &str) -> Option<&'a Value> {
     field_of(&details.dispatch, "facts")
         .and_then(|facts| facts.get(name))

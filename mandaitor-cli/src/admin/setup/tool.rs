@@ -1,5 +1,7 @@
-//! The sandbox, and the tool on it. Enabling a tool voids every waiting approval, so that is done
-//! only when the tool is known not to run on a usable sandbox.
+//! The steps of `setup` that provide a sandbox and enable the release tool on it.
+//!
+//! Enabling a tool voids every waiting approval. So the tool is enabled only when it is known not
+//! to run on a usable sandbox already.
 
 use jiff::Timestamp;
 use mandaitor_sdk::model::{Connector, RELEASE_TOOL, SAP_CONNECTOR};
@@ -8,30 +10,35 @@ use mandaitor_sdk::{ErrorKind, Result, TenantClient};
 use crate::admin::connectors::has_expired;
 use crate::ui;
 
-/// Gives what is left to do, if anything.
+/// Makes sure that the release tool runs on a sandbox that has not expired. If that cannot be done
+/// safely, returns a sentence that tells the user what is left to do.
 pub async fn enable(client: &TenantClient) -> Result<Option<String>> {
-    let unread = |what: &str| {
+    let left_unchanged = |what: &str| {
         Ok(Some(format!(
             "It is not known {what}, so the tool was left as it is. If a request is refused with \
              TOOL_NOT_ENABLED, run `mandaitor connectors create` and `mandaitor connectors enable`."
         )))
     };
     let Some(tools) = client.execution_policy().await?.tools else {
-        return unread("which tools are enabled");
+        return left_unchanged("which tools are enabled");
     };
     let runs_on = match tools.into_iter().find(|tool| tool.id == RELEASE_TOOL) {
         Some(tool) if tool.connector_id.is_none() => {
-            return unread("which sandbox the tool runs on");
+            return left_unchanged("which sandbox the tool runs on");
         }
         enabled => enabled.and_then(|tool| tool.connector_id),
     };
     let mut usable = match client.connectors().await {
-        Err(error) if is_unlisted(&error) => return unread("which sandboxes there are"),
+        Err(error) if is_listing_unsupported(&error) => {
+            return left_unchanged("which sandboxes there are");
+        }
         listed => listed?,
     };
     usable.retain(|connector| !has_expired(connector, Timestamp::now()));
-    let in_use = runs_on.filter(|id| usable.iter().any(|it| it.connector_id == *id));
-    let is_sap = |it: &Connector| it.r#type.as_deref().is_none_or(|kind| kind == SAP_CONNECTOR);
+    let in_use = runs_on.filter(|id| usable.iter().any(|connector| connector.connector_id == *id));
+    let is_sap = |connector: &Connector| {
+        connector.r#type.as_deref().is_none_or(|kind| kind == SAP_CONNECTOR)
+    };
     let newest = usable.into_iter().rfind(is_sap).map(|newest| newest.connector_id);
     let connector_id = match in_use.clone().or(newest) {
         Some(connector_id) => connector_id,
@@ -54,8 +61,9 @@ pub async fn enable(client: &TenantClient) -> Result<Option<String>> {
     Ok(None)
 }
 
-/// The route that lists connectors is not documented, and may be absent.
-fn is_unlisted(error: &mandaitor_sdk::Error) -> bool {
+/// Returns whether the error means that this service cannot list connectors. That route is not
+/// documented, and may be absent.
+fn is_listing_unsupported(error: &mandaitor_sdk::Error) -> bool {
     matches!(error.kind(), ErrorKind::Unreadable { .. })
         || error.api().is_some_and(|refusal| matches!(refusal.status, 404 | 405))
 }
