@@ -1,4 +1,4 @@
-//! Reading the events that record why a mandate's status changed.
+//! Reads the audit events that record why a mandate's status changed.
 
 use mandaitor_sdk::internal::KILL_SWITCH_REASON;
 use mandaitor_sdk::model::Event;

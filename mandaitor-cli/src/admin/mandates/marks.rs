@@ -1,5 +1,7 @@
-//! What this program writes into a mandate's metadata and into the reason for a revocation, so that a
-//! later run knows who did what. There is no other state.
+//! The marks that this program leaves in a mandate's metadata and in the reason for a revocation.
+//!
+//! There is no state file. These marks are how a later run recognizes an unfinished replacement,
+//! and tells a routine revocation from an emergency.
 
 use mandaitor_sdk::model::Mandate;
 use serde::{Deserialize, Serialize};
@@ -15,28 +17,30 @@ pub const REPLACED_BY: &str = "Replaced by ";
 pub const APPLIED: &str = "mandaitor tenant apply: ";
 const MAX_REASON_CHARS: usize = 2000;
 
-/// What stands under [`TENANT_FILE`].
+/// The value under [`TENANT_FILE`] in a mandate's metadata.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TenantFileMark {
-    /// The file's name for the approver.
+    /// The name that the tenant file gives the approver.
     pub approver: String,
-    /// The revoked mandates in spite of which `--restore` made this one.
+    /// The ids of the withdrawn mandates that had stopped the agent when `--restore` created this
+    /// one. They do not count as stops any more.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub restores: Vec<String>,
 }
 
-/// The id of the mandate that `new` was made to replace.
+/// Returns the id of the mandate that `new` was created to replace.
 pub fn replaced_mandate_id(new: &Mandate) -> Option<&str> {
     new.metadata.as_ref()?.get(REPLACES)?.as_str()
 }
 
-/// `None` unless `tenant apply` made the mandate.
+/// Returns the mark that `tenant apply` left on the mandate, or `None` if it has no such mark.
 pub fn tenant_file_mark(mandate: &Mandate) -> Option<TenantFileMark> {
     TenantFileMark::deserialize(mandate.metadata.as_ref()?.get(TENANT_FILE)?).ok()
 }
 
-/// The command that goes on with the replacement for which `new` was made, if it was made for one.
+/// Returns the command that finishes the replacement for which `new` was created, or `None` if
+/// `new` replaces nothing.
 pub fn command_that_finishes(new: &Mandate) -> Option<String> {
     let old = replaced_mandate_id(new)?;
     Some(match tenant_file_mark(new) {
@@ -45,7 +49,7 @@ pub fn command_that_finishes(new: &Mandate) -> Option<String> {
     })
 }
 
-/// The metadata that other programs have put on a mandate, for its copy.
+/// Returns the metadata without this program's marks, so that a copy of the mandate can keep it.
 pub fn foreign_metadata(metadata: Option<&Value>) -> Map<String, Value> {
     let mut metadata = metadata.and_then(Value::as_object).cloned().unwrap_or_default();
     metadata.remove(REPLACES);
@@ -53,7 +57,8 @@ pub fn foreign_metadata(metadata: Option<&Value>) -> Map<String, Value> {
     metadata
 }
 
-/// The API refuses a longer reason, and what this program puts before a person's words counts too.
+/// Cuts a reason to the length that the API accepts. The prefix that this program adds can push a
+/// user's text over that limit.
 pub fn truncate_reason(reason: &str) -> String {
     reason.chars().take(MAX_REASON_CHARS).collect()
 }

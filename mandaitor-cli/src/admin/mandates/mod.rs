@@ -1,3 +1,9 @@
+//! `mandaitor mandates`, and the code for mandates that `setup`, `tenant` and `doctor` share.
+//!
+//! `terms` builds a mandate from flags, and `plan` puts new mandates in force before it revokes old
+//! ones. `replace` combines the two. `marks` and `events` record and read why a mandate was created
+//! or revoked. `view`, `overlap` and `waiting` produce what the user is shown.
+
 pub mod events;
 pub mod lookup;
 pub mod marks;
@@ -28,7 +34,7 @@ use crate::ui::prompt::ConfirmFlag;
 use crate::ui::{self, Output};
 use crate::{files, mock};
 
-/// What the service adds to a mandate, and does not take in a new one.
+/// The fields that the service adds to a mandate, and does not accept in a new one.
 const SET_BY_THE_SERVICE: [&str; 8] = [
     "mandate_id",
     "tenant_id",
@@ -120,27 +126,12 @@ impl Mandates {
         let client = context.administrator().await?;
         let out = context.out;
         let changed = match self {
-            Self::List { status, limit } => {
-                let agents = agents_for_names(&client, out).await;
-                let cells = |mandate: &Mandate| view::cells(mandate, &agents);
-                let is_wanted =
-                    |it: &Mandate| status.is_none() || it.status.is_none() || it.status == status;
-                let mandates = client.mandates().try_filter(|it| ready(is_wanted(it)));
-                return out.stream(mandates, limit.limit, view::HEADINGS, cells).await;
-            }
+            Self::List { status, limit } => return list(&client, out, status, limit.limit).await,
             Self::Show(MandateIdArg { id }) => {
                 return show(&client, out, &client.mandate(&id).await?).await;
             }
             Self::EvidencePack(MandateIdArg { id }) => {
-                let pack =
-                    client.evidence_pack(&id).await.map_err(|error| match Failure::from(error) {
-                        failure if failure.error == "UNREADABLE_ANSWER" => failure.hint(
-                            "If the pack is too large, `mandaitor audit export` has no limit.",
-                        ),
-                        failure => failure,
-                    });
-                out.json(&pack?);
-                return Ok(Exit::Done);
+                return print_evidence_pack(&client, out, &id).await;
             }
             Self::Create { file: Some(path), .. } => {
                 let mandate = client.create_mandate(&read_mandate(&path, &client)?).await?;
@@ -157,19 +148,7 @@ impl Mandates {
             }
             Self::Replace(replace) => return replace.run(context, &client).await,
             Self::Approve { mandate: MandateIdArg { id }, confirm } => {
-                // A script has named the id itself; a person sees the terms first.
-                if ui::prompt::is_interactive() {
-                    let agents = client.agents().all().await.unwrap_or_default();
-                    ui::to_stderr(
-                        &view::details(&client.mandate(&id).await?, &agents).lines().join("\n"),
-                    );
-                    confirm.that("This lets the agent act on these terms.")?;
-                }
-                let approved = client.approve_mandate(&id).await?;
-                if let Some(command) = marks::command_that_finishes(&approved) {
-                    ui::note(&format!("To finish the replacement, run {command}."));
-                }
-                approved
+                approve(&client, &id, confirm).await?
             }
             Self::Suspend { mandate: MandateIdArg { id }, reason: ReasonFlag { reason } } => {
                 let suspended = match reason {
@@ -204,9 +183,56 @@ impl Mandates {
     }
 }
 
+async fn list(
+    client: &TenantClient,
+    out: Output,
+    status: Option<MandateStatus>,
+    limit: Option<usize>,
+) -> Result<Exit> {
+    let agents = agents_for_names(client, out).await;
+    let cells = |mandate: &Mandate| view::cells(mandate, &agents);
+    // A mandate whose status cannot be read might match, so it is listed too.
+    let is_wanted = |mandate: &Mandate| {
+        status.is_none() || mandate.status.is_none() || mandate.status == status
+    };
+    let mandates = client.mandates().try_filter(|mandate| ready(is_wanted(mandate)));
+    out.stream(mandates, limit, view::HEADINGS, cells).await
+}
+
+async fn print_evidence_pack(client: &TenantClient, out: Output, id: &str) -> Result<Exit> {
+    match client.evidence_pack(id).await.map_err(Failure::from) {
+        Ok(pack) => {
+            out.json(&pack);
+            Ok(Exit::Done)
+        }
+        Err(failure) if failure.error == "UNREADABLE_ANSWER" => {
+            Err(failure.hint("If the pack is too large, `mandaitor audit export` has no limit."))
+        }
+        Err(failure) => Err(failure),
+    }
+}
+
+async fn approve(client: &TenantClient, id: &str, confirm: ConfirmFlag) -> Result<Mandate> {
+    // A person sees the terms first. A script has chosen the id itself, and is not asked.
+    if ui::prompt::is_interactive() {
+        let agents = client.agents().all().await.unwrap_or_default();
+        let mandate = client.mandate(id).await?;
+        ui::to_stderr(&view::details(&mandate, &agents).lines().join("\n"));
+        confirm.that("This lets the agent act on these terms.")?;
+    }
+    let approved = client.approve_mandate(id).await?;
+    if let Some(command) = marks::command_that_finishes(&approved) {
+        ui::note(&format!("To finish the replacement, run {command}."));
+    }
+    Ok(approved)
+}
+
+/// Reads a new mandate from a JSON file. If the file is a copy of an existing mandate, the fields
+/// that the service set and this program's marks are removed.
 fn read_mandate(path: &Path, client: &TenantClient) -> Result<NewMandate> {
     let mut mandate: NewMandate = files::read_json(path)?;
-    // The field is removed below, so the SDK would not see it.
+    // The SDK refuses another tenant's mandate, but `tenant_id` is removed below, before the SDK
+    // could check it.
     if let Some(stated) = mandate.extra.get("tenant_id").and_then(Value::as_str)
         && stated != client.tenant_id()?
     {
@@ -225,7 +251,8 @@ fn read_mandate(path: &Path, client: &TenantClient) -> Result<NewMandate> {
     Ok(mandate)
 }
 
-/// A delegate need not be a registered agent for `POST /verify`, so this is no reason to refuse.
+/// Warns if the mandate's delegate is not a registered agent. That is not an error, because `POST
+/// /verify` also works for delegates that are not registered.
 async fn warn_of_an_unknown_agent(client: &TenantClient, mandate: &Mandate) {
     let Ok(agents) = client.agents().all().await else { return };
     let may_be_its_delegate =
@@ -235,11 +262,13 @@ async fn warn_of_an_unknown_agent(client: &TenantClient, mandate: &Mandate) {
     }
 }
 
-/// Where the agents cannot be read, their DIDs stand for their names.
+/// Returns the agents, so that a mandate can be shown with its agent's name. Returns none for JSON
+/// output or if they cannot be read, and the DID is then shown.
 async fn agents_for_names(client: &TenantClient, out: Output) -> Vec<Agent> {
     if out.is_json() { Vec::new() } else { client.agents().all().await.unwrap_or_default() }
 }
 
+/// Prints the mandate, and warns of its flaws and of other mandates that overlap it.
 async fn show(client: &TenantClient, out: Output, mandate: &Mandate) -> Result<Exit> {
     out.details(mandate, view::details(mandate, &agents_for_names(client, out).await))?;
     for flaw in mandate.flaws(RELEASE_ACTION, Timestamp::now()) {

@@ -1,37 +1,51 @@
-//! Mandates that cover the same records, of which only the strictest counts.
+//! Warns of two mandates that cover the same records. Only the stricter one decides, which
+//! surprises someone who created the second to raise a limit.
 
 use mandaitor_sdk::model::{Mandate, MandateStatus, RELEASE_ACTION};
 
 use super::marks::{command_that_finishes, replaced_mandate_id};
 use super::view::has_ended;
 
-/// A warning, if both grant the same agent a release of the same records.
+/// Returns a warning if both mandates let the same agent release some of the same records.
+///
+/// If `other` was created to replace `one`, the warning says how to finish that replacement.
 pub fn warning(one: &Mandate, other: &Mandate) -> Option<String> {
-    let grants = |it: &Mandate| {
-        !has_ended(it)
-            && it.status != Some(MandateStatus::Suspended)
-            && !it.forbids()
-            && it.actions().iter().any(|action| action == RELEASE_ACTION)
-    };
-    // A pattern that covers another's text covers some of the same records.
-    let reaches = |a: &Mandate, b: &Mandate| b.resources().iter().any(|it| a.covers_resource(it));
-    let overlap = one.mandate_id != other.mandate_id
-        && one.is_delegated_to(&other.delegate.as_ref()?.subject_id)
-        && grants(one)
-        && grants(other)
-        && (reaches(one, other) || reaches(other, one));
-    if overlap && replaced_mandate_id(other) == Some(&one.mandate_id) {
-        let (old, new) = (&one.mandate_id, &other.mandate_id);
+    if !overlaps(one, other) {
+        return None;
+    }
+    if replaced_mandate_id(other) == Some(&one.mandate_id) {
+        let old = &one.mandate_id;
+        let new = &other.mandate_id;
         return Some(format!(
             "{new} is to replace {old}, and until then the stricter one decides: run {}",
             command_that_finishes(other)?
         ));
     }
-    overlap.then(|| {
-        format!(
-            "{} and {} cover the same records, and while both are active the stricter one decides. \
-             To change the terms, use `mandaitor mandates replace`, or revoke one of them",
-            one.mandate_id, other.mandate_id
-        )
-    })
+    Some(format!(
+        "{} and {} cover the same records, and while both are active the stricter one decides. \
+         To change the terms, use `mandaitor mandates replace`, or revoke one of them",
+        one.mandate_id, other.mandate_id
+    ))
+}
+
+fn overlaps(one: &Mandate, other: &Mandate) -> bool {
+    let Some(delegate) = &other.delegate else { return false };
+    one.mandate_id != other.mandate_id
+        && one.is_delegated_to(&delegate.subject_id)
+        && grants_release(one)
+        && grants_release(other)
+        && (covers_part_of(one, other) || covers_part_of(other, one))
+}
+
+fn grants_release(mandate: &Mandate) -> bool {
+    !has_ended(mandate)
+        && mandate.status != Some(MandateStatus::Suspended)
+        && !mandate.forbids()
+        && mandate.actions().iter().any(|action| action == RELEASE_ACTION)
+}
+
+/// Matches the patterns of `other` as if they were plain resources. A pattern that matches another
+/// pattern's text covers some of the same records.
+fn covers_part_of(one: &Mandate, other: &Mandate) -> bool {
+    other.resources().iter().any(|pattern| one.covers_resource(pattern))
 }

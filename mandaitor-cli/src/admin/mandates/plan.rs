@@ -1,9 +1,10 @@
-//! Changing an agent's mandates with no outage. `setup`, `mandates replace` and `tenant apply` all do
-//! it through a [`Plan`].
+//! Changes an agent's mandates with no outage. `setup`, `mandates replace` and `tenant apply` all
+//! do so through a [`Plan`].
 //!
-//! The API cannot edit a mandate. So the new ones are made and bound first, and the old ones are
-//! revoked once the new ones are in force. While both are, the stricter decides. A plan keeps every
-//! mandate that is there already, so making it again after a failure duplicates nothing.
+//! The API cannot edit a mandate. So the new mandates are created and bound first, and the old ones
+//! are revoked only once the new ones are in force. While both are in force, the stricter decides.
+//! A plan reuses each wanted mandate that exists already, so planning again after a failure
+//! duplicates nothing.
 
 use jiff::Timestamp;
 use mandaitor_sdk::TenantClient;
@@ -15,6 +16,10 @@ use super::marks;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
 
+/// The mandates that one agent should have, and those that it should lose.
+///
+/// To carry a plan out, call [`create_and_bind`](Self::create_and_bind),
+/// [`check_in_force`](Self::check_in_force) and [`revoke_old`](Self::revoke_old), in that order.
 pub struct Plan {
     pub agent: Agent,
     pub grants: Vec<Grant>,
@@ -25,27 +30,28 @@ pub struct Plan {
 /// A mandate that the agent is to have.
 #[derive(Clone)]
 pub enum Grant {
+    /// The mandate exists, although it may not yet be active or bound.
     Keep(Box<Mandate>),
     Create(Box<NewMandate>),
 }
 
 impl Grant {
-    /// Keeps the first of `present` that `serves`, and takes it out of that list. If none does,
-    /// `wanted` says what to create.
+    /// Keeps the first mandate in `present` that `matches`, and removes it from that list. If none
+    /// matches, returns what `fallback` makes of the list.
     pub fn choose(
         present: &mut Vec<Mandate>,
-        serves: impl Fn(&Mandate) -> Result<bool>,
-        wanted: impl FnOnce(&[Mandate]) -> Result<Self>,
+        matches: impl Fn(&Mandate) -> Result<bool>,
+        fallback: impl FnOnce(&[Mandate]) -> Result<Self>,
     ) -> Result<Self> {
         for index in 0..present.len() {
-            if serves(&present[index])? {
+            if matches(&present[index])? {
                 return Ok(Self::Keep(Box::new(present.remove(index))));
             }
         }
-        wanted(present)
+        fallback(present)
     }
 
-    /// The mandate as it is, or as it will be once it is in force.
+    /// Returns the existing mandate, or a preview of the one to be created.
     pub fn terms(&self) -> Mandate {
         match self {
             Self::Keep(mandate) => (**mandate).clone(),
@@ -55,8 +61,10 @@ impl Grant {
 }
 
 impl Plan {
-    /// Creates the mandates that are missing, and binds the agent to all of them. Each one that is
-    /// created is then among the grants to keep, even if a later call fails.
+    /// Creates the missing mandates and binds the agent to every granted one. Returns the mandates
+    /// in the order of `grants`.
+    ///
+    /// Each created mandate becomes a [`Grant::Keep`] at once, even if a later call fails.
     pub async fn create_and_bind(
         &mut self,
         client: &TenantClient,
@@ -76,8 +84,8 @@ impl Plan {
         Ok(granted)
     }
 
-    /// Revokes the old mandates. It takes proof that the new ones are in force, so that it cannot
-    /// leave the agent without a mandate.
+    /// Revokes the old mandates. The [`InForce`] argument proves that the new ones were checked
+    /// first, so that a caller cannot cause an outage by revoking too early.
     pub async fn revoke_old(
         &self,
         client: &TenantClient,
@@ -92,9 +100,12 @@ impl Plan {
         Ok(())
     }
 
-    /// `granted` are the new mandates as the service now shows them. `is_own` tells whether this
-    /// program made one. It does that as a person or to wait for one, so its own mandates are backed
-    /// by a person once they are active, whether or not the service says who created them.
+    /// Checks that each of the `granted` mandates is active, has not expired, and is backed by a
+    /// person. They must be as the service last showed them.
+    ///
+    /// `is_own` returns whether this program created a mandate. The program does so either as a
+    /// person or with a person's approval required. So its own mandates are backed by a person once
+    /// they are active, even if the service does not say who created them.
     pub fn check_in_force(
         &self,
         granted: &[Mandate],
@@ -102,7 +113,7 @@ impl Plan {
     ) -> Result<InForce> {
         for new in granted {
             if let Some((why, next_step)) = why_not_in_force(new, is_own(new)) {
-                let old = Vec::from_iter(self.to_revoke.iter().map(|old| &old.mandate_id));
+                let old: Vec<_> = self.to_revoke.iter().map(|old| &old.mandate_id).collect();
                 let message = match old.len() {
                     0 => why,
                     1 => format!("{} is not revoked, because {why}", old[0]),
@@ -117,10 +128,11 @@ impl Plan {
     }
 }
 
-/// Only [`Plan::check_in_force`] makes one.
+/// Proof that a plan's new mandates are in force. Only [`Plan::check_in_force`] creates it.
 pub struct InForce(());
 
-/// Why, and what to do about it.
+/// Returns why the mandate is not known to be in force, and what the user should do about that.
+/// Returns `None` if it is in force.
 fn why_not_in_force(new: &Mandate, is_own: bool) -> Option<(String, String)> {
     let id = &new.mandate_id;
     if new.status == Some(MandateStatus::PendingApproval) {
@@ -128,29 +140,30 @@ fn why_not_in_force(new: &Mandate, is_own: bool) -> Option<(String, String)> {
             format!("A person must run `mandaitor mandates approve {id}`. Then run this again.");
         return Some((format!("{id} waits for a person's approval"), next_step));
     }
-    let look = format!(
+    let inspect_hint = format!(
         "Look at it with `mandaitor mandates show {id}`, and revoke one of the two yourself."
     );
-    let stops = |flaw: &MandateFlaw| {
+    let is_blocking = |flaw: &MandateFlaw| {
         matches!(flaw, MandateFlaw::NotActive(_) | MandateFlaw::NoPerson | MandateFlaw::Expired(_))
     };
-    if let Some(flaw) = new.flaws(RELEASE_ACTION, Timestamp::now()).into_iter().find(stops) {
-        return Some((format!("{id} is not in force: {flaw}"), look));
+    if let Some(flaw) = new.flaws(RELEASE_ACTION, Timestamp::now()).into_iter().find(is_blocking) {
+        return Some((format!("{id} is not in force: {flaw}"), inspect_hint));
     }
     if new.status != Some(MandateStatus::Active) || !(is_own || new.has_person_behind_it()) {
         return Some((
             format!("it is not known whether {id} is active and backed by a person"),
-            look,
+            inspect_hint,
         ));
     }
     None
 }
 
-/// False if that is not known.
+/// Returns whether the agent is known to be bound to the mandate.
 pub fn is_bound(agent: &Agent, mandate: &Mandate) -> bool {
     agent.mandate_ids.as_ref().is_some_and(|ids| ids.contains(&mandate.mandate_id))
 }
 
+/// Returns a preview of the mandate as it will be once it is approved and active. It has no id.
 pub fn as_mandate(new: &NewMandate) -> Mandate {
     let new = new.clone();
     let mut mandate = Mandate::default();
@@ -169,6 +182,8 @@ pub fn has_same_terms(one: &Mandate, other: &Mandate) -> bool {
     has_same_terms_but_expiry(one, other) && one.limits().expires_at == other.limits().expires_at
 }
 
+/// Compares the scopes, and all limits except the expiry. Returns false if the limits of `one`
+/// cannot be read.
 pub fn has_same_terms_but_expiry(one: &Mandate, other: &Mandate) -> bool {
     let without_expiry = |mandate: &Mandate| {
         let mut limits = mandate.limits();

@@ -1,4 +1,7 @@
-//! `mandates replace`: one mandate with some of its terms changed.
+//! `mandaitor mandates replace`: creates a copy of a mandate with some terms changed, and revokes
+//! the original once the copy is in force.
+//!
+//! The copy's metadata names the original, so that a second run finds the copy and resumes.
 
 use clap::Args;
 use mandaitor_sdk::TenantClient;
@@ -21,10 +24,10 @@ use crate::{mock, ui};
 /// once the new one is active, bound and backed by a person. Run again, it goes on where it stopped.
 #[derive(Args)]
 #[command(after_help = example("mandates replace mdt_01J9 --max-amount 250000\nmandates replace mdt_01J9 --plant 1000,2000 --expires 90d"))]
-#[command(mut_arg("plant", |it| it.help("Every plant that the new mandate covers; may be repeated")))]
-#[command(mut_arg("currency", |it| it.help("The currency of --approval-above and --max-amount; the old mandate's unless set")))]
-#[command(mut_arg("approver", |it| it.help("The new approver, as their `whoami` shows them")))]
-#[command(mut_arg("expires", |it| it.help("When the new mandate ends: a time, a UTC date or a length from now")))]
+#[command(mut_arg("plant", |arg| arg.help("Every plant that the new mandate covers; may be repeated")))]
+#[command(mut_arg("currency", |arg| arg.help("The currency of --approval-above and --max-amount; the old mandate's unless set")))]
+#[command(mut_arg("approver", |arg| arg.help("The new approver, as their `whoami` shows them")))]
+#[command(mut_arg("expires", |arg| arg.help("When the new mandate ends: a time, a UTC date or a length from now")))]
 pub struct Replace {
     /// The id of the mandate to replace
     id: String,
@@ -49,22 +52,12 @@ impl Replace {
         let grant = self.choose_grant(others.clone(), &old, &wanted)?;
         let id = &old.mandate_id;
         match (&old.status, &grant) {
+            // The replacement is complete already, as after an earlier run.
             (Some(MandateStatus::Revoked), Grant::Keep(new)) => {
                 return print_success(context, &old, new);
             }
             (Some(MandateStatus::Revoked), Grant::Create(_)) => {
-                let hint = match others.last() {
-                    Some(present) => format!(
-                        "The agent's newest mandate is {}: run this with its id.",
-                        present.mandate_id
-                    ),
-                    None => "`mandaitor setup` and `mandaitor mandates create` make a new one."
-                        .to_owned(),
-                };
-                return Err(Failure::usage(format!(
-                    "{id} is revoked, so there is nothing to replace"
-                ))
-                .hint(hint));
+                return Err(nothing_to_replace(&old, &others));
             }
             (Some(MandateStatus::Suspended), _) => {
                 return Err(Failure::usage(format!(
@@ -77,8 +70,8 @@ impl Replace {
             _ => {}
         }
         let agent = agent_of(client, &wanted).await?;
-        let is_made_now = matches!(grant, Grant::Create(_));
-        if is_made_now && has_same_terms(&old, &grant.terms()) {
+        let is_created_now = matches!(grant, Grant::Create(_));
+        if is_created_now && has_same_terms(&old, &grant.terms()) {
             return Err(Failure::usage(format!("that changes nothing in {}", view::summary(&old)))
                 .hint(
                     "Give the new terms, such as --max-amount, --plant, --approver or --expires. --currency needs both amounts.",
@@ -95,7 +88,7 @@ impl Replace {
         let mut plan = Plan { agent, grants: vec![grant], to_revoke: vec![old.clone()] };
         let new_id = plan.create_and_bind(client).await.map_err(resumable)?.remove(0).mandate_id;
         let new = client.mandate(&new_id).await.map_err(resumable)?;
-        let is_own = |new: &Mandate| is_made_now || replaces(new, &old);
+        let is_own = |new: &Mandate| is_created_now || replaces(new, &old);
         let in_force = plan.check_in_force(std::slice::from_ref(&new), is_own)?;
         let mut reason = format!("{}{new_id}", marks::REPLACED_BY);
         if let Some(user_reason) = &self.reason {
@@ -105,11 +98,11 @@ impl Replace {
         print_success(context, &old, &new)
     }
 
-    /// The old mandate's terms, with those that the flags give.
+    /// Returns the replacement: the old mandate with the flags applied, and marked as replacing it.
     fn wanted_terms(&self, old: &Mandate, client: &TenantClient) -> Result<NewMandate> {
         let mut wanted = self.terms.applied_to(old, client)?;
-        if let Some(Value::Object(constraints)) =
-            wanted.constraints.as_mut().filter(|_| self.no_mfa)
+        if self.no_mfa
+            && let Some(Value::Object(constraints)) = &mut wanted.constraints
         {
             constraints.remove("require_mfa");
         }
@@ -119,7 +112,8 @@ impl Replace {
         Ok(wanted)
     }
 
-    /// Keeps the mandate that an earlier run made, or any other that already has the wanted terms.
+    /// Keeps one of the agent's `others` if it has the wanted terms, such as the mandate that an
+    /// earlier run created. Otherwise see [`resume_or_create`].
     fn choose_grant(
         &self,
         mut others: Vec<Mandate>,
@@ -127,46 +121,21 @@ impl Replace {
         wanted: &NewMandate,
     ) -> Result<Grant> {
         let planned = as_mandate(wanted);
-        let serves = |other: &Mandate| {
-            // A length such as 90d gives a later time on each run.
+        let has_wanted_terms = |other: &Mandate| {
+            // A length such as 90d gives a later time on each run, so it is not compared exactly.
             if self.terms.has_expiry() {
                 Ok(self.terms.expiry_matches(other) && has_same_terms_but_expiry(other, &planned))
             } else {
                 Ok(has_same_terms(other, &planned))
             }
         };
-        Grant::choose(&mut others, serves, |others| {
-            match others.iter().find(|other| replaces(other, old)) {
-                // That one may be only a part of what replaces the old mandate.
-                Some(begun)
-                    if marks::tenant_file_mark(begun).is_some()
-                        && old.status != Some(MandateStatus::Revoked) =>
-                {
-                    Err(Failure::usage(format!(
-                        "`tenant apply` has begun to replace {}",
-                        old.mandate_id
-                    ))
-                    .hint("To finish it, run `mandaitor tenant apply FILE` again."))
-                }
-                Some(begun) if has_same_terms(old, &planned) => {
-                    Ok(Grant::Keep(begun.clone().into()))
-                }
-                Some(begun) if old.status != Some(MandateStatus::Revoked) => {
-                    Err(Failure::usage(format!(
-                        "{} has an unfinished replacement with other terms: {}",
-                        old.mandate_id,
-                        view::summary(begun)
-                    ))
-                    .hint(format!(
-                        "To finish it, run this with no terms. To start over, first revoke {}.",
-                        begun.mandate_id
-                    )))
-                }
-                _ => Ok(Grant::Create(wanted.clone().into())),
-            }
+        Grant::choose(&mut others, has_wanted_terms, |others| {
+            resume_or_create(others, old, wanted, &planned)
         })
     }
 
+    /// Shows what the replacement changes, and asks the user to confirm it. Fails first if the new
+    /// mandate would have expired already.
     async fn review_and_confirm(
         &self,
         client: &TenantClient,
@@ -178,7 +147,7 @@ impl Replace {
                 "the new mandate would have expired at {end:.0}: pass --expires"
             )));
         }
-        let left_out = Vec::from_iter(old.extra.keys().filter(|field| *field != "proof"));
+        let left_out: Vec<_> = old.extra.keys().filter(|field| *field != "proof").collect();
         if !left_out.is_empty() {
             ui::warn(&format!(
                 "the meaning of these fields is not known, and they are not copied: {}",
@@ -186,7 +155,7 @@ impl Replace {
             ));
         }
         waiting::print_list(client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
-        // The terms come last, so that they are on the screen at the question.
+        // The terms are printed last, so that they are still on the screen at the prompt.
         ui::note(&format!("{} and its replacement:", old.mandate_id));
         ui::to_stderr(&view::old_beside_new(view::terms(old), view::terms(new)).lines().join("\n"));
         self.confirm
@@ -194,7 +163,44 @@ impl Replace {
     }
 }
 
-/// The same agent's other mandates that have not ended.
+/// Chooses the grant when none of the agent's `others` has the wanted terms. `planned` is the
+/// preview of `wanted`.
+///
+/// If a replacement of `old` was begun with other terms, it is resumed only when the flags change
+/// nothing. It is an error to start a second replacement while `old` is not yet revoked.
+fn resume_or_create(
+    others: &[Mandate],
+    old: &Mandate,
+    wanted: &NewMandate,
+    planned: &Mandate,
+) -> Result<Grant> {
+    if let Some(begun) = others.iter().find(|other| replaces(other, old)) {
+        let is_unfinished = old.status != Some(MandateStatus::Revoked);
+        // `tenant apply` can split a mandate into several, so `begun` may be only one of them.
+        if is_unfinished && marks::tenant_file_mark(begun).is_some() {
+            let message = format!("`tenant apply` has begun to replace {}", old.mandate_id);
+            return Err(Failure::usage(message)
+                .hint("To finish it, run `mandaitor tenant apply FILE` again."));
+        }
+        if has_same_terms(old, planned) {
+            return Ok(Grant::Keep(begun.clone().into()));
+        }
+        if is_unfinished {
+            return Err(Failure::usage(format!(
+                "{} has an unfinished replacement with other terms: {}",
+                old.mandate_id,
+                view::summary(begun)
+            ))
+            .hint(format!(
+                "To finish it, run this with no terms. To start over, first revoke {}.",
+                begun.mandate_id
+            )));
+        }
+    }
+    Ok(Grant::Create(wanted.clone().into()))
+}
+
+/// Returns the same agent's other mandates that have not ended.
 async fn other_mandates(
     client: &TenantClient,
     old: &Mandate,
@@ -209,6 +215,7 @@ fn replaces(new: &Mandate, old: &Mandate) -> bool {
     marks::replaced_mandate_id(new) == Some(&old.mandate_id)
 }
 
+/// Returns the registered agent that is the mandate's delegate.
 async fn agent_of(client: &TenantClient, mandate: &NewMandate) -> Result<Agent> {
     let did = &mandate.delegate.subject_id;
     let agents = client.agents().all().await?;
@@ -222,6 +229,19 @@ async fn agent_of(client: &TenantClient, mandate: &NewMandate) -> Result<Agent> 
                 .hint("Use `mandaitor mandates create --file` and `mandaitor mandates revoke`."))
         }
     }
+}
+
+/// Returns the failure for an `old` mandate that is revoked. `others` are the agent's mandates
+/// that have not ended.
+fn nothing_to_replace(old: &Mandate, others: &[Mandate]) -> Failure {
+    let id = &old.mandate_id;
+    let hint = match others.last() {
+        Some(present) => {
+            format!("The agent's newest mandate is {}: run this with its id.", present.mandate_id)
+        }
+        None => "`mandaitor setup` and `mandaitor mandates create` make a new one.".to_owned(),
+    };
+    Failure::usage(format!("{id} is revoked, so there is nothing to replace")).hint(hint)
 }
 
 fn print_success(context: &Context, old: &Mandate, new: &Mandate) -> Result<Exit> {

@@ -1,4 +1,6 @@
-//! A mandate's terms, from flags or from asking.
+//! The flags that set a mandate's terms, which `setup`, `mandates create` and `mandates replace`
+//! share. They can build a new mandate, change a copy of an old one, or be compared with an
+//! existing one.
 
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
@@ -14,13 +16,13 @@ use crate::values::{self, TypedTime};
 
 const DEFAULT_LIFETIME: TypedTime = TypedTime::FromNow(SignedDuration::from_hours(90 * 24));
 const DEFAULT_CURRENCY: &str = "EUR";
-/// Two expiries that were given as the same length count as the same within this.
+/// How far a mandate's expiry may be from the one that `--expires` gives, and still match it.
 const EXPIRY_TOLERANCE: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Args)]
 pub struct TermFlags {
     /// A plant whose requisitions the agent may release; may be repeated
-    #[arg(long, value_parser = plant, value_delimiter = ',')]
+    #[arg(long, value_parser = parse_plant, value_delimiter = ',')]
     plant: Vec<String>,
     /// Above this amount, a person approves
     #[arg(long, value_name = "AMOUNT", value_parser = values::amount)]
@@ -32,7 +34,7 @@ pub struct TermFlags {
     #[arg(long, value_name = "CODE")]
     currency: Option<String>,
     /// Who grants the mandate and approves, as `whoami` shows them. Unless set: you, or in `setup` whoever approved for this agent last
-    #[arg(long, value_name = "SUBJECT", value_parser = person)]
+    #[arg(long, value_name = "SUBJECT", value_parser = parse_person)]
     approver: Option<String>,
     /// Make every release need an approval given with MFA
     #[arg(long)]
@@ -40,26 +42,29 @@ pub struct TermFlags {
     /// When the mandate ends: a time, a UTC date or a length; 90d unless set
     #[arg(long, value_name = "TIME", value_parser = values::future)]
     expires: Option<TypedTime>,
-    /// What a length in `expires` counts from.
+    /// The time from which a length in `expires` is counted.
     #[arg(skip = Timestamp::now())]
     pub now: Timestamp,
 }
 
 impl TermFlags {
-    /// Asks for what the flags leave open. The caller fills in the delegate. The approver of
-    /// the agent's `last` mandate stays, so that whoever restores it does not take their place.
+    /// Builds a mandate from the flags, and prompts for the terms that they leave open. The caller
+    /// must set the delegate.
+    ///
+    /// `last` is the agent's previous mandate. Its approver is the default, so that whoever
+    /// restores the agent does not become its approver by accident.
     pub fn new_mandate(
         &self,
         context: &Context,
         client: &TenantClient,
         last: Option<&Mandate>,
     ) -> Result<NewMandate> {
-        let plants = Some(self.plant.clone()).filter(|plants| !plants.is_empty());
+        let plants = if self.plant.is_empty() { None } else { Some(self.plant.clone()) };
         let plants = prompt::value(
             plants,
             "--plant",
             "Which plants? (such as 1000, or 1000,2000)",
-            |text| text.split(',').map(plant).collect(),
+            |text| text.split(',').map(parse_plant).collect(),
         )?;
         let currency = self.currency(&Limits::default());
         let amount = |given: &Option<String>, flag, question: &str| {
@@ -69,7 +74,7 @@ impl TermFlags {
                 &prompt::value(given.clone(), flag, &question, values::amount)?,
             )
         };
-        // With MFA, a person approves every amount.
+        // With MFA, a person approves every amount, so there is no need to ask for a threshold.
         let mut threshold = None;
         if !self.require_mfa || self.approval_above.is_some() {
             let question = "Above what amount must a person approve";
@@ -79,31 +84,37 @@ impl TermFlags {
             amount(&self.max_amount, "--max-amount", "Above what amount is nothing released")?;
         check_limits(threshold.as_ref(), Some(&cap))?;
         let approver = match last {
-            Some(last) => self.approver.clone().or(person(&last.limits().approver).ok()),
+            Some(last) => self.approver.clone().or(parse_person(&last.limits().approver).ok()),
             None => self.approver.clone().or_else(|| context.subject_id(client)),
         };
         let approver = prompt::value(
             approver,
             "--approver",
             "Who approves? (the subject id from their `mandaitor whoami`)",
-            person,
+            parse_person,
         )?;
         let expiry = self.expires.unwrap_or(DEFAULT_LIFETIME).reckoned_from(self.now);
         let mandate = NewMandate::release(&approver, &AgentDid::default(), &plants);
         Ok(self.finish(mandate.valid_until(expiry), threshold, Some(cap), client))
     }
 
-    /// A copy of `old`, with each term that a flag names in place of its own.
+    /// Returns a copy of `old` in which each term that a flag sets is replaced. Fails if `old`
+    /// cannot be read in full, because the copy could then lose a limit.
     pub fn applied_to(&self, old: &Mandate, client: &TenantClient) -> Result<NewMandate> {
-        // The copy gets its own person, so who stood behind the old one does not matter.
+        // The copy needs a person's backing of its own, so it does not matter who backed the
+        // original.
         let mut unread = old.not_known();
         unread.retain(|fact| *fact != facts::PERSON);
-        let (Some(principal), Some(delegate), Some(scope), true) =
-            (&old.principal, &old.delegate, &old.scope, unread.is_empty())
+        let unreadable =
+            |what: &str| Failure::unread(format_args!("all of {} ({what})", old.mandate_id));
+        if !unread.is_empty() {
+            return Err(unreadable(&unread.join(", ")));
+        }
+        // `not_known` covers the delegate and the scope, so only the principal can be missing here.
+        let (Some(principal), Some(delegate), Some(scope)) =
+            (&old.principal, &old.delegate, &old.scope)
         else {
-            let what =
-                if unread.is_empty() { "its principal".to_owned() } else { unread.join(", ") };
-            return Err(Failure::unread(format_args!("all of {} ({what})", old.mandate_id)));
+            return Err(unreadable("its principal"));
         };
         let mut new = NewMandate::default();
         new.principal = copy_subject(principal);
@@ -115,15 +126,19 @@ impl TermFlags {
             new.scope.resources = Some(self.resources());
         }
         let limits = old.limits();
-        match self.approver.as_ref().filter(|approver| **approver != limits.approver) {
-            Some(approver) if has_constraint(old, "/escalation_rules/escalate_to") => {
-                new = new.escalate_to(approver)
+        if let Some(approver) = &self.approver
+            && *approver != limits.approver
+        {
+            // A mandate's approver is its `escalate_to` if it has one, and otherwise its principal.
+            if has_constraint(old, "/escalation_rules/escalate_to") {
+                new = new.escalate_to(approver);
+            } else {
+                new.principal = Subject::person(approver);
             }
-            Some(approver) => new.principal = Subject::person(approver),
-            None => {}
         }
         if let Some(expiry) = self.expires.map(|when| when.reckoned_from(self.now)) {
-            // The earliest of a mandate's expiries counts, so the others must go.
+            // A mandate can state its expiry in several places, and the earliest counts. So the old
+            // values must be removed.
             new.expires_at = None;
             if let Some(Value::Object(constraints)) = &mut new.constraints {
                 constraints.remove("expires_at");
@@ -138,6 +153,8 @@ impl TermFlags {
         Ok(self.finish(new, threshold, cap, client))
     }
 
+    /// Sets the amounts that are given, the MFA flag, and whether a person must approve the
+    /// mandate.
     fn finish(
         &self,
         mut mandate: NewMandate,
@@ -151,26 +168,29 @@ impl TermFlags {
         if let Some(cap) = cap {
             mandate = mandate.max_amount(&cap);
         }
-        // A mandate that an API key creates on its own would never let the agent act.
+        // A mandate must be backed by a person, so one that an API key creates has to wait for a
+        // person's approval.
         mandate.require_approval = Some(client.credential().identity().is_none());
         if self.require_mfa { mandate.require_mfa() } else { mandate }
     }
 
-    /// False if the mandate is known to differ from a term that a flag names.
+    /// Returns false if the mandate is known to differ from a term that a flag sets. A term that
+    /// cannot be read counts as matching.
     pub fn may_match(&self, mandate: &Mandate) -> Result<bool> {
         let resources = mandate.scope.as_ref().and_then(|scope| scope.resources.as_ref());
-        let covers_them =
-            self.plant.is_empty() || resources.is_none_or(|it| *it == self.resources());
+        let plants_match = self.plant.is_empty()
+            || resources.is_none_or(|resources| *resources == self.resources());
         if !mandate.has_readable_limits() {
-            return Ok(covers_them);
+            return Ok(plants_match);
         }
         let limits = mandate.limits();
         let (threshold, cap) = self.amounts(&limits)?;
-        Ok(covers_them
-            && self
-                .approver
-                .as_ref()
-                .is_none_or(|it| *it == limits.approver || limits.approver.is_empty())
+        let approver_matches = match &self.approver {
+            Some(approver) => *approver == limits.approver || limits.approver.is_empty(),
+            None => true,
+        };
+        Ok(plants_match
+            && approver_matches
             && (!self.require_mfa || limits.require_mfa)
             && (threshold.is_none() || threshold == limits.approval_above)
             && (cap.is_none() || cap == limits.max_amount)
@@ -181,7 +201,8 @@ impl TermFlags {
         self.expires.is_some()
     }
 
-    /// Whether it ends when `--expires` says, or was made to last as long.
+    /// Returns whether the mandate ends when `--expires` says, or true without that flag. A length
+    /// such as 90d may count from now or from the mandate's creation.
     pub fn expiry_matches(&self, mandate: &Mandate) -> bool {
         let Some(asked) = self.expires else { return true };
         let Some(end) = mandate.limits().expires_at else { return false };
@@ -195,15 +216,16 @@ impl TermFlags {
         self.plant.iter().map(|plant| release_resource(plant, "*")).collect()
     }
 
-    /// The threshold and the cap that the flags give.
+    /// Returns the threshold and the cap that the flags set.
     fn amounts(&self, current: &Limits) -> Result<(Option<Money>, Option<Money>)> {
         let currency = self.currency(current);
         let money = |typed: &Option<String>| {
-            typed.as_ref().map(|it| values::money(&currency, it)).transpose()
+            typed.as_ref().map(|amount| values::money(&currency, amount)).transpose()
         };
         Ok((money(&self.approval_above)?, money(&self.max_amount)?))
     }
 
+    /// Returns `--currency`, or else the currency of the `current` limits, or else the default.
     fn currency(&self, current: &Limits) -> String {
         let own =
             current.max_amount.as_ref().or(current.approval_above.as_ref()).map(Money::currency);
@@ -219,10 +241,12 @@ fn copy_subject(subject: &Subject) -> Subject {
     copy
 }
 
+/// Returns whether the mandate's constraints have a value at this JSON pointer.
 pub fn has_constraint(mandate: &Mandate, pointer: &str) -> bool {
     mandate.constraints.as_ref().is_some_and(|constraints| constraints.pointer(pointer).is_some())
 }
 
+/// Checks that the threshold is in the cap's currency and is not above the cap, if both are set.
 pub fn check_limits(threshold: Option<&Money>, cap: Option<&Money>) -> Result<()> {
     let (Some(threshold), Some(cap)) = (threshold, cap) else { return Ok(()) };
     if threshold.currency() != cap.currency() {
@@ -238,8 +262,9 @@ pub fn check_limits(threshold: Option<&Money>, cap: Option<&Money>) -> Result<()
     Ok(())
 }
 
-/// No pattern character, so that a plant cannot widen the mandate.
-pub fn plant(text: &str) -> Result<String, String> {
+/// Parses a plant. Only letters and digits are allowed, so that a wildcard cannot widen the
+/// mandate's resource pattern.
+pub fn parse_plant(text: &str) -> Result<String, String> {
     let text = text.trim();
     let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
     if !is_plain {
@@ -248,7 +273,8 @@ pub fn plant(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
-pub fn person(text: &str) -> Result<String, String> {
+/// Parses a person's subject id.
+pub fn parse_person(text: &str) -> Result<String, String> {
     let why = "a subject id is cognito:ID or oidc:PREFIX:SUB, not an email address; `mandaitor \
                whoami` shows it";
     if is_person_id(text) { Ok(text.to_owned()) } else { Err(why.to_owned()) }

@@ -1,4 +1,5 @@
-//! A mandate in texts.
+//! Formats a mandate as a table row, a list of details or a one-line summary. A term that cannot be
+//! read is shown as not known, and never as absent.
 
 use mandaitor_sdk::internal::{facts, is_person_id, release_resource};
 use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, Subject};
@@ -8,7 +9,7 @@ use crate::ui::{self, Details, known};
 pub const HEADINGS: &[&str] =
     &["MANDATE", "STATUS", "AGENT", "COVERS", "APPROVAL", "LIMIT", "APPROVER", "EXPIRES"];
 
-/// Each is `None` where it could not be read.
+/// A mandate's terms as text. A field is `None` if that term could not be read.
 struct TermTexts {
     covers: Option<String>,
     approval: Option<String>,
@@ -20,7 +21,7 @@ struct TermTexts {
 impl TermTexts {
     fn new(mandate: &Mandate) -> Self {
         let limits = mandate.limits();
-        // A limit that is there and cannot be read is among the unsupported keys.
+        // A limit that is present but cannot be read is listed in `limits.unsupported`.
         let are_read = |keys: &[&str]| {
             let is_unread = |key: &String| keys.contains(&key.as_str());
             mandate.has_readable_limits() && !limits.unsupported.iter().any(is_unread)
@@ -34,24 +35,23 @@ impl TermTexts {
         let expires = limits.expires_at.map_or("never".to_owned(), |end| format!("{end:.0}"));
         let not_known = mandate.not_known();
         let resources = mandate.scope.as_ref().and_then(|scope| scope.resources.as_deref());
+        let is_approval_known =
+            are_read(&["require_mfa", "escalation_rules", "escalation_rules.amount_above"]);
+        let is_limit_known = are_read(&["transaction_limits", "transaction_limits.max_amount"]);
+        let is_approver_known = !not_known.contains(&facts::APPROVER);
+        let is_expiry_known = are_read(&["expires_at", "time", "time.expires_at"])
+            && !not_known.contains(&facts::EXPIRY);
         Self {
             covers: resources.map(|resources| covers(resources, mandate.forbids())),
-            approval: are_read(&[
-                "require_mfa",
-                "escalation_rules",
-                "escalation_rules.amount_above",
-            ])
-            .then_some(approval),
-            limit: are_read(&["transaction_limits", "transaction_limits.max_amount"])
-                .then_some(limit),
-            approver: (!not_known.contains(&facts::APPROVER)).then(|| limits.approver.clone()),
-            expires: (are_read(&["expires_at", "time", "time.expires_at"])
-                && !not_known.contains(&facts::EXPIRY))
-            .then_some(expires),
+            approval: is_approval_known.then_some(approval),
+            limit: is_limit_known.then_some(limit),
+            approver: is_approver_known.then(|| limits.approver.clone()),
+            expires: is_expiry_known.then_some(expires),
         }
     }
 }
 
+/// Lists the resources, and shortens a pattern for one whole plant to "plant 1000".
 fn covers(resources: &[String], forbids: bool) -> String {
     let describe = |resource: &String| {
         let plant = resource.split([':', '/']).nth(2).unwrap_or_default();
@@ -61,7 +61,8 @@ fn covers(resources: &[String], forbids: bool) -> String {
             resource.clone()
         }
     };
-    let resources = ui::listed(&Vec::from_iter(resources.iter().map(describe)));
+    let described: Vec<_> = resources.iter().map(describe).collect();
+    let resources = ui::listed(&described);
     if forbids { format!("FORBIDS {resources}") } else { resources }
 }
 
@@ -79,7 +80,7 @@ pub fn cells(mandate: &Mandate, agents: &[Agent]) -> Vec<String> {
     first.into_iter().chain(facts.map(known)).collect()
 }
 
-/// What a replacement can change.
+/// Returns the terms that a replacement can change, one to a row.
 pub fn terms(mandate: &Mandate) -> Details {
     let texts = TermTexts::new(mandate);
     let mut rows = Details::default();
@@ -91,18 +92,22 @@ pub fn terms(mandate: &Mandate) -> Details {
     rows
 }
 
-/// Both are from [`terms`].
+/// Shows each old value beside the new one. Both arguments must have the same rows in the same
+/// order.
 pub fn old_beside_new(old: Details, new: Details) -> Details {
-    let beside = |((label, was), (_, becomes)): ((String, String), (String, String))| {
-        if was == becomes {
-            (label, format!("{was} (unchanged)"))
+    let mut rows = Vec::new();
+    for ((label, was), (_, becomes)) in old.0.into_iter().zip(new.0) {
+        let change = if was == becomes {
+            format!("{was} (unchanged)")
         } else {
-            (label, format!("{was}  ->  {becomes}"))
-        }
-    };
-    Details(old.0.into_iter().zip(new.0).map(beside).collect())
+            format!("{was}  ->  {becomes}")
+        };
+        rows.push((label, change));
+    }
+    Details(rows)
 }
 
+/// Returns everything that `mandates show` prints. `agents` supplies the name of the delegate.
 pub fn details(mandate: &Mandate, agents: &[Agent]) -> Details {
     let id_of = |subject: &Option<Subject>| subject.as_ref().map(|it| it.subject_id.clone());
     let mut rows = Details::default();
@@ -120,15 +125,15 @@ pub fn details(mandate: &Mandate, agents: &[Agent]) -> Details {
     rows.fact("Created", ui::time(mandate.created_at.as_ref()));
     rows.fact("Created by", id_of(&mandate.created_by));
     rows.detail("Approved by", id_of(&mandate.approved_by));
-    if let Some(metadata) = mandate.metadata.as_ref().and_then(|it| it.as_object()) {
+    if let Some(metadata) = mandate.metadata.as_ref().and_then(|metadata| metadata.as_object()) {
         rows.others("Metadata", metadata);
     }
     rows.others("Also", &mandate.extra);
     rows
 }
 
-/// The person who stands behind it by having approved or created it. Its principal may never have
-/// seen it. `None` if that is not known.
+/// Describes the person who backs the mandate by having approved or created it, or returns `None`
+/// if that is not known. This need not be the principal, who may never have seen the mandate.
 fn backer(mandate: &Mandate) -> Option<String> {
     for (subject, verb) in [(&mandate.approved_by, "approved"), (&mandate.created_by, "created")] {
         if let Some(subject) = subject.as_ref().filter(|it| is_person_id(&it.subject_id)) {
@@ -142,21 +147,19 @@ fn backer(mandate: &Mandate) -> Option<String> {
     is_known.then(|| "nobody: no person has created or approved it".to_owned())
 }
 
-/// Its id and its terms on one line.
+/// Returns the mandate's id and terms on one line.
 pub fn summary(mandate: &Mandate) -> String {
     let term = |(label, value): &(String, String)| format!("{}: {value}", label.to_lowercase());
-    format!(
-        "{} ({})",
-        mandate.mandate_id,
-        Vec::from_iter(terms(mandate).0.iter().map(term)).join("; ")
-    )
+    let terms: Vec<_> = terms(mandate).0.iter().map(term).collect();
+    format!("{} ({})", mandate.mandate_id, terms.join("; "))
 }
 
-/// Whether it is known to be over for good.
+/// Returns whether the mandate is known to be revoked or expired.
 pub fn has_ended(mandate: &Mandate) -> bool {
     matches!(mandate.status, Some(MandateStatus::Revoked | MandateStatus::Expired))
 }
 
+/// Returns the name of the mandate's agent, or its DID if `agents` has no name for it.
 fn agent(mandate: &Mandate, agents: &[Agent]) -> Option<String> {
     let did = &mandate.delegate.as_ref()?.subject_id;
     let registered = agents.iter().find(|agent| agent.did.as_deref() == Some(did));

@@ -1,4 +1,5 @@
-//! The approvals that wait under a mandate which is about to end.
+//! Shows the approvals that still wait under a mandate which is being suspended, revoked or
+//! replaced, and explains what becomes of them.
 
 use std::collections::HashSet;
 
@@ -11,27 +12,33 @@ use super::marks::replaced_mandate_id;
 use crate::failure::Result;
 use crate::ui::{self, known};
 
-/// An approval lasts a day, but a replacement can wait for a person before the old mandate ends.
+/// How long after a replacement was created the mandate that it replaces is still searched for
+/// approvals. An approval lasts only a day, but the old mandate stays in force for as long as its
+/// replacement waits for a person.
 const MAX_REPLACEMENT_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
+/// What becomes of waiting approvals when their mandate is suspended or revoked.
 pub const AFTER_A_WITHDRAWAL: &str = "They stay in their approvers' inboxes until they are decided or expire, but this mandate \
      releases none of them. One that is approved is decided afresh, and denied unless an active \
      mandate covers it.";
+/// What becomes of waiting approvals when their mandate is replaced.
 pub const AFTER_A_REPLACEMENT: &str = "They stay with their present approvers. To pass one on, its approver opens it and chooses \
      Approve. That releases nothing yet: it is decided afresh under the new mandate, which asks its \
      own approver, or denies it so that the agent can ask again. One that expires can be asked for \
      again too, in a list with `request --from FILE --retry`. One that is rejected is not asked for again.";
 
-/// Lists them on stderr, with what becomes of them.
+/// Lists the mandate's waiting approvals on stderr, followed by `consequence`. Prints nothing if
+/// none waits, and only a warning if they cannot be read.
 pub async fn print_list(client: &TenantClient, mandate_id: &str, consequence: &str) {
-    let waiting = match find(client, mandate_id).await {
+    let waiting = match find_waiting(client, mandate_id).await {
         Ok(waiting) if waiting.is_empty() => return,
         Ok(waiting) => waiting,
         Err(failure) => {
-            return ui::warn(&format!(
+            ui::warn(&format!(
                 "it is not known whether approvals wait under {mandate_id}: {}",
                 failure.message
             ));
+            return;
         }
     };
     ui::note(&format!("These approvals wait under {mandate_id}:"));
@@ -42,16 +49,19 @@ pub async fn print_list(client: &TenantClient, mandate_id: &str, consequence: &s
         let id = card.execution_id.unwrap_or_else(|| consent.consent_id.clone());
         (id, format!("{}; approver: {approver}; expires: {expiry}", card.stakes))
     });
-    ui::to_stderr(&ui::rows(&Vec::from_iter(rows)).join("\n"));
+    let rows: Vec<_> = rows.collect();
+    ui::to_stderr(&ui::rows(&rows).join("\n"));
     ui::note(consequence);
 }
 
-/// Those that were raised under a mandate which this one replaced depend on this one now.
-async fn find(client: &TenantClient, mandate_id: &str) -> Result<Vec<Consent>> {
+/// Returns the approvals that wait under the mandate or under the chain of mandates that it
+/// replaced, because those depend on this mandate too.
+async fn find_waiting(client: &TenantClient, mandate_id: &str) -> Result<Vec<Consent>> {
     let mut waiting = Vec::new();
     let mut seen = HashSet::new();
-    let mut next = Some(mandate_id.to_owned());
-    while let Some(id) = next.filter(|id| seen.insert(id.clone())) {
+    let mut id = mandate_id.to_owned();
+    // Other programs can write the metadata too, so the chain may loop.
+    while seen.insert(id.clone()) {
         let pending = client.consent_history(&id, Some(ConsentStatus::Pending)).await?;
         ui::warn_if_cut(&pending);
         waiting.extend(pending.items);
@@ -59,7 +69,10 @@ async fn find(client: &TenantClient, mandate_id: &str) -> Result<Vec<Consent>> {
         let created_at = mandate.created_at.as_ref().and_then(Time::timestamp);
         let is_recent = created_at
             .is_none_or(|time| Timestamp::now().duration_since(time) < MAX_REPLACEMENT_AGE);
-        next = replaced_mandate_id(&mandate).filter(|_| is_recent).map(str::to_owned);
+        match replaced_mandate_id(&mandate) {
+            Some(replaced) if is_recent => id = replaced.to_owned(),
+            _ => break,
+        }
     }
     Ok(waiting)
 }

@@ -112,7 +112,7 @@ impl TenantFile {
 
         let mut approvers = BTreeMap::new();
         for (approver, subject_id) in &document.approvers {
-            validator.check(subject_id, |id| terms::person(id));
+            validator.check(subject_id, |id| terms::parse_person(id));
             approvers.insert(approver.clone(), subject_id.get_ref().clone());
         }
         let agents =
@@ -211,8 +211,8 @@ fn parse_plants(values: &[Value]) -> Result<BTreeSet<String>, String> {
     let mut plants = BTreeSet::new();
     for value in values {
         let plant = match value {
-            Value::String(text) => terms::plant(text)?,
-            Value::Integer(number) => terms::plant(&number.to_string())?,
+            Value::String(text) => terms::parse_plant(text)?,
+            Value::Integer(number) => terms::parse_plant(&number.to_string())?,
             _ => return Err("write each plant in quotes, as in [\"1000\", \"2000\"]".to_owned()),
         };
         if !plants.insert(plant.clone()) {

@@ -88,7 +88,7 @@ impl MandateTerms {
 /// The plant of a resource that stands for all of its requisitions.
 fn whole_plant(resource: &str) -> Result<String, String> {
     match plant_and_requisition(resource) {
-        Some((plant, "*")) if terms::plant(plant).is_ok_and(|plain| plain == plant) => {
+        Some((plant, "*")) if terms::parse_plant(plant).is_ok_and(|plain| plain == plant) => {
             Ok(plant.to_owned())
         }
         _ => Err(format!("it covers {resource}, which is not one whole plant")),
