@@ -1,6 +1,7 @@
-//! What must change for the service to match a file. Nothing here makes a call.
+//! Works out what must change for the service to match a tenant file. It compares the file with a
+//! [`Snapshot`], and makes no call to the API.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use mandaitor_sdk::model::{
@@ -21,30 +22,35 @@ use crate::admin::mandates::view::has_ended;
 use crate::failure::{Failure, Result};
 
 pub struct Difference {
-    /// Those that the file names, in its order.
+    /// The agents that the file names, in the file's order.
     pub agents: Vec<AgentDifference>,
     /// The tenant's other agents, which are not touched.
     pub other_agents: Vec<Agent>,
 }
 
+/// How one agent's mandates differ from the file, and the plan that would make them match.
 pub struct AgentDifference {
     pub name: String,
     pub plan: Plan,
-    /// See [`barrier`].
+    /// A temporary mandate that blocks dropped plants while the plan runs. See [`plan_barrier`].
     pub barrier: Option<Grant>,
-    /// All of its mandates that have not ended, as they are now.
+    /// All of the agent's mandates that have not ended, before any change.
     pub present: Vec<Mandate>,
-    /// The mandates that a file cannot stand for, each with the reason. They are not touched.
+    /// The mandates that a file cannot express, each with the reason. They are never changed.
     pub unmanaged: Vec<(Mandate, String)>,
-    /// The lines of the file whose mandates have expired, and are therefore not made.
+    /// The line numbers of the file's mandates that have expired, and are therefore not created
+    /// again.
     pub expired_lines: Vec<usize>,
     pub stops: Vec<Stop>,
-    /// Whether `--restore` names it.
+    /// Whether `--restore` names this agent.
     pub is_restored: bool,
 }
 
 impl Difference {
-    /// `restored` are the names or ids of the agents whose stops are lifted.
+    /// Compares the file with the service. `restored` has the names or ids from `--restore`.
+    ///
+    /// Fails if the file has a mistake that only the service reveals, such as an unknown agent, or
+    /// if a name in `restored` does not match exactly one agent of the file.
     pub fn between(
         file: &TenantFile,
         snapshot: &Snapshot,
@@ -77,7 +83,8 @@ impl Difference {
         }
         file.fail_on_mistakes(mistakes)?;
         for name in restored {
-            let count = agents.iter().filter(|it| has_id_or_name(&it.plan.agent, name)).count();
+            let count =
+                agents.iter().filter(|agent| has_id_or_name(&agent.plan.agent, name)).count();
             if count != 1 {
                 return Err(Failure::usage(format!(
                     "--restore needs one agent of the file, and {count} are called {name:?}"
@@ -90,12 +97,16 @@ impl Difference {
         Ok(Self { agents, other_agents })
     }
 
+    /// Returns whether any agent differs from the file.
     pub fn exists(&self) -> bool {
         self.agents.iter().any(AgentDifference::exists)
     }
 }
 
 impl AgentDifference {
+    /// Plans one agent's changes. Each mandate in the file keeps an existing mandate with the same
+    /// terms, or else is to be created. The existing mandates that remain unmatched are to be
+    /// revoked.
     fn new(
         wanted: &WantedAgent,
         agent: &Agent,
@@ -106,7 +117,7 @@ impl AgentDifference {
     ) -> Result<Self> {
         let all = snapshot.mandates_of(agent);
         let stops = stops_of(agent, snapshot);
-        let present = Vec::from_iter(all.iter().filter(|it| !has_ended(it)).cloned());
+        let present: Vec<_> = all.iter().filter(|mandate| !has_ended(mandate)).cloned().collect();
         let mut unmatched = Vec::new();
         let mut unmanaged = Vec::new();
         for mandate in &present {
@@ -115,19 +126,20 @@ impl AgentDifference {
                 Err(why) => unmanaged.push((mandate.clone(), why)),
             }
         }
-        // Of two with the same terms, the one that is in force is kept.
+        // Active mandates come first, so that of two with the same terms the active one is kept.
         unmatched.sort_by_key(|mandate| mandate.status != Some(MandateStatus::Active));
 
-        let restores =
-            Vec::from_iter(stops.iter().filter_map(Stop::withdrawn_mandate).map(str::to_owned));
+        let restores: Vec<_> =
+            stops.iter().filter_map(Stop::withdrawn_mandate).map(str::to_owned).collect();
         let mut grants = Vec::new();
         let mut expired_lines = Vec::new();
         for mandate in &wanted.mandates {
             let has_its_terms = |other: &Mandate| {
-                MandateTerms::from_mandate(other).is_ok_and(|it| it == mandate.terms)
+                MandateTerms::from_mandate(other).is_ok_and(|terms| terms == mandate.terms)
             };
             if mandate.terms.has_expired(now) {
-                // A date that has passed in a mandate that never existed is probably mistyped.
+                // A past expiry is fine for a mandate that once existed. Otherwise the date is
+                // probably mistyped.
                 if all.iter().any(has_its_terms) {
                     expired_lines.push(mandate.line);
                 } else {
@@ -138,8 +150,9 @@ impl AgentDifference {
                 }
                 continue;
             }
-            let serves = |other: &Mandate| Ok(has_its_terms(other) && !lacks_a_person(other, now));
-            grants.push(Grant::choose(&mut unmatched, serves, |others| {
+            let is_reusable =
+                |other: &Mandate| Ok(has_its_terms(other) && !lacks_a_person(other, now));
+            grants.push(Grant::choose(&mut unmatched, is_reusable, |others| {
                 let new =
                     new_mandate(mandate, agent, predecessor(&mandate.terms, others), &restores)?;
                 Ok(Grant::Create(Box::new(new)))
@@ -147,6 +160,7 @@ impl AgentDifference {
         }
 
         let barrier = plan_barrier(wanted, &mut unmatched, agent)?;
+        // A barrier that an earlier run left in force must be revoked last.
         unmatched.sort_by_key(is_barrier);
         Ok(Self {
             name: wanted.name.clone(),
@@ -160,7 +174,8 @@ impl AgentDifference {
         })
     }
 
-    /// Whether the service differs from the file. A suspension does, since a file has none.
+    /// Returns whether the agent differs from the file. A suspension counts as a difference,
+    /// because a file cannot express one.
     pub fn exists(&self) -> bool {
         let is_suspension =
             |stop: &Stop| matches!(stop, Stop::AgentSuspended | Stop::MandateSuspended(_));
@@ -169,12 +184,14 @@ impl AgentDifference {
             || self.stops.iter().any(is_suspension)
     }
 
-    /// Whether `apply` must leave it as it is.
+    /// Returns whether `apply` must leave the agent as it is, because it is stopped and `--restore`
+    /// does not name it.
     pub fn is_blocked_by_stop(&self) -> bool {
         !self.stops.is_empty() && !self.is_restored
     }
 
-    /// What must be done for the agent to act under this mandate, as verbs.
+    /// Returns the steps that remain before the agent can act under this mandate, as verbs for the
+    /// user. The list is empty if there is nothing to do.
     pub fn steps_for(&self, grant: &Grant) -> Vec<&'static str> {
         let Grant::Keep(mandate) = grant else { return vec!["create"] };
         let mut steps = Vec::new();
@@ -190,10 +207,10 @@ impl AgentDifference {
         steps
     }
 
-    /// The agent's mandates once the file has been applied.
+    /// Returns the mandates that the agent will have once the file has been applied.
     pub fn mandates_afterwards(&self) -> Vec<Mandate> {
-        let mut mandates =
-            Vec::from_iter(self.unmanaged.iter().map(|(mandate, _)| mandate.clone()));
+        let mut mandates: Vec<_> =
+            self.unmanaged.iter().map(|(mandate, _)| mandate.clone()).collect();
         for grant in &self.plan.grants {
             let mut mandate = grant.terms();
             mandate.status = Some(MandateStatus::Active);
@@ -203,6 +220,7 @@ impl AgentDifference {
     }
 }
 
+/// Finds the agent that the file means, by its id if the file has one, and otherwise by its name.
 fn find_agent<'a>(wanted: &WantedAgent, snapshot: &'a Snapshot) -> Result<&'a Agent, String> {
     let name = &wanted.name;
     if let Some(id) = &wanted.id {
@@ -215,7 +233,7 @@ fn find_agent<'a>(wanted: &WantedAgent, snapshot: &'a Snapshot) -> Result<&'a Ag
             _ => Ok(agent),
         };
     }
-    let named = Vec::from_iter(snapshot.agents.iter().filter(|agent| has_name(agent, name)));
+    let named: Vec<_> = snapshot.agents.iter().filter(|agent| has_name(agent, name)).collect();
     match named.as_slice() {
         [agent] => Ok(agent),
         [] => Err(format!("the tenant has no agent called {name:?}; `mandaitor setup` makes one")),
@@ -227,7 +245,8 @@ fn has_id_or_name(agent: &Agent, name: &str) -> bool {
     agent.agent_id.as_str() == name || has_name(agent, name)
 }
 
-/// An editor may save an accent or a space in another way, which looks the same.
+/// Compares names after Unicode normalization, because an editor may save an accent or a space as
+/// other code points that look the same.
 fn has_name(agent: &Agent, name: &str) -> bool {
     agent.name.as_ref().is_some_and(|own| own.nfkc().eq(name.nfkc()))
 }
@@ -236,14 +255,17 @@ fn lacks_a_person(mandate: &Mandate, now: Timestamp) -> bool {
     mandate.flaws(RELEASE_ACTION, now).contains(&MandateFlaw::NoPerson)
 }
 
-/// The mandate that shares the most plants with these terms, if any does.
+/// Returns the mandate that a new one with these terms replaces. That is the first of those that
+/// share the most plants with it, if any shares one.
 fn predecessor<'a>(terms: &MandateTerms, mandates: &'a [Mandate]) -> Option<&'a Mandate> {
     let shared = |mandate: &&Mandate| {
-        MandateTerms::from_mandate(mandate).map_or(0, |it| it.shared_plants(terms))
+        MandateTerms::from_mandate(mandate).map_or(0, |old| old.shared_plants(terms))
     };
     mandates.iter().rev().max_by_key(shared).filter(|mandate| shared(mandate) > 0)
 }
 
+/// Builds the mandate to create, with the marks that later runs read. `restores` has the ids of the
+/// withdrawn mandates whose stops it lifts.
 fn new_mandate(
     wanted: &WantedMandate,
     agent: &Agent,
@@ -262,25 +284,30 @@ fn new_mandate(
             new = new.escalate_to(&wanted.terms.approver);
         }
     }
-    let from_file =
+    let mark =
         TenantFileMark { approver: wanted.approver_name.clone(), restores: restores.to_vec() };
-    metadata.insert(marks::TENANT_FILE.to_owned(), json!(from_file));
+    metadata.insert(marks::TENANT_FILE.to_owned(), json!(mark));
     new.metadata = Some(metadata.into());
-    // It waits, so that `apply` can look for an emergency once more before it puts it in force.
+    // The mandate starts out waiting for approval, so that `apply` can check for an emergency once
+    // more before it puts the mandate in force.
     new.require_approval = Some(true);
     Ok(new)
 }
 
-/// A mandate with a limit of zero, which is in force only while the old mandates are being revoked.
+/// Plans a barrier if one is needed: a mandate with a cap of zero, which is in force only while the
+/// old mandates are being revoked.
 ///
-/// It is needed for a plant that the file drops and that several old mandates cover. Revoking the
-/// stricter of those first would for a moment leave the laxer one to decide.
+/// It is needed for a plant that the file drops and that several active mandates cover. They are
+/// revoked one at a time, and revoking the stricter one first would briefly leave the laxer one to
+/// decide. If `to_revoke` has a matching barrier from an earlier run that is not yet in force, that
+/// one is removed from the list and reused.
 fn plan_barrier(
     wanted: &WantedAgent,
     to_revoke: &mut Vec<Mandate>,
     agent: &Agent,
 ) -> Result<Option<Grant>> {
-    let is_kept = |plant: &String| wanted.mandates.iter().any(|it| it.terms.plants.contains(plant));
+    let is_kept =
+        |plant: &String| wanted.mandates.iter().any(|mandate| mandate.terms.plants.contains(plant));
     let mut covering = BTreeMap::<String, Vec<&Mandate>>::new();
     for old in to_revoke.iter().filter(|old| old.status == Some(MandateStatus::Active)) {
         for plant in MandateTerms::from_mandate(old).into_iter().flat_map(|terms| terms.plants) {
@@ -292,7 +319,7 @@ fn plan_barrier(
     });
     let Some(first) = covering.values().flatten().next() else { return Ok(None) };
     let terms = MandateTerms {
-        plants: BTreeSet::from_iter(covering.keys().cloned()),
+        plants: covering.keys().cloned().collect(),
         approval_above: None,
         max_amount: Money::new("EUR", "0").ok(),
         approver: first.limits().approver,
@@ -300,14 +327,16 @@ fn plan_barrier(
         expires: None,
     };
     let wanted = WantedMandate { line: 0, terms, approver_name: String::new() };
-    // An earlier run may have made it, and failed before it was in force.
-    let serves =
-        |other: &Mandate| Ok(MandateTerms::from_mandate(other).is_ok_and(|it| it == wanted.terms));
+    // An earlier run may have created the barrier, and failed before it was in force.
+    let is_reusable = |other: &Mandate| {
+        Ok(MandateTerms::from_mandate(other).is_ok_and(|terms| terms == wanted.terms))
+    };
     let create =
         |_: &[Mandate]| Ok(Grant::Create(Box::new(new_mandate(&wanted, agent, None, &[])?)));
-    Grant::choose(to_revoke, serves, create).map(Some)
+    Grant::choose(to_revoke, is_reusable, create).map(Some)
 }
 
+/// Returns whether the mandate has a cap of zero, as a barrier does.
 fn is_barrier(mandate: &Mandate) -> bool {
     mandate.limits().max_amount.is_some_and(|cap| cap.value().is_zero())
 }

@@ -1,7 +1,7 @@
-//! What the new terms would have done to recent requests.
+//! Estimates how the new terms would have decided the last 30 days' requests.
 //!
-//! It is an estimate. It uses the mock's decision function and not the service's, and takes each
-//! record's plant and amount as they were.
+//! It is only an estimate, because it uses the mock's decision function and not the service's, and
+//! takes each record's plant and amount as they were at the time.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -18,9 +18,10 @@ use super::difference::{AgentDifference, Difference};
 use crate::ui;
 
 const PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// Mandaitor denies an agent's further requests for an approval on that day, in UTC.
+/// Once an agent has asked for this many approvals on one UTC day, Mandaitor denies its further
+/// requests that need one.
 const MAX_APPROVALS_PER_DAY: usize = 20;
-/// The JSON has them all.
+/// How many records the text names for each kind of change. The JSON names them all.
 const MAX_RECORDS_SHOWN: usize = 20;
 
 #[derive(Serialize)]
@@ -34,10 +35,12 @@ pub enum Estimate {
     Made(Impact),
 }
 
+/// The past requests that the new terms would decide differently, by their new outcome.
 #[derive(Default, Serialize)]
 pub struct Impact {
-    /// How many requests were decided again, and how many lack the facts for that.
+    /// How many requests were decided again.
     requests: usize,
+    /// How many executions lack the facts that a decision needs.
     unreadable: usize,
     denied: Vec<PastRequest>,
     need_approval: Vec<PastRequest>,
@@ -53,6 +56,7 @@ struct PastRequest {
     amount: Money,
 }
 
+/// A day on which an agent would have exceeded [`MAX_APPROVALS_PER_DAY`].
 #[derive(Serialize)]
 struct BusyDay {
     agent: String,
@@ -60,15 +64,18 @@ struct BusyDay {
     approvals: usize,
 }
 
-/// One agent whose mandates change.
+/// The state of the simulation for one agent whose mandates change.
 struct AgentSimulation<'a> {
     agent: &'a AgentDifference,
+    /// The agent's mandates once the file has been applied.
     afterwards: Vec<Mandate>,
     approvals_by_day: BTreeMap<Date, usize>,
+    /// The records that are in the [`Impact`] already, so that each is reported once.
     reported_records: HashSet<String>,
 }
 
-/// A failure here stops nothing, because the plan does not rest on it.
+/// Makes the estimate. An error becomes [`Estimate::NotMade`], because the plan does not depend on
+/// the estimate.
 pub async fn estimate(client: &TenantClient, difference: &Difference, now: Timestamp) -> Estimate {
     let mut agents = BTreeMap::new();
     for agent in difference.agents.iter().filter(|agent| agent.exists()) {
@@ -95,6 +102,7 @@ pub async fn estimate(client: &TenantClient, difference: &Difference, now: Times
     }
 }
 
+/// Decides the recent requests of `agents` again. The map's keys are the agents' DIDs.
 async fn simulate(
     client: &TenantClient,
     mut agents: BTreeMap<&str, AgentSimulation<'_>>,
@@ -134,7 +142,7 @@ impl AgentSimulation<'_> {
         now: Timestamp,
         impact: &mut Impact,
     ) {
-        // No terms would have changed these.
+        // These requests were denied because of the record, which no terms would change.
         if matches!(
             past.execution.state_reason,
             StateReason::RecordNotFound | StateReason::PreconditionFailed
@@ -148,15 +156,16 @@ impl AgentSimulation<'_> {
         impact.requests += 1;
         let resource = release_resource(&request.plant, &request.record);
         let decide = |mandates: &[Mandate]| {
-            let covering =
-                Vec::from_iter(mandates.iter().filter(|it| it.covers_resource(&resource)));
+            let covering: Vec<_> =
+                mandates.iter().filter(|mandate| mandate.covers_resource(&resource)).collect();
             decide_release(&covering, &resource, &request.amount, now)
         };
         let outcome = decide(&self.afterwards);
         if outcome == DecisionOutcome::RequireApproval {
             *self.approvals_by_day.entry(TimeZone::UTC.to_datetime(at).date()).or_default() += 1;
         }
-        // If the present terms decide it so too, an earlier change is the cause, and not this one.
+        // If the present terms give the new outcome too, an earlier change caused the difference,
+        // and not this one.
         if outcome == past.execution.decision.outcome || outcome == decide(&self.agent.present) {
             return;
         }
@@ -231,7 +240,8 @@ impl Estimate {
 
 fn list_records(requests: &[PastRequest]) -> String {
     let name = |request: &PastRequest| format!("{} ({})", request.record, grouped(&request.amount));
-    let mut text = ui::listed(&Vec::from_iter(requests.iter().take(MAX_RECORDS_SHOWN).map(name)));
+    let names: Vec<_> = requests.iter().take(MAX_RECORDS_SHOWN).map(name).collect();
+    let mut text = ui::listed(&names);
     if requests.len() > MAX_RECORDS_SHOWN {
         text += ", and more, which --json names";
     }

@@ -1,4 +1,5 @@
-//! The tenant's file, written from the service.
+//! `mandaitor tenant export`: prints a tenant file with the mandates that the service has. Whatever
+//! the file cannot express becomes a comment in it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +17,7 @@ use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui;
 
-/// The file while it is being written.
+/// Collects the agents' tables, and the approvers that they refer to.
 struct TenantFileBuilder<'a> {
     snapshot: &'a Snapshot,
     /// Each approver's name and subject id, in the order in which they were first needed.
@@ -68,14 +69,15 @@ impl TenantFileBuilder<'_> {
         }
         let mut expressed = Vec::new();
         let mut plants = BTreeSet::new();
-        for mandate in self.snapshot.mandates_of(agent).iter().filter(|it| !has_ended(it)) {
+        for mandate in self.snapshot.mandates_of(agent).iter().filter(|mandate| !has_ended(mandate))
+        {
             let id = &mandate.mandate_id;
             match MandateTerms::from_mandate(mandate) {
                 Err(why) => self.add_note(
                     name,
                     &format!("{id} is not in this file and stays as it is, because {why}"),
                 ),
-                // Applying the file would approve it unseen, if it were among the others.
+                // If the file listed this mandate, applying the file would approve it unreviewed.
                 Ok(_) if mandate.status == Some(MandateStatus::PendingApproval) => {
                     self.add_note(
                         name,
@@ -101,7 +103,8 @@ impl TenantFileBuilder<'_> {
         if expressed.is_empty() {
             self.agent_lines.push("mandates = []".to_owned());
         }
-        // A replacement is the newest mandate, and must keep its place in the file.
+        // Sorting by plant keeps a mandate's place in the file when it is replaced, although the
+        // replacement is the newest mandate.
         expressed.sort_by(|(_, one), (_, other)| one.plants.cmp(&other.plants));
         for (mandate, terms) in expressed {
             self.add_mandate(mandate, &terms);
@@ -112,7 +115,7 @@ impl TenantFileBuilder<'_> {
         let limit = |limit: &Option<Money>| {
             quoted(&limit.as_ref().map_or(NO_LIMIT.to_owned(), Money::to_string))
         };
-        let plants = Vec::from_iter(terms.plants.iter().map(|plant| quoted(plant)));
+        let plants: Vec<_> = terms.plants.iter().map(|plant| quoted(plant)).collect();
         let approver = self.name_of_approver(mandate, &terms.approver);
         self.agent_lines.extend([
             String::new(),
@@ -126,7 +129,11 @@ impl TenantFileBuilder<'_> {
         ]);
     }
 
-    /// The name that an applied file gave this person, or else one that is made up.
+    /// Returns the file's name for an approver, and adds it to `approvers`.
+    ///
+    /// The service knows only subject ids, so this is the name that `apply` stored on this mandate
+    /// or on another one. If there is none, or another person has it, a name such as `approver-1`
+    /// is used.
     fn name_of_approver(&mut self, mandate: &Mandate, subject_id: &str) -> String {
         let name_on = |mandate: &Mandate| {
             let name = marks::tenant_file_mark(mandate)?.approver;
@@ -135,7 +142,8 @@ impl TenantFileBuilder<'_> {
         let mut others = self.snapshot.mandates.values().flatten().rev();
         let mut name = name_on(mandate).or_else(|| others.find_map(name_on));
         let subject_by_name = BTreeMap::from_iter(self.approvers.iter().cloned());
-        let is_free = |name: &String| subject_by_name.get(name).is_none_or(|own| own == subject_id);
+        let is_free =
+            |name: &String| subject_by_name.get(name).is_none_or(|owner| owner == subject_id);
         if !name.as_ref().is_some_and(is_free) {
             name = (1..).map(|number| format!("approver-{number}")).find(is_free);
         }
@@ -146,22 +154,23 @@ impl TenantFileBuilder<'_> {
         name
     }
 
-    /// Says something of an agent, as a comment in the file and as a warning.
+    /// Adds a note about an agent to the file as a comment, and prints it as a warning too.
     fn add_note(&mut self, agent_name: &str, text: &str) {
         self.agent_lines.push(format!("# Note: {}.", visible(text)));
         ui::warn(&format!("{agent_name}: {text}"));
     }
 }
 
-/// A TOML string in which no character can hide, in a terminal or in a review.
+/// Quotes `text` as a TOML string. Invisible characters are escaped, so that none can hide in a
+/// terminal or in a review.
 fn quoted(text: &str) -> String {
     let mut quoted = "\"".to_owned();
     for character in text.chars() {
-        let own = character.to_string();
+        let plain = character.to_string();
         match character {
             '"' | '\\' => quoted += &format!("\\{character}"),
-            _ if visible(&own) != own => quoted += &format!("\\U{:08X}", u32::from(character)),
-            _ => quoted += &own,
+            _ if visible(&plain) != plain => quoted += &format!("\\U{:08X}", u32::from(character)),
+            _ => quoted += &plain,
         }
     }
     quoted + "\""

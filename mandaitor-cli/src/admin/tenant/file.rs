@@ -1,4 +1,5 @@
-//! Reading a tenant's file. Each mistake is named with its line.
+//! Reads and validates a tenant file. Mistakes are collected with their line numbers, so that one
+//! run reports them together.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -16,19 +17,22 @@ use crate::failure::{Exit, Failure, Result, WRONG_TENANT};
 use crate::values::{self, TypedTime};
 use crate::{files, ui};
 
-/// How the file says that there is no limit, and no expiry. A line that is missing is a mistake, so
-/// that deleting one by accident never lifts a limit.
+/// The values that mean no limit and no expiry. They must be written out, and a missing line is a
+/// mistake, so that deleting a line by accident never lifts a limit.
 pub const NO_LIMIT: &str = "none";
 pub const NO_EXPIRY: &str = "never";
 const MAX_MISTAKES_SHOWN: usize = 20;
 
+/// A tenant file whose values have been validated.
 pub struct TenantFile {
+    /// The file's path, for messages.
     name: String,
     /// Each approver's subject id, by name.
     pub approvers: BTreeMap<String, String>,
     pub agents: Vec<WantedAgent>,
 }
 
+/// An agent as the file states it.
 pub struct WantedAgent {
     pub line: usize,
     pub name: String,
@@ -36,6 +40,7 @@ pub struct WantedAgent {
     pub mandates: Vec<WantedMandate>,
 }
 
+/// A mandate as the file states it.
 pub struct WantedMandate {
     pub line: usize,
     pub terms: MandateTerms,
@@ -45,6 +50,7 @@ pub struct WantedMandate {
 /// A line's number, and what is wrong there.
 pub type Mistake = (usize, String);
 
+/// The file as TOML parses it. `Spanned` keeps each value's position for the messages.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RootTable {
@@ -60,7 +66,7 @@ struct RootTable {
 struct AgentTable {
     name: Spanned<String>,
     id: Option<String>,
-    /// An agent that is to have none says `mandates = []`.
+    /// Required, like a mandate's limits. An agent with no mandates must say `mandates = []`.
     mandates: Vec<MandateTable>,
 }
 
@@ -75,14 +81,15 @@ struct MandateTable {
     expires: Spanned<Value>,
 }
 
-/// Checks a document's values, and collects the mistakes.
+/// Validates the file's values, and collects the mistakes.
 struct FileValidator {
-    /// Where each line but the first begins.
+    /// The byte offset at which each line but the first begins.
     line_starts: Vec<usize>,
     mistakes: Vec<Mistake>,
 }
 
 impl TenantFile {
+    /// Reads the file. Fails if it has a mistake, or is for another tenant than `tenant_id`.
     pub fn read(path: &Path, tenant_id: &str) -> Result<Self> {
         let text = files::read_text_from(path)?;
         let name = path.display().to_string();
@@ -90,15 +97,7 @@ impl TenantFile {
         let mut validator = FileValidator { line_starts, mistakes: Vec::new() };
         let document: RootTable = toml::from_str(&text).map_err(|error| {
             let line = validator.line_of(error.span().unwrap_or_default());
-            let mut what = error.message().trim().to_owned();
-            if text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{a0}')) {
-                what += "; the line has a no-break space, so type its spaces again";
-            } else if what.starts_with("invalid float") {
-                // The parser takes `no` and 30.06.2027 for numbers.
-                what =
-                    "write true or false, a date such as 2027-06-30, or text in quotes".to_owned();
-            }
-            mistakes_failure(&name, vec![(line, what)])
+            mistakes_failure(&name, vec![(line, explain_parse_error(&error, &text, line))])
         })?;
         if document.tenant.get_ref() != tenant_id {
             let line = validator.line_of(document.tenant.span());
@@ -122,10 +121,22 @@ impl TenantFile {
         Ok(file)
     }
 
-    /// Fails if there is a mistake.
+    /// Fails with a list of the `mistakes` in this file, unless there are none.
     pub fn fail_on_mistakes(&self, mistakes: Vec<Mistake>) -> Result<()> {
         if mistakes.is_empty() { Ok(()) } else { Err(mistakes_failure(&self.name, mistakes)) }
     }
+}
+
+/// Returns the parser's message, made clearer for two common mistakes.
+fn explain_parse_error(error: &toml::de::Error, text: &str, line: usize) -> String {
+    let mut what = error.message().trim().to_owned();
+    if text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{a0}')) {
+        what += "; the line has a no-break space, so type its spaces again";
+    } else if what.starts_with("invalid float") {
+        // The parser mistakes `no` and 30.06.2027 for numbers.
+        what = "write true or false, a date such as 2027-06-30, or text in quotes".to_owned();
+    }
+    what
 }
 
 fn mistakes_failure(name: &str, mut mistakes: Vec<Mistake>) -> Failure {
@@ -188,6 +199,8 @@ impl FileValidator {
         Some(WantedMandate { line: self.line_of(table.plants.span()), terms, approver_name })
     }
 
+    /// Runs `check` on the value. If that fails, records a mistake on the value's line and returns
+    /// `None`.
     fn check<T, Checked, Why: Display>(
         &mut self,
         value: &Spanned<T>,
@@ -225,27 +238,29 @@ fn parse_plants(values: &[Value]) -> Result<BTreeSet<String>, String> {
     Ok(plants)
 }
 
-/// Takes the currency before or after the amount.
+/// Parses an amount with its currency before or after it, or [`NO_LIMIT`] as `None`.
 fn parse_limit(value: &Value) -> Result<Option<Money>, String> {
-    let form = || {
+    let wrong_form = || {
         format!(
             "write an amount in quotes with its currency, as in \"10000.00 EUR\", or \"{NO_LIMIT}\""
         )
     };
-    let text = value.as_str().ok_or_else(form)?.trim();
+    let text = value.as_str().ok_or_else(wrong_form)?.trim();
     if text.eq_ignore_ascii_case(NO_LIMIT) {
         return Ok(None);
     }
     let is_letter = |letter: char| letter.is_ascii_alphabetic();
     let amount = text.trim_matches(is_letter);
-    let currency = text.strip_prefix(amount).or(text.strip_suffix(amount)).ok_or_else(form)?;
+    let currency =
+        text.strip_prefix(amount).or(text.strip_suffix(amount)).ok_or_else(wrong_form)?;
     if currency.len() != 3 {
-        return Err(form());
+        return Err(wrong_form());
     }
     let money = values::money(currency, &values::amount(amount.trim())?);
     money.map(Some).map_err(|failure| failure.message.clone())
 }
 
+/// Parses a date or a time, or [`NO_EXPIRY`] as `None`.
 fn parse_expiry(value: &Value) -> Result<Option<Timestamp>, String> {
     let text = match value {
         Value::String(text) if text.eq_ignore_ascii_case(NO_EXPIRY) => return Ok(None),

@@ -1,4 +1,5 @@
-//! The terms of a mandate that a tenant's file can express.
+//! The terms of a mandate that a tenant file can express. The file and the service are compared in
+//! this form.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +24,8 @@ pub struct MandateTerms {
 }
 
 impl MandateTerms {
-    /// The error says why a file cannot stand for this mandate.
+    /// Extracts the terms of an existing mandate. The error says why a tenant file cannot express
+    /// that mandate.
     pub fn from_mandate(mandate: &Mandate) -> Result<Self, String> {
         let mut unread = mandate.not_known();
         unread.retain(|fact| *fact != facts::PERSON);
@@ -46,12 +48,9 @@ impl MandateTerms {
         } else if let Some(field) = unknown_fields.find(|field| *field != "proof") {
             Err(format!("the meaning of its field {field} is not known"))
         } else {
+            let plants = mandate.resources().iter().map(|resource| whole_plant(resource));
             Ok(Self {
-                plants: mandate
-                    .resources()
-                    .iter()
-                    .map(|it| whole_plant(it))
-                    .collect::<Result<_, _>>()?,
+                plants: plants.collect::<Result<_, _>>()?,
                 approval_above: limits.approval_above,
                 max_amount: limits.max_amount,
                 approver: limits.approver,
@@ -62,7 +61,8 @@ impl MandateTerms {
     }
 
     pub fn to_new_mandate(&self, agent_did: &AgentDid) -> NewMandate {
-        let mut new = NewMandate::release(&self.approver, agent_did, &Vec::from_iter(&self.plants));
+        let plants: Vec<_> = self.plants.iter().collect();
+        let mut new = NewMandate::release(&self.approver, agent_did, &plants);
         new.constraints = Some(serde_json::json!({}));
         if let Some(threshold) = &self.approval_above {
             new = new.approval_above(threshold);
@@ -76,6 +76,7 @@ impl MandateTerms {
         if self.mfa { new.require_mfa() } else { new }
     }
 
+    /// Returns how many plants both cover.
     pub fn shared_plants(&self, other: &Self) -> usize {
         self.plants.intersection(&other.plants).count()
     }
@@ -85,7 +86,7 @@ impl MandateTerms {
     }
 }
 
-/// The plant of a resource that stands for all of its requisitions.
+/// Returns the plant of a resource pattern that covers all requisitions of exactly one plant.
 fn whole_plant(resource: &str) -> Result<String, String> {
     match plant_and_requisition(resource) {
         Some((plant, "*")) if terms::parse_plant(plant).is_ok_and(|plain| plain == plant) => {

@@ -1,4 +1,8 @@
-//! A tenant's mandates as a file that can be reviewed like code.
+//! `mandaitor tenant`: keeps a tenant's mandates in a TOML file that can be reviewed like code.
+//!
+//! `file` reads the tenant file, `snapshot` reads the service, and `difference` compares the two by
+//! their `mandate_terms`. `stop` finds the agents that a person has stopped. `show` and `estimate`
+//! present the difference, and `apply` removes it. `export` writes a file from a snapshot.
 
 mod apply;
 mod difference;

@@ -1,4 +1,4 @@
-//! A plan in words and as JSON.
+//! Formats a [`Difference`] as text and as JSON, for `tenant plan` and `tenant apply`.
 
 use console::style;
 use mandaitor_sdk::model::Mandate;
@@ -15,18 +15,18 @@ use crate::ui::{self, Details, known};
 pub fn lines(difference: &Difference, file: &TenantFile) -> Vec<String> {
     let mut lines = Vec::new();
     for agent in &difference.agents {
-        let mut own = notes(agent);
-        own.extend(changes(agent, file));
-        if !own.is_empty() {
+        let mut agent_lines = notes(agent);
+        agent_lines.extend(changes(agent, file));
+        if !agent_lines.is_empty() {
             let heading =
                 ui::wrap(&format!("{} ({})", agent.name, agent.plan.agent.agent_id), "", "");
             lines.extend(heading.into_iter().map(|line| style(line).bold().to_string()));
-            lines.extend(own);
+            lines.extend(agent_lines);
         }
     }
     if !difference.other_agents.is_empty() {
-        let names =
-            Vec::from_iter(difference.other_agents.iter().map(|it| known(it.name.as_ref())));
+        let names: Vec<_> =
+            difference.other_agents.iter().map(|agent| known(agent.name.as_ref())).collect();
         lines.extend(ui::wrap(
             &format!("Not in the file, and left alone: {}.", ui::listed(&names)),
             "",
@@ -41,10 +41,15 @@ fn summary(difference: &Difference) -> String {
     if !difference.exists() {
         return "The service matches the file.".to_owned();
     }
-    let (stopped, free): (Vec<_>, Vec<_>) =
-        difference.agents.iter().filter(|it| it.exists()).partition(|it| it.is_blocked_by_stop());
-    let (mut created, mut unfinished, mut revoked) = (0, 0, 0);
-    for agent in &free {
+    let (stopped, to_change): (Vec<_>, Vec<_>) = difference
+        .agents
+        .iter()
+        .filter(|agent| agent.exists())
+        .partition(|agent| agent.is_blocked_by_stop());
+    let mut created = 0;
+    let mut unfinished = 0;
+    let mut revoked = 0;
+    for agent in &to_change {
         revoked += agent.plan.to_revoke.len();
         for grant in &agent.plan.grants {
             match grant {
@@ -60,16 +65,17 @@ fn summary(difference: &Difference) -> String {
     };
     let mut text = format!(
         "To change for {}: {} to create{put_in_force}, and {revoked} to revoke.",
-        ui::counted(free.len() as u64, "agent"),
+        ui::counted(to_change.len() as u64, "agent"),
         ui::counted(created, "mandate")
     );
     if !stopped.is_empty() {
-        let names = Vec::from_iter(stopped.iter().map(|agent| &agent.name));
+        let names: Vec<_> = stopped.iter().map(|agent| &agent.name).collect();
         text += &format!(" Stopped, and not changed without --restore: {}.", ui::listed(&names));
     }
     text
 }
 
+/// Returns the remarks on an agent: its stops, its unmanaged or expired mandates, and its barrier.
 fn notes(agent: &AgentDifference) -> Vec<String> {
     let mut notes = Vec::new();
     for stop in &agent.stops {
@@ -101,6 +107,8 @@ fn notes(agent: &AgentDifference) -> Vec<String> {
     notes.iter().flat_map(|note| ui::wrap(note, "  ", "    ")).collect()
 }
 
+/// Describes each mandate to create, put in force or revoke. A new mandate is shown beside the one
+/// that it replaces.
 fn changes(agent: &AgentDifference, file: &TenantFile) -> Vec<String> {
     let mut lines = Vec::new();
     let mut add = |title: String, details: Details| {
@@ -136,7 +144,8 @@ fn changes(agent: &AgentDifference, file: &TenantFile) -> Vec<String> {
     lines
 }
 
-/// Written in one way whatever the service stores, so that only true changes look different.
+/// Returns the mandate's terms in one canonical form, however the service stores them, so that only
+/// real changes look different.
 fn terms(mandate: &Mandate, file: &TenantFile) -> Details {
     let Ok(terms) = MandateTerms::from_mandate(mandate) else { return view::terms(mandate) };
     let amount = |limit: &Option<_>| {
@@ -160,18 +169,22 @@ fn terms(mandate: &Mandate, file: &TenantFile) -> Details {
 }
 
 pub fn json(difference: &Difference, estimate: &Estimate) -> Value {
-    let other_agents = difference.other_agents.iter().map(|agent| &agent.agent_id);
+    let agents: Vec<_> = difference.agents.iter().map(agent_json).collect();
+    let other_agents: Vec<_> =
+        difference.other_agents.iter().map(|agent| &agent.agent_id).collect();
     json!({
         "differs": difference.exists(),
-        "agents": Vec::from_iter(difference.agents.iter().map(agent_json)),
-        "other_agents": Vec::from_iter(other_agents),
+        "agents": agents,
+        "other_agents": other_agents,
         "estimate": estimate,
     })
 }
 
 fn agent_json(agent: &AgentDifference) -> Value {
     let mandate = |mandate: &Mandate| {
-        let id = Some(mandate.mandate_id.as_str()).filter(|id| !id.is_empty());
+        // A mandate that is still to be created has no id.
+        let id =
+            if mandate.mandate_id.is_empty() { None } else { Some(mandate.mandate_id.as_str()) };
         json!({ "mandate_id": id, "terms": MandateTerms::from_mandate(mandate).ok() })
     };
     let grant = |grant: &Grant| {
@@ -179,15 +192,20 @@ fn agent_json(agent: &AgentDifference) -> Value {
         json["steps"] = json!(agent.steps_for(grant));
         json
     };
-    let unmanaged =
-        agent.unmanaged.iter().map(|(it, why)| json!({ "mandate_id": it.mandate_id, "why": why }));
+    let unmanaged = agent
+        .unmanaged
+        .iter()
+        .map(|(mandate, why)| json!({ "mandate_id": mandate.mandate_id, "why": why }));
+    let stopped: Vec<_> = agent.stops.iter().map(ToString::to_string).collect();
+    let mandates: Vec<_> = agent.plan.grants.iter().map(grant).collect();
+    let revoke: Vec<_> = agent.plan.to_revoke.iter().map(mandate).collect();
     json!({
         "agent_id": agent.plan.agent.agent_id,
         "name": agent.name,
         "differs": agent.exists(),
-        "stopped": Vec::from_iter(agent.stops.iter().map(ToString::to_string)),
-        "mandates": Vec::from_iter(agent.plan.grants.iter().map(grant)),
-        "revoke": Vec::from_iter(agent.plan.to_revoke.iter().map(mandate)),
-        "left_alone": Vec::from_iter(unmanaged),
+        "stopped": stopped,
+        "mandates": mandates,
+        "revoke": revoke,
+        "left_alone": unmanaged.collect::<Vec<_>>(),
     })
 }

@@ -1,4 +1,5 @@
-//! The tenant as the service shows it.
+//! Reads a tenant's agents, its mandates and the events that changed their statuses. The API has no
+//! transactions, so `apply` compares snapshots to notice what others change meanwhile.
 
 use std::collections::BTreeMap;
 
@@ -13,16 +14,19 @@ const KILL_SWITCH: &str = "KILL_SWITCH";
 
 pub struct Snapshot {
     pub agents: Vec<Agent>,
-    /// Each delegate's mandates in the API's order, by its DID.
+    /// The mandates by their delegate's DID, each list in the API's order.
     pub mandates: BTreeMap<String, Vec<Mandate>>,
-    /// The revocations, suspensions and reactivations of each mandate, by its id.
+    /// The revocation, suspension and reactivation events, by the id of their mandate.
     events: BTreeMap<String, Vec<Event>>,
     /// How many events show that the kill switch was used. It grows with each use.
     pub kill_switch_events: usize,
 }
 
 impl Snapshot {
-    /// The events are read last, so that they explain every revocation that the mandates show.
+    /// Reads the tenant. The events are read last, so that they explain every revocation that the
+    /// mandates show.
+    ///
+    /// Fails if a mandate that may be in force names no agent.
     pub async fn read(client: &TenantClient) -> Result<Self> {
         let agents = client.agents().all().await?;
         let mut mandates = BTreeMap::<String, Vec<Mandate>>::new();
@@ -45,16 +49,16 @@ impl Snapshot {
                 // Mandaitor has not published this type, so it may refuse to filter by it.
                 Err(error)
                     if event_type == KILL_SWITCH
-                        && error.api().is_some_and(|it| it.status == 400) =>
+                        && error.api().is_some_and(|refusal| refusal.status == 400) =>
                 {
                     continue;
                 }
                 events => events?,
             };
-            for event in
-                events.into_iter().filter(|it| it.event_type.as_deref() == Some(event_type))
-            {
-                snapshot.add(event);
+            for event in events {
+                if event.event_type.as_deref() == Some(event_type) {
+                    snapshot.add(event);
+                }
             }
         }
         Ok(snapshot)
@@ -72,7 +76,7 @@ impl Snapshot {
         mandates.map_or(&[], Vec::as_slice)
     }
 
-    /// A mandate's events of one type, oldest first.
+    /// Returns a mandate's events of one type, oldest first.
     pub fn events_of(&self, mandate: &Mandate, event_type: &str) -> Vec<&Event> {
         let events = self.events.get(mandate.mandate_id.as_str()).into_iter().flatten();
         events.filter(|event| event.event_type.as_deref() == Some(event_type)).collect()
@@ -82,7 +86,8 @@ impl Snapshot {
         self.agents.iter().find(|agent| agent.agent_id.as_str() == agent_id)
     }
 
-    /// The status of each of an agent's mandates, by its id. Terms never change.
+    /// Returns the status of each of the agent's mandates, by the mandate's id. A mandate's terms
+    /// never change, so comparing these maps detects any change to the agent's mandates.
     pub fn statuses_of(&self, agent: &Agent) -> BTreeMap<String, Option<MandateStatus>> {
         let mandates = self.mandates_of(agent).iter();
         mandates.map(|mandate| (mandate.mandate_id.to_string(), mandate.status.clone())).collect()

@@ -1,4 +1,8 @@
-//! Whether someone has stopped an agent. A file must not undo that by accident.
+//! Finds out whether a person has stopped an agent, by suspending it or by suspending or revoking
+//! one of its mandates.
+//!
+//! A tenant file knows nothing of such an emergency, and applying it would grant the mandates
+//! again. So `apply` leaves a stopped agent as it is, unless `--restore` names it.
 
 use std::fmt;
 
@@ -11,24 +15,30 @@ use crate::admin::mandates::events::{
 };
 use crate::admin::mandates::marks;
 
-/// How the reason begins when `tenant apply --restore` revokes a mandate that was suspended.
+/// How the reason begins when `tenant apply --restore` revokes an old mandate of the agent that it
+/// restores. An earlier suspension of that mandate then does not count as a stop.
 pub const RESTORED: &str = "mandaitor tenant apply: restored; ";
 
+/// One reason why an agent counts as stopped.
 #[derive(Clone, PartialEq)]
 pub enum Stop {
     AgentSuspended,
     /// The agent's status cannot be read, so it may be suspended.
     StatusUnknown,
+    /// The mandate with this id is suspended.
     MandateSuspended(String),
-    /// A mandate was withdrawn, and none has been made for the agent since.
+    /// A mandate was revoked other than by a replacement or an apply, or it ended while it was
+    /// suspended. No later mandate has [lifted](lifts) that stop.
     MandateWithdrawn {
         mandate_id: String,
+        /// Completes the sentence "its mandate ID …".
         how: String,
+        /// True if the kill switch revoked the mandate, or if no event explains the revocation.
         key_may_have_leaked: bool,
     },
 }
 
-/// Everything that stops the agent. It is not stopped if that is nothing.
+/// Returns every reason why the agent counts as stopped. The list is empty if it is not stopped.
 pub fn stops_of(agent: &Agent, snapshot: &Snapshot) -> Vec<Stop> {
     let mut stops = match agent.status {
         Some(AgentStatus::Active) => Vec::new(),
@@ -50,7 +60,8 @@ pub fn stops_of(agent: &Agent, snapshot: &Snapshot) -> Vec<Stop> {
     stops
 }
 
-/// `ended` was revoked or has expired. `all` are its agent's mandates.
+/// Returns the stop that a revoked or expired mandate still causes, if any. `all` are the mandates
+/// of the same agent.
 fn withdrawal(ended: &Mandate, all: &[Mandate], snapshot: &Snapshot) -> Option<Stop> {
     let revocation = snapshot.events_of(ended, REVOKED).pop();
     let mut suspensions = snapshot.events_of(ended, SUSPENDED);
@@ -65,7 +76,7 @@ fn withdrawal(ended: &Mandate, all: &[Mandate], snapshot: &Snapshot) -> Option<S
             let at = ended.updated_at.as_ref().and_then(Time::timestamp);
             ("was revoked, and it is not known why".to_owned(), at, true)
         }
-        // A suspension outlasts the mandate, if that was replaced or expired while it was suspended.
+        // A mandate that was replaced or expired while it was suspended still stops the agent.
         _ if was_suspended => {
             let suspension = suspensions.pop()?;
             (with_reason("was suspended", suspension), time_of(suspension), false)
@@ -82,7 +93,8 @@ fn withdrawal(ended: &Mandate, all: &[Mandate], snapshot: &Snapshot) -> Option<S
     })
 }
 
-/// Whether a replacement or an apply gave this reason. A person may write "Replaced by" too.
+/// Returns whether `mandates replace` or `tenant apply` gave this reason for a revocation. A person
+/// may write "Replaced by" too, so the id of one of the agent's mandates must follow.
 fn is_routine(reason: &str, all: &[Mandate]) -> bool {
     match reason.strip_prefix(marks::REPLACED_BY) {
         Some(rest) => all.iter().any(|new| rest.starts_with(new.mandate_id.as_str())),
@@ -90,9 +102,11 @@ fn is_routine(reason: &str, all: &[Mandate]) -> bool {
     }
 }
 
-/// Whether someone who made `mandate` chose to let the agent act after `withdrawn` had ended.
+/// Returns whether `mandate` lifts the stop that `withdrawn` caused, because whoever created it
+/// chose to let the agent act again.
 fn lifts(mandate: &Mandate, withdrawn: &Mandate, withdrawn_at: Option<Timestamp>) -> bool {
-    // An apply that was under way can create a mandate just after a stop, without knowing of it.
+    // A running apply can create a mandate just after a stop, without knowing of that stop. So its
+    // mandates lift only the stops that they name.
     if let Some(from_file) = marks::tenant_file_mark(mandate) {
         return from_file.restores.iter().any(|id| id == withdrawn.mandate_id.as_str());
     }
@@ -114,6 +128,7 @@ impl Stop {
         matches!(self, Self::MandateWithdrawn { key_may_have_leaked: true, .. })
     }
 
+    /// Returns the mandate's id if this is a [`Stop::MandateWithdrawn`].
     pub fn withdrawn_mandate(&self) -> Option<&str> {
         match self {
             Self::MandateWithdrawn { mandate_id, .. } => Some(mandate_id),

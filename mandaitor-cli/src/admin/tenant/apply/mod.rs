@@ -1,10 +1,12 @@
-//! `tenant apply`: show the plan, ask, and carry it out for one agent after another.
+//! `mandaitor tenant apply`: shows the plan, asks for confirmation, and then updates one agent
+//! after another. `agent_update` makes the calls for each agent.
 
 mod agent_update;
 
 use std::path::PathBuf;
 
 use clap::Args;
+use mandaitor_sdk::TenantClient;
 
 use self::agent_update::{AgentUpdate, STOPPED};
 use super::difference::{AgentDifference, Difference};
@@ -27,8 +29,8 @@ use crate::{mock, ui};
 /// one as it is.
 #[derive(Args)]
 #[command(after_help = example("tenant apply tenant.toml\ntenant apply tenant.toml --restore 'Procurement agent' --new-key"))]
-#[command(mut_arg("new_key", |it| it.requires("restore").help("Give each restored agent a new key, as after a leak")))]
-#[command(mut_arg("keep_key", |it| it.requires("restore").help("Let each restored agent keep its key, although the kill switch was used")))]
+#[command(mut_arg("new_key", |arg| arg.requires("restore").help("Give each restored agent a new key, as after a leak")))]
+#[command(mut_arg("keep_key", |arg| arg.requires("restore").help("Let each restored agent keep its key, although the kill switch was used")))]
 pub struct Apply {
     /// The file, as `tenant export` prints it
     file: PathBuf,
@@ -56,7 +58,7 @@ impl Apply {
                 waiting::print_list(&client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
             }
         }
-        // The terms come last, so that they are on the screen at the question.
+        // The terms are printed last, so that they are still on the screen at the prompt.
         ui::to_stderr(&[estimate.lines(), show::lines(&difference, &file)].concat().join("\n"));
 
         let differing = difference.agents.into_iter().filter(AgentDifference::exists);
@@ -76,7 +78,7 @@ impl Apply {
         if stopped.is_empty() {
             return context.out.done(&report, sentence);
         }
-        let names = Vec::from_iter(stopped.iter().map(|agent| &agent.name));
+        let names: Vec<_> = stopped.iter().map(|agent| &agent.name).collect();
         let message =
             format!("these agents are stopped, and were left as they are: {}", ui::listed(&names));
         Err(Failure::new(Exit::NotFinished, STOPPED, message).hint(
@@ -85,29 +87,31 @@ impl Apply {
         ))
     }
 
+    /// Returns whether to replace the key of an agent that is being restored, which may mean asking
+    /// the user. Returns false if the agent is not stopped, and fails if its status is unknown.
     fn needs_new_key(&self, agent: &AgentDifference) -> Result<bool> {
         if agent.stops.contains(&Stop::StatusUnknown) {
             return Err(Failure::unread(format_args!("the status of {}", agent.name)));
         }
         let most_serious = agent.stops.iter().find(|stop| stop.key_may_have_leaked());
         let Some(stop) = most_serious.or(agent.stops.first()) else { return Ok(false) };
-        let history = format!("{} was stopped, because {stop}", agent.name);
-        self.key_choice.decide(&history, stop.key_may_have_leaked())
+        let stop_reason = format!("{} was stopped, because {stop}", agent.name);
+        self.key_choice.decide(&stop_reason, stop.key_may_have_leaked())
     }
 }
 
-async fn carry_out(
-    client: &mandaitor_sdk::TenantClient,
-    updates: Vec<AgentUpdate<'_>>,
-) -> Result<()> {
-    // The question may have stood for an hour.
+/// Checks that none of these agents has changed since the plan was shown, and then runs the updates
+/// in order.
+async fn carry_out(client: &TenantClient, updates: Vec<AgentUpdate<'_>>) -> Result<()> {
+    // The prompt may have waited for a long time, so the tenant is read again.
     let mut latest = Snapshot::read(client).await?;
     for update in &updates {
         update.check_unchanged(&latest).map_err(|failure| {
             failure.hint("Nothing was changed. Run this again to see the new plan.")
         })?;
     }
-    // With an API key, every agent's new mandates are made before a person is asked to approve them.
+    // An agent whose new mandates are not in force yet does not hold up the others. With an API
+    // key, one run thus creates all the mandates that a person then has to approve.
     let mut unfinished = Vec::new();
     for update in updates {
         match update.carry_out(&mut latest).await {
