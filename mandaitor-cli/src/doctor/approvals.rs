@@ -1,4 +1,4 @@
-//! Approvals that are about to expire, because nobody is deciding them.
+//! Checks for approvals that are about to expire because nobody has decided them.
 
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::model::{ConsentStatus, Mandate, MandateStatus, Time};
@@ -9,7 +9,7 @@ use super::report::{CheckStatus, DoctorReport};
 use crate::ui;
 use crate::values::time_between;
 
-/// An approval lasts 24 hours, so these have waited for most of a working day and a night.
+/// How long before its expiry an approval causes a warning. By then it has waited for 18 hours.
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(6);
 const APPROVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 const MAX_APPROVALS_SHOWN: usize = 5;
@@ -20,34 +20,42 @@ struct WaitingApproval {
     expires_at: Option<Timestamp>,
 }
 
-/// The approvals that wait, and whether there may be more.
-type Found = mandaitor_sdk::Result<(Vec<WaitingApproval>, bool)>;
+struct WaitingApprovals {
+    waiting: Vec<WaitingApproval>,
+    /// Whether the service may have cut a list short, so that more approvals may wait.
+    may_be_cut: bool,
+}
 
 impl DoctorReport {
-    /// `mandates` are those that have been checked, if they could be read.
+    /// Warns of approvals that expire soon. With an API key, only the approvals under `mandates`
+    /// are found. That is `None` if the mandates were not read.
     pub async fn check_approvals(&mut self, reader: &TenantClient, mandates: Option<&[Mandate]>) {
         let found = match (reader.credential().identity(), mandates) {
             (Some(_), _) => from_executions(reader).await,
             (None, Some(mandates)) => from_mandates(reader, mandates, self.now).await,
-            // The check of the mandates has said why.
+            // The check of the mandates has already reported why they were not read.
             (None, None) => return,
         };
-        let (mut waiting, may_be_cut) = match found {
+        let WaitingApprovals { mut waiting, may_be_cut } = match found {
             Ok(found) => found,
             Err(error) => {
                 let message = format!("it is not known whether one is about to expire: {error}");
-                return self.add("approvals", CheckStatus::from_read_error(&error), &message);
+                self.add("approvals", CheckStatus::from_read_error(&error), &message);
+                return;
             }
         };
-        let is_all_known = !may_be_cut && waiting.iter().all(|it| it.expires_at.is_some());
-        waiting.retain(|it| {
-            it.expires_at.is_some_and(|end| end.duration_since(self.now) < EXPIRY_NOTICE)
+        let is_all_known =
+            !may_be_cut && waiting.iter().all(|approval| approval.expires_at.is_some());
+        waiting.retain(|approval| {
+            approval.expires_at.is_some_and(|end| end.duration_since(self.now) < EXPIRY_NOTICE)
         });
-        waiting.sort_by_key(|it| it.expires_at);
+        waiting.sort_by_key(|approval| approval.expires_at);
         if !waiting.is_empty() {
-            let named = Vec::from_iter(
-                waiting.iter().take(MAX_APPROVALS_SHOWN).map(|it| it.describe(self.now)),
-            );
+            let named: Vec<_> = waiting
+                .iter()
+                .take(MAX_APPROVALS_SHOWN)
+                .map(|approval| approval.describe(self.now))
+                .collect();
             let message = format!(
                 "{} will expire within 6 hours: {}. Remind the approver, or name a deputy",
                 ui::counted(waiting.len() as u64, "approval"),
@@ -65,36 +73,42 @@ impl DoctorReport {
 impl WaitingApproval {
     fn describe(&self, now: Timestamp) -> String {
         let left = ui::known(self.expires_at.map(|end| time_between(now, end)));
-        let (record, approver) =
-            (ui::known(self.record.as_ref()), ui::known(self.approver.as_ref()));
+        let record = ui::known(self.record.as_ref());
+        let approver = ui::known(self.approver.as_ref());
         format!("{record} waits for {approver}, with {left} left")
     }
 }
 
-async fn from_executions(reader: &TenantClient) -> Found {
+/// Finds the waiting approvals in the list of executions, which only a person may read.
+async fn from_executions(reader: &TenantClient) -> mandaitor_sdk::Result<WaitingApprovals> {
     let executions = reader.executions(Some(ExecutionState::AwaitingApproval)).all().await?;
     let waiting = executions.into_iter().map(|found| WaitingApproval {
         record: found.details.record.and_then(|record| record.id),
         approver: found.details.approver.and_then(|approver| approver.subject_id),
         expires_at: found.execution.approval.and_then(|approval| approval.expires_at.timestamp()),
     });
-    Ok((waiting.collect(), false))
+    Ok(WaitingApprovals { waiting: waiting.collect(), may_be_cut: false })
 }
 
-/// An API key cannot list the executions, so this takes a call for each mandate.
-async fn from_mandates(reader: &TenantClient, mandates: &[Mandate], now: Timestamp) -> Found {
+/// Finds the waiting approvals with one call for each mandate, because an API key cannot list the
+/// executions.
+async fn from_mandates(
+    reader: &TenantClient,
+    mandates: &[Mandate],
+    now: Timestamp,
+) -> mandaitor_sdk::Result<WaitingApprovals> {
     let mut waiting = Vec::new();
     let mut may_be_cut = false;
     for mandate in mandates {
         let changed_at = mandate.updated_at.as_ref().and_then(Time::timestamp);
-        let is_long_over = match mandate.status {
+        let can_be_skipped = match mandate.status {
             Some(MandateStatus::Revoked) => {
                 changed_at.is_some_and(|at| now.duration_since(at) > APPROVAL_LIFETIME)
             }
             Some(MandateStatus::Expired | MandateStatus::PendingApproval) => true,
             _ => false,
         };
-        if is_long_over {
+        if can_be_skipped {
             continue;
         }
         let pending =
@@ -108,5 +122,5 @@ async fn from_mandates(reader: &TenantClient, mandates: &[Mandate], now: Timesta
             });
         }
     }
-    Ok((waiting, may_be_cut))
+    Ok(WaitingApprovals { waiting, may_be_cut })
 }

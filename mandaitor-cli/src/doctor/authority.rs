@@ -1,4 +1,5 @@
-//! Whether the tenant lets the agent act: the agent's registration, and its mandates.
+//! Checks that the tenant lets an agent act: the agent is registered and active, and has a usable
+//! mandate.
 
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::model::{
@@ -10,10 +11,11 @@ use super::report::{CheckStatus, DoctorReport};
 use crate::admin::mandates::{marks, overlap, view};
 use crate::values::time_between;
 
-/// Long enough to find a person who approves the replacement.
+/// How long before its expiry a mandate causes a warning. It leaves time to find a person who
+/// approves the replacement.
 const MANDATE_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
 
-/// The agent whose settings this program has.
+/// The agent that this program's settings are for.
 pub struct OwnAgent<'a> {
     pub did: &'a str,
     pub key: &'a AgentKey,
@@ -21,8 +23,10 @@ pub struct OwnAgent<'a> {
 }
 
 impl DoctorReport {
-    /// Checks the own agent, and every other one if there is no own or the report is strict. Gives the
-    /// mandates that it looked at.
+    /// Checks the `own` agent. If there is none, or with `--strict`, checks the tenant's other
+    /// agents too.
+    ///
+    /// Returns the mandates within that scope, or `None` if the mandates could not be read.
     pub async fn check_authority(
         &mut self,
         own: Option<OwnAgent<'_>>,
@@ -50,11 +54,11 @@ impl DoctorReport {
         };
         let mut others = agents.unwrap_or_default();
         if let Some(own) = own {
-            let is_own = |it: &Mandate| it.is_delegated_to(own.did) || it.delegate.is_none();
-            self.check_mandates(
-                registered.as_ref(),
-                mandates.iter().filter(|it| is_own(it)).cloned().collect(),
-            );
+            // A mandate whose delegate cannot be read may be this agent's.
+            let is_own =
+                |mandate: &Mandate| mandate.is_delegated_to(own.did) || mandate.delegate.is_none();
+            let own_mandates = mandates.iter().filter(|mandate| is_own(mandate)).cloned().collect();
+            self.check_mandates(registered.as_ref(), own_mandates);
             if !self.is_strict {
                 mandates.retain(is_own);
                 return Some(mandates);
@@ -77,9 +81,12 @@ impl DoctorReport {
                 );
                 continue;
             };
-            let own = Vec::from_iter(mandates.iter().filter(|it| it.is_delegated_to(did)).cloned());
-            let has_none = own.iter().all(|it| it.status == Some(MandateStatus::Revoked));
-            // The API cannot delete an agent, so this is how one is retired.
+            let own: Vec<_> =
+                mandates.iter().filter(|mandate| mandate.is_delegated_to(did)).cloned().collect();
+            let are_all_revoked =
+                own.iter().all(|mandate| mandate.status == Some(MandateStatus::Revoked));
+            // The API cannot delete an agent. A suspended agent with no mandate is therefore a
+            // retired one, and needs no warning.
             if own.iter().all(view::has_ended) && agent.status == Some(AgentStatus::Suspended) {
                 self.add(
                     "agent",
@@ -89,7 +96,7 @@ impl DoctorReport {
                 continue;
             }
             match agent.status {
-                Some(AgentStatus::Active) if has_none => {
+                Some(AgentStatus::Active) if are_all_revoked => {
                     let message = format!(
                         "{name} has no mandate: give it one, or retire it with `mandaitor agents suspend {id}`"
                     );
@@ -112,6 +119,8 @@ impl DoctorReport {
         }
     }
 
+    /// Checks that the agent is registered, active and has the configured key. Returns its
+    /// registration.
     fn check_own_agent(&mut self, own: &OwnAgent<'_>, agents: &[Agent]) -> Option<Agent> {
         let OwnAgent { did, key, key_id } = *own;
         let registered = agents.iter().find(|agent| agent.did.as_deref() == Some(did));
@@ -143,16 +152,18 @@ impl DoctorReport {
         registered.cloned()
     }
 
-    /// `mandates` are those of one agent.
+    /// Checks the mandates of one agent. `agent` is `None` if its registration was not found.
     fn check_mandates(&mut self, agent: Option<&Agent>, mut mandates: Vec<Mandate>) {
         if mandates.is_empty() {
             let message = "no mandate is delegated to this agent: run `mandaitor mandates create`";
-            return self.add("mandates", CheckStatus::Problem, message);
+            self.add("mandates", CheckStatus::Problem, message);
+            return;
         }
         mandates.retain(|mandate| mandate.status != Some(MandateStatus::Revoked));
         if mandates.is_empty() {
             let message = "every mandate of this agent is revoked: run `mandaitor setup`, with --new-key after a leak";
-            return self.add("mandates", CheckStatus::Problem, message);
+            self.add("mandates", CheckStatus::Problem, message);
+            return;
         }
         let now = self.now;
         let has_usable_mandate = mandates.iter().any(|mandate| {
@@ -164,14 +175,15 @@ impl DoctorReport {
         for (position, mandate) in mandates.iter().enumerate() {
             self.check_mandate(agent, mandate, has_usable_mandate);
             for warning in
-                mandates[..position].iter().filter_map(|it| overlap::warning(it, mandate))
+                mandates[..position].iter().filter_map(|earlier| overlap::warning(earlier, mandate))
             {
                 self.add("mandates", CheckStatus::Warning, &warning);
             }
         }
     }
 
-    /// A flaw is a problem if no other mandate serves, or if it stops requests that another would
+    /// Checks one mandate. Its flaws are only warnings if the agent has another usable mandate,
+    /// unless all of them are of a kind that also blocks requests which the other mandate would
     /// allow.
     fn check_mandate(
         &mut self,
@@ -181,22 +193,27 @@ impl DoctorReport {
     ) {
         let id = &mandate.mandate_id;
         if mandate.delegate.is_none() {
-            return self.add(
+            self.add(
                 "mandates",
                 CheckStatus::Skipped,
                 &format!("{id}: it is not known whose it is"),
             );
+            return;
         }
-        let unless_one_serves =
+        let usual_status =
             if has_usable_mandate { CheckStatus::Warning } else { CheckStatus::Problem };
         let flaws = mandate.flaws(RELEASE_ACTION, self.now);
-        let harms = |flaw: &MandateFlaw| {
+        let blocks_other_mandates = |flaw: &MandateFlaw| {
             matches!(
                 flaw,
                 MandateFlaw::UnsupportedConstraint(_) | MandateFlaw::ApproverCannotSignIn(_)
             )
         };
-        let status = if flaws.iter().all(harms) { CheckStatus::Problem } else { unless_one_serves };
+        let status = if flaws.iter().all(blocks_other_mandates) {
+            CheckStatus::Problem
+        } else {
+            usual_status
+        };
         for flaw in &flaws {
             let remedy = match flaw {
                 MandateFlaw::NotActive(MandateStatus::PendingApproval) => {
@@ -214,7 +231,8 @@ impl DoctorReport {
                     "{id}: the agent is not bound to it: run `mandaitor agents bind {} {id}`",
                     agent.agent_id
                 );
-                return self.add("mandates", unless_one_serves, &message);
+                self.add("mandates", usual_status, &message);
+                return;
             }
             (_, None) => not_known.push("whether the agent is bound to it"),
             _ => {}
@@ -251,10 +269,12 @@ fn how_to_renew(mandate: &Mandate) -> String {
     }
 }
 
+/// Describes an expiry by the time that is left, and by its date.
 pub fn expires_in(now: Timestamp, end: Timestamp) -> String {
     format!("expires in {}, at {end:.0}", time_between(now, end))
 }
 
+/// Returns whether the agent is bound to the mandate, or `None` if that is not known.
 fn is_bound(agent: Option<&Agent>, mandate: &Mandate) -> Option<bool> {
     Some(agent?.mandate_ids.as_ref()?.contains(&mandate.mandate_id))
 }

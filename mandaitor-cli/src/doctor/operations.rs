@@ -1,4 +1,5 @@
-//! Whether writes can go through: the tool, its sandbox, and executions that nothing has settled.
+//! Checks that writes can go through: the release tool is enabled on a sandbox that has not
+//! expired, and no execution is `UNKNOWN`.
 
 use futures_util::{StreamExt, TryStreamExt};
 use jiff::SignedDuration;
@@ -13,11 +14,13 @@ const SANDBOX_NOTICE: SignedDuration = SignedDuration::from_hours(7 * 24);
 const MAX_UNKNOWN_SHOWN: usize = 5;
 
 impl DoctorReport {
+    /// Checks the release tool and its sandbox. `tools` is `None` if the list could not be read.
     pub async fn check_tool(&mut self, tools: Option<Vec<Tool>>, reader: Option<&TenantClient>) {
         let (status, state) = self.state_of_tool(tools, reader).await;
         self.add("tool", status, &format!("{RELEASE_TOOL} {state}"));
     }
 
+    /// Returns the check's status, and the rest of a sentence that begins with the tool's id.
     async fn state_of_tool(
         &self,
         tools: Option<Vec<Tool>>,
@@ -38,37 +41,36 @@ impl DoctorReport {
             );
         };
         let not_known = "is listed, but it is not known whether it is enabled";
-        let policy = match reader {
-            Some(reader) if reader.credential().identity().is_some() => {
-                match reader.execution_policy().await {
-                    Ok(policy) => Some(policy),
-                    Err(error) => return found(CheckStatus::from_read_error(&error), not_known),
-                }
+        let Some(reader) = reader.filter(|reader| reader.credential().identity().is_some()) else {
+            if tool.available.is_none() {
+                return found(CheckStatus::Skipped, not_known);
             }
-            _ if tool.available.is_none() => None,
-            _ => {
-                return found(
-                    if self.is_strict { CheckStatus::NotAllowed } else { CheckStatus::Ok },
-                    "is available; only a person can read whether it is enabled, and when its sandbox expires",
-                );
-            }
+            return found(
+                if self.is_strict { CheckStatus::NotAllowed } else { CheckStatus::Ok },
+                "is available; only a person can read whether it is enabled, and when its sandbox expires",
+            );
         };
-        let (Some(enabled), Some(reader)) = (policy.and_then(|policy| policy.tools), reader) else {
+        let policy = match reader.execution_policy().await {
+            Ok(policy) => policy,
+            Err(error) => return found(CheckStatus::from_read_error(&error), not_known),
+        };
+        let Some(enabled) = policy.tools else {
             return found(CheckStatus::Skipped, not_known);
         };
         let Some(enabled) = enabled.into_iter().find(|tool| tool.id == RELEASE_TOOL) else {
             return found(CheckStatus::Problem, "is not enabled: run `mandaitor setup`");
         };
         let connectors = reader.connectors().await.unwrap_or_default();
-        let sandbox =
-            connectors.iter().find(|it| Some(&it.connector_id) == enabled.connector_id.as_ref());
+        let sandbox = connectors
+            .iter()
+            .find(|connector| Some(&connector.connector_id) == enabled.connector_id.as_ref());
         if sandbox.is_some_and(|sandbox| has_expired(sandbox, self.now)) {
             return found(
                 CheckStatus::Problem,
                 "runs on a sandbox that has expired: run `mandaitor setup` again",
             );
         }
-        match sandbox.and_then(|it| it.expires_at.as_ref()).and_then(Time::timestamp) {
+        match sandbox.and_then(|sandbox| sandbox.expires_at.as_ref()).and_then(Time::timestamp) {
             Some(end) if end.duration_since(self.now) < SANDBOX_NOTICE => {
                 let remedy = "run `mandaitor connectors create`, and then `mandaitor connectors enable` when no approval waits";
                 (
@@ -88,6 +90,7 @@ impl DoctorReport {
         }
     }
 
+    /// Warns of executions that are `UNKNOWN`, and names the first few.
     pub async fn check_unknown_executions(&mut self, reader: &TenantClient) {
         let unknown = reader.executions(Some(ExecutionState::Unknown)).take(MAX_UNKNOWN_SHOWN + 1);
         let ids =

@@ -1,11 +1,11 @@
-//! The findings, and how each is printed.
+//! Prints the result of each of `doctor`'s checks, and derives the exit code from those results.
 
 use console::style;
 use jiff::Timestamp;
 use mandaitor_sdk::model::ErrorCode;
 use serde::Serialize;
 
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::ui::{self, Output};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -22,7 +22,7 @@ pub enum CheckStatus {
 }
 
 impl CheckStatus {
-    /// For a check whose read ended with this error.
+    /// Returns the status of a check that could not be made, because a read failed with `error`.
     pub fn from_read_error(error: &mandaitor_sdk::Error) -> Self {
         // A gateway's 403 has none of the API's codes, and says nothing of the credential.
         let is_refused = error.code() == Some(&ErrorCode::Forbidden);
@@ -37,16 +37,22 @@ struct CheckResult<'a> {
     message: &'a str,
 }
 
-/// Prints each finding as it is made, and keeps the exit code of the first problem.
+/// Prints each result as it is added, and keeps track of the exit code.
 pub struct DoctorReport {
     pub out: Output,
     pub exit: Exit,
     pub is_strict: bool,
-    /// The time that expiries are held against.
+    /// The time with which expiries are compared.
     pub now: Timestamp,
 }
 
 impl DoctorReport {
+    pub fn new(out: Output, is_strict: bool) -> Self {
+        Self { out, exit: Exit::Done, is_strict, now: Timestamp::now() }
+    }
+
+    /// Prints the result of a check. With `--strict`, a warning sets the exit code too, and a
+    /// skipped check becomes a problem.
     pub fn add(&mut self, check: &str, status: CheckStatus, message: &str) {
         let (status, exit) = match (status, self.is_strict) {
             (CheckStatus::Problem, false) => (status, Exit::Other),
@@ -56,7 +62,8 @@ impl DoctorReport {
         };
         self.update_exit(exit);
         if self.out.is_json() {
-            return self.out.json(&CheckResult { check, status, message });
+            self.out.json(&CheckResult { check, status, message });
+            return;
         }
         let label = match status {
             CheckStatus::Ok => style("ok     ").green(),
@@ -67,13 +74,36 @@ impl DoctorReport {
         self.out.lines(&ui::wrap(message, &format!("{label}  {check:9} "), &" ".repeat(19)));
     }
 
-    /// The first code stays, except that a failure counts for more than a finding of `--strict`.
+    /// Keeps the first exit code other than `Done`. The exception is `NeedsAPerson`, which any
+    /// later failure replaces.
     fn update_exit(&mut self, exit: Exit) {
-        if self.exit == Exit::Done || self.exit == Exit::NeedsAPerson && exit != Exit::Done {
+        if self.exit == Exit::Done || (self.exit == Exit::NeedsAPerson && exit != Exit::Done) {
             self.exit = exit;
         }
     }
 
+    /// With `--strict`, names the checks that the credential may not make, so that an unattended
+    /// job does not seem to cover more than it does.
+    pub fn add_not_allowed(&mut self, checks: &[&str], why: &str) {
+        if self.is_strict {
+            for check in checks {
+                self.add(check, CheckStatus::NotAllowed, why);
+            }
+        }
+    }
+
+    /// Reports a failure as a problem, with the failure's own exit code and hint.
+    pub fn add_failure(&mut self, check: &str, failure: &Failure) {
+        self.update_exit(failure.exit);
+        let mut message = failure.message.clone();
+        if let Some(hint) = &failure.hint {
+            message += &format!(". {hint}");
+        }
+        self.add(check, CheckStatus::Problem, &message);
+    }
+
+    /// Reports `result` as the result of a check, and returns its value. `describe` gives the
+    /// message for a success.
     pub fn check<T>(
         &mut self,
         check: &str,
@@ -82,15 +112,7 @@ impl DoctorReport {
     ) -> Option<T> {
         match &result {
             Ok(found) => self.add(check, CheckStatus::Ok, &describe(found)),
-            Err(failure) => {
-                self.update_exit(failure.exit);
-                let hint = failure.hint.as_ref().map(|hint| format!(". {hint}"));
-                self.add(
-                    check,
-                    CheckStatus::Problem,
-                    &(failure.message.clone() + &hint.unwrap_or_default()),
-                );
-            }
+            Err(failure) => self.add_failure(check, failure),
         }
         result.ok()
     }

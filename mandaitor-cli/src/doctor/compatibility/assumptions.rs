@@ -6,7 +6,7 @@ use mandaitor_sdk::model::{AgentStatus, ConsentStatus, MandateStatus, PolicyActi
 use self::Kind::{Bool, List, Money, Number, Object, OneOf, Text, TextList, Time};
 use self::Route::{Listed, One, Paged};
 
-/// One kind of object, the routes that give it on a read, and the fields that are read from it.
+/// One kind of object, the routes that return it, and the fields that the toolkit reads from it.
 pub struct Shape {
     pub object: &'static str,
     pub routes: &'static [Route],
@@ -16,8 +16,11 @@ pub struct Shape {
 /// A path under the base URL. `{tenant}`, `{agent}` and `{mandate}` stand for ids.
 #[derive(Clone, Copy)]
 pub enum Route {
+    /// Returns one object.
     One(&'static str),
+    /// Returns a list, whose paging is not checked.
     Listed(&'static str),
+    /// Returns a list in pages, with a `next_cursor`.
     Paged(&'static str),
 }
 
@@ -25,10 +28,11 @@ pub struct Field {
     /// Names with dots between them. `[]` after a name stands for each item of that list.
     pub path: &'static str,
     pub kind: Kind,
-    /// Whether it is there whenever the object above it is.
+    /// Whether the field is present whenever its parent object is.
     pub is_required: bool,
 }
 
+/// The type of a field's value.
 #[derive(Clone, Copy)]
 pub enum Kind {
     Text,
@@ -50,7 +54,8 @@ const fn sometimes(path: &'static str, kind: Kind) -> Field {
     Field { path, kind, is_required: false }
 }
 
-/// Agents and mandates come before the routes that need their ids.
+/// The assumed objects. They are sampled in this order, so agents and mandates come before the
+/// routes that need their ids.
 pub const SHAPES: &[Shape] = &[
     Shape {
         object: "session",
@@ -216,7 +221,7 @@ pub const SHAPES: &[Shape] = &[
     Shape { object: "kill switch report", routes: &[], fields: &[always("revoked_count", Number)] },
 ];
 
-/// What no read can show: each subject, and what is assumed of it.
+/// The assumptions that no read can check, each as a subject and what is assumed of it.
 pub const BEHAVIOURS: &[(&str, &str)] = &[
     (
         "Errors",

@@ -1,8 +1,13 @@
-//! `doctor --compatibility`: the table of assumptions against a service's answers, by reading only.
-//! Nothing that it prints may hold a value from those answers.
+//! `mandaitor doctor --compatibility`: compares what this toolkit assumes of the API with a
+//! service's answers. It only reads, and must never print a value from those answers.
+//!
+//! `assumptions` is the table of assumptions, and this file samples each route in it. `field_check`
+//! compares the samples with the table, and `json_shape` describes them without their values.
+//! `page` generates the docs from the same table.
 
 mod assumptions;
-mod judge;
+mod field_check;
+mod json_shape;
 #[cfg(test)]
 mod page;
 
@@ -15,15 +20,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::assumptions::{BEHAVIOURS, Route, SHAPES, Shape};
-use self::judge::{AssumptionVerdict, judge, shape_of};
+use self::field_check::{AssumptionVerdict, Observation, check_field};
+use self::json_shape::shape_of;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
 
-/// The most that every list's `limit` allows.
+/// The largest `limit` that every list accepts.
 const SAMPLE_SIZE: usize = 50;
+/// The explanation for an assumption that only a change at the service could test.
 const NOT_OBSERVABLE: &str = "no read shows it";
 
+/// One row of the output. It is about a field, a route or, if it has neither, a behaviour.
 #[derive(Serialize)]
 struct AssumptionResult {
     object: &'static str,
@@ -44,11 +52,13 @@ enum SurveyClient {
     Agent(AgentClient),
 }
 
+/// The state of one run through the table of assumptions.
 struct Survey {
     reader: SurveyClient,
-    /// What stands for each placeholder of a route.
+    /// The id to put in place of each placeholder in a route, such as `{agent}`.
     ids: HashMap<&'static str, String>,
     results: Vec<AssumptionResult>,
+    /// The first failed read. It becomes the command's failure if nothing at all could be checked.
     first_failure: Option<Failure>,
 }
 
@@ -70,18 +80,12 @@ pub async fn run(context: &Context, reader: Option<TenantClient>) -> Result<Exit
         survey.examine(shape).await?;
     }
     let Survey { mut results, first_failure, .. } = survey;
-    if let Some(failure) =
-        first_failure.filter(|_| results.iter().all(|it| it.verdict == AssumptionVerdict::NotSeen))
-    {
+    let saw_nothing = results.iter().all(|result| result.verdict == AssumptionVerdict::NotSeen);
+    if saw_nothing && let Some(failure) = first_failure {
         return Err(failure);
     }
     results.extend(BEHAVIOURS.iter().map(|(subject, assumed)| {
-        AssumptionResult::new(
-            subject,
-            assumed,
-            AssumptionVerdict::NotSeen,
-            Some(NOT_OBSERVABLE.to_owned()),
-        )
+        AssumptionResult::new(subject, assumed, Observation::not_seen(NOT_OBSERVABLE))
     }));
     print(context, &results);
     let differs = results.iter().any(|result| result.verdict == AssumptionVerdict::Differs);
@@ -89,12 +93,8 @@ pub async fn run(context: &Context, reader: Option<TenantClient>) -> Result<Exit
 }
 
 impl AssumptionResult {
-    fn new(
-        object: &'static str,
-        assumed: &str,
-        verdict: AssumptionVerdict,
-        how: Option<String>,
-    ) -> Self {
+    fn new(object: &'static str, assumed: &str, observation: Observation) -> Self {
+        let Observation { verdict, how } = observation;
         Self {
             object,
             field: None,
@@ -108,6 +108,7 @@ impl AssumptionResult {
 }
 
 impl Survey {
+    /// Samples each route of one kind of object, and checks that object's fields in the samples.
     async fn examine(&mut self, shape: &Shape) -> Result<()> {
         let mut objects = Vec::new();
         for &route in shape.routes {
@@ -115,18 +116,19 @@ impl Survey {
             self.remember_ids(&objects);
         }
         for field in shape.fields {
-            let (verdict, how) = match shape.routes {
-                [] => (AssumptionVerdict::NotSeen, Some(NOT_OBSERVABLE.to_owned())),
-                _ => judge(field, &objects),
+            let observation = match shape.routes {
+                [] => Observation::not_seen(NOT_OBSERVABLE),
+                _ => check_field(field, &objects),
             };
             self.results.push(AssumptionResult {
                 field: Some(field.path),
-                ..AssumptionResult::new(shape.object, &field.kind.describe(), verdict, how)
+                ..AssumptionResult::new(shape.object, &field.kind.describe(), observation)
             });
         }
         Ok(())
     }
 
+    /// Remembers the id of one agent and of one mandate, for the routes that need them.
     fn remember_ids(&mut self, objects: &[Value]) {
         for (placeholder, field) in [("{agent}", "agent_id"), ("{mandate}", "mandate_id")] {
             if let Some(id) = objects.iter().rev().find_map(|object| object[field].as_str()) {
@@ -135,7 +137,8 @@ impl Survey {
         }
     }
 
-    /// Notes whether the route has its assumed form, and gives the objects in its answer.
+    /// Records whether the route's answer has the assumed form, and returns the objects in that
+    /// answer.
     async fn sample(&mut self, object: &'static str, route: Route) -> Result<Vec<Value>> {
         let (assumed, query) = match route {
             Route::One(_) => ("it gives one object", String::new()),
@@ -146,8 +149,8 @@ impl Survey {
         };
         let mut objects = Vec::new();
         let mut shape = None;
-        let (verdict, how) = match self.get(route, &query).await? {
-            Err(miss) => miss,
+        let observation = match self.get(route, &query).await? {
+            Err(observation) => observation,
             Ok(answer) => {
                 shape = Some(shape_of(&answer));
                 let found = match route {
@@ -155,9 +158,7 @@ impl Survey {
                     _ => Page::deserialize(answer).ok().map(|page| page.items),
                 };
                 match found {
-                    None => {
-                        (AssumptionVerdict::Differs, Some("the answer has another form".to_owned()))
-                    }
+                    None => Observation::differs("the answer has another form"),
                     Some(found) => {
                         objects = found;
                         self.check_paging(route, objects.len()).await?
@@ -168,52 +169,40 @@ impl Survey {
         self.results.push(AssumptionResult {
             route: Some(route.path()),
             shape,
-            ..AssumptionResult::new(object, assumed, verdict, how)
+            ..AssumptionResult::new(object, assumed, observation)
         });
         Ok(objects)
     }
 
-    /// A page of one item, from a list that has more, must lead on.
-    async fn check_paging(
-        &mut self,
-        route: Route,
-        count: usize,
-    ) -> Result<(AssumptionVerdict, Option<String>)> {
+    /// Checks that a paged route returns a `next_cursor` when it is asked for one item. That can be
+    /// tested only if `count`, the number of items in the sample, is at least two.
+    async fn check_paging(&mut self, route: Route, count: usize) -> Result<Observation> {
         if !matches!(route, Route::Paged(_)) {
-            return Ok((AssumptionVerdict::Holds, None));
+            return Ok(Observation::holds());
         }
         if count < 2 {
-            return Ok((
-                AssumptionVerdict::NotSeen,
-                Some("it gives a list, too short to have pages".to_owned()),
-            ));
+            return Ok(Observation::not_seen("it gives a list, too short to have pages"));
         }
-        Ok(match self.get(route, "?limit=1").await?.map(Page::<Value>::deserialize) {
-            Ok(Ok(page)) if page.next_cursor.is_some() => (AssumptionVerdict::Holds, None),
-            Ok(_) => (
-                AssumptionVerdict::Differs,
-                Some("a first page of one has no next_cursor".to_owned()),
-            ),
-            Err(miss) => miss,
+        let answer = match self.get(route, "?limit=1").await? {
+            Ok(answer) => answer,
+            Err(observation) => return Ok(observation),
+        };
+        Ok(match Page::<Value>::deserialize(answer) {
+            Ok(page) if page.next_cursor.is_some() => Observation::holds(),
+            _ => Observation::differs("a first page of one has no next_cursor"),
         })
     }
 
-    /// The answer, or what its absence says of the route. No answer at all ends the survey.
-    async fn get(
-        &mut self,
-        route: Route,
-        query: &str,
-    ) -> Result<Result<Value, (AssumptionVerdict, Option<String>)>> {
-        let miss = |verdict, how: &str| Ok(Err((verdict, Some(how.to_owned()))));
+    /// Reads a route. The inner error says what a refused or impossible read shows about the route.
+    /// The outer error means that there was no answer at all, and ends the survey.
+    async fn get(&mut self, route: Route, query: &str) -> Result<Result<Value, Observation>> {
         let mut path = route.path().to_owned();
         for (placeholder, id) in &self.ids {
-            path = path.replace(
-                placeholder,
-                &String::from_iter(url::form_urlencoded::byte_serialize(id.as_bytes())),
-            );
+            let encoded: String = url::form_urlencoded::byte_serialize(id.as_bytes()).collect();
+            path = path.replace(placeholder, &encoded);
         }
         if path.contains('{') {
-            return miss(AssumptionVerdict::NotSeen, "there is no id to read it by");
+            return Ok(Err(Observation::not_seen("there is no id to read it by")));
         }
         let answer = match &self.reader {
             SurveyClient::Tenant(client) => client.raw(Method::GET, &(path + query), None).await,
@@ -221,25 +210,23 @@ impl Survey {
                 client.raw(Method::GET, &path, None).await
             }
             SurveyClient::Agent(_) => {
-                return miss(AssumptionVerdict::NotSeen, "an agent may not read it");
+                return Ok(Err(Observation::not_seen("an agent may not read it")));
             }
         };
         let error = match answer {
             Ok(answer) => return Ok(Ok(answer)),
             Err(error) => error,
         };
-        let found = match (error.api().map(|refusal| refusal.status), error.kind()) {
+        let observation = match (error.api().map(|refusal| refusal.status), error.kind()) {
             (Some(status @ (400 | 404 | 405 | 501)), _) => {
-                miss(AssumptionVerdict::Differs, &format!("it answers {status}"))
+                Observation::differs(format!("it answers {status}"))
             }
-            (Some(status), _) => miss(AssumptionVerdict::NotSeen, &format!("it answers {status}")),
-            (None, ErrorKind::Unreadable { .. }) => {
-                miss(AssumptionVerdict::Differs, "the answer is not JSON")
-            }
+            (Some(status), _) => Observation::not_seen(format!("it answers {status}")),
+            (None, ErrorKind::Unreadable { .. }) => Observation::differs("the answer is not JSON"),
             (None, _) => return Err(error.into()),
         };
         self.first_failure.get_or_insert(error.into());
-        found
+        Ok(Err(observation))
     }
 }
 
@@ -256,8 +243,12 @@ fn print(context: &Context, results: &[AssumptionResult]) {
             AssumptionVerdict::Differs => "DIFFERS",
             AssumptionVerdict::NotSeen => "not seen",
         };
-        let subject =
-            result.field.map(str::to_owned).or(result.route.map(|route| format!("GET {route}")))?;
+        let subject = match (result.field, result.route) {
+            (Some(field), _) => field.to_owned(),
+            (None, Some(route)) => format!("GET {route}"),
+            // Behaviours are only counted, in the note below the table.
+            (None, None) => return None,
+        };
         let how = match (&result.how, result.verdict) {
             (Some(how), AssumptionVerdict::Differs) => {
                 format!("{how}; assumed: {}", result.assumed)

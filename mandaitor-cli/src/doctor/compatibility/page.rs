@@ -10,8 +10,8 @@ fn row(shape: &Shape) -> String {
         let mark = if field.is_required { "" } else { "?" };
         format!("`{}`{mark} ({})", field.path, field.kind.describe())
     };
-    let routes = Vec::from_iter(shape.routes.iter().map(|route| format!("`{}`", route.path())));
-    let fields = Vec::from_iter(shape.fields.iter().map(field));
+    let routes: Vec<_> = shape.routes.iter().map(|route| format!("`{}`", route.path())).collect();
+    let fields: Vec<_> = shape.fields.iter().map(field).collect();
     format!("| {} | {} | {} |\n", shape.object, routes.join(", "), fields.join(", "))
 }
 
