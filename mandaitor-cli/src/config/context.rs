@@ -1,3 +1,7 @@
+//! Merges flags, environment variables and a profile into one command's settings, and builds
+//! clients from them. A profile is used only with the base URL that it was stored for, so that its
+//! credentials never go to another service.
+
 use std::path::PathBuf;
 
 use clap::Args;
@@ -15,7 +19,8 @@ use crate::ui::Output;
 
 const DEFAULT_PROFILE: &str = "default";
 
-/// What a command runs with. A flag beats a variable, which beats the default profile.
+/// The settings and the output of one command. A flag overrides a variable, which overrides the
+/// default profile.
 pub struct Context {
     pub out: Output,
     pub settings: Settings,
@@ -23,9 +28,9 @@ pub struct Context {
     pub profile_name: String,
     /// The profile, if it exists and is for this base URL.
     pub profile: Option<Profile>,
-    /// `MANDAITOR_CLIENT_SECRET`, where the variables count.
+    /// `MANDAITOR_CLIENT_SECRET`, unless the variables are ignored in favour of a named profile.
     pub client_secret: Option<String>,
-    /// The URL of a profile that was passed over, because it is for another service.
+    /// The base URL of a profile that was skipped, because it is for another service.
     skipped_profile_url: Option<String>,
 }
 
@@ -40,6 +45,8 @@ pub struct TrustFlags {
 }
 
 impl Context {
+    /// Loads the context. With `--profile`, that profile must exist, and the variables for the URL
+    /// and the credentials are ignored.
     pub fn load(global: &GlobalFlags, out: Output) -> Result<Self> {
         let stored = stored_profile(global)?;
         match (&global.profile, stored) {
@@ -50,25 +57,31 @@ impl Context {
         }
     }
 
-    /// For the commands that create a profile. The variables may then supply a named one with its
-    /// URL and with the credential to set it up, as long as they are for the same service.
+    /// Loads the context for `setup` and `login`, which create or update a profile.
+    ///
+    /// The named profile need not exist, and the variables may supply its URL and the credential to
+    /// set it up. They are ignored only if that profile exists and is for another service.
     pub fn load_to_save(global: &GlobalFlags, out: Output) -> Result<Self> {
         let stored = stored_profile(global)?;
         let variables = Settings::from_env()?;
         let service = variables.base_url.as_deref().unwrap_or(mandaitor_sdk::DEFAULT_BASE_URL);
-        let are_foreign = global.profile.is_some()
+        let is_for_another_service = global.profile.is_some()
             && stored.as_ref().is_some_and(|profile| !profile.is_for(service));
-        Self::resolve(global, out, (!are_foreign).then_some(variables), stored)
+        let variables = if is_for_another_service { None } else { Some(variables) };
+        Self::resolve(global, out, variables, stored)
     }
 
+    /// Merges the three sources. `variables` is `None` if the environment is to be ignored.
     fn resolve(
         global: &GlobalFlags,
         out: Output,
         variables: Option<Settings>,
         stored: Option<Profile>,
     ) -> Result<Self> {
-        let client_secret = variable("MANDAITOR_CLIENT_SECRET").unwrap_or_default();
-        let client_secret = client_secret.filter(|_| variables.is_some());
+        let client_secret = match variables {
+            Some(_) => variable("MANDAITOR_CLIENT_SECRET").unwrap_or_default(),
+            None => None,
+        };
         let mut settings = variables.unwrap_or_default();
         settings.base_url = global.base_url.clone().or(settings.base_url);
         settings.tenant_id = global.tenant.clone().or(settings.tenant_id);
@@ -94,6 +107,8 @@ impl Context {
         })
     }
 
+    /// Replaces the trusted issuers and the pinned DID documents with those that the flags give, if
+    /// any.
     pub fn trusting(mut self, trust: TrustFlags) -> Self {
         if !trust.issuer.is_empty() {
             self.settings.issuers = trust.issuer;
@@ -112,29 +127,37 @@ impl Context {
         Ok(self.settings.verifier(self.connection.clone())?)
     }
 
-    /// The agent, which has no way to a person's token. Its journal is the same under every
-    /// profile, because a second one would not know what the first has sent.
+    /// Builds the agent's client with this clock. The client has no access to a person's token.
+    ///
+    /// Its journal is the same under every profile, because a second journal would not know what
+    /// the first has sent.
     pub fn agent_on(&self, clock: Clock) -> Result<AgentClient> {
         let builder = self.agent_builder()?.connection(self.connection.clone().clock(clock));
         Ok(builder.journal(Journal::from_env()).build()?)
     }
 
+    /// Returns a builder for the agent's client. If the settings do not suffice, the failure says
+    /// whether the agent is missing or its key is unusable.
     pub fn agent_builder(&self) -> Result<AgentClientBuilder> {
         let next_step =
             "`mandaitor setup` registers an agent, and `mandaitor mock env` gives the mock's.";
         self.settings.agent().map_err(|error| {
-            match self.settings.agent_did.as_ref().map(|_| self.settings.load_agent_key()) {
-                None => self.lacking(error.into(), next_step),
-                Some(Err(about_key)) => Failure::from(about_key).exit(Exit::Credential),
-                Some(Ok(_)) => error.into(),
+            if self.settings.agent_did.is_none() {
+                return self.lacking(error.into(), next_step);
+            }
+            match self.settings.load_agent_key() {
+                Err(key_error) => Failure::from(key_error).exit(Exit::Credential),
+                Ok(_) => error.into(),
             }
         })
     }
 
+    /// Returns a tenant client for the person who has this token.
     pub fn client_for(&self, token: &SecretString) -> Result<TenantClient> {
         Ok(self.client_with(Credential::person(token)?))
     }
 
+    /// Returns a tenant client with this credential, for the configured tenant if there is one.
     pub fn client_with(&self, credential: Credential) -> TenantClient {
         let client = TenantClient::new(self.connection.clone(), credential);
         match self.settings.tenant() {
@@ -143,13 +166,15 @@ impl Context {
         }
     }
 
-    /// The id that a mandate must name for this client's person.
+    /// Returns the subject id by which a mandate names this client's person. Returns `None` for an
+    /// API key, or if the token does not determine the id.
     pub fn subject_id(&self, client: &TenantClient) -> Option<String> {
         let prefix = self.profile.as_ref().and_then(|profile| profile.provider.prefix());
         client.credential().identity()?.subject_id(prefix)
     }
 
-    /// The profile `name` as it is, or a new one. `None` if it is for another service.
+    /// Returns the stored profile `name`, or a new one if there is none. Returns `None` if the
+    /// stored profile is for another service.
     pub fn profile_to_save(&self, name: &str) -> Result<Option<Profile>> {
         let base_url = self.base_url().to_string();
         Ok(match Home::find()?.profile(name)?.load()? {
@@ -162,7 +187,8 @@ impl Context {
         })
     }
 
-    /// Adds to the failure for a missing credential why the profile did not supply it.
+    /// Sets `next_step` as the hint of a failure about a missing credential. If a profile was
+    /// skipped because it is for another service, the hint says that first.
     pub fn lacking(&self, failure: Failure, next_step: &str) -> Failure {
         failure.hint(match &self.skipped_profile_url {
             Some(url) => format!(
@@ -174,7 +200,8 @@ impl Context {
     }
 }
 
-/// With no home folder there is no profile, which is how many pipelines run.
+/// Loads the named or the default profile. Having no home folder is not an error, because many
+/// pipelines run without one.
 fn stored_profile(global: &GlobalFlags) -> Result<Option<Profile>> {
     let Ok(home) = Home::find() else { return Ok(None) };
     home.profile(global.profile.as_deref().unwrap_or(DEFAULT_PROFILE))?.load()

@@ -1,4 +1,4 @@
-//! Where profiles, keys and sign-ins are kept.
+//! Locates the profiles, keys and sign-ins on disk, and reads and writes their JSON files.
 
 use std::fs::File;
 use std::io;
@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::Profile;
 use crate::failure::{Exit, Failure, Result};
 
-/// Of profiles and sign-ins.
+/// The version of the file format of profiles and sign-ins.
 const FORMAT_VERSION: u32 = 1;
 
+/// The folder that has `profiles/`, `keys/` and `sign-ins/` in it.
 pub struct Home {
     config: PathBuf,
 }
@@ -34,24 +35,32 @@ impl Home {
         ))
     }
 
+    /// Returns the names of the stored profiles, sorted. Whatever cannot be read is left out.
     pub fn profile_names(&self) -> Vec<String> {
-        let files = std::fs::read_dir(self.config.join("profiles")).into_iter().flatten().flatten();
-        let name = |file: std::fs::DirEntry| {
-            Some(file.file_name().to_str()?.strip_suffix(".json")?.to_owned())
+        let Ok(entries) = std::fs::read_dir(self.config.join("profiles")) else {
+            return Vec::new();
         };
-        let files = files.filter(|file| {
-            !mandaitor_sdk::internal::files::is_made_by_the_system(&file.file_name())
-        });
-        let mut names = Vec::from_iter(files.filter_map(name));
+        let mut names = Vec::new();
+        for entry in entries.flatten() {
+            let file_name = entry.file_name();
+            if files::is_made_by_the_system(&file_name) {
+                continue;
+            }
+            if let Some(name) = file_name.to_str().and_then(|name| name.strip_suffix(".json")) {
+                names.push(name.to_owned());
+            }
+        }
         names.sort();
         names
     }
 
+    /// Returns the default path of the agent's key for the profile `name`.
     pub fn key_path(&self, name: &str) -> Result<PathBuf> {
         Ok(self.config.join("keys").join(format!("{}.pem", check_profile_name(name)?)))
     }
 
-    /// Its name includes the URL, so a token is never found for another service.
+    /// Returns the file for a profile's sign-in. The file's name includes a hash of the base URL,
+    /// so that a token is never found for another service.
     pub fn sign_in<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
@@ -66,6 +75,7 @@ impl Home {
     }
 }
 
+/// Checks that a profile's name is safe to use as a file name, and returns it.
 fn check_profile_name(name: &str) -> Result<&str> {
     let is_plain = (1..=64).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
@@ -76,7 +86,8 @@ fn check_profile_name(name: &str) -> Result<&str> {
     Ok(name)
 }
 
-/// A JSON file with a format version, written whole and for its owner alone.
+/// A JSON file with a format version. It is always replaced as a whole, and only its owner can read
+/// it.
 pub struct StoredFile<T> {
     path: PathBuf,
     content: PhantomData<T>,
@@ -94,6 +105,8 @@ impl<T: Serialize + DeserializeOwned> StoredFile<T> {
         Self { path, content: PhantomData }
     }
 
+    /// Reads the file, or returns `None` if it does not exist. Fails if it is damaged or has
+    /// another format version.
     pub fn load(&self) -> Result<Option<T>> {
         let text = match File::open(&self.path).and_then(files::read_text) {
             Err(error)
@@ -129,7 +142,7 @@ impl<T: Serialize + DeserializeOwned> StoredFile<T> {
         write().map_err(|error| self.io_failure("write", &error))
     }
 
-    /// False if there was none.
+    /// Removes the file, and returns whether it existed.
     pub fn remove(&self) -> Result<bool> {
         match std::fs::remove_file(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
@@ -137,11 +150,13 @@ impl<T: Serialize + DeserializeOwned> StoredFile<T> {
         }
     }
 
-    /// Keeps other processes that lock it waiting until the file is dropped.
+    /// Takes an exclusive lock, and waits while another process has it. The lock lasts until the
+    /// returned file is dropped.
     pub fn lock(&self) -> Result<File> {
-        let lock = || {
-            File::create(self.path.with_extension("lock"))
-                .and_then(|file| file.lock().map(|()| file))
+        let lock = || -> io::Result<File> {
+            let file = File::create(self.path.with_extension("lock"))?;
+            file.lock()?;
+            Ok(file)
         };
         lock().map_err(|error| self.io_failure("lock", &error))
     }

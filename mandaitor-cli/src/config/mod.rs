@@ -1,4 +1,8 @@
-//! Settings from flags, variables and profiles, and the clients made from them.
+//! The command's configuration.
+//!
+//! A [`Context`] merges the flags, the environment variables and a [`Profile`], and builds the
+//! SDK's clients from them. [`Home`] locates the files on disk. [`Provider`] is the part of a
+//! profile that says how people sign in.
 
 mod context;
 mod home;

@@ -1,3 +1,5 @@
+//! A profile: a named set of settings, which `setup` and `login` store as a JSON file.
+
 use std::path::PathBuf;
 
 use mandaitor_sdk::{BaseUrl, Settings};
@@ -5,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Provider;
 
-/// A service, and what to use there. It holds no secret itself.
+/// A service's base URL, and the settings to use with that service. It contains no secret.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Profile {
     pub base_url: String,
@@ -26,13 +28,15 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// Returns whether the profile is for this base URL. The URLs are compared in canonical form,
+    /// and an invalid one matches nothing.
     pub fn is_for(&self, base_url: &str) -> bool {
         let canonical =
             |text| BaseUrl::danger_parse_allowing_http(text).map(|url| url.canonical()).ok();
         canonical(&self.base_url).is_some_and(|own| Some(own) == canonical(base_url))
     }
 
-    /// Supplies what `settings` lack.
+    /// Fills in each setting that `settings` does not have yet.
     pub fn fill(&self, settings: &mut Settings) {
         let own = self.clone();
         settings.base_url.get_or_insert(own.base_url);
@@ -42,7 +46,7 @@ impl Profile {
         settings.agent_key_id = settings.agent_key_id.take().or(own.agent_key_id);
         settings.agent_key_file = settings.agent_key_file.take().or(own.agent_key_file);
         settings.token_audience = settings.token_audience.take().or(own.token_audience);
-        // Mandates are one agent's.
+        // The profile's mandates belong to the profile's agent, and are of no use to another.
         if settings.mandate_ids.is_empty() && settings.agent_did == self.agent_did {
             settings.mandate_ids = own.mandate_ids;
         }

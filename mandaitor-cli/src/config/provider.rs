@@ -1,4 +1,5 @@
-//! Where and how people sign in, as the flags of `login` and in the profile.
+//! The settings for signing in with an identity provider. [`Provider`] is both the flags of `login`
+//! and the part of a profile that remembers them.
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -37,29 +38,39 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// These flags, completed from the profile and then from the table of providers.
+    /// Fills in what these flags leave open, first from the `stored` settings and then from the
+    /// defaults of the SDK's table of providers.
     pub fn completed(mut self, stored: &Self) -> Self {
         if self.issuer.is_none() && self.name != stored.name {
             self.issuer = self.kind().issuer.map(str::to_owned);
         }
-        if let Some(issuer) = self.issuer.as_mut().filter(|issuer| !issuer.contains("://")) {
+        if let Some(issuer) = &mut self.issuer
+            && !issuer.contains("://")
+        {
             issuer.insert_str(0, "https://");
         }
-        // What is registered at one issuer means nothing at another.
+        // The stored client id and the rest are registered at one issuer, and mean nothing at
+        // another.
         if self.issuer.is_none() || self.issuer == stored.issuer {
-            self = self.or(stored.clone());
+            self = self.merge_stored(stored.clone());
         }
-        let usual = if self.audience.is_some() { TokenKind::Access } else { self.kind().token };
-        self.token.get_or_insert(usual);
+        let default_token =
+            if self.audience.is_some() { TokenKind::Access } else { self.kind().token };
+        self.token.get_or_insert(default_token);
         self
     }
 
-    fn or(self, stored: Self) -> Self {
+    /// Takes each setting that no flag gives from `stored`, which is for the same issuer. The
+    /// stored kind of token is dropped if the provider or the audience changes.
+    fn merge_stored(self, stored: Self) -> Self {
         let differs = |given: &Option<String>, stored| given.is_some() && given != stored;
         let has_new_kind_or_audience =
             differs(&self.name, &stored.name) || differs(&self.audience, &stored.audience);
-        // A profile that has an issuer and names no kind of token has always sent the ID token.
-        let stored_token = stored.token.or(stored.issuer.is_some().then_some(TokenKind::Id));
+        // A profile that has an issuer but names no kind of token means the ID token.
+        let stored_token = match stored.token {
+            None if stored.issuer.is_some() => Some(TokenKind::Id),
+            token => token,
+        };
         let has_redirect = self.redirect_uri.is_some() || self.port.is_some();
         Self {
             name: self.name.or(stored.name),
@@ -74,13 +85,15 @@ impl Provider {
         }
     }
 
-    /// Its row in the table of providers.
+    /// Returns this provider's row in the SDK's table of providers, by its name or else by its
+    /// issuer.
     pub fn kind(&self) -> &'static IdentityProvider {
         let named = self.name.as_deref().and_then(IdentityProvider::named);
         named.or_else(|| IdentityProvider::of_issuer(self.issuer.as_ref()?)).unwrap_or(&OTHER)
     }
 
-    /// For a token whose issuer does not tell it.
+    /// Returns the `PREFIX` of subject ids such as `oidc:PREFIX:SUB`, for a token whose issuer does
+    /// not determine it.
     pub fn prefix(&self) -> Option<&str> {
         self.subject_prefix.as_deref().or(self.name.as_deref().filter(|name| *name != OTHER.name))
     }
@@ -98,8 +111,9 @@ mod tests {
     use super::*;
 
     fn token_after(flags: Value, stored: Value) -> TokenKind {
-        let [flags, stored] = [flags, stored].map(|it| serde_json::from_value(it).unwrap());
-        Provider::completed(flags, &stored).token.unwrap()
+        let flags: Provider = serde_json::from_value(flags).unwrap();
+        let stored: Provider = serde_json::from_value(stored).unwrap();
+        flags.completed(&stored).token.unwrap()
     }
 
     #[test]
