@@ -1,32 +1,47 @@
-use mandaitor_sdk::{Execution, ExecutionState, StateReason};
+//! The command's exit codes. Scripts rely on them, and docs/settings.md lists them for users.
 
 use std::process::ExitCode;
 
-/// How a command ends. docs/settings.md gives the meaning of each code.
+use mandaitor_sdk::{Execution, ExecutionState, StateReason};
+
+/// How a command ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
     Done,
+    /// Any error that has no code of its own.
     Other,
+    /// The command line is wrong, or a prompt is needed and there is no terminal.
     Usage,
+    /// A receipt is invalid or missing, or breaks the policy.
     BadReceipt,
+    /// The credential is missing, was refused, or belongs to another tenant.
     Credential,
+    /// The API or the journal's database is unreachable, or a receipt could not be checked.
     Unreachable,
+    /// The execution was `DENIED`.
     Denied,
+    /// The execution `FAILED`.
     Failed,
+    /// The execution is not final yet, or a change of mandates still needs a person.
     NotFinished,
+    /// The execution is `UNKNOWN`, so it may or may not have written.
     Unknown,
+    /// Nothing was decided or applied, as when the approval or the tenant changed meanwhile.
     NothingDecided,
+    /// A change is in doubt: the service may have accepted it, although the command failed.
     MayHaveBeenTaken,
+    /// A person resolved the execution, so there is no receipt.
     ResolvedByPerson,
     /// The tenant differs from its file, or `doctor --strict` has found something.
     NeedsAPerson,
-    /// By Ctrl-C, with the code that a shell gives for that.
+    /// The user pressed Ctrl-C. The code is the one that a shell gives for that.
     Interrupted,
     /// The code of a command that `mock exec` ran.
     Passed(u8),
 }
 
-/// What may have cost money comes first, then what stopped the work, and then what was refused.
+/// Decides which code a command about several requests ends with. Whatever may have cost money
+/// comes first, then what stopped the work, and then what was refused.
 const MOST_URGENT_FIRST: [Exit; 11] = [
     Exit::BadReceipt,
     Exit::MayHaveBeenTaken,
@@ -56,7 +71,7 @@ impl Exit {
         }
     }
 
-    /// Lower is more urgent.
+    /// Returns this code's rank in [`MOST_URGENT_FIRST`], so a lower number is more urgent.
     pub fn urgency(self) -> usize {
         MOST_URGENT_FIRST.iter().position(|exit| *exit == self).unwrap_or(MOST_URGENT_FIRST.len())
     }

@@ -1,4 +1,4 @@
-//! The SDK's errors as failures.
+//! Converts the SDK's errors to failures, and chooses the exit code and the hint for each.
 
 use mandaitor_sdk::model::ErrorCode;
 use mandaitor_sdk::{BatchError, ConfigError, ErrorKind, JournalError, NextStep, ReceiptError};
@@ -23,18 +23,23 @@ impl From<mandaitor_sdk::Error> for Failure {
     }
 }
 
-/// A change went out and nothing is known of it, not even its execution's id.
+/// Returns whether the service may have accepted a change, and the error names no execution by
+/// which to follow it up.
 fn is_in_doubt(error: &mandaitor_sdk::Error) -> bool {
-    let is_unread_journal =
+    // These errors arise on this machine. Without an idempotency key, they are not about a request
+    // that was sent.
+    let is_local_without_key =
         matches!(error.kind(), ErrorKind::Journal(_) | ErrorKind::Batch(_) | ErrorKind::NotSent)
             && error.idempotency_key().is_none();
-    // `IDEMPOTENCY_IN_PROGRESS` names an execution that may yet come to nothing.
-    let is_named =
+    // The execution that `IDEMPOTENCY_IN_PROGRESS` names does not count, because it may yet come to
+    // nothing.
+    let names_execution =
         error.execution_id().is_some() && error.code() != Some(&ErrorCode::IdempotencyInProgress);
-    error.may_have_been_taken() && !is_named && !is_unread_journal
+    error.may_have_been_taken() && !names_execution && !is_local_without_key
 }
 
-/// The exit code and error code of the cause, and how to remove that cause.
+/// Returns a failure with the exit code and the error code of the error's cause. Its hint says how
+/// to remove that cause. The caller sets the message.
 fn failure_for_cause(error: &mandaitor_sdk::Error) -> Failure {
     let (exit, remedy) = match error.kind() {
         ErrorKind::Config(cause) => return cause.clone().into(),
@@ -64,10 +69,10 @@ fn failure_for_cause(error: &mandaitor_sdk::Error) -> Failure {
     failure
 }
 
-/// The remedy for the cause, and then the SDK's next step.
+/// Joins the `remedy` for the cause and the SDK's next step into one hint.
 fn hint_for(error: &mandaitor_sdk::Error, remedy: Option<String>) -> Option<String> {
     let is_about_an_execution = error.idempotency_key().is_some()
-        || error.may_have_been_taken() && error.execution_id().is_some();
+        || (error.may_have_been_taken() && error.execution_id().is_some());
     let step = match error.next_step() {
         NextStep::Retry { at } | NextStep::Resume { at } if !is_about_an_execution => {
             Some(format!("{}, try again.", from_when(at, "In a moment")))
@@ -77,8 +82,8 @@ fn hint_for(error: &mandaitor_sdk::Error, remedy: Option<String>) -> Option<Stri
              repeat it."
                 .to_owned(),
         ),
-        // The journal's messages say what the person is to do.
         _ if !is_about_an_execution => None,
+        // For these journal errors, the message or the remedy already says what to do.
         _ if matches!(error.kind(), ErrorKind::Journal(JournalError::GivenUp { .. })) => None,
         NextStep::TellAPerson if matches!(error.kind(), ErrorKind::Journal(_)) => None,
         step => Some(AT_A_SHELL.after_error(step)),
@@ -87,6 +92,7 @@ fn hint_for(error: &mandaitor_sdk::Error, remedy: Option<String>) -> Option<Stri
     (!sentences.is_empty()).then(|| sentences.join(" "))
 }
 
+/// Distinguishes a receipt that could not be checked from one that is invalid.
 fn exit_of_receipt(error: &ReceiptError) -> Exit {
     if error.is_unchecked() { Exit::Unreachable } else { Exit::BadReceipt }
 }
@@ -122,18 +128,15 @@ impl From<ConfigError> for Failure {
 impl From<JournalError> for Failure {
     fn from(error: JournalError) -> Self {
         let failure = |exit| Self::new(exit, error.name(), explain(&error));
-        let forget = |entry: &str| {
+        let forget_hint = |entry: &str| {
             format!(
                 "`mandaitor executions list` shows what was taken. Then `mandaitor journal forget \
                  {entry}` lets you ask again."
             )
         };
         match &error {
-            JournalError::KeyLapsed { entry, .. } => {
-                failure(Exit::MayHaveBeenTaken).hint(forget(entry))
-            }
-            JournalError::KeyConflict { entry } => {
-                failure(Exit::MayHaveBeenTaken).hint(forget(entry))
+            JournalError::KeyLapsed { entry, .. } | JournalError::KeyConflict { entry } => {
+                failure(Exit::MayHaveBeenTaken).hint(forget_hint(entry))
             }
             JournalError::TwoInDoubt { entry, other_entry } => {
                 failure(Exit::MayHaveBeenTaken).hint(format!(
@@ -143,13 +146,13 @@ impl From<JournalError> for Failure {
                 ))
             }
             JournalError::ExecutionGone { entry, .. } => {
-                failure(Exit::Other).hint(forget(entry) + " So does --new, once.")
+                failure(Exit::Other).hint(forget_hint(entry) + " So does --new, once.")
             }
             JournalError::GivenUp { .. } => failure(Exit::Other)
                 .hint("If it is still wanted, ask for it under a new idempotency key."),
             JournalError::Damaged { path } => {
                 let entry = path.file_stem().unwrap_or_default().to_string_lossy();
-                failure(Exit::Other).hint(forget(&entry))
+                failure(Exit::Other).hint(forget_hint(&entry))
             }
             JournalError::Database { is_transient: true, .. } => failure(Exit::Unreachable)
                 .hint("Check that the database in MANDAITOR_JOURNAL can be reached and takes writes."),

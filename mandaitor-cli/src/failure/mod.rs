@@ -1,4 +1,8 @@
-//! Exit codes, and errors that name their cause and the next step.
+//! The command's error type. A [`Failure`] has an exit code, an error code, a message and often a
+//! hint for what to do next.
+//!
+//! `exit` lists the exit codes. `from_sdk` converts the SDK's errors, and uses `refusal` for the
+//! API's own.
 
 mod exit;
 mod from_sdk;
@@ -15,16 +19,21 @@ pub const WRONG_TENANT: &str = "WRONG_TENANT";
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
+/// An error that ends a command. It is boxed to keep `Result` small, and dereferences to its
+/// [`FailureDetails`].
 #[derive(Debug, Serialize)]
 #[serde(transparent)]
 pub struct Failure(Box<FailureDetails>);
 
+/// The fields of a [`Failure`], which are also its JSON form.
 #[derive(Debug, Serialize)]
 pub struct FailureDetails {
     #[serde(skip)]
     pub exit: Exit,
+    /// The error code for scripts, such as `USAGE`.
     pub error: String,
     pub message: String,
+    /// What the user can do about the failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,10 +42,10 @@ pub struct FailureDetails {
     pub execution_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_id: Option<String>,
-    /// Of the execution, as it was last seen.
+    /// The execution's state when it was last seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<String>,
-    /// Each of several things that are wrong.
+    /// The individual mistakes, if the failure is about several, such as the bad lines of a file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<String>,
 }
@@ -78,7 +87,8 @@ impl Failure {
         Self::new(Exit::Interrupted, "INTERRUPTED", "stopped with Ctrl-C")
     }
 
-    /// For an answer that lacks something without which a command cannot safely go on.
+    /// Returns the failure for an answer that lacks `what`, without which the command cannot safely
+    /// go on.
     pub fn unread(what: impl std::fmt::Display) -> Self {
         let message =
             format!("could not read {what} in the service's answer, so this went no further");
@@ -86,6 +96,7 @@ impl Failure {
             .hint("`mandaitor doctor --compatibility` shows where this service's answers differ.")
     }
 
+    /// Returns the failure for an I/O error. `doing` begins the message, as in "cannot read FILE".
     pub fn io(doing: impl std::fmt::Display, cause: &dyn std::error::Error) -> Self {
         Self::new(Exit::Other, "IO", format!("{doing}: {}", explain(cause)))
     }
@@ -94,6 +105,7 @@ impl Failure {
         Self::io(format_args!("cannot write {}", path.display()), cause)
     }
 
+    /// Sets the hint, in place of any earlier one.
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self
@@ -119,11 +131,13 @@ impl Failure {
         self
     }
 
+    /// Names the idempotency key of the request that failed.
     pub fn for_key(mut self, idempotency_key: &str) -> Self {
         self.0.idempotency_key = Some(idempotency_key.to_owned());
         self
     }
 
+    /// Names the execution that the failure is about, unless it names one already.
     pub fn about(mut self, execution_id: Option<&str>) -> Self {
         self.0.execution_id = self.0.execution_id.or(execution_id.map(str::to_owned));
         self

@@ -1,4 +1,4 @@
-//! The exit code of each of the API's refusals, and how to remove its cause.
+//! Maps each of the API's refusals to an exit code, and to advice on how to remove its cause.
 
 use mandaitor_sdk::ApiError;
 use mandaitor_sdk::model::ErrorCode;
@@ -70,8 +70,8 @@ pub(super) fn exit_code_and_remedy(refusal: &ApiError) -> (Exit, Option<&'static
         (_, 403) => {
             (Credential, "Ask someone whose role allows it. `mandaitor whoami` shows who you are.")
         }
-        (_, 408 | 429 | 500..) => (Unreachable, ""),
-        _ => (Other, ""),
+        (_, 408 | 429 | 500..) => return (Unreachable, None),
+        _ => return (Other, None),
     };
-    (exit, Some(hint).filter(|hint| !hint.is_empty()))
+    (exit, Some(hint))
 }
