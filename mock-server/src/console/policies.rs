@@ -2,10 +2,9 @@
 
 use axum::Form;
 use axum::response::Response;
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{Amount, ConsentPolicy, Money, PolicyAction, PolicyRules};
 use maud::{Markup, html};
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use super::extract::{Fields, Visit};
 use super::widgets::{badge, live, optional, paged_by_count, table, value};
@@ -78,25 +77,18 @@ fn new_policy(form: &Fields) -> Result<PolicyRules> {
             "Write a tool pattern such as sap.*, or leave the field empty to match every tool",
         ));
     }
-    Ok(build!(PolicyRules {
-        name: form.owned("name"),
-        action: Some(form.choice("effect")?),
-        priority: form.parsed("priority")?,
-        trusted_tool_patterns: patterns,
-        max_auto_amount: form.parsed("amount")?.map(Amount),
-        max_auto_currency: currency,
-    }))
+    let mut rules = PolicyRules::default();
+    rules.name = form.owned("name");
+    rules.action = Some(form.choice("effect")?);
+    rules.priority = form.parsed("priority")?;
+    rules.trusted_tool_patterns = patterns;
+    rules.max_auto_amount = form.parsed("amount")?.map(Amount);
+    rules.max_auto_currency = currency;
+    Ok(rules)
 }
 
 fn policy_row(visit: &Visit, ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy) -> Markup {
-    let filters = json!(build!(PolicyRules {
-        name: None,
-        description: None,
-        action: None,
-        enabled: None,
-        priority: None,
-        ..rules.clone()
-    }));
+    let filters = filters_as_json(rules);
     let (action, label) =
         if rules.enabled == Some(true) { ("disable", "Disable") } else { ("enable", "Enable") };
     html! {
@@ -113,4 +105,15 @@ fn policy_row(visit: &Visit, ConsentPolicy { policy_id, rules, .. }: &ConsentPol
             (visit.form(HERE, "delete", policy_id, |inputs| inputs.confirmation("Delete", "This cannot be undone.", "Delete")))
         })) }
     }
+}
+
+/// Returns the rules without the fields that say nothing about which requests the policy matches.
+fn filters_as_json(rules: &PolicyRules) -> Value {
+    let mut filters = rules.clone();
+    filters.name = None;
+    filters.description = None;
+    filters.action = None;
+    filters.enabled = None;
+    filters.priority = None;
+    json!(filters)
 }

@@ -1,5 +1,4 @@
 use mandaitor_mock_server::{FaultKind, NewPerson, RequisitionEdit};
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::*;
 use reqwest::Method;
 use serde_json::json;
@@ -208,7 +207,9 @@ async fn a_fault_leaves_an_approval_waiting_and_the_kill_switch_ends_it() {
     rig.arm(FaultKind::ApprovalInProgress).unwrap();
     assert_eq!(conflict(rig.approve(&execution).await), pair("409 APPROVAL_IN_PROGRESS", WAITS));
 
-    rig.grant(build!(NewMandate { require_approval: Some(true), ..rig.terms() })).await;
+    let mut pending = rig.terms();
+    pending.require_approval = Some(true);
+    rig.grant(pending).await;
     let report = rig.admin().kill_switch("Leak").await.unwrap();
     assert_eq!((report.revoked_count, report.skipped_count), (Some(1), Some(1)));
     assert_eq!(

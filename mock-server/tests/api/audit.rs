@@ -1,5 +1,5 @@
 use mandaitor_sdk::digest;
-use mandaitor_sdk::internal::{build, jws, release_resource};
+use mandaitor_sdk::internal::{jws, release_resource};
 use mandaitor_sdk::model::*;
 use serde_json::{Value, json};
 
@@ -56,11 +56,9 @@ async fn a_question_is_decided_on_what_the_asker_states_and_raises_nothing() {
     let rig = Rig::new();
     let did = &rig.agent_ids().did;
     rig.grant(rig.terms().require_mfa()).await;
-    rig.grant(build!(NewMandate {
-        require_approval: Some(true),
-        ..NewMandate::release("cognito:a", did, &["4000"])
-    }))
-    .await;
+    let mut pending = NewMandate::release("cognito:a", did, &["4000"]);
+    pending.require_approval = Some(true);
+    rig.grant(pending).await;
     for (plant, amount, code) in [
         ("1000", "10000", None),
         ("1000", "10001", Some("ESCALATION_REQUIRED")),
@@ -68,12 +66,12 @@ async fn a_question_is_decided_on_what_the_asker_states_and_raises_nothing() {
         ("3000", "1", Some("MFA_REQUIRED")),
         ("4000", "1", Some("APPROVAL_REQUIRED")),
     ] {
-        let own = build!(Question {
-            action: RELEASE_ACTION.into(),
-            resource: release_resource(plant, "1"),
-            context: Some(json!({ "amount": eur(amount) })),
-        });
-        let about = build!(Question { delegate_subject_id: Some(did.to_string()), ..own.clone() });
+        let mut own = Question::default();
+        own.action = RELEASE_ACTION.into();
+        own.resource = release_resource(plant, "1");
+        own.context = Some(json!({ "amount": eur(amount) }));
+        let mut about = own.clone();
+        about.delegate_subject_id = Some(did.to_string());
         let with_proof = rig.api_key().verify_with_proof(&about).await.unwrap();
         let proof = with_proof.proof_of_mandate.clone().unwrap().compact.unwrap();
         let claims: Value = jws::unverified_claims(proof.trim_end_matches('~')).unwrap();
@@ -104,11 +102,12 @@ async fn an_unknown_constraint_denies_only_an_execution_and_an_unreadable_limit_
     for (constraints, is_allowed) in [(tutorial, true), (unreadable, false)] {
         let rig = Rig::new();
         rig.third_plant(eur("1"));
-        rig.grant(build!(NewMandate { constraints: Some(constraints), ..rig.terms() })).await;
-        let question = build!(Question {
-            action: RELEASE_ACTION.into(),
-            resource: release_resource("3000", "3")
-        });
+        let mut terms = rig.terms();
+        terms.constraints = Some(constraints);
+        rig.grant(terms).await;
+        let mut question = Question::default();
+        question.action = RELEASE_ACTION.into();
+        question.resource = release_resource("3000", "3");
         assert_eq!(rig.agent.authorize(&question).await.unwrap().is_allowed(), is_allowed);
         assert_eq!(rig.outcome("3").await, "DENIED UNSUPPORTED_CONSTRAINT");
     }

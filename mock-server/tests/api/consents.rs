@@ -1,5 +1,4 @@
 use mandaitor_mock_server::NewPerson;
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -138,8 +137,9 @@ async fn the_first_policy_by_priority_applies_and_never_to_an_execution() {
     assert!(rejected.comment.as_ref().unwrap().contains("AUTO_REJECT policy"));
     assert_eq!(notification(&rig, &rejected).await.unwrap(), "DECIDED_BY_POLICY");
 
-    let changes =
-        build!(PolicyRules { priority: Some(1), action: Some(PolicyAction::RequireApproval) });
+    let mut changes = PolicyRules::default();
+    changes.priority = Some(1);
+    changes.action = Some(PolicyAction::RequireApproval);
     let updated = rig.admin().update_consent_policy(&approving, &changes).await.unwrap();
     assert_eq!(
         (updated.rules.name.as_deref(), updated.rules.enabled),
@@ -151,10 +151,8 @@ async fn the_first_policy_by_priority_applies_and_never_to_an_execution() {
     );
     assert_eq!(raise(&rig, rig.mandate_id(), json!({})).await.status, Some(ConsentStatus::Pending));
     let condition = json!({ "field": "amount", "operator": "neq", "value": "500" });
-    let mistyped = build!(PolicyRules {
-        conditions: Vec::deserialize(json!([condition])).ok(),
-        ..updated.rules
-    });
+    let mut mistyped = updated.rules;
+    mistyped.conditions = Vec::deserialize(json!([condition])).ok();
     for rules in [changes, mistyped] {
         assert_eq!(refusal(rig.admin().create_consent_policy(&rules).await), "400 BAD_REQUEST");
     }
@@ -212,12 +210,9 @@ async fn the_address_is_the_verified_one_then_the_roles_then_none() {
         (rig.add_person(person(false, None)).unwrap(), None),
         (stranger.clone(), None),
     ] {
-        let mandate = rig
-            .grant(build!(NewMandate {
-                principal: Subject::person(&approver.subject_id),
-                ..rig.terms()
-            }))
-            .await;
+        let mut terms = rig.terms();
+        terms.principal = Subject::person(&approver.subject_id);
+        let mandate = rig.grant(terms).await;
         let consent = raise(&rig, &mandate, json!({})).await;
         assert_eq!(
             notification(&rig, &consent).await.unwrap(),

@@ -1,7 +1,6 @@
 use mandaitor_mock_server::RequisitionEdit;
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -11,6 +10,16 @@ const UNCOVERED: &str = "DENIED NO_COVERING_MANDATE";
 
 fn scoped(mut mandate: NewMandate, change: impl FnOnce(&mut Scope)) -> NewMandate {
     change(&mut mandate.scope);
+    mandate
+}
+
+fn constrained(mut mandate: NewMandate, constraints: Value) -> NewMandate {
+    mandate.constraints = Some(constraints);
+    mandate
+}
+
+fn expiring(mut mandate: NewMandate, at: jiff::Timestamp) -> NewMandate {
+    mandate.expires_at = Some(at.into());
     mandate
 }
 
@@ -59,11 +68,8 @@ async fn the_outcome_follows_the_record_and_not_its_number() {
 
 #[tokio::test]
 async fn a_mandate_must_name_the_action_and_use_only_known_constraints() {
-    let for_ever = Some(json!({ "time": { "expires_at": "9999-12-31T23:59:59Z" } }));
-    assert_eq!(
-        under(|terms, _| vec![build!(NewMandate { constraints: for_ever, ..terms })]).await,
-        DONE
-    );
+    let for_ever = json!({ "time": { "expires_at": "9999-12-31T23:59:59Z" } });
+    assert_eq!(under(|terms, _| vec![constrained(terms, for_ever)]).await, DONE);
     for pattern in ["*", "procurement.*"] {
         assert_eq!(
             under(|terms, _| vec![scoped(terms, |it| it.actions = Some(vec![pattern.into()]))])
@@ -80,8 +86,7 @@ async fn a_mandate_must_name_the_action_and_use_only_known_constraints() {
         json!({ "time": { "expires_at": "soon" } }),
     ] {
         assert_eq!(
-            under(|terms, _| vec![build!(NewMandate { constraints: Some(constraints), ..terms })])
-                .await,
+            under(|terms, _| vec![constrained(terms, constraints)]).await,
             "DENIED UNSUPPORTED_CONSTRAINT"
         );
     }
@@ -102,27 +107,15 @@ async fn the_earlier_expiry_and_the_start_are_in_force() {
         "DENIED MANDATE_NOT_YET_VALID"
     );
     assert_eq!(
-        under(|terms, now| vec![build!(NewMandate {
-            expires_at: Some((now + HOUR).into()),
-            ..terms.valid_until(now)
-        })])
-        .await,
+        under(|terms, now| vec![expiring(terms.valid_until(now), now + HOUR)]).await,
         "DENIED MANDATE_EXPIRED"
     );
     assert_eq!(
-        under(|terms, now| vec![build!(NewMandate {
-            expires_at: Some(now.into()),
-            ..terms.valid_until(now + HOUR)
-        })])
-        .await,
+        under(|terms, now| vec![expiring(terms.valid_until(now + HOUR), now)]).await,
         "DENIED MANDATE_EXPIRED"
     );
     assert_eq!(
-        under(|terms, now| vec![build!(NewMandate {
-            constraints: Some(json!({ "expires_at": now })),
-            ..terms
-        })])
-        .await,
+        under(|terms, now| vec![constrained(terms, json!({ "expires_at": now }))]).await,
         "DENIED MANDATE_EXPIRED"
     );
 }
@@ -156,11 +149,9 @@ async fn a_person_must_stand_behind_a_mandate() {
     let rig = Rig::new();
     rig.third_plant(eur("1"));
     let alone = rig.api_key().create_mandate(&rig.terms()).await.unwrap();
-    let pending = rig
-        .api_key()
-        .create_mandate(&build!(NewMandate { require_approval: Some(true), ..rig.terms() }))
-        .await
-        .unwrap();
+    let mut terms = rig.terms();
+    terms.require_approval = Some(true);
+    let pending = rig.api_key().create_mandate(&terms).await.unwrap();
     assert_eq!(
         (alone.flaws(RELEASE_ACTION, rig.now().unwrap()), pending.status),
         (vec![MandateFlaw::NoPerson], Some(MandateStatus::PendingApproval))

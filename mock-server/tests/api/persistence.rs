@@ -1,5 +1,4 @@
 use mandaitor_mock_server::{Behavior, MockError, MockServer};
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::*;
 use serde_json::json;
 
@@ -19,8 +18,9 @@ async fn a_restart_goes_on_where_the_last_run_stopped() {
     let keyed = ToolRequest::release("10000123");
     let done = rig.agent.request_execution(&keyed).await.unwrap().execution;
     let waiting = rig.ask("10000124").await;
-    let rules =
-        build!(PolicyRules { name: Some("p".into()), action: Some(PolicyAction::AutoReject) });
+    let mut rules = PolicyRules::default();
+    rules.name = Some("p".into());
+    rules.action = Some(PolicyAction::AutoReject);
     rig.admin().create_consent_policy(&rules).await.unwrap();
     rig.configure(|it| it.write_delay_ms = 3_600_000).unwrap();
     let in_flight = [rig.ask("10000127").await, rig.ask("1").await];

@@ -2,7 +2,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use mandaitor_mock_server::*;
-use mandaitor_sdk::internal::{build, http_client};
+use mandaitor_sdk::internal::http_client;
 use mandaitor_sdk::model::*;
 use mandaitor_sdk::{AgentClient, Connection, Error, RetryPolicy, TenantClient};
 use reqwest::{Method, RequestBuilder};
@@ -148,7 +148,9 @@ pub async fn send(request: RequestBuilder) -> (u16, Value) {
 pub fn assert_unbroken(events: &[Event]) {
     let mut previous = Some(String::new());
     for event in events {
-        let unhashed = serde_json::json!(build!(Event { event_hash: None, ..event.clone() }));
+        let mut unhashed = event.clone();
+        unhashed.event_hash = None;
+        let unhashed = serde_json::json!(unhashed);
         assert_eq!(
             (&event.previous_hash, &event.event_hash),
             (&previous, &Some(mandaitor_sdk::digest::of_json(&unhashed)))
