@@ -13,8 +13,11 @@ async fn waiting() -> (Rig, Execution) {
     (rig, execution)
 }
 
-fn pair(refusal: &str, standing: &str) -> (String, String) {
-    (refusal.to_owned(), standing.to_owned())
+#[track_caller]
+fn assert_conflict(result: Result<Execution, mandaitor_sdk::Error>, refusal: &str, state: &str) {
+    let (actual_refusal, actual_state) = conflict(result);
+    assert_eq!(actual_refusal, refusal);
+    assert_eq!(actual_state, state);
 }
 
 #[tokio::test]
@@ -38,9 +41,10 @@ async fn the_card_shows_what_is_approved_and_the_write_follows_the_answer() {
         standing(&rig.approve(&execution).await.unwrap()),
         "AUTHORIZED_NOT_EXECUTED APPROVED"
     );
-    assert_eq!(
-        conflict(rig.approve(&execution).await),
-        pair("409 NOT_AWAITING_APPROVAL", "SUCCEEDED CONFIRMED")
+    assert_conflict(
+        rig.approve(&execution).await,
+        "409 NOT_AWAITING_APPROVAL",
+        "SUCCEEDED CONFIRMED",
     );
     assert!(rig.approver().pending_consents().await.unwrap().items.is_empty());
 }
@@ -62,9 +66,10 @@ async fn a_rejection_needs_no_digest_and_an_approval_does() {
         ),
         "400 INVALID_REQUEST"
     );
-    assert_eq!(
-        conflict(approver.decide(id, &ApprovalDecision::approve("sha-256:x")).await),
-        pair("409 DIGEST_MISMATCH", WAITS)
+    assert_conflict(
+        approver.decide(id, &ApprovalDecision::approve("sha-256:x")).await,
+        "409 DIGEST_MISMATCH",
+        WAITS,
     );
     assert_eq!(
         rig.read(&execution).await.execution.approval,
@@ -94,8 +99,8 @@ async fn any_change_to_what_it_covered_replaces_an_approval() {
                 rig.grant(NewMandate::release("cognito:x", &rig.agent_ids().did, &["1000"])).await,
             ),
         }
-        assert_eq!(conflict(rig.approve(&shown).await), pair("409 DIGEST_MISMATCH", WAITS));
-        assert_eq!(conflict(rig.approve(&shown).await), pair("409 APPROVAL_SUPERSEDED", WAITS));
+        assert_conflict(rig.approve(&shown).await, "409 DIGEST_MISMATCH", WAITS);
+        assert_conflict(rig.approve(&shown).await, "409 APPROVAL_SUPERSEDED", WAITS);
         let old = shown.approval.unwrap();
         assert_eq!(
             rig.approver().consent(&old.consent_id).await.unwrap().status,
@@ -104,7 +109,8 @@ async fn any_change_to_what_it_covered_replaces_an_approval() {
         shown = rig.agent.get_execution(&shown.execution_id).await.unwrap();
         assert_ne!(shown.approval.as_ref().unwrap().digest, old.digest);
     }
-    assert_eq!((rig.writes().unwrap().len(), rig.mail().unwrap().len()), (0, 5));
+    assert_eq!(rig.writes().unwrap().len(), 0);
+    assert_eq!(rig.mail().unwrap().len(), 5);
     rig.approve(&shown).await.unwrap();
     assert_eq!(rig.standing(&shown).await, "SUCCEEDED CONFIRMED");
 }
@@ -116,13 +122,14 @@ async fn an_approval_is_never_spent_on_what_nobody_approved() {
     {
         let (rig, execution) = waiting().await;
         rig.edit_requisition("10000124", eur(amount)).unwrap();
-        assert_eq!(conflict(rig.approve(&execution).await), pair("409 EXECUTION_DENIED", denied));
+        assert_conflict(rig.approve(&execution).await, "409 EXECUTION_DENIED", denied);
     }
     let (rig, execution) = waiting().await;
     rig.admin().revoke_mandate(rig.mandate_id()).await.unwrap();
-    assert_eq!(
-        conflict(rig.approve(&execution).await),
-        pair("409 EXECUTION_DENIED", "DENIED AUTHORITY_WITHDRAWN")
+    assert_conflict(
+        rig.approve(&execution).await,
+        "409 EXECUTION_DENIED",
+        "DENIED AUTHORITY_WITHDRAWN",
     );
 }
 
@@ -168,9 +175,10 @@ async fn an_approval_lasts_a_day_and_never_past_its_mandate() {
         rig.advance(later - MINUTE).unwrap();
         assert_eq!(rig.standing(expired).await, WAITS);
         rig.advance(MINUTE).unwrap();
-        assert_eq!(
-            conflict(rig.approve(expired).await),
-            pair("409 APPROVAL_EXPIRED", "DENIED APPROVAL_EXPIRED")
+        assert_conflict(
+            rig.approve(expired).await,
+            "409 APPROVAL_EXPIRED",
+            "DENIED APPROVAL_EXPIRED",
         );
         assert_eq!(rig.approver().pending_consents().await.unwrap().items.len(), left);
     }
@@ -205,16 +213,18 @@ async fn a_fault_leaves_an_approval_waiting_and_the_kill_switch_ends_it() {
         assert_eq!(refusal(rig.approve(&execution).await), refused);
     }
     rig.arm(FaultKind::ApprovalInProgress).unwrap();
-    assert_eq!(conflict(rig.approve(&execution).await), pair("409 APPROVAL_IN_PROGRESS", WAITS));
+    assert_conflict(rig.approve(&execution).await, "409 APPROVAL_IN_PROGRESS", WAITS);
 
     let mut pending = rig.terms();
     pending.require_approval = Some(true);
     rig.grant(pending).await;
     let report = rig.admin().kill_switch("Leak").await.unwrap();
-    assert_eq!((report.revoked_count, report.skipped_count), (Some(1), Some(1)));
-    assert_eq!(
-        conflict(rig.approve(&execution).await),
-        pair("409 NOT_AWAITING_APPROVAL", "DENIED AUTHORITY_WITHDRAWN")
+    assert_eq!(report.revoked_count, Some(1));
+    assert_eq!(report.skipped_count, Some(1));
+    assert_conflict(
+        rig.approve(&execution).await,
+        "409 NOT_AWAITING_APPROVAL",
+        "DENIED AUTHORITY_WITHDRAWN",
     );
     assert_eq!(
         rig.approver()
@@ -234,7 +244,7 @@ async fn a_mandate_that_was_suspended_meanwhile_needs_a_new_approval() {
     rig.admin().suspend_mandate(rig.mandate_id()).await.unwrap();
     rig.advance(MINUTE).unwrap();
     rig.admin().reactivate_mandate(rig.mandate_id()).await.unwrap();
-    assert_eq!(conflict(rig.approve(&shown).await), pair("409 DIGEST_MISMATCH", WAITS));
+    assert_conflict(rig.approve(&shown).await, "409 DIGEST_MISMATCH", WAITS);
 }
 
 #[tokio::test]

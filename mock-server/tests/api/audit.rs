@@ -23,10 +23,8 @@ async fn a_receipt_has_every_claim_and_its_proof_is_in_the_pack() {
 
     let pack = rig.api_key().evidence_pack(rig.mandate_id()).await.unwrap();
     let [proof, receipt] = &pack.proof_tokens.unwrap()[..] else { panic!("a proof and a receipt") };
-    assert_eq!(
-        (Some(receipt), json!(digest::of_bytes(proof.as_bytes()))),
-        (done.receipt.as_ref(), claims["authorization"]["pom_digest"].clone())
-    );
+    assert_eq!(Some(receipt), done.receipt.as_ref());
+    assert_eq!(json!(digest::of_bytes(proof.as_bytes())), claims["authorization"]["pom_digest"]);
     assert_eq!(
         jws::unverified_claims::<Value>(proof).unwrap()["requested_resource"],
         "procurement:plant:1000/requisition:10000124"
@@ -75,10 +73,8 @@ async fn a_question_is_decided_on_what_the_asker_states_and_raises_nothing() {
         let with_proof = rig.api_key().verify_with_proof(&about).await.unwrap();
         let proof = with_proof.proof_of_mandate.clone().unwrap().compact.unwrap();
         let claims: Value = jws::unverified_claims(proof.trim_end_matches('~')).unwrap();
-        assert_eq!(
-            [&claims["decision"], &claims["_sd_alg"]],
-            [&json!(with_proof.decision), &json!("sha-256")]
-        );
+        assert_eq!(claims["decision"], json!(with_proof.decision));
+        assert_eq!(claims["_sd_alg"], json!("sha-256"));
         for answer in [
             with_proof,
             rig.api_key().verify(&about).await.unwrap(),

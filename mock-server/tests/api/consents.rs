@@ -53,10 +53,8 @@ async fn a_request_is_resolved_once_by_its_approver_or_expires() {
         .resolve_consent(&third.consent_id, ConsentChoice::Approved, Some("Fine"))
         .await
         .unwrap();
-    assert_eq!(
-        (resolved.decided_by.as_ref(), resolved.comment.as_deref()),
-        (Some(&rig.fixture().approver.subject_id), Some("Fine"))
-    );
+    assert_eq!(resolved.decided_by.as_ref(), Some(&rig.fixture().approver.subject_id));
+    assert_eq!(resolved.comment.as_deref(), Some("Fine"));
     rig.advance(HOUR).unwrap();
     for over in [&third, &first] {
         assert_eq!(
@@ -130,10 +128,8 @@ async fn the_first_policy_by_priority_applies_and_never_to_an_execution() {
     assert_eq!(rig.outcome("10000124").await, "AWAITING_APPROVAL APPROVAL_REQUIRED");
     policy(&rig, "AUTO_REJECT", json!({ "priority": 50 })).await;
     let rejected = raise(&rig, rig.mandate_id(), json!({})).await;
-    assert_eq!(
-        (rejected.status.clone(), rejected.decided_by.as_deref()),
-        (Some(ConsentStatus::Rejected), Some("system:policy-engine"))
-    );
+    assert_eq!(rejected.status, Some(ConsentStatus::Rejected));
+    assert_eq!(rejected.decided_by.as_deref(), Some("system:policy-engine"));
     assert!(rejected.comment.as_ref().unwrap().contains("AUTO_REJECT policy"));
     assert_eq!(notification(&rig, &rejected).await.unwrap(), "DECIDED_BY_POLICY");
 
@@ -141,10 +137,8 @@ async fn the_first_policy_by_priority_applies_and_never_to_an_execution() {
     changes.priority = Some(1);
     changes.action = Some(PolicyAction::RequireApproval);
     let updated = rig.admin().update_consent_policy(&approving, &changes).await.unwrap();
-    assert_eq!(
-        (updated.rules.name.as_deref(), updated.rules.enabled),
-        (Some("AUTO_APPROVE policy"), Some(true))
-    );
+    assert_eq!(updated.rules.name.as_deref(), Some("AUTO_APPROVE policy"));
+    assert_eq!(updated.rules.enabled, Some(true));
     assert_eq!(
         rig.admin().consent_policies().await.unwrap().items[0],
         rig.admin().consent_policy(&approving).await.unwrap()
@@ -246,7 +240,8 @@ async fn twenty_emails_an_hour_go_out_and_none_for_what_is_decided_first() {
     let quick = raise(&rig, rig.mandate_id(), json!({})).await;
     rig.approver().resolve_consent(&quick.consent_id, ConsentChoice::Rejected, None).await.unwrap();
     rig.advance(HOUR).unwrap();
-    assert_eq!((notification(&rig, &quick).await, rig.mail().unwrap().len()), (None, 21));
+    assert_eq!(notification(&rig, &quick).await, None);
+    assert_eq!(rig.mail().unwrap().len(), 21);
 }
 
 #[tokio::test]

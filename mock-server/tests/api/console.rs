@@ -217,7 +217,8 @@ async fn a_form_changes_only_what_was_edited_in_it() {
     browser.post("/lab", &record).await;
     browser.post("/lab", &[("action", "settings"), ("rate_limit_reads", "on")]).await;
     let record = rig.requisitions().unwrap().remove(0);
-    assert_eq!((record.plant.as_str(), record.amount), ("2000", eur("7.00")));
+    assert_eq!(record.plant, "2000");
+    assert_eq!(record.amount, eur("7.00"));
     rig.configure(|it| assert!(it.hold_writes && it.rate_limit_reads)).unwrap();
 }
 

@@ -60,10 +60,8 @@ async fn the_outcome_follows_the_record_and_not_its_number() {
         assert_eq!(rig.outcome(number).await, outcome);
     }
     rig.admin().reset_sandbox(rig.fixture().connector_id.as_ref().unwrap()).await.unwrap();
-    assert_eq!(
-        [rig.outcome("10000123").await, rig.outcome("7").await],
-        [DONE, "DENIED RECORD_NOT_FOUND"]
-    );
+    assert_eq!(rig.outcome("10000123").await, DONE);
+    assert_eq!(rig.outcome("7").await, "DENIED RECORD_NOT_FOUND");
 }
 
 #[tokio::test]
@@ -152,10 +150,8 @@ async fn a_person_must_stand_behind_a_mandate() {
     let mut terms = rig.terms();
     terms.require_approval = Some(true);
     let pending = rig.api_key().create_mandate(&terms).await.unwrap();
-    assert_eq!(
-        (alone.flaws(RELEASE_ACTION, rig.now().unwrap()), pending.status),
-        (vec![MandateFlaw::NoPerson], Some(MandateStatus::PendingApproval))
-    );
+    assert_eq!(alone.flaws(RELEASE_ACTION, rig.now().unwrap()), vec![MandateFlaw::NoPerson]);
+    assert_eq!(pending.status, Some(MandateStatus::PendingApproval));
     assert_eq!(rig.outcome("3").await, UNCOVERED);
     rig.approver().approve_mandate(&pending.mandate_id).await.unwrap();
     assert_eq!(rig.outcome("3").await, DONE);

@@ -99,7 +99,8 @@ async fn beyond_loopback_it_needs_a_control_token() {
         "/oidc/activate",
     ] {
         let get = || http.get(format!("http://mock.test{path}"));
-        assert_eq!([send(get()).await.0, send(get().bearer_auth("wrong")).await.0], [401, 401]);
+        assert_eq!(send(get()).await.0, 401);
+        assert_eq!(send(get().bearer_auth("wrong")).await.0, 401);
         assert_ne!(send(get().bearer_auth("sesame")).await.0, 401);
     }
 }

@@ -140,10 +140,8 @@ async fn a_retryable_refusal_leaves_one_execution_at_most() {
     rig.arm(FaultKind::IdempotencyInProgress).unwrap();
     let busy = rig.agent.request_execution(&request).await;
     let named = busy.as_ref().unwrap_err().api().unwrap().clone();
-    assert_eq!(
-        (refusal(busy), named.retry_after.is_some()),
-        ("409 IDEMPOTENCY_IN_PROGRESS".into(), true)
-    );
+    assert_eq!(refusal(busy), "409 IDEMPOTENCY_IN_PROGRESS");
+    assert!(named.retry_after.is_some());
     assert_eq!(
         Some(rig.agent.request_execution(&request).await.unwrap().execution.execution_id),
         named.execution_id
@@ -160,7 +158,8 @@ async fn the_thirty_first_request_in_a_minute_is_told_when_to_come_back() {
     rig.advance(MINUTE / 3).unwrap();
     let limited = rig.agent.request_execution(&ToolRequest::release("1")).await;
     let pause = limited.as_ref().unwrap_err().api().unwrap().retry_after.unwrap();
-    assert_eq!((refusal(limited), pause.as_secs() <= 40), ("429 RATE_LIMITED".into(), true));
+    assert_eq!(refusal(limited), "429 RATE_LIMITED");
+    assert!(pause.as_secs() <= 40);
     rig.advance(pause).unwrap();
     Rig::on(rig.server).ask("1").await;
 }

@@ -63,9 +63,10 @@ async fn every_route_has_its_rule_on_who_may_call() {
             );
         }
         let (status, body) = send(rig.http(method, &format!("/v1{path}"))).await;
+        assert_eq!(status, 401, "nobody on {route}");
         assert_eq!(
-            (status, body["error"].as_str()),
-            (401, Some(if allowed == "g" { "invalid_token" } else { "UNAUTHORIZED" })),
+            body["error"].as_str(),
+            Some(if allowed == "g" { "invalid_token" } else { "UNAUTHORIZED" }),
             "nobody on {route}"
         );
     }

@@ -71,12 +71,14 @@ async fn an_assertion_is_refused_with_its_exact_reason() {
     ] {
         let (status, body) =
             send(token_request(&rig, &assertion(&rig, Some((name, value))).await)).await;
-        assert_eq!((status, body["error"].as_str()), (401, Some("invalid_client")));
+        assert_eq!(status, 401);
+        assert_eq!(body["error"].as_str(), Some("invalid_client"));
         assert!(last_reason(&rig).contains(reason), "{name}: {}", last_reason(&rig));
     }
     let sound = assertion(&rig, None).await;
     let (_, grant) = send(token_request(&rig, &sound)).await;
-    assert_eq!((&grant["token_type"], &grant["expires_in"]), (&json!("Bearer"), &json!(900)));
+    assert_eq!(grant["token_type"], json!("Bearer"));
+    assert_eq!(grant["expires_in"], json!(900));
     assert_eq!(
         send(
             rig.http(Method::GET, "/v1/tools").bearer_auth(grant["access_token"].as_str().unwrap())
@@ -122,7 +124,8 @@ async fn a_proof_passes_every_check_of_rfc_9449() {
         let (status, body) =
             send(call().header("dpop", proof(&key, claims.clone(), Some((name, value))).await))
                 .await;
-        assert_eq!((status, body["error"].as_str()), (401, Some("invalid_dpop_proof")));
+        assert_eq!(status, 401);
+        assert_eq!(body["error"].as_str(), Some("invalid_dpop_proof"));
         assert!(last_reason(&rig).contains(reason), "{name}: {}", last_reason(&rig));
     }
     let sound = proof(&key, claims.clone(), None).await;
@@ -190,7 +193,8 @@ async fn the_token_endpoint_names_what_it_cannot_read() {
             rig.http(Method::POST, "/v1/mcp/token").header("content-type", media_type).body(body),
         )
         .await;
-        assert_eq!((answered, body["error"].as_str()), (status, Some(code)));
+        assert_eq!(answered, status);
+        assert_eq!(body["error"].as_str(), Some(code));
     }
 }
 

@@ -151,10 +151,8 @@ pub fn assert_unbroken(events: &[Event]) {
         let mut unhashed = event.clone();
         unhashed.event_hash = None;
         let unhashed = serde_json::json!(unhashed);
-        assert_eq!(
-            (&event.previous_hash, &event.event_hash),
-            (&previous, &Some(mandaitor_sdk::digest::of_json(&unhashed)))
-        );
+        assert_eq!(event.previous_hash, previous);
+        assert_eq!(event.event_hash, Some(mandaitor_sdk::digest::of_json(&unhashed)));
         previous.clone_from(&event.event_hash);
     }
 }

@@ -23,10 +23,8 @@ async fn each_behavior_of_the_target_has_its_outcome() {
     ] {
         let (rig, asked) = asked_under(behavior).await;
         let ended = rig.read(&asked).await.execution;
-        assert_eq!(
-            (standing(&ended).as_str(), rig.verifier().verify_execution(&ended).await.is_ok()),
-            (outcome, has_receipt)
-        );
+        assert_eq!(standing(&ended), outcome);
+        assert_eq!(rig.verifier().verify_execution(&ended).await.is_ok(), has_receipt);
         assert_eq!(
             rig.writes().unwrap().iter().map(|write| write.applied).collect::<Vec<_>>(),
             Vec::from_iter(applied)
@@ -127,10 +125,8 @@ async fn what_happens_around_a_write_does_not_falsify_its_record() {
     let written = rig.read(&edited).await;
     assert_eq!(written.details.dispatch.unwrap()["facts"]["amount"]["value"], "9999.00");
     let receipt = rig.verifier().verify_execution(&written.execution).await.unwrap();
-    assert_eq!(
-        ["version_before", "version_after"].map(|name| &receipt.claims().target[name]),
-        ["2", "3"]
-    );
+    assert_eq!(receipt.claims().target["version_before"], "2");
+    assert_eq!(receipt.claims().target["version_after"], "3");
 
     let undone = rig.ask("10000127").await;
     rig.admin().reset_sandbox(rig.fixture().connector_id.as_ref().unwrap()).await.unwrap();
@@ -145,10 +141,8 @@ async fn a_dispatch_that_cannot_be_recorded_is_taken_up_again_for_fifteen_minute
         rig.arm(Fault::times(FaultKind::DispatchAuditUnavailable, failures)).unwrap();
         let asked = rig.ask("10000123").await;
         rig.advance(MINUTE).unwrap();
-        assert_eq!(
-            (rig.standing(&asked).await.as_str(), rig.writes().unwrap().len()),
-            ("AUTHORIZED_NOT_EXECUTED ALLOWED", 0)
-        );
+        assert_eq!(rig.standing(&asked).await, "AUTHORIZED_NOT_EXECUTED ALLOWED");
+        assert_eq!(rig.writes().unwrap().len(), 0);
         rig.advance(MINUTE * 14).unwrap();
         assert_eq!(rig.standing(&asked).await, outcome);
     }
@@ -161,7 +155,8 @@ async fn an_unknown_execution_is_read_back_seven_more_times_and_never_written_ag
     for (done, minutes) in (1..).zip([1, 5, 15, 60, 240, 720, 1440]) {
         due += MINUTE * minutes;
         let reconciliation = rig.read(&asked).await.details.reconciliation.unwrap();
-        assert_eq!((reconciliation.read_backs, reconciliation.next_at), (done, Some(due.into())));
+        assert_eq!(reconciliation.read_backs, done);
+        assert_eq!(reconciliation.next_at, Some(due.into()));
         rig.advance(MINUTE * minutes).unwrap();
     }
     rig.advance(HOUR * 100).unwrap();
@@ -170,7 +165,8 @@ async fn an_unknown_execution_is_read_back_seven_more_times_and_never_written_ag
         serde_json::json!(spent)["reconciliation"],
         serde_json::json!({ "read_backs": 8, "next_at": null })
     );
-    assert_eq!((spent.execution.state, rig.writes().unwrap().len()), (ExecutionState::Unknown, 1));
+    assert_eq!(spent.execution.state, ExecutionState::Unknown);
+    assert_eq!(rig.writes().unwrap().len(), 1);
 }
 
 #[tokio::test]
