@@ -1,8 +1,15 @@
 //! A stateful mock of Mandaitor's execution API, with its SAP sandbox, for tests.
 //!
-//! It decides against real mandates, signs real receipts, and puts time and faults under the
-//! test's control. It follows Mandaitor's published guides, and has not been compared with the
-//! hosted service.
+//! The mock checks each request against the agent's mandates and signs real receipts, and a test
+//! controls its clock and its faults. It follows Mandaitor's published guides, and has not been
+//! compared with the hosted service.
+//!
+//! Start with [`MockServer::start`], or with [`MockServer::builder`] to choose an address or a data
+//! folder. The server dereferences to its default [`MockTenant`], which makes SDK clients and has
+//! the controls. That tenant starts with a [`Fixture`]: an agent, its mandate, an approver, an
+//! administrator and a sandbox with six purchase requisitions.
+//!
+//! In this example, nobody approves a request within a day, so the request is denied:
 //!
 //! ```
 //! use std::time::Duration;
@@ -17,8 +24,8 @@
 //! assert!(matches!(waiting, Outcome::AwaitingApproval(_)));
 //!
 //! mock.advance(Duration::from_secs(24 * 3600))?;
-//! let lapsed = agent.resume(&waiting.execution().execution_id).await?;
-//! assert!(matches!(lapsed, Outcome::Denied(_)));
+//! let expired = agent.resume(&waiting.execution().execution_id).await?;
+//! assert!(matches!(expired, Outcome::Denied(_)));
 //! assert!(mock.writes()?.is_empty());
 //! # Ok(()) }
 //! ```

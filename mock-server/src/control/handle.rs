@@ -1,3 +1,5 @@
+//! [`MockTenant`], the handle through which a Rust test gets clients for a tenant and controls it.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,11 +20,19 @@ use crate::{
     SignedIn, TenantSettings, Write,
 };
 
-const FIXTURE_IS_SOUND: &str = "the mock made these credentials itself";
+const FIXTURE_IS_VALID: &str = "the mock made these credentials itself";
 
 type Result<T> = std::result::Result<T, MockError>;
 
-/// One of the mock's tenants: clients for it, and control over its time, records and faults.
+/// A handle to one of the mock's tenants. It makes SDK clients for the tenant, and controls the
+/// tenant's clock, records and faults.
+///
+/// A [`MockServer`](crate::MockServer) dereferences to its default tenant, and
+/// [`new_tenant`](crate::MockServer::new_tenant) adds another. Clones refer to the same tenant.
+///
+/// The controls act on the tenant directly, not over HTTP. Besides the errors that each one lists,
+/// those that return a `Result` fail with [`MockError::Refused`] while the tenant's changes cannot
+/// be saved to the data folder.
 #[derive(Clone)]
 pub struct MockTenant {
     cell: Arc<TenantCell>,
@@ -39,7 +49,8 @@ impl MockTenant {
         Ok(tenant.with_clock(Clock::system()))
     }
 
-    /// Clients read the time of day from the tenant's clock, so that their journals age with it.
+    /// Gives clients `clock`, but with the tenant's time of day, so that their journal entries age
+    /// when the tenant's clock is advanced.
     fn with_clock(mut self, clock: Clock) -> Self {
         let ahead = self.cell.clock_ahead.clone();
         let clock = clock.with_time_of_day(move || Timestamp::now() + *lock(&ahead));
@@ -47,112 +58,149 @@ impl MockTenant {
         self
     }
 
-    /// The same tenant, with clients that never sleep: each of their pauses moves the tenant's
-    /// clock on instead.
+    /// Returns a handle to the same tenant whose clients never sleep. Whenever such a client would
+    /// pause, it advances the tenant's clock instead.
+    ///
+    /// Use this in place of Tokio's `start_paused`, under which every call times out.
     pub fn skipping_time(&self) -> Self {
         let cell = Arc::downgrade(&self.cell);
         let clock = Clock::skipping(move |jump| {
-            drop(cell.upgrade().map(|cell| cell.run(|tenant| tenant.advance(jump))))
+            if let Some(cell) = cell.upgrade() {
+                cell.run(|tenant| tenant.advance(jump)).ok();
+            }
         });
         self.clone().with_clock(clock)
     }
 
-    /// Its URLs, ids and credentials.
+    /// Returns the tenant's URLs, ids and credentials.
     pub fn fixture(&self) -> &Fixture {
         &self.fixture
     }
 
-    /// The connection that its clients use.
+    /// Returns the connection that this handle's clients use, for building a client of your own.
     pub fn connection(&self) -> Connection {
         self.connection.clone()
     }
 
-    /// A client for the fixture's agent, with a session of its own.
+    /// Returns a new client for the fixture's agent. Each such client opens its own session.
     ///
     /// # Panics
-    /// In an empty tenant, which has no agent.
+    ///
+    /// Panics if the fixture has no agent, as in an [empty
+    /// tenant](crate::MockServer::empty_tenant).
     pub fn agent(&self) -> AgentClient {
-        self.agent_builder().build().expect(FIXTURE_IS_SOUND)
+        self.agent_builder().build().expect(FIXTURE_IS_VALID)
     }
 
-    /// [`agent`](Self::agent), to configure further.
+    /// Returns a builder for the client that [`agent`](Self::agent) returns, so that you can
+    /// configure it further.
     ///
     /// # Panics
-    /// In an empty tenant, which has no agent.
+    ///
+    /// Panics if the fixture has no agent, as in an [empty
+    /// tenant](crate::MockServer::empty_tenant).
     pub fn agent_builder(&self) -> AgentClientBuilder {
         let agent = self.fixture.agent.as_ref().expect("an empty tenant has no agent");
-        let key = AgentKey::parse(&agent.private_key).expect(FIXTURE_IS_SOUND);
+        let key = AgentKey::parse(&agent.private_key).expect(FIXTURE_IS_VALID);
         AgentClient::builder(AgentCredentials::new(&agent.did, &agent.key_id, key))
             .connection(self.connection())
     }
 
-    /// A client for the person whom the fixture's mandate names.
+    /// Returns a client that is signed in as the approver of the fixture's mandate.
     pub fn approver(&self) -> TenantClient {
         self.client_for(&self.fixture.approver)
     }
 
-    /// A client for the tenant's administrator.
+    /// Returns a client that is signed in as the tenant's administrator.
     pub fn admin(&self) -> TenantClient {
         self.client_for(&self.fixture.admin)
     }
 
-    /// A client for the tenant's API key.
+    /// Returns a client that authenticates with the tenant's API key.
     pub fn api_key(&self) -> TenantClient {
         let credential = Credential::api_key(
             &self.fixture.api_key.as_str().into(),
             Some(&self.fixture.tenant_id),
         );
-        TenantClient::new(self.connection(), credential.expect(FIXTURE_IS_SOUND))
+        TenantClient::new(self.connection(), credential.expect(FIXTURE_IS_VALID))
     }
 
-    /// A client for someone from [`add_person`](Self::add_person).
+    /// Returns a client that is signed in as `person`, who comes from
+    /// [`add_person`](Self::add_person).
     pub fn client_for(&self, person: &SignedIn) -> TenantClient {
         TenantClient::new(
             self.connection(),
-            Credential::person(&person.token.as_str().into()).expect(FIXTURE_IS_SOUND),
+            Credential::person(&person.token.as_str().into()).expect(FIXTURE_IS_VALID),
         )
     }
 
-    /// A verifier that trusts this mock.
+    /// Returns a verifier that trusts the receipts that this mock signs.
     pub fn verifier(&self) -> ReceiptVerifier {
-        ReceiptVerifier::builder().connection(self.connection()).build().expect(FIXTURE_IS_SOUND)
+        ReceiptVerifier::builder().connection(self.connection()).build().expect(FIXTURE_IS_VALID)
     }
 
-    /// Adds a person, or signs a known one in again.
+    /// Adds a person, or updates the one with the same subject id, and returns a new token for
+    /// them. Pass the result to [`client_for`](Self::client_for).
+    ///
+    /// Fails if the subject id or an email address has the wrong form or length.
     pub fn add_person(&self, person: NewPerson) -> Result<SignedIn> {
         Ok(self.cell.run(|tenant| tenant.add_person(person))?)
     }
 
-    /// Adds an agent with a mandate of its own, and gives the same tenant with that agent in its
-    /// fixture. A [`reset`](Self::reset) removes it again.
+    /// Adds an agent with a mandate of its own. A [`reset`](Self::reset) removes the agent again.
+    ///
+    /// Returns a handle to the same tenant whose fixture names the new agent. Call
+    /// [`agent`](Self::agent) on that handle to get the new agent's client.
+    ///
+    /// Fails if the agent's name is empty or too long, if it has no plant, or if its two amounts
+    /// are in different currencies.
     pub fn add_agent(&self, agent: NewAgent) -> Result<Self> {
         let fixture = self.cell.run(|tenant| tenant.add_agent(&agent, &self.site))?;
         Ok(Self { fixture: Arc::new(fixture), ..self.clone() })
     }
 
-    /// Approves a waiting execution as its approver.
+    /// Approves a waiting execution on behalf of its approver, and returns the updated execution.
+    ///
+    /// Fails where the API would refuse the approver, for example if the execution does not await
+    /// approval or if its record has changed since the card was made.
     pub fn approve(&self, execution_id: &str) -> Result<Execution> {
-        Ok(self.cell.run(|it| it.decide_as_its_approver(execution_id, ApprovalChoice::Approve))?)
+        self.decide(execution_id, ApprovalChoice::Approve)
     }
 
-    /// Rejects a waiting execution as its approver.
+    /// Rejects a waiting execution on behalf of its approver, and returns the updated execution.
+    ///
+    /// Fails where the API would refuse the approver, for example if the execution does not await
+    /// approval.
     pub fn reject(&self, execution_id: &str) -> Result<Execution> {
-        Ok(self.cell.run(|it| it.decide_as_its_approver(execution_id, ApprovalChoice::Reject))?)
+        self.decide(execution_id, ApprovalChoice::Reject)
     }
 
-    /// The tenant's time.
+    fn decide(&self, execution_id: &str, choice: ApprovalChoice) -> Result<Execution> {
+        Ok(self.cell.run(|tenant| tenant.decide_as_its_approver(execution_id, choice))?)
+    }
+
+    /// Returns the tenant's time, which is the real time plus however far the clock was advanced.
     pub fn now(&self) -> Result<Timestamp> {
         Ok(self.cell.read(|tenant| tenant.now)?)
     }
 
-    /// Moves the tenant's clock on, runs all that falls due in order, and gives the new time.
-    /// The journals of its clients age with it. Assertions, proofs and tokens stay on real time.
+    /// Advances the tenant's clock, and returns the new time.
+    ///
+    /// Everything that becomes due, such as an approval's expiry or a read-back, happens in order.
+    /// The journals of the tenant's clients age too. Client assertions, DPoP proofs and tokens are
+    /// still checked against the real time.
+    ///
+    /// Fails if the clock would be more than 100 years ahead.
     pub fn advance(&self, by: Duration) -> Result<Timestamp> {
         Ok(self.cell.run(|tenant| tenant.advance(by))?)
     }
 
-    /// Creates or edits a requisition as someone in SAP would, which raises its version. A
-    /// [`Behavior`](crate::Behavior) or an amount serves as an edit.
+    /// Creates or edits a requisition as someone in SAP would, and returns it. An edit raises the
+    /// requisition's version.
+    ///
+    /// `edit` is a [`RequisitionEdit`], or just a [`Behavior`](crate::Behavior) or an amount.
+    ///
+    /// Fails if the number or the plant is malformed, or if the tenant has no sandbox.
     pub fn edit_requisition(
         &self,
         number: &str,
@@ -161,18 +209,22 @@ impl MockTenant {
         Ok(self.cell.run(|tenant| tenant.edit_requisition(number, edit.into()))?)
     }
 
-    /// The sandbox's requisitions.
+    /// Returns the sandbox's requisitions. Fails if the tenant has no sandbox.
     pub fn requisitions(&self) -> Result<Vec<Requisition>> {
-        Ok(self
-            .cell
-            .run(|tenant| Ok(tenant.requisitions(&tenant.current_sandbox()?).cloned().collect()))?)
+        let requisitions = self.cell.run(|tenant| {
+            let sandbox = tenant.current_sandbox()?;
+            Ok(tenant.requisitions(&sandbox).cloned().collect())
+        })?;
+        Ok(requisitions)
     }
 
-    /// Changes the settings, and gives them as they now are.
+    /// Calls `change` on a copy of the tenant's settings, applies what it changed, and returns the
+    /// resulting settings.
     pub fn configure(&self, change: impl FnOnce(&mut TenantSettings)) -> Result<TenantSettings> {
         let before = self.cell.read(|tenant| tenant.settings().clone())?;
         let mut after = before.clone();
-        // It runs outside the tenant's lock, so only what it changed is written back.
+        // `change` runs outside the tenant's lock. Writing back only the fields that it changed
+        // preserves what another thread has set in the meantime.
         change(&mut after);
         let before = json!(before);
         let mut changes = match json!(after) {
@@ -183,27 +235,34 @@ impl MockTenant {
         Ok(self.cell.run(|tenant| tenant.patch_settings(changes))?)
     }
 
-    /// Arms a [`Fault`], or a [`FaultKind`](crate::FaultKind) once, and gives all that are armed.
+    /// Arms a fault, which makes the next matching calls fail, and returns all armed faults.
+    ///
+    /// Pass a [`FaultKind`](crate::FaultKind) to make one call fail, or a [`Fault`] to choose how
+    /// many. The fault replaces any armed fault of the same kind.
     pub fn arm(&self, fault: impl Into<Fault>) -> Result<Vec<Fault>> {
         Ok(self.cell.run(|tenant| Ok(tenant.arm(fault.into())))?)
     }
 
-    /// Every write that the target received.
+    /// Returns every write that the SAP sandbox has received, whether or not it was applied.
     pub fn writes(&self) -> Result<Vec<Write>> {
         Ok(self.cell.read(|tenant| tenant.data.writes.iter().cloned().collect())?)
     }
 
-    /// The emails that Mandaitor has sent to approvers.
+    /// Returns the emails that Mandaitor would have sent to approvers.
     pub fn mail(&self) -> Result<Vec<Mail>> {
         Ok(self.cell.read(|tenant| tenant.data.mail.iter().cloned().collect())?)
     }
 
-    /// The last 1,000 calls, oldest first, with the exact reason for each refusal.
+    /// Returns the tenant's last 1,000 API calls, oldest first, with the reason for each refusal.
     pub fn log(&self) -> Vec<LoggedCall> {
         self.cell.logged_calls()
     }
 
-    /// Goes back to the fixture. Credentials and ids stay; the clock, settings and faults do not.
+    /// Restores the tenant to its fixture, which also resets its clock, settings, faults and call
+    /// log.
+    ///
+    /// The fixture's ids and credentials stay valid. Clients' journals are not cleared, so use a
+    /// new journal afterwards.
     pub fn reset(&self) -> Result<()> {
         Ok(self.cell.reset()?)
     }

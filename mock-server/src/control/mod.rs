@@ -1,4 +1,7 @@
-//! The tester's side: the same operations over HTTP under `/_mock` and on a Rust handle.
+//! The controls that a test has over the mock: its clock, faults, settings, people and records.
+//!
+//! `handle` offers them to Rust tests as [`MockTenant`], and `routes` offers them over HTTP under
+//! `/_mock`. Both call the same methods of the domain's `Tenant`.
 
 mod handle;
 mod routes;
