@@ -1,10 +1,10 @@
-//! Lengths of time as people type them, in the console and at the command line.
+//! Parses durations as people type them, in the console and on the command line.
 
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
 
-/// Reads a length of time such as `90`, `500ms`, `15m`, `1h30m` or `30d`. A bare number is seconds.
+/// Parses a duration such as `90`, `500ms`, `15m`, `1h30m` or `30d`. A bare number means seconds.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     if let Ok(seconds) = text.parse() {
         return Duration::try_from_secs_f64(seconds).ok();
@@ -24,10 +24,8 @@ mod tests {
         {
             assert_eq!(parse_duration(text), Some(Duration::from_millis(millis)), "{text}");
         }
-        assert!(
-            ["", "-1", "-5m", "soon", "inf", "1mo"]
-                .iter()
-                .all(|text| parse_duration(text).is_none())
-        );
+        for text in ["", "-1", "-5m", "soon", "inf", "1mo"] {
+            assert_eq!(parse_duration(text), None, "{text}");
+        }
     }
 }

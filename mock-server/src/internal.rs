@@ -1,4 +1,5 @@
-//! What the `mandaitor` command uses of the mock. It is no part of the public API.
+//! The parts of the mock that the `mandaitor` command also uses. They are not part of the public
+//! API.
 
 use jiff::Timestamp;
 use mandaitor_sdk::model::{DecisionOutcome, Mandate, Money, RELEASE_ACTION};
@@ -7,15 +8,16 @@ use crate::domain::decision::{DecisionInput, decide};
 pub use crate::duration::parse_duration;
 pub use crate::listener::{accept, http1_server};
 
-/// How the mock decides on the release of a record that is not yet released. `mandates` are those
-/// of the agent, oldest first.
+/// Returns what the mock would decide about releasing a record that is not yet released.
+///
+/// `mandates` are the agent's mandates, oldest first.
 pub fn decide_release(
     mandates: &[&Mandate],
     resource: &str,
     amount: &Money,
     now: Timestamp,
 ) -> DecisionOutcome {
-    let case = DecisionInput {
+    let input = DecisionInput {
         action: RELEASE_ACTION,
         resource,
         amount: Some(amount),
@@ -26,5 +28,5 @@ pub fn decide_release(
         is_execution: true,
         now,
     };
-    decide(mandates, &case).ruling.outcome()
+    decide(mandates, &input).ruling.outcome()
 }

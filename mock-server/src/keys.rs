@@ -1,4 +1,7 @@
-//! The server's signing keys.
+//! The server's signing keys, and helpers for secrets.
+//!
+//! One RSA key signs receipts and another signs Proofs-of-Mandate. A P-256 key signs the tokens of
+//! the mock's identity provider.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
@@ -19,8 +22,9 @@ use serde_json::{Value, json};
 use crate::MockError;
 
 pub(crate) const PROVIDER_KEY_ID: &str = "sign-in-1";
-const MOST_SEARCHES: usize = 4;
-const SIGNING_WORKS: &str = "signing JSON with a valid key fails only without system randomness";
+const MAX_KEYGEN_THREADS: usize = 4;
+const SIGNING_CANNOT_FAIL: &str =
+    "signing JSON with a valid key fails only without system randomness";
 
 pub(crate) struct Keys {
     pub receipt: RsaKey,
@@ -31,7 +35,7 @@ pub(crate) struct Keys {
 
 pub(crate) struct RsaKey(RsaKeyPair);
 
-/// Each key as PKCS #8 in base64url.
+/// The keys as the data folder stores them: PKCS #8, in base64url.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredKeys {
     receipt: String,
@@ -40,30 +44,36 @@ pub(crate) struct StoredKeys {
 }
 
 impl Keys {
-    /// RSA keys are slow to make, so the servers in a process that keep nothing share one set.
-    pub fn of_this_process() -> Result<Arc<Self>, MockError> {
+    /// Returns the keys that all in-memory servers of this process share, because RSA keys are slow
+    /// to generate.
+    pub fn shared() -> Result<Arc<Self>, MockError> {
         static KEYS: OnceLock<Option<Arc<Keys>>> = OnceLock::new();
         KEYS.get_or_init(|| Self::generate().ok()).clone().ok_or(MockError::Keys)
     }
 
-    /// The search for primes takes a random time, so each core goes on until two keys are found.
+    /// Generates new keys.
+    ///
+    /// The time that an RSA key takes varies widely, so several threads generate keys at once and
+    /// the first two results are used.
     pub fn generate() -> Result<Arc<Self>, MockError> {
-        let (found, keys) = mpsc::channel();
+        let (sender, receiver) = mpsc::channel();
         let is_done = Arc::new(AtomicBool::new(false));
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(MOST_SEARCHES) {
-            let found = found.clone();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        for _ in 0..cores.min(MAX_KEYGEN_THREADS) {
+            let sender = sender.clone();
             let is_done = is_done.clone();
             let search = move || {
                 while !is_done.load(Ordering::Relaxed) {
-                    found.send(RsaKeyPair::generate(KeySize::Rsa2048).ok().map(RsaKey)).ok();
+                    sender.send(RsaKeyPair::generate(KeySize::Rsa2048).ok().map(RsaKey)).ok();
                 }
             };
             std::thread::Builder::new().spawn(search).ok();
         }
-        drop(found);
+        // Without this, `recv` would block for ever if no thread could be started.
+        drop(sender);
         let generate = || {
-            let receipt = keys.recv().ok()??;
-            let proof_of_mandate = keys.recv().ok()??;
+            let receipt = receiver.recv().ok()??;
+            let proof_of_mandate = receiver.recv().ok()??;
             let sign_in = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).ok()?;
             Some(Arc::new(Self { receipt, proof_of_mandate, sign_in }))
         };
@@ -99,15 +109,16 @@ impl Keys {
         store().ok_or(MockError::Keys)
     }
 
-    /// An ES256 token of the mock's identity provider.
+    /// Signs `claims` as an ES256 JWT of the mock's identity provider.
     pub fn sign_as_provider(&self, typ: &str, claims: &impl Serialize) -> String {
         let header = json!({ "alg": "ES256", "typ": typ, "kid": PROVIDER_KEY_ID });
-        let unsigned = Unsigned::new(&header, claims).expect(SIGNING_WORKS);
+        let unsigned = Unsigned::new(&header, claims).expect(SIGNING_CANNOT_FAIL);
         let signature = self.sign_in.sign(&SystemRandom::new(), unsigned.signing_input());
-        unsigned.with_signature(signature.expect(SIGNING_WORKS).as_ref())
+        unsigned.with_signature(signature.expect(SIGNING_CANNOT_FAIL).as_ref())
     }
 
     pub fn provider_jwk(&self) -> PublicJwk {
+        // An uncompressed point is one tag byte, followed by the two coordinates.
         let (x, y) = self.sign_in.public_key().as_ref()[1..].split_at(32);
         let x = URL_SAFE_NO_PAD.encode(x);
         let y = URL_SAFE_NO_PAD.encode(y);
@@ -116,13 +127,14 @@ impl Keys {
 }
 
 impl RsaKey {
+    /// Signs `claims` as a PS256 JWT.
     pub fn sign(&self, typ: &str, kid: &str, claims: &impl Serialize) -> String {
         let header = json!({ "alg": "PS256", "typ": typ, "kid": kid });
-        let unsigned = Unsigned::new(&header, claims).expect(SIGNING_WORKS);
+        let unsigned = Unsigned::new(&header, claims).expect(SIGNING_CANNOT_FAIL);
         let mut signature = vec![0; self.0.public_modulus_len()];
         self.0
             .sign(&RSA_PSS_SHA256, &SystemRandom::new(), unsigned.signing_input(), &mut signature)
-            .expect(SIGNING_WORKS);
+            .expect(SIGNING_CANNOT_FAIL);
         unsigned.with_signature(&signature)
     }
 
@@ -137,13 +149,14 @@ impl RsaKey {
     }
 }
 
-/// 192 random bits as text.
+/// Returns 192 random bits in base64url.
 pub(crate) fn random_secret() -> String {
     let mut bytes = [0; 24];
     aws_lc_rs::rand::fill(&mut bytes).expect("the system has randomness");
     URL_SAFE_NO_PAD.encode(bytes)
 }
 
+/// Compares two secrets in constant time.
 pub(crate) fn same_secret(given: &str, expected: &str) -> bool {
     aws_lc_rs::constant_time::verify_slices_are_equal(given.as_bytes(), expected.as_bytes()).is_ok()
 }

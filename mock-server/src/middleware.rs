@@ -1,4 +1,7 @@
-//! What every request passes first: the host check, the size limit, the transport faults, the log.
+//! Handles every request before and after the router.
+//!
+//! Before routing, it checks the `Host` and `Origin` headers, reads the body within its limits, and
+//! applies any armed transport fault. Afterwards, it adds the request id and logs calls to the API.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -22,30 +25,35 @@ use crate::service::{LoggedCall, Service, TenantCell};
 use crate::site::Site;
 use crate::{console, control, openapi};
 
-const LINGER: Duration = Duration::from_secs(2);
+/// How long the server keeps reading a body that it has refused as too large.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_LOGGED_PATH_CHARS: usize = 300;
+const MAX_LOGGED_REASON_CHARS: usize = 500;
 const GATEWAY_PAGE: &str =
     "<html><head><title>502 Bad Gateway</title></head><body><h1>502 Bad Gateway</h1></body></html>";
 
-/// Routes hold no state, so one router serves every server in the process.
+/// The routes have no state of their own, so all servers in the process share one router. Handlers
+/// find their server in the request's extensions.
 static ROUTER: LazyLock<Router> = LazyLock::new(|| {
-    let described = Router::from(api::routes()).merge(control::routes());
-    described.merge(openapi::routes()).merge(console::routes())
+    let documented = Router::from(api::routes()).merge(control::routes());
+    documented.merge(openapi::routes()).merge(console::routes())
 });
 
-/// Makes hyper close the connection without a word.
+/// An error that makes hyper close the connection without a response.
 #[derive(Debug, thiserror::Error)]
 #[error("dropped by a fault")]
-pub(crate) struct Dropped;
+pub(crate) struct DropConnection;
 
+/// Answers one request. Fails only if an armed fault drops the connection.
 pub(crate) async fn handle(
     service: Arc<Service>,
     client_timeout: Duration,
     request: Request<Incoming>,
-) -> Result<Response, Dropped> {
+) -> Result<Response, DropConnection> {
     let (mut parts, body) = request.into_parts();
     let method = parts.method.clone();
     let uri = parts.uri.clone();
-    let admitted = match check_host_and_origin(&service, &parts) {
+    let body_or_refusal = match check_host_and_origin(&service, &parts) {
         Ok(site) => {
             parts.extensions.insert(site);
             read_body(body, client_timeout).await
@@ -53,53 +61,67 @@ pub(crate) async fn handle(
         Err(refusal) => Err(refusal),
     };
     let is_api = uri.path().starts_with("/v1/");
-    let tenant = is_api.then(|| service.claimed_tenant(&parts.headers)).flatten();
-    let fault = tenant
-        .as_ref()
-        .filter(|_| admitted.is_ok())
-        .and_then(|it| transport_fault(it, !method.is_safe()));
+    let claimed_tenant = if is_api { service.claimed_tenant(&parts.headers) } else { None };
+    let fault = match &claimed_tenant {
+        Some(tenant) if body_or_refusal.is_ok() => take_transport_fault(tenant, !method.is_safe()),
+        _ => None,
+    };
 
-    let is_a_browsers = !is_api
-        && header_text(&parts.headers, header::ACCEPT)
-            .is_some_and(|it| it.starts_with("text/html"));
+    let accept = header_text(&parts.headers, header::ACCEPT).unwrap_or_default();
+    let wants_html = !is_api && accept.starts_with("text/html");
     parts.extensions.insert(service.clone());
-    let mut response = match (admitted, fault) {
+    let mut response = match (body_or_refusal, fault) {
         (Err(refusal), _) => refusal.into_response(),
         (_, Some(FaultKind::BadGateway | FaultKind::DropRequest)) => {
             (StatusCode::BAD_GATEWAY, Html(GATEWAY_PAGE)).into_response()
         }
         (Ok(body), _) => {
             let Ok(response) = ROUTER.clone().oneshot(Request::from_parts(parts, body)).await;
-            in_error_form(response, is_a_browsers)
+            reformat_router_error(response, wants_html)
         }
     };
     let is_dropped = matches!(fault, Some(FaultKind::DropRequest | FaultKind::DropResponse));
     let request_id = new_id("req");
-    response.headers_mut().extend(
-        HeaderValue::from_str(&request_id)
-            .map(|id| (header::HeaderName::from_static("x-request-id"), id)),
-    );
+    if let Ok(value) = HeaderValue::from_str(&request_id) {
+        response.headers_mut().append(header::HeaderName::from_static("x-request-id"), value);
+    }
     if is_api {
         let refusal = response.extensions().get::<Refusal>();
-        let named = response.extensions().get::<CalledTenant>().map(|called| &called.0);
-        named.or(tenant.as_ref()).unwrap_or(&service.default_tenant).log(LoggedCall {
+        let tenant = match response.extensions().get::<CalledTenant>() {
+            Some(CalledTenant(tenant)) => tenant,
+            None => claimed_tenant.as_ref().unwrap_or(&service.default_tenant),
+        };
+        tenant.log(LoggedCall {
             at: jiff::Timestamp::now(),
             request_id,
             method: method.to_string(),
-            path: uri.path().chars().take(300).collect(),
+            path: uri.path().chars().take(MAX_LOGGED_PATH_CHARS).collect(),
             status: (!is_dropped).then(|| response.status().as_u16()),
-            error: fault.as_ref().map(wire_name).or_else(|| Some(refusal?.code()?.to_string())),
-            reason: refusal.map(|refusal| refusal.explanation().chars().take(500).collect()),
+            error: logged_error(fault, refusal),
+            reason: refusal.map(|refusal| {
+                refusal.explanation().chars().take(MAX_LOGGED_REASON_CHARS).collect()
+            }),
         });
     }
-    if is_dropped { Err(Dropped) } else { Ok(response) }
+    if is_dropped { Err(DropConnection) } else { Ok(response) }
 }
 
-/// A page in the developer's browser must not reach the mock, by DNS rebinding or by a form.
+/// Returns the name of the fault that hit a call, or else the error code of its refusal.
+fn logged_error(fault: Option<FaultKind>, refusal: Option<&Refusal>) -> Option<String> {
+    match fault {
+        Some(fault) => Some(wire_name(&fault)),
+        None => Some(refusal?.code()?.to_string()),
+    }
+}
+
+/// Returns the site that the request addresses.
+///
+/// Refuses requests that a foreign page in the developer's browser could send, whether by DNS
+/// rebinding or with a cross-site form.
 fn check_host_and_origin(service: &Service, parts: &Parts) -> Result<Arc<Site>> {
     let forbidden = |message| Err(Refusal::new(403, ErrorCode::Forbidden, message));
     let host = header_text(&parts.headers, header::HOST).unwrap_or_default();
-    let Some(site) = service.site.as_reached_by(host) else {
+    let Some(site) = service.site.for_host_header(host) else {
         return forbidden(
             "The Host header names another server: start the mock with --public-url to be reached \
              by that name",
@@ -109,22 +131,21 @@ fn check_host_and_origin(service: &Service, parts: &Parts) -> Result<Arc<Site>> 
         let url = origin.to_str().ok().and_then(|origin| Url::parse(origin).ok());
         url.is_some_and(|url| url.authority() == host || service.site.is_own_origin(&url))
     };
-    let from_elsewhere =
+    let is_from_other_site =
         matches!(header_text(&parts.headers, "sec-fetch-site"), Some("cross-site" | "same-site"));
-    if !parts.headers.get_all(header::ORIGIN).iter().all(is_own)
-        || from_elsewhere && !parts.method.is_safe()
-    {
+    let has_foreign_origin = !parts.headers.get_all(header::ORIGIN).iter().all(is_own);
+    if has_foreign_origin || (is_from_other_site && !parts.method.is_safe()) {
         return forbidden("Requests from pages of another origin are refused");
     }
     Ok(site)
 }
 
-async fn read_body(mut body: Incoming, patience: Duration) -> Result<Body> {
+/// Reads the whole body. Fails if the body is too large, or does not arrive within `timeout`.
+async fn read_body(mut body: Incoming, timeout: Duration) -> Result<Body> {
     if body.size_hint().lower() <= MAX_BODY_BYTES as u64 {
-        match tokio::time::timeout(patience, Limited::new(&mut body, MAX_BODY_BYTES).collect())
-            .await
-        {
-            Ok(Ok(whole)) => return Ok(whole.to_bytes().into()),
+        let reading = Limited::new(&mut body, MAX_BODY_BYTES).collect();
+        match tokio::time::timeout(timeout, reading).await {
+            Ok(Ok(collected)) => return Ok(collected.to_bytes().into()),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {}
             Ok(Err(_)) => return Err(Refusal::bad_request("The body could not be read")),
             Err(_) => {
@@ -136,25 +157,28 @@ async fn read_body(mut body: Incoming, patience: Duration) -> Result<Body> {
             }
         }
     }
-    // Closing on a client that is still sending would reset the connection and lose the answer.
-    tokio::spawn(tokio::time::timeout(LINGER, async move {
+    // The body is too large. Closing the connection while the client is still sending would reset
+    // it and lose the response, so discard the rest for a while.
+    tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, async move {
         while let Some(Ok(_)) = body.frame().await {}
     }));
     Err(Refusal::new(413, "PAYLOAD_TOO_LARGE".into(), "The body is larger than 1 MiB"))
 }
 
-fn transport_fault(tenant: &TenantCell, is_change: bool) -> Option<FaultKind> {
+/// Returns the first armed transport fault that applies to this call, and counts it as used once.
+fn take_transport_fault(tenant: &TenantCell, is_change: bool) -> Option<FaultKind> {
     let kinds = [FaultKind::DropRequest, FaultKind::BadGateway, FaultKind::DropResponse];
     tenant
         .run(|tenant| Ok(kinds.into_iter().find(|&kind| tenant.strikes_call(kind, is_change))))
         .ok()?
 }
 
-/// The router's own refusals are plain text or empty.
-fn in_error_form(response: Response, as_page: bool) -> Response {
+/// Replaces one of axum's own 4xx responses, which are plain text or empty, with the API's JSON
+/// error or, if `as_page`, with an error page. Returns any other response unchanged.
+fn reformat_router_error(response: Response, as_page: bool) -> Response {
     let content_type = header_text(response.headers(), header::CONTENT_TYPE);
     if !response.status().is_client_error()
-        || content_type.is_some_and(|it| !it.starts_with("text/plain"))
+        || content_type.is_some_and(|media_type| !media_type.starts_with("text/plain"))
     {
         return response;
     }
@@ -168,8 +192,8 @@ fn in_error_form(response: Response, as_page: bool) -> Response {
         }
     };
     let mut replaced = if as_page { console::refused(refusal) } else { refusal.into_response() };
-    replaced
-        .headers_mut()
-        .extend(response.headers().get(header::ALLOW).map(|allow| (header::ALLOW, allow.clone())));
+    if let Some(allow) = response.headers().get(header::ALLOW) {
+        replaced.headers_mut().append(header::ALLOW, allow.clone());
+    }
     replaced
 }

@@ -1,4 +1,5 @@
-//! The OpenAPI 3.1 document, put together from the handlers' own descriptions.
+//! Serves the OpenAPI 3.1 document. utoipa derives most of it from the handlers' attributes and doc
+//! comments, and this file adds or corrects what utoipa cannot derive.
 
 use axum::routing::get;
 use axum::{Json, Router};
@@ -19,15 +20,16 @@ use crate::control;
     ),
     components(schemas(ErrorBody))
 )]
-struct Base;
+struct BaseDocument;
 
 pub(crate) fn routes() -> Router {
     Router::new().route("/openapi.json", get(document)).route("/v1/openapi.json", get(document))
 }
 
 async fn document(Reached(site): Reached) -> Json<Value> {
-    let routes =
-        OpenApiRouter::with_openapi(Base::openapi()).merge(api::routes()).merge(control::routes());
+    let routes = OpenApiRouter::with_openapi(BaseDocument::openapi())
+        .merge(api::routes())
+        .merge(control::routes());
     let mut document = json!(routes.into_openapi());
     document["servers"] = json!([{ "url": site.origin }]);
     document["security"] = json!([{ "bearer": [] }]);
@@ -38,25 +40,26 @@ async fn document(Reached(site): Reached) -> Json<Value> {
     } });
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
         for operation in item.as_object_mut().into_iter().flat_map(|item| item.values_mut()) {
-            // Generators take an empty requirement for one that needs a token.
+            // utoipa writes `security(())` as `[{}]`, which client generators read as requiring a
+            // token.
             if operation["security"] == json!([{}]) {
                 operation["security"] = json!([]);
             }
-            complete(path, operation);
+            complete_operation(path, operation);
         }
     }
-    merge(&mut document["components"]["schemas"], &stricter_than_the_sdk());
+    merge(&mut document["components"]["schemas"], &request_constraints());
     document["components"]["schemas"]["TokenRequest"]["properties"]["mandate_ids"] =
         json!({ "type": "string", "description": "Mandate ids, with spaces between them." });
-    open_error_codes(&mut document["components"]["schemas"]["ErrorCode"]);
-    bound_unsigned(&mut document["components"]["schemas"]);
+    list_error_codes_as_examples(&mut document["components"]["schemas"]["ErrorCode"]);
+    fix_u32_ranges(&mut document["components"]["schemas"]);
     Json(document)
 }
 
-/// The SDK's types read leniently, so their schemas lack what the API demands of a request.
-fn stricter_than_the_sdk() -> Value {
-    let text =
-        |least: u32, most: u32| json!({ "type": "string", "minLength": least, "maxLength": most });
+/// Returns the constraints that the API puts on requests, as a patch for the schemas. The schemas
+/// come from the SDK's types, which deserialize leniently and so lack these constraints.
+fn request_constraints() -> Value {
+    let text = |min: u32, max: u32| json!({ "type": "string", "minLength": min, "maxLength": max });
     let patterns =
         json!({ "type": "array", "minItems": 1, "maxItems": 100, "items": text(1, 1000) });
     let coordinate = json!({ "pattern": "^[A-Za-z0-9_-]{43}$" });
@@ -87,26 +90,28 @@ fn stricter_than_the_sdk() -> Value {
     schemas
 }
 
-/// There are more codes than are listed, and two differ only in case, which breaks generators.
-fn open_error_codes(schema: &mut Value) {
+/// Turns the `enum` of error codes into `examples`. The API has more codes than are listed, and two
+/// of them differ only in case, which breaks client generators.
+fn list_error_codes_as_examples(schema: &mut Value) {
     let known = schema.as_object_mut().and_then(|schema| schema.remove("enum"));
     schema["examples"] = known.unwrap_or_default();
 }
 
-/// utoipa writes a `u32` as an `int32` from 0, which is half its range.
-fn bound_unsigned(schemas: &mut Value) {
-    let properties = schemas
-        .as_object_mut()
-        .into_iter()
-        .flatten()
-        .filter_map(|(_, it)| it.get_mut("properties")?.as_object_mut());
-    for (_, property) in
-        properties.flatten().filter(|(_, it)| it["format"] == "int32" && it["minimum"].is_number())
-    {
-        merge(property, &json!({ "format": "int64", "maximum": u32::MAX }));
+/// Gives each `u32` property its full range. utoipa describes a `u32` as an `int32` with a minimum,
+/// which leaves out the upper half.
+fn fix_u32_ranges(schemas: &mut Value) {
+    let Some(schemas) = schemas.as_object_mut() else { return };
+    for schema in schemas.values_mut() {
+        let Some(Value::Object(properties)) = schema.get_mut("properties") else { continue };
+        for property in properties.values_mut() {
+            if property["format"] == "int32" && property["minimum"].is_number() {
+                merge(property, &json!({ "format": "int64", "maximum": u32::MAX }));
+            }
+        }
     }
 }
 
+/// Merges `patch` into `target`. Objects are merged field by field, and other values are replaced.
 fn merge(target: &mut Value, patch: &Value) {
     match (target.is_object(), patch) {
         (true, Value::Object(fields)) => {
@@ -118,15 +123,16 @@ fn merge(target: &mut Value, patch: &Value) {
     }
 }
 
-/// Adds what is the same for every operation: its path's parameters and the error form.
-fn complete(path: &str, operation: &mut Value) {
+/// Adds what every operation needs: the parameters in its path, a description for each response,
+/// and the error responses.
+fn complete_operation(path: &str, operation: &mut Value) {
     let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let in_path = names.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
     let declared = operation["parameters"]
         .as_array()
         .into_iter()
         .flatten()
-        .filter(|it| it["in"] != "path")
+        .filter(|parameter| parameter["in"] != "path")
         .cloned();
     operation["parameters"] = in_path.chain(declared).collect();
     for response in

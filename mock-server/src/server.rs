@@ -158,7 +158,7 @@ impl MockServerBuilder {
         let keys = match (&stored, &disk) {
             (Some(stored), _) => Keys::restore(&stored.keys)?,
             (None, Some(_)) => Keys::generate()?,
-            (None, None) => Keys::of_this_process()?,
+            (None, None) => Keys::shared()?,
         };
         let site = Site::new(address, self.public_url.as_deref(), keys.clone())?;
         if !is_loopback(site.base_url.url()) && token.is_none() {

@@ -1,4 +1,7 @@
-//! The server's tenants, each behind its own lock.
+//! The state that all requests share: the server's tenants, each behind its own lock.
+//!
+//! The API, the console and the controls all reach a tenant through [`TenantCell::run`], which also
+//! saves the tenant's changes to the data folder.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::Write;
@@ -20,27 +23,31 @@ use crate::submissions::Submissions;
 use crate::sync::lock;
 use crate::token_verifier::TokenVerifier;
 
-const LOGGED_CALLS: usize = 1000;
+const MAX_LOGGED_CALLS: usize = 1000;
 
+/// The state of one running server.
 pub(crate) struct Service {
     pub site: Arc<Site>,
     pub token_verifier: TokenVerifier,
     pub device_grants: DeviceGrants,
+    /// The secret that guards the control routes and the console, if the server has one.
     pub control_token: Option<String>,
     pub default_tenant: Arc<TenantCell>,
     tenants: Mutex<BTreeMap<String, Arc<TenantCell>>>,
     disk: Option<Arc<Disk>>,
 }
 
+/// A tenant behind its lock, together with the state that is kept only in memory.
 pub(crate) struct TenantCell {
     pub id: String,
     tenant: Mutex<Tenant>,
-    /// A copy that clients' clocks can read without waiting for the tenant.
+    /// A copy of how far the tenant's clock is ahead of the real time. Clients' clocks read this
+    /// copy, so they do not wait for the tenant's lock.
     pub clock_ahead: Arc<Mutex<Duration>>,
     pub submissions: Submissions,
     log: Mutex<VecDeque<LoggedCall>>,
-    /// So that a failure of the disk is told once.
-    is_unsaved: AtomicBool,
+    /// Set while commits fail, so that the failure is printed to stderr only once.
+    has_reported_disk_error: AtomicBool,
     disk: Option<Arc<Disk>>,
 }
 
@@ -66,7 +73,7 @@ pub struct LoggedCall {
 }
 
 impl Service {
-    /// Loads the tenants on `disk`, and creates the default one unless it is among them.
+    /// Loads the tenants on `disk`. Creates a default tenant unless one of them has `default_id`.
     pub fn open(
         site: Site,
         control_token: Option<String>,
@@ -74,10 +81,12 @@ impl Service {
         default_id: Option<&str>,
     ) -> Result<Self, MockError> {
         let site = Arc::new(site);
-        let loaded = disk.as_ref().map_or(Ok(Vec::new()), |disk| load(disk, &site))?;
-        let cells =
-            loaded.into_iter().map(|tenant| (tenant.id.clone(), TenantCell::new(tenant, &disk)));
-        let mut tenants = BTreeMap::from_iter(cells);
+        let mut tenants = BTreeMap::new();
+        if let Some(disk_to_load) = &disk {
+            for tenant in load_tenants(disk_to_load, &site)? {
+                tenants.insert(tenant.id.clone(), TenantCell::new(tenant, &disk));
+            }
+        }
         let default_tenant = match default_id.and_then(|id| tenants.get(id)) {
             Some(known) => known.clone(),
             None => TenantCell::create(&site, &disk, false)?,
@@ -103,6 +112,7 @@ impl Service {
         lock(&self.tenants).keys().cloned().collect()
     }
 
+    /// Adds a tenant with the fixture or, if `empty`, with only its people and its API key.
     pub fn add_tenant(&self, empty: bool) -> Result<Arc<TenantCell>> {
         let cell = TenantCell::create(&self.site, &self.disk, empty)?;
         lock(&self.tenants).insert(cell.id.clone(), cell.clone());
@@ -118,19 +128,22 @@ impl TenantCell {
             tenant: Mutex::new(tenant),
             submissions: Submissions::default(),
             log: Mutex::default(),
-            is_unsaved: AtomicBool::new(false),
+            has_reported_disk_error: AtomicBool::new(false),
             disk: disk.clone(),
         })
     }
 
     fn create(site: &Arc<Site>, disk: &Option<Arc<Disk>>, empty: bool) -> Result<Arc<Self>> {
         let cell = Self::new(Tenant::blank(new_id("tnt"), site.clone()), disk);
-        cell.run(|tenant| tenant.initialize(empty)).map(|()| cell)
+        cell.run(|tenant| tenant.initialize(empty))?;
+        Ok(cell)
     }
 
-    /// The only way to a tenant: catch up on its timers, operate, commit.
+    /// Locks the tenant, runs the timers that are due, runs `operation`, and commits the changes.
+    /// Every access to a tenant goes through this method.
     ///
-    /// A refusal may have changed things too. Nothing is answered before it is committed.
+    /// The changes are committed even if `operation` fails, because a refused call can change state
+    /// too. The result is returned only after the commit, so no response reports an unsaved change.
     pub fn run<T>(&self, operation: impl FnOnce(&mut Tenant) -> Result<T>) -> Result<T> {
         let mut tenant = lock(&self.tenant);
         tenant.catch_up();
@@ -140,8 +153,9 @@ impl TenantCell {
         result
     }
 
-    pub fn read<T>(&self, look: impl FnOnce(&Tenant) -> T) -> Result<T> {
-        self.run(|tenant| Ok(look(tenant)))
+    /// Like [`run`](Self::run), for an operation that only reads and cannot fail.
+    pub fn read<T>(&self, reader: impl FnOnce(&Tenant) -> T) -> Result<T> {
+        self.run(|tenant| Ok(reader(tenant)))
     }
 
     pub fn reset(&self) -> Result<()> {
@@ -151,39 +165,45 @@ impl TenantCell {
 
     pub fn log(&self, call: LoggedCall) {
         let mut log = lock(&self.log);
-        if log.len() == LOGGED_CALLS {
+        if log.len() == MAX_LOGGED_CALLS {
             log.pop_front();
         }
         log.push_back(call);
     }
 
-    /// Oldest first.
+    /// Returns the call log, oldest call first.
     pub fn logged_calls(&self) -> Vec<LoggedCall> {
         lock(&self.log).iter().cloned().collect()
     }
 
-    /// After a failure the changes stay marked, so every later call fails until they are written.
+    /// Writes the tenant's changed tables to the data folder, if the server has one.
+    ///
+    /// If the write fails, the tables stay marked as changed. Every later call then tries again,
+    /// and fails until the write succeeds.
     fn commit(&self, tenant: &mut Tenant) -> Result<()> {
         let mut tables = tenant.tables();
-        if let Some(disk) =
-            self.disk.as_ref().filter(|_| tables.iter().any(|(_, table)| table.is_changed()))
+        if let Some(disk) = &self.disk
+            && tables.iter().any(|(_, table)| table.is_changed())
         {
-            disk.commit(&self.id, &tables).map_err(|error| {
-                let cause =
-                    std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default();
-                let message =
-                    format!("{error}: {cause}. The tenant answers again, with this change kept, once the folder can be written");
-                if !self.is_unsaved.swap(true, Ordering::Relaxed) {
-                    writeln!(std::io::stderr(), "mandaitor mock, {}: {message}.", self.id).ok();
-                }
-                Refusal::new(500, ErrorCode::InternalError, message)
-            })?;
-            self.is_unsaved.store(false, Ordering::Relaxed);
+            disk.commit(&self.id, &tables).map_err(|error| self.report_disk_error(&error))?;
+            self.has_reported_disk_error.store(false, Ordering::Relaxed);
         }
         for (_, table) in &mut tables {
             table.mark_committed();
         }
         Ok(())
+    }
+
+    /// Returns the 500 for a failed commit, and prints the first of a series of failures to stderr.
+    fn report_disk_error(&self, error: &MockError) -> Refusal {
+        let cause = std::error::Error::source(error).map(ToString::to_string).unwrap_or_default();
+        let message = format!(
+            "{error}: {cause}. The tenant answers again, with this change kept, once the folder can be written"
+        );
+        if !self.has_reported_disk_error.swap(true, Ordering::Relaxed) {
+            writeln!(std::io::stderr(), "mandaitor mock, {}: {message}.", self.id).ok();
+        }
+        Refusal::new(500, ErrorCode::InternalError, message)
     }
 }
 
@@ -193,17 +213,15 @@ impl From<Refusal> for MockError {
     }
 }
 
-fn load(disk: &Disk, site: &Arc<Site>) -> Result<Vec<Tenant>, MockError> {
+fn load_tenants(disk: &Disk, site: &Arc<Site>) -> Result<Vec<Tenant>, MockError> {
     let mut tenants = BTreeMap::new();
     disk.read_rows(|id, name, position, json| {
         let tenant = tenants
             .entry(id.to_owned())
             .or_insert_with(|| Tenant::blank(id.to_owned(), site.clone()));
         let table = tenant.tables().into_iter().find(|(known, _)| *known == name);
-        Ok(table
-            .ok_or_else(|| format!("it has an unknown table, {name}"))?
-            .1
-            .load(position, json)?)
+        let (_, table) = table.ok_or_else(|| format!("it has an unknown table, {name}"))?;
+        Ok(table.load(position, json)?)
     })?;
     tenants.values_mut().for_each(Tenant::reopen);
     Ok(tenants.into_values().collect())

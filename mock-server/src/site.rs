@@ -1,4 +1,8 @@
-//! Where the server is, and who it signs as.
+//! The server's identity: its URLs, and the DID and keys with which it signs as the issuer.
+//!
+//! A client may reach the server under another host or port, for example through a port that a
+//! container maps. Such a request gets an *alias*: a [`Site`] with the same keys, whose URLs and
+//! DID are derived from the request's `Host` header.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -16,31 +20,35 @@ pub(crate) const RECEIPT_KEY_FRAGMENT: &str = "#receipt-key-1";
 
 pub(crate) struct Site {
     pub base_url: BaseUrl,
-    /// Scheme, host and port, with no final `/`.
+    /// The scheme, host and port, with no trailing `/`.
     pub origin: String,
+    /// The DID that receipts and Proofs-of-Mandate name as their issuer.
     pub issuer: String,
     pub keys: Arc<Keys>,
-    /// Where this process reaches its own listener.
-    pub local: SocketAddr,
-    /// It listens beyond loopback with no public URL, so its token guards it and not its name.
-    takes_any_name: bool,
-    /// Whether this is the server under another host or port than its own.
+    /// The address at which this process can connect to its own listener.
+    pub local_address: SocketAddr,
+    /// Set if the server listens beyond loopback with no public URL. It then cannot know its host
+    /// name, and relies on the control token instead of checking the `Host` header.
+    accepts_any_host: bool,
+    /// Whether this site is an alias, and not the one that the server was started with.
     is_alias: bool,
 }
 
 impl Site {
+    /// Describes a server that listens on `address`. Fails if `public_url` is not an origin, or is
+    /// the hosted service's.
     pub fn new(
         address: SocketAddr,
         public_url: Option<&str>,
         keys: Arc<Keys>,
     ) -> Result<Self, MockError> {
-        let local = match address.ip() {
+        let local_address = match address.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
             _ => address,
         };
-        let given = public_url.map_or_else(|| format!("http://{local}"), str::to_owned);
-        let origin = given.trim_end_matches('/').trim_end_matches("/v1");
+        let url = public_url.map_or_else(|| format!("http://{local_address}"), str::to_owned);
+        let origin = url.trim_end_matches('/').trim_end_matches("/v1");
         let base_url = BaseUrl::danger_parse_allowing_http(&format!("{origin}/v1"))
             .ok()
             .filter(|base_url| base_url.url().path() == "/v1")
@@ -52,57 +60,78 @@ impl Site {
             return Err(MockError::PublicUrl("must not be the hosted service's"));
         }
         let origin = base_url.url().origin().ascii_serialization();
-        let takes_any_name = public_url.is_none() && !address.ip().is_loopback();
-        Ok(Self { base_url, origin, issuer, keys, local, takes_any_name, is_alias: false })
+        let accepts_any_host = public_url.is_none() && !address.ip().is_loopback();
+        Ok(Self {
+            base_url,
+            origin,
+            issuer,
+            keys,
+            local_address,
+            accepts_any_host,
+            is_alias: false,
+        })
     }
 
-    /// The server as a request's `Host` names it, or `None` if that is another's name.
+    /// Returns the site for a request with this `Host` header: either this site or an alias.
+    /// Returns `None` if the header names another server.
     ///
-    /// A port that is mapped to it gives it another base URL, and so another issuer, with the same
-    /// keys. Any port will do, since DNS rebinding needs a foreign name.
-    pub fn as_reached_by(self: &Arc<Self>, host_header: &str) -> Option<Arc<Self>> {
-        let url = Url::parse(&format!("http://{host_header}"))
-            .ok()
-            .filter(|it| it.username().is_empty())?;
+    /// The check guards against DNS rebinding. That attack needs a foreign host name, so any port
+    /// is accepted.
+    pub fn for_host_header(self: &Arc<Self>, host_header: &str) -> Option<Arc<Self>> {
+        let url = Url::parse(&format!("http://{host_header}")).ok()?;
+        if !url.username().is_empty() {
+            return None;
+        }
         let public = self.base_url.url();
-        let has_public_name = url.host() == public.host();
-        if self.is_own_origin(&url) || has_public_name && public.scheme() == "https" {
+        let has_public_host = url.host() == public.host();
+        if self.is_own_origin(&url) || (has_public_host && public.scheme() == "https") {
             return Some(self.clone());
         }
-        let is_own_name = has_public_name || is_loopback(&url) || self.takes_any_name;
-        self.alias(&url.origin().ascii_serialization()).filter(|_| is_own_name)
+        let is_allowed_host = has_public_host || is_loopback(&url) || self.accepts_any_host;
+        if !is_allowed_host {
+            return None;
+        }
+        self.alias(&url.origin().ascii_serialization())
     }
 
-    /// What [`under`](Self::under) makes this again from.
+    /// Returns the origin if this site is an alias. Sessions and executions store it, so that the
+    /// alias can be rebuilt when a receipt is signed later.
     pub fn alias_origin(&self) -> Option<Box<str>> {
         self.is_alias.then(|| self.origin.as_str().into())
     }
 
+    /// Rebuilds the alias from a stored [`alias_origin`](Self::alias_origin). Returns this site if
+    /// there is no such origin.
     pub fn under(self: &Arc<Self>, alias_origin: Option<&str>) -> Arc<Self> {
         alias_origin.and_then(|origin| self.alias(origin)).unwrap_or_else(|| self.clone())
     }
 
     fn alias(&self, origin: &str) -> Option<Arc<Self>> {
-        let site = Self::new(self.local, Some(origin), self.keys.clone()).ok()?;
+        let site = Self::new(self.local_address, Some(origin), self.keys.clone()).ok()?;
         Some(Arc::new(Self { is_alias: true, ..site }))
     }
 
-    /// Whether `url` has this server's origin, under any name for loopback.
+    /// Returns whether `url` has the server's public origin or that of its listener. All names for
+    /// loopback count as the same host.
     pub fn is_own_origin(&self, url: &Url) -> bool {
         let public = self.base_url.url();
         let port = url.port_or_known_default();
-        let as_public = url.scheme() == public.scheme()
+        let is_public_origin = url.scheme() == public.scheme()
             && port == public.port_or_known_default()
-            && (url.host() == public.host() || is_loopback(url) && is_loopback(public));
-        let is_here = is_loopback(url) || url.authority() == self.local.to_string();
-        as_public || url.scheme() == "http" && is_here && port == Some(self.local.port())
+            && (url.host() == public.host() || (is_loopback(url) && is_loopback(public)));
+        let is_local_host = is_loopback(url) || url.authority() == self.local_address.to_string();
+        let is_local_origin =
+            url.scheme() == "http" && is_local_host && port == Some(self.local_address.port());
+        is_public_origin || is_local_origin
     }
 
-    /// Whether `text` is this server's URL for `path`, query and fragment aside.
+    /// Returns whether `text` is this server's URL for `path`. The query and fragment are ignored.
     pub fn is_own_url(&self, text: &str, path: &str) -> bool {
         Url::parse(text).is_ok_and(|url| self.is_own_origin(&url) && url.path() == path)
     }
 
+    /// Returns the issuer's DID document, which publishes the keys that verify receipts and
+    /// Proofs-of-Mandate.
     pub fn did_document(&self) -> Value {
         let method = |fragment: &str, jwk: Value| {
             let id = format!("{}{fragment}", self.issuer);
@@ -132,9 +161,9 @@ mod tests {
             ("0.0.0.0:7447", Some("http://mock:7447"), false),
             ("127.0.0.1:7447", None, false),
         ] {
-            let keys = Keys::of_this_process().unwrap();
+            let keys = Keys::shared().unwrap();
             let site = Arc::new(Site::new(address.parse().unwrap(), public_url, keys).unwrap());
-            assert_eq!(site.as_reached_by("other:7447").is_some(), answers, "{address}");
+            assert_eq!(site.for_host_header("other:7447").is_some(), answers, "{address}");
         }
     }
 }

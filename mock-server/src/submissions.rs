@@ -1,4 +1,7 @@
-//! What the console's recent forms did, so that a repeat does nothing and a refusal loses no input.
+//! Remembers the results of the forms that were recently submitted to a tenant's console.
+//!
+//! The console uses them to ignore a repeated submission, to show the result after the redirect,
+//! and to fill a refused form in again. See `console::forms`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -7,30 +10,36 @@ use tokio::sync::OnceCell;
 
 use crate::sync::lock;
 
-const KEPT: usize = 64;
+const MAX_SUBMISSIONS: usize = 64;
 
-/// Filled by whichever of several equal submissions comes first.
+/// The result of a submission. Of several identical submissions, the first fills the slot and the
+/// others wait for it.
 type Slot = Arc<OnceCell<Arc<Submission>>>;
 
+/// The latest submissions with their ids, newest first.
 #[derive(Default)]
 pub(crate) struct Submissions(Mutex<VecDeque<(String, Slot)>>);
 
+/// The result of one submitted form.
 pub(crate) struct Submission {
     pub notice: Notice,
-    /// What was sent, if it was refused.
-    pub refused: Option<BTreeMap<String, String>>,
+    /// The submitted fields, if the form was refused.
+    pub refused_fields: Option<BTreeMap<String, String>>,
 }
 
-/// What a form did, and the page that says so.
+/// A message that tells the user what a form did.
 pub(crate) struct Notice {
-    /// The name of its colour in the stylesheet.
+    /// The CSS class that colours the message: `good`, `warn` or `bad`. Any but `good` marks the
+    /// form as refused.
     pub tone: &'static str,
     pub text: String,
-    /// Below the tenant's path; `None` is the page that the form stood on.
+    /// The page that shows the message, relative to the tenant's console. `None` means the page
+    /// that had the form.
     pub page: Option<String>,
 }
 
 impl Submissions {
+    /// Returns the slot for `id`. If there is none, adds an empty slot, which may evict the oldest.
     pub fn slot(&self, id: &str) -> Slot {
         let mut slots = lock(&self.0);
         if let Some((_, slot)) = slots.iter().find(|(known, _)| known == id) {
@@ -38,12 +47,15 @@ impl Submissions {
         }
         let slot = Slot::default();
         slots.push_front((id.to_owned(), slot.clone()));
-        slots.truncate(KEPT);
+        slots.truncate(MAX_SUBMISSIONS);
         slot
     }
 
+    /// Returns the result for `id`, unless the submission is unknown or still in progress.
     pub fn get(&self, id: &str) -> Option<Arc<Submission>> {
-        lock(&self.0).iter().find(|(known, _)| known == id)?.1.get().cloned()
+        let slots = lock(&self.0);
+        let (_, slot) = slots.iter().find(|(known, _)| known == id)?;
+        slot.get().cloned()
     }
 }
 
@@ -52,7 +64,7 @@ impl Notice {
         Self { tone, text: text.into(), page: None }
     }
 
-    pub fn on(self, page: String) -> Self {
+    pub fn on_page(self, page: String) -> Self {
         Self { page: Some(page), ..self }
     }
 }

@@ -1,6 +1,9 @@
-//! Checks of the tokens that callers bring, made with another JOSE library than the SDK's.
+//! Verifies the JWTs that callers present: agents' client assertions, DPoP proofs, and the tokens
+//! of the mock's identity provider.
 //!
-//! Each error is the exact reason, for the caller and the call log. All of it runs on real time.
+//! It uses jsonwebtoken, so that the SDK's own JOSE code is tested against another implementation.
+//! Each error gives the exact reason, for the caller and the call log. Times are compared with the
+//! real time, never with a tenant's clock.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -23,21 +26,23 @@ use crate::keys::random_secret;
 use crate::site::Site;
 use crate::sync::lock;
 
-const SKEW_SECONDS: f64 = 60.0;
-const LONGEST_ASSERTION_SECONDS: f64 = 300.0;
-const NONCE_SECONDS: i64 = 300;
+const MAX_CLOCK_SKEW_SECONDS: f64 = 60.0;
+const MAX_ASSERTION_SECONDS: f64 = 300.0;
+const NONCE_PERIOD_SECONDS: i64 = 300;
 
 pub(crate) struct TokenVerifier {
     provider_key: DecodingKey,
-    /// Only the signature: each kind of token has rules of its own for the rest.
+    /// Makes jsonwebtoken check only the signature. The claims are checked in this file, because
+    /// each kind of token has its own rules.
     signature_only: Validation,
     nonce_secret: String,
-    spent_proofs: Spent,
-    spent_grants: Spent,
+    used_proofs: ReplayCache,
+    /// The ids of the client assertions and authorization codes that have been used.
+    used_grants: ReplayCache,
 }
 
 #[derive(Deserialize)]
-struct Proof {
+struct DpopClaims {
     jti: String,
     htm: String,
     htu: String,
@@ -47,7 +52,7 @@ struct Proof {
 }
 
 #[derive(Deserialize)]
-struct Assertion {
+struct AssertionClaims {
     iss: String,
     sub: String,
     aud: Value,
@@ -59,7 +64,8 @@ struct Assertion {
 
 impl TokenVerifier {
     pub fn new(site: &Site) -> Result<Self, MockError> {
-        // jsonwebtoken panics without a provider when a user's build enables both of its own.
+        // If a user's build enables both of jsonwebtoken's crypto back ends, it panics unless one
+        // is installed as the default.
         DEFAULT_PROVIDER.install_default().ok();
         let mut signature_only = Validation::new(Algorithm::ES256);
         signature_only.required_spec_claims.clear();
@@ -69,62 +75,79 @@ impl TokenVerifier {
             provider_key: decoding_key(&site.keys.provider_jwk()).map_err(|_| MockError::Keys)?,
             signature_only,
             nonce_secret: random_secret(),
-            spent_proofs: Spent::keeping(2.0 * SKEW_SECONDS),
-            spent_grants: Spent::keeping(LONGEST_ASSERTION_SECONDS + 2.0 * SKEW_SECONDS),
+            used_proofs: ReplayCache::new(2.0 * MAX_CLOCK_SKEW_SECONDS),
+            used_grants: ReplayCache::new(MAX_ASSERTION_SECONDS + 2.0 * MAX_CLOCK_SKEW_SECONDS),
         })
     }
 
-    /// A token of the mock's own identity provider, of this `typ`, that has not expired.
-    pub fn provider_token<T: DeserializeOwned>(&self, token: &str, typ: &str) -> Result<T, String> {
+    /// Verifies that `token` is an unexpired token of the mock's identity provider with this `typ`,
+    /// and returns its claims.
+    pub fn verify_provider_token<T: DeserializeOwned>(
+        &self,
+        token: &str,
+        typ: &str,
+    ) -> Result<T, String> {
         let token = self.decode::<Value>(token, &self.provider_key)?;
         require(token.header.typ.as_deref() == Some(typ), "it is another kind of token")?;
-        require(token.claims["exp"].as_f64() > Some(now()), "it has expired")?;
+        let expires_at = token.claims["exp"].as_f64();
+        require(expires_at.is_some_and(|exp| exp > now()), "it has expired")?;
         T::deserialize(token.claims).map_err(|error| error.to_string())
     }
 
-    /// False if this code or assertion has been used before.
-    pub fn spend_grant(&self, id: &str) -> bool {
-        self.spent_grants.spend(id)
+    /// Records that the authorization code or client assertion with this id is being used. Returns
+    /// `false` if it has been used before.
+    pub fn record_grant_use(&self, id: &str) -> bool {
+        self.used_grants.record_use(id)
     }
 
-    /// RFC 7523 §3, with Mandaitor's five minutes and single use.
-    pub fn assertion(&self, token: &str, agent: &AgentRow, site: &Site) -> Result<(), String> {
+    /// Verifies an agent's client assertion as RFC 7523 §3 describes. Mandaitor also requires that
+    /// an assertion lasts at most five minutes and is used only once.
+    pub fn verify_assertion(
+        &self,
+        token: &str,
+        agent: &AgentRow,
+        site: &Site,
+    ) -> Result<(), String> {
         let key_id = jsonwebtoken::decode_header(token).map_err(|error| error.to_string())?.kid;
         require(key_id.as_ref() == Some(&agent.key_id), "its kid is not the agent's active key")?;
-        let claims = self.decode::<Assertion>(token, &decoding_key(&agent.public_key)?)?.claims;
+        let claims =
+            self.decode::<AssertionClaims>(token, &decoding_key(&agent.public_key)?)?.claims;
         require(
             claims.iss == agent.did && claims.sub == agent.did,
             "iss and sub must both be the agent's DID",
         )?;
         let is_token_url =
             |aud: &Value| aud.as_str().is_some_and(|url| site.is_own_url(url, "/v1/mcp/token"));
-        let audiences =
-            claims.aud.as_array().map_or(std::slice::from_ref(&claims.aud), Vec::as_slice);
+        let audiences = match &claims.aud {
+            Value::Array(audiences) => audiences.as_slice(),
+            audience => std::slice::from_ref(audience),
+        };
         require(
             audiences.iter().any(is_token_url),
             &format!("its aud is not {}/mcp/token", site.base_url),
         )?;
-        require(claims.exp > now() - SKEW_SECONDS, "it has expired (exp)")?;
+        require(claims.exp > now() - MAX_CLOCK_SKEW_SECONDS, "it has expired (exp)")?;
         require(
-            claims.iat.max(claims.nbf.unwrap_or(0.0)) <= now() + SKEW_SECONDS,
+            claims.iat.max(claims.nbf.unwrap_or(0.0)) <= now() + MAX_CLOCK_SKEW_SECONDS,
             "it is from the future (iat or nbf)",
         )?;
         require(
-            claims.exp - claims.iat <= LONGEST_ASSERTION_SECONDS,
+            claims.exp - claims.iat <= MAX_ASSERTION_SECONDS,
             "it lasts more than five minutes (exp)",
         )?;
         require(!claims.jti.is_empty(), "its jti is empty")?;
         require(
-            self.spend_grant(&format!("{} {}", agent.did, claims.jti)),
+            self.record_grant_use(&format!("{} {}", agent.did, claims.jti)),
             "its jti has been used before",
         )
     }
 
-    /// Every check of RFC 9449 §4.3. Gives the thumbprint of the proof's key, if there is a proof.
+    /// Verifies the request's DPoP proof with every check of RFC 9449 §4.3. Returns the thumbprint
+    /// of the proof's key, or `None` if the request has no proof.
     ///
-    /// A refusal has the status of the token endpoint (§5, §8) or, with `token`, of a resource (§7,
-    /// §9).
-    pub fn proof(
+    /// `token` is the request's session token, and is `None` at the token endpoint. A refusal has
+    /// status 400 at the token endpoint (§5, §8), and 401 elsewhere (§7, §9).
+    pub fn verify_dpop_proof(
         &self,
         request: &Parts,
         token: Option<&str>,
@@ -144,11 +167,10 @@ impl TokenVerifier {
             (Some(proof), None) => proof.to_str().unwrap_or_default(),
             _ => return Err(invalid("there is more than one DPoP header".into())),
         };
-        let (claims, key) = self.read_proof(proof, request, token).map_err(invalid)?;
-        let period = Timestamp::now().as_second() / NONCE_SECONDS;
-        if needs_nonce
-            && ![period, period - 1].iter().any(|&at| claims.nonce == Some(self.nonce(at)))
-        {
+        let (claims, key) = self.decode_dpop_proof(proof, request, token).map_err(invalid)?;
+        let period = Timestamp::now().as_second() / NONCE_PERIOD_SECONDS;
+        let has_nonce_of = |period| claims.nonce == Some(self.nonce(period));
+        if needs_nonce && !has_nonce_of(period) && !has_nonce_of(period - 1) {
             let refusal = Refusal::new(
                 status,
                 ErrorCode::UseDpopNonce,
@@ -158,26 +180,28 @@ impl TokenVerifier {
         }
         let thumbprint = key.thumbprint();
         require(
-            self.spent_proofs.spend(&format!("{thumbprint} {}", claims.jti)),
+            self.used_proofs.record_use(&format!("{thumbprint} {}", claims.jti)),
             "its jti has been used before",
         )
         .map_err(invalid)?;
         Ok(Some(thumbprint))
     }
 
-    fn read_proof(
+    /// Checks everything about a proof but its nonce and its reuse, and returns its claims and key.
+    fn decode_dpop_proof(
         &self,
         proof: &str,
         request: &Parts,
         token: Option<&str>,
-    ) -> Result<(Proof, PublicJwk), String> {
-        // jsonwebtoken looks at neither `typ` nor a private `d`.
+    ) -> Result<(DpopClaims, PublicJwk), String> {
+        // The header is checked here, because jsonwebtoken checks neither `typ` nor that the JWK
+        // has no private part (`d`).
         let header: Value =
             mandaitor_sdk::internal::jws::unverified_header(proof).ok_or("it is not a JWT")?;
         require(header["typ"] == "dpop+jwt", "its typ is not dpop+jwt")?;
         require(header["alg"] == "ES256", "its alg is not ES256")?;
         let key = public_p256(&header["jwk"]).map_err(|problem| format!("its jwk {problem}"))?;
-        let claims = self.decode::<Proof>(proof, &decoding_key(&key)?)?.claims;
+        let claims = self.decode::<DpopClaims>(proof, &decoding_key(&key)?)?.claims;
         require(!claims.jti.is_empty(), "its jti is empty")?;
         let site = request.extensions.get::<Arc<Site>>();
         require(claims.htm == request.method.as_str(), "its htm is not the request's method")?;
@@ -186,7 +210,7 @@ impl TokenVerifier {
             "its htu is not the request's URL",
         )?;
         require(
-            (claims.iat - now()).abs() <= SKEW_SECONDS,
+            (claims.iat - now()).abs() <= MAX_CLOCK_SKEW_SECONDS,
             "its iat is more than 60 s from the server's time",
         )?;
         let hashes_token =
@@ -208,43 +232,47 @@ impl TokenVerifier {
         })
     }
 
+    /// Returns the DPoP nonce for a period. Nonces are derived from a secret, so none is stored.
     fn nonce(&self, period: i64) -> String {
         sha256_base64url(format!("{} {period}", self.nonce_secret).as_bytes())
     }
 }
 
-/// Ids that have been used, each kept for as long as its token could still be accepted.
-struct Spent {
-    seconds: f64,
-    ids: Mutex<SpentIds>,
+/// The ids of tokens that have been used. Each is kept for as long as its token could be accepted.
+struct ReplayCache {
+    retention_seconds: f64,
+    ids: Mutex<UsedIds>,
 }
 
-/// Hashes, so that a long id takes no more room than a short one.
+/// Ids are stored as truncated hashes, so that a long id takes no more memory than a short one.
 #[derive(Default)]
-struct SpentIds {
+struct UsedIds {
     known: HashSet<[u8; 16]>,
-    by_age: VecDeque<(f64, [u8; 16])>,
+    /// Each hash with the time at which it may be forgotten, earliest first.
+    by_expiry: VecDeque<(f64, [u8; 16])>,
 }
 
-impl Spent {
-    fn keeping(seconds: f64) -> Self {
-        Self { seconds, ids: Mutex::default() }
+impl ReplayCache {
+    fn new(retention_seconds: f64) -> Self {
+        Self { retention_seconds, ids: Mutex::default() }
     }
 
-    fn spend(&self, id: &str) -> bool {
-        self.spend_at(id, now())
+    /// Records `id`, and returns `false` if it was already recorded.
+    fn record_use(&self, id: &str) -> bool {
+        self.record_use_at(id, now())
     }
 
-    fn spend_at(&self, id: &str, now: f64) -> bool {
+    fn record_use_at(&self, id: &str, now: f64) -> bool {
         let hash = Sha256::digest(id);
         let id = std::array::from_fn(|index| hash[index]);
-        let SpentIds { known, by_age } = &mut *lock(&self.ids);
-        for (_, old) in by_age.drain(..by_age.partition_point(|(until, _)| *until < now)) {
+        let UsedIds { known, by_expiry } = &mut *lock(&self.ids);
+        let expired = by_expiry.partition_point(|(until, _)| *until < now);
+        for (_, old) in by_expiry.drain(..expired) {
             known.remove(&old);
         }
         let is_new = known.insert(id);
         if is_new {
-            by_age.push_back((now + self.seconds, id));
+            by_expiry.push_back((now + self.retention_seconds, id));
         }
         is_new
     }
@@ -254,10 +282,11 @@ fn decoding_key(jwk: &PublicJwk) -> Result<DecodingKey, String> {
     DecodingKey::from_ec_components(&jwk.x, &jwk.y).map_err(|error| error.to_string())
 }
 
-fn require(holds: bool, otherwise: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
+fn require(condition: bool, reason: &str) -> Result<(), String> {
+    if condition { Ok(()) } else { Err(reason.to_owned()) }
 }
 
+/// Returns the real time, in seconds since the Unix epoch.
 fn now() -> f64 {
     Timestamp::now().as_duration().as_secs_f64()
 }
@@ -267,11 +296,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_spent_id_is_refused_and_in_time_forgotten() {
-        let spent = Spent::keeping(120.0);
-        assert!(spent.spend_at("a", 0.0));
-        assert!(!spent.spend_at("a", 120.0));
-        assert!(spent.spend_at("b", 121.0));
-        assert_eq!(lock(&spent.ids).known.len(), 1);
+    fn a_used_id_is_refused_and_later_forgotten() {
+        let cache = ReplayCache::new(120.0);
+        assert!(cache.record_use_at("a", 0.0));
+        assert!(!cache.record_use_at("a", 120.0));
+        assert!(cache.record_use_at("b", 121.0));
+        assert_eq!(lock(&cache.ids).known.len(), 1);
     }
 }

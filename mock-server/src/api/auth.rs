@@ -123,7 +123,7 @@ impl Service {
         let refused = |why: &str| unauthorized(&format!("The token is refused: {why}"));
         let claims: PersonClaims = self
             .token_verifier
-            .provider_token(token, PERSON_TOKEN_TYPE)
+            .verify_provider_token(token, PERSON_TOKEN_TYPE)
             .map_err(|why| refused(&why))?;
         let tenant =
             self.tenant(&claims.tenant_id).map_err(|_| refused("its tenant is not known"))?;
@@ -168,7 +168,7 @@ impl Service {
             (None, true) => return Err(invalid_token("A bearer token was sent as DPoP")),
             (Some(_), false) => return Err(invalid_token("A DPoP-bound token was sent as Bearer")),
             (Some(bound), true) => {
-                match self.token_verifier.proof(parts, Some(token), needs_nonce)? {
+                match self.token_verifier.verify_dpop_proof(parts, Some(token), needs_nonce)? {
                     Some(thumbprint) if thumbprint == *bound => {}
                     Some(_) => {
                         return Err(invalid_token(

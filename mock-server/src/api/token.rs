@@ -90,10 +90,10 @@ fn grant(
     }
     let site = Reached::of(parts)?;
     // First, so that the challenge for a nonce does not use the assertion up.
-    let thumbprint = service.token_verifier.proof(parts, None, needs_nonce)?;
+    let thumbprint = service.token_verifier.verify_dpop_proof(parts, None, needs_nonce)?;
     service
         .token_verifier
-        .assertion(&request.client_assertion.unwrap_or_default(), &agent, &site)
+        .verify_assertion(&request.client_assertion.unwrap_or_default(), &agent, &site)
         .map_err(|why| refused(&why))?;
     tenant.run(|tenant| {
         // The signature was checked outside the lock.

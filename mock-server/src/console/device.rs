@@ -12,7 +12,7 @@ use super::extract::{Fields, refused};
 use super::widgets::{hidden, text};
 use super::{layout, sign_in};
 use crate::api::{Reached, Server};
-use crate::device_grants::{Answer, LIFETIME};
+use crate::device_grants::{GrantStatus, LIFETIME};
 use crate::domain::people::PersonClaims;
 use crate::domain::{Refusal, Result};
 use crate::service::Service;
@@ -51,8 +51,8 @@ pub(super) async fn page(Server(service): Server, Query(query): Query<Fields>) -
     let Some(grant) = service.device_grants.find(query.text("user_code")) else {
         return ask_for_code(query.get("user_code"));
     };
-    if !matches!(grant.answer, Answer::Pending) {
-        return result(&grant.answer);
+    if !matches!(grant.status, GrantStatus::Pending) {
+        return result(&grant.status);
     }
     let carried = hidden("user_code", &grant.user_code);
     let body = service.tenant(&grant.tenant_id).and_then(|tenant| {
@@ -70,31 +70,31 @@ pub(super) async fn page(Server(service): Server, Query(query): Query<Fields>) -
 }
 
 /// A form that arrives twice, as after a double click, shows the result of the first.
-pub(super) async fn answer(Server(service): Server, Form(form): Form<Fields>) -> Response {
+pub(super) async fn decide(Server(service): Server, Form(form): Form<Fields>) -> Response {
     let Some(grant) = service.device_grants.find(form.text("user_code")) else {
         return ask_for_code(form.get("user_code"));
     };
-    if !matches!(grant.answer, Answer::Pending) {
-        return result(&grant.answer);
+    if !matches!(grant.status, GrantStatus::Pending) {
+        return result(&grant.status);
     }
-    let answer = if form.get("decline").is_some() {
-        Answer::Declined
+    let status = if form.get("decline").is_some() {
+        GrantStatus::Declined
     } else {
         let tenant = service.tenant(&grant.tenant_id);
         match tenant.and_then(|tenant| tenant.run(|tenant| sign_in::chosen(tenant, &form, 0))) {
-            Ok(person) => Answer::SignedIn(PersonClaims { aud: grant.client_id, ..person }),
+            Ok(person) => GrantStatus::SignedIn(PersonClaims { aud: grant.client_id, ..person }),
             Err(refusal) => return refused(refusal),
         }
     };
-    match service.device_grants.answer(&grant.device_code, answer) {
+    match service.device_grants.decide(&grant.device_code, status) {
         Some(first) => result(&first),
         None => ask_for_code(form.get("user_code")),
     }
 }
 
-fn result(answer: &Answer) -> Response {
-    let said = match answer {
-        Answer::SignedIn(_) => {
+fn result(status: &GrantStatus) -> Response {
+    let said = match status {
+        GrantStatus::SignedIn(_) => {
             "The terminal is signed in. You can close this tab and go back to it."
         }
         _ => "You declined, so the terminal is not signed in.",
@@ -105,9 +105,9 @@ fn result(answer: &Answer) -> Response {
 /// The person who has signed in for this device code. The errors are those of RFC 8628 §3.5.
 pub(super) fn redeem(service: &Service, device_code: &str) -> Result<PersonClaims> {
     let (code, message) = match service.device_grants.poll(device_code) {
-        Some(Answer::SignedIn(person)) => return Ok(person),
-        Some(Answer::Pending) => ("authorization_pending", "Nobody has entered the code yet"),
-        Some(Answer::Declined) => ("access_denied", "The person declined"),
+        Some(GrantStatus::SignedIn(person)) => return Ok(person),
+        Some(GrantStatus::Pending) => ("authorization_pending", "Nobody has entered the code yet"),
+        Some(GrantStatus::Declined) => ("access_denied", "The person declined"),
         None => ("expired_token", "The device code is unknown, used or has expired"),
     };
     Err(Refusal::new(400, ErrorCode::from(code), message))

@@ -91,7 +91,7 @@ pub(super) async fn resolve(visit: Visit, Path((_, id)): Id, Form(form): Form<Fi
                 )
             }
         };
-        Ok(notice.on(format!("/executions/{id}")))
+        Ok(notice.on_page(format!("/executions/{id}")))
     };
     visit.submit(&form, resolve).await
 }

@@ -34,7 +34,7 @@ impl Visit {
         id: &str,
         fields: impl FnOnce(&Inputs) -> Markup,
     ) -> Markup {
-        let refused = self.submission.as_ref().and_then(|it| it.refused.clone()).map(Fields);
+        let refused = self.submission.as_ref().and_then(|it| it.refused_fields.clone()).map(Fields);
         let refused = refused.filter(|sent| (sent.text("action"), sent.text("id")) == (action, id));
         self.has_refilled.fetch_or(refused.is_some(), Ordering::Relaxed);
         html! { form .row method="post" action=(self.link(path)) data-edited[refused.is_some()] {
@@ -94,7 +94,7 @@ impl Visit {
         let carry_out = async || {
             let notice = act.await.unwrap_or_else(|refusal| refusal_notice(&refusal));
             let refused = (notice.tone != "good").then(|| form.0.clone());
-            Arc::new(Submission { notice, refused })
+            Arc::new(Submission { notice, refused_fields: refused })
         };
         let Submission { notice, .. } = &**slot.get_or_init(carry_out).await;
         let page = notice.page.as_deref().or(form.get("page")).unwrap_or(self.path());
@@ -104,7 +104,8 @@ impl Visit {
 
     /// How the last form went. Call it once the page's forms have been drawn.
     pub fn notice(&self) -> Markup {
-        let Some(Submission { notice, refused }) = self.submission.as_deref() else {
+        let Some(Submission { notice, refused_fields: refused }) = self.submission.as_deref()
+        else {
             return html! {};
         };
         let lost = refused.iter().flatten().filter(|(name, written)| {

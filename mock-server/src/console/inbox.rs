@@ -75,11 +75,11 @@ fn decide_on(
         comment,
     };
     let Err(refusal) = tenant.decide_approval(&by, &execution_id, body) else {
-        return Ok(Notice::from(said).on(page));
+        return Ok(Notice::from(said).on_page(page));
     };
     Ok(match refusal.code() {
         Some(ErrorCode::DigestMismatch | ErrorCode::ApprovalSuperseded) => {
-            refusal_notice(&refusal).on(format!("{page}?saw={consent_id}"))
+            refusal_notice(&refusal).on_page(format!("{page}?saw={consent_id}"))
         }
         Some(ErrorCode::NotAwaitingApproval) => {
             let row = tenant.execution(&execution_id)?;
@@ -92,8 +92,8 @@ fn decide_on(
                     row.state()
                 ),
             };
-            Notice::new("warn", said).on(page)
+            Notice::new("warn", said).on_page(page)
         }
-        _ => refusal_notice(&refusal).on(page),
+        _ => refusal_notice(&refusal).on_page(page),
     })
 }

@@ -41,8 +41,10 @@ pub(super) async fn send(visit: &Visit, form: &Fields) -> Result<Notice> {
 
 /// It makes one attempt, so that a fault is seen.
 fn client(visit: &Visit, agent: &FixtureAgent) -> mandaitor_sdk::Result<AgentClient> {
-    let base_url =
-        BaseUrl::danger_parse_allowing_http(&format!("http://{}/v1", visit.service.site.local))?;
+    let base_url = BaseUrl::danger_parse_allowing_http(&format!(
+        "http://{}/v1",
+        visit.service.site.local_address
+    ))?;
     // Behind a mapped port, the receipt and the email must name the address that the browser used.
     let headers = HeaderMap::from_iter(visit.host.clone().map(|host| (header::HOST, host)));
     let connection = Connection::new(base_url)

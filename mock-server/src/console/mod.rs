@@ -66,7 +66,7 @@ pub(crate) fn routes() -> Router {
             get(|visit: extract::Visit| async move { Redirect::to(&visit.link("/")) }),
         )
         .route("/oidc/authorize", get(provider::choose).post(provider::authorize))
-        .route("/oidc/activate", get(device::page).post(device::answer))
+        .route("/oidc/activate", get(device::page).post(device::decide))
         .route_layer(from_fn(sign_in::require_control_token))
         .route("/unlock", post(sign_in::unlock))
         .route("/v1/.well-known/openid-configuration", get(provider::configuration))

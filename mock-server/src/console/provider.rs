@@ -110,12 +110,12 @@ pub(super) async fn token(
         "authorization_code" => {
             let code: Code = service
                 .token_verifier
-                .provider_token(form.text("code"), "code+jwt")
+                .verify_provider_token(form.text("code"), "code+jwt")
                 .map_err(|why| invalid(&why))?;
             let is_theirs = code.code_challenge
                 == sha256_base64url(form.text("code_verifier").as_bytes())
                 && code.redirect_uri == form.text("redirect_uri");
-            if !service.token_verifier.spend_grant(&code.jti) || !is_theirs {
+            if !service.token_verifier.record_grant_use(&code.jti) || !is_theirs {
                 return Err(invalid(
                     "the code is used, or the verifier or redirect URI is another",
                 ));
@@ -125,7 +125,7 @@ pub(super) async fn token(
         DEVICE_GRANT => device::redeem(&service, form.text("device_code"))?,
         "refresh_token" => service
             .token_verifier
-            .provider_token(form.text("refresh_token"), "refresh+jwt")
+            .verify_provider_token(form.text("refresh_token"), "refresh+jwt")
             .map_err(|why| invalid(&why))?,
         _ => {
             return Err(Refusal::new(

@@ -1,3 +1,9 @@
+//! The control routes under `/_mock`, for tests that are not written in Rust and for the `mandaitor
+//! mock` commands.
+//!
+//! The doc comments on the handlers and on their bodies' types are the text of the OpenAPI
+//! document.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,14 +47,15 @@ pub(crate) fn routes() -> OpenApiRouter {
         .routes(routes!(list_calls))
 }
 
-/// A caller who has the control token, where there is one, and the tenant that the path names.
-struct Control {
+/// An extractor that checks the control token, if the server has one, and finds the tenant that the
+/// path names. If the path names none, the tenant is the default one.
+struct ControlCall {
     service: Arc<Service>,
     tenant: Arc<TenantCell>,
     site: Arc<Site>,
 }
 
-impl<S: Sync> FromRequestParts<S> for Control {
+impl<S: Sync> FromRequestParts<S> for ControlCall {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
@@ -58,18 +65,20 @@ impl<S: Sync> FromRequestParts<S> for Control {
             let message = "This needs the mock's control token, from MANDAITOR_MOCK_TOKEN";
             return Err(Refusal::new(401, ErrorCode::Unauthorized, message));
         }
-        let named = parts
+        let tenant_id = parts
             .uri
             .path()
             .strip_prefix("/_mock/tenants/")
             .and_then(|rest| rest.split('/').next());
-        let tenant =
-            named.map_or_else(|| Ok(service.default_tenant.clone()), |id| service.tenant(id))?;
+        let tenant = match tenant_id {
+            Some(id) => service.tenant(id)?,
+            None => service.default_tenant.clone(),
+        };
         Ok(Self { service, tenant, site: Reached::of(parts)? })
     }
 }
 
-impl Control {
+impl ControlCall {
     fn run<T>(&self, operation: impl FnOnce(&mut Tenant) -> Result<T>) -> Reply<T> {
         self.tenant.run(operation).map(Json)
     }
@@ -113,8 +122,8 @@ async fn get_health() -> Json<Health> {
     get, path = "/_mock/fixture", tag = "control", security(()),
     responses((status = OK, body = Fixture)),
 )]
-async fn get_default_fixture(control: Control) -> Reply<Fixture> {
-    get_fixture(control).await
+async fn get_default_fixture(call: ControlCall) -> Reply<Fixture> {
+    get_fixture(call).await
 }
 
 /// Create a tenant
@@ -122,14 +131,11 @@ async fn get_default_fixture(control: Control) -> Reply<Fixture> {
     post, path = "/_mock/tenants", tag = "control", security(()), request_body = Option<NewTenant>,
     responses((status = CREATED, body = Fixture)),
 )]
-async fn create_tenant(control: Control, payload: Payload) -> Created<Fixture> {
+async fn create_tenant(call: ControlCall, payload: Payload) -> Created<Fixture> {
     let NewTenant { empty } = payload.parse()?;
-    control
-        .service
-        .add_tenant(empty)?
-        .read(|tenant| tenant.fixture(&control.site))
-        .map(Json)
-        .map(created)
+    let tenant = call.service.add_tenant(empty)?;
+    let fixture = tenant.read(|tenant| tenant.fixture(&call.site))?;
+    Ok(created(Json(fixture)))
 }
 
 /// Get a tenant's fixture
@@ -137,8 +143,8 @@ async fn create_tenant(control: Control, payload: Payload) -> Created<Fixture> {
     get, path = "/_mock/tenants/{tenant_id}/fixture", tag = "control", security(()),
     responses((status = OK, body = Fixture)),
 )]
-async fn get_fixture(control: Control) -> Reply<Fixture> {
-    control.run(|tenant| Ok(tenant.fixture(&control.site)))
+async fn get_fixture(call: ControlCall) -> Reply<Fixture> {
+    call.run(|tenant| Ok(tenant.fixture(&call.site)))
 }
 
 /// Go back to the fixture, keeping the credentials
@@ -146,9 +152,9 @@ async fn get_fixture(control: Control) -> Reply<Fixture> {
     post, path = "/_mock/tenants/{tenant_id}/reset", tag = "control", security(()),
     responses((status = OK, body = Fixture)),
 )]
-async fn reset_tenant(control: Control) -> Reply<Fixture> {
-    control.tenant.reset()?;
-    get_fixture(control).await
+async fn reset_tenant(call: ControlCall) -> Reply<Fixture> {
+    call.tenant.reset()?;
+    get_fixture(call).await
 }
 
 /// Add a person, or sign a known one in again
@@ -156,8 +162,8 @@ async fn reset_tenant(control: Control) -> Reply<Fixture> {
     post, path = "/_mock/tenants/{tenant_id}/people", tag = "control", security(()),
     request_body = Option<NewPerson>, responses((status = CREATED, body = SignedIn)),
 )]
-async fn add_person(control: Control, payload: Payload) -> Created<SignedIn> {
-    control.run(|tenant| tenant.add_person(payload.parse()?)).map(created)
+async fn add_person(call: ControlCall, payload: Payload) -> Created<SignedIn> {
+    call.run(|tenant| tenant.add_person(payload.parse()?)).map(created)
 }
 
 /// Add an agent with a mandate of its own, and get the fixture with that agent in it
@@ -165,8 +171,8 @@ async fn add_person(control: Control, payload: Payload) -> Created<SignedIn> {
     post, path = "/_mock/tenants/{tenant_id}/agents", tag = "control", security(()),
     request_body = Option<NewAgent>, responses((status = CREATED, body = Fixture)),
 )]
-async fn add_agent(control: Control, payload: Payload) -> Created<Fixture> {
-    control.run(|tenant| tenant.add_agent(&payload.parse()?, &control.site)).map(created)
+async fn add_agent(call: ControlCall, payload: Payload) -> Created<Fixture> {
+    call.run(|tenant| tenant.add_agent(&payload.parse()?, &call.site)).map(created)
 }
 
 /// Approve a waiting execution as its approver
@@ -175,10 +181,10 @@ async fn add_agent(control: Control, payload: Payload) -> Created<Fixture> {
     security(()), responses((status = OK, body = Execution)),
 )]
 async fn approve_as_approver(
-    control: Control,
+    call: ControlCall,
     Path((_, execution_id)): Path<(String, String)>,
 ) -> Reply<Execution> {
-    control.run(|tenant| tenant.decide_as_its_approver(&execution_id, ApprovalChoice::Approve))
+    call.run(|tenant| tenant.decide_as_its_approver(&execution_id, ApprovalChoice::Approve))
 }
 
 /// Reject a waiting execution as its approver
@@ -187,17 +193,17 @@ async fn approve_as_approver(
     security(()), responses((status = OK, body = Execution)),
 )]
 async fn reject_as_approver(
-    control: Control,
+    call: ControlCall,
     Path((_, execution_id)): Path<(String, String)>,
 ) -> Reply<Execution> {
-    control.run(|tenant| tenant.decide_as_its_approver(&execution_id, ApprovalChoice::Reject))
+    call.run(|tenant| tenant.decide_as_its_approver(&execution_id, ApprovalChoice::Reject))
 }
 
 /// Read the tenant's clock
 #[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/clock", tag = "control", security(()),
     responses((status = OK, body = Clock)))]
-async fn read_clock(control: Control) -> Reply<Clock> {
-    control.run(|tenant| Ok(Clock { now: tenant.now.into() }))
+async fn read_clock(call: ControlCall) -> Reply<Clock> {
+    call.run(|tenant| Ok(Clock { now: tenant.now.into() }))
 }
 
 /// Move the tenant's clock on, and run all that falls due
@@ -205,17 +211,18 @@ async fn read_clock(control: Control) -> Reply<Clock> {
     post, path = "/_mock/tenants/{tenant_id}/clock", tag = "control", security(()),
     request_body = Advance, responses((status = OK, body = Clock)),
 )]
-async fn advance_clock(control: Control, payload: Payload) -> Reply<Clock> {
-    let by = Duration::try_from_secs_f64(payload.parse::<Advance>()?.advance_seconds);
-    let by = by.map_err(|_| Refusal::bad_request("advance_seconds must be from 0 to 100 years"))?;
-    control.run(|tenant| Ok(Clock { now: tenant.advance(by)?.into() }))
+async fn advance_clock(call: ControlCall, payload: Payload) -> Reply<Clock> {
+    let Advance { advance_seconds } = payload.parse()?;
+    let by = Duration::try_from_secs_f64(advance_seconds)
+        .map_err(|_| Refusal::bad_request("advance_seconds must be from 0 to 100 years"))?;
+    call.run(|tenant| Ok(Clock { now: tenant.advance(by)?.into() }))
 }
 
 /// List the sandbox's requisitions
 #[utoipa::path(get, path = "/_mock/tenants/{tenant_id}/requisitions", tag = "control", security(()),
     responses((status = OK, body = Items<Requisition>)))]
-async fn list_requisitions(control: Control) -> Reply<Items<Requisition>> {
-    control.run(|tenant| Ok(tenant.requisitions(&tenant.current_sandbox()?).cloned().collect()))
+async fn list_requisitions(call: ControlCall) -> Reply<Items<Requisition>> {
+    call.run(|tenant| Ok(tenant.requisitions(&tenant.current_sandbox()?).cloned().collect()))
 }
 
 /// Create or edit a requisition, as someone in SAP would
@@ -224,11 +231,11 @@ async fn list_requisitions(control: Control) -> Reply<Items<Requisition>> {
     request_body = Option<RequisitionEdit>, responses((status = OK, body = Requisition)),
 )]
 async fn edit_requisition(
-    control: Control,
+    call: ControlCall,
     Path((_, number)): Path<(String, String)>,
     payload: Payload,
 ) -> Reply<Requisition> {
-    control.run(|tenant| tenant.edit_requisition(&number, payload.parse()?))
+    call.run(|tenant| tenant.edit_requisition(&number, payload.parse()?))
 }
 
 /// Change the settings that are sent
@@ -236,8 +243,8 @@ async fn edit_requisition(
     patch, path = "/_mock/tenants/{tenant_id}/settings", tag = "control", security(()),
     request_body = Option<TenantSettings>, responses((status = OK, body = TenantSettings)),
 )]
-async fn change_settings(control: Control, payload: Payload) -> Reply<TenantSettings> {
-    control.run(|tenant| tenant.patch_settings(payload.object()?))
+async fn change_settings(call: ControlCall, payload: Payload) -> Reply<TenantSettings> {
+    call.run(|tenant| tenant.patch_settings(payload.object()?))
 }
 
 /// Arm or clear a fault, and list those that are armed
@@ -245,8 +252,8 @@ async fn change_settings(control: Control, payload: Payload) -> Reply<TenantSett
     post, path = "/_mock/tenants/{tenant_id}/faults", tag = "control", security(()),
     request_body = Fault, responses((status = OK, body = Items<Fault>)),
 )]
-async fn arm_fault(control: Control, payload: Payload) -> Reply<Items<Fault>> {
-    control.run(|tenant| Ok(Items::from_iter(tenant.arm(payload.parse()?))))
+async fn arm_fault(call: ControlCall, payload: Payload) -> Reply<Items<Fault>> {
+    call.run(|tenant| Ok(Items::from_iter(tenant.arm(payload.parse()?))))
 }
 
 /// List every write that the target received
@@ -254,8 +261,8 @@ async fn arm_fault(control: Control, payload: Payload) -> Reply<Items<Fault>> {
     get, path = "/_mock/tenants/{tenant_id}/writes", tag = "control", security(()),
     responses((status = OK, body = Items<Write>)),
 )]
-async fn list_writes(control: Control) -> Reply<Items<Write>> {
-    control.run(|tenant| Ok(tenant.data.writes.iter().cloned().collect()))
+async fn list_writes(call: ControlCall) -> Reply<Items<Write>> {
+    call.run(|tenant| Ok(tenant.data.writes.iter().cloned().collect()))
 }
 
 /// List the outbox
@@ -263,8 +270,8 @@ async fn list_writes(control: Control) -> Reply<Items<Write>> {
     get, path = "/_mock/tenants/{tenant_id}/mail", tag = "control", security(()),
     responses((status = OK, body = Items<Mail>)),
 )]
-async fn list_mail(control: Control) -> Reply<Items<Mail>> {
-    control.run(|tenant| Ok(tenant.data.mail.iter().cloned().collect()))
+async fn list_mail(call: ControlCall) -> Reply<Items<Mail>> {
+    call.run(|tenant| Ok(tenant.data.mail.iter().cloned().collect()))
 }
 
 /// List the last 1,000 calls, oldest first
@@ -272,6 +279,6 @@ async fn list_mail(control: Control) -> Reply<Items<Mail>> {
     get, path = "/_mock/tenants/{tenant_id}/log", tag = "control", security(()),
     responses((status = OK, body = Items<LoggedCall>)),
 )]
-async fn list_calls(control: Control) -> Json<Items<LoggedCall>> {
-    Json(Items::from_iter(control.tenant.logged_calls()))
+async fn list_calls(call: ControlCall) -> Json<Items<LoggedCall>> {
+    Json(Items::from_iter(call.tenant.logged_calls()))
 }
