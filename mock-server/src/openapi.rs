@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::api::{self, Reached};
+use crate::api::{self, CurrentSite};
 use crate::control;
 
 #[derive(OpenApi)]
@@ -26,7 +26,7 @@ pub(crate) fn routes() -> Router {
     Router::new().route("/openapi.json", get(document)).route("/v1/openapi.json", get(document))
 }
 
-async fn document(Reached(site): Reached) -> Json<Value> {
+async fn document(CurrentSite(site): CurrentSite) -> Json<Value> {
     let routes = OpenApiRouter::with_openapi(BaseDocument::openapi())
         .merge(api::routes())
         .merge(control::routes());

@@ -1,3 +1,5 @@
+//! The routes that register agents, bind them to mandates, suspend them and replace their keys.
+
 use axum::extract::{Path, Query};
 use mandaitor_sdk::model::{Agent, PublicJwk};
 use serde::Deserialize;
@@ -5,9 +7,10 @@ use serde_json::Value;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::auth::Call;
-use super::lists::Paging;
-use super::{Created, Items, Payload, Reply, created};
+use super::auth::AuthorizedCall;
+use super::lists::{Items, Paging};
+use super::payload::Payload;
+use super::response::{Created, Reply, created};
 use crate::domain::agents::AgentRow;
 use crate::domain::caller::{MandatesRead, MandatesWrite};
 
@@ -23,7 +26,8 @@ pub(super) fn routes() -> OpenApiRouter {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewAgent {
+#[schema(as = NewAgent)]
+struct AgentRegistration {
     #[schema(min_length = 1, max_length = 200)]
     name: String,
     #[schema(value_type = PublicJwk)]
@@ -49,22 +53,22 @@ struct Binding {
     responses((status = OK, body = Items<Agent>)),
 )]
 async fn list_agents(
-    call: Call<MandatesRead>,
+    call: AuthorizedCall<MandatesRead>,
     Query(paging): Query<Paging>,
 ) -> Reply<Items<Agent>> {
     call.run(|tenant, _| {
-        let (rows, next_cursor) = paging.cut(|from| Ok(tenant.data.agents.range(from..)))?;
+        let (rows, next_cursor) = paging.page(|from| Ok(tenant.data.agents.range(from..)))?;
         Ok(Items::page(rows.into_iter().map(AgentRow::view).collect(), next_cursor))
     })
 }
 
 /// Register an agent
 #[utoipa::path(
-    post, path = "/v1/agents", tag = "agents", request_body = NewAgent,
+    post, path = "/v1/agents", tag = "agents", request_body = AgentRegistration,
     responses((status = CREATED, body = Agent)),
 )]
-async fn register_agent(call: Call<MandatesWrite>, payload: Payload) -> Created<Agent> {
-    let NewAgent { name, public_key } = payload.parse()?;
+async fn register_agent(call: AuthorizedCall<MandatesWrite>, payload: Payload) -> Created<Agent> {
+    let AgentRegistration { name, public_key } = payload.parse()?;
     call.run(|tenant, by| tenant.register_agent(by, &name, &public_key)).map(created)
 }
 
@@ -72,7 +76,7 @@ async fn register_agent(call: Call<MandatesWrite>, payload: Payload) -> Created<
 #[utoipa::path(
     get, path = "/v1/agents/{agent_id}", tag = "agents", responses((status = OK, body = Agent)),
 )]
-async fn get_agent(call: Call<MandatesRead>, Path(id): Path<String>) -> Reply<Agent> {
+async fn get_agent(call: AuthorizedCall<MandatesRead>, Path(id): Path<String>) -> Reply<Agent> {
     call.run(|tenant, _| tenant.agent(&id).map(AgentRow::view))
 }
 
@@ -82,7 +86,7 @@ async fn get_agent(call: Call<MandatesRead>, Path(id): Path<String>) -> Reply<Ag
     responses((status = OK, body = Agent)),
 )]
 async fn bind_agent(
-    call: Call<MandatesWrite>,
+    call: AuthorizedCall<MandatesWrite>,
     Path(id): Path<String>,
     payload: Payload,
 ) -> Reply<Agent> {
@@ -95,7 +99,10 @@ async fn bind_agent(
     post, path = "/v1/agents/{agent_id}/suspend", tag = "agents",
     responses((status = OK, body = Agent)),
 )]
-async fn suspend_agent(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Agent> {
+async fn suspend_agent(
+    call: AuthorizedCall<MandatesWrite>,
+    Path(id): Path<String>,
+) -> Reply<Agent> {
     call.run(|tenant, by| tenant.suspend_agent(by, &id, true))
 }
 
@@ -104,7 +111,10 @@ async fn suspend_agent(call: Call<MandatesWrite>, Path(id): Path<String>) -> Rep
     post, path = "/v1/agents/{agent_id}/reactivate", tag = "agents",
     responses((status = OK, body = Agent)),
 )]
-async fn reactivate_agent(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Agent> {
+async fn reactivate_agent(
+    call: AuthorizedCall<MandatesWrite>,
+    Path(id): Path<String>,
+) -> Reply<Agent> {
     call.run(|tenant, by| tenant.suspend_agent(by, &id, false))
 }
 
@@ -114,7 +124,7 @@ async fn reactivate_agent(call: Call<MandatesWrite>, Path(id): Path<String>) -> 
     responses((status = OK, body = Agent)),
 )]
 async fn rotate_agent_key(
-    call: Call<MandatesWrite>,
+    call: AuthorizedCall<MandatesWrite>,
     Path(id): Path<String>,
     payload: Payload,
 ) -> Reply<Agent> {

@@ -1,3 +1,6 @@
+//! The routes for the audit trail and evidence packs, and those that answer whether a mandate
+//! allows an action without executing it.
+
 use axum::Json;
 use axum::extract::{Path, Query};
 use mandaitor_sdk::model::{self, Authorization, Event, Question};
@@ -5,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::auth::{AgentCall, Call};
-use super::lists::{Paging, Rest};
-use super::{Payload, Reply};
+use super::auth::{AgentCall, AuthorizedCall};
+use super::lists::{NextCursor, Paging};
+use super::payload::Payload;
+use super::response::Reply;
 use crate::domain::audit::{EventRow, EvidencePack};
 use crate::domain::caller::{Caller, MandatesRead, Verify};
 use crate::domain::{Refusal, Result};
@@ -26,13 +30,13 @@ struct Events {
     #[schema(value_type = Vec<Event>)]
     events: Vec<EventRow>,
     #[serde(flatten)]
-    rest: Rest,
+    cursor_field: NextCursor,
 }
 
-impl From<(Vec<&EventRow>, Option<String>)> for Events {
-    fn from((events, next_cursor): (Vec<&EventRow>, Option<String>)) -> Self {
+impl Events {
+    fn new(events: Vec<&EventRow>, next_cursor: Option<String>) -> Self {
         Self {
-            rest: Rest::after(events.len(), next_cursor),
+            cursor_field: NextCursor::new(events.len(), next_cursor),
             events: events.into_iter().cloned().collect(),
         }
     }
@@ -49,7 +53,8 @@ struct ProofQuery {
 impl ProofQuery {
     fn wants_proof(&self) -> Result<bool> {
         match self.pom.as_deref() {
-            None | Some("sd-jwt-vc") => Ok(self.pom.is_some()),
+            None => Ok(false),
+            Some("sd-jwt-vc") => Ok(true),
             Some(_) => Err(Refusal::bad_request("pom must be sd-jwt-vc")),
         }
     }
@@ -68,14 +73,16 @@ struct EventFilter {
     responses((status = OK, body = Events)),
 )]
 async fn list_events(
-    call: Call<MandatesRead>,
+    call: AuthorizedCall<MandatesRead>,
     Query(paging): Query<Paging>,
     Query(EventFilter { event_type }): Query<EventFilter>,
 ) -> Reply<Events> {
     let is_wanted =
         |(_, event): &(u64, &EventRow)| event_type.is_none() || event.event_type() == event_type;
     call.run(|tenant, _| {
-        paging.cut(|from| Ok(tenant.data.events.range(from..).filter(is_wanted))).map(Events::from)
+        let (events, next_cursor) =
+            paging.page(|from| Ok(tenant.data.events.range(from..).filter(is_wanted)))?;
+        Ok(Events::new(events, next_cursor))
     })
 }
 
@@ -85,11 +92,14 @@ async fn list_events(
     responses((status = OK, body = Events)),
 )]
 async fn list_mandate_events(
-    call: Call<MandatesRead>,
+    call: AuthorizedCall<MandatesRead>,
     Path(id): Path<String>,
     Query(paging): Query<Paging>,
 ) -> Reply<Events> {
-    call.run(|tenant, _| paging.cut(|from| tenant.mandate_events(&id, from)).map(Events::from))
+    call.run(|tenant, _| {
+        let (events, next_cursor) = paging.page(|from| tenant.mandate_events(&id, from))?;
+        Ok(Events::new(events, next_cursor))
+    })
 }
 
 /// Get a mandate with its events, Proofs-of-Mandate and receipts
@@ -98,7 +108,7 @@ async fn list_mandate_events(
     responses((status = OK, body = model::EvidencePack)),
 )]
 async fn get_evidence_pack(
-    call: Call<MandatesRead>,
+    call: AuthorizedCall<MandatesRead>,
     Path(id): Path<String>,
 ) -> Reply<EvidencePack> {
     call.run(|tenant, _| tenant.evidence_pack(&id))
@@ -110,7 +120,7 @@ async fn get_evidence_pack(
     responses((status = OK, body = Authorization)),
 )]
 async fn verify(
-    call: Call<Verify>,
+    call: AuthorizedCall<Verify>,
     Query(query): Query<ProofQuery>,
     payload: Payload,
 ) -> Reply<Authorization> {

@@ -1,3 +1,6 @@
+//! The routes for consents and for the policies that decide some of them automatically. An
+//! execution's approval is a consent too, but it is decided through `executions`.
+
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use mandaitor_sdk::model::{
@@ -7,8 +10,10 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::auth::Call;
-use super::{Created, Items, Payload, Reply, created, lists};
+use super::auth::AuthorizedCall;
+use super::lists::{self, Items};
+use super::payload::Payload;
+use super::response::{Created, Reply, created};
 use crate::domain::caller::{Decide, MandatesRead, MandatesWrite, TenantRead, TenantWrite};
 use crate::domain::{Refusal, Result};
 
@@ -48,7 +53,7 @@ struct ConsentDecision {
 }
 
 impl Limit {
-    fn cut<'a, T: Clone + 'a>(&self, items: impl IntoIterator<Item = &'a T>) -> Result<Items<T>> {
+    fn apply<'a, T: Clone + 'a>(&self, items: impl IntoIterator<Item = &'a T>) -> Result<Items<T>> {
         Ok(items.into_iter().take(lists::limit(self.limit)?).cloned().collect())
     }
 }
@@ -58,7 +63,7 @@ impl Limit {
     post, path = "/v1/consents", tag = "consents", request_body = NewConsent,
     responses((status = CREATED, body = Consent)),
 )]
-async fn raise_consent(call: Call<MandatesWrite>, payload: Payload) -> Created<Consent> {
+async fn raise_consent(call: AuthorizedCall<MandatesWrite>, payload: Payload) -> Created<Consent> {
     let new = payload.parse()?;
     call.run(|tenant, by| tenant.raise_consent(by, new)).map(created)
 }
@@ -69,10 +74,10 @@ async fn raise_consent(call: Call<MandatesWrite>, payload: Payload) -> Created<C
     responses((status = OK, body = Items<Consent>)),
 )]
 async fn list_pending_consents(
-    call: Call<MandatesRead>,
+    call: AuthorizedCall<MandatesRead>,
     Query(limit): Query<Limit>,
 ) -> Reply<Items<Consent>> {
-    call.run(|tenant, by| limit.cut(tenant.pending_consents(by)))
+    call.run(|tenant, by| limit.apply(tenant.pending_consents(by)))
 }
 
 /// Get a consent request
@@ -80,7 +85,7 @@ async fn list_pending_consents(
     get, path = "/v1/consents/{consent_id}", tag = "consents",
     responses((status = OK, body = Consent)),
 )]
-async fn get_consent(call: Call<MandatesRead>, Path(id): Path<String>) -> Reply<Consent> {
+async fn get_consent(call: AuthorizedCall<MandatesRead>, Path(id): Path<String>) -> Reply<Consent> {
     call.run(|tenant, _| tenant.consent(&id).cloned())
 }
 
@@ -90,7 +95,7 @@ async fn get_consent(call: Call<MandatesRead>, Path(id): Path<String>) -> Reply<
     request_body = ConsentDecision, responses((status = OK, body = Consent)),
 )]
 async fn resolve_consent(
-    call: Call<Decide>,
+    call: AuthorizedCall<Decide>,
     Path(id): Path<String>,
     payload: Payload,
 ) -> Reply<Consent> {
@@ -104,7 +109,7 @@ async fn resolve_consent(
     params(Limit, StatusFilter), responses((status = OK, body = Items<Consent>)),
 )]
 async fn list_mandate_consents(
-    call: Call<MandatesRead>,
+    call: AuthorizedCall<MandatesRead>,
     Path(id): Path<String>,
     Query(limit): Query<Limit>,
     Query(StatusFilter { status }): Query<StatusFilter>,
@@ -116,7 +121,8 @@ async fn list_mandate_consents(
         )));
     }
     call.run(|tenant, _| {
-        limit.cut(tenant.consent_history(&id)?.filter(|it| status.is_none() || it.status == status))
+        let history = tenant.consent_history(&id)?;
+        limit.apply(history.filter(|consent| status.is_none() || consent.status == status))
     })
 }
 
@@ -124,10 +130,10 @@ async fn list_mandate_consents(
 #[utoipa::path(get, path = "/v1/consent-policies", tag = "consent policies", params(Limit),
     responses((status = OK, body = Items<ConsentPolicy>)))]
 async fn list_consent_policies(
-    call: Call<TenantRead>,
+    call: AuthorizedCall<TenantRead>,
     Query(limit): Query<Limit>,
 ) -> Reply<Items<ConsentPolicy>> {
-    call.run(|tenant, _| limit.cut(tenant.consent_policies()))
+    call.run(|tenant, _| limit.apply(tenant.consent_policies()))
 }
 
 /// Create a consent policy
@@ -136,7 +142,7 @@ async fn list_consent_policies(
     responses((status = CREATED, body = ConsentPolicy)),
 )]
 async fn create_consent_policy(
-    call: Call<TenantWrite>,
+    call: AuthorizedCall<TenantWrite>,
     payload: Payload,
 ) -> Created<ConsentPolicy> {
     let rules = payload.parse()?;
@@ -149,7 +155,7 @@ async fn create_consent_policy(
     responses((status = OK, body = ConsentPolicy)),
 )]
 async fn get_consent_policy(
-    call: Call<TenantRead>,
+    call: AuthorizedCall<TenantRead>,
     Path(id): Path<String>,
 ) -> Reply<ConsentPolicy> {
     call.run(|tenant, _| tenant.consent_policy(&id).cloned())
@@ -161,7 +167,7 @@ async fn get_consent_policy(
     request_body = PolicyRules, responses((status = OK, body = ConsentPolicy)),
 )]
 async fn update_consent_policy(
-    call: Call<TenantWrite>,
+    call: AuthorizedCall<TenantWrite>,
     Path(id): Path<String>,
     payload: Payload,
 ) -> Reply<ConsentPolicy> {
@@ -175,7 +181,7 @@ async fn update_consent_policy(
     responses((status = NO_CONTENT)),
 )]
 async fn delete_consent_policy(
-    call: Call<TenantWrite>,
+    call: AuthorizedCall<TenantWrite>,
     Path(id): Path<String>,
 ) -> Result<StatusCode> {
     call.run(|tenant, by| tenant.delete_consent_policy(by, &id)).map(|_| StatusCode::NO_CONTENT)

@@ -1,3 +1,6 @@
+//! The routes for executions: agents request and read them, approvers decide on them, and the
+//! tenant's people list and resolve them.
+
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
@@ -6,8 +9,10 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::auth::{AgentCall, Call};
-use super::{Created, Items, Payload, Reply, lists};
+use super::auth::{AgentCall, AuthorizedCall};
+use super::lists::{self, Items};
+use super::payload::Payload;
+use super::response::{Created, Reply};
 use crate::domain::Refusal;
 use crate::domain::caller::{Decide, Resolve, TenantRead};
 use crate::domain::execution::{ApprovalBody, RequestBody, RequestResult, ResolutionBody};
@@ -31,7 +36,8 @@ pub(super) fn routes() -> OpenApiRouter {
     ),
 )]
 async fn request_execution(call: AgentCall, payload: Payload) -> Created<Execution> {
-    let body = payload.invalid_as(ErrorCode::InvalidRequest).object().and_then(RequestBody::parse);
+    let body =
+        payload.with_error_code(ErrorCode::InvalidRequest).object().and_then(RequestBody::parse);
     let RequestResult { execution, is_new } =
         call.tenant.run(|tenant| tenant.request_execution(&call.session, body))?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(execution)))
@@ -50,11 +56,11 @@ async fn get_execution(call: AgentCall, Path(id): Path<String>) -> Reply<Executi
 #[utoipa::path(post, path = "/v1/executions/{execution_id}/approval", tag = "executions",
     request_body = ApprovalBody, responses((status = OK, body = Execution)))]
 async fn decide_approval(
-    call: Call<Decide>,
+    call: AuthorizedCall<Decide>,
     Path(id): Path<String>,
     payload: Payload,
 ) -> Reply<Execution> {
-    let body = payload.invalid_as(ErrorCode::InvalidRequest).parse()?;
+    let body = payload.with_error_code(ErrorCode::InvalidRequest).parse()?;
     call.run(|tenant, by| tenant.decide_approval(by, &id, body))
 }
 
@@ -78,11 +84,11 @@ struct ListQuery {
     responses((status = OK, body = Items<TenantExecution>)),
 )]
 async fn list_tenant_executions(
-    call: Call<TenantRead>,
+    call: AuthorizedCall<TenantRead>,
     Query(query): Query<ListQuery>,
 ) -> Reply<Items<TenantExecution>> {
     let limit = lists::limit_within(query.limit.unwrap_or(20), 1..=50)?;
-    let from = lists::position(query.cursor.as_deref())?.unwrap_or(u64::MAX);
+    let from = lists::parse_cursor(query.cursor.as_deref())?.unwrap_or(u64::MAX);
     if query.state.as_ref().is_some_and(|state| !state.is_known()) {
         return Err(Refusal::bad_request(format!(
             "state must be one of {}",
@@ -91,7 +97,7 @@ async fn list_tenant_executions(
     }
     call.run(|tenant, _| {
         let (mut rows, next_cursor) =
-            lists::cut(tenant.data.executions.range(..=from).rev(), limit);
+            lists::take_page(tenant.data.executions.range(..=from).rev(), limit);
         rows.retain(|row| query.state.as_ref().is_none_or(|state| row.state() == *state));
         Ok(Items::page(rows.into_iter().map(|row| tenant.tenant_view(row)).collect(), next_cursor))
     })
@@ -101,7 +107,7 @@ async fn list_tenant_executions(
 #[utoipa::path(get, path = "/v1/tenants/{tenant_id}/executions/{execution_id}", tag = "executions",
     responses((status = OK, body = TenantExecution)))]
 async fn get_tenant_execution(
-    call: Call<TenantRead>,
+    call: AuthorizedCall<TenantRead>,
     Path((_, id)): Path<(String, String)>,
 ) -> Reply<TenantExecution> {
     call.run(|tenant, _| Ok(tenant.tenant_view(tenant.execution(&id)?)))
@@ -114,10 +120,10 @@ async fn get_tenant_execution(
     responses((status = OK, body = TenantExecution)),
 )]
 async fn resolve_execution(
-    call: Call<Resolve>,
+    call: AuthorizedCall<Resolve>,
     Path((_, id)): Path<(String, String)>,
     payload: Payload,
 ) -> Reply<TenantExecution> {
-    let body = payload.invalid_as(ErrorCode::InvalidRequest).parse()?;
+    let body = payload.with_error_code(ErrorCode::InvalidRequest).parse()?;
     call.run(|tenant, by| tenant.resolve_execution(by, &id, body))
 }

@@ -1,4 +1,6 @@
-//! The forms of lists.
+//! The JSON form of lists, and their paging.
+//!
+//! A cursor is the letter `c` followed by the table position of the next page's first row.
 
 use std::ops::RangeInclusive;
 
@@ -7,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::domain::{Refusal, Result};
 
+const DEFAULT_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 200;
 
 #[derive(Serialize, ToSchema)]
@@ -14,21 +17,27 @@ pub(crate) struct Items<T> {
     items: Vec<T>,
     count: usize,
     #[serde(flatten)]
-    rest: Rest,
+    cursor_field: NextCursor,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Rest {
+#[schema(as = Rest)]
+pub(super) struct NextCursor {
     /// Only in lists that are paged, while they go on. It is `null` on a last page of 200 items.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     next_cursor: Option<Option<String>>,
 }
 
-impl Rest {
-    /// A client cannot tell a full page with no cursor from one whose cursor it does not know.
-    pub fn after(count: usize, next_cursor: Option<String>) -> Self {
-        Self { next_cursor: (next_cursor.is_some() || count >= MAX_LIMIT).then_some(next_cursor) }
+impl NextCursor {
+    /// Returns the `next_cursor` field for a page of `count` items.
+    ///
+    /// A last page omits the field, unless the page has the maximum size. Then the field is `null`,
+    /// because a client could not otherwise tell the end of the list from a cursor under a name
+    /// that it does not know.
+    pub fn new(count: usize, next_cursor: Option<String>) -> Self {
+        let has_field = next_cursor.is_some() || count >= MAX_LIMIT;
+        Self { next_cursor: has_field.then_some(next_cursor) }
     }
 }
 
@@ -40,7 +49,7 @@ impl<T> FromIterator<T> for Items<T> {
 
 impl<T> Items<T> {
     pub fn page(items: Vec<T>, next_cursor: Option<String>) -> Self {
-        Self { count: items.len(), rest: Rest::after(items.len(), next_cursor), items }
+        Self { count: items.len(), cursor_field: NextCursor::new(items.len(), next_cursor), items }
     }
 }
 
@@ -56,17 +65,20 @@ pub(super) struct Paging {
 }
 
 impl Paging {
-    /// One page of `rows`, which is given the position to start from.
-    pub fn cut<T, I: Iterator<Item = (u64, T)>>(
+    /// Returns the requested page and the cursor of the next one. `rows_from` returns the rows from
+    /// a position onwards, each with its position.
+    pub fn page<T, I: Iterator<Item = (u64, T)>>(
         &self,
-        rows: impl FnOnce(u64) -> Result<I>,
+        rows_from: impl FnOnce(u64) -> Result<I>,
     ) -> Result<(Vec<T>, Option<String>)> {
-        let rows = rows(position(self.cursor.as_deref())?.unwrap_or(0))?;
-        Ok(cut(rows, limit(self.limit)?))
+        let start = parse_cursor(self.cursor.as_deref())?.unwrap_or(0);
+        let rows = rows_from(start)?;
+        Ok(take_page(rows, limit(self.limit)?))
     }
 }
 
-pub(super) fn cut<T>(
+/// Returns the first `limit` rows, and a cursor for the next row if there is one.
+pub(super) fn take_page<T>(
     mut rows: impl Iterator<Item = (u64, T)>,
     limit: usize,
 ) -> (Vec<T>, Option<String>) {
@@ -74,15 +86,18 @@ pub(super) fn cut<T>(
     (page, rows.next().map(|(position, _)| format!("c{position}")))
 }
 
-pub(super) fn position(cursor: Option<&str>) -> Result<Option<u64>> {
-    let parse = |cursor: &str| cursor.strip_prefix('c')?.parse().ok();
-    cursor
-        .map(|cursor| parse(cursor).ok_or_else(|| Refusal::bad_request("The cursor is not valid")))
-        .transpose()
+/// Returns the position that a cursor stands for.
+pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<u64>> {
+    let Some(cursor) = cursor else { return Ok(None) };
+    match cursor.strip_prefix('c').map(str::parse) {
+        Some(Ok(position)) => Ok(Some(position)),
+        _ => Err(Refusal::bad_request("The cursor is not valid")),
+    }
 }
 
-pub(super) fn limit(asked: Option<usize>) -> Result<usize> {
-    limit_within(asked.unwrap_or(50), 1..=MAX_LIMIT)
+/// Returns the requested page size or the default. Fails if the size is out of range.
+pub(super) fn limit(requested: Option<usize>) -> Result<usize> {
+    limit_within(requested.unwrap_or(DEFAULT_LIMIT), 1..=MAX_LIMIT)
 }
 
 pub(super) fn limit_within(limit: usize, range: RangeInclusive<usize>) -> Result<usize> {

@@ -1,12 +1,15 @@
+//! The routes that create mandates and change their status, including the kill switch.
+
 use axum::extract::{Path, Query};
 use mandaitor_sdk::model::{KillSwitchReport, Mandate, NewMandate};
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::auth::Call;
-use super::lists::Paging;
-use super::{Created, Items, Payload, Reply, created};
+use super::auth::AuthorizedCall;
+use super::lists::{Items, Paging};
+use super::payload::Payload;
+use super::response::{Created, Reply, created};
 use crate::domain::caller::{ApproveMandate, MandatesRead, MandatesWrite, TenantWrite};
 use crate::domain::mandates::MandateChange;
 
@@ -41,11 +44,11 @@ struct Reason {
     responses((status = OK, body = Items<Mandate>)),
 )]
 async fn list_mandates(
-    call: Call<MandatesRead>,
+    call: AuthorizedCall<MandatesRead>,
     Query(paging): Query<Paging>,
 ) -> Reply<Items<Mandate>> {
     call.run(|tenant, _| {
-        let (rows, next_cursor) = paging.cut(|from| Ok(tenant.data.mandates.range(from..)))?;
+        let (rows, next_cursor) = paging.page(|from| Ok(tenant.data.mandates.range(from..)))?;
         Ok(Items::page(rows.into_iter().map(|row| tenant.mandate_view(row)).collect(), next_cursor))
     })
 }
@@ -55,7 +58,7 @@ async fn list_mandates(
     post, path = "/v1/mandates", tag = "mandates", request_body = NewMandate,
     responses((status = CREATED, body = Mandate)),
 )]
-async fn create_mandate(call: Call<MandatesWrite>, payload: Payload) -> Created<Mandate> {
+async fn create_mandate(call: AuthorizedCall<MandatesWrite>, payload: Payload) -> Created<Mandate> {
     let new = payload.parse()?;
     call.run(|tenant, by| tenant.create_mandate(by, new)).map(created)
 }
@@ -65,7 +68,7 @@ async fn create_mandate(call: Call<MandatesWrite>, payload: Payload) -> Created<
     get, path = "/v1/mandates/{mandate_id}", tag = "mandates",
     responses((status = OK, body = Mandate)),
 )]
-async fn get_mandate(call: Call<MandatesRead>, Path(id): Path<String>) -> Reply<Mandate> {
+async fn get_mandate(call: AuthorizedCall<MandatesRead>, Path(id): Path<String>) -> Reply<Mandate> {
     call.run(|tenant, _| tenant.mandate(&id))
 }
 
@@ -74,7 +77,10 @@ async fn get_mandate(call: Call<MandatesRead>, Path(id): Path<String>) -> Reply<
     post, path = "/v1/mandates/{mandate_id}/approve", tag = "mandates",
     responses((status = OK, body = Mandate)),
 )]
-async fn approve_mandate(call: Call<ApproveMandate>, Path(id): Path<String>) -> Reply<Mandate> {
+async fn approve_mandate(
+    call: AuthorizedCall<ApproveMandate>,
+    Path(id): Path<String>,
+) -> Reply<Mandate> {
     call.run(|tenant, by| tenant.approve_mandate(by, &id))
 }
 
@@ -85,7 +91,7 @@ async fn approve_mandate(call: Call<ApproveMandate>, Path(id): Path<String>) -> 
     responses((status = OK, body = Mandate)),
 )]
 async fn suspend_mandate(
-    call: Call<MandatesWrite>,
+    call: AuthorizedCall<MandatesWrite>,
     Path(id): Path<String>,
     payload: Payload,
 ) -> Reply<Mandate> {
@@ -98,7 +104,10 @@ async fn suspend_mandate(
     post, path = "/v1/mandates/{mandate_id}/reactivate", tag = "mandates",
     responses((status = OK, body = Mandate)),
 )]
-async fn reactivate_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -> Reply<Mandate> {
+async fn reactivate_mandate(
+    call: AuthorizedCall<MandatesWrite>,
+    Path(id): Path<String>,
+) -> Reply<Mandate> {
     call.run(|tenant, by| tenant.change_mandate(by, &id, MandateChange::Reactivate, None))
 }
 
@@ -109,7 +118,7 @@ async fn reactivate_mandate(call: Call<MandatesWrite>, Path(id): Path<String>) -
     responses((status = OK, body = Mandate)),
 )]
 async fn revoke_mandate(
-    call: Call<MandatesWrite>,
+    call: AuthorizedCall<MandatesWrite>,
     Path(id): Path<String>,
     payload: Payload,
 ) -> Reply<Mandate> {
@@ -122,7 +131,10 @@ async fn revoke_mandate(
     post, path = "/v1/tenants/{tenant_id}/kill-switch", tag = "mandates",
     request_body = KillSwitch, responses((status = OK, body = KillSwitchReport)),
 )]
-async fn use_kill_switch(call: Call<TenantWrite>, payload: Payload) -> Reply<KillSwitchReport> {
+async fn use_kill_switch(
+    call: AuthorizedCall<TenantWrite>,
+    payload: Payload,
+) -> Reply<KillSwitchReport> {
     let KillSwitch { reason } = payload.parse()?;
     call.run(|tenant, by| tenant.kill_switch(by, &reason))
 }

@@ -1,33 +1,31 @@
-//! The routes under `/v1`. A handler names the right that it needs and calls the domain.
+//! The routes under `/v1`, which imitate Mandaitor's API. There is one file for each group of
+//! routes.
+//!
+//! A handler takes an extractor from `auth` that names the right it needs, parses its `payload`,
+//! and calls a method of the domain's `Tenant`. The rules themselves are in `domain`. The doc
+//! comments on handlers and on their bodies' types are the text of the OpenAPI document.
 
 mod agents;
 mod audit;
 mod auth;
 mod consents;
 mod executions;
+mod extensions;
+mod headers;
 mod lists;
 mod mandates;
 mod payload;
+mod response;
 mod token;
 mod tools;
 
-use axum::Json;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
 use utoipa_axum::router::OpenApiRouter;
 
-pub(crate) use auth::{CalledTenant, Reached, Server, bearer_token};
+pub(crate) use extensions::{CalledTenant, CurrentService, CurrentSite, current_site};
+pub(crate) use headers::{bearer_token, header_text};
 pub(crate) use lists::Items;
 pub(crate) use payload::{MAX_BODY_BYTES, Payload};
-
-use crate::domain::{Refusal, Result};
-
-pub(crate) type Reply<T> = Result<Json<T>>;
-pub(crate) type Created<T> = Result<(StatusCode, Json<T>)>;
-
-pub(crate) fn created<T>(Json(body): Json<T>) -> (StatusCode, Json<T>) {
-    (StatusCode::CREATED, Json(body))
-}
+pub(crate) use response::{Created, Reply, created};
 
 pub(crate) fn routes() -> OpenApiRouter {
     OpenApiRouter::new()
@@ -38,22 +36,4 @@ pub(crate) fn routes() -> OpenApiRouter {
         .merge(mandates::routes())
         .merge(consents::routes())
         .merge(audit::routes())
-}
-
-pub(crate) fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
-    headers.get(name)?.to_str().ok()
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response = (status, Json(&self.body)).into_response();
-        let headers = response.headers_mut();
-        headers
-            .extend(self.retry_after_seconds.map(|seconds| (header::RETRY_AFTER, seconds.into())));
-        headers.extend(auth::challenge_headers(&self));
-        // For the call log.
-        response.extensions_mut().insert(self);
-        response
-    }
 }

@@ -1,4 +1,4 @@
-//! `POST /mcp/token`, and the issuer's document.
+//! The route that opens an agent's session, and the route that serves the issuer's DID document.
 
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{CalledTenant, Payload, Reached, Server};
+use super::extensions::{CalledTenant, CurrentService, CurrentSite, current_site};
+use super::payload::Payload;
 use crate::domain::agents::parse_did;
 use crate::domain::sessions::TokenGrant;
 use crate::domain::{Refusal, Result};
@@ -49,8 +50,12 @@ struct TokenRequest {
     request_body(content = TokenRequest, content_type = "application/x-www-form-urlencoded", description = "It may also be sent as JSON, with `mandate_ids` as an array."),
     responses((status = OK, body = TokenGrant)),
 )]
-async fn open_session(Server(service): Server, parts: Parts, payload: Payload) -> Result<Response> {
-    let request = token_request(payload.invalid_as(ErrorCode::InvalidTokenRequest))?;
+async fn open_session(
+    CurrentService(service): CurrentService,
+    parts: Parts,
+    payload: Payload,
+) -> Result<Response> {
+    let request = parse_token_request(payload.with_error_code(ErrorCode::InvalidTokenRequest))?;
     if request.grant_type != "client_credentials" {
         return Err(Refusal::new(
             400,
@@ -58,21 +63,24 @@ async fn open_session(Server(service): Server, parts: Parts, payload: Payload) -
             "grant_type must be client_credentials",
         ));
     }
+    // The unverified `iss` only selects the agent. `grant_session` then verifies the assertion with
+    // that agent's key.
     let claims: Value = request
         .client_assertion
         .as_deref()
         .and_then(unverified_claims)
-        .ok_or_else(|| refused("it is missing or not a JWT"))?;
+        .ok_or_else(|| invalid_assertion("it is missing or not a JWT"))?;
     let did = claims["iss"].as_str().unwrap_or_default();
     let (tenant, agent_id) = parse_did(did)
         .and_then(|(tenant_id, agent_id)| Some((service.tenant(&tenant_id).ok()?, agent_id)))
-        .ok_or_else(|| refused("its iss is not a registered agent's DID"))?;
-    let grant = grant(&service, &tenant, &agent_id, request, &parts).map(Json);
+        .ok_or_else(|| invalid_assertion("its iss is not a registered agent's DID"))?;
+    let grant = grant_session(&service, &tenant, &agent_id, request, &parts).map(Json);
     Ok((Extension(CalledTenant(Arc::clone(&tenant))), [(CACHE_CONTROL, "no-store")], grant)
         .into_response())
 }
 
-fn grant(
+/// Verifies the request's DPoP proof and client assertion, and opens a session for the agent.
+fn grant_session(
     service: &Service,
     tenant: &TenantCell,
     agent_id: &str,
@@ -81,30 +89,34 @@ fn grant(
 ) -> Result<TokenGrant> {
     let (agent, needs_nonce) = tenant
         .read(|tenant| (tenant.agent(agent_id).cloned(), tenant.settings().require_dpop_nonce))?;
-    let agent = agent.map_err(|_| refused("its iss is not a registered agent's DID"))?;
+    let agent = agent.map_err(|_| invalid_assertion("its iss is not a registered agent's DID"))?;
     if request.client_assertion_type.as_deref() != Some(ASSERTION_TYPE) {
-        return Err(refused("client_assertion_type is not jwt-bearer"));
+        return Err(invalid_assertion("client_assertion_type is not jwt-bearer"));
     }
     if request.client_id.is_some_and(|client_id| client_id != agent.did) {
-        return Err(refused("client_id is not its iss"));
+        return Err(invalid_assertion("client_id is not its iss"));
     }
-    let site = Reached::of(parts)?;
-    // First, so that the challenge for a nonce does not use the assertion up.
+    let site = current_site(parts)?;
+    // The proof is checked first. If it lacks a nonce, the assertion stays unused, and the client
+    // can send it again.
     let thumbprint = service.token_verifier.verify_dpop_proof(parts, None, needs_nonce)?;
     service
         .token_verifier
         .verify_assertion(&request.client_assertion.unwrap_or_default(), &agent, &site)
-        .map_err(|why| refused(&why))?;
+        .map_err(|why| invalid_assertion(&why))?;
     tenant.run(|tenant| {
-        // The signature was checked outside the lock.
-        let current = tenant.agent(agent_id).ok().filter(|it| it.key_id == agent.key_id).cloned();
-        let current = current.ok_or_else(|| refused("its key has just been replaced"))?;
+        // The assertion was verified outside the tenant's lock, so the key may have changed since.
+        let current = match tenant.agent(agent_id) {
+            Ok(current) if current.key_id == agent.key_id => current.clone(),
+            _ => return Err(invalid_assertion("its key has just been replaced")),
+        };
         let mandate_ids = request.mandate_ids.filter(|ids| !ids.is_empty());
         tenant.open_session(&current, mandate_ids, thumbprint, site.alias_origin())
     })
 }
 
-fn token_request(payload: Payload) -> Result<TokenRequest> {
+/// Parses a body that is either a form or JSON.
+fn parse_token_request(payload: Payload) -> Result<TokenRequest> {
     let malformed =
         |status, message: String| Refusal::new(status, ErrorCode::InvalidTokenRequest, message);
     match payload.media_type.as_str() {
@@ -127,7 +139,7 @@ fn token_request(payload: Payload) -> Result<TokenRequest> {
     }
 }
 
-fn refused(why: &str) -> Refusal {
+fn invalid_assertion(why: &str) -> Refusal {
     Refusal::new(401, ErrorCode::InvalidClient, format!("The client assertion is refused: {why}"))
 }
 
@@ -136,6 +148,6 @@ fn refused(why: &str) -> Refusal {
     get, path = "/v1/did.json", tag = "receipts", security(()),
     responses((status = OK, body = Object)),
 )]
-async fn get_did_document(Reached(site): Reached) -> Json<Value> {
+async fn get_did_document(CurrentSite(site): CurrentSite) -> Json<Value> {
     Json(site.did_document())
 }

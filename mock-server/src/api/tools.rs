@@ -1,11 +1,15 @@
+//! The routes for tools, for the execution policy that enables them, and for connectors.
+
 use axum::extract::Path;
 use mandaitor_sdk::model::{Connector, ErrorCode, ExecutionPolicy, Tool};
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::auth::Call;
-use super::{Created, Items, Payload, Reply, created};
+use super::auth::AuthorizedCall;
+use super::lists::Items;
+use super::payload::Payload;
+use super::response::{Created, Reply, created};
 use crate::domain::Refusal;
 use crate::domain::caller::{Anyone, TenantRead, TenantWrite};
 
@@ -38,7 +42,7 @@ struct NewSandbox {
 #[utoipa::path(
     get, path = "/v1/tools", tag = "tools", responses((status = OK, body = Items<Tool>)),
 )]
-async fn list_tools(call: Call<Anyone>) -> Reply<Items<Tool>> {
+async fn list_tools(call: AuthorizedCall<Anyone>) -> Reply<Items<Tool>> {
     call.run(|tenant, _| Ok(Items::from_iter(tenant.tools())))
 }
 
@@ -47,7 +51,7 @@ async fn list_tools(call: Call<Anyone>) -> Reply<Items<Tool>> {
     get, path = "/v1/tenants/{tenant_id}/tools", tag = "tools",
     responses((status = OK, body = ExecutionPolicy)),
 )]
-async fn get_execution_policy(call: Call<TenantRead>) -> Reply<ExecutionPolicy> {
+async fn get_execution_policy(call: AuthorizedCall<TenantRead>) -> Reply<ExecutionPolicy> {
     call.run(|tenant, _| Ok(tenant.execution_policy()))
 }
 
@@ -57,7 +61,7 @@ async fn get_execution_policy(call: Call<TenantRead>) -> Reply<ExecutionPolicy> 
     responses((status = OK, body = ExecutionPolicy)),
 )]
 async fn enable_tool(
-    call: Call<TenantWrite>,
+    call: AuthorizedCall<TenantWrite>,
     Path((_, tool)): Path<(String, String)>,
     payload: Payload,
 ) -> Reply<ExecutionPolicy> {
@@ -71,7 +75,7 @@ async fn enable_tool(
     responses((status = OK, body = ExecutionPolicy)),
 )]
 async fn disable_tool(
-    call: Call<TenantWrite>,
+    call: AuthorizedCall<TenantWrite>,
     Path((_, tool)): Path<(String, String)>,
 ) -> Reply<ExecutionPolicy> {
     call.run(|tenant, by| tenant.disable_tool(by, &tool))
@@ -82,13 +86,13 @@ async fn disable_tool(
     get, path = "/v1/tenants/{tenant_id}/connectors", tag = "connectors",
     responses((status = OK, body = Items<Connector>)),
 )]
-async fn list_connectors(call: Call<TenantRead>) -> Reply<Items<Connector>> {
+async fn list_connectors(call: AuthorizedCall<TenantRead>) -> Reply<Items<Connector>> {
     call.run(|tenant, _| Ok(Items::from_iter(tenant.connectors())))
 }
 
 /// Create a connector to a system of one's own, which the Preview refuses
 #[utoipa::path(post, path = "/v1/tenants/{tenant_id}/connectors", tag = "connectors")]
-async fn create_connector(_: Call<TenantWrite>) -> Refusal {
+async fn create_connector(_: AuthorizedCall<TenantWrite>) -> Refusal {
     Refusal::new(
         400,
         ErrorCode::ConnectorNotSupported,
@@ -101,7 +105,7 @@ async fn create_connector(_: Call<TenantWrite>) -> Refusal {
     post, path = "/v1/tenants/{tenant_id}/connectors/sandbox", tag = "connectors",
     request_body = NewSandbox, responses((status = CREATED, body = Connector)),
 )]
-async fn create_sandbox(call: Call<TenantWrite>, payload: Payload) -> Created<Connector> {
+async fn create_sandbox(call: AuthorizedCall<TenantWrite>, payload: Payload) -> Created<Connector> {
     let sandbox: NewSandbox = payload.parse()?;
     call.run(|tenant, by| tenant.create_sandbox(by, &sandbox.r#type)).map(created)
 }
@@ -112,7 +116,7 @@ async fn create_sandbox(call: Call<TenantWrite>, payload: Payload) -> Created<Co
     responses((status = OK, body = Connector)),
 )]
 async fn reset_sandbox(
-    call: Call<TenantWrite>,
+    call: AuthorizedCall<TenantWrite>,
     Path((_, id)): Path<(String, String)>,
 ) -> Reply<Connector> {
     call.run(|tenant, by| tenant.reset_sandbox(by, &id))

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::extract::{Fields, refused};
 use super::widgets::{hidden, text};
 use super::{layout, sign_in};
-use crate::api::{Reached, Server};
+use crate::api::{CurrentService, CurrentSite};
 use crate::device_grants::{GrantStatus, LIFETIME};
 use crate::domain::people::PersonClaims;
 use crate::domain::{Refusal, Result};
@@ -22,8 +22,8 @@ const TITLE: &str = "Sign in on another device";
 const LONGEST_CLIENT_ID: usize = 256;
 
 pub(super) async fn start(
-    Server(service): Server,
-    Reached(site): Reached,
+    CurrentService(service): CurrentService,
+    CurrentSite(site): CurrentSite,
     Form(form): Form<Fields>,
 ) -> Result<Json<Value>> {
     let client_id = form.get("client_id").filter(|id| id.len() <= LONGEST_CLIENT_ID);
@@ -47,7 +47,10 @@ pub(super) async fn start(
     })))
 }
 
-pub(super) async fn page(Server(service): Server, Query(query): Query<Fields>) -> Response {
+pub(super) async fn page(
+    CurrentService(service): CurrentService,
+    Query(query): Query<Fields>,
+) -> Response {
     let Some(grant) = service.device_grants.find(query.text("user_code")) else {
         return ask_for_code(query.get("user_code"));
     };
@@ -70,7 +73,10 @@ pub(super) async fn page(Server(service): Server, Query(query): Query<Fields>) -
 }
 
 /// A form that arrives twice, as after a double click, shows the result of the first.
-pub(super) async fn decide(Server(service): Server, Form(form): Form<Fields>) -> Response {
+pub(super) async fn decide(
+    CurrentService(service): CurrentService,
+    Form(form): Form<Fields>,
+) -> Response {
     let Some(grant) = service.device_grants.find(form.text("user_code")) else {
         return ask_for_code(form.get("user_code"));
     };

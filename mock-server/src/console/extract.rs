@@ -13,7 +13,7 @@ use maud::{Markup, html};
 use url::form_urlencoded;
 
 use super::layout;
-use crate::api::Server;
+use crate::api::CurrentService;
 use crate::domain::caller::{Allowed, Caller, Right};
 use crate::domain::{Refusal, Result, Tenant};
 use crate::service::{Service, TenantCell};
@@ -82,14 +82,15 @@ impl<S: Sync> FromRequestParts<S> for Visit {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Response> {
-        let Server(service) = Server::from_request_parts(parts, state).await.map_err(refused)?;
+        let CurrentService(service) =
+            CurrentService::from_request_parts(parts, state).await.map_err(refused)?;
         let original =
             parts.extensions.get::<axum::extract::OriginalUri>().map_or(&parts.uri, |uri| &uri.0);
         let tenant = service
             .tenant(original.path().split('/').nth(2).unwrap_or_default())
             .map_err(refused)?;
-        let person =
-            cookie(&parts.headers, PERSON_COOKIE).and_then(|token| service.person(&token).ok());
+        let person = cookie(&parts.headers, PERSON_COOKIE)
+            .and_then(|token| service.authenticate_person(&token).ok());
         // A page that refreshes itself must not take the notice that another waits for.
         let submission = cookie(&parts.headers, NOTICE_COOKIE)
             .filter(|_| !parts.headers.contains_key("x-refresh"))

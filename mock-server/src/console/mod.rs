@@ -29,7 +29,7 @@ use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
 
 pub(crate) use self::extract::refused;
-use crate::api::Server;
+use crate::api::CurrentService;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
                       img-src data:; base-uri 'none'; frame-ancestors 'none'";
@@ -56,7 +56,7 @@ pub(crate) fn routes() -> Router {
     Router::new()
         .route(
             "/",
-            get(|Server(service): Server| async move {
+            get(|CurrentService(service): CurrentService| async move {
                 Redirect::to(&format!("/t/{}", service.default_tenant.id))
             }),
         )

@@ -17,7 +17,7 @@ use url::Url;
 
 use super::extract::{Fields, refused};
 use super::{device, layout, sign_in};
-use crate::api::{Reached, Server};
+use crate::api::{CurrentService, CurrentSite};
 use crate::domain::people::{PERSON_TOKEN_TYPE, PersonClaims};
 use crate::domain::{Refusal, Result, Tenant};
 use crate::service::Service;
@@ -36,7 +36,7 @@ struct Code {
     jti: String,
 }
 
-pub(super) async fn configuration(Reached(site): Reached) -> Json<Value> {
+pub(super) async fn configuration(CurrentSite(site): CurrentSite) -> Json<Value> {
     let origin = &site.origin;
     Json(json!({
         "issuer": site.base_url.to_string(),
@@ -54,14 +54,14 @@ pub(super) async fn configuration(Reached(site): Reached) -> Json<Value> {
     }))
 }
 
-pub(super) async fn keys(Server(service): Server) -> Json<Value> {
+pub(super) async fn keys(CurrentService(service): CurrentService) -> Json<Value> {
     let mut key = json!(service.site.keys.provider_jwk());
     key["kid"] = crate::keys::PROVIDER_KEY_ID.into();
     Json(json!({ "keys": [key] }))
 }
 
 pub(super) async fn choose(
-    Server(service): Server,
+    CurrentService(service): CurrentService,
     RawQuery(raw): RawQuery,
     Query(query): Query<Fields>,
 ) -> Response {
@@ -73,7 +73,7 @@ pub(super) async fn choose(
 }
 
 pub(super) async fn authorize(
-    Server(service): Server,
+    CurrentService(service): CurrentService,
     Query(query): Query<Fields>,
     Form(form): Form<Fields>,
 ) -> Response {
@@ -99,8 +99,8 @@ pub(super) async fn authorize(
 }
 
 pub(super) async fn token(
-    Server(service): Server,
-    Reached(site): Reached,
+    CurrentService(service): CurrentService,
+    CurrentSite(site): CurrentSite,
     Form(form): Form<Fields>,
 ) -> Result<Json<Value>> {
     let invalid = |why: &str| {

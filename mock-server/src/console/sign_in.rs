@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use super::extract::{Fields, PERSON_COOKIE, Visit, cookie, local_path, refused, set_cookie};
 use super::layout;
 use super::widgets::{hidden, live, paged_by_count, person_name, table, text};
-use crate::api::{Server, bearer_token};
+use crate::api::{CurrentService, bearer_token};
 use crate::domain::people::{PERSON_TOKEN_TYPE, Person, PersonClaims};
 use crate::domain::{Refusal, Result, Tenant, wire_name};
 use crate::keys::same_secret;
@@ -87,7 +87,7 @@ pub(super) fn chosen(
 
 /// Whoever reaches the console can be anyone, so it is guarded like the control routes.
 pub(super) async fn require_control_token(
-    Server(service): Server,
+    CurrentService(service): CurrentService,
     OriginalUri(uri): OriginalUri,
     request: Request,
     next: Next,
@@ -102,7 +102,10 @@ pub(super) async fn require_control_token(
     }
 }
 
-pub(super) async fn unlock(Server(service): Server, Form(form): Form<Fields>) -> Response {
+pub(super) async fn unlock(
+    CurrentService(service): CurrentService,
+    Form(form): Form<Fields>,
+) -> Response {
     match &service.control_token {
         Some(token) if same_secret(form.text("token"), token) => {
             ([set_cookie(CONTROL_COOKIE, token, "/")], Redirect::to(local_path(form.text("next"))))

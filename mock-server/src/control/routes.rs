@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::api::{Created, Items, Payload, Reached, Reply, Server, bearer_token, created};
+use crate::api::{
+    Created, CurrentService, Items, Payload, Reply, bearer_token, created, current_site,
+};
 use crate::domain::{Refusal, Result, Tenant};
 use crate::keys::same_secret;
 use crate::service::{Service, TenantCell};
@@ -59,7 +61,7 @@ impl<S: Sync> FromRequestParts<S> for ControlCall {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        let Server(service) = Server::from_request_parts(parts, state).await?;
+        let CurrentService(service) = CurrentService::from_request_parts(parts, state).await?;
         let given = bearer_token(&parts.headers).unwrap_or_default();
         if service.control_token.as_ref().is_some_and(|token| !same_secret(given, token)) {
             let message = "This needs the mock's control token, from MANDAITOR_MOCK_TOKEN";
@@ -74,7 +76,7 @@ impl<S: Sync> FromRequestParts<S> for ControlCall {
             Some(id) => service.tenant(id)?,
             None => service.default_tenant.clone(),
         };
-        Ok(Self { service, tenant, site: Reached::of(parts)? })
+        Ok(Self { service, tenant, site: current_site(parts)? })
     }
 }
 
