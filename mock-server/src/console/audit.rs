@@ -5,7 +5,7 @@ use mandaitor_sdk::model::Event;
 use maud::{Markup, html};
 use serde_json::json;
 
-use super::extract::SignedInVisit;
+use super::context::SignedInVisit;
 use super::widgets::{
     filter, json_block, live, optional, paged, person_name, table, text, wire_time,
 };

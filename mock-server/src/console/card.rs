@@ -4,7 +4,7 @@ use mandaitor_sdk::model::{Consent, ConsentStatus, Notification};
 use mandaitor_sdk::text::{Card, changes};
 use maud::{Markup, html};
 
-use super::extract::SignedInVisit;
+use super::context::SignedInVisit;
 use super::widgets::{badge, hidden, person_name, prose, table, text, wire_time};
 use crate::domain::Tenant;
 

@@ -3,7 +3,8 @@ use axum::response::Response;
 use mandaitor_sdk::model::{Connector, RELEASE_TOOL, SAP_CONNECTOR};
 use maud::{Markup, html};
 
-use super::extract::{Fields, SignedInVisit, Visit};
+use super::context::{SignedInVisit, Visit};
+use super::form_data::Fields;
 use super::widgets::{badge, live, optional, paged_by_count, table, wire_time};
 use crate::domain::caller::TenantWrite;
 use crate::domain::connectors::TOOL_VERSION;

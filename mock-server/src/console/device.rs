@@ -8,9 +8,10 @@ use mandaitor_sdk::model::ErrorCode;
 use maud::html;
 use serde_json::{Value, json};
 
-use super::extract::{Fields, refused};
+use super::document::{bare, refused};
+use super::form_data::Fields;
+use super::sign_in;
 use super::widgets::{hidden, text};
-use super::{layout, sign_in};
 use crate::api::{CurrentService, CurrentSite};
 use crate::device_grants::{GrantStatus, LIFETIME};
 use crate::domain::people::PersonClaims;
@@ -69,7 +70,7 @@ pub(super) async fn page(
             })
         })
     });
-    body.map_or_else(refused, |body| layout::bare(TITLE, body).into_response())
+    body.map_or_else(refused, |body| bare(TITLE, body).into_response())
 }
 
 /// A form that arrives twice, as after a double click, shows the result of the first.
@@ -105,7 +106,7 @@ fn result(status: &GrantStatus) -> Response {
         }
         _ => "You declined, so the terminal is not signed in.",
     };
-    layout::bare(TITLE, html! { p { (said) } }).into_response()
+    bare(TITLE, html! { p { (said) } }).into_response()
 }
 
 /// The person who has signed in for this device code. The errors are those of RFC 8628 §3.5.
@@ -130,5 +131,5 @@ fn ask_for_code(unknown: Option<&str>) -> Response {
         }
     };
     let status = if unknown.is_some() { StatusCode::NOT_FOUND } else { StatusCode::OK };
-    (status, layout::bare(TITLE, body)).into_response()
+    (status, bare(TITLE, body)).into_response()
 }

@@ -9,7 +9,9 @@ use mandaitor_sdk::model::ErrorCode;
 use maud::{Markup, html};
 
 use super::card::card;
-use super::extract::{Fields, SignedInVisit, Visit, refused};
+use super::context::{SignedInVisit, Visit};
+use super::document::refused;
+use super::form_data::Fields;
 use super::rules::rules;
 use super::timeline::{cause_of_failure, timeline};
 use super::widgets::{badge, json_block, live, optional, prose};

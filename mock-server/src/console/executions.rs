@@ -3,7 +3,7 @@ use mandaitor_sdk::internal::grouped;
 use mandaitor_sdk::model::ExecutionState;
 use maud::html;
 
-use super::extract::SignedInVisit;
+use super::context::SignedInVisit;
 use super::widgets::{badge, filter, live, optional, paged, table, time};
 use crate::domain::execution::ExecutionRow;
 

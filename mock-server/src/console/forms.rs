@@ -10,7 +10,10 @@ use axum::response::{IntoResponse, Redirect, Response};
 use mandaitor_sdk::internal::jws::sha256_base64url;
 use maud::{Markup, html};
 
-use super::extract::{Fields, NOTICE_COOKIE, Visit, local_path};
+use super::context::Visit;
+use super::cookies::NOTICE_COOKIE;
+use super::form_data::Fields;
+use super::urls::local_path;
 use super::widgets::{hidden, text};
 use crate::domain::caller::{Caller, Right};
 use crate::domain::{Refusal, Result, Tenant, new_id, wire_name};

@@ -6,7 +6,8 @@ use mandaitor_sdk::internal::grouped;
 use mandaitor_sdk::model::{Mandate, MandateFlaw, MandateStatus, RELEASE_ACTION};
 use maud::{Markup, html};
 
-use super::extract::{Fields, SignedInVisit, Visit};
+use super::context::{SignedInVisit, Visit};
+use super::form_data::Fields;
 use super::policies;
 use super::widgets::{badge, live, optional, paged, person_name, table, text, time};
 use crate::domain::agents::AgentRow;

@@ -6,7 +6,8 @@ use mandaitor_sdk::model::{ConsentChoice, ErrorCode, StateReason};
 use maud::html;
 
 use super::card::card;
-use super::extract::{Fields, SignedInVisit, Visit};
+use super::context::{SignedInVisit, Visit};
+use super::form_data::Fields;
 use super::forms::refusal_notice;
 use super::widgets::{live, paged};
 use crate::domain::execution::{ApprovalBody, Phase};

@@ -5,7 +5,8 @@ use axum::response::Response;
 use maud::{Markup, html};
 use serde_json::json;
 
-use super::extract::{Fields, Visit};
+use super::context::Visit;
+use super::form_data::Fields;
 use super::forms::Inputs;
 use super::widgets::{clock, live, optional, paged_by_count, table, text, time};
 use super::{lab_request, requisitions};

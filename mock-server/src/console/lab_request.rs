@@ -6,7 +6,8 @@ use mandaitor_sdk::{
     AgentClient, AgentCredentials, AgentKey, BaseUrl, Connection, Error, RetryPolicy,
 };
 
-use super::extract::{Fields, Visit};
+use super::context::Visit;
+use super::form_data::Fields;
 use super::widgets::tone_of;
 use crate::FixtureAgent;
 use crate::domain::{Refusal, Result, Tenant};

@@ -1,10 +1,13 @@
-use axum::response::Html;
-use maud::{DOCTYPE, Markup, html};
+use axum::http::StatusCode;
+use axum::response::{AppendHeaders, Html, IntoResponse, Response};
+use maud::{Markup, html};
 
-use super::extract::Visit;
+use super::context::Visit;
+use super::cookies::NOTICE_COOKIE;
+use super::document::{document, refused, status_of};
 use super::widgets::{clock, live, person_name};
 use crate::domain::caller::Caller;
-use crate::domain::{Tenant, wire_name};
+use crate::domain::{Result, Tenant, wire_name};
 
 const SECTIONS: [(&str, &str); 7] = [
     ("/inbox", "Consent inbox"),
@@ -16,12 +19,23 @@ const SECTIONS: [(&str, &str); 7] = [
     ("/lab", "Lab"),
 ];
 
-/// A page that belongs to no tenant.
-pub(super) fn bare(title: &str, body: Markup) -> Html<String> {
-    Html(document(title, html! { main #main .narrow { h1 { (title) } (body) } }).into_string())
+impl Visit {
+    pub fn page(&self, title: &str, body: impl FnOnce(&Tenant) -> Result<Markup>) -> Response {
+        let page = self.tenant.run(|tenant| {
+            let (status, body) = match body(tenant) {
+                Ok(body) => (StatusCode::OK, body),
+                Err(refusal) => (status_of(&refusal), html! { p { (refusal.explanation()) } }),
+            };
+            Ok((status, Html(console(self, tenant, title, body).into_string())))
+        });
+        // The refused form comes after the sign-in.
+        let is_told = self.submission.is_some() && self.path() != "/sign-in";
+        let seen = is_told.then(|| self.set_cookie(NOTICE_COOKIE, ""));
+        page.map_or_else(refused, |page| (AppendHeaders(seen), page).into_response())
+    }
 }
 
-pub(super) fn console(visit: &Visit, tenant: &Tenant, title: &str, body: Markup) -> Markup {
+fn console(visit: &Visit, tenant: &Tenant, title: &str, body: Markup) -> Markup {
     let is_current =
         |path: &str| visit.here.starts_with(path) || path == "/inbox" && visit.here == "/";
     let back_here = if visit.here.starts_with("/sign-in") { "/" } else { &visit.here };
@@ -51,25 +65,4 @@ pub(super) fn console(visit: &Visit, tenant: &Tenant, title: &str, body: Markup)
         p #stale role="status" hidden {}
     };
     document(title, page)
-}
-
-fn document(title: &str, page: Markup) -> Markup {
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) " · Mandaitor mock" }
-                link rel="icon" href="data:,";
-                link rel="stylesheet" href="/console.css";
-                script type="module" src="/console.js" {}
-            }
-            body {
-                a .skip href="#main" { "Skip to content" }
-                p .mock { "This is a mock. Nothing here reaches Mandaitor, SAP or anyone's mailbox." }
-                (page)
-            }
-        }
-    }
 }

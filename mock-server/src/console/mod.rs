@@ -3,10 +3,13 @@
 mod audit;
 mod card;
 mod connectors;
+mod context;
+mod cookies;
 mod device;
+mod document;
 mod execution;
 mod executions;
-mod extract;
+mod form_data;
 mod forms;
 mod governance;
 mod inbox;
@@ -20,6 +23,7 @@ mod requisitions;
 mod rules;
 mod sign_in;
 mod timeline;
+mod urls;
 mod widgets;
 
 use axum::Router;
@@ -28,7 +32,8 @@ use axum::middleware::{from_fn, map_response};
 use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
 
-pub(crate) use self::extract::refused;
+use self::context::Visit;
+pub(crate) use self::document::refused;
 use crate::api::CurrentService;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
@@ -61,10 +66,7 @@ pub(crate) fn routes() -> Router {
             }),
         )
         .nest("/t/{tenant_id}", tenant)
-        .route(
-            "/t/{tenant_id}/",
-            get(|visit: extract::Visit| async move { Redirect::to(&visit.link("/")) }),
-        )
+        .route("/t/{tenant_id}/", get(|visit: Visit| async move { Redirect::to(&visit.link("/")) }))
         .route("/oidc/authorize", get(provider::choose).post(provider::authorize))
         .route("/oidc/activate", get(device::page).post(device::decide))
         .route_layer(from_fn(sign_in::require_control_token))

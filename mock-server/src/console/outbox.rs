@@ -4,7 +4,7 @@ use axum::response::Response;
 use maud::html;
 
 use super::card::why_not_sent;
-use super::extract::Visit;
+use super::context::Visit;
 use super::widgets::{live, paged, table, text, time};
 
 /// It stands for people's mailboxes, so it needs no sign-in.

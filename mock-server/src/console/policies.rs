@@ -6,7 +6,8 @@ use mandaitor_sdk::model::{Amount, ConsentPolicy, Money, PolicyAction, PolicyRul
 use maud::{Markup, html};
 use serde_json::{Map, Value, json};
 
-use super::extract::{Fields, Visit};
+use super::context::Visit;
+use super::form_data::Fields;
 use super::widgets::{badge, live, optional, paged_by_count, table, value};
 use crate::domain::caller::TenantWrite;
 use crate::domain::{Refusal, Result, Tenant};

@@ -15,8 +15,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::extract::{Fields, refused};
-use super::{device, layout, sign_in};
+use super::document::{bare, refused};
+use super::form_data::Fields;
+use super::{device, sign_in};
 use crate::api::{CurrentService, CurrentSite};
 use crate::domain::people::{PERSON_TOKEN_TYPE, PersonClaims};
 use crate::domain::{Refusal, Result, Tenant};
@@ -69,7 +70,7 @@ pub(super) async fn choose(
     let body = for_request(&service, &query, |tenant, _| {
         Ok(sign_in::chooser(tenant, tenant.people.iter(), &action, html! {}))
     });
-    body.map_or_else(refused, |body| layout::bare("Sign in to the mock", body).into_response())
+    body.map_or_else(refused, |body| bare("Sign in to the mock", body).into_response())
 }
 
 pub(super) async fn authorize(

@@ -4,7 +4,8 @@ use mandaitor_sdk::internal::normalize_requisition;
 use mandaitor_sdk::model::Money;
 use maud::{Markup, html};
 
-use super::extract::{Fields, Visit};
+use super::context::Visit;
+use super::form_data::Fields;
 use super::forms::Inputs;
 use super::widgets::{filter, live, paged_by_count};
 use crate::domain::{Refusal, Result, Tenant, wire_name};

@@ -7,15 +7,17 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 
-use super::extract::{Fields, PERSON_COOKIE, Visit, cookie, local_path, refused, set_cookie};
-use super::layout;
+use super::context::Visit;
+use super::cookies::{CONTROL_COOKIE, PERSON_COOKIE, cookie, set_cookie};
+use super::document::{bare, refused};
+use super::form_data::Fields;
+use super::urls::local_path;
 use super::widgets::{hidden, live, paged_by_count, person_name, table, text};
 use crate::api::{CurrentService, bearer_token};
 use crate::domain::people::{PERSON_TOKEN_TYPE, Person, PersonClaims};
 use crate::domain::{Refusal, Result, Tenant, wire_name};
 use crate::keys::same_secret;
 
-const CONTROL_COOKIE: &str = "mandaitor_mock_control";
 const SIGN_IN_SECONDS: i64 = 12 * 3600;
 
 pub(super) async fn page(visit: Visit) -> Response {
@@ -121,6 +123,5 @@ fn locked(next: &str, was_wrong: bool) -> Response {
         label { "The value of MANDAITOR_MOCK_TOKEN" input type="password" name="token" required autofocus; }
         button { "Unlock" }
     } };
-    (StatusCode::UNAUTHORIZED, layout::bare("This mock needs its control token", body))
-        .into_response()
+    (StatusCode::UNAUTHORIZED, bare("This mock needs its control token", body)).into_response()
 }

@@ -7,7 +7,7 @@ use mandaitor_sdk::text::visible;
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::extract::Visit;
+use super::context::Visit;
 use crate::domain::Tenant;
 
 const PAGE_SIZE: usize = 25;
