@@ -191,7 +191,7 @@ fn reformat_router_error(response: Response, as_page: bool) -> Response {
             Refusal::new(status, ErrorCode::BadRequest, "The path, query or form is not valid")
         }
     };
-    let mut replaced = if as_page { console::refused(refusal) } else { refusal.into_response() };
+    let mut replaced = if as_page { console::error_page(refusal) } else { refusal.into_response() };
     if let Some(allow) = response.headers().get(header::ALLOW) {
         replaced.headers_mut().append(header::ALLOW, allow.clone());
     }

@@ -1,24 +1,28 @@
-//! The card on which a person decides.
+//! Renders the card on which a person approves or rejects a consent, in the inbox and on an
+//! execution's page.
 
 use mandaitor_sdk::model::{Consent, ConsentStatus, Notification};
 use mandaitor_sdk::text::{Card, changes};
 use maud::{Markup, html};
 
-use super::context::SignedInVisit;
+use super::context::SignedInContext;
 use super::widgets::{badge, hidden, person_name, prose, table, text, wire_time};
 use crate::domain::Tenant;
 
-/// `before` is the approval that this one replaced, if the person had that one in front of them.
+/// Renders the card for `consent`.
+///
+/// `previously_seen` is a card that the user tried to decide on. If `consent` has replaced it, the
+/// differences between the two are shown.
 pub(super) fn card(
-    visit: &SignedInVisit,
+    context: &SignedInContext,
     tenant: &Tenant,
     consent: &Consent,
-    before: Option<&Consent>,
+    previously_seen: Option<&Consent>,
 ) -> Markup {
     let card = Card::of(consent);
     let approver = consent.approver_subject_id.as_deref().unwrap_or_default();
     let is_pending = consent.status == Some(ConsentStatus::Pending);
-    let replaced = before.filter(|old| {
+    let replaced = previously_seen.filter(|old| {
         is_pending
             && old.consent_id != consent.consent_id
             && Card::of(old).execution_id == card.execution_id
@@ -50,29 +54,35 @@ pub(super) fn card(
                 blockquote tabindex="0" { (prose(words)) }
             }
         }
-        @if is_pending { (decision(visit, tenant, consent, &card)) }
-        @if let Some(id) = card.execution_id.as_ref().filter(|id| !visit.here.contains(*id)) {
-            p { a href=(visit.link(&format!("/executions/{id}"))) { "Why this needs approval, step by step" } }
+        @if is_pending { (decision_form(context, tenant, consent, &card)) }
+        @if let Some(id) = card.execution_id.as_ref().filter(|id| !context.path_and_query.contains(*id)) {
+            p { a href=(context.link(&format!("/executions/{id}"))) { "Why this needs approval, step by step" } }
         }
     } }
 }
 
-/// The form, or else who may use it.
-fn decision(visit: &SignedInVisit, tenant: &Tenant, consent: &Consent, card: &Card) -> Markup {
+/// Renders the Approve and Reject buttons or, if the user may not decide, the reason why.
+fn decision_form(
+    context: &SignedInContext,
+    tenant: &Tenant,
+    consent: &Consent,
+    card: &Card,
+) -> Markup {
     let approver = consent.approver_subject_id.as_deref().unwrap_or_default();
     let needs_mfa = consent.execution.as_ref().is_some_and(|it| it.mfa_required == Some(true));
-    let sign_in = visit.sign_in_link(&visit.here);
-    if approver != visit.1.subject_id() {
+    let sign_in = context.sign_in_link(&context.path_and_query);
+    if approver != context.caller.subject_id() {
         return html! { p { "Only " (person_name(tenant, approver)) " can decide this. " a href=(sign_in) { "Sign in as them" } } };
     }
-    if needs_mfa && !visit.1.has_mfa() {
+    if needs_mfa && !context.caller.has_mfa() {
         return html! { p { "Its mandate requires a sign-in with MFA, and yours had none. " a href=(sign_in) { "Sign in again" } } };
     }
-    // A comment goes on to the card that replaces this one.
+    // The form is identified by its execution, so that a typed comment is kept when a new card
+    // replaces this one.
     let id = card.execution_id.as_ref().unwrap_or(&consent.consent_id);
-    visit.form(&format!("/inbox/{}", consent.consent_id), "decide", id, |inputs| {
+    context.form(&format!("/inbox/{}", consent.consent_id), "decide", id, |inputs| {
         html! {
-            (inputs.without_enter())
+            (inputs.disable_enter_key())
             (hidden("digest", card.digest.as_deref().unwrap_or_default()))
             (inputs.prose("Comment (optional)", "comment", false))
             button name="decision" value="approve" data-decision { "Approve " (text(&card.stakes)) }
@@ -81,7 +91,7 @@ fn decision(visit: &SignedInVisit, tenant: &Tenant, consent: &Consent, card: &Ca
     })
 }
 
-/// `None` if it was sent.
+/// Returns why an approver's email was not sent, or `None` if it was sent.
 pub(super) fn why_not_sent(email: &Notification) -> Option<&'static str> {
     Some(match email.reason.as_deref()? {
         "NO_ADDRESS" => "None was sent, because the approver has no verified address.",

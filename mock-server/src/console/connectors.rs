@@ -1,22 +1,24 @@
+//! The Connectors page, which lists the sandboxes and the tools, and has forms to change them.
+
 use axum::Form;
 use axum::response::Response;
 use mandaitor_sdk::model::{Connector, RELEASE_TOOL, SAP_CONNECTOR};
 use maud::{Markup, html};
 
-use super::context::{SignedInVisit, Visit};
-use super::form_data::Fields;
+use super::context::{PageContext, SignedInContext};
+use super::form_data::FormData;
 use super::widgets::{badge, live, optional, paged_by_count, table, wire_time};
 use crate::domain::caller::TenantWrite;
 use crate::domain::connectors::TOOL_VERSION;
 use crate::domain::{Refusal, Tenant};
 
-const HERE: &str = "/connectors";
+const FORM_PATH: &str = "/connectors";
 
-pub(super) async fn page(visit: SignedInVisit) -> Response {
-    visit.page("Connectors", |tenant| {
+pub(super) async fn page(context: SignedInContext) -> Response {
+    context.page("Connectors", |tenant| {
         let policy = &tenant.data.state.tool_policy;
-        let (sandboxes, pager) = paged_by_count(&visit, "from", tenant.connectors().into_iter().rev());
-        let sandboxes = sandboxes.iter().map(|it| sandbox_row(&visit, it, policy.connector_id.as_deref()));
+        let (sandboxes, pager) = paged_by_count(&context, "from", tenant.connectors().into_iter().rev());
+        let sandboxes = sandboxes.iter().map(|sandbox| sandbox_row(&context, sandbox, policy.connector_id.as_deref()));
         let tools = tenant.tools().into_iter().map(|tool| html! {
             td { code { (tool.id) } br; span .muted { (optional(tool.description)) } }
             td { code { (optional(tool.business_action)) } }
@@ -27,15 +29,15 @@ pub(super) async fn page(visit: SignedInVisit) -> Response {
             } }
             td { code { (optional(policy.connector_id.as_ref())) } }
             td { @if policy.connector_id.is_some() {
-                (visit.only_for::<TenantWrite>(|| visit.button(HERE, "disable", &tool.id, "Disable")))
+                (context.only_for::<TenantWrite>(|| context.button(FORM_PATH, "disable", &tool.id, "Disable")))
             } }
         });
         Ok(live("connectors", html! {
-            (visit.who_may::<TenantWrite>("change connectors or tools"))
+            (context.role_hint::<TenantWrite>("change connectors or tools"))
             h2 { "Sandboxes" }
             (table(&["Connector", "Type", "Status", "Lasts", "Change"], sandboxes, "No sandbox yet."))
             (pager)
-            (visit.only_for::<TenantWrite>(|| visit.form(HERE, "create", "", |_| html! { button { "Create a demo sandbox" } })))
+            (context.only_for::<TenantWrite>(|| context.form(FORM_PATH, "create", "", |_| html! { button { "Create a demo sandbox" } })))
             h2 { "Registered tools" }
             p .muted {
                 "The execution policy is at version " (policy.version)
@@ -46,13 +48,17 @@ pub(super) async fn page(visit: SignedInVisit) -> Response {
     })
 }
 
-fn sandbox_row(visit: &Visit, connector: &Connector, enabled: Option<&str>) -> Markup {
+fn sandbox_row(
+    context: &PageContext,
+    connector: &Connector,
+    enabled_connector_id: Option<&str>,
+) -> Markup {
     let id = connector.connector_id.as_str();
     let status = connector.status.as_deref().unwrap_or_default();
-    let changes = || {
+    let forms = || {
         html! {
-            @if enabled != Some(id) { (visit.button(HERE, "enable", id, "Run the tool here")) }
-            (visit.form(HERE, "reset", id, |inputs| {
+            @if enabled_connector_id != Some(id) { (context.button(FORM_PATH, "enable", id, "Run the tool here")) }
+            (context.form(FORM_PATH, "reset", id, |inputs| {
                 inputs.confirmation("Reset records", "This discards every change to its records.", "Reset")
             }))
         }
@@ -62,13 +68,13 @@ fn sandbox_row(visit: &Visit, connector: &Connector, enabled: Option<&str>) -> M
         td { (optional(connector.r#type.as_ref())) }
         td { (badge(status)) }
         td { "Until " (wire_time(connector.expires_at.as_ref())) }
-        td { @if status == "ACTIVE" { (visit.only_for::<TenantWrite>(changes)) } }
+        td { @if status == "ACTIVE" { (context.only_for::<TenantWrite>(forms)) } }
     }
 }
 
-pub(super) async fn act(visit: Visit, Form(form): Form<Fields>) -> Response {
-    let act = |tenant: &mut Tenant| {
-        let by = visit.allowed()?;
+pub(super) async fn submit(context: PageContext, Form(form): Form<FormData>) -> Response {
+    let action = |tenant: &mut Tenant| {
+        let by = context.allowed()?;
         let id = form.text("id");
         match form.text("action") {
             "create" => tenant.create_sandbox(&by, SAP_CONNECTOR).map(|_| "The sandbox is ready."),
@@ -80,5 +86,5 @@ pub(super) async fn act(visit: Visit, Form(form): Form<Fields>) -> Response {
             _ => Err(Refusal::not_found("action")),
         }
     };
-    visit.submit(&form, act).await
+    context.submit(&form, action).await
 }

@@ -1,11 +1,13 @@
 // @ts-check
-// Keeps each part marked `data-live` current, or says that it is not. Every page works without this.
+// Reloads the page in the background and replaces each element marked `data-live` that has changed.
+// If it cannot, it shows a banner that says the page is out of date. Every page works without it.
 
-const PAUSE_MS = 1500;
-const PATIENCE_MS = 5000;
+const REFRESH_INTERVAL_MS = 1500;
+const TIMEOUT_MS = 5000;
 
 /**
- * What a part says. Its forms' marks differ each time, and what is typed into them does not count.
+ * Returns a part's content, for comparison. It leaves out what the user has typed, and the forms'
+ * `once` fields, which differ at every load.
  * @param {Element} part
  * @returns {string}
  */
@@ -15,7 +17,8 @@ function contentOf(part) {
 }
 
 /**
- * Nothing may move under a pointer that is about to approve, or take away what someone has begun.
+ * Returns whether replacing a part could disturb the user. An Approve button must not move under
+ * the pointer, and a form that the user has begun must not be lost.
  * @param {Element} part
  * @returns {boolean}
  */
@@ -29,7 +32,7 @@ function isInUse(part) {
  * @returns {void}
  */
 function replace(part, fresh) {
-  // Someone at the keyboard stays on the link that they were on.
+  // Keep the keyboard focus on the same link.
   const focused = part.querySelector("a:focus")?.getAttribute("href");
   part.replaceWith(fresh);
   for (const link of fresh.querySelectorAll("a")) {
@@ -37,9 +40,9 @@ function replace(part, fresh) {
   }
 }
 
-/** @returns {Promise<string>} Why the page is out of date, or nothing if it is current. */
+/** @returns {Promise<string>} Why the page is out of date, or an empty string if it is current. */
 async function refresh() {
-  const options = { headers: { "x-refresh": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) };
+  const options = { headers: { "x-refresh": "1" }, signal: AbortSignal.timeout(TIMEOUT_MS) };
   const response = await fetch(location.href, options);
   if (response.redirected || response.status === 401) return "Your sign-in has ended, so this page no longer updates.";
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -67,11 +70,11 @@ async function keepCurrent(banner) {
       banner.hidden = !why;
     }
   }
-  setTimeout(keepCurrent, PAUSE_MS, banner);
+  setTimeout(keepCurrent, REFRESH_INTERVAL_MS, banner);
 }
 
 document.addEventListener("input", ({ target }) => {
   if (target instanceof Element) target.closest("form")?.toggleAttribute("data-edited", true);
 });
 const banner = document.getElementById("stale");
-if (banner) setTimeout(keepCurrent, PAUSE_MS, banner);
+if (banner) setTimeout(keepCurrent, REFRESH_INTERVAL_MS, banner);

@@ -1,21 +1,27 @@
+//! Reads and sets the console's cookies.
+
 use axum::http::{HeaderMap, header};
 use url::form_urlencoded;
 
-use super::urls::encoded;
+use super::urls::url_encode;
 
+/// The token of the person who is signed in.
 pub(super) const PERSON_COOKIE: &str = "mandaitor_mock_person";
+/// The id of a submission whose result the next page should show.
 pub(super) const NOTICE_COOKIE: &str = "mandaitor_mock_notice";
+/// The server's control token, once the user has entered it.
 pub(super) const CONTROL_COOKIE: &str = "mandaitor_mock_control";
 
-/// An empty value removes the cookie.
+/// Returns a `Set-Cookie` header. An empty `value` removes the cookie.
 pub(super) fn set_cookie(name: &str, value: &str, path: &str) -> (header::HeaderName, String) {
-    let ends = if value.is_empty() { "; Max-Age=0" } else { "" };
+    let max_age = if value.is_empty() { "; Max-Age=0" } else { "" };
     (
         header::SET_COOKIE,
-        format!("{name}={}; Path={path}; HttpOnly; SameSite=Lax{ends}", encoded(value)),
+        format!("{name}={}; Path={path}; HttpOnly; SameSite=Lax{max_age}", url_encode(value)),
     )
 }
 
+/// Returns the decoded value of the cookie `name`.
 pub(super) fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
     let pairs = headers
         .get_all(header::COOKIE)

@@ -1,3 +1,5 @@
+//! The HTML document around every page, and the pages that belong to no tenant, such as errors.
+
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
@@ -25,15 +27,16 @@ pub(super) fn document(title: &str, page: Markup) -> Markup {
     }
 }
 
-/// A page that belongs to no tenant.
-pub(super) fn bare(title: &str, body: Markup) -> Html<String> {
+/// Renders a page without a tenant's navigation.
+pub(super) fn standalone_page(title: &str, body: Markup) -> Html<String> {
     Html(document(title, html! { main #main .narrow { h1 { (title) } (body) } }).into_string())
 }
 
-pub(crate) fn refused(refusal: Refusal) -> Response {
+/// Renders a refusal as a page, with the refusal's status.
+pub(crate) fn error_page(refusal: Refusal) -> Response {
     let body =
         html! { p { (refusal.explanation()) "." } p { a href="/" { "Back to the console" } } };
-    (status_of(&refusal), bare("That did not work", body)).into_response()
+    (status_of(&refusal), standalone_page("That did not work", body)).into_response()
 }
 
 pub(super) fn status_of(refusal: &Refusal) -> StatusCode {

@@ -1,4 +1,5 @@
-//! One execution's page.
+//! The page for one execution: its history, its approval, the rules that decided it, and its
+//! receipt. The page also has the form that resolves an `UNKNOWN` execution.
 
 use axum::Form;
 use axum::extract::Path;
@@ -9,9 +10,9 @@ use mandaitor_sdk::model::ErrorCode;
 use maud::{Markup, html};
 
 use super::card::card;
-use super::context::{SignedInVisit, Visit};
-use super::document::refused;
-use super::form_data::Fields;
+use super::context::{PageContext, SignedInContext};
+use super::document::error_page;
+use super::form_data::FormData;
 use super::rules::rules;
 use super::timeline::{cause_of_failure, timeline};
 use super::widgets::{badge, json_block, live, optional, prose};
@@ -20,17 +21,22 @@ use crate::domain::execution::{ExecutionRow, Phase, ResolutionBody, SettledBy};
 use crate::domain::{Refusal, Tenant};
 use crate::submissions::Notice;
 
-type Id = Path<(String, String)>;
+/// The tenant's id and the execution's id.
+type ExecutionPath = Path<(String, String)>;
 
-pub(super) async fn page(visit: SignedInVisit, Path((_, id)): Id) -> Response {
-    visit.page("Execution", |tenant| {
+pub(super) async fn page(context: SignedInContext, Path((_, id)): ExecutionPath) -> Response {
+    context.page("Execution", |tenant| {
         let row = tenant.execution(&id)?;
-        let consent = row.approval.as_ref().map(|it| tenant.consent(&it.consent_id)).transpose()?;
-        let seen = visit.query.get("saw").and_then(|id| tenant.consent(id).ok());
-        let approval =
-            consent.map(|it| html! { h2 { "Approval" } (card(&visit, tenant, it, seen)) });
+        let consent = match &row.approval {
+            Some(approval) => Some(tenant.consent(&approval.consent_id)?),
+            None => None,
+        };
+        let previously_seen = context.query.get("saw").and_then(|id| tenant.consent(id).ok());
+        let approval = html! { @if let Some(consent) = consent {
+            h2 { "Approval" } (card(&context, tenant, consent, previously_seen))
+        } };
+        // A card that awaits a decision goes at the top.
         let is_waiting = matches!(row.phase, Phase::AwaitingApproval { .. });
-        let (first, later) = if is_waiting { (approval, None) } else { (None, approval) };
         Ok(html! {
             (live("state", html! { p .lead {
                 (badge(row.state())) " " code { (row.state_reason()) }
@@ -39,18 +45,21 @@ pub(super) async fn page(visit: SignedInVisit, Path((_, id)): Id) -> Response {
             .columns {
                 section .history { h2 { "What happened" } (live("history", timeline(tenant, row))) }
                 (live("details", html! {
-                    (first.unwrap_or_default())
-                    (resolution(&visit, row))
+                    @if is_waiting { (approval) }
+                    (resolution(&context, row))
                     (rules(tenant, row))
-                    (later.unwrap_or_default())
-                    (receipt(&visit, row))
+                    @if !is_waiting { (approval) }
+                    (receipt(&context, row))
                 }))
             }
         })
     })
 }
 
-pub(super) async fn download_receipt(visit: SignedInVisit, Path((_, id)): Id) -> Response {
+pub(super) async fn download_receipt(
+    context: SignedInContext,
+    Path((_, id)): ExecutionPath,
+) -> Response {
     let receipt = |tenant: &mut Tenant| {
         tenant
             .execution(&id)?
@@ -58,7 +67,7 @@ pub(super) async fn download_receipt(visit: SignedInVisit, Path((_, id)): Id) ->
             .map(str::to_owned)
             .ok_or_else(|| Refusal::not_found("receipt"))
     };
-    visit.tenant.run(receipt).map_or_else(refused, |receipt| {
+    context.tenant.run(receipt).map_or_else(error_page, |receipt| {
         let headers = [
             (header::CONTENT_TYPE, "application/jwt".to_owned()),
             (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.jwt\"")),
@@ -67,41 +76,49 @@ pub(super) async fn download_receipt(visit: SignedInVisit, Path((_, id)): Id) ->
     })
 }
 
-pub(super) async fn resolve(visit: Visit, Path((_, id)): Id, Form(form): Form<Fields>) -> Response {
+/// Records a person's resolution of an `UNKNOWN` execution. If a read-back or another person
+/// settled the execution first, the notice says so.
+pub(super) async fn resolve(
+    context: PageContext,
+    Path((_, id)): ExecutionPath,
+    Form(form): Form<FormData>,
+) -> Response {
     let resolve = |tenant: &mut Tenant| {
         let body = ResolutionBody {
             outcome: form.choice("outcome")?,
             evidence: form.text("evidence").to_owned(),
             transaction_ref: form.owned("transaction_ref"),
         };
-        let resolved = tenant.resolve_execution(&visit.allowed()?, &id, body);
+        let resolved = tenant.resolve_execution(&context.allowed()?, &id, body);
         let row = tenant.execution(&id)?;
         let state = row.state();
-        let is_too_late = |refusal: &Refusal| {
+        let was_settled_first = |refusal: &Refusal| {
             matches!(refusal.code(), Some(ErrorCode::NotUnknown | ErrorCode::OutcomeContradicted))
         };
         let notice = match resolved {
             Ok(_) if row.receipt().is_none() => format!("It is now {state}.").into(),
-            Err(refusal) if !is_too_late(&refusal) => return Err(refusal),
+            Err(refusal) if !was_settled_first(&refusal) => return Err(refusal),
             _ => {
-                let who = if row.receipt().is_some() { "A read-back" } else { "Someone else" };
+                let settled_by =
+                    if row.receipt().is_some() { "A read-back" } else { "Someone else" };
                 Notice::new(
                     "warn",
                     format!(
-                        "{who} settled it first, as {state}, so your evidence was not recorded."
+                        "{settled_by} settled it first, as {state}, so your evidence was not recorded."
                     ),
                 )
             }
         };
         Ok(notice.on_page(format!("/executions/{id}")))
     };
-    visit.submit(&form, resolve).await
+    context.submit(&form, resolve).await
 }
 
-fn resolution(visit: &Visit, row: &ExecutionRow) -> Markup {
+/// Renders the form that resolves an `UNKNOWN` execution, or the resolution that was recorded.
+fn resolution(context: &PageContext, row: &ExecutionRow) -> Markup {
     let path = format!("/executions/{}/resolution", row.execution_id);
     let form = || {
-        visit.form(&path, "resolve", &row.execution_id, |inputs| html! {
+        context.form(&path, "resolve", &row.execution_id, |inputs| html! {
         (inputs.select("Outcome", "outcome", ["SUCCEEDED", "FAILED"], ""))
         (inputs.prose("What you checked and saw", "evidence", true))
         (inputs.field("Target's reference (optional)", "transaction_ref", ""))
@@ -115,8 +132,8 @@ fn resolution(visit: &Visit, row: &ExecutionRow) -> Markup {
                 strong { "FAILED invites a second write" }
                 ": be sure that the first is absent."
             }
-            (visit.who_may::<Resolve>("resolve it"))
-            (visit.only_for::<Resolve>(form))
+            (context.role_hint::<Resolve>("resolve it"))
+            (context.only_for::<Resolve>(form))
         } }
         Phase::Settled { ending: SettledBy::Operator(resolution), .. } => { h2 { "Resolution" } dl .card {
             dt { "By" } dd { (optional(resolution.resolved_by.as_ref())) }
@@ -127,14 +144,14 @@ fn resolution(visit: &Visit, row: &ExecutionRow) -> Markup {
     } }
 }
 
-fn receipt(visit: &SignedInVisit, row: &ExecutionRow) -> Markup {
+fn receipt(context: &SignedInContext, row: &ExecutionRow) -> Markup {
     let Some(claims) = row.receipt().and_then(unverified_claims) else {
         return html! {};
     };
     html! {
         h2 { "Receipt" }
         p {
-            a href=(visit.link(&format!("/executions/{}/receipt", row.execution_id))) {
+            a href=(context.link(&format!("/executions/{}/receipt", row.execution_id))) {
                 "Download the receipt"
             }
             " and check it with " code { "mandaitor verify" } ". These are its claims, decoded:"

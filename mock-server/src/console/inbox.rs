@@ -1,3 +1,6 @@
+//! The Consent inbox page, which lists the consents that await the user's decision. This file also
+//! handles the form on each card.
+
 use axum::Form;
 use axum::extract::Path;
 use axum::response::Response;
@@ -6,32 +9,37 @@ use mandaitor_sdk::model::{ConsentChoice, ErrorCode, StateReason};
 use maud::html;
 
 use super::card::card;
-use super::context::{SignedInVisit, Visit};
-use super::form_data::Fields;
+use super::context::{PageContext, SignedInContext};
+use super::form_data::FormData;
 use super::forms::refusal_notice;
 use super::widgets::{live, paged};
 use crate::domain::execution::{ApprovalBody, Phase};
 use crate::domain::{Refusal, Result, Tenant};
 use crate::submissions::Notice;
 
-pub(super) async fn page(visit: SignedInVisit) -> Response {
-    visit.page("Consent inbox", |tenant| {
-        let focus = visit.query.get("focus").map(|id| tenant.consent(id)).transpose()?;
-        let is_first_page = visit.query.get("from").is_none();
-        let (waiting, pager) = paged(&visit, "from", |from| {
-            tenant.pending_consents_from(&visit.1, from).filter(|(_, it)| Some(*it) != focus)
+pub(super) async fn page(context: SignedInContext) -> Response {
+    context.page("Consent inbox", |tenant| {
+        // A link, such as the one in an email, can name a consent to show first.
+        let focus = context.query.get("focus").map(|id| tenant.consent(id)).transpose()?;
+        let is_first_page = context.query.get("from").is_none();
+        let (mut cards, pager) = paged(&context, "from", |from| {
+            tenant
+                .pending_consents_from(&context.caller, from)
+                .filter(|(_, consent)| Some(*consent) != focus)
         });
-        let cards = Vec::from_iter(focus.filter(|_| is_first_page).into_iter().chain(waiting));
+        if is_first_page && let Some(focus) = focus {
+            cards.insert(0, focus);
+        }
         Ok(live(
             "cards",
             html! {
-                @for consent in &cards { (card(&visit, tenant, consent, None)) }
+                @for consent in &cards { (card(&context, tenant, consent, None)) }
                 @if cards.is_empty() && !is_first_page {
                     p .empty { "No older request waits for you." }
                 } @else if cards.is_empty() {
                     p .empty {
                         "Nothing here waits for your decision. Ask for 10000124 in the "
-                        a href=(visit.link("/lab")) { "lab" }
+                        a href=(context.link("/lab")) { "lab" }
                         " to raise an approval."
                     }
                 }
@@ -42,41 +50,42 @@ pub(super) async fn page(visit: SignedInVisit) -> Response {
 }
 
 pub(super) async fn decide(
-    visit: Visit,
+    context: PageContext,
     Path((_, consent_id)): Path<(String, String)>,
-    Form(form): Form<Fields>,
+    Form(form): Form<FormData>,
 ) -> Response {
-    visit.submit(&form, |tenant| decide_on(&visit, tenant, &consent_id, &form)).await
+    context.submit(&form, |tenant| decide_on(&context, tenant, &consent_id, &form)).await
 }
 
+/// Approves or rejects a consent. An execution's approval is decided through its execution, with
+/// the digest of the card that the user saw.
 fn decide_on(
-    visit: &Visit,
+    context: &PageContext,
     tenant: &mut Tenant,
     consent_id: &str,
-    form: &Fields,
+    form: &FormData,
 ) -> Result<Notice> {
-    let (choice, plain_choice, said) = match form.text("decision") {
+    let (approval_choice, consent_choice, message) = match form.text("decision") {
         "approve" => (ApprovalChoice::Approve, ConsentChoice::Approved, "You approved it."),
         "reject" => (ApprovalChoice::Reject, ConsentChoice::Rejected, "You rejected it."),
         _ => return Err(Refusal::bad_request("Choose Approve or Reject")),
     };
-    let by = visit.allowed()?;
+    let by = context.allowed()?;
     let comment = form.owned("comment");
     let card = tenant.consent(consent_id)?.execution.as_ref();
-    let Some(execution_id) = card.and_then(|it| it.execution_id.clone()) else {
-        return tenant
-            .resolve_consent(&by, consent_id, &plain_choice, comment)
-            .map(|_| said.into());
+    let Some(execution_id) = card.and_then(|card| card.execution_id.clone()) else {
+        tenant.resolve_consent(&by, consent_id, &consent_choice, comment)?;
+        return Ok(message.into());
     };
     let page = format!("/executions/{execution_id}");
     let body = ApprovalBody {
-        decision: choice,
+        decision: approval_choice,
         approval_digest: form.owned("digest"),
         consent_id: Some(consent_id.to_owned()),
         comment,
     };
     let Err(refusal) = tenant.decide_approval(&by, &execution_id, body) else {
-        return Ok(Notice::from(said).on_page(page));
+        return Ok(Notice::from(message).on_page(page));
     };
     Ok(match refusal.code() {
         Some(ErrorCode::DigestMismatch | ErrorCode::ApprovalSuperseded) => {
@@ -84,7 +93,7 @@ fn decide_on(
         }
         Some(ErrorCode::NotAwaitingApproval) => {
             let row = tenant.execution(&execution_id)?;
-            let said = match &row.phase {
+            let message = match &row.phase {
                 Phase::Denied { reason: StateReason::AuthorityWithdrawn, detail } => {
                     format!("It had been denied, because {detail}. So this changed nothing.")
                 }
@@ -93,7 +102,7 @@ fn decide_on(
                     row.state()
                 ),
             };
-            Notice::new("warn", said).on_page(page)
+            Notice::new("warn", message).on_page(page)
         }
         _ => refusal_notice(&refusal).on_page(page),
     })

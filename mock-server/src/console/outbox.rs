@@ -1,21 +1,21 @@
-//! The emails that the mock has written, and those that it has not.
+//! The Outbox page, which lists the emails to approvers and the consents for which none was sent.
 
 use axum::response::Response;
 use maud::html;
 
 use super::card::why_not_sent;
-use super::context::Visit;
+use super::context::PageContext;
 use super::widgets::{live, paged, table, text, time};
 
-/// It stands for people's mailboxes, so it needs no sign-in.
-pub(super) async fn page(visit: Visit) -> Response {
-    visit.page("Outbox", |tenant| {
-        let (page, pager) = paged(&visit, "from", |from| tenant.data.mail.range(..=from).rev());
-        let (unsent, unsent_pager) = paged(&visit, "unsent", |from| {
+/// The page stands in for people's mailboxes, so it needs no sign-in.
+pub(super) async fn page(context: PageContext) -> Response {
+    context.page("Outbox", |tenant| {
+        let (page, pager) = paged(&context, "from", |from| tenant.data.mail.range(..=from).rev());
+        let (unsent, unsent_pager) = paged(&context, "unsent", |from| {
             tenant.data.consents.range(..=from).rev().filter_map(|(position, row)| {
                 let why = why_not_sent(row.view.notification.as_ref()?)?;
                 let id = &row.view.consent_id;
-                let link = visit.link(&format!("/inbox?focus={id}"));
+                let link = context.link(&format!("/inbox?focus={id}"));
                 Some((position, html! { td { a href=(link) { code { (id) } } } td { (why) } }))
             })
         });

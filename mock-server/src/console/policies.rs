@@ -1,4 +1,4 @@
-//! The consent policies, on the governance page.
+//! The section of the Governance page that lists and changes the consent policies.
 
 use axum::Form;
 use axum::response::Response;
@@ -6,20 +6,20 @@ use mandaitor_sdk::model::{Amount, ConsentPolicy, Money, PolicyAction, PolicyRul
 use maud::{Markup, html};
 use serde_json::{Map, Value, json};
 
-use super::context::Visit;
-use super::form_data::Fields;
+use super::context::PageContext;
+use super::form_data::FormData;
 use super::widgets::{badge, live, optional, paged_by_count, table, value};
 use crate::domain::caller::TenantWrite;
 use crate::domain::{Refusal, Result, Tenant};
 use crate::submissions::Notice;
 
-const HERE: &str = "/governance/policies";
+const FORM_PATH: &str = "/governance/policies";
 
-pub(super) fn section(visit: &Visit, tenant: &Tenant) -> Markup {
-    let (policies, pager) = paged_by_count(visit, "policies", tenant.consent_policies());
-    let rows = policies.into_iter().map(|policy| policy_row(visit, policy));
-    let add = || {
-        visit.form(HERE, "create", "", |inputs| {
+pub(super) fn section(context: &PageContext, tenant: &Tenant) -> Markup {
+    let (policies, pager) = paged_by_count(context, "policies", tenant.consent_policies());
+    let rows = policies.into_iter().map(|policy| policy_row(context, policy));
+    let add_form = || {
+        context.form(FORM_PATH, "create", "", |inputs| {
             html! {
                 (inputs.field("Name", "name", ""))
                 (inputs.select("Action", "effect", PolicyAction::KNOWN, "REQUIRE_APPROVAL"))
@@ -38,16 +38,17 @@ pub(super) fn section(visit: &Visit, tenant: &Tenant) -> Markup {
             (table(&["Priority", "Name", "Action", "Filters", "Change"], rows, "No policies, so every request waits for a person."))
             (pager)
         }))
-        (visit.who_may::<TenantWrite>("change policies"))
-        (visit.only_for::<TenantWrite>(add))
+        (context.role_hint::<TenantWrite>("change policies"))
+        (context.only_for::<TenantWrite>(add_form))
     }
 }
 
-pub(super) async fn act(visit: Visit, Form(form): Form<Fields>) -> Response {
-    let act = |tenant: &mut Tenant| {
-        let (by, id) = (visit.allowed()?, form.text("id"));
+pub(super) async fn submit(context: PageContext, Form(form): Form<FormData>) -> Response {
+    let action = |tenant: &mut Tenant| {
+        let by = context.allowed()?;
+        let id = form.text("id");
         let enabled = |enabled: bool| Map::from_iter([("enabled".to_owned(), enabled.into())]);
-        let said = match form.text("action") {
+        let message = match form.text("action") {
             "create" => tenant
                 .create_consent_policy(&by, new_policy(&form)?)
                 .map(|_| "The policy is added."),
@@ -60,19 +61,19 @@ pub(super) async fn act(visit: Visit, Form(form): Form<Fields>) -> Response {
             "delete" => tenant.delete_consent_policy(&by, id).map(|()| "The policy is deleted."),
             _ => Err(Refusal::not_found("action")),
         };
-        said.map(Notice::from)
+        message.map(Notice::from)
     };
-    visit.submit(&form, act).await
+    context.submit(&form, action).await
 }
 
-fn new_policy(form: &Fields) -> Result<PolicyRules> {
+fn new_policy(form: &FormData) -> Result<PolicyRules> {
     let currency = form.get("currency").map(str::to_uppercase);
     if currency.as_ref().is_some_and(|currency| Money::new(currency, "0").is_err()) {
         return Err(Refusal::bad_request("Write the currency as three letters, such as EUR"));
     }
-    let each =
+    let split_patterns =
         |text: &str| text.replace([',', ';'], " ").split_whitespace().map(str::to_owned).collect();
-    let patterns: Option<Vec<_>> = form.get("patterns").map(each);
+    let patterns: Option<Vec<_>> = form.get("patterns").map(split_patterns);
     if patterns.as_ref().is_some_and(Vec::is_empty) {
         return Err(Refusal::bad_request(
             "Write a tool pattern such as sap.*, or leave the field empty to match every tool",
@@ -88,7 +89,10 @@ fn new_policy(form: &Fields) -> Result<PolicyRules> {
     Ok(rules)
 }
 
-fn policy_row(visit: &Visit, ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy) -> Markup {
+fn policy_row(
+    context: &PageContext,
+    ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy,
+) -> Markup {
     let filters = filters_as_json(rules);
     let (action, label) =
         if rules.enabled == Some(true) { ("disable", "Disable") } else { ("enable", "Enable") };
@@ -101,9 +105,9 @@ fn policy_row(visit: &Visit, ConsentPolicy { policy_id, rules, .. }: &ConsentPol
                 code { (name) } " " (value(filter)) br;
             }
         }
-        td { (visit.only_for::<TenantWrite>(|| html! {
-            (visit.button(HERE, action, policy_id, label))
-            (visit.form(HERE, "delete", policy_id, |inputs| inputs.confirmation("Delete", "This cannot be undone.", "Delete")))
+        td { (context.only_for::<TenantWrite>(|| html! {
+            (context.button(FORM_PATH, action, policy_id, label))
+            (context.form(FORM_PATH, "delete", policy_id, |inputs| inputs.confirmation("Delete", "This cannot be undone.", "Delete")))
         })) }
     }
 }

@@ -1,7 +1,8 @@
-//! An OpenID Connect provider for the mock's people: the code flow with PKCE, the device flow, and
-//! refresh.
+//! An OpenID Connect provider for the mock's people, so that `mandaitor login` works against the
+//! mock. It supports the code flow with PKCE, refresh tokens, and the device flow in `device`.
 //!
-//! Codes and refresh tokens are signed tokens, so they need no table and outlast a restart.
+//! Authorization codes and refresh tokens are signed JWTs, so they are not stored, and they stay
+//! valid for as long as the server keeps its keys.
 
 use axum::extract::{Query, RawQuery};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -15,8 +16,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::document::{bare, refused};
-use super::form_data::Fields;
+use super::document::{error_page, standalone_page};
+use super::form_data::FormData;
 use super::{device, sign_in};
 use crate::api::{CurrentService, CurrentSite};
 use crate::domain::people::{PERSON_TOKEN_TYPE, PersonClaims};
@@ -28,8 +29,9 @@ const CODE_SECONDS: i64 = 60;
 const TOKEN_SECONDS: i64 = 3600;
 const REFRESH_SECONDS: i64 = 30 * 24 * 3600;
 
+/// The claims of an authorization code.
 #[derive(Serialize, Deserialize)]
-struct Code {
+struct CodeClaims {
     #[serde(flatten)]
     person: PersonClaims,
     code_challenge: String,
@@ -37,6 +39,7 @@ struct Code {
     jti: String,
 }
 
+/// Serves the discovery document.
 pub(super) async fn configuration(CurrentSite(site): CurrentSite) -> Json<Value> {
     let origin = &site.origin;
     Json(json!({
@@ -55,32 +58,37 @@ pub(super) async fn configuration(CurrentSite(site): CurrentSite) -> Json<Value>
     }))
 }
 
+/// Serves the JWK set that verifies the provider's tokens.
 pub(super) async fn keys(CurrentService(service): CurrentService) -> Json<Value> {
     let mut key = json!(service.site.keys.provider_jwk());
     key["kid"] = crate::keys::PROVIDER_KEY_ID.into();
     Json(json!({ "keys": [key] }))
 }
 
-pub(super) async fn choose(
+/// Shows the page on which the user chooses a person to sign in as.
+pub(super) async fn sign_in_page(
     CurrentService(service): CurrentService,
     RawQuery(raw): RawQuery,
-    Query(query): Query<Fields>,
+    Query(query): Query<FormData>,
 ) -> Response {
     let action = format!("/oidc/authorize?{}", raw.unwrap_or_default());
-    let body = for_request(&service, &query, |tenant, _| {
-        Ok(sign_in::chooser(tenant, tenant.people.iter(), &action, html! {}))
+    let body = with_authorization_request(&service, &query, |tenant, _| {
+        Ok(sign_in::person_chooser(tenant, tenant.people.iter(), &action, html! {}))
     });
-    body.map_or_else(refused, |body| bare("Sign in to the mock", body).into_response())
+    body.map_or_else(error_page, |body| {
+        standalone_page("Sign in to the mock", body).into_response()
+    })
 }
 
+/// Signs the chosen person in, and redirects to the client with an authorization code.
 pub(super) async fn authorize(
     CurrentService(service): CurrentService,
-    Query(query): Query<Fields>,
-    Form(form): Form<Fields>,
+    Query(query): Query<FormData>,
+    Form(form): Form<FormData>,
 ) -> Response {
-    let back = for_request(&service, &query, |tenant, mut redirect| {
-        let person = sign_in::chosen(tenant, &form, CODE_SECONDS)?;
-        let code = Code {
+    let redirect = with_authorization_request(&service, &query, |tenant, mut redirect| {
+        let person = sign_in::chosen_person_claims(tenant, &form, CODE_SECONDS)?;
+        let code = CodeClaims {
             person: PersonClaims {
                 aud: query.text("client_id").to_owned(),
                 nonce: query.owned("nonce"),
@@ -96,38 +104,22 @@ pub(super) async fn authorize(
             .extend_pairs(query.get("state").map(|state| ("state", state)));
         Ok(redirect)
     });
-    back.map_or_else(refused, |url| Redirect::to(url.as_str()).into_response())
+    redirect.map_or_else(error_page, |url| Redirect::to(url.as_str()).into_response())
 }
 
+/// Exchanges an authorization code, a device code or a refresh token for new tokens.
 pub(super) async fn token(
     CurrentService(service): CurrentService,
     CurrentSite(site): CurrentSite,
-    Form(form): Form<Fields>,
+    Form(form): Form<FormData>,
 ) -> Result<Json<Value>> {
-    let invalid = |why: &str| {
-        Refusal::new(400, ErrorCode::InvalidGrant, format!("The grant is refused: {why}"))
-    };
     let person = match form.text("grant_type") {
-        "authorization_code" => {
-            let code: Code = service
-                .token_verifier
-                .verify_provider_token(form.text("code"), "code+jwt")
-                .map_err(|why| invalid(&why))?;
-            let is_theirs = code.code_challenge
-                == sha256_base64url(form.text("code_verifier").as_bytes())
-                && code.redirect_uri == form.text("redirect_uri");
-            if !service.token_verifier.record_grant_use(&code.jti) || !is_theirs {
-                return Err(invalid(
-                    "the code is used, or the verifier or redirect URI is another",
-                ));
-            }
-            code.person
-        }
+        "authorization_code" => redeem_code(&service, &form)?,
         DEVICE_GRANT => device::redeem(&service, form.text("device_code"))?,
         "refresh_token" => service
             .token_verifier
             .verify_provider_token(form.text("refresh_token"), "refresh+jwt")
-            .map_err(|why| invalid(&why))?,
+            .map_err(|why| invalid_grant(&why))?,
         _ => {
             return Err(Refusal::new(
                 400,
@@ -137,7 +129,7 @@ pub(super) async fn token(
         }
     };
     if person.aud != form.text("client_id") {
-        return Err(invalid("it is another client's"));
+        return Err(invalid_grant("it is another client's"));
     }
     let person = PersonClaims { iss: site.base_url.to_string(), ..person };
     let keys = &site.keys;
@@ -156,11 +148,34 @@ pub(super) async fn token(
     })))
 }
 
-/// Checks an authorization request. Any client id will do, but only a loopback redirect (RFC 8252 §7.3).
-fn for_request<T>(
+/// Verifies an authorization code and its PKCE verifier, and returns the person who signed in. A
+/// wrong verifier uses the code up too.
+fn redeem_code(service: &Service, form: &FormData) -> Result<PersonClaims> {
+    let code: CodeClaims = service
+        .token_verifier
+        .verify_provider_token(form.text("code"), "code+jwt")
+        .map_err(|why| invalid_grant(&why))?;
+    let challenge = sha256_base64url(form.text("code_verifier").as_bytes());
+    let is_same_client =
+        code.code_challenge == challenge && code.redirect_uri == form.text("redirect_uri");
+    let is_first_use = service.token_verifier.record_grant_use(&code.jti);
+    if !is_first_use || !is_same_client {
+        return Err(invalid_grant("the code is used, or the verifier or redirect URI is another"));
+    }
+    Ok(code.person)
+}
+
+fn invalid_grant(why: &str) -> Refusal {
+    Refusal::new(400, ErrorCode::InvalidGrant, format!("The grant is refused: {why}"))
+}
+
+/// Validates an authorization request, and runs `operation` with its tenant and redirect URI.
+///
+/// Any client id is accepted, but the redirect URI must be on loopback (RFC 8252 §7.3).
+fn with_authorization_request<T>(
     service: &Service,
-    query: &Fields,
-    then: impl FnOnce(&Tenant, Url) -> Result<T>,
+    query: &FormData,
+    operation: impl FnOnce(&Tenant, Url) -> Result<T>,
 ) -> Result<T> {
     let redirect = Url::parse(query.text("redirect_uri"))
         .ok()
@@ -169,7 +184,8 @@ fn for_request<T>(
         .ok_or_else(|| Refusal::bad_request("redirect_uri must be an http URL on loopback"))?;
     let is_complete = query.text("response_type") == "code"
         && query.text("code_challenge_method") == "S256"
-        && query.get("code_challenge").and(query.get("client_id")).is_some();
+        && query.get("code_challenge").is_some()
+        && query.get("client_id").is_some();
     if !is_complete {
         return Err(Refusal::bad_request(
             "This needs response_type=code, a client_id and an S256 code_challenge",
@@ -177,5 +193,5 @@ fn for_request<T>(
     }
     service
         .tenant(query.get("tenant").unwrap_or(&service.default_tenant.id))?
-        .run(|tenant| then(tenant, redirect))
+        .run(|tenant| operation(tenant, redirect))
 }

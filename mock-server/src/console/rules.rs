@@ -1,4 +1,5 @@
-//! The latest decision on an execution: its facts, and each mandate's rules beside them.
+//! Renders the latest decision on an execution, with each mandate's rules beside the facts that
+//! they were applied to.
 
 use mandaitor_sdk::internal::grouped;
 use mandaitor_sdk::model::Mandate;
@@ -18,33 +19,34 @@ pub(super) fn rules(tenant: &Tenant, row: &ExecutionRow) -> Markup {
         Phase::Denied { reason, detail } => Some((reason, detail)),
         _ => None,
     };
-    // A check other than a mandate's rule can deny what the mandate would let through.
-    let has_decided = |finding: &MandateRuling| {
-        latest.verdict.mandate_id.as_ref() == Some(&finding.mandate_id)
-            && denial.is_none_or(|(_, detail)| *detail == finding.reason)
+    // A check outside the mandates can deny a request that a mandate allows. That mandate counts
+    // as deciding only if the execution was not denied for another reason.
+    let is_deciding_mandate = |result: &MandateRuling| {
+        latest.verdict.mandate_id.as_ref() == Some(&result.mandate_id)
+            && denial.is_none_or(|(_, detail)| *detail == result.reason)
     };
     html! {
         h2 { "The facts and the mandates" }
         @if let Some((reason, detail)) = denial {
             p .notice.bad { "It was denied with " code { (reason) } ", because " (text(detail)) "." }
         }
-        @if let (Some(old), Some(new)) = (earlier.and_then(|it| it.reading), latest.reading) { (changes(old, new)) }
+        @if let (Some(old), Some(new)) = (earlier.and_then(|decision| decision.reading), latest.reading) { (record_changes(old, new)) }
         p .muted { "As they were decided on at " (time(latest.at)) "." }
-        @for finding in &latest.verdict.findings {
-            @if let Some(mandate) = tenant.data.mandates.get(&finding.mandate_id) {
+        @for result in &latest.verdict.findings {
+            @if let Some(mandate) = tenant.data.mandates.get(&result.mandate_id) {
                 article .card {
                     h3 {
                         code { (mandate.mandate_id) } " "
-                        @match &finding.ruling {
-                            None if !has_decided(finding) => (badge("SET ASIDE")),
+                        @match &result.ruling {
+                            None if !is_deciding_mandate(result) => (badge("SET ASIDE")),
                             Some(Ruling::Allow | Ruling::Ask(_)) if denial.is_some() => (badge("DID NOT DENY")),
                             Some(ruling) => (badge(ruling.outcome())),
                             None => (badge("DENY")),
                         }
-                        @if has_decided(finding) { " " span .muted { "this mandate decided" } }
+                        @if is_deciding_mandate(result) { " " span .muted { "this mandate decided" } }
                     }
-                    p { code { (finding.rule) } ": " (text(&finding.reason)) "." }
-                    (comparison(latest, mandate, finding))
+                    p { code { (result.rule) } ": " (text(&result.reason)) "." }
+                    (rules_table(latest, mandate, result))
                 }
             }
         }
@@ -52,14 +54,15 @@ pub(super) fn rules(tenant: &Tenant, row: &ExecutionRow) -> Markup {
     }
 }
 
-fn changes(old: &RecordSnapshot, new: &RecordSnapshot) -> Markup {
-    let facts = |it: &RecordSnapshot| {
-        let released = if it.released { "yes" } else { "no" }.to_owned();
+/// Renders a table of the facts that differ between two readings of the record.
+fn record_changes(old: &RecordSnapshot, new: &RecordSnapshot) -> Markup {
+    let facts = |record: &RecordSnapshot| {
+        let released = if record.released { "yes" } else { "no" }.to_owned();
         [
-            ("Amount", grouped(&it.amount)),
-            ("Plant", it.plant.clone()),
+            ("Amount", grouped(&record.amount)),
+            ("Plant", record.plant.clone()),
             ("Released", released),
-            ("Version", it.version.to_string()),
+            ("Version", record.version.to_string()),
         ]
     };
     let changed = facts(old).into_iter().zip(facts(new)).filter(|(old, new)| old != new);
@@ -69,7 +72,8 @@ fn changes(old: &RecordSnapshot, new: &RecordSnapshot) -> Markup {
     table(&["The record changed", "Before", "At the latest decision"], rows, "")
 }
 
-fn comparison(decision: &Decision<'_>, mandate: &Mandate, finding: &MandateRuling) -> Markup {
+/// Renders a mandate's limits beside the facts, and highlights the rule that decided.
+fn rules_table(decision: &Decision<'_>, mandate: &Mandate, result: &MandateRuling) -> Markup {
     let limits = mandate.limits();
     let amount = || optional(decision.reading.map(|read| grouped(&read.amount)));
     let rules = [
@@ -105,7 +109,7 @@ fn comparison(decision: &Decision<'_>, mandate: &Mandate, finding: &MandateRulin
         ),
     ];
     let rows = rules.into_iter().map(|(rule, name, limit, fact)| {
-        html! { th scope="row" .decisive[rule == finding.rule] { (name) } td { (limit) } td { (fact) } }
+        html! { th scope="row" .decisive[rule == result.rule] { (name) } td { (limit) } td { (fact) } }
     });
     table(&["Rule", "The mandate", "The facts"], rows, "")
 }

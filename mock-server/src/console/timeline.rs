@@ -1,4 +1,4 @@
-//! An execution's history, step by step.
+//! Renders an execution's history as a list of steps, for the execution's page.
 
 use mandaitor_sdk::internal::grouped;
 use mandaitor_sdk::model::{Consent, ConsentStatus, ExecutionState, StateReason};
@@ -13,90 +13,103 @@ use crate::domain::execution::{
 };
 use crate::sandbox::{ReadBack, WriteAnswer};
 
-/// A step's name, its look, and what is said of it.
-type Step = (&'static str, &'static str, Markup);
+/// One item of the timeline.
+struct Step {
+    name: &'static str,
+    /// The CSS class: `done`, `waiting`, `doubt`, `stopped` or `skipped`.
+    class: &'static str,
+    description: Markup,
+}
+
+impl Step {
+    fn new(name: &'static str, class: &'static str, description: Markup) -> Self {
+        Self { name, class, description }
+    }
+}
 
 pub(super) fn timeline(tenant: &Tenant, row: &ExecutionRow) -> Markup {
-    html! { ol .timeline { @for (at, happening) in tenant.history(row) {
-        @let (name, look, said) = step(tenant, row, happening);
-        li .(look) { strong { (name) } @if let Some(at) = at { " " span .muted { (time(at)) } } br; (said) }
+    html! { ol .timeline { @for (at, entry) in tenant.history(row) {
+        @let Step { name, class, description } = step(tenant, row, entry);
+        li .(class) { strong { (name) } @if let Some(at) = at { " " span .muted { (time(at)) } } br; (description) }
     } } }
 }
 
-fn step(tenant: &Tenant, row: &ExecutionRow, happening: HistoryEntry<'_>) -> Step {
+fn step(tenant: &Tenant, row: &ExecutionRow, entry: HistoryEntry<'_>) -> Step {
     let approver = |card: &Consent| {
         person_name(tenant, card.approver_subject_id.as_deref().unwrap_or_default())
     };
-    match happening {
+    match entry {
         HistoryEntry::Requested => {
             let agent = tenant.agent_of(row).name.unwrap_or_default();
-            (
+            Step::new(
                 "Requested",
                 "done",
                 html! { (text(&agent)) " asked to release " (row.requisition) "." },
             )
         }
-        HistoryEntry::NotKept => (
+        HistoryEntry::NotKept => Step::new(
             "Decided",
             "skipped",
             html! { "An earlier release of the mock did not keep this decision." },
         ),
-        HistoryEntry::Decided(decision) => decided(decision),
-        HistoryEntry::Answered => (
+        HistoryEntry::Decided(decision) => decision_step(decision),
+        HistoryEntry::Answered => Step::new(
             "Answered",
             "done",
             html! { "The agent got the decision before anything was written." },
         ),
-        HistoryEntry::CardRaised(card) => (
+        HistoryEntry::CardRaised(card) => Step::new(
             "Card raised",
             "done",
             html! { "For " (approver(card)) ", until " (wire_time(card.expires_at.as_ref())) "." },
         ),
         HistoryEntry::Email(email) => match why_not_sent(email) {
-            Some(why) => ("Email", "doubt", html! { (why) }),
-            None => ("Email", "done", html! { "The approver was sent a link." }),
+            Some(why) => Step::new("Email", "doubt", html! { (why) }),
+            None => Step::new("Email", "done", html! { "The approver was sent a link." }),
         },
         HistoryEntry::CardClosed(card) => match card.status {
             Some(ConsentStatus::Approved) => {
-                ("Approved", "done", html! { "By " (approver(card)) "." })
+                Step::new("Approved", "done", html! { "By " (approver(card)) "." })
             }
             Some(ConsentStatus::Rejected) => {
-                ("Rejected", "stopped", html! { "By " (approver(card)) "." })
+                Step::new("Rejected", "stopped", html! { "By " (approver(card)) "." })
             }
             Some(ConsentStatus::Expired) => {
-                ("Card expired", "stopped", html! { "It was not decided." })
+                Step::new("Card expired", "stopped", html! { "It was not decided." })
             }
-            _ => ("Card withdrawn", "doubt", why_withdrawn(row, card)),
+            _ => Step::new("Card withdrawn", "doubt", why_withdrawn(row, card)),
         },
         HistoryEntry::Dispatched(_) if matches!(row.phase, Phase::Executing { .. }) => {
-            ("Write", "waiting", html! { "It is in flight." })
+            Step::new("Write", "waiting", html! { "It is in flight." })
         }
-        HistoryEntry::Dispatched(attempt) => written(attempt),
-        HistoryEntry::ReadBack(seen) => read_back(seen),
+        HistoryEntry::Dispatched(attempt) => write_step(attempt),
+        HistoryEntry::ReadBack(seen) => read_back_step(seen),
         HistoryEntry::Denied(detail) => {
-            ("Denied", "stopped", html! { "Because " (text(detail)) "." })
+            Step::new("Denied", "stopped", html! { "Because " (text(detail)) "." })
         }
-        HistoryEntry::Now(phase) => present(phase),
+        HistoryEntry::Now(phase) => current_step(phase),
     }
 }
 
 fn why_withdrawn(row: &ExecutionRow, card: &Consent) -> Markup {
-    let is_the_last = row.approval.as_ref().is_some_and(|it| it.consent_id == card.consent_id);
+    let is_latest_card =
+        row.approval.as_ref().is_some_and(|approval| approval.consent_id == card.consent_id);
     match &row.phase {
-        Phase::Denied { reason: StateReason::AuthorityWithdrawn, detail } if is_the_last => {
+        Phase::Denied { reason: StateReason::AuthorityWithdrawn, detail } if is_latest_card => {
             html! { "It approved nothing, because " (text(detail)) "." }
         }
         _ => html! { "What it covered had changed, so it approved nothing." },
     }
 }
 
-/// Why a FAILED execution failed, and nothing for any other.
+/// Renders why a `FAILED` execution failed. Renders nothing for an execution in any other state.
 pub(super) fn cause_of_failure(row: &ExecutionRow) -> Markup {
     let Phase::Settled { state: ExecutionState::Failed, attempt, ending } = &row.phase else {
         return html! {};
     };
+    let (_, write_answer) = describe_write_answer(attempt);
     html! { p .notice.bad {
-        "It was allowed, but its write failed. " (answer_to_the_write(attempt).1) " "
+        "It was allowed, but its write failed. " (write_answer) " "
         @match ending {
             SettledBy::ReadBack { .. } => "A read-back showed that this execution did not release it.",
             SettledBy::Operator(_) => "A person declared that nothing was written.",
@@ -105,29 +118,33 @@ pub(super) fn cause_of_failure(row: &ExecutionRow) -> Markup {
     } }
 }
 
-fn decided(Decision { occasion, reading, verdict, .. }: Decision<'_>) -> Step {
+fn decision_step(Decision { occasion, reading, verdict, .. }: Decision<'_>) -> Step {
     let name = match occasion {
         DecisionPoint::Request => "Read and decided",
         DecisionPoint::Approval => "Decided again at the approval",
         DecisionPoint::Write => "Decided again before the write",
     };
-    let look = if matches!(verdict.ruling, Ruling::Deny(_)) { "stopped" } else { "done" };
-    let said = html! {
+    let class = if matches!(verdict.ruling, Ruling::Deny(_)) { "stopped" } else { "done" };
+    let description = html! {
         @if let Some(read) = reading {
             "Plant " (read.plant) ", " (grouped(&read.amount)) ", version " (read.version) "." br;
         }
         (verdict.ruling.outcome()) ": " (text(&verdict.reason)) "."
     };
-    (name, look, said)
+    Step::new(name, class, description)
 }
 
-fn written(attempt: &Dispatch) -> Step {
-    let (look, said) = answer_to_the_write(attempt);
-    ("Write", look, html! { "For " (grouped(&attempt.reading.amount)) ". " (said) })
+fn write_step(attempt: &Dispatch) -> Step {
+    let (class, description) = describe_write_answer(attempt);
+    Step::new(
+        "Write",
+        class,
+        html! { "For " (grouped(&attempt.reading.amount)) ". " (description) },
+    )
 }
 
-/// Its look, and its words.
-fn answer_to_the_write(attempt: &Dispatch) -> (&'static str, &'static str) {
+/// Returns the CSS class and the sentence for SAP's answer to a write.
+fn describe_write_answer(attempt: &Dispatch) -> (&'static str, &'static str) {
     match attempt.answer {
         WriteAnswer::Applied => ("done", "The target acknowledged it."),
         WriteAnswer::Refused => ("stopped", "The target refused it."),
@@ -140,8 +157,8 @@ fn answer_to_the_write(attempt: &Dispatch) -> (&'static str, &'static str) {
     }
 }
 
-fn read_back(seen: ReadBack) -> Step {
-    let (look, said) = match seen {
+fn read_back_step(seen: ReadBack) -> Step {
+    let (class, description) = match seen {
         ReadBack::Present { version } => {
             ("done", format!("Released by this execution, at version {version}."))
         }
@@ -149,38 +166,43 @@ fn read_back(seen: ReadBack) -> Step {
         ReadBack::ReleasedByAnother => ("doubt", "Released, but not by this execution.".to_owned()),
         ReadBack::Unclear => ("doubt", "It showed neither state.".to_owned()),
     };
-    ("Read-back", look, html! { (said) })
+    Step::new("Read-back", class, html! { (description) })
 }
 
-fn present(phase: &Phase) -> Step {
+/// Returns the last step, which says what the execution waits for or how it ended.
+fn current_step(phase: &Phase) -> Step {
     match phase {
-        Phase::AwaitingApproval { .. } => {
-            ("Now", "waiting", html! { "It waits for the approver. Nothing has been written." })
-        }
+        Phase::AwaitingApproval { .. } => Step::new(
+            "Now",
+            "waiting",
+            html! { "It waits for the approver. Nothing has been written." },
+        ),
         Phase::Authorized { .. } => {
-            ("Now", "waiting", html! { "It is allowed, and not yet dispatched." })
+            Step::new("Now", "waiting", html! { "It is allowed, and not yet dispatched." })
         }
         Phase::Executing { .. } => {
-            ("Now", "waiting", html! { "It waits for the target's answer." })
+            Step::new("Now", "waiting", html! { "It waits for the target's answer." })
         }
-        Phase::Unknown { next_at: Some(next), .. } => (
+        Phase::Unknown { next_at: Some(next), .. } => Step::new(
             "Now",
             "waiting",
             html! { "The outcome is not established. The next read-back is at " (time(*next)) "." },
         ),
-        Phase::Unknown { .. } => {
-            ("Now", "doubt", html! { "The read-backs are spent. A person must resolve it." })
-        }
+        Phase::Unknown { .. } => Step::new(
+            "Now",
+            "doubt",
+            html! { "The read-backs are spent. A person must resolve it." },
+        ),
         Phase::Settled { state, ending: SettledBy::ReadBack { .. }, .. } => {
-            ("Receipt", "done", html! { "It says " (state) "." })
+            Step::new("Receipt", "done", html! { "It says " (state) "." })
         }
-        Phase::Settled { state, ending: SettledBy::Operator(_), .. } => (
+        Phase::Settled { state, ending: SettledBy::Operator(_), .. } => Step::new(
             "Resolved",
             "doubt",
             html! { "A person declared it " (state) ". There is no receipt." },
         ),
         Phase::Settled { .. } | Phase::Denied { .. } => {
-            ("Ended", "skipped", html! { "Nothing was written, and there is no receipt." })
+            Step::new("Ended", "skipped", html! { "Nothing was written, and there is no receipt." })
         }
     }
 }

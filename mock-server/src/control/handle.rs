@@ -220,6 +220,8 @@ impl MockTenant {
 
     /// Calls `change` on a copy of the tenant's settings, applies what it changed, and returns the
     /// resulting settings.
+    ///
+    /// Fails if `session_ttl_seconds` is set to 0.
     pub fn configure(&self, change: impl FnOnce(&mut TenantSettings)) -> Result<TenantSettings> {
         let before = self.cell.read(|tenant| tenant.settings().clone())?;
         let mut after = before.clone();
