@@ -1,13 +1,13 @@
-//! `mock agent`.
+//! `mock agent`, which adds an agent to a running mock and prints the agent's variables.
 
 use clap::Args;
 use mandaitor_mock_server::{Fixture, NewAgent};
 use mandaitor_sdk::reqwest::Method;
 
-use super::environment::{Credentials, Syntax};
-use super::remote::Remote;
+use super::client::ControlClient;
+use super::environment::{CredentialArgs, ShellSyntax};
 use crate::args::example;
-use crate::failure::{Failure, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::ui::Output;
 use crate::values;
 
@@ -34,14 +34,14 @@ pub struct AddAgent {
     #[arg(long)]
     require_mfa: bool,
     #[command(flatten)]
-    credentials: Credentials,
+    credentials: CredentialArgs,
     /// The shell or file format to print the variables for
     #[arg(long, default_value = "sh")]
-    shell: Syntax,
+    shell: ShellSyntax,
 }
 
 impl AddAgent {
-    pub async fn run(self, mock: &Remote, out: Output) -> Result<()> {
+    pub async fn run(self, mock: &ControlClient, out: Output) -> Result<Exit> {
         let agent = NewAgent {
             name: self.name,
             plants: self.plant,
@@ -53,6 +53,6 @@ impl AddAgent {
         let fixture: Fixture = serde_json::from_value(fixture)
             .map_err(|error| Failure::io("that server is not a mock", &error))?;
         self.credentials.environment(&fixture).print(out, self.shell);
-        Ok(())
+        Ok(Exit::Done)
     }
 }

@@ -1,4 +1,7 @@
-//! The time at a mock on this machine, where a tester may have advanced the days.
+//! Follows the clock of a mock on this machine.
+//!
+//! A tester can advance a mock tenant's clock by days. Commands that compare times, or that age
+//! journal entries, must then use the tenant's time and not this machine's.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,61 +12,73 @@ use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::internal::is_loopback;
 use mandaitor_sdk::{AgentClient, Clock, TenantClient};
 
-use super::remote::Remote;
+use super::client::ControlClient;
 use crate::config::Context;
 use crate::failure::{Failure, Result};
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const READ_TIMEOUT: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The tenant's time if the service is a mock on loopback, and otherwise this machine's.
+/// A clock that has the tenant's time if the service is a mock on loopback, and otherwise this
+/// machine's time.
 pub struct TenantClock {
-    mock: Option<Remote>,
+    /// `None` if the service is known not to be a mock on loopback.
+    mock: Option<ControlClient>,
+    /// How far the tenant's clock was ahead of this machine's when it was last read.
     millis_ahead: Arc<AtomicI64>,
 }
 
-/// The agent, with a journal that ages by the tenant's clock.
+/// Returns the agent's client, whose journal ages by the tenant's clock, and that clock.
 pub async fn agent_on_tenant_clock(context: &Context) -> Result<(AgentClient, TenantClock)> {
-    let unread = TenantClock::unread(context, context.settings.tenant());
-    let clock = unread.clock();
-    // The mock answers while the agent's key for DPoP is being made.
-    let reading = tokio::spawn(unread.read());
+    let tenant_clock = TenantClock::new(context, context.settings.tenant());
+    let clock = tenant_clock.clock();
+    // Building the client generates a DPoP key, so read the clock in the meantime.
+    let reading = tokio::spawn(tenant_clock.detect_mock());
     let agent = context.agent_on(clock)?;
     Ok((agent, reading.await.map_err(|error| Failure::io("cannot read the clock", &error))?))
 }
 
 impl TenantClock {
-    fn unread(context: &Context, tenant_id: Option<&str>) -> Self {
+    /// Returns a clock that has this machine's time until it is first read.
+    fn new(context: &Context, tenant_id: Option<&str>) -> Self {
         let api = context.base_url();
-        let mock = if is_loopback(api.url()) { Remote::at(api, tenant_id, 0).ok() } else { None };
+        let mock =
+            if is_loopback(api.url()) { ControlClient::new(api, tenant_id, 0).ok() } else { None };
         Self { mock, millis_ahead: Arc::default() }
     }
 
-    /// A service that does not answer as a mock is not asked again.
-    async fn read(mut self) -> Self {
+    /// Reads the clock for the first time. A service that does not answer like a mock is never
+    /// asked again.
+    async fn detect_mock(mut self) -> Self {
         if self.read_again().await.is_none() {
             self.mock = None;
         }
         self
     }
 
-    /// Catches up with the mock, for a command that runs for a long time.
+    /// Reads the mock's clock, which a long-running command must do from time to time. Returns
+    /// `None`, and changes nothing, if there is no mock or it does not answer in time.
     pub async fn read_again(&self) -> Option<()> {
-        let read = tokio::time::timeout(PATIENCE, self.mock.as_ref()?.read("clock")).await;
-        let now: Timestamp = read.ok()?.ok()?["now"].as_str()?.parse().ok()?;
+        let mock = self.mock.as_ref()?;
+        let Ok(Ok(body)) = tokio::time::timeout(READ_TIMEOUT, mock.read("clock")).await else {
+            return None;
+        };
+        let now: Timestamp = body["now"].as_str()?.parse().ok()?;
         let ahead = now.as_millisecond() - Timestamp::now().as_millisecond();
         self.millis_ahead.store(ahead.max(0), Ordering::Relaxed);
         Some(())
     }
 
-    /// Never ends, and reads a mock's clock once a second.
+    /// Reads the mock's clock once a second, if there is a mock. The future never completes.
     pub async fn keep_up(&self) -> Infallible {
         while self.mock.is_some() {
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             self.read_again().await;
         }
         std::future::pending().await
     }
 
+    /// Returns an SDK clock that follows this one, including later readings.
     fn clock(&self) -> Clock {
         let millis_ahead = self.millis_ahead.clone();
         Clock::system().with_time_of_day(move || {
@@ -73,14 +88,14 @@ impl TenantClock {
     }
 }
 
-/// The tenant's clock, which a tester may have advanced, if the service is a mock on this machine.
+/// Returns the tenant's clock if the service is a mock on this machine.
 pub async fn mock_clock(context: &Context, client: &TenantClient) -> Option<Clock> {
-    let tenant_clock = TenantClock::unread(context, Some(client.tenant_id().ok()?)).read().await;
-    tenant_clock.mock.as_ref()?;
-    Some(tenant_clock.clock())
+    let tenant_clock =
+        TenantClock::new(context, Some(client.tenant_id().ok()?)).detect_mock().await;
+    tenant_clock.mock.is_some().then(|| tenant_clock.clock())
 }
 
-/// The time now, by [`mock_clock`] if there is one.
+/// Returns the tenant's time if the service is a mock on this machine, and otherwise the real time.
 pub async fn tenant_time(context: &Context, client: &TenantClient) -> Timestamp {
     mock_clock(context, client).await.unwrap_or_default().now()
 }

@@ -1,4 +1,5 @@
-//! The commands that control a running mock.
+//! The commands that control a running mock. Most of them call one control route and print its
+//! response.
 
 use std::time::Duration;
 
@@ -11,12 +12,35 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::add_agent::AddAgent;
-use super::environment::{Credentials, Syntax};
-use super::remote::Remote;
+use super::client::ControlClient;
+use super::environment::{CredentialArgs, ShellSyntax};
 use crate::args::{GlobalFlags, example};
 use crate::failure::{Exit, Result, explain};
 use crate::ui::{self, Columns, Output};
 use crate::values;
+
+const FAULT_COLUMNS: Columns = &[("ARMED", "/kind"), ("TIMES", "/times")];
+const REQUISITION_COLUMNS: Columns = &[
+    ("REQUISITION", "/purchase_requisition"),
+    ("PLANT", "/plant"),
+    ("AMOUNT", "/amount"),
+    ("RELEASED", "/released"),
+    ("VERSION", "/version"),
+    ("BEHAVIOR", "/behavior"),
+];
+const WRITE_COLUMNS: Columns = &[
+    ("EXECUTION", "/execution_id"),
+    ("REQUISITION", "/purchase_requisition"),
+    ("APPLIED", "/applied"),
+];
+const MAIL_COLUMNS: Columns = &[("TO", "/to"), ("LINK", "/link")];
+const LOG_COLUMNS: Columns = &[
+    ("METHOD", "/method"),
+    ("PATH", "/path"),
+    ("STATUS", "/status"),
+    ("ERROR", "/error"),
+    ("REASON", "/reason"),
+];
 
 #[derive(Subcommand)]
 pub enum Control {
@@ -24,10 +48,10 @@ pub enum Control {
     #[command(after_help = example("mock env --as approver"))]
     Env {
         #[command(flatten)]
-        credentials: Credentials,
+        credentials: CredentialArgs,
         /// The shell or file format to print them for
         #[arg(long, default_value = "sh")]
-        shell: Syntax,
+        shell: ShellSyntax,
     },
     /// Exit with 0 if the mock serves, as a container's health check
     #[command(after_help = example("mock health"))]
@@ -45,7 +69,7 @@ pub enum Control {
     /// Put the tenant back to its fixture, and clear its journal entries
     #[command(after_help = example("mock reset"))]
     Reset,
-    Person(Person),
+    Person(AddPerson),
     Agent(AddAgent),
     /// Approve a waiting execution as its approver, with no sign-in and no card
     #[command(after_help = example("mock approve exe_01J9"))]
@@ -69,7 +93,7 @@ pub enum Control {
     /// List the sandbox's requisitions
     #[command(after_help = example("mock requisitions"))]
     Requisitions,
-    Requisition(Edit),
+    Requisition(EditRequisition),
     /// Show the tenant's settings, or change some
     #[command(after_help = example("mock settings hold_writes=true rate_limit_per_minute=null"))]
     Settings {
@@ -104,7 +128,7 @@ pub enum Control {
 /// Add a person, or sign a known one in again, and print their token
 #[derive(Args)]
 #[command(after_help = example("mock person --role viewer --email viewer@example.com"))]
-pub struct Person {
+pub struct AddPerson {
     /// The person's role; member for a new person
     #[arg(long, value_parser = one_of([Role::TenantAdmin, Role::Member, Role::Viewer]))]
     role: Option<Role>,
@@ -128,7 +152,7 @@ pub struct Person {
 /// Create or edit a requisition, as someone in SAP would
 #[derive(Args)]
 #[command(after_help = example("mock requisition 10000124 --amount 42000.00"))]
-pub struct Edit {
+pub struct EditRequisition {
     /// The requisition's number
     number: String,
     /// The plant that the requisition is for
@@ -150,147 +174,127 @@ pub struct Edit {
 
 impl Control {
     pub async fn run(self, global: &GlobalFlags, out: Output) -> Result<Exit> {
-        let mock = Remote::find(global, out)?;
+        let mock = ControlClient::find(global, out)?;
         match self {
             Self::Env { credentials, shell } => {
-                let is_tenant_chosen = global.tenant.is_some() || global.profile.is_some();
-                let fixture = match mock.fixture().await {
-                    // The variable still names a tenant from before the mock was restarted.
-                    Err(failure) if failure.error == "NOT_FOUND" && !is_tenant_chosen => {
-                        let fixture = mock.in_default_tenant().fixture().await?;
-                        crate::ui::note(&format!(
-                            "The mock has no tenant with the id in MANDAITOR_TENANT_ID, so these are for {}.",
-                            fixture.tenant_id
-                        ));
-                        fixture
-                    }
-                    fixture => fixture?,
-                };
-                credentials.environment(&fixture).print(out, shell)
+                let fixture = fixture_for_env(mock, global).await?;
+                credentials.environment(&fixture).print(out, shell);
+                Ok(Exit::Done)
             }
             Self::Health => {
-                return out
-                    .done(&mock.call(Method::GET, &["health"], None).await?, "The mock serves.");
+                let health = mock.call(Method::GET, &["health"], None).await?;
+                out.done(&health, "The mock serves.")
             }
-            Self::Fixture => out.json(&mock.fixture().await?),
-            Self::Tenant { empty } => out.json(
-                &mock.call(Method::POST, &["tenants"], Some(json!({ "empty": empty }))).await?,
-            ),
-            Self::Reset => {
-                let fixture = mock.fixture().await?;
-                let reset = mock.change(Method::POST, &["reset"], json!({})).await?;
-                forget_journal_entries(&fixture).await;
-                return out.done(&reset, &format!("{} is back at its fixture.", fixture.tenant_id));
+            Self::Fixture => {
+                out.json(&mock.fixture().await?);
+                Ok(Exit::Done)
             }
-            Self::Person(Person { role, mfa, subject_id, email, email_verified, role_email }) => {
-                let person = NewPerson {
-                    role,
-                    mfa,
-                    subject_id,
-                    email,
-                    email_verified,
-                    role_email,
-                    token_ttl_seconds: None,
-                };
-                out.json(&mock.change(Method::POST, &["people"], person).await?);
+            Self::Tenant { empty } => {
+                let body = json!({ "empty": empty });
+                out.json(&mock.call(Method::POST, &["tenants"], Some(body)).await?);
+                Ok(Exit::Done)
             }
-            Self::Agent(agent) => agent.run(&mock, out).await?,
-            Self::Approve { id } => return decide(&mock, &id, "approve", out).await,
-            Self::Reject { id } => return decide(&mock, &id, "reject", out).await,
-            Self::Advance { duration } => {
-                let clock = mock
-                    .change(
-                        Method::POST,
-                        &["clock"],
-                        json!({ "advance_seconds": duration.as_secs_f64() }),
-                    )
-                    .await?;
-                return out.done(
-                    &clock,
-                    &format!(
-                        "The tenant's time is now {}.",
-                        clock["now"].as_str().unwrap_or_default()
-                    ),
-                );
-            }
-            Self::Requisition(Edit { number, plant, amount, currency, released, behavior }) => {
-                let amount = amount.map(|amount| values::money(&currency, &amount)).transpose()?;
-                return out.object(
-                    &mock
-                        .change(
-                            Method::PUT,
-                            &["requisitions", &number],
-                            RequisitionEdit { plant, amount, released, behavior },
-                        )
-                        .await?,
-                );
-            }
+            Self::Reset => reset(&mock, out).await,
+            Self::Person(command) => command.run(&mock, out).await,
+            Self::Agent(command) => command.run(&mock, out).await,
+            Self::Approve { id } => decide(&mock, &id, "approve", out).await,
+            Self::Reject { id } => decide(&mock, &id, "reject", out).await,
+            Self::Advance { duration } => advance(&mock, duration, out).await,
+            Self::Requisition(command) => command.run(&mock, out).await,
             Self::Settings { changes } => {
                 let changes: Map<_, _> = values::object_of(changes)?;
-                return out.object(&mock.change(Method::PATCH, &["settings"], changes).await?);
+                out.object(&mock.change(Method::PATCH, &["settings"], changes).await?)
             }
             Self::Fault { kind, times, changes_only } => {
-                let armed = mock
-                    .change(
-                        Method::POST,
-                        &["faults"],
-                        json!({ "kind": kind, "times": times, "changes_only": changes_only }),
-                    )
-                    .await?;
-                return list(out, &armed, &[("ARMED", "/kind"), ("TIMES", "/times")]);
+                let fault = json!({ "kind": kind, "times": times, "changes_only": changes_only });
+                let armed = mock.change(Method::POST, &["faults"], fault).await?;
+                list(out, &armed, FAULT_COLUMNS)
             }
-            Self::Requisitions => {
-                let columns = &[
-                    ("REQUISITION", "/purchase_requisition"),
-                    ("PLANT", "/plant"),
-                    ("AMOUNT", "/amount"),
-                    ("RELEASED", "/released"),
-                    ("VERSION", "/version"),
-                    ("BEHAVIOR", "/behavior"),
-                ];
-                return list(out, &mock.read("requisitions").await?, columns);
-            }
-            Self::Writes => {
-                return list(
-                    out,
-                    &mock.read("writes").await?,
-                    &[
-                        ("EXECUTION", "/execution_id"),
-                        ("REQUISITION", "/purchase_requisition"),
-                        ("APPLIED", "/applied"),
-                    ],
-                );
-            }
-            Self::Mail => {
-                return list(out, &mock.read("mail").await?, &[("TO", "/to"), ("LINK", "/link")]);
-            }
-            Self::Log => {
-                let columns = &[
-                    ("METHOD", "/method"),
-                    ("PATH", "/path"),
-                    ("STATUS", "/status"),
-                    ("ERROR", "/error"),
-                    ("REASON", "/reason"),
-                ];
-                return list(out, &mock.read("log").await?, columns);
-            }
+            Self::Requisitions => list(out, &mock.read("requisitions").await?, REQUISITION_COLUMNS),
+            Self::Writes => list(out, &mock.read("writes").await?, WRITE_COLUMNS),
+            Self::Mail => list(out, &mock.read("mail").await?, MAIL_COLUMNS),
+            Self::Log => list(out, &mock.read("log").await?, LOG_COLUMNS),
         }
+    }
+}
+
+impl AddPerson {
+    async fn run(self, mock: &ControlClient, out: Output) -> Result<Exit> {
+        let Self { role, mfa, subject_id, email, email_verified, role_email } = self;
+        let person = NewPerson {
+            role,
+            mfa,
+            subject_id,
+            email,
+            email_verified,
+            role_email,
+            token_ttl_seconds: None,
+        };
+        out.json(&mock.change(Method::POST, &["people"], person).await?);
         Ok(Exit::Done)
     }
 }
 
-async fn decide(mock: &Remote, execution_id: &str, decision: &str, out: Output) -> Result<Exit> {
+impl EditRequisition {
+    async fn run(self, mock: &ControlClient, out: Output) -> Result<Exit> {
+        let Self { number, plant, amount, currency, released, behavior } = self;
+        let amount = amount.map(|amount| values::money(&currency, &amount)).transpose()?;
+        let edit = RequisitionEdit { plant, amount, released, behavior };
+        out.object(&mock.change(Method::PUT, &["requisitions", &number], edit).await?)
+    }
+}
+
+/// Returns the fixture whose variables `mock env` prints.
+///
+/// After a restart of the mock, `MANDAITOR_TENANT_ID` may name a tenant that is gone. The default
+/// tenant is then used, unless a flag chose the tenant.
+async fn fixture_for_env(mock: ControlClient, global: &GlobalFlags) -> Result<Fixture> {
+    let is_tenant_chosen = global.tenant.is_some() || global.profile.is_some();
+    match mock.fixture().await {
+        Err(failure) if failure.error == "NOT_FOUND" && !is_tenant_chosen => {
+            let fixture = mock.for_default_tenant().fixture().await?;
+            ui::note(&format!(
+                "The mock has no tenant with the id in MANDAITOR_TENANT_ID, so these are for {}.",
+                fixture.tenant_id
+            ));
+            Ok(fixture)
+        }
+        result => result,
+    }
+}
+
+async fn reset(mock: &ControlClient, out: Output) -> Result<Exit> {
+    let fixture = mock.fixture().await?;
+    let response = mock.change(Method::POST, &["reset"], json!({})).await?;
+    forget_journal_entries(&fixture).await;
+    out.done(&response, &format!("{} is back at its fixture.", fixture.tenant_id))
+}
+
+async fn advance(mock: &ControlClient, duration: Duration, out: Output) -> Result<Exit> {
+    let body = json!({ "advance_seconds": duration.as_secs_f64() });
+    let clock = mock.change(Method::POST, &["clock"], body).await?;
+    let now = clock["now"].as_str().unwrap_or_default();
+    out.done(&clock, &format!("The tenant's time is now {now}."))
+}
+
+async fn decide(
+    mock: &ControlClient,
+    execution_id: &str,
+    decision: &str,
+    out: Output,
+) -> Result<Exit> {
     let path = ["executions", execution_id, decision];
     let execution = mock.change(Method::POST, &path, json!({})).await?;
     let state = execution["state"].as_str().unwrap_or_default();
     out.done(&execution, &format!("{execution_id} is now {state}."))
 }
 
-/// The open ones go too, because their executions are gone.
+/// Removes the journal entries of the tenant's agents. Open entries are removed too, because the
+/// reset has deleted their executions.
 async fn forget_journal_entries(fixture: &Fixture) {
     let journal = Journal::from_env();
-    let is_the_tenants = |entry: &Entry| fixture.owns_agent(&entry.agent_did);
-    let cleared = mandaitor_sdk::internal::erase_entries(&journal, is_the_tenants).await;
+    let belongs_to_tenant = |entry: &Entry| fixture.owns_agent(&entry.agent_did);
+    let cleared = mandaitor_sdk::internal::erase_entries(&journal, belongs_to_tenant).await;
     if let Err(error) = cleared {
         ui::warn(&format!("this mock's journal entries stay: {}", explain(&error)));
     }
@@ -300,7 +304,7 @@ fn list(out: Output, answer: &Value, columns: Columns) -> Result<Exit> {
     out.list(answer["items"].as_array().map_or(&[], Vec::as_slice), columns)
 }
 
-/// One of the mock's own values, by its name in JSON.
+/// Returns a parser that accepts each value in `all` by its name in JSON.
 fn one_of<T: Copy + Serialize + Send + Sync + 'static, const N: usize>(
     all: [T; N],
 ) -> impl TypedValueParser<Value = T> {

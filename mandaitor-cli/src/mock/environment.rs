@@ -1,4 +1,4 @@
-//! The variables that point a program at a mock.
+//! The environment variables that point a program at a mock, and how each shell sets them.
 
 use clap::{Args, ValueEnum};
 use mandaitor_mock_server::Fixture;
@@ -8,36 +8,38 @@ use serde_json::Value;
 use crate::ui::Output;
 
 #[derive(Args)]
-pub struct Credentials {
+pub struct CredentialArgs {
     /// Add this credential to the agent's
     #[arg(long = "as", value_name = "WHO")]
-    who: Option<Who>,
+    who: Option<ExtraCredential>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Who {
+enum ExtraCredential {
     Approver,
     Admin,
     ApiKey,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Syntax {
+pub enum ShellSyntax {
     Sh,
     Fish,
     Powershell,
     Dotenv,
 }
 
-/// Every variable, with `None` for those that must not carry over from another service.
+/// Each variable with its value. `None` means that the variable must be unset, so that a value for
+/// another service does not carry over.
 pub struct Environment(pub [(&'static str, Option<String>); 13]);
 
-impl Credentials {
+impl CredentialArgs {
+    /// Returns the variables for the fixture's agent, with the credential that `--as` chose.
     pub fn environment(&self, fixture: &Fixture) -> Environment {
         let agent = fixture.agent.as_ref();
         let token = match self.who {
-            Some(Who::Approver) => Some(&fixture.approver.token),
-            Some(Who::Admin) => Some(&fixture.admin.token),
+            Some(ExtraCredential::Approver) => Some(&fixture.approver.token),
+            Some(ExtraCredential::Admin) => Some(&fixture.admin.token),
             _ => None,
         };
         Environment([
@@ -48,7 +50,10 @@ impl Credentials {
             (variables::AGENT_KEY_ID, agent.map(|agent| agent.key_id.to_string())),
             (variables::AGENT_KEY, agent.map(|agent| agent.private_key.clone())),
             (variables::TOKEN, token.cloned()),
-            (variables::API_KEY, (self.who == Some(Who::ApiKey)).then(|| fixture.api_key.clone())),
+            (
+                variables::API_KEY,
+                (self.who == Some(ExtraCredential::ApiKey)).then(|| fixture.api_key.clone()),
+            ),
             (variables::AGENT_KEY_FILE, None),
             (variables::TOKEN_AUDIENCE, None),
             (variables::MANDATE_IDS, None),
@@ -59,41 +64,59 @@ impl Credentials {
 }
 
 impl Environment {
-    /// The values come from a server and are meant for `eval`, so each is quoted whole.
-    pub fn print(&self, out: Output, syntax: Syntax) {
+    /// Prints the commands that set the variables or, with `--json`, an object of those that have a
+    /// value. A variable with no value is unset only if it is currently set.
+    pub fn print(&self, out: Output, syntax: ShellSyntax) {
         if out.is_json() {
-            return out.json(&Value::from_iter(
-                self.0.iter().filter_map(|(name, value)| Some((*name, value.clone()?))),
-            ));
+            let values: Value =
+                self.0.iter().filter_map(|(name, value)| Some((*name, value.clone()?))).collect();
+            out.json(&values);
+            return;
         }
-        let line = |(name, value): &(&str, Option<String>)| match (syntax, value) {
-            (Syntax::Sh, Some(value)) => {
-                Some(format!("export {name}='{}'", value.replace('\'', r"'\''")))
+        let mut lines = Vec::new();
+        for (name, value) in &self.0 {
+            match value {
+                Some(value) => lines.push(syntax.set_command(name, value)),
+                None if std::env::var_os(name).is_some() => lines.push(syntax.unset_command(name)),
+                None => {}
             }
-            (Syntax::Fish, Some(value)) => Some(format!(
-                "set -gx {name} '{}'",
-                value.replace('\\', r"\\").replace('\'', r"\'")
-            )),
-            (Syntax::Powershell, Some(value)) => Some(format!(
-                "$env:{name} = '{}'",
-                one_line(value).replace(['\'', '‘', '’', '‚', '‛'], "''")
-            )),
-            (Syntax::Dotenv, Some(value)) => Some(format!("{name}={}", one_line(value))),
-            (_, None) if std::env::var_os(name).is_none() => None,
-            (Syntax::Sh, None) => Some(format!("unset {name}")),
-            (Syntax::Fish, None) => Some(format!("set -e {name}")),
-            (Syntax::Powershell, None) => Some(format!("$env:{name} = $null")),
-            (Syntax::Dotenv, None) => Some(format!("{name}=")),
-        };
-        out.lines(&self.0.iter().filter_map(line).collect::<Vec<_>>());
+        }
+        out.lines(&lines);
     }
 }
 
-fn one_line(value: &str) -> String {
+impl ShellSyntax {
+    /// The value comes from a server and a shell will `eval` the result, so the value is quoted.
+    fn set_command(self, name: &str, value: &str) -> String {
+        match self {
+            Self::Sh => format!("export {name}='{}'", value.replace('\'', r"'\''")),
+            Self::Fish => {
+                format!("set -gx {name} '{}'", value.replace('\\', r"\\").replace('\'', r"\'"))
+            }
+            // PowerShell also treats typographic single quotes as quotes.
+            Self::Powershell => format!(
+                "$env:{name} = '{}'",
+                escape_newlines(value).replace(['\'', '‘', '’', '‚', '‛'], "''")
+            ),
+            Self::Dotenv => format!("{name}={}", escape_newlines(value)),
+        }
+    }
+
+    fn unset_command(self, name: &str) -> String {
+        match self {
+            Self::Sh => format!("unset {name}"),
+            Self::Fish => format!("set -e {name}"),
+            Self::Powershell => format!("$env:{name} = $null"),
+            Self::Dotenv => format!("{name}="),
+        }
+    }
+}
+
+fn escape_newlines(value: &str) -> String {
     value.lines().collect::<Vec<_>>().join(r"\n")
 }
 
-/// Whether the mock is reached by plain HTTP beyond loopback.
+/// Returns whether the mock's URL is plain HTTP beyond loopback, which clients refuse by default.
 pub fn needs_allow_http(fixture: &Fixture) -> bool {
     BaseUrl::parse(&fixture.base_url).is_err()
 }

@@ -1,10 +1,14 @@
-//! Running the mock, and controlling one that runs.
+//! The `mandaitor mock` commands.
+//!
+//! `serve` runs a mock in this process. `control` and `add_agent` control a running mock through
+//! `client`, and `environment` prints its credentials. `clock` lets the other commands follow a
+//! mock tenant's clock.
 
 mod add_agent;
+mod client;
 mod clock;
 mod control;
 mod environment;
-mod remote;
 mod serve;
 
 pub use clock::{TenantClock, agent_on_tenant_clock, mock_clock, tenant_time};
@@ -14,8 +18,6 @@ use clap::Subcommand;
 use crate::args::GlobalFlags;
 use crate::failure::{Exit, Result};
 use crate::ui::Output;
-
-const TOKEN_VARIABLE: &str = "MANDAITOR_MOCK_TOKEN";
 
 /// Run and control a mock of the API, with its SAP sandbox and console
 #[derive(Subcommand)]

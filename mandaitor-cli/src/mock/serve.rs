@@ -1,3 +1,5 @@
+//! `mock serve` and `mock exec`, the two commands that run a mock inside this process.
+
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
@@ -6,8 +8,8 @@ use std::process::ExitStatus;
 use clap::Args;
 use mandaitor_mock_server::{DEFAULT_PORT, MockServer};
 
-use super::TOKEN_VARIABLE;
-use super::environment::{Credentials, needs_allow_http};
+use super::client::{TOKEN_VARIABLE, default_url};
+use super::environment::{CredentialArgs, needs_allow_http};
 use crate::args::example;
 use crate::failure::{Exit, Failure, Result};
 use crate::files;
@@ -22,7 +24,7 @@ pub struct Serve {
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     /// The address to listen on. Beyond loopback it needs MANDAITOR_MOCK_TOKEN
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = host)]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = parse_host)]
     host: IpAddr,
     /// The URL that clients reach it by. Beyond loopback, it otherwise takes any name and port
     #[arg(long, value_name = "URL")]
@@ -37,7 +39,7 @@ pub struct Serve {
 #[command(after_help = example("mock exec -- cargo test"))]
 pub struct Exec {
     #[command(flatten)]
-    credentials: Credentials,
+    credentials: CredentialArgs,
     /// Keep the mock's DID document, to verify its receipts afterwards
     #[arg(long, value_name = "FILE")]
     save_issuer: Option<PathBuf>,
@@ -48,8 +50,8 @@ pub struct Exec {
 
 impl Serve {
     pub async fn run(self, out: Output) -> Result<Exit> {
-        // A thread that waits for its tenant's lock serves nobody else, so there is a spare one.
-        // Any more only queue at that lock.
+        // One thread for each core, plus one to serve while another waits for a tenant's lock.
+        // Further threads would only queue at that lock.
         let threads = std::thread::available_parallelism().map_or(1, usize::from) + 1;
         let mut builder =
             MockServer::builder().host(self.host).default_port(DEFAULT_PORT).threads(threads);
@@ -78,7 +80,7 @@ impl Serve {
                 ("Tenant", &fixture.tenant_id),
             ]));
         }
-        let is_default = fixture.base_url == super::remote::default_url();
+        let is_default = fixture.base_url == default_url();
         let mut flags =
             if is_default { String::new() } else { format!(" --base-url {}", fixture.base_url) };
         if needs_allow_http(fixture) {
@@ -96,7 +98,7 @@ impl Exec {
         if let Some(path) = &self.save_issuer {
             files::write(path, format!("{:#}\n", mock.fixture().did_document))?;
         }
-        // On Windows only this finds a script, such as npm.cmd.
+        // On Windows, `Command` does not find scripts such as npm.cmd, but `which` does.
         let program =
             which::which(&self.command[0]).unwrap_or_else(|_| self.command[0].clone().into());
         let mut command = tokio::process::Command::new(program);
@@ -124,17 +126,18 @@ impl Exec {
     }
 }
 
-/// The mock turns redb's panic on a damaged page into an error that says what to do.
+/// Keeps panics inside redb off the terminal. redb panics on a damaged database file, and the mock
+/// catches that panic and reports an error that says what to do.
 fn hide_panics_of_damaged_data() {
-    let print = std::panic::take_hook();
+    let previous_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if !panic.location().is_some_and(|place| place.file().contains("redb")) {
-            print(panic);
+        if !panic.location().is_some_and(|location| location.file().contains("redb")) {
+            previous_hook(panic);
         }
     }));
 }
 
-fn host(text: &str) -> Result<IpAddr, String> {
+fn parse_host(text: &str) -> Result<IpAddr, String> {
     let address = if text == "localhost" {
         Ok(Ipv4Addr::LOCALHOST.into())
     } else {
@@ -143,6 +146,7 @@ fn host(text: &str) -> Result<IpAddr, String> {
     address.map_err(|_| "write an IP address, such as 127.0.0.1 or 0.0.0.0".to_owned())
 }
 
+/// Returns the child's exit code or, as shells do, 128 plus the signal that killed it.
 #[cfg(unix)]
 fn exit_code(status: ExitStatus) -> Option<u8> {
     let signalled =

@@ -1,4 +1,4 @@
-//! A client for the control routes of a running mock.
+//! An HTTP client for the control routes of a running mock, which are under `/_mock`.
 
 use mandaitor_mock_server::{DEFAULT_PORT, Fixture};
 use mandaitor_sdk::reqwest::Method;
@@ -6,21 +6,26 @@ use mandaitor_sdk::{BaseUrl, Connection, Credential, RetryPolicy, TenantClient};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::TOKEN_VARIABLE;
 use crate::args::GlobalFlags;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::Output;
 
-/// One tenant of a running mock.
-pub struct Remote {
+/// The environment variable that has the mock's control token.
+pub const TOKEN_VARIABLE: &str = "MANDAITOR_MOCK_TOKEN";
+
+/// A client that controls one tenant of a running mock.
+pub struct ControlClient {
     client: TenantClient,
+    /// `None` means the mock's default tenant.
     tenant_id: Option<String>,
 }
 
-impl Remote {
-    /// The mock at the base URL, or else the one on the default port. The hosted service and the
-    /// default profile are never taken for a mock.
+impl ControlClient {
+    /// Returns a client for the mock at the base URL in the flags, the environment or a named
+    /// profile, or else for the mock on the default port.
+    ///
+    /// The default profile is ignored, and the hosted service is never treated as a mock.
     pub fn find(global: &GlobalFlags, out: Output) -> Result<Self> {
         let variables = mandaitor_sdk::Settings::from_env()?;
         let named_url = global.base_url.clone().or(variables.base_url.clone());
@@ -41,12 +46,13 @@ impl Remote {
         } else {
             global.tenant.as_deref().or(variables.tenant())
         };
-        Self::at(context.base_url(), named_tenant, 2)
+        Self::new(context.base_url(), named_tenant, 2)
     }
 
-    pub(super) fn at(api: &BaseUrl, tenant_id: Option<&str>, retries: u32) -> Result<Self> {
+    pub(super) fn new(api: &BaseUrl, tenant_id: Option<&str>, retries: u32) -> Result<Self> {
         let origin = api.url().origin().ascii_serialization();
         let control = BaseUrl::danger_parse_allowing_http(&format!("{origin}/_mock"))?;
+        // A client needs some credential, and a mock with no control token ignores it.
         let token = std::env::var(TOKEN_VARIABLE)
             .ok()
             .filter(|token| !token.is_empty())
@@ -58,16 +64,17 @@ impl Remote {
         })
     }
 
-    pub fn in_default_tenant(self) -> Self {
+    pub fn for_default_tenant(self) -> Self {
         Self { tenant_id: None, ..self }
     }
 
+    /// Calls the route at `path` under `/_mock`, and adds a hint to the common failures.
     pub async fn call(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
-        let encoded = path.iter().map(|segment| {
-            String::from_iter(url::form_urlencoded::byte_serialize(segment.as_bytes()))
-        });
-        let answer =
-            self.client.raw(method, &Vec::from_iter(encoded).join("/"), body.as_ref()).await;
+        let segments: Vec<String> = path
+            .iter()
+            .map(|segment| url::form_urlencoded::byte_serialize(segment.as_bytes()).collect())
+            .collect();
+        let answer = self.client.raw(method, &segments.join("/"), body.as_ref()).await;
         answer.map_err(|error| match Failure::from(error) {
             failure if failure.exit == Exit::Unreachable => {
                 failure.hint("Start one with `mandaitor mock serve`, or name it with --base-url.")
@@ -92,7 +99,12 @@ impl Remote {
             .map_err(|error| Failure::io("that server is not a mock", &error))
     }
 
-    async fn in_tenant(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
+    async fn call_in_tenant(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: Option<Value>,
+    ) -> Result<Value> {
         let tenant_id = match &self.tenant_id {
             Some(tenant_id) => tenant_id.clone(),
             None => self.fixture().await?.tenant_id,
@@ -100,17 +112,19 @@ impl Remote {
         self.call(method, &[&["tenants", &tenant_id], path].concat(), body).await
     }
 
-    pub async fn read(&self, list: &str) -> Result<Value> {
-        self.in_tenant(Method::GET, &[list], None).await
+    /// Gets one of the tenant's resources, such as `clock` or `writes`.
+    pub async fn read(&self, resource: &str) -> Result<Value> {
+        self.call_in_tenant(Method::GET, &[resource], None).await
     }
 
+    /// Sends `body` to the tenant's route at `path`.
     pub async fn change(
         &self,
         method: Method,
         path: &[&str],
         body: impl Serialize,
     ) -> Result<Value> {
-        self.in_tenant(method, path, Some(json!(body))).await
+        self.call_in_tenant(method, path, Some(json!(body))).await
     }
 }
 
