@@ -1,75 +1,15 @@
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, ParsedPublicKey};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use mandaitor_sdk::internal::build;
-use mandaitor_sdk::model::{
-    Agent, AgentDid, AgentId, AgentStatus, KeyId, MandateId, MandateStatus, PublicJwk,
-};
-use serde::{Deserialize, Serialize};
+use mandaitor_sdk::model::{Agent, MandateStatus, PublicJwk};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::caller::{Allowed, MandatesWrite};
 use super::refusal::Problems;
 use super::{Refusal, Result, Tenant, new_id};
-use crate::store::Row;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct AgentRow {
-    pub agent_id: String,
-    pub did: String,
-    pub name: String,
-    pub key_id: String,
-    pub public_key: PublicJwk,
-    pub suspended: bool,
-    pub mandate_ids: Vec<MandateId>,
-    /// A UTC day, counted from 1970, and the approvals raised on it.
-    pub approvals: (i64, u32),
-}
-
-impl Row for AgentRow {
-    fn id(&self) -> Option<&str> {
-        Some(&self.agent_id)
-    }
-}
-
-impl AgentRow {
-    pub fn new(
-        tenant_id: &str,
-        agent_id: String,
-        key_id: String,
-        name: &str,
-        public_key: PublicJwk,
-    ) -> Self {
-        // Without the ids' prefixes, it fits on a line of an approver's card.
-        let did = format!("did:mandaitor:{tenant_id}:{agent_id}")
-            .replace(":tnt_", ":")
-            .replace(":agt_", ":");
-        let name = name.to_owned();
-        let mandate_ids = Vec::new();
-        Self {
-            agent_id,
-            did,
-            name,
-            key_id,
-            public_key,
-            suspended: false,
-            mandate_ids,
-            approvals: (0, 0),
-        }
-    }
-
-    pub fn view(&self) -> Agent {
-        build!(Agent {
-            agent_id: AgentId::new(&self.agent_id),
-            did: Some(AgentDid::new(&self.did)),
-            key_id: Some(KeyId::new(&self.key_id)),
-            public_key: Some(self.public_key.clone()),
-            name: Some(self.name.clone()),
-            status: Some(if self.suspended { AgentStatus::Suspended } else { AgentStatus::Active }),
-            mandate_ids: Some(self.mandate_ids.clone()),
-        })
-    }
-}
+pub(crate) use super::rows::AgentRow;
 
 /// The tenant and the agent that one of the mock's DIDs names.
 pub(crate) fn parse_did(did: &str) -> Option<(String, String)> {

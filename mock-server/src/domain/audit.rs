@@ -1,47 +1,16 @@
 //! The tenant's hash-chained audit trail.
 
 use mandaitor_sdk::digest;
-use mandaitor_sdk::model::{Event, Mandate, Subject, Time};
-use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use mandaitor_sdk::model::{Mandate, Subject, Time};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Result, Tenant, new_id};
-use crate::store::Row;
+
+pub(crate) use super::rows::EventRow;
 
 /// The key under which an event's payload holds a Proof-of-Mandate or a receipt.
 pub(super) const PROOF_TOKEN: &str = "proof_token";
-
-/// An event never changes, so it is kept as the JSON that it is served as.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct EventRow(Box<RawValue>);
-
-impl Row for EventRow {}
-
-#[derive(Default, Deserialize)]
-struct Links {
-    event_type: Option<String>,
-    event_hash: Option<String>,
-    mandate_id: Option<String>,
-}
-
-impl EventRow {
-    pub fn parsed(&self) -> Event {
-        serde_json::from_str(self.0.get()).unwrap_or_default()
-    }
-
-    pub fn mentions(&self, text: &str) -> bool {
-        self.0.get().contains(text)
-    }
-
-    pub fn event_type(&self) -> Option<String> {
-        self.links().event_type
-    }
-
-    fn links(&self) -> Links {
-        serde_json::from_str(self.0.get()).unwrap_or_default()
-    }
-}
 
 #[derive(Serialize)]
 pub(crate) struct EvidencePack {
@@ -64,8 +33,7 @@ impl Tenant {
         payload: Value,
     ) -> String {
         let event_id = new_id("evt");
-        let previous_hash =
-            self.data.events.iter().next_back().and_then(|last| last.links().event_hash);
+        let previous_hash = self.data.events.iter().next_back().and_then(EventRow::event_hash);
         let mut event = json!({
             "event_id": event_id,
             "tenant_id": self.id,
@@ -78,8 +46,7 @@ impl Tenant {
         });
         event["payload"] = payload;
         event["event_hash"] = digest::of_json(&event).into();
-        let json = to_raw_value(&event).expect("a JSON value can be written");
-        let (position, _) = self.data.events.put(EventRow(json));
+        let (position, _) = self.data.events.put(EventRow::new(&event));
         if let Some(mandate_id) = mandate_id {
             self.index.mandate_events.entry(mandate_id.to_owned()).or_default().push(position);
         }
@@ -110,7 +77,7 @@ impl Tenant {
 
     pub(super) fn index_events(&mut self) {
         for (position, event) in self.data.events.range(..) {
-            if let Some(mandate_id) = event.links().mandate_id.filter(|id| !id.is_empty()) {
+            if let Some(mandate_id) = event.mandate_id().filter(|id| !id.is_empty()) {
                 self.index.mandate_events.entry(mandate_id).or_default().push(position);
             }
         }

@@ -4,8 +4,7 @@ use std::marker::PhantomData;
 
 use mandaitor_sdk::model::{ErrorCode, Subject};
 
-use super::people::Role;
-use super::sessions::Session;
+use super::rows::{Role, Session};
 use super::{Refusal, Result};
 
 #[derive(Clone, Debug)]

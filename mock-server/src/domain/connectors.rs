@@ -1,56 +1,21 @@
 //! Sandbox connectors, the one tool, and the policy that joins them.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use mandaitor_sdk::internal::{build, normalize_requisition};
 use mandaitor_sdk::model::{
     Connector, ConnectorId, EnabledTool, ErrorCode, ExecutionPolicy, RELEASE_ACTION, RELEASE_TOOL,
     REQUISITION_ARGUMENT, SAP_CONNECTOR, Tool,
 };
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::caller::{Allowed, TenantWrite};
 use super::refusal::Problems;
+use super::rows::{ConnectorRow, RequisitionRow, ToolPolicy};
 use super::{Refusal, Result, Tenant, new_id};
 use crate::sandbox::{Requisition, RequisitionEdit};
-use crate::store::Row;
 
 pub(crate) const TOOL_VERSION: u32 = 1;
 const SANDBOX_LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
-
-/// The sandbox is reached in process, so there is no credential that could be shown.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct ConnectorRow {
-    pub connector_id: String,
-    created_at: Timestamp,
-    expires_at: Timestamp,
-}
-
-impl Row for ConnectorRow {
-    fn id(&self) -> Option<&str> {
-        Some(&self.connector_id)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct RequisitionRow {
-    /// The connector's id, a slash and the requisition's number.
-    key: String,
-    record: Requisition,
-}
-
-impl Row for RequisitionRow {
-    fn id(&self) -> Option<&str> {
-        Some(&self.key)
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct ToolPolicy {
-    pub version: u64,
-    /// Where the release tool is enabled.
-    pub connector_id: Option<String>,
-}
 
 impl Tenant {
     pub fn tools(&self) -> Vec<Tool> {

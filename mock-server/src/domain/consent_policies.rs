@@ -13,16 +13,9 @@ use serde_json::{Map, Value, json};
 use super::caller::{Allowed, TenantWrite};
 use super::refusal::Problems;
 use super::{Refusal, Result, Tenant, new_id};
-use crate::store::Row;
 
 const MAX_LIST: usize = 100;
 const MAX_PATTERN_CHARS: usize = 256;
-
-impl Row for ConsentPolicy {
-    fn id(&self) -> Option<&str> {
-        Some(&self.policy_id)
-    }
-}
 
 impl Tenant {
     /// In the order in which they are tried: by priority, then by age.

@@ -6,60 +6,16 @@ use mandaitor_sdk::model::{
     Amount, Consent, ConsentChoice, ConsentStatus, ErrorCode, MandateStatus, NewConsent,
     PolicyAction, Subject, Urgency,
 };
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::audit::mandaitor;
 use super::caller::{Allowed, Caller, Decide, MandatesWrite};
 use super::refusal::Problems;
-use super::tenant::{Index, Timer};
+use super::rows::ConsentRow;
 use super::{Refusal, Result, Tenant, new_id};
-use crate::store::Row;
 
 pub(super) const MAX_COMMENT_CHARS: usize = 2000;
 const DEFAULT_TTL_SECONDS: u32 = 3600;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct ConsentRow {
-    pub view: Consent,
-    expires_at: Timestamp,
-    /// When its approver is to be emailed, until that is done.
-    notify_at: Option<Timestamp>,
-}
-
-impl Row for ConsentRow {
-    fn id(&self) -> Option<&str> {
-        Some(&self.view.consent_id)
-    }
-}
-
-impl ConsentRow {
-    fn is_pending(&self) -> bool {
-        self.view.status == Some(ConsentStatus::Pending)
-    }
-
-    fn due(&self) -> Option<Timestamp> {
-        self.is_pending().then(|| self.notify_at.unwrap_or(Timestamp::MAX).min(self.expires_at))
-    }
-
-    fn enter_in(&self, index: &mut Index, position: u64, was_due: Option<Timestamp>) {
-        index.move_timer(Timer::Consent(position), was_due, self.due());
-        index
-            .mandate_consents
-            .entry(self.view.mandate_id.clone().unwrap_or_default())
-            .or_default()
-            .insert(position);
-        let inbox = index
-            .pending_consents
-            .entry(self.view.approver_subject_id.clone().unwrap_or_default())
-            .or_default();
-        if self.is_pending() {
-            inbox.insert(position)
-        } else {
-            inbox.remove(&position)
-        };
-    }
-}
 
 impl Tenant {
     pub fn consent(&self, consent_id: &str) -> Result<&Consent> {
@@ -231,14 +187,14 @@ impl Tenant {
 
     pub(super) fn index_consents(&mut self) {
         for (position, row) in self.data.consents.range(..) {
-            row.enter_in(&mut self.index, position, None);
+            self.index.update_consent(position, row, None);
         }
     }
 
     fn save_consent(&mut self, row: ConsentRow) {
         let (position, before) = self.data.consents.put(row);
         if let Some(row) = self.data.consents.at(position) {
-            row.enter_in(&mut self.index, position, before.and_then(|row| row.due()));
+            self.index.update_consent(position, row, before.and_then(|row| row.due()));
         }
     }
 

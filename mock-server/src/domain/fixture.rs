@@ -5,21 +5,24 @@ use std::fmt;
 use jiff::SignedDuration;
 use mandaitor_sdk::AgentKey;
 use mandaitor_sdk::model::{
-    AgentDid, AgentId, ConnectorId, ErrorCode, KeyId, MandateId, NewMandate, RELEASE_TOOL,
+    AgentDid, AgentId, ConnectorId, ErrorCode, KeyId, MandateId, Money, NewMandate, RELEASE_TOOL,
 };
 use mandaitor_sdk::secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::agents::{AgentRow, parse_did};
+use super::agents::parse_did;
 use super::caller::Caller;
 use super::connectors::TOOL_VERSION;
-use super::people::{NewPerson, Role, SignedIn};
-use super::shortcuts::NewAgent;
+use super::people::NewPerson;
+use super::rows::{AgentRow, Credentials, Role, Setup, SignedIn};
 use super::{Refusal, Result, Tenant, new_id};
 use crate::keys::random_secret;
+use crate::sandbox::euros;
 use crate::site::Site;
+
+pub use super::rows::FixtureAgent;
 
 const MANDATE_LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 
@@ -54,23 +57,6 @@ pub struct Fixture {
     pub admin: SignedIn,
 }
 
-/// The fixture's agent.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct FixtureAgent {
-    /// Its id in the tenant's routes.
-    #[schema(value_type = String)]
-    pub agent_id: AgentId,
-    /// The agent's DID.
-    #[schema(value_type = String)]
-    pub did: AgentDid,
-    /// The id of the agent's registered key.
-    #[schema(value_type = String)]
-    pub key_id: KeyId,
-    /// Its key, as PKCS #8 in PEM.
-    pub private_key: String,
-}
-
 impl Fixture {
     /// Whether `did` is one that the mock gave to an agent of this tenant.
     pub fn owns_agent(&self, did: &str) -> bool {
@@ -87,27 +73,33 @@ impl fmt::Debug for Fixture {
     }
 }
 
-impl fmt::Debug for FixtureAgent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FixtureAgent").field("did", &self.did).finish_non_exhaustive()
+/// An agent and the terms of its mandate. What is not set is as for the fixture's agent.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schema(as = NewMockAgent)]
+pub struct NewAgent {
+    /// The name that approvers see.
+    pub name: String,
+    /// The plants whose requisitions it may release.
+    pub plants: Vec<String>,
+    /// Above this amount, the fixture's approver decides.
+    pub approval_above: Money,
+    /// Above this amount, nothing is released.
+    pub max_amount: Money,
+    /// Whether every release needs an approval that is given with MFA.
+    pub require_mfa: bool,
+}
+
+impl Default for NewAgent {
+    fn default() -> Self {
+        Self {
+            name: "Procurement agent".to_owned(),
+            plants: vec!["1000".to_owned()],
+            approval_above: euros("10000.00"),
+            max_amount: euros("100000.00"),
+            require_mfa: false,
+        }
     }
-}
-
-/// What a reset keeps.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Credentials {
-    pub api_key: String,
-    pub approver: SignedIn,
-    pub admin: SignedIn,
-    pub setup: Option<Setup>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Setup {
-    connector_id: String,
-    pub mandate_id: String,
-    pub agent: FixtureAgent,
-    public_key: mandaitor_sdk::model::PublicJwk,
 }
 
 impl Tenant {

@@ -1,38 +1,14 @@
 //! The approver's email. It goes to the outbox and nowhere else.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{Consent, Notification};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::Tenant;
-use crate::store::Row;
+
+pub use super::rows::Mail;
 
 const MOST_AN_HOUR: usize = 20;
-
-/// An email in the outbox.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct Mail {
-    /// The sender.
-    pub from: String,
-    /// The recipient's address.
-    pub to: String,
-    /// The subject line.
-    pub subject: String,
-    /// The body.
-    pub text: String,
-    /// The console page that the body links to.
-    pub link: String,
-    /// The person that the address belongs to.
-    pub approver: String,
-    /// When it was sent, by the tenant's clock.
-    #[schema(value_type = String, format = DateTime)]
-    pub at: Timestamp,
-}
-
-impl Row for Mail {}
 
 impl Tenant {
     pub(super) fn notify(&mut self, consent: &Consent) -> Notification {

@@ -7,16 +7,9 @@ use serde_json::{Value, json};
 use super::caller::{Allowed, ApproveMandate, Caller, MandatesWrite, TenantWrite};
 use super::refusal::Problems;
 use super::{Refusal, Result, Tenant, new_id};
-use crate::store::Row;
 
 const MAX_PATTERNS: usize = 100;
 const MAX_PATTERN_BYTES: usize = 1000;
-
-impl Row for Mandate {
-    fn id(&self) -> Option<&str> {
-        Some(&self.mandate_id)
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(crate) enum MandateChange {

@@ -8,39 +8,13 @@ use utoipa::ToSchema;
 use super::caller::Caller;
 use super::refusal::Problems;
 use super::{Result, Tenant};
-use crate::store::Row;
+
+pub(crate) use super::rows::Person;
+pub use super::rows::{Role, SignedIn};
 
 /// A token that a tester was handed outlasts any test, and most data folders.
 const HANDED_OUT_SECONDS: i64 = 365 * 24 * 3600;
 pub(crate) const PERSON_TOKEN_TYPE: &str = "JWT";
-
-/// A person's role in a tenant.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    /// An administrator, who has every right.
-    TenantAdmin,
-    /// Reads the tenant, and reads and writes mandates and agents.
-    #[default]
-    Member,
-    /// Someone who may only read.
-    Viewer,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Person {
-    pub subject_id: String,
-    pub role: Role,
-    pub email: Option<String>,
-    pub email_verified: bool,
-    pub role_email: Option<String>,
-}
-
-impl Row for Person {
-    fn id(&self) -> Option<&str> {
-        Some(&self.subject_id)
-    }
-}
 
 /// A person to sign in. With a known `subject_id`, what is `None` stays as it is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -63,22 +37,6 @@ pub struct NewPerson {
     pub role_email: Option<String>,
     /// How long the token lasts, in real time; a year unless set. Below 0, it has expired.
     pub token_ttl_seconds: Option<i32>,
-}
-
-/// A signed-in person.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct SignedIn {
-    /// The id that a mandate names them by.
-    pub subject_id: String,
-    /// Their bearer token.
-    pub token: String,
-}
-
-impl std::fmt::Debug for SignedIn {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("SignedIn").field("subject_id", &self.subject_id).finish_non_exhaustive()
-    }
 }
 
 /// The claims of a person's token, which is also their OpenID Connect ID token.

@@ -8,7 +8,7 @@ use mandaitor_sdk::model::{
 use serde_json::json;
 
 use super::connectors::TOOL_VERSION;
-use super::execution::{Dispatch, ExecutionRow};
+use super::rows::{Dispatch, ExecutionRow};
 use super::{Tenant, new_id};
 use crate::site::{POM_KEY_FRAGMENT, RECEIPT_KEY_FRAGMENT, Site};
 

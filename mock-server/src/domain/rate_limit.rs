@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use mandaitor_sdk::model::ErrorCode;
 
-use super::faults::FaultKind;
+use super::rows::FaultKind;
 use super::{Refusal, Result, Tenant};
 
 const RATE_WINDOW: SignedDuration = SignedDuration::from_secs(60);

@@ -3,34 +3,14 @@
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::internal::jws::sha256_base64url;
 use mandaitor_sdk::model::{ErrorCode, MandateStatus};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::agents::AgentRow;
-use super::faults::FaultKind;
+use super::rows::{AgentRow, FaultKind};
 use super::{Refusal, Result, Tenant};
 use crate::keys::random_secret;
-use crate::store::Row;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Session {
-    pub token_hash: String,
-    pub agent_id: String,
-    pub agent_did: String,
-    /// The mandates that it was narrowed to.
-    pub mandate_ids: Option<Vec<String>>,
-    /// The thumbprint of the DPoP key that it is bound to.
-    pub key_thumbprint: Option<String>,
-    /// Where it was opened, if that was under a mapped port or another name.
-    pub alias_origin: Option<Box<str>>,
-    expires_at: Timestamp,
-}
-
-impl Row for Session {
-    fn id(&self) -> Option<&str> {
-        Some(&self.token_hash)
-    }
-}
+pub(crate) use super::rows::Session;
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct TokenGrant {

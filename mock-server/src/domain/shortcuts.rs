@@ -1,47 +1,17 @@
 //! What a test would otherwise need several calls and a person's token for.
 
 use mandaitor_sdk::internal::ApprovalChoice;
-use mandaitor_sdk::model::{ErrorCode, Execution, MandateId, Money};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use mandaitor_sdk::model::{ErrorCode, Execution, MandateId};
 
 use super::caller::Caller;
 use super::execution::ApprovalBody;
 use super::fixture::Fixture;
-use super::people::Role;
 use super::refusal::Problems;
+use super::rows::Role;
 use super::{Result, Tenant};
-use crate::sandbox::euros;
 use crate::site::Site;
 
-/// An agent and the terms of its mandate. What is not set is as for the fixture's agent.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schema(as = NewMockAgent)]
-pub struct NewAgent {
-    /// The name that approvers see.
-    pub name: String,
-    /// The plants whose requisitions it may release.
-    pub plants: Vec<String>,
-    /// Above this amount, the fixture's approver decides.
-    pub approval_above: Money,
-    /// Above this amount, nothing is released.
-    pub max_amount: Money,
-    /// Whether every release needs an approval that is given with MFA.
-    pub require_mfa: bool,
-}
-
-impl Default for NewAgent {
-    fn default() -> Self {
-        Self {
-            name: "Procurement agent".to_owned(),
-            plants: vec!["1000".to_owned()],
-            approval_above: euros("10000.00"),
-            max_amount: euros("100000.00"),
-            require_mfa: false,
-        }
-    }
-}
+pub use super::fixture::NewAgent;
 
 impl Tenant {
     /// Gives the tenant's fixture, with the new agent and its mandate in the place of its own.

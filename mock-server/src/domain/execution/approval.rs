@@ -8,13 +8,12 @@ use mandaitor_sdk::model::{
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{ApprovalRow, ExecutionRow, Phase};
 use crate::domain::audit::mandaitor;
 use crate::domain::caller::{Allowed, Decide};
 use crate::domain::consents::MAX_COMMENT_CHARS;
 use crate::domain::decision::Ruling;
-use crate::domain::faults::FaultKind;
 use crate::domain::refusal::Problems;
+use crate::domain::rows::{ApprovalRow, ExecutionRow, FaultKind, Phase};
 use crate::domain::{Refusal, Result, Tenant};
 
 /// A person's decision on an execution.

@@ -6,8 +6,8 @@ use mandaitor_sdk::internal::release_resource;
 use mandaitor_sdk::model::{Mandate, MandateStatus, RELEASE_ACTION, StateReason};
 use serde_json::json;
 
-use super::{ApprovalRow, ExecutionRow};
 use crate::domain::decision::{DecisionInput, Ruling, Verdict, decide};
+use crate::domain::rows::{ApprovalRow, ExecutionRow};
 use crate::domain::{Tenant, new_id};
 use crate::sandbox::{RecordSnapshot, Requisition};
 

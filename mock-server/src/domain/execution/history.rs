@@ -2,22 +2,11 @@
 
 use jiff::Timestamp;
 use mandaitor_sdk::model::{Consent, ConsentStatus, Notification, Time};
-use serde::{Deserialize, Serialize};
 
-use super::{Dispatch, ExecutionRow, Phase};
 use crate::domain::Tenant;
 use crate::domain::decision::{Ruling, Verdict};
+use crate::domain::rows::{Assessment, Dispatch, ExecutionRow, Phase};
 use crate::sandbox::{ReadBack, RecordSnapshot};
-
-/// A reading and the verdict on it, apart from those that the execution shows.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Assessment {
-    pub at: Timestamp,
-    pub reading: Option<RecordSnapshot>,
-    pub verdict: Verdict,
-    /// The card that it raised.
-    pub consent_id: Option<String>,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum DecisionPoint {

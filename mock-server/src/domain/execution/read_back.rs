@@ -4,9 +4,9 @@ use jiff::SignedDuration;
 use mandaitor_sdk::model::{ExecutionState, Subject};
 use serde_json::json;
 
-use super::{Dispatch, ExecutionRow, Phase, SettledBy};
 use crate::domain::Tenant;
 use crate::domain::audit::{PROOF_TOKEN, mandaitor};
+use crate::domain::rows::{Dispatch, ExecutionRow, Phase, SettledBy};
 use crate::sandbox::{ReadBack, WriteAnswer};
 
 /// Minutes from each read-back to the next.

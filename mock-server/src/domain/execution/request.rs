@@ -3,11 +3,11 @@
 use mandaitor_sdk::model::{ErrorCode, Execution, RELEASE_TOOL, StateReason, Subject};
 use serde_json::json;
 
-use super::{ExecutionRow, Phase, RequestBody, idempotency_slot};
+use super::lookup::idempotency_slot;
+use super::request_body::RequestBody;
 use crate::domain::connectors::TOOL_VERSION;
 use crate::domain::decision::{Ruling, Verdict};
-use crate::domain::faults::FaultKind;
-use crate::domain::sessions::Session;
+use crate::domain::rows::{ExecutionRow, FaultKind, Phase, Session};
 use crate::domain::{Refusal, Result, Tenant, new_id};
 
 const SECONDS_A_DAY: i64 = 24 * 3600;

@@ -5,10 +5,9 @@ use mandaitor_sdk::model::{ErrorCode, ExecutionState, Resolution, TenantExecutio
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Phase, SettledBy};
 use crate::domain::caller::{Allowed, Resolve};
-use crate::domain::faults::FaultKind;
 use crate::domain::refusal::Problems;
+use crate::domain::rows::{FaultKind, Phase, SettledBy};
 use crate::domain::{Result, Tenant};
 
 /// What a person found in the target system.

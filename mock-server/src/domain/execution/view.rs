@@ -7,9 +7,9 @@ use mandaitor_sdk::model::{
 };
 use serde_json::{Value, json};
 
-use super::{ApprovalRow, ExecutionRow, Phase, SettledBy};
 use crate::domain::Tenant;
 use crate::domain::connectors::TOOL_VERSION;
+use crate::domain::rows::{ApprovalRow, ExecutionRow, Phase, SettledBy};
 use crate::sandbox::RecordSnapshot;
 
 impl ExecutionRow {

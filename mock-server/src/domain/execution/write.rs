@@ -5,11 +5,10 @@ use mandaitor_sdk::digest;
 use mandaitor_sdk::model::{ConsentStatus, StateReason, Subject};
 use serde_json::json;
 
-use super::{Dispatch, ExecutionRow, Phase};
 use crate::domain::Tenant;
 use crate::domain::audit::{PROOF_TOKEN, mandaitor};
 use crate::domain::decision::Ruling;
-use crate::domain::faults::FaultKind;
+use crate::domain::rows::{Dispatch, ExecutionRow, FaultKind, Phase};
 use crate::sandbox::{Write, WriteAnswer};
 
 const DECISION_LIFETIME: SignedDuration = SignedDuration::from_mins(15);

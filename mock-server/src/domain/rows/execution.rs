@@ -3,7 +3,6 @@ use mandaitor_sdk::model::{ExecutionState, REQUISITION_ARGUMENT, Resolution, Sta
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::history::Assessment;
 use crate::domain::decision::Verdict;
 use crate::sandbox::{ReadBack, RecordSnapshot, WriteAnswer};
 use crate::store::Row;
@@ -55,6 +54,16 @@ pub(crate) struct ApprovalRow {
     pub decided_at: Option<Timestamp>,
     pub approved: bool,
     pub comment: Option<String>,
+}
+
+/// A reading and the verdict on it, apart from those that the execution shows.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Assessment {
+    pub at: Timestamp,
+    pub reading: Option<RecordSnapshot>,
+    pub verdict: Verdict,
+    /// The card that it raised.
+    pub consent_id: Option<String>,
 }
 
 /// A state, with what only that state has.

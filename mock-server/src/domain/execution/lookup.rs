@@ -1,0 +1,88 @@
+use jiff::SignedDuration;
+use mandaitor_sdk::model::{ErrorCode, ExecutionState};
+
+use crate::domain::indexes::Timer;
+use crate::domain::rows::{ExecutionRow, Session};
+use crate::domain::{Refusal, Result, Tenant};
+
+const KEY_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
+
+impl Tenant {
+    /// Newest first, from a position back.
+    pub fn executions_in(
+        &self,
+        state: &ExecutionState,
+        from: u64,
+    ) -> impl Iterator<Item = (u64, &ExecutionRow)> + use<'_> {
+        let positions = self
+            .index
+            .executions_by_state
+            .get(state)
+            .into_iter()
+            .flat_map(move |all| all.range(..=from).rev());
+        positions.filter_map(|&position| Some((position, self.data.executions.at(position)?)))
+    }
+
+    pub fn execution(&self, execution_id: &str) -> Result<&ExecutionRow> {
+        self.data.executions.get(execution_id).ok_or_else(not_found)
+    }
+
+    pub fn own_execution(
+        &mut self,
+        session: &Session,
+        execution_id: &str,
+    ) -> Result<&ExecutionRow> {
+        self.count_against_rate_limit(&session.agent_id, false)?;
+        let execution = self.data.executions.get(execution_id);
+        execution.filter(|it| it.agent_id == session.agent_id).ok_or_else(not_found)
+    }
+
+    /// The executions that have a timer, which every one that can still change by itself has.
+    pub(super) fn executions_under_way(&self) -> Vec<ExecutionRow> {
+        let row = |(_, timer): &(_, Timer)| match timer {
+            Timer::Execution(position) => self.data.executions.at(*position).cloned(),
+            Timer::Consent(_) => None,
+        };
+        self.index.timers.iter().filter_map(row).collect()
+    }
+
+    pub(super) fn named_by_key(&self, agent_id: &str, key: &str) -> Option<&ExecutionRow> {
+        let execution = self
+            .data
+            .executions
+            .at(*self.index.idempotency.get(&idempotency_slot(agent_id, key))?)?;
+        let has_lapsed = execution.state().is_final()
+            && self.now.duration_since(execution.updated_at) >= KEY_LIFETIME;
+        (!has_lapsed).then_some(execution)
+    }
+
+    pub(in crate::domain) fn index_executions(&mut self) {
+        for (position, execution) in self.data.executions.range(..) {
+            self.index.update_execution(position, execution, None);
+            self.index.idempotency.insert(
+                idempotency_slot(&execution.agent_id, &execution.idempotency_key),
+                position,
+            );
+        }
+    }
+
+    pub(in crate::domain) fn conflict_on(
+        &self,
+        execution_id: &str,
+        code: ErrorCode,
+        message: &str,
+    ) -> Refusal {
+        match self.execution(execution_id) {
+            Ok(execution) => Refusal::new(409, code, message).with_execution(execution.view()),
+            Err(refusal) => refusal,
+        }
+    }
+}
+
+fn not_found() -> Refusal {
+    Refusal::new(404, ErrorCode::ExecutionNotFound, "There is no such execution")
+}
+
+pub(super) fn idempotency_slot(agent_id: &str, key: &str) -> Box<str> {
+    format!("{agent_id} {key}").into()
+}

@@ -1,0 +1,48 @@
+use mandaitor_sdk::model::{StateReason, Subject};
+use serde_json::json;
+
+use crate::domain::Tenant;
+use crate::domain::rows::{ExecutionRow, Phase};
+
+impl Tenant {
+    pub(super) fn enter(&mut self, mut execution: ExecutionRow, phase: Phase) -> u64 {
+        let was_rescheduled = matches!(
+            (&execution.phase, &phase),
+            (Phase::Authorized { .. }, Phase::Authorized { .. })
+        );
+        if !was_rescheduled {
+            execution.updated_at = self.now;
+        }
+        execution.phase = phase;
+        let (position, before) = self.data.executions.put(execution);
+        if let Some(execution) = self.data.executions.at(position) {
+            self.index.update_execution(position, execution, before.as_deref());
+        }
+        position
+    }
+
+    /// Denies an execution that had been let through.
+    pub(super) fn deny(
+        &mut self,
+        execution: ExecutionRow,
+        actor: Subject,
+        reason: StateReason,
+        detail: &str,
+    ) {
+        let payload = json!({ "execution_id": execution.execution_id, "state_reason": reason, "reason": detail });
+        self.record("EXECUTION_DENIED", execution.verdict.mandate_id.as_deref(), actor, payload);
+        self.enter(execution, Phase::Denied { reason, detail: detail.to_owned() });
+    }
+
+    pub(in crate::domain) fn run_due_execution(&mut self, position: u64) {
+        let Some(execution) = self.data.executions.at(position).cloned() else { return };
+        match execution.phase.clone() {
+            Phase::AwaitingApproval { .. } => self.expire_approval(execution),
+            Phase::Authorized { since, .. } => self.dispatch(execution, since),
+            Phase::Executing { attempt, .. } | Phase::Unknown { attempt, .. } => {
+                self.establish(execution, attempt)
+            }
+            Phase::Denied { .. } | Phase::Settled { .. } => {}
+        }
+    }
+}

@@ -1,0 +1,69 @@
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use jiff::Timestamp;
+use mandaitor_sdk::model::ExecutionState;
+
+use super::rows::{ConsentRow, ExecutionRow};
+
+/// What is derived from the tables, or need not outlast the process.
+#[derive(Default)]
+pub(crate) struct Index {
+    pub timers: BTreeSet<(Timestamp, Timer)>,
+    /// From an agent's id and idempotency key to the execution.
+    pub idempotency: HashMap<Box<str>, u64>,
+    pub executions_by_state: HashMap<ExecutionState, BTreeSet<u64>>,
+    pub pending_consents: HashMap<String, BTreeSet<u64>>,
+    pub mandate_consents: HashMap<String, BTreeSet<u64>>,
+    pub mandate_events: HashMap<String, Vec<u64>>,
+    pub recent_requests: HashMap<String, VecDeque<Timestamp>>,
+}
+
+/// The row at this position has something due.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    Execution(u64),
+    Consent(u64),
+}
+
+impl Index {
+    pub fn update_execution(
+        &mut self,
+        position: u64,
+        execution: &ExecutionRow,
+        previous: Option<&ExecutionRow>,
+    ) {
+        let was_due = previous.and_then(|previous| previous.phase.due());
+        self.move_timer(Timer::Execution(position), was_due, execution.phase.due());
+        if let Some(previous) = previous
+            && let Some(positions) = self.executions_by_state.get_mut(&previous.state())
+        {
+            positions.remove(&position);
+        }
+        self.executions_by_state.entry(execution.state()).or_default().insert(position);
+    }
+
+    pub fn update_consent(
+        &mut self,
+        position: u64,
+        consent: &ConsentRow,
+        was_due: Option<Timestamp>,
+    ) {
+        self.move_timer(Timer::Consent(position), was_due, consent.due());
+        let mandate_id = consent.view.mandate_id.clone().unwrap_or_default();
+        self.mandate_consents.entry(mandate_id).or_default().insert(position);
+        let approver = consent.view.approver_subject_id.clone().unwrap_or_default();
+        let inbox = self.pending_consents.entry(approver).or_default();
+        if consent.is_pending() {
+            inbox.insert(position);
+        } else {
+            inbox.remove(&position);
+        }
+    }
+
+    fn move_timer(&mut self, timer: Timer, from: Option<Timestamp>, to: Option<Timestamp>) {
+        if let Some(due) = from {
+            self.timers.remove(&(due, timer));
+        }
+        self.timers.extend(to.map(|due| (due, timer)));
+    }
+}

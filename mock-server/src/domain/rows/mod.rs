@@ -1,0 +1,28 @@
+mod agent;
+mod config;
+mod connector;
+mod consent;
+mod credentials;
+mod event;
+mod execution;
+mod fault;
+mod mail;
+mod mandate;
+mod person;
+mod session;
+mod settings;
+
+pub(crate) use agent::AgentRow;
+pub(crate) use config::{State, ToolPolicy};
+pub(crate) use connector::{ConnectorRow, RequisitionRow};
+pub(crate) use consent::ConsentRow;
+pub use credentials::FixtureAgent;
+pub(crate) use credentials::{Credentials, Setup};
+pub(crate) use event::EventRow;
+pub(crate) use execution::{ApprovalRow, Assessment, Dispatch, ExecutionRow, Phase, SettledBy};
+pub use fault::{Fault, FaultKind};
+pub use mail::Mail;
+pub(crate) use person::Person;
+pub use person::{Role, SignedIn};
+pub(crate) use session::Session;
+pub use settings::TenantSettings;
