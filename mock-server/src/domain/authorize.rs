@@ -1,6 +1,6 @@
 //! `/verify` and `/mcp/authorize`: the decision alone, on facts that the asker states.
 
-use mandaitor_sdk::internal::{action_matching, build};
+use mandaitor_sdk::internal::action_matching;
 use mandaitor_sdk::model::{
     Authorization, DecisionOutcome, Mandate, MandateStatus, Money, ProofOfMandate, Question,
     RELEASE_ACTION, StateReason,
@@ -97,20 +97,16 @@ impl Tenant {
             "reason": verdict.reason,
             PROOF_TOKEN: proof,
         });
-        Ok(build!(Authorization {
-            decision: Some(decision),
-            event_id: Some(self.record(
-                "VERIFICATION",
-                mandate_id.as_deref(),
-                by.subject(),
-                payload,
-            )),
-            mandate_id,
-            reason_codes: Some(code.into_iter().map(str::to_owned).collect()),
-            constraints_remaining,
-            proof_of_mandate: proof
-                .map(|compact| build!(ProofOfMandate { compact: Some(compact) })),
-        }))
+        let event_id = self.record("VERIFICATION", mandate_id.as_deref(), by.subject(), payload);
+
+        let mut authorization = Authorization::default();
+        authorization.decision = Some(decision);
+        authorization.event_id = Some(event_id);
+        authorization.mandate_id = mandate_id;
+        authorization.reason_codes = Some(code.into_iter().map(str::to_owned).collect());
+        authorization.constraints_remaining = constraints_remaining;
+        authorization.proof_of_mandate = proof.map(proof_view);
+        Ok(authorization)
     }
 }
 
@@ -125,4 +121,10 @@ fn stated_amount(context: &Value) -> Result<Option<Money>> {
     };
     let problem = "context.amount must be { currency, value }, or a number beside context.currency";
     money.map(Some).ok_or_else(|| Refusal::bad_request(problem))
+}
+
+fn proof_view(compact: String) -> ProofOfMandate {
+    let mut proof = ProofOfMandate::default();
+    proof.compact = Some(compact);
+    proof
 }

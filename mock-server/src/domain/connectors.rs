@@ -1,7 +1,7 @@
 //! Sandbox connectors, the one tool, and the policy that joins them.
 
 use jiff::SignedDuration;
-use mandaitor_sdk::internal::{build, normalize_requisition};
+use mandaitor_sdk::internal::normalize_requisition;
 use mandaitor_sdk::model::{
     Connector, ConnectorId, EnabledTool, ErrorCode, ExecutionPolicy, RELEASE_ACTION, RELEASE_TOOL,
     REQUISITION_ARGUMENT, SAP_CONNECTOR, Tool,
@@ -19,38 +19,15 @@ const SANDBOX_LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 impl Tenant {
     pub fn tools(&self) -> Vec<Tool> {
-        let schema = json!({
-            "type": "object",
-            "properties": { REQUISITION_ARGUMENT: {
-                "type": "string",
-                "pattern": "^[0-9]{1,10}$",
-                "description": "The number of the purchase requisition",
-            } },
-            "required": [REQUISITION_ARGUMENT],
-            "additionalProperties": false,
-        });
-        vec![build!(Tool {
-            id: RELEASE_TOOL.to_owned(),
-            version: Some(TOOL_VERSION),
-            description: Some("Release a purchase requisition in SAP S/4HANA".to_owned()),
-            connector_type: Some(SAP_CONNECTOR.to_owned()),
-            business_action: Some(RELEASE_ACTION.to_owned()),
-            arguments_schema: Some(schema),
-            returnable: Some(vec![REQUISITION_ARGUMENT.to_owned(), "release_state".to_owned()]),
-            available: Some(self.settings().taxonomy_loaded),
-        })]
+        vec![release_tool(self.settings().taxonomy_loaded)]
     }
 
     pub fn execution_policy(&self) -> ExecutionPolicy {
         let ToolPolicy { version, connector_id } = &self.data.state.tool_policy;
-        let enabled = connector_id.iter().map(|connector_id| {
-            build!(EnabledTool {
-                id: RELEASE_TOOL.to_owned(),
-                version: Some(TOOL_VERSION),
-                connector_id: Some(ConnectorId::new(connector_id)),
-            })
-        });
-        build!(ExecutionPolicy { version: Some(*version), tools: Some(enabled.collect()) })
+        let mut policy = ExecutionPolicy::default();
+        policy.version = Some(*version);
+        policy.tools = Some(connector_id.iter().map(|id| enabled_release_tool(id)).collect());
+        policy
     }
 
     pub fn enable_tool(
@@ -214,13 +191,45 @@ impl Tenant {
     }
 
     fn connector_view(&self, row: &ConnectorRow) -> Connector {
-        build!(Connector {
-            connector_id: ConnectorId::new(&row.connector_id),
-            r#type: Some(SAP_CONNECTOR.to_owned()),
-            status: Some(if self.now < row.expires_at { "ACTIVE" } else { "EXPIRED" }.to_owned()),
-            sandbox: Some(true),
-            created_at: Some(row.created_at.into()),
-            expires_at: Some(row.expires_at.into()),
-        })
+        let status = if self.now < row.expires_at { "ACTIVE" } else { "EXPIRED" };
+        let mut connector = Connector::default();
+        connector.connector_id = ConnectorId::new(&row.connector_id);
+        connector.r#type = Some(SAP_CONNECTOR.to_owned());
+        connector.status = Some(status.to_owned());
+        connector.sandbox = Some(true);
+        connector.created_at = Some(row.created_at.into());
+        connector.expires_at = Some(row.expires_at.into());
+        connector
     }
+}
+
+fn release_tool(available: bool) -> Tool {
+    let schema = json!({
+        "type": "object",
+        "properties": { REQUISITION_ARGUMENT: {
+            "type": "string",
+            "pattern": "^[0-9]{1,10}$",
+            "description": "The number of the purchase requisition",
+        } },
+        "required": [REQUISITION_ARGUMENT],
+        "additionalProperties": false,
+    });
+    let mut tool = Tool::default();
+    tool.id = RELEASE_TOOL.to_owned();
+    tool.version = Some(TOOL_VERSION);
+    tool.description = Some("Release a purchase requisition in SAP S/4HANA".to_owned());
+    tool.connector_type = Some(SAP_CONNECTOR.to_owned());
+    tool.business_action = Some(RELEASE_ACTION.to_owned());
+    tool.arguments_schema = Some(schema);
+    tool.returnable = Some(vec![REQUISITION_ARGUMENT.to_owned(), "release_state".to_owned()]);
+    tool.available = Some(available);
+    tool
+}
+
+fn enabled_release_tool(connector_id: &str) -> EnabledTool {
+    let mut tool = EnabledTool::default();
+    tool.id = RELEASE_TOOL.to_owned();
+    tool.version = Some(TOOL_VERSION);
+    tool.connector_id = Some(ConnectorId::new(connector_id));
+    tool
 }

@@ -2,7 +2,6 @@
 
 use std::cmp::Ordering;
 
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{
     Amount, Condition, ConditionField, Consent, ConsentPolicy, Operator, PolicyAction, PolicyRules,
     Urgency,
@@ -91,7 +90,9 @@ impl Tenant {
         rules.extra.clear();
         rules.enabled.get_or_insert(true);
         rules.priority.get_or_insert(100);
-        let policy = build!(ConsentPolicy { policy_id, rules });
+        let mut policy = ConsentPolicy::default();
+        policy.policy_id = policy_id;
+        policy.rules = rules;
         self.record(event, None, by.subject(), json!(policy));
         self.data.consent_policies.put(policy.clone());
         Ok(policy)

@@ -1,7 +1,6 @@
 //! Consent requests: those that applications raise, and the inbox side of an execution's approval.
 
 use jiff::{SignedDuration, Timestamp};
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{
     Amount, Consent, ConsentChoice, ConsentStatus, ErrorCode, MandateStatus, NewConsent,
     PolicyAction, Subject, Urgency,
@@ -61,18 +60,17 @@ impl Tenant {
             return Err(Refusal::conflict("The mandate is not ACTIVE"));
         }
         let consent_id = new_id("cns");
-        let consent = build!(Consent {
-            consent_id: consent_id.clone(),
-            mandate_id: Some(new.mandate_id),
-            agent_id: new.agent_id,
-            approver_subject_id: mandate.principal.map(|principal| principal.subject_id),
-            tool_call: Some(new.tool_call),
-            reason: new.reason,
-            amount: new.amount,
-            currency: new.currency,
-            urgency: new.urgency.or(Some(Urgency::Medium)),
-            drift_score: new.drift_score,
-        });
+        let mut consent = Consent::default();
+        consent.consent_id = consent_id.clone();
+        consent.mandate_id = Some(new.mandate_id);
+        consent.agent_id = new.agent_id;
+        consent.approver_subject_id = mandate.principal.map(|principal| principal.subject_id);
+        consent.tool_call = Some(new.tool_call);
+        consent.reason = new.reason;
+        consent.amount = new.amount;
+        consent.currency = new.currency;
+        consent.urgency = new.urgency.or(Some(Urgency::Medium));
+        consent.drift_score = new.drift_score;
         let settled = self.matching_policy(&consent).and_then(|rules| {
             let status = match rules.action.as_ref()? {
                 PolicyAction::AutoApprove => ConsentStatus::AutoApproved,
@@ -81,13 +79,9 @@ impl Tenant {
             };
             Some((status, format!("Decided by the policy \"{}\"", rules.name.as_deref()?)))
         });
-        let notification = settled.as_ref().map(|_| self.not_sent("DECIDED_BY_POLICY"));
+        consent.notification = settled.as_ref().map(|_| self.not_sent("DECIDED_BY_POLICY"));
         let ttl = SignedDuration::from_secs(new.ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS).into());
-        self.open_consent(
-            build!(Consent { notification, ..consent }),
-            self.after(ttl),
-            by.subject(),
-        );
+        self.open_consent(consent, self.after(ttl), by.subject());
         if let Some((status, comment)) = settled {
             let engine = Subject::of_type("SYSTEM", "system:policy-engine");
             self.close_consent(&consent_id, status, Some(engine), Some(comment));
@@ -136,18 +130,20 @@ impl Tenant {
         self.consent(consent_id).cloned()
     }
 
-    pub(super) fn open_consent(&mut self, consent: Consent, expires_at: Timestamp, actor: Subject) {
-        let view = build!(Consent {
-            tenant_id: Some(self.id.clone()),
-            status: Some(ConsentStatus::Pending),
-            created_at: Some(self.now.into()),
-            expires_at: Some(expires_at.into()),
-            ..consent
-        });
-        self.record_consent("CONSENT_REQUESTED", &view, actor);
-        let notify_at =
-            Some(self.after(SignedDuration::from_millis(self.settings().mail_delay_ms.into())));
-        self.save_consent(ConsentRow { view, expires_at, notify_at });
+    pub(super) fn open_consent(
+        &mut self,
+        mut consent: Consent,
+        expires_at: Timestamp,
+        actor: Subject,
+    ) {
+        consent.tenant_id = Some(self.id.clone());
+        consent.status = Some(ConsentStatus::Pending);
+        consent.created_at = Some(self.now.into());
+        consent.expires_at = Some(expires_at.into());
+        self.record_consent("CONSENT_REQUESTED", &consent, actor);
+        let mail_delay = SignedDuration::from_millis(self.settings().mail_delay_ms.into());
+        let notify_at = Some(self.after(mail_delay));
+        self.save_consent(ConsentRow { view: consent, expires_at, notify_at });
     }
 
     pub(super) fn close_consent(

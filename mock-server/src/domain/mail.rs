@@ -1,7 +1,6 @@
 //! The approver's email. It goes to the outbox and nowhere else.
 
 use jiff::SignedDuration;
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{Consent, Notification};
 
 use super::Tenant;
@@ -61,11 +60,11 @@ impl Tenant {
     }
 
     fn notification(&self, status: &str, reason: Option<&str>) -> Notification {
-        build!(Notification {
-            status: Some(status.to_owned()),
-            channel: Some("email".to_owned()),
-            reason: reason.map(str::to_owned),
-            at: Some(self.now.into()),
-        })
+        let mut notification = Notification::default();
+        notification.status = Some(status.to_owned());
+        notification.channel = Some("email".to_owned());
+        notification.reason = reason.map(str::to_owned);
+        notification.at = Some(self.now.into());
+        notification
     }
 }

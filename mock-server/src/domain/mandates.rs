@@ -1,4 +1,4 @@
-use mandaitor_sdk::internal::{KILL_SWITCH_REASON, build};
+use mandaitor_sdk::internal::KILL_SWITCH_REASON;
 use mandaitor_sdk::model::{
     Effect, KillSwitchReport, Mandate, MandateId, MandateStatus, NewMandate, Subject,
 };
@@ -52,19 +52,18 @@ impl Tenant {
         check(&new)?;
         new.scope.effect.get_or_insert(Effect::Allow);
         let waits = new.require_approval.unwrap_or(false);
-        let mandate = build!(Mandate {
-            mandate_id: MandateId::new(mandate_id),
-            tenant_id: Some(self.id.clone()),
-            principal: Some(new.principal),
-            delegate: Some(new.delegate),
-            scope: Some(new.scope),
-            constraints: new.constraints.filter(Value::is_object).or(Some(json!({}))),
-            expires_at: new.expires_at,
-            require_approval: Some(waits),
-            created_by: Some(by.subject()),
-            metadata: new.metadata.filter(Value::is_object),
-            created_at: Some(self.now.into()),
-        });
+        let mut mandate = Mandate::default();
+        mandate.mandate_id = MandateId::new(mandate_id);
+        mandate.tenant_id = Some(self.id.clone());
+        mandate.principal = Some(new.principal);
+        mandate.delegate = Some(new.delegate);
+        mandate.scope = Some(new.scope);
+        mandate.constraints = new.constraints.filter(Value::is_object).or(Some(json!({})));
+        mandate.expires_at = new.expires_at;
+        mandate.require_approval = Some(waits);
+        mandate.created_by = Some(by.subject());
+        mandate.metadata = new.metadata.filter(Value::is_object);
+        mandate.created_at = Some(self.now.into());
         let status = if waits { MandateStatus::PendingApproval } else { MandateStatus::Active };
         Ok(self.save_mandate(by, "MANDATE_CREATED", mandate, status, None))
     }
@@ -74,9 +73,9 @@ impl Tenant {
         by: &Allowed<ApproveMandate>,
         mandate_id: &str,
     ) -> Result<Mandate> {
-        let mandate = self.mandate_in(mandate_id, &[MandateStatus::PendingApproval])?;
-        let approved = build!(Mandate { approved_by: Some(by.subject()), ..mandate });
-        Ok(self.save_mandate(by, "MANDATE_APPROVED", approved, MandateStatus::Active, None))
+        let mut mandate = self.mandate_in(mandate_id, &[MandateStatus::PendingApproval])?;
+        mandate.approved_by = Some(by.subject());
+        Ok(self.save_mandate(by, "MANDATE_APPROVED", mandate, MandateStatus::Active, None))
     }
 
     pub fn change_mandate(
@@ -109,11 +108,10 @@ impl Tenant {
         let (live, skipped): (Vec<_>, Vec<_>) = views.partition(|it| {
             matches!(it.status, Some(MandateStatus::Active | MandateStatus::Suspended))
         });
-        let report = build!(KillSwitchReport {
-            tenant_id: Some(self.id.clone()),
-            revoked_count: Some(live.len() as u64),
-            skipped_count: Some(skipped.len() as u64),
-        });
+        let mut report = KillSwitchReport::default();
+        report.tenant_id = Some(self.id.clone());
+        report.revoked_count = Some(live.len() as u64);
+        report.skipped_count = Some(skipped.len() as u64);
         self.record(
             "KILL_SWITCH",
             None,
@@ -146,7 +144,7 @@ impl Tenant {
         &mut self,
         by: &Caller,
         event: &str,
-        mandate: Mandate,
+        mut mandate: Mandate,
         status: MandateStatus,
         reason: Option<&str>,
     ) -> Mandate {
@@ -155,8 +153,8 @@ impl Tenant {
             payload["reason"] = reason.into();
         }
         self.record(event, Some(&mandate.mandate_id), by.subject(), payload);
-        let mandate =
-            build!(Mandate { status: Some(status), updated_at: Some(self.now.into()), ..mandate });
+        mandate.status = Some(status);
+        mandate.updated_at = Some(self.now.into());
         let view = self.mandate_view(&mandate);
         self.data.mandates.put(mandate);
         view

@@ -1,4 +1,4 @@
-use mandaitor_sdk::internal::{ErrorBody, build};
+use mandaitor_sdk::internal::ErrorBody;
 use mandaitor_sdk::model::{ErrorCode, Execution, Problem};
 use serde_json::{Map, Value};
 
@@ -16,7 +16,9 @@ pub(crate) struct Refusal {
 
 impl Refusal {
     pub fn new(status: u16, code: ErrorCode, message: impl Into<String>) -> Self {
-        let body = build!(ErrorBody { error: Some(code), message: Some(message.into()) });
+        let mut body = ErrorBody::default();
+        body.error = Some(code);
+        body.message = Some(message.into());
         Self { status, retry_after_seconds: None, dpop_nonce: None, body: Box::new(body) }
     }
 

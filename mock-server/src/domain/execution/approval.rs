@@ -1,6 +1,6 @@
 //! Raising, deciding and ending an execution's approval.
 
-use mandaitor_sdk::internal::{ApprovalChoice, build};
+use mandaitor_sdk::internal::ApprovalChoice;
 use mandaitor_sdk::model::{
     Amount, Consent, ConsentStatus, ErrorCode, Execution, RELEASE_TOOL, StateReason, Subject,
     ToolCall, Urgency,
@@ -171,24 +171,19 @@ impl Tenant {
     pub(super) fn raise_approval(&mut self, execution: &mut ExecutionRow) -> Phase {
         let approval = self.approval_for(execution);
         let amount = execution.reading.as_ref().map(|reading| &reading.amount);
-        let tool_call = build!(ToolCall {
-            tool_name: Some(RELEASE_TOOL.to_owned()),
-            arguments: Some(execution.arguments()),
-        });
-        let consent = build!(Consent {
-            consent_id: approval.consent_id.clone(),
-            mandate_id: execution.verdict.mandate_id.clone(),
-            agent_id: Some(execution.agent_id.clone()),
-            approver_subject_id: Some(approval.approver.clone()),
-            tool_call: Some(tool_call),
-            reason: Some(execution.verdict.reason.clone()),
-            amount: amount
-                .and_then(|money| money.value().normalize().to_string().parse().ok())
-                .map(Amount),
-            currency: amount.map(|money| money.currency().to_owned()),
-            urgency: Some(Urgency::Medium),
-            execution: Some(self.card(execution, &approval)),
-        });
+
+        let mut consent = Consent::default();
+        consent.consent_id = approval.consent_id.clone();
+        consent.mandate_id = execution.verdict.mandate_id.clone();
+        consent.agent_id = Some(execution.agent_id.clone());
+        consent.approver_subject_id = Some(approval.approver.clone());
+        consent.tool_call = Some(tool_call(execution));
+        consent.reason = Some(execution.verdict.reason.clone());
+        consent.amount =
+            amount.and_then(|money| money.value().normalize().to_string().parse().ok()).map(Amount);
+        consent.currency = amount.map(|money| money.currency().to_owned());
+        consent.urgency = Some(Urgency::Medium);
+        consent.execution = Some(self.card(execution, &approval));
         let expires_at = approval.expires_at;
         self.open_consent(consent, expires_at, Subject::agent(&execution.agent_did));
         execution.approval = Some(Box::new(approval));
@@ -199,4 +194,11 @@ impl Tenant {
     pub(super) fn expire_approval(&mut self, execution: ExecutionRow) {
         self.deny(execution, mandaitor(), StateReason::ApprovalExpired, "nobody decided in time");
     }
+}
+
+fn tool_call(execution: &ExecutionRow) -> ToolCall {
+    let mut call = ToolCall::default();
+    call.tool_name = Some(RELEASE_TOOL.to_owned());
+    call.arguments = Some(execution.arguments());
+    call
 }

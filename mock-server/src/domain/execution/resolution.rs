@@ -1,6 +1,5 @@
 //! A person's resolution of an UNKNOWN execution, which a last read-back can overrule.
 
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{ErrorCode, ExecutionState, Resolution, TenantExecution};
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -61,13 +60,12 @@ impl Tenant {
             }
             Some(_) => {}
             None => {
-                let resolution = build!(Resolution {
-                    outcome: Some(outcome.clone()),
-                    evidence: Some(evidence),
-                    transaction_ref,
-                    resolved_by: Some(by.subject_id().to_owned()),
-                    resolved_at: Some(self.now.into()),
-                });
+                let mut resolution = Resolution::default();
+                resolution.outcome = Some(outcome.clone());
+                resolution.evidence = Some(evidence);
+                resolution.transaction_ref = transaction_ref;
+                resolution.resolved_by = Some(by.subject_id().to_owned());
+                resolution.resolved_at = Some(self.now.into());
                 self.settle(
                     execution,
                     attempt,

@@ -1,9 +1,10 @@
 //! An execution as its agent, its approver and the tenant's people see it.
 
-use mandaitor_sdk::internal::{build, release_resource};
+use mandaitor_sdk::internal::release_resource;
 use mandaitor_sdk::model::{
     AgentRef, Approval, ApprovalCard, Approver, Execution, ExecutionDetails, ExecutionState,
-    REQUISITION_ARGUMENT, Reconciliation, RecordRef, SAP_CONNECTOR, TenantExecution, Time,
+    REQUISITION_ARGUMENT, Reconciliation, RecordRef, Resolution, SAP_CONNECTOR, TenantExecution,
+    Time,
 };
 use serde_json::{Value, json};
 
@@ -21,14 +22,7 @@ impl ExecutionRow {
         view.decision.outcome = self.verdict.ruling.outcome();
         view.decision.mandate_id = self.verdict.mandate_id.clone();
         view.decision.reason = self.verdict.reason.clone();
-        view.approval = self.approval.as_ref().map(|approval| {
-            build!(Approval {
-                consent_id: approval.consent_id.clone(),
-                digest: approval.digest.clone(),
-                expires_at: approval.expires_at.into(),
-                approved_at: approval.decided_at.filter(|_| approval.approved).map(Time::from),
-            })
-        });
+        view.approval = self.approval.as_deref().map(approval_view);
         view.receipt = self.receipt().map(str::to_owned);
         if view.state == ExecutionState::Succeeded && view.receipt.is_some() {
             view.result = Some(self.release_result().into());
@@ -47,80 +41,111 @@ impl ExecutionRow {
     }
 
     pub fn record(&self) -> Option<RecordRef> {
-        self.reading.as_ref().map(|read| {
-            build!(RecordRef {
-                system: Some(SAP_CONNECTOR.to_owned()),
-                id: Some(self.requisition.clone()),
-                version: Some(read.version.to_string().into()),
-            })
-        })
+        let reading = self.reading.as_ref()?;
+        let mut record = RecordRef::default();
+        record.system = Some(SAP_CONNECTOR.to_owned());
+        record.id = Some(self.requisition.clone());
+        record.version = Some(reading.version.to_string().into());
+        Some(record)
     }
 }
 
 impl Tenant {
     pub fn tenant_view(&self, row: &ExecutionRow) -> TenantExecution {
-        let attempt = row.phase.attempt();
-        let details = build!(ExecutionDetails {
-            agent: Some(self.agent_of(row)),
-            arguments: Some(row.arguments()),
-            purpose: row.purpose.clone(),
-            record: row.record(),
-            facts: row.facts(),
-            approver: row.approval.as_ref().map(|approval| build!(Approver {
-                subject_id: Some(approval.approver.clone()),
-                mfa_required: Some(approval.mfa_required),
-                decided_by: approval.decided_at.map(|_| approval.approver.clone()),
-                decided_at: approval.decided_at.map(Time::from),
-                comment: approval.comment.clone(),
-            })),
-            dispatch: attempt.map(|attempt| {
-                json!({
-                    "event_id": attempt.event_id,
-                    "mandate_id": attempt.mandate_id,
-                    "connector_id": row.connector_id,
-                    "record_version": attempt.reading.version.to_string(),
-                "facts": attempt.reading.facts(),
-                    "dispatched_at": Time::from(attempt.dispatched_at),
-                })
-            }),
-            target: attempt
-                .filter(|_| !matches!(row.phase, Phase::Executing { .. }))
-                .map(|attempt| json!({ "answer": attempt.answer })),
-            reconciliation: attempt.filter(|attempt| !attempt.was_plain()).map(|attempt| {
-                build!(Reconciliation {
-                    read_backs: attempt.read_backs.len() as u32,
-                    next_at: row.phase.due().map(Time::from),
-                })
-            }),
-            resolution: match &row.phase {
-                Phase::Settled { ending: SettledBy::Operator(resolution), .. } => {
-                    Some((**resolution).clone())
-                }
-                _ => None,
-            },
-        });
+        let mut details = ExecutionDetails::default();
+        details.agent = Some(self.agent_of(row));
+        details.arguments = Some(row.arguments());
+        details.purpose = row.purpose.clone();
+        details.record = row.record();
+        details.facts = row.facts();
+        details.approver = row.approval.as_deref().map(approver_view);
+        details.dispatch = dispatch_view(row);
+        details.target = target_view(row);
+        details.reconciliation = reconciliation_view(row);
+        details.resolution = resolution_view(row);
         TenantExecution::new(row.view(), details)
     }
 
     pub(super) fn card(&self, row: &ExecutionRow, approval: &ApprovalRow) -> ApprovalCard {
-        build!(ApprovalCard {
-            execution_id: Some(row.execution_id.clone()),
-            approval_digest: Some(approval.digest.clone()),
-            agent: Some(self.agent_of(row)),
-            purpose: row.purpose.clone(),
-            record: row.record(),
-            facts: row.facts(),
-            resource: row
-                .reading
-                .as_ref()
-                .map(|read| release_resource(&read.plant, &row.requisition)),
-            reason: Some(row.verdict.reason.clone()),
-            mfa_required: Some(approval.mfa_required),
-        })
+        let mut card = ApprovalCard::default();
+        card.execution_id = Some(row.execution_id.clone());
+        card.approval_digest = Some(approval.digest.clone());
+        card.agent = Some(self.agent_of(row));
+        card.purpose = row.purpose.clone();
+        card.record = row.record();
+        card.facts = row.facts();
+        card.resource =
+            row.reading.as_ref().map(|read| release_resource(&read.plant, &row.requisition));
+        card.reason = Some(row.verdict.reason.clone());
+        card.mfa_required = Some(approval.mfa_required);
+        card
     }
 
     pub fn agent_of(&self, row: &ExecutionRow) -> AgentRef {
-        let name = self.data.agents.get(&row.agent_id).map(|agent| agent.name.clone());
-        build!(AgentRef { did: Some(row.agent_did.clone()), name })
+        let mut agent = AgentRef::default();
+        agent.did = Some(row.agent_did.clone());
+        agent.name = self.data.agents.get(&row.agent_id).map(|stored| stored.name.clone());
+        agent
+    }
+}
+
+fn approval_view(row: &ApprovalRow) -> Approval {
+    let mut approval = Approval::default();
+    approval.consent_id = row.consent_id.clone();
+    approval.digest = row.digest.clone();
+    approval.expires_at = row.expires_at.into();
+    approval.approved_at = if row.approved { row.decided_at.map(Time::from) } else { None };
+    approval
+}
+
+fn approver_view(row: &ApprovalRow) -> Approver {
+    let mut approver = Approver::default();
+    approver.subject_id = Some(row.approver.clone());
+    approver.mfa_required = Some(row.mfa_required);
+    approver.decided_by = row.decided_at.map(|_| row.approver.clone());
+    approver.decided_at = row.decided_at.map(Time::from);
+    approver.comment = row.comment.clone();
+    approver
+}
+
+fn dispatch_view(row: &ExecutionRow) -> Option<Value> {
+    let attempt = row.phase.attempt()?;
+    Some(json!({
+        "event_id": attempt.event_id,
+        "mandate_id": attempt.mandate_id,
+        "connector_id": row.connector_id,
+        "record_version": attempt.reading.version.to_string(),
+        "facts": attempt.reading.facts(),
+        "dispatched_at": Time::from(attempt.dispatched_at),
+    }))
+}
+
+/// Returns the target's answer to the write, which stays hidden while the write is in flight.
+fn target_view(row: &ExecutionRow) -> Option<Value> {
+    let attempt = row.phase.attempt()?;
+    if matches!(row.phase, Phase::Executing { .. }) {
+        return None;
+    }
+    Some(json!({ "answer": attempt.answer }))
+}
+
+/// Returns the progress of the read-backs, if the write's outcome was ever in doubt.
+fn reconciliation_view(row: &ExecutionRow) -> Option<Reconciliation> {
+    let attempt = row.phase.attempt()?;
+    if attempt.was_plain() {
+        return None;
+    }
+    let mut reconciliation = Reconciliation::default();
+    reconciliation.read_backs = attempt.read_backs.len() as u32;
+    reconciliation.next_at = row.phase.due().map(Time::from);
+    Some(reconciliation)
+}
+
+fn resolution_view(row: &ExecutionRow) -> Option<Resolution> {
+    match &row.phase {
+        Phase::Settled { ending: SettledBy::Operator(resolution), .. } => {
+            Some(Resolution::clone(resolution))
+        }
+        _ => None,
     }
 }

@@ -1,4 +1,3 @@
-use mandaitor_sdk::internal::build;
 use mandaitor_sdk::model::{Agent, AgentDid, AgentId, AgentStatus, KeyId, MandateId, PublicJwk};
 use serde::{Deserialize, Serialize};
 
@@ -50,14 +49,15 @@ impl AgentRow {
     }
 
     pub fn view(&self) -> Agent {
-        build!(Agent {
-            agent_id: AgentId::new(&self.agent_id),
-            did: Some(AgentDid::new(&self.did)),
-            key_id: Some(KeyId::new(&self.key_id)),
-            public_key: Some(self.public_key.clone()),
-            name: Some(self.name.clone()),
-            status: Some(if self.suspended { AgentStatus::Suspended } else { AgentStatus::Active }),
-            mandate_ids: Some(self.mandate_ids.clone()),
-        })
+        let status = if self.suspended { AgentStatus::Suspended } else { AgentStatus::Active };
+        let mut agent = Agent::default();
+        agent.agent_id = AgentId::new(&self.agent_id);
+        agent.did = Some(AgentDid::new(&self.did));
+        agent.key_id = Some(KeyId::new(&self.key_id));
+        agent.public_key = Some(self.public_key.clone());
+        agent.name = Some(self.name.clone());
+        agent.status = Some(status);
+        agent.mandate_ids = Some(self.mandate_ids.clone());
+        agent
     }
 }
