@@ -33,7 +33,7 @@ pub(crate) fn public_p256(jwk: &Value) -> Result<PublicJwk, &'static str> {
         .map_or(Err("is not a point on P-256"), |_| Ok(key))
 }
 
-fn registrable(jwk: &Value) -> Result<PublicJwk> {
+fn parse_public_key(jwk: &Value) -> Result<PublicJwk> {
     public_p256(jwk).map_err(|problem| Refusal::bad_request(format!("public_key {problem}")))
 }
 
@@ -49,9 +49,10 @@ impl Tenant {
         jwk: &Value,
     ) -> Result<Agent> {
         let mut problems = Problems::default();
-        problems.text("/name", Some(name), 1..=200);
-        problems.refuse()?;
-        let agent = AgentRow::new(&self.id, new_id("agt"), new_id("key"), name, registrable(jwk)?);
+        problems.check_length("/name", Some(name), 1..=200);
+        problems.into_result()?;
+        let agent =
+            AgentRow::new(&self.id, new_id("agt"), new_id("key"), name, parse_public_key(jwk)?);
         Ok(self.save_agent(by, "AGENT_REGISTERED", None, agent))
     }
 
@@ -102,7 +103,7 @@ impl Tenant {
         jwk: &Value,
     ) -> Result<Agent> {
         let agent = self.agent(agent_id)?.clone();
-        let agent = AgentRow { public_key: registrable(jwk)?, key_id: new_id("key"), ..agent };
+        let agent = AgentRow { public_key: parse_public_key(jwk)?, key_id: new_id("key"), ..agent };
         self.end_sessions(|session| session.agent_id == agent_id);
         Ok(self.save_agent(by, "AGENT_KEY_ROTATED", None, agent))
     }
@@ -115,7 +116,7 @@ impl Tenant {
         agent: AgentRow,
     ) -> Agent {
         let payload = json!({ "agent_id": agent.agent_id, "key_id": agent.key_id });
-        self.record(event, mandate_id, by.subject(), payload);
+        self.record_event(event, mandate_id, by.subject(), payload);
         let view = agent.view();
         self.data.agents.put(agent);
         view

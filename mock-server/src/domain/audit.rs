@@ -19,13 +19,13 @@ pub(crate) struct EvidencePack {
     proof_tokens: Vec<Value>,
 }
 
-pub(super) fn mandaitor() -> Subject {
+pub(super) fn system_actor() -> Subject {
     Subject::of_type("SYSTEM", "system:mandaitor")
 }
 
 impl Tenant {
     /// Appends an event and gives its id. `event_hash` is the digest of the rest of the event.
-    pub fn record(
+    pub fn record_event(
         &mut self,
         event_type: &str,
         mandate_id: Option<&str>,
@@ -48,7 +48,7 @@ impl Tenant {
         event["event_hash"] = digest::of_json(&event).into();
         let (position, _) = self.data.events.put(EventRow::new(&event));
         if let Some(mandate_id) = mandate_id {
-            self.index.mandate_events.entry(mandate_id.to_owned()).or_default().push(position);
+            self.indexes.mandate_events.entry(mandate_id.to_owned()).or_default().push(position);
         }
         event_id
     }
@@ -60,7 +60,7 @@ impl Tenant {
         from: u64,
     ) -> Result<impl Iterator<Item = (u64, &EventRow)>> {
         self.mandate(mandate_id)?;
-        let positions = self.index.mandate_events.get(mandate_id).map_or(&[][..], Vec::as_slice);
+        let positions = self.indexes.mandate_events.get(mandate_id).map_or(&[][..], Vec::as_slice);
         let positions = &positions[positions.partition_point(|&position| position < from)..];
         Ok(positions
             .iter()
@@ -78,7 +78,7 @@ impl Tenant {
     pub(super) fn index_events(&mut self) {
         for (position, event) in self.data.events.range(..) {
             if let Some(mandate_id) = event.mandate_id().filter(|id| !id.is_empty()) {
-                self.index.mandate_events.entry(mandate_id).or_default().push(position);
+                self.indexes.mandate_events.entry(mandate_id).or_default().push(position);
             }
         }
     }

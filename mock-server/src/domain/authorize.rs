@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 
 use super::audit::PROOF_TOKEN;
 use super::caller::Caller;
-use super::decision::{Cause, DecisionInput, Ruling, decide};
-use super::proofs::Proof;
+use super::decision::{ApprovalTrigger, DecisionInput, Ruling, decide};
+use super::proofs::ProofOfMandateClaims;
 use super::refusal::Problems;
 use super::{Refusal, Result, Tenant};
 
 impl Tenant {
-    pub fn mandates_of(&self, agent_did: &str) -> Vec<&Mandate> {
+    pub fn mandates_delegated_to(&self, agent_did: &str) -> Vec<&Mandate> {
         self.data.mandates.iter().filter(|mandate| mandate.is_delegated_to(agent_did)).collect()
     }
 
@@ -35,13 +35,13 @@ impl Tenant {
             (_, None) => Err(Refusal::bad_request("delegate_subject_id is required"))?,
         };
         let mut problems = Problems::default();
-        problems.no_extra("", &question.extra);
-        problems.text("/action", Some(&question.action), 1..=1000);
-        problems.text("/resource", Some(&question.resource), 1..=1000);
-        problems.refuse()?;
+        problems.forbid_unknown_keys("", &question.extra);
+        problems.check_length("/action", Some(&question.action), 1..=1000);
+        problems.check_length("/resource", Some(&question.resource), 1..=1000);
+        problems.into_result()?;
 
         let amount = stated_amount(question.context.as_ref().unwrap_or(&Value::Null))?;
-        let case = DecisionInput {
+        let input = DecisionInput {
             action: &question.action,
             resource: &question.resource,
             amount: amount.as_ref(),
@@ -53,18 +53,18 @@ impl Tenant {
             is_execution: false,
             now: self.now,
         };
-        let mandates = self.mandates_of(delegate);
-        let verdict = decide(&mandates, &case);
+        let mandates = self.mandates_delegated_to(delegate);
+        let verdict = decide(&mandates, &input);
         let waits_for_a_person = |mandate: &&Mandate| {
             mandate.status == Some(MandateStatus::PendingApproval)
-                && action_matching(mandate, case.action).is_some()
-                && mandate.covers_resource(case.resource)
+                && action_matching(mandate, input.action).is_some()
+                && mandate.covers_resource(input.resource)
         };
         let code = match verdict.ruling {
             Ruling::Allow => None,
-            Ruling::Ask(Cause::Threshold) => Some("ESCALATION_REQUIRED"),
-            Ruling::Ask(Cause::Mfa) => Some("MFA_REQUIRED"),
-            Ruling::Ask(Cause::Taxonomy) => Some("APPROVAL_REQUIRED"),
+            Ruling::Ask(ApprovalTrigger::Threshold) => Some("ESCALATION_REQUIRED"),
+            Ruling::Ask(ApprovalTrigger::Mfa) => Some("MFA_REQUIRED"),
+            Ruling::Ask(ApprovalTrigger::Taxonomy) => Some("APPROVAL_REQUIRED"),
             Ruling::Deny(StateReason::NoCoveringMandate)
                 if mandates.iter().any(waits_for_a_person) =>
             {
@@ -74,13 +74,14 @@ impl Tenant {
         };
         let decision = if code.is_none() { DecisionOutcome::Allow } else { DecisionOutcome::Deny };
         let mandate_id = verdict.mandate_id;
-        let escalating =
-            mandate_id.as_ref().filter(|_| verdict.ruling == Ruling::Ask(Cause::Threshold));
+        let escalating = mandate_id
+            .as_ref()
+            .filter(|_| verdict.ruling == Ruling::Ask(ApprovalTrigger::Threshold));
         let constraints_remaining = escalating.and_then(|id| self.data.mandates.get(id)).map(|mandate| {
             let limits = mandate.limits();
             json!({ "escalation_rules": { "amount_above": limits.approval_above, "escalate_to": limits.approver } })
         });
-        let proof = with_proof.then(|| Proof {
+        let proof = with_proof.then(|| ProofOfMandateClaims {
             decision: decision.clone(),
             delegate: delegate.clone(),
             action: question.action.clone(),
@@ -91,13 +92,14 @@ impl Tenant {
         let proof = proof.map(|proof| proof.sign(&self.site));
         let payload = json!({
             "delegate_subject_id": delegate,
-            "action": case.action,
-            "resource": case.resource,
+            "action": input.action,
+            "resource": input.resource,
             "decision": decision,
             "reason": verdict.reason,
             PROOF_TOKEN: proof,
         });
-        let event_id = self.record("VERIFICATION", mandate_id.as_deref(), by.subject(), payload);
+        let event_id =
+            self.record_event("VERIFICATION", mandate_id.as_deref(), by.subject(), payload);
 
         let mut authorization = Authorization::default();
         authorization.decision = Some(decision);

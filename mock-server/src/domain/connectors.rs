@@ -40,7 +40,7 @@ impl Tenant {
         if tool != RELEASE_TOOL || version != TOOL_VERSION {
             return Err(Refusal::not_found("tool or version"));
         }
-        self.live_connector(connector_id)?;
+        self.unexpired_connector(connector_id)?;
         if !self.settings().taxonomy_loaded {
             return Err(Refusal::conflict("The tool is unavailable: its taxonomy is not loaded"));
         }
@@ -66,14 +66,14 @@ impl Tenant {
         let version = self.data.state.tool_policy.version + 1;
         self.data.state.tool_policy = ToolPolicy { version, connector_id };
         let policy = self.execution_policy();
-        self.record("EXECUTION_POLICY_CHANGED", None, by.subject(), json!(policy));
+        self.record_event("EXECUTION_POLICY_CHANGED", None, by.subject(), json!(policy));
         policy
     }
 
     /// The connector that the release tool can run on now.
     pub fn enabled_connector(&self) -> Option<&str> {
         let connector_id = self.data.state.tool_policy.connector_id.as_deref()?;
-        (self.settings().taxonomy_loaded && self.live_connector(connector_id).is_ok())
+        (self.settings().taxonomy_loaded && self.unexpired_connector(connector_id).is_ok())
             .then_some(connector_id)
     }
 
@@ -86,15 +86,15 @@ impl Tenant {
             let message = format!("The only type of sandbox is {SAP_CONNECTOR}");
             return Err(Refusal::new(400, ErrorCode::ConnectorNotSupported, message));
         }
-        Ok(self.create_sandbox_as(new_id("con"), by))
+        Ok(self.create_sandbox_with_id(new_id("con"), by))
     }
 
-    pub(super) fn create_sandbox_as(
+    pub(super) fn create_sandbox_with_id(
         &mut self,
         connector_id: String,
         by: &Allowed<TenantWrite>,
     ) -> Connector {
-        self.record(
+        self.record_event(
             "CONNECTOR_CREATED",
             None,
             by.subject(),
@@ -104,7 +104,7 @@ impl Tenant {
         let row = ConnectorRow {
             connector_id,
             created_at: self.now,
-            expires_at: self.after(SANDBOX_LIFETIME),
+            expires_at: self.time_after(SANDBOX_LIFETIME),
         };
         let view = self.connector_view(&row);
         self.data.connectors.put(row);
@@ -116,13 +116,18 @@ impl Tenant {
         by: &Allowed<TenantWrite>,
         connector_id: &str,
     ) -> Result<Connector> {
-        let view = self.connector_view(self.live_connector(connector_id)?);
+        let view = self.connector_view(self.unexpired_connector(connector_id)?);
         let numbers = self.requisitions(connector_id).map(|it| it.purchase_requisition.clone());
         for number in Vec::from_iter(numbers) {
             self.data.requisitions.remove(&format!("{connector_id}/{number}"));
         }
         self.seed_sandbox(connector_id);
-        self.record("CONNECTOR_RESET", None, by.subject(), json!({ "connector_id": connector_id }));
+        self.record_event(
+            "CONNECTOR_RESET",
+            None,
+            by.subject(),
+            json!({ "connector_id": connector_id }),
+        );
         Ok(view)
     }
 
@@ -145,7 +150,7 @@ impl Tenant {
             "/plant",
             "must be 1 to 16 letters and digits",
         );
-        problems.refuse()?;
+        problems.into_result()?;
         let connector_id = self.current_sandbox()?;
         let mut record = match self.requisition(&connector_id, number) {
             Some(known) => Requisition { version: known.version + 1, ..known.clone() },
@@ -174,7 +179,7 @@ impl Tenant {
         self.data.connectors.get(connector_id).is_some_and(|row| row.expires_at <= self.now)
     }
 
-    pub(super) fn live_connector(&self, connector_id: &str) -> Result<&ConnectorRow> {
+    pub(super) fn unexpired_connector(&self, connector_id: &str) -> Result<&ConnectorRow> {
         match self.data.connectors.get(connector_id) {
             None => Err(Refusal::not_found("connector")),
             Some(_) if self.has_expired(connector_id) => {

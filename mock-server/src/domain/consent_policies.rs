@@ -13,8 +13,8 @@ use super::caller::{Allowed, TenantWrite};
 use super::refusal::Problems;
 use super::{Refusal, Result, Tenant, new_id};
 
-const MAX_LIST: usize = 100;
-const MAX_PATTERN_CHARS: usize = 256;
+const MAX_LIST_ITEMS: usize = 100;
+const MAX_PATTERN_BYTES: usize = 256;
 
 impl Tenant {
     /// In the order in which they are tried: by priority, then by age.
@@ -65,7 +65,7 @@ impl Tenant {
     ) -> Result<()> {
         self.consent_policy(policy_id)?;
         self.data.consent_policies.remove(policy_id);
-        self.record(
+        self.record_event(
             "CONSENT_POLICY_DELETED",
             None,
             by.subject(),
@@ -76,7 +76,7 @@ impl Tenant {
 
     pub(super) fn matching_policy(&self, consent: &Consent) -> Option<&PolicyRules> {
         let rules = self.consent_policies().into_iter().map(|policy| &policy.rules);
-        rules.filter(|rules| rules.enabled == Some(true)).find(|rules| matches(rules, consent))
+        rules.filter(|rules| rules.enabled == Some(true)).find(|rules| rules_match(rules, consent))
     }
 
     fn save_consent_policy(
@@ -86,38 +86,39 @@ impl Tenant {
         policy_id: String,
         mut rules: PolicyRules,
     ) -> Result<ConsentPolicy> {
-        check(&rules)?;
+        check_rules(&rules)?;
         rules.extra.clear();
         rules.enabled.get_or_insert(true);
         rules.priority.get_or_insert(100);
         let mut policy = ConsentPolicy::default();
         policy.policy_id = policy_id;
         policy.rules = rules;
-        self.record(event, None, by.subject(), json!(policy));
+        self.record_event(event, None, by.subject(), json!(policy));
         self.data.consent_policies.put(policy.clone());
         Ok(policy)
     }
 }
 
-fn check(rules: &PolicyRules) -> Result<()> {
+fn check_rules(rules: &PolicyRules) -> Result<()> {
     let mut problems = Problems::default();
-    problems.no_extra("", &rules.extra);
-    problems.text("/name", Some(rules.name.as_deref().unwrap_or_default()), 1..=200);
+    problems.forbid_unknown_keys("", &rules.extra);
+    problems.check_length("/name", Some(rules.name.as_deref().unwrap_or_default()), 1..=200);
     let actions = "must be AUTO_APPROVE, AUTO_REJECT or REQUIRE_APPROVAL";
     problems.require(rules.action.as_ref().is_some_and(PolicyAction::is_known), "/action", actions);
     let is_negative = rules.max_auto_amount.as_ref().is_some_and(Amount::is_negative);
     problems.require(!is_negative, "/max_auto_amount", "must not be negative");
     let patterns = rules.trusted_tool_patterns.as_deref().unwrap_or_default();
-    let fit = patterns.len() <= MAX_LIST && patterns.iter().all(|it| it.len() <= MAX_PATTERN_CHARS);
+    let fit =
+        patterns.len() <= MAX_LIST_ITEMS && patterns.iter().all(|it| it.len() <= MAX_PATTERN_BYTES);
     problems.require(
         fit,
         "/trusted_tool_patterns",
         "must be at most 100 patterns of at most 256 bytes",
     );
     let conditions = rules.conditions.as_deref().unwrap_or_default();
-    problems.require(conditions.len() <= MAX_LIST, "/conditions", "must be at most 100");
+    problems.require(conditions.len() <= MAX_LIST_ITEMS, "/conditions", "must be at most 100");
     for (index, Condition { field, operator, value, .. }) in
-        conditions.iter().take(MAX_LIST).enumerate()
+        conditions.iter().take(MAX_LIST_ITEMS).enumerate()
     {
         let fits = |value: &Value| match field {
             ConditionField::Amount | ConditionField::DriftScore => value.is_number(),
@@ -126,7 +127,7 @@ fn check(rules: &PolicyRules) -> Result<()> {
         };
         let value_fits = match operator {
             Operator::In => value.as_array().is_some_and(|values| values.iter().all(fits)),
-            Operator::Matches => value.as_str().is_some_and(|it| it.len() <= MAX_PATTERN_CHARS),
+            Operator::Matches => value.as_str().is_some_and(|it| it.len() <= MAX_PATTERN_BYTES),
             _ => fits(value),
         };
         let is_sound = field.is_known() && operator.is_known() && value_fits;
@@ -136,10 +137,10 @@ fn check(rules: &PolicyRules) -> Result<()> {
             "needs a known field and operator, and a value of that field's type",
         );
     }
-    problems.refuse()
+    problems.into_result()
 }
 
-fn matches(rules: &PolicyRules, consent: &Consent) -> bool {
+fn rules_match(rules: &PolicyRules, consent: &Consent) -> bool {
     let amount = consent.amount.as_ref().and_then(|amount| amount.0.as_f64());
     let tool = tool_name(consent).unwrap_or_default();
     rules
@@ -149,7 +150,7 @@ fn matches(rules: &PolicyRules, consent: &Consent) -> bool {
         && rules
             .trusted_tool_patterns
             .as_ref()
-            .is_none_or(|patterns| patterns.iter().any(|it| glob(it, tool)))
+            .is_none_or(|patterns| patterns.iter().any(|it| glob_matches(it, tool)))
         && rules
             .max_drift_score
             .is_none_or(|most| consent.drift_score.is_none_or(|score| score <= most))
@@ -161,11 +162,14 @@ fn matches(rules: &PolicyRules, consent: &Consent) -> bool {
             .max_auto_currency
             .as_ref()
             .is_none_or(|it| amount.is_some() && consent.currency.as_ref() == Some(it))
-        && rules.conditions.iter().flatten().all(|condition| holds(condition, consent))
+        && rules.conditions.iter().flatten().all(|condition| condition_matches(condition, consent))
 }
 
 /// A condition on a field that the request lacks does not hold, whatever its operator.
-fn holds(Condition { field, operator, value, .. }: &Condition, consent: &Consent) -> bool {
+fn condition_matches(
+    Condition { field, operator, value, .. }: &Condition,
+    consent: &Consent,
+) -> bool {
     let actual = match field {
         ConditionField::ToolName => json!(tool_name(consent)),
         ConditionField::AgentId => json!(consent.agent_id),
@@ -191,7 +195,7 @@ fn holds(Condition { field, operator, value, .. }: &Condition, consent: &Consent
         Operator::Gt => order(value).is_some_and(Ordering::is_gt),
         Operator::Gte => order(value).is_some_and(Ordering::is_ge),
         Operator::Matches => match (value.as_str(), actual.as_str()) {
-            (Some(pattern), Some(text)) => glob(pattern, text),
+            (Some(pattern), Some(text)) => glob_matches(pattern, text),
             _ => false,
         },
         Operator::In => value.as_array().is_some_and(|values| values.iter().any(equals)),
@@ -204,6 +208,6 @@ fn tool_name(consent: &Consent) -> Option<&str> {
 }
 
 /// `*` is any run of characters and `?` any one.
-fn glob(pattern: &str, text: &str) -> bool {
+fn glob_matches(pattern: &str, text: &str) -> bool {
     wildmatch::WildMatch::new(pattern).matches(text)
 }

@@ -7,7 +7,7 @@ use mandaitor_sdk::model::{
 };
 use serde_json::json;
 
-use super::audit::mandaitor;
+use super::audit::system_actor;
 use super::caller::{Allowed, Caller, Decide, MandatesWrite};
 use super::refusal::Problems;
 use super::rows::ConsentRow;
@@ -38,14 +38,14 @@ impl Tenant {
         from: u64,
     ) -> impl Iterator<Item = (u64, &Consent)> {
         let is_person = matches!(caller, Caller::Person { .. });
-        let positions = self.index.pending_consents.get(caller.subject_id());
+        let positions = self.indexes.pending_consents.get(caller.subject_id());
         self.consents_at(positions.filter(|_| is_person), from)
     }
 
     /// Newest first.
     pub fn consent_history(&self, mandate_id: &str) -> Result<impl Iterator<Item = &Consent>> {
         self.mandate(mandate_id)?;
-        let positions = self.index.mandate_consents.get(mandate_id);
+        let positions = self.indexes.mandate_consents.get(mandate_id);
         Ok(self.consents_at(positions, u64::MAX).map(|(_, consent)| consent))
     }
 
@@ -54,7 +54,7 @@ impl Tenant {
         by: &Allowed<MandatesWrite>,
         new: NewConsent,
     ) -> Result<Consent> {
-        check(&new)?;
+        check_new_consent(&new)?;
         let mandate = self.mandate(&new.mandate_id)?;
         if mandate.status != Some(MandateStatus::Active) {
             return Err(Refusal::conflict("The mandate is not ACTIVE"));
@@ -79,9 +79,10 @@ impl Tenant {
             };
             Some((status, format!("Decided by the policy \"{}\"", rules.name.as_deref()?)))
         });
-        consent.notification = settled.as_ref().map(|_| self.not_sent("DECIDED_BY_POLICY"));
+        consent.notification =
+            settled.as_ref().map(|_| self.unsent_notification("DECIDED_BY_POLICY"));
         let ttl = SignedDuration::from_secs(new.ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS).into());
-        self.open_consent(consent, self.after(ttl), by.subject());
+        self.open_consent(consent, self.time_after(ttl), by.subject());
         if let Some((status, comment)) = settled {
             let engine = Subject::of_type("SYSTEM", "system:policy-engine");
             self.close_consent(&consent_id, status, Some(engine), Some(comment));
@@ -97,8 +98,8 @@ impl Tenant {
         comment: Option<String>,
     ) -> Result<Consent> {
         let mut problems = Problems::default();
-        problems.text("/comment", comment.as_deref(), 0..=MAX_COMMENT_CHARS);
-        problems.refuse()?;
+        problems.check_length("/comment", comment.as_deref(), 0..=MAX_COMMENT_CHARS);
+        problems.into_result()?;
         let consent = self.consent(consent_id)?;
         if consent.approver_subject_id.as_deref() != Some(by.subject_id()) {
             let message = "Only the approver whom the request names can resolve it";
@@ -140,9 +141,9 @@ impl Tenant {
         consent.status = Some(ConsentStatus::Pending);
         consent.created_at = Some(self.now.into());
         consent.expires_at = Some(expires_at.into());
-        self.record_consent("CONSENT_REQUESTED", &consent, actor);
+        self.record_consent_event("CONSENT_REQUESTED", &consent, actor);
         let mail_delay = SignedDuration::from_millis(self.settings().mail_delay_ms.into());
-        let notify_at = Some(self.after(mail_delay));
+        let notify_at = Some(self.time_after(mail_delay));
         self.save_consent(ConsentRow { view: consent, expires_at, notify_at });
     }
 
@@ -159,13 +160,13 @@ impl Tenant {
         row.view.decided_at = decided_by.as_ref().map(|_| self.now.into());
         row.view.decided_by = decided_by.as_ref().map(|subject| subject.subject_id.clone());
         row.view.comment = comment;
-        self.record_consent(&event_type, &row.view, decided_by.unwrap_or_else(mandaitor));
+        self.record_consent_event(&event_type, &row.view, decided_by.unwrap_or_else(system_actor));
         self.save_consent(row);
     }
 
     /// Those of executions have been ended with their executions.
-    pub(super) fn end_pending_consents(&mut self) {
-        let inboxes = self.index.pending_consents.values();
+    pub(super) fn supersede_pending_consents(&mut self) {
+        let inboxes = self.indexes.pending_consents.values();
         let pending = inboxes.flat_map(|inbox| self.consents_at(Some(inbox), u64::MAX));
         for consent_id in Vec::from_iter(pending.map(|(_, it)| it.consent_id.clone())) {
             self.close_consent(&consent_id, ConsentStatus::Superseded, None, None);
@@ -177,24 +178,24 @@ impl Tenant {
         if row.expires_at <= self.now {
             return self.close_consent(&row.view.consent_id, ConsentStatus::Expired, None, None);
         }
-        row.view.notification = Some(self.notify(&row.view));
+        row.view.notification = Some(self.email_approver(&row.view));
         self.save_consent(ConsentRow { notify_at: None, ..row });
     }
 
     pub(super) fn index_consents(&mut self) {
         for (position, row) in self.data.consents.range(..) {
-            self.index.update_consent(position, row, None);
+            self.indexes.update_consent(position, row, None);
         }
     }
 
     fn save_consent(&mut self, row: ConsentRow) {
         let (position, before) = self.data.consents.put(row);
         if let Some(row) = self.data.consents.at(position) {
-            self.index.update_consent(position, row, before.and_then(|row| row.due()));
+            self.indexes.update_consent(position, row, before.and_then(|row| row.due()));
         }
     }
 
-    fn record_consent(&mut self, event_type: &str, consent: &Consent, actor: Subject) {
+    fn record_consent_event(&mut self, event_type: &str, consent: &Consent, actor: Subject) {
         let card = consent.execution.as_ref();
         let payload = json!({
             "consent_id": consent.consent_id,
@@ -202,7 +203,7 @@ impl Tenant {
             "approval_digest": card.map(|card| &card.approval_digest),
             "comment": consent.comment,
         });
-        self.record(event_type, consent.mandate_id.as_deref(), actor, payload);
+        self.record_event(event_type, consent.mandate_id.as_deref(), actor, payload);
     }
 
     fn consents_at<'a>(
@@ -217,18 +218,18 @@ impl Tenant {
     }
 }
 
-fn check(new: &NewConsent) -> Result<()> {
+fn check_new_consent(new: &NewConsent) -> Result<()> {
     let mut problems = Problems::default();
-    problems.no_extra("", &new.extra);
-    problems.no_extra("/tool_call", &new.tool_call.extra);
-    problems.text(
+    problems.forbid_unknown_keys("", &new.extra);
+    problems.forbid_unknown_keys("/tool_call", &new.tool_call.extra);
+    problems.check_length(
         "/tool_call/tool_name",
         Some(new.tool_call.tool_name.as_deref().unwrap_or_default()),
         1..=256,
     );
-    problems.text("/agent_id", new.agent_id.as_deref(), 1..=512);
-    problems.text("/reason", new.reason.as_deref(), 0..=MAX_COMMENT_CHARS);
-    problems.text("/currency", new.currency.as_deref(), 3..=3);
+    problems.check_length("/agent_id", new.agent_id.as_deref(), 1..=512);
+    problems.check_length("/reason", new.reason.as_deref(), 0..=MAX_COMMENT_CHARS);
+    problems.check_length("/currency", new.currency.as_deref(), 3..=3);
     let is_negative = new.amount.as_ref().is_some_and(Amount::is_negative);
     problems.require(!is_negative, "/amount", "must not be negative");
     problems.require(
@@ -237,5 +238,5 @@ fn check(new: &NewConsent) -> Result<()> {
         "must be LOW, MEDIUM, HIGH or CRITICAL",
     );
     problems.require(new.ttl_seconds != Some(0), "/ttl_seconds", "must be 1 or more");
-    problems.refuse()
+    problems.into_result()
 }

@@ -27,7 +27,7 @@ pub(crate) struct DecisionInput<'a> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Ruling {
     Allow,
-    Ask(Cause),
+    Ask(ApprovalTrigger),
     Deny(StateReason),
 }
 
@@ -43,7 +43,7 @@ impl Ruling {
 
 /// Why a person must approve.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Cause {
+pub(crate) enum ApprovalTrigger {
     Threshold,
     Mfa,
     Taxonomy,
@@ -70,32 +70,32 @@ pub(crate) struct MandateRuling {
 }
 
 /// Where a mandate stands towards a case, before its limits are looked at.
-enum Standing {
-    Aside(&'static str, String),
-    OutOfTime(StateReason, String),
+enum Applicability {
+    NotApplicable(&'static str, String),
+    OutsideValidity(StateReason, String),
     InForce(Limits),
 }
 
 /// `mandates` are all those delegated to the agent, oldest first.
-pub(crate) fn decide(mandates: &[&Mandate], case: &DecisionInput<'_>) -> Verdict {
+pub(crate) fn decide(mandates: &[&Mandate], input: &DecisionInput<'_>) -> Verdict {
     let mut findings = Vec::new();
     // Granting mandates that cover the case but for their time.
     let mut lapsed = Vec::new();
     for mandate in mandates {
-        let (ruling, rule, reason) = match standing(mandate, case) {
-            Standing::Aside(rule, reason) => (None, rule, reason),
-            Standing::OutOfTime(denial, reason) => {
+        let (ruling, rule, reason) = match applicability(mandate, input) {
+            Applicability::NotApplicable(rule, reason) => (None, rule, reason),
+            Applicability::OutsideValidity(denial, reason) => {
                 if !mandate.forbids() {
                     lapsed.push((findings.len(), denial));
                 }
                 (None, "time", reason)
             }
-            Standing::InForce(_) if mandate.forbids() => {
-                let reason = format!("a DENY mandate covers {}", case.resource);
+            Applicability::InForce(_) if mandate.forbids() => {
+                let reason = format!("a DENY mandate covers {}", input.resource);
                 (Some(Ruling::Deny(StateReason::ExplicitDeny)), "scope.effect", reason)
             }
-            Standing::InForce(limits) => {
-                let (ruling, rule, reason) = apply(&limits, case);
+            Applicability::InForce(limits) => {
+                let (ruling, rule, reason) = apply_limits(&limits, input);
                 (Some(ruling), rule, reason)
             }
         };
@@ -106,7 +106,7 @@ pub(crate) fn decide(mandates: &[&Mandate], case: &DecisionInput<'_>) -> Verdict
             reason,
         });
     }
-    let (ruling, decider, reason) = conclude(&findings, &lapsed, case);
+    let (ruling, decider, reason) = conclude(&findings, &lapsed, input);
     Verdict {
         ruling,
         mandate_id: decider.map(|finding| finding.mandate_id.clone()),
@@ -118,7 +118,7 @@ pub(crate) fn decide(mandates: &[&Mandate], case: &DecisionInput<'_>) -> Verdict
 fn conclude<'a>(
     findings: &'a [MandateRuling],
     lapsed: &[(usize, StateReason)],
-    case: &DecisionInput<'_>,
+    input: &DecisionInput<'_>,
 ) -> (Ruling, Option<&'a MandateRuling>, String) {
     let by = |finding: &'a MandateRuling, ruling: Ruling| {
         (ruling, Some(finding), finding.reason.clone())
@@ -130,9 +130,9 @@ fn conclude<'a>(
         return by(finding, ruling);
     }
 
-    let is_hinted = |id: &str| case.hint.is_none_or(|hint| hint == id);
+    let is_hinted = |id: &str| input.hint.is_none_or(|hint| hint == id);
     let in_session =
-        |id: &str| case.session_mandates.is_none_or(|ids| ids.iter().any(|it| it == id));
+        |id: &str| input.session_mandates.is_none_or(|ids| ids.iter().any(|it| it == id));
     let any: &dyn Fn(&str) -> bool = &|_| true;
     let requirements = [
         (any, "no mandate covers"),
@@ -146,7 +146,7 @@ fn conclude<'a>(
         return match lapsed.iter().find(|(index, _)| counts(&findings[*index].mandate_id)) {
             Some((index, denial)) => by(&findings[*index], Ruling::Deny(denial.clone())),
             None => {
-                let reason = format!("{failure} {} on {}", case.action, case.resource);
+                let reason = format!("{failure} {} on {}", input.action, input.resource);
                 (Ruling::Deny(StateReason::NoCoveringMandate), None, reason)
             }
         };
@@ -159,7 +159,7 @@ fn conclude<'a>(
         Ruling::Allow => 2,
     });
     match strictest {
-        Some((finding, Ruling::Allow | Ruling::Ask(_))) if case.already_done => {
+        Some((finding, Ruling::Allow | Ruling::Ask(_))) if input.already_done => {
             let reason = "the requisition is already released".to_owned();
             (Ruling::Deny(StateReason::PreconditionFailed), Some(finding), reason)
         }
@@ -172,39 +172,42 @@ fn conclude<'a>(
     }
 }
 
-fn standing(mandate: &Mandate, case: &DecisionInput<'_>) -> Standing {
-    let aside = |rule, flaw: MandateFlaw| Standing::Aside(rule, flaw.to_string());
+fn applicability(mandate: &Mandate, input: &DecisionInput<'_>) -> Applicability {
+    let aside = |rule, flaw: MandateFlaw| Applicability::NotApplicable(rule, flaw.to_string());
     if let Some(status) = mandate.status.clone().filter(|status| *status != MandateStatus::Active) {
         return aside("status", MandateFlaw::NotActive(status));
     }
     // Failing closed: a mandate needs less to forbid than to grant.
-    let must_be_exact = case.is_execution && !mandate.forbids();
+    let must_be_exact = input.is_execution && !mandate.forbids();
     if must_be_exact && !mandate.has_person_behind_it() {
         return aside("created_by", MandateFlaw::NoPerson);
     }
-    match action_flaw(mandate, case.action) {
+    match action_flaw(mandate, input.action) {
         Some(MandateFlaw::WildcardAction(_)) if !must_be_exact => {}
         Some(flaw) => return aside("scope.actions", flaw),
         None => {}
     }
-    if !mandate.covers_resource(case.resource) {
-        return Standing::Aside("scope.resources", format!("it does not cover {}", case.resource));
+    if !mandate.covers_resource(input.resource) {
+        return Applicability::NotApplicable(
+            "scope.resources",
+            format!("it does not cover {}", input.resource),
+        );
     }
     let limits = mandate.limits();
-    match outside_window(&limits, case.now) {
-        Some(MandateFlaw::Expired(end)) => Standing::OutOfTime(
+    match outside_window(&limits, input.now) {
+        Some(MandateFlaw::Expired(end)) => Applicability::OutsideValidity(
             StateReason::MandateExpired,
             format!("the mandate expired at {end}"),
         ),
-        Some(flaw) => Standing::OutOfTime(
+        Some(flaw) => Applicability::OutsideValidity(
             StateReason::MandateNotYetValid,
             format!("the mandate waits: {flaw}"),
         ),
-        None => Standing::InForce(limits),
+        None => Applicability::InForce(limits),
     }
 }
 
-fn apply(limits: &Limits, case: &DecisionInput<'_>) -> (Ruling, &'static str, String) {
+fn apply_limits(limits: &Limits, input: &DecisionInput<'_>) -> (Ruling, &'static str, String) {
     const CAP: &str = "transaction_limits.max_amount";
     const THRESHOLD: &str = "escalation_rules.amount_above";
     // Only an execution is denied for a key that is not known. A known limit that cannot be read
@@ -220,12 +223,12 @@ fn apply(limits: &Limits, case: &DecisionInput<'_>) -> (Ruling, &'static str, St
         "time.expires_at",
         "expires_at",
     ];
-    let denies = |key: &&String| case.is_execution || limit_keys.contains(&key.as_str());
+    let denies = |key: &&String| input.is_execution || limit_keys.contains(&key.as_str());
     if let Some(key) = limits.unsupported.iter().find(denies) {
         let reason = format!("the constraint {key} cannot be evaluated");
         return (Ruling::Deny(StateReason::UnsupportedConstraint), "constraints", reason);
     }
-    if let Some(amount) = case.amount {
+    if let Some(amount) = input.amount {
         for (rule, limit) in [(CAP, &limits.max_amount), (THRESHOLD, &limits.approval_above)] {
             if let Some(limit) =
                 limit.as_ref().filter(|limit| limit.currency() != amount.currency())
@@ -240,18 +243,18 @@ fn apply(limits: &Limits, case: &DecisionInput<'_>) -> (Ruling, &'static str, St
         }
         if let Some(threshold) = limits.approval_above.as_ref().filter(|&limit| amount > limit) {
             let reason = format!("amount {amount} is above the {threshold} approval threshold");
-            return (Ruling::Ask(Cause::Threshold), THRESHOLD, reason);
+            return (Ruling::Ask(ApprovalTrigger::Threshold), THRESHOLD, reason);
         }
     }
     if limits.require_mfa {
         (
-            Ruling::Ask(Cause::Mfa),
+            Ruling::Ask(ApprovalTrigger::Mfa),
             "require_mfa",
             "the mandate requires an approval given with MFA".to_owned(),
         )
-    } else if case.action_requires_approval {
+    } else if input.action_requires_approval {
         (
-            Ruling::Ask(Cause::Taxonomy),
+            Ruling::Ask(ApprovalTrigger::Taxonomy),
             "taxonomy",
             "the business action requires a person's approval".to_owned(),
         )

@@ -17,7 +17,7 @@ impl Tenant {
     }
 
     /// Whether the fault strikes this change, which uses it up once.
-    pub fn strikes(&mut self, kind: FaultKind) -> bool {
+    pub fn consume_fault(&mut self, kind: FaultKind) -> bool {
         self.strikes_call(kind, true)
     }
 
@@ -28,7 +28,7 @@ impl Tenant {
         true
     }
 
-    pub fn reach_target(&mut self) -> Result<()> {
+    pub fn check_target_available(&mut self) -> Result<()> {
         let message = "The record could not be read, so nothing was decided";
         self.unless_struck(
             FaultKind::TargetUnavailable,
@@ -36,7 +36,7 @@ impl Tenant {
         )
     }
 
-    pub fn reach_audit_trail(&mut self) -> Result<()> {
+    pub fn check_audit_trail_available(&mut self) -> Result<()> {
         let message = "The audit trail is unavailable, so nothing changed";
         self.unless_struck(
             FaultKind::AuditUnavailable,
@@ -45,6 +45,6 @@ impl Tenant {
     }
 
     fn unless_struck(&mut self, kind: FaultKind, refusal: Refusal) -> Result<()> {
-        if self.strikes(kind) { Err(refusal) } else { Ok(()) }
+        if self.consume_fault(kind) { Err(refusal) } else { Ok(()) }
     }
 }

@@ -16,7 +16,7 @@ use super::agents::parse_did;
 use super::caller::Caller;
 use super::connectors::TOOL_VERSION;
 use super::people::NewPerson;
-use super::rows::{AgentRow, Credentials, Role, Setup, SignedIn};
+use super::rows::{AgentRow, Credentials, FixtureSeed, Role, SignedIn};
 use super::{Refusal, Result, Tenant, new_id};
 use crate::keys::random_secret;
 use crate::sandbox::euros;
@@ -123,7 +123,7 @@ impl Tenant {
     /// Gives a blank tenant its people and API key and, unless it is to be `empty`, the rest.
     pub fn initialize(&mut self, empty: bool) -> Result<()> {
         let [approver, admin] = self.fixture_people([None, None])?;
-        let setup = if empty { None } else { Some(self.new_setup()?) };
+        let setup = if empty { None } else { Some(self.new_seed()?) };
         *self.credentials =
             Credentials { api_key: format!("mk_{}", random_secret()), approver, admin, setup };
         self.reset()
@@ -161,7 +161,7 @@ impl Tenant {
         ])
     }
 
-    pub(super) fn new_setup(&self) -> Result<Setup> {
+    pub(super) fn new_seed(&self) -> Result<FixtureSeed> {
         let failed = |error: mandaitor_sdk::KeyError| {
             Refusal::new(500, ErrorCode::InternalError, error.to_string())
         };
@@ -175,20 +175,25 @@ impl Tenant {
             key_id: KeyId::new(key_id),
             private_key,
         };
-        Ok(Setup { connector_id: new_id("con"), mandate_id: new_id("mdt"), agent, public_key })
+        Ok(FixtureSeed {
+            connector_id: new_id("con"),
+            mandate_id: new_id("mdt"),
+            agent,
+            public_key,
+        })
     }
 
     /// The guide's four steps, taken by the administrator.
-    fn set_up(&mut self, setup: Setup) -> Result<()> {
+    fn set_up(&mut self, setup: FixtureSeed) -> Result<()> {
         let tenant_write = self.administrator().allowed()?;
-        self.create_sandbox_as(setup.connector_id.clone(), &tenant_write);
+        self.create_sandbox_with_id(setup.connector_id.clone(), &tenant_write);
         self.enable_tool(&tenant_write, RELEASE_TOOL, TOOL_VERSION, &setup.connector_id)?;
         self.set_up_agent(&setup, &NewAgent::default())
     }
 
     /// Registers the agent of `setup`, and binds it to a new mandate.
-    pub(super) fn set_up_agent(&mut self, setup: &Setup, terms: &NewAgent) -> Result<()> {
-        let Setup { mandate_id, agent, public_key, .. } = setup.clone();
+    pub(super) fn set_up_agent(&mut self, setup: &FixtureSeed, terms: &NewAgent) -> Result<()> {
+        let FixtureSeed { mandate_id, agent, public_key, .. } = setup.clone();
         let by = self.administrator().allowed()?;
         let (agent_id, key_id) = (agent.agent_id.to_string(), agent.key_id.into());
         let row = AgentRow::new(&self.id, agent_id, key_id, &terms.name, public_key);
@@ -196,7 +201,7 @@ impl Tenant {
 
         let mut mandate =
             NewMandate::release(&self.credentials.approver.subject_id, &agent.did, &terms.plants)
-                .valid_until(self.after(MANDATE_LIFETIME))
+                .valid_until(self.time_after(MANDATE_LIFETIME))
                 .max_amount(&terms.max_amount)
                 .approval_above(&terms.approval_above);
         if terms.require_mfa {
@@ -204,7 +209,7 @@ impl Tenant {
         }
         mandate.principal.display_name = Some("Procurement lead".to_owned());
         mandate.delegate.display_name = Some(terms.name.clone());
-        self.create_mandate_as(mandate_id.clone(), &by, mandate)?;
+        self.create_mandate_with_id(mandate_id.clone(), &by, mandate)?;
         self.bind_agent(&by, &agent.agent_id, &mandate_id).map(drop)
     }
 

@@ -7,7 +7,7 @@ use super::rows::{ConsentRow, ExecutionRow};
 
 /// What is derived from the tables, or need not outlast the process.
 #[derive(Default)]
-pub(crate) struct Index {
+pub(crate) struct Indexes {
     pub timers: BTreeSet<(Timestamp, Timer)>,
     /// From an agent's id and idempotency key to the execution.
     pub idempotency: HashMap<Box<str>, u64>,
@@ -25,7 +25,7 @@ pub(crate) enum Timer {
     Consent(u64),
 }
 
-impl Index {
+impl Indexes {
     pub fn update_execution(
         &mut self,
         position: u64,

@@ -7,10 +7,10 @@ use super::Tenant;
 
 pub use super::rows::Mail;
 
-const MOST_AN_HOUR: usize = 20;
+const MAX_EMAILS_PER_HOUR: usize = 20;
 
 impl Tenant {
-    pub(super) fn notify(&mut self, consent: &Consent) -> Notification {
+    pub(super) fn email_approver(&mut self, consent: &Consent) -> Notification {
         let approver = consent.approver_subject_id.clone().unwrap_or_default();
         let address = self.people.get(&approver).and_then(|person| {
             person
@@ -19,12 +19,12 @@ impl Tenant {
                 .filter(|_| person.email_verified)
                 .or_else(|| person.role_email.clone())
         });
-        let Some(to) = address else { return self.not_sent("NO_ADDRESS") };
+        let Some(to) = address else { return self.unsent_notification("NO_ADDRESS") };
         let within_the_hour =
             |mail: &&Mail| self.now.duration_since(mail.at) < SignedDuration::from_hours(1);
         let recent = self.data.mail.iter().rev().take_while(within_the_hour);
-        if recent.filter(|mail| mail.approver == approver).count() >= MOST_AN_HOUR {
-            return self.not_sent("RATE_LIMITED");
+        if recent.filter(|mail| mail.approver == approver).count() >= MAX_EMAILS_PER_HOUR {
+            return self.unsent_notification("RATE_LIMITED");
         }
 
         // No amount, record or argument may appear, and nothing that the agent wrote.
@@ -55,7 +55,7 @@ impl Tenant {
         self.notification("SENT", None)
     }
 
-    pub(super) fn not_sent(&self, reason: &str) -> Notification {
+    pub(super) fn unsent_notification(&self, reason: &str) -> Notification {
         self.notification("NOT_SENT", Some(reason))
     }
 

@@ -40,16 +40,16 @@ impl Tenant {
         by: &Allowed<MandatesWrite>,
         new: NewMandate,
     ) -> Result<Mandate> {
-        self.create_mandate_as(new_id("mdt"), by, new)
+        self.create_mandate_with_id(new_id("mdt"), by, new)
     }
 
-    pub(super) fn create_mandate_as(
+    pub(super) fn create_mandate_with_id(
         &mut self,
         mandate_id: String,
         by: &Allowed<MandatesWrite>,
         mut new: NewMandate,
     ) -> Result<Mandate> {
-        check(&new)?;
+        check_new_mandate(&new)?;
         new.scope.effect.get_or_insert(Effect::Allow);
         let waits = new.require_approval.unwrap_or(false);
         let mut mandate = Mandate::default();
@@ -73,7 +73,8 @@ impl Tenant {
         by: &Allowed<ApproveMandate>,
         mandate_id: &str,
     ) -> Result<Mandate> {
-        let mut mandate = self.mandate_in(mandate_id, &[MandateStatus::PendingApproval])?;
+        let mut mandate =
+            self.mandate_with_status(mandate_id, &[MandateStatus::PendingApproval])?;
         mandate.approved_by = Some(by.subject());
         Ok(self.save_mandate(by, "MANDATE_APPROVED", mandate, MandateStatus::Active, None))
     }
@@ -94,7 +95,7 @@ impl Tenant {
                 (&[PendingApproval, Active, Suspended, Expired], Revoked, "MANDATE_REVOKED")
             }
         };
-        let mandate = self.mandate_in(mandate_id, from)?;
+        let mandate = self.mandate_with_status(mandate_id, from)?;
         Ok(self.save_mandate(by, event, mandate, to, reason))
     }
 
@@ -112,7 +113,7 @@ impl Tenant {
         report.tenant_id = Some(self.id.clone());
         report.revoked_count = Some(live.len() as u64);
         report.skipped_count = Some(skipped.len() as u64);
-        self.record(
+        self.record_event(
             "KILL_SWITCH",
             None,
             by.subject(),
@@ -128,11 +129,11 @@ impl Tenant {
             );
         }
         self.deny_undispatched(None, &by.subject(), "the kill switch was used");
-        self.end_pending_consents();
+        self.supersede_pending_consents();
         Ok(report)
     }
 
-    fn mandate_in(&self, mandate_id: &str, statuses: &[MandateStatus]) -> Result<Mandate> {
+    fn mandate_with_status(&self, mandate_id: &str, statuses: &[MandateStatus]) -> Result<Mandate> {
         let mandate = self.mandate(mandate_id)?;
         match mandate.status.as_ref().filter(|status| !statuses.contains(status)) {
             Some(status) => Err(Refusal::conflict(format!("The mandate is {status}"))),
@@ -152,7 +153,7 @@ impl Tenant {
         if let Some(reason) = reason {
             payload["reason"] = reason.into();
         }
-        self.record(event, Some(&mandate.mandate_id), by.subject(), payload);
+        self.record_event(event, Some(&mandate.mandate_id), by.subject(), payload);
         mandate.status = Some(status);
         mandate.updated_at = Some(self.now.into());
         let view = self.mandate_view(&mandate);
@@ -163,20 +164,20 @@ impl Tenant {
 
 fn check_reason(reason: Option<&str>) -> Result<()> {
     let mut problems = Problems::default();
-    problems.text("/reason", reason, 1..=2000);
-    problems.refuse()
+    problems.check_length("/reason", reason, 1..=2000);
+    problems.into_result()
 }
 
 /// Only the form is checked. A mandate that can back no execution is still created.
-fn check(new: &NewMandate) -> Result<()> {
+fn check_new_mandate(new: &NewMandate) -> Result<()> {
     let mut problems = Problems::default();
-    problems.no_extra("", &new.extra);
-    problems.no_extra("/scope", &new.scope.extra);
+    problems.forbid_unknown_keys("", &new.extra);
+    problems.forbid_unknown_keys("/scope", &new.scope.extra);
     for (path, Subject { subject_id, extra, .. }) in
         [("/principal", &new.principal), ("/delegate", &new.delegate)]
     {
-        problems.text(&format!("{path}/subject_id"), Some(subject_id), 1..=512);
-        problems.no_extra(path, extra);
+        problems.check_length(&format!("{path}/subject_id"), Some(subject_id), 1..=512);
+        problems.forbid_unknown_keys(path, extra);
     }
     for (path, patterns) in
         [("/scope/actions", &new.scope.actions), ("/scope/resources", &new.scope.resources)]
@@ -194,5 +195,5 @@ fn check(new: &NewMandate) -> Result<()> {
     }
     let expiry_is_time = new.expires_at.as_ref().is_none_or(|time| time.timestamp().is_some());
     problems.require(expiry_is_time, "/expires_at", "must be an RFC 3339 time");
-    problems.refuse()
+    problems.into_result()
 }

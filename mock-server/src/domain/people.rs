@@ -13,7 +13,7 @@ pub(crate) use super::rows::Person;
 pub use super::rows::{Role, SignedIn};
 
 /// A token that a tester was handed outlasts any test, and most data folders.
-const HANDED_OUT_SECONDS: i64 = 365 * 24 * 3600;
+const DEFAULT_TOKEN_TTL_SECONDS: i64 = 365 * 24 * 3600;
 pub(crate) const PERSON_TOKEN_TYPE: &str = "JWT";
 
 /// A person to sign in. With a known `subject_id`, what is `None` stays as it is.
@@ -62,10 +62,10 @@ impl Tenant {
         let mut problems = Problems::default();
         let form = "must be cognito:<id> or oidc:<prefix>:<sub>";
         problems.require(is_person_id(&subject_id), "/subject_id", form);
-        problems.text("/subject_id", Some(&subject_id), 1..=256);
-        problems.text("/email", new.email.as_deref(), 1..=256);
-        problems.text("/role_email", new.role_email.as_deref(), 1..=256);
-        problems.refuse()?;
+        problems.check_length("/subject_id", Some(&subject_id), 1..=256);
+        problems.check_length("/email", new.email.as_deref(), 1..=256);
+        problems.check_length("/role_email", new.role_email.as_deref(), 1..=256);
+        problems.into_result()?;
 
         let known = self.people.get(&subject_id).cloned().unwrap_or_default();
         let person = Person {
@@ -77,7 +77,7 @@ impl Tenant {
             email: new.email.or(known.email),
             role_email: new.role_email.or(known.role_email),
         };
-        let lifetime = new.token_ttl_seconds.map_or(HANDED_OUT_SECONDS, i64::from);
+        let lifetime = new.token_ttl_seconds.map_or(DEFAULT_TOKEN_TTL_SECONDS, i64::from);
         let claims = self.claims_of(&person, new.mfa, lifetime);
         self.people.put(person);
         Ok(SignedIn {

@@ -12,13 +12,13 @@ use super::rows::{Dispatch, ExecutionRow};
 use super::{Tenant, new_id};
 use crate::site::{POM_KEY_FRAGMENT, RECEIPT_KEY_FRAGMENT, Site};
 
-const PROOF_SECONDS: i64 = 300;
+const PROOF_LIFETIME_SECONDS: i64 = 300;
 // The mock states these itself, so that a wrong value in the SDK's verifier fails a test.
 const RECEIPT_TYPE: &str = "mandaitor-receipt+jwt";
 const RECEIPT_CONTRACT: &str = "mandaitor.execution-receipt/v1";
 
 /// What a Proof-of-Mandate says.
-pub(crate) struct Proof {
+pub(crate) struct ProofOfMandateClaims {
     pub delegate: String,
     pub action: String,
     pub resource: String,
@@ -27,7 +27,7 @@ pub(crate) struct Proof {
     pub issued_at: i64,
 }
 
-impl Proof {
+impl ProofOfMandateClaims {
     /// An SD-JWT with nothing held back, so its compact form ends in a lone `~`.
     pub fn sign(&self, site: &Site) -> String {
         let claims = json!({
@@ -35,7 +35,7 @@ impl Proof {
             "iss": site.issuer,
             "sub": self.delegate,
             "iat": self.issued_at,
-            "exp": self.issued_at + PROOF_SECONDS,
+            "exp": self.issued_at + PROOF_LIFETIME_SECONDS,
             "_sd_alg": "sha-256",
             "decision": self.decision,
             "delegate_subject_id": self.delegate,
@@ -50,8 +50,8 @@ impl Proof {
 
 impl Tenant {
     /// The proof for the write that an assessed execution would make now.
-    pub(super) fn proof_for(&self, assessed: &ExecutionRow) -> Option<Proof> {
-        Some(Proof {
+    pub(super) fn proof_for(&self, assessed: &ExecutionRow) -> Option<ProofOfMandateClaims> {
+        Some(ProofOfMandateClaims {
             delegate: assessed.agent_did.clone(),
             action: RELEASE_ACTION.to_owned(),
             resource: release_resource(&assessed.reading.as_ref()?.plant, &assessed.requisition),

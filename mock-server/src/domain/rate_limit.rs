@@ -22,7 +22,7 @@ impl Tenant {
             return Err(limited(1));
         }
         let Some(limit) = self.settings().rate_limit_per_minute else { return Ok(()) };
-        let recent = self.index.recent_requests.entry(agent_id.to_owned()).or_default();
+        let recent = self.indexes.recent_requests.entry(agent_id.to_owned()).or_default();
         recent.drain(..recent.partition_point(|&at| self.now.duration_since(at) >= RATE_WINDOW));
         if let Some(excess) = recent.len().checked_sub(limit as usize) {
             let age = recent.get(excess).map(|&at| self.now.duration_since(at)).unwrap_or_default();

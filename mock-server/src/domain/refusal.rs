@@ -70,13 +70,18 @@ impl Problems {
         self.0.push(Problem::new(path, code, message));
     }
 
-    pub fn require(&mut self, holds: bool, path: &str, message: &str) {
-        if !holds {
+    pub fn require(&mut self, is_valid: bool, path: &str, message: &str) {
+        if !is_valid {
             self.add(path, "invalid_value", message);
         }
     }
 
-    pub fn text(&mut self, path: &str, text: Option<&str>, chars: std::ops::RangeInclusive<usize>) {
+    pub fn check_length(
+        &mut self,
+        path: &str,
+        text: Option<&str>,
+        chars: std::ops::RangeInclusive<usize>,
+    ) {
         let fits = text.is_none_or(|text| chars.contains(&text.chars().count()));
         self.require(
             fits,
@@ -86,7 +91,7 @@ impl Problems {
     }
 
     /// The SDK's types set aside what they cannot read. The API refuses it, a null apart.
-    pub fn no_extra(&mut self, path: &str, extra: &Map<String, Value>) {
+    pub fn forbid_unknown_keys(&mut self, path: &str, extra: &Map<String, Value>) {
         for (key, _) in extra.iter().filter(|(_, value)| !value.is_null()).take(100) {
             self.add(
                 format!("{path}/{key}"),
@@ -96,11 +101,11 @@ impl Problems {
         }
     }
 
-    pub fn refuse_as(self, code: ErrorCode) -> Result<()> {
+    pub fn into_result_with_code(self, code: ErrorCode) -> Result<()> {
         if self.0.is_empty() { Ok(()) } else { Err(Refusal::invalid(code, self.0)) }
     }
 
-    pub fn refuse(self) -> Result<()> {
-        self.refuse_as(ErrorCode::BadRequest)
+    pub fn into_result(self) -> Result<()> {
+        self.into_result_with_code(ErrorCode::BadRequest)
     }
 }

@@ -52,7 +52,7 @@ impl Tenant {
         {
             return refused("mandate_ids names a mandate that the agent is not bound to");
         }
-        self.drop_expired_sessions();
+        self.remove_expired_sessions();
         let access_token = format!("mcp_{}.{}", self.id, random_secret());
         let expires_in = self.settings().session_ttl_seconds;
         let token_type = if key_thumbprint.is_some() { "DPoP" } else { "Bearer" };
@@ -92,7 +92,7 @@ impl Tenant {
     }
 
     /// From the oldest on, so that opening a session costs the same however many there are.
-    fn drop_expired_sessions(&mut self) {
+    fn remove_expired_sessions(&mut self) {
         let now = Timestamp::now();
         let expired = self.sessions.iter().take_while(|session| session.expires_at <= now);
         for hash in Vec::from_iter(expired.map(|session| session.token_hash.clone())) {

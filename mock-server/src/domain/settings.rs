@@ -15,7 +15,7 @@ impl Tenant {
             "/session_ttl_seconds",
             "must be 1 or more",
         );
-        problems.refuse()?;
+        problems.into_result()?;
         let released = self.settings().hold_writes && !settings.hold_writes;
         self.data.state.settings = settings.clone();
         if released {

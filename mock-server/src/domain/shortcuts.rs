@@ -17,7 +17,7 @@ impl Tenant {
     /// Gives the tenant's fixture, with the new agent and its mandate in the place of its own.
     pub fn add_agent(&mut self, new: &NewAgent, site: &Site) -> Result<Fixture> {
         let mut problems = Problems::default();
-        problems.text("/name", Some(&new.name), 1..=200);
+        problems.check_length("/name", Some(&new.name), 1..=200);
         problems.require(!new.plants.is_empty(), "/plants", "must name a plant");
         let is_one_currency = new.approval_above.currency() == new.max_amount.currency();
         problems.require(
@@ -25,8 +25,8 @@ impl Tenant {
             "/max_amount",
             "must be in the currency of approval_above",
         );
-        problems.refuse()?;
-        let setup = self.new_setup()?;
+        problems.into_result()?;
+        let setup = self.new_seed()?;
         self.set_up_agent(&setup, new)?;
         let mandate_id = Some(MandateId::new(setup.mandate_id));
         Ok(Fixture { agent: Some(setup.agent), mandate_id, ..self.fixture(site) })
@@ -40,7 +40,11 @@ impl Tenant {
     ) -> Result<Execution> {
         let Some(approval) = self.execution(execution_id)?.approval.clone() else {
             let message = "The execution awaits no approval";
-            return Err(self.conflict_on(execution_id, ErrorCode::NotAwaitingApproval, message));
+            return Err(self.execution_conflict(
+                execution_id,
+                ErrorCode::NotAwaitingApproval,
+                message,
+            ));
         };
         let approver =
             Caller::Person { subject_id: approval.approver, role: Role::Member, mfa: true };

@@ -5,31 +5,31 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::model::Mandate;
 
-use super::indexes::Index;
+use super::indexes::Indexes;
 use super::rows::{
     AgentRow, ConnectorRow, ConsentRow, Credentials, EventRow, ExecutionRow, Mail, Person,
-    RequisitionRow, Session, State, TenantSettings,
+    RequisitionRow, Session, TenantConfig, TenantSettings,
 };
 use crate::sandbox::Write;
 use crate::site::Site;
-use crate::store::{Stored, Table, Tracked};
+use crate::store::{SingleRowTable, StoredTable, Table};
 
 pub(crate) struct Tenant {
     pub id: String,
     pub site: Arc<Site>,
     /// The tenant's time for the operation at hand. While a timer runs, it is the timer's due time.
     pub now: Timestamp,
-    pub credentials: Tracked<Credentials>,
+    pub credentials: SingleRowTable<Credentials>,
     pub people: Table<Person>,
     pub sessions: Table<Session>,
-    pub data: Data,
-    pub index: Index,
+    pub data: TenantData,
+    pub indexes: Indexes,
 }
 
 /// Everything that a reset clears.
 #[derive(Default)]
-pub(crate) struct Data {
-    pub state: Tracked<State>,
+pub(crate) struct TenantData {
+    pub state: SingleRowTable<TenantConfig>,
     pub agents: Table<AgentRow>,
     pub mandates: Table<Mandate>,
     pub connectors: Table<ConnectorRow>,
@@ -44,12 +44,12 @@ pub(crate) struct Data {
 
 impl Tenant {
     pub fn blank(id: String, site: Arc<Site>) -> Self {
-        let (credentials, people, sessions, data, index) = Default::default();
-        Self { id, site, now: Timestamp::UNIX_EPOCH, credentials, people, sessions, data, index }
+        let (credentials, people, sessions, data, indexes) = Default::default();
+        Self { id, site, now: Timestamp::UNIX_EPOCH, credentials, people, sessions, data, indexes }
     }
 
     /// Each table under its name on disk.
-    pub fn tables(&mut self) -> [(&'static str, &mut dyn Stored); 14] {
+    pub fn tables(&mut self) -> [(&'static str, &mut dyn StoredTable); 14] {
         let data = &mut self.data;
         [
             ("credentials", &mut self.credentials),
@@ -71,7 +71,7 @@ impl Tenant {
 
     pub fn clear(&mut self) {
         let data = &mut self.data;
-        *data.state = State::default();
+        *data.state = TenantConfig::default();
         data.agents.clear();
         data.mandates.clear();
         data.connectors.clear();
@@ -82,7 +82,7 @@ impl Tenant {
         data.events.clear();
         data.writes.clear();
         data.mail.clear();
-        self.index = Index::default();
+        self.indexes = Indexes::default();
         self.now = self.clock();
     }
 
@@ -90,7 +90,7 @@ impl Tenant {
         &self.data.state.settings
     }
 
-    pub fn after(&self, duration: SignedDuration) -> Timestamp {
+    pub fn time_after(&self, duration: SignedDuration) -> Timestamp {
         self.now.checked_add(duration).unwrap_or(Timestamp::MAX)
     }
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::indexes::Timer;
 use super::{Refusal, Result, Tenant};
 
-const FURTHEST_AHEAD: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+const MAX_CLOCK_AHEAD: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 impl Tenant {
     /// Runs all that has fallen due, in order and each at its own time.
@@ -14,8 +14,8 @@ impl Tenant {
     /// a clock jump and a restart cannot be told apart.
     pub fn catch_up(&mut self) {
         let present = self.clock().max(self.now);
-        while let Some(&(due, timer)) = self.index.timers.first().filter(|it| it.0 <= present) {
-            self.index.timers.pop_first();
+        while let Some(&(due, timer)) = self.indexes.timers.first().filter(|it| it.0 <= present) {
+            self.indexes.timers.pop_first();
             self.now = due;
             match timer {
                 Timer::Execution(position) => self.run_due_execution(position),
@@ -27,7 +27,7 @@ impl Tenant {
 
     pub fn advance(&mut self, by: Duration) -> Result<Timestamp> {
         let ahead = self.data.state.clock_ahead.saturating_add(by);
-        if ahead > FURTHEST_AHEAD {
+        if ahead > MAX_CLOCK_AHEAD {
             return Err(Refusal::bad_request("The clock goes 100 years ahead at most"));
         }
         self.data.state.clock_ahead = ahead;
@@ -41,6 +41,6 @@ impl Tenant {
         self.index_consents();
         self.index_executions();
         self.now = self.clock();
-        self.lose_answers_in_flight();
+        self.abandon_writes_in_flight();
     }
 }

@@ -143,21 +143,21 @@ pub(crate) enum ReadBack {
 
 impl Requisition {
     pub(crate) fn new(number: &str) -> Self {
-        Self::of(number, "1000", "1000.00", Behavior::Normal)
+        Self::unreleased(number, "1000", "1000.00", Behavior::Normal)
     }
 
     pub(crate) fn seeded() -> [Self; 6] {
         [
-            Self::of("10000123", "1000", "4850.00", Behavior::Normal),
-            Self::of("10000124", "1000", "38500.00", Behavior::Normal),
-            Self::of("10000125", "1000", "240000.00", Behavior::Normal),
-            Self::of("10000126", "2000", "3200.00", Behavior::Normal),
-            Self::of("10000127", "1000", "950.00", Behavior::TimeoutAfterWrite),
-            Self::of("10000128", "1000", "620.00", Behavior::Unavailable),
+            Self::unreleased("10000123", "1000", "4850.00", Behavior::Normal),
+            Self::unreleased("10000124", "1000", "38500.00", Behavior::Normal),
+            Self::unreleased("10000125", "1000", "240000.00", Behavior::Normal),
+            Self::unreleased("10000126", "2000", "3200.00", Behavior::Normal),
+            Self::unreleased("10000127", "1000", "950.00", Behavior::TimeoutAfterWrite),
+            Self::unreleased("10000128", "1000", "620.00", Behavior::Unavailable),
         ]
     }
 
-    fn of(number: &str, plant: &str, amount: &str, behavior: Behavior) -> Self {
+    fn unreleased(number: &str, plant: &str, amount: &str, behavior: Behavior) -> Self {
         Self {
             purchase_requisition: number.to_owned(),
             version: 1,
@@ -177,7 +177,7 @@ impl Requisition {
             self.released = released;
             self.released_by = self.released_by.take().filter(|_| released);
         }
-        self.show_release();
+        self.update_released_flag();
     }
 
     pub(crate) fn read(&self) -> RecordSnapshot {
@@ -199,7 +199,7 @@ impl Requisition {
         };
         if applied {
             self.released_by = Some(execution_id.to_owned());
-            self.show_release();
+            self.update_released_flag();
             self.version += 1;
         }
         (answer, applied)
@@ -216,7 +216,7 @@ impl Requisition {
         }
     }
 
-    fn show_release(&mut self) {
+    fn update_released_flag(&mut self) {
         self.released |=
             self.released_by.is_some() && self.behavior != Behavior::AcknowledgedNotVisible;
     }

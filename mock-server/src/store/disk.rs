@@ -13,7 +13,7 @@ use redb::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Stored;
+use super::StoredTable;
 use crate::MockError;
 use crate::keys::StoredKeys;
 use crate::sync::lock;
@@ -27,7 +27,7 @@ const ROWS: TableDefinition<(&str, &str, u64), &[u8]> = TableDefinition::new("ro
 /// Every row is in memory anyway.
 const CACHE_BYTES: usize = 16 << 20;
 
-type Failure = Box<dyn Error + Send + Sync>;
+type BoxError = Box<dyn Error + Send + Sync>;
 
 pub(crate) struct Disk {
     /// `None` after a failure, since redb takes no more writes until it is opened again.
@@ -55,13 +55,13 @@ impl Disk {
         let _lock = _lock.ok_or_else(|| MockError::DataDirInUse(folder.into()))?;
         let disk = Self { database: Mutex::default(), folder: folder.to_owned(), _lock };
         if !folder.join(FILE).metadata().is_ok_and(|file| file.len() > 0) {
-            create(folder).map_err(|cause| disk.explain(cause))?;
+            create_database(folder).map_err(|cause| disk.to_mock_error(cause))?;
         }
-        let checked = disk.attempt(|database| {
+        let checked = disk.with_database(|database| {
             if !database.check_integrity()? {
                 return Err(StorageError::Corrupted("its checksums do not hold".to_owned()).into());
             }
-            stamp_format(database)
+            read_or_init_format(database)
         });
         match checked? {
             FORMAT => Ok(disk),
@@ -70,7 +70,7 @@ impl Disk {
     }
 
     pub fn server(&self) -> Result<Option<ServerRecord>, MockError> {
-        self.attempt(|database| {
+        self.with_database(|database| {
             let table = database.begin_read()?.open_table(SERVER)?;
             let record = table.get("server")?;
             Ok(record.map(|json| serde_json::from_slice(json.value())).transpose()?)
@@ -78,7 +78,7 @@ impl Disk {
     }
 
     pub fn save_server(&self, record: &ServerRecord) -> Result<(), MockError> {
-        self.attempt(|database| {
+        self.with_database(|database| {
             let transaction = database.begin_write()?;
             transaction.open_table(SERVER)?.insert("server", &*serde_json::to_vec(record)?)?;
             Ok(transaction.commit()?)
@@ -88,9 +88,9 @@ impl Disk {
     /// Visits every row in order of tenant, table and position.
     pub fn read_rows(
         &self,
-        mut visit: impl FnMut(&str, &str, u64, &[u8]) -> Result<(), Failure>,
+        mut visit: impl FnMut(&str, &str, u64, &[u8]) -> Result<(), BoxError>,
     ) -> Result<(), MockError> {
-        self.attempt(|database| {
+        self.with_database(|database| {
             for row in database.begin_read()?.open_table(ROWS)?.iter()? {
                 let (key, json) = row?;
                 let (tenant, table, position) = key.value();
@@ -104,9 +104,9 @@ impl Disk {
     pub fn commit(
         &self,
         tenant: &str,
-        tables: &[(&str, &mut dyn Stored)],
+        tables: &[(&str, &mut dyn StoredTable)],
     ) -> Result<(), MockError> {
-        self.attempt(|database| {
+        self.with_database(|database| {
             let transaction = database.begin_write()?;
             let mut rows = transaction.open_table(ROWS)?;
             for (name, table) in tables {
@@ -123,9 +123,9 @@ impl Disk {
     }
 
     /// redb panics on some damaged pages.
-    fn attempt<T>(
+    fn with_database<T>(
         &self,
-        work: impl FnOnce(&mut Database) -> Result<T, Failure>,
+        work: impl FnOnce(&mut Database) -> Result<T, BoxError>,
     ) -> Result<T, MockError> {
         let mut kept = lock(&self.database);
         let attempt = AssertUnwindSafe(|| {
@@ -141,10 +141,10 @@ impl Disk {
         });
         let unreadable =
             |_| Err(StorageError::Corrupted("a page cannot be read".to_owned()).into());
-        catch_unwind(attempt).unwrap_or_else(unreadable).map_err(|cause| self.explain(cause))
+        catch_unwind(attempt).unwrap_or_else(unreadable).map_err(|cause| self.to_mock_error(cause))
     }
 
-    fn explain(&self, source: Failure) -> MockError {
+    fn to_mock_error(&self, source: BoxError) -> MockError {
         let path = self.folder.clone();
         let storage = match source.downcast_ref() {
             // Release 0.1.0 holds only this lock.
@@ -166,20 +166,20 @@ impl Disk {
 }
 
 /// It is made under another name, so that a kill never leaves half a database under its own.
-fn create(folder: &Path) -> Result<(), Failure> {
+fn create_database(folder: &Path) -> Result<(), BoxError> {
     let staged = folder.join("mock.redb.new");
     // It will hold private keys.
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     options.write(true).create(true).truncate(true).open(&staged)?;
-    stamp_format(&Database::create(&staged)?)?;
+    read_or_init_format(&Database::create(&staged)?)?;
     fs::rename(&staged, folder.join(FILE))?;
     Ok(files::sync_folder_of(&staged)?)
 }
 
 /// The folder's format. A new folder gets the current one; another is left untouched.
-fn stamp_format(database: &Database) -> Result<u32, Failure> {
+fn read_or_init_format(database: &Database) -> Result<u32, BoxError> {
     let transaction = database.begin_write()?;
     let mut server = transaction.open_table(SERVER)?;
     if let Some(format) = server.get("format")? {
@@ -199,7 +199,7 @@ mod tests {
     fn a_later_format_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let disk = Disk::open(folder.path()).unwrap();
-        let stamp = disk.attempt(|database| {
+        let stamp = disk.with_database(|database| {
             let transaction = database.begin_write()?;
             transaction.open_table(SERVER)?.insert("format", &b"2"[..])?;
             Ok(transaction.commit()?)

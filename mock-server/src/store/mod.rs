@@ -4,4 +4,4 @@ mod disk;
 mod table;
 
 pub(crate) use disk::{Disk, ServerRecord};
-pub(crate) use table::{Row, Stored, Table, Tracked};
+pub(crate) use table::{Row, SingleRowTable, StoredTable, Table};

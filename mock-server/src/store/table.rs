@@ -12,7 +12,7 @@ pub(crate) trait Row: Serialize + DeserializeOwned {
 }
 
 /// What a commit needs of a table, whatever its rows are.
-pub(crate) trait Stored {
+pub(crate) trait StoredTable {
     fn is_changed(&self) -> bool;
     /// The rows changed since the last commit. `None` is a removal.
     fn changes(&self) -> serde_json::Result<Vec<(u64, Option<Vec<u8>>)>>;
@@ -49,7 +49,7 @@ impl<T: Row> Table<T> {
         let known = row.id().and_then(|id| self.positions.get(id).copied());
         let position = known.unwrap_or(self.next_position);
         self.changed.insert(position);
-        (position, self.place(position, row))
+        (position, self.insert_at(position, row))
     }
 
     pub fn remove(&mut self, id: &str) -> Option<Box<T>> {
@@ -75,7 +75,7 @@ impl<T: Row> Table<T> {
         self.rows.range(positions).map(|(position, row)| (*position, row.as_ref()))
     }
 
-    fn place(&mut self, position: u64, row: T) -> Option<Box<T>> {
+    fn insert_at(&mut self, position: u64, row: T) -> Option<Box<T>> {
         if let Some(id) = row.id().filter(|_| position >= self.next_position) {
             self.positions.insert(id.into(), position);
         }
@@ -84,7 +84,7 @@ impl<T: Row> Table<T> {
     }
 }
 
-impl<T: Row> Stored for Table<T> {
+impl<T: Row> StoredTable for Table<T> {
     fn is_changed(&self) -> bool {
         !self.changed.is_empty()
     }
@@ -100,19 +100,19 @@ impl<T: Row> Stored for Table<T> {
 
     /// Rows must be loaded in order.
     fn load(&mut self, position: u64, json: &[u8]) -> serde_json::Result<()> {
-        self.place(position, serde_json::from_slice(json)?);
+        self.insert_at(position, serde_json::from_slice(json)?);
         Ok(())
     }
 }
 
 /// A single value that knows when it has been borrowed for change.
 #[derive(Default)]
-pub(crate) struct Tracked<T> {
+pub(crate) struct SingleRowTable<T> {
     value: T,
     changed: bool,
 }
 
-impl<T> Deref for Tracked<T> {
+impl<T> Deref for SingleRowTable<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -120,14 +120,14 @@ impl<T> Deref for Tracked<T> {
     }
 }
 
-impl<T> DerefMut for Tracked<T> {
+impl<T> DerefMut for SingleRowTable<T> {
     fn deref_mut(&mut self) -> &mut T {
         self.changed = true;
         &mut self.value
     }
 }
 
-impl<T: Serialize + DeserializeOwned> Stored for Tracked<T> {
+impl<T: Serialize + DeserializeOwned> StoredTable for SingleRowTable<T> {
     fn is_changed(&self) -> bool {
         self.changed
     }

@@ -8,7 +8,7 @@ use mandaitor_sdk::model::{
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::domain::audit::mandaitor;
+use crate::domain::audit::system_actor;
 use crate::domain::caller::{Allowed, Decide};
 use crate::domain::consents::MAX_COMMENT_CHARS;
 use crate::domain::decision::Ruling;
@@ -36,8 +36,8 @@ impl ApprovalBody {
         problems.require(self.decision.is_known(), "/decision", "must be APPROVE or REJECT");
         let has_digest = self.decision != ApprovalChoice::Approve || self.approval_digest.is_some();
         problems.require(has_digest, "/approval_digest", "is required to approve");
-        problems.text("/comment", self.comment.as_deref(), 0..=MAX_COMMENT_CHARS);
-        problems.refuse_as(ErrorCode::InvalidRequest)
+        problems.check_length("/comment", self.comment.as_deref(), 0..=MAX_COMMENT_CHARS);
+        problems.into_result_with_code(ErrorCode::InvalidRequest)
     }
 }
 
@@ -49,12 +49,12 @@ impl Tenant {
         body: ApprovalBody,
     ) -> Result<Execution> {
         body.check()?;
-        let approval = self.approval_before(by, execution_id, body.consent_id.as_deref())?;
+        let approval = self.decidable_approval(by, execution_id, body.consent_id.as_deref())?;
         let mut execution = self.execution(execution_id)?.clone();
         let approved = body.decision == ApprovalChoice::Approve;
-        self.reach_audit_trail()?;
+        self.check_audit_trail_available()?;
         if approved {
-            self.reach_target()?;
+            self.check_target_available()?;
             self.compare_digests(&execution, &approval, body.approval_digest.as_deref())?;
         }
 
@@ -64,7 +64,7 @@ impl Tenant {
             ApprovalRow { decided_at: Some(self.now), approved, comment: body.comment, ..approval };
         execution.approval = Some(Box::new(decided));
         if approved {
-            self.enter(execution, Phase::Authorized { since: self.now, due: self.now });
+            self.set_phase(execution, Phase::Authorized { since: self.now, due: self.now });
         } else {
             self.deny(
                 execution,
@@ -77,14 +77,14 @@ impl Tenant {
     }
 
     /// The waiting approval, if `by` may decide it now.
-    fn approval_before(
+    fn decidable_approval(
         &mut self,
         by: &Allowed<Decide>,
         execution_id: &str,
         shown: Option<&str>,
     ) -> Result<ApprovalRow> {
         let execution = self.execution(execution_id)?;
-        let conflict = |code, message| self.conflict_on(execution_id, code, message);
+        let conflict = |code, message| self.execution_conflict(execution_id, code, message);
         let none_waiting =
             || conflict(ErrorCode::NotAwaitingApproval, "The execution awaits no approval");
         let approval = execution.approval.as_deref().ok_or_else(none_waiting)?.clone();
@@ -112,9 +112,13 @@ impl Tenant {
                 "A newer approval has replaced that one",
             ));
         }
-        if self.strikes(FaultKind::ApprovalInProgress) {
+        if self.consume_fault(FaultKind::ApprovalInProgress) {
             let message = "Another decision on this approval is under way";
-            return Err(self.conflict_on(execution_id, ErrorCode::ApprovalInProgress, message));
+            return Err(self.execution_conflict(
+                execution_id,
+                ErrorCode::ApprovalInProgress,
+                message,
+            ));
         }
         Ok(approval)
     }
@@ -158,7 +162,7 @@ impl Tenant {
                 )
             }
         };
-        Err(self.conflict_on(&execution.execution_id, code, message))
+        Err(self.execution_conflict(&execution.execution_id, code, message))
     }
 
     /// Ends the approval, and lets the fresh reading and its verdict decide in its place.
@@ -169,7 +173,7 @@ impl Tenant {
     }
 
     pub(super) fn raise_approval(&mut self, execution: &mut ExecutionRow) -> Phase {
-        let approval = self.approval_for(execution);
+        let approval = self.new_approval(execution);
         let amount = execution.reading.as_ref().map(|reading| &reading.amount);
 
         let mut consent = Consent::default();
@@ -183,7 +187,7 @@ impl Tenant {
             amount.and_then(|money| money.value().normalize().to_string().parse().ok()).map(Amount);
         consent.currency = amount.map(|money| money.currency().to_owned());
         consent.urgency = Some(Urgency::Medium);
-        consent.execution = Some(self.card(execution, &approval));
+        consent.execution = Some(self.approval_card(execution, &approval));
         let expires_at = approval.expires_at;
         self.open_consent(consent, expires_at, Subject::agent(&execution.agent_did));
         execution.approval = Some(Box::new(approval));
@@ -192,7 +196,12 @@ impl Tenant {
 
     /// Its consent request expires at the same time, by its own timer.
     pub(super) fn expire_approval(&mut self, execution: ExecutionRow) {
-        self.deny(execution, mandaitor(), StateReason::ApprovalExpired, "nobody decided in time");
+        self.deny(
+            execution,
+            system_actor(),
+            StateReason::ApprovalExpired,
+            "nobody decided in time",
+        );
     }
 }
 

@@ -51,7 +51,7 @@ impl Tenant {
     }
 
     fn decide_on(&self, execution: &ExecutionRow, reading: &RecordSnapshot) -> Verdict {
-        let case = DecisionInput {
+        let input = DecisionInput {
             action: RELEASE_ACTION,
             resource: &release_resource(&reading.plant, &execution.requisition),
             amount: Some(&reading.amount),
@@ -62,10 +62,10 @@ impl Tenant {
             is_execution: true,
             now: self.now,
         };
-        let mut verdict = decide(&self.mandates_of(&execution.agent_did), &case);
+        let mut verdict = decide(&self.mandates_delegated_to(&execution.agent_did), &input);
         let was_withdrawn = |mandate: &Mandate| mandate.status != Some(MandateStatus::Active);
         if verdict.ruling == Ruling::Deny(StateReason::NoCoveringMandate)
-            && self.mandates_that_ruled(&execution.verdict).any(was_withdrawn)
+            && self.applicable_mandates(&execution.verdict).any(was_withdrawn)
         {
             verdict.ruling = Ruling::Deny(StateReason::AuthorityWithdrawn);
             verdict.reason = "the mandate was revoked or suspended".to_owned();
@@ -82,13 +82,13 @@ impl Tenant {
             "request_digest": assessed.request_digest,
             "record": assessed.record(),
             "facts": assessed.facts(),
-            "mandates": Vec::from_iter(self.mandates_that_ruled(&assessed.verdict).map(revision)),
+            "mandates": Vec::from_iter(self.applicable_mandates(&assessed.verdict).map(revision)),
             "policy_version": self.data.state.tool_policy.version,
         }))
     }
 
     /// The deciding mandate names the approver. Any mandate that ruled can demand MFA.
-    pub(super) fn approval_for(&self, assessed: &ExecutionRow) -> ApprovalRow {
+    pub(super) fn new_approval(&self, assessed: &ExecutionRow) -> ApprovalRow {
         let deciding =
             assessed.verdict.mandate_id.as_ref().and_then(|id| self.data.mandates.get(id));
         let limits = deciding.map(Mandate::limits).unwrap_or_default();
@@ -97,10 +97,10 @@ impl Tenant {
             digest: self.approval_digest(assessed),
             approver: limits.approver,
             mfa_required: self
-                .mandates_that_ruled(&assessed.verdict)
+                .applicable_mandates(&assessed.verdict)
                 .any(|it| it.limits().require_mfa),
             expires_at: self
-                .after(APPROVAL_LIFETIME)
+                .time_after(APPROVAL_LIFETIME)
                 .min(limits.expires_at.unwrap_or(Timestamp::MAX)),
             decided_at: None,
             approved: false,
@@ -108,7 +108,7 @@ impl Tenant {
         }
     }
 
-    fn mandates_that_ruled<'a>(
+    fn applicable_mandates<'a>(
         &'a self,
         verdict: &'a Verdict,
     ) -> impl Iterator<Item = &'a Mandate> {

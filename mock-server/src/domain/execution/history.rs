@@ -58,12 +58,12 @@ impl Assessment {
 impl ExecutionRow {
     /// Its own reading and verdict, as they would be kept.
     pub(super) fn assessment(&self, at: Timestamp) -> Assessment {
-        let consent_id = self.own_card().map(str::to_owned);
+        let consent_id = self.current_consent_id().map(str::to_owned);
         Assessment { at, reading: self.reading.clone(), verdict: self.verdict.clone(), consent_id }
     }
 
     /// The consent request that its own verdict raised.
-    fn own_card(&self) -> Option<&str> {
+    fn current_consent_id(&self) -> Option<&str> {
         let is_asked = matches!(self.verdict.ruling, Ruling::Ask(_));
         Some(&self.approval.as_ref().filter(|_| is_asked)?.consent_id)
     }
@@ -77,7 +77,7 @@ impl ExecutionRow {
             at: self.decided_at,
             reading: self.reading.as_ref(),
             verdict: &self.verdict,
-            consent_id: self.own_card(),
+            consent_id: self.current_consent_id(),
         };
         decisions.push(own);
         if decisions[0].at == self.created_at {

@@ -5,7 +5,7 @@ use crate::domain::indexes::Timer;
 use crate::domain::rows::{ExecutionRow, Session};
 use crate::domain::{Refusal, Result, Tenant};
 
-const KEY_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
+const IDEMPOTENCY_KEY_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 impl Tenant {
     /// Newest first, from a position back.
@@ -15,7 +15,7 @@ impl Tenant {
         from: u64,
     ) -> impl Iterator<Item = (u64, &ExecutionRow)> + use<'_> {
         let positions = self
-            .index
+            .indexes
             .executions_by_state
             .get(state)
             .into_iter()
@@ -38,35 +38,35 @@ impl Tenant {
     }
 
     /// The executions that have a timer, which every one that can still change by itself has.
-    pub(super) fn executions_under_way(&self) -> Vec<ExecutionRow> {
+    pub(super) fn executions_with_timers(&self) -> Vec<ExecutionRow> {
         let row = |(_, timer): &(_, Timer)| match timer {
             Timer::Execution(position) => self.data.executions.at(*position).cloned(),
             Timer::Consent(_) => None,
         };
-        self.index.timers.iter().filter_map(row).collect()
+        self.indexes.timers.iter().filter_map(row).collect()
     }
 
-    pub(super) fn named_by_key(&self, agent_id: &str, key: &str) -> Option<&ExecutionRow> {
+    pub(super) fn execution_for_key(&self, agent_id: &str, key: &str) -> Option<&ExecutionRow> {
         let execution = self
             .data
             .executions
-            .at(*self.index.idempotency.get(&idempotency_slot(agent_id, key))?)?;
+            .at(*self.indexes.idempotency.get(&idempotency_index_key(agent_id, key))?)?;
         let has_lapsed = execution.state().is_final()
-            && self.now.duration_since(execution.updated_at) >= KEY_LIFETIME;
+            && self.now.duration_since(execution.updated_at) >= IDEMPOTENCY_KEY_LIFETIME;
         (!has_lapsed).then_some(execution)
     }
 
     pub(in crate::domain) fn index_executions(&mut self) {
         for (position, execution) in self.data.executions.range(..) {
-            self.index.update_execution(position, execution, None);
-            self.index.idempotency.insert(
-                idempotency_slot(&execution.agent_id, &execution.idempotency_key),
+            self.indexes.update_execution(position, execution, None);
+            self.indexes.idempotency.insert(
+                idempotency_index_key(&execution.agent_id, &execution.idempotency_key),
                 position,
             );
         }
     }
 
-    pub(in crate::domain) fn conflict_on(
+    pub(in crate::domain) fn execution_conflict(
         &self,
         execution_id: &str,
         code: ErrorCode,
@@ -83,6 +83,6 @@ fn not_found() -> Refusal {
     Refusal::new(404, ErrorCode::ExecutionNotFound, "There is no such execution")
 }
 
-pub(super) fn idempotency_slot(agent_id: &str, key: &str) -> Box<str> {
+pub(super) fn idempotency_index_key(agent_id: &str, key: &str) -> Box<str> {
     format!("{agent_id} {key}").into()
 }

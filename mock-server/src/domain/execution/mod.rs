@@ -1,6 +1,6 @@
 //! An execution from request to receipt.
 //!
-//! Its phase changes only through [`Tenant::enter`], which keeps its timer and the indexes in step.
+//! Its phase changes only through [`Tenant::set_phase`], which keeps its timer and the indexes in step.
 
 mod approval;
 mod assessment;

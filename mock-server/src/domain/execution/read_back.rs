@@ -5,45 +5,50 @@ use mandaitor_sdk::model::{ExecutionState, Subject};
 use serde_json::json;
 
 use crate::domain::Tenant;
-use crate::domain::audit::{PROOF_TOKEN, mandaitor};
+use crate::domain::audit::{PROOF_TOKEN, system_actor};
 use crate::domain::rows::{Dispatch, ExecutionRow, Phase, SettledBy};
 use crate::sandbox::{ReadBack, WriteAnswer};
 
 /// Minutes from each read-back to the next.
-const READ_BACK_PAUSES: [i64; 7] = [1, 5, 15, 60, 4 * 60, 12 * 60, 24 * 60];
+const READ_BACK_DELAYS_MINUTES: [i64; 7] = [1, 5, 15, 60, 4 * 60, 12 * 60, 24 * 60];
 
 impl Tenant {
     /// Settles the execution if a read-back can, and else sets the time for the next one.
-    pub(super) fn establish(&mut self, execution: ExecutionRow, mut attempt: Dispatch) {
+    pub(super) fn establish_outcome(&mut self, execution: ExecutionRow, mut attempt: Dispatch) {
         if attempt.answer == WriteAnswer::NotSent {
             return self.settle(
                 execution,
                 attempt,
                 ExecutionState::Failed,
                 SettledBy::NotAttempted,
-                mandaitor(),
+                system_actor(),
             );
         }
-        if self.settle_by_reading(&execution, &mut attempt).is_some() {
+        if self.try_settle_by_read_back(&execution, &mut attempt).is_some() {
             return;
         }
         if attempt.read_backs.len() == 1 {
             let payload =
                 json!({ "execution_id": execution.execution_id, "answer": attempt.answer });
-            self.record("EXECUTION_UNKNOWN", Some(&attempt.mandate_id), mandaitor(), payload);
+            self.record_event(
+                "EXECUTION_UNKNOWN",
+                Some(&attempt.mandate_id),
+                system_actor(),
+                payload,
+            );
         }
-        let pause = READ_BACK_PAUSES.get(attempt.read_backs.len() - 1);
-        let next_at = pause.map(|&minutes| self.after(SignedDuration::from_mins(minutes)));
-        self.enter(execution, Phase::Unknown { attempt, next_at });
+        let pause = READ_BACK_DELAYS_MINUTES.get(attempt.read_backs.len() - 1);
+        let next_at = pause.map(|&minutes| self.time_after(SignedDuration::from_mins(minutes)));
+        self.set_phase(execution, Phase::Unknown { attempt, next_at });
     }
 
     /// One read-back. If it shows the outcome, the execution is settled with a receipt.
-    pub(super) fn settle_by_reading(
+    pub(super) fn try_settle_by_read_back(
         &mut self,
         execution: &ExecutionRow,
         attempt: &mut Dispatch,
     ) -> Option<ExecutionState> {
-        let record = self.live_connector(&execution.connector_id).ok();
+        let record = self.unexpired_connector(&execution.connector_id).ok();
         let record =
             record.and_then(|it| self.requisition(&it.connector_id, &execution.requisition));
         let seen =
@@ -61,7 +66,7 @@ impl Tenant {
             attempt.clone(),
             state.clone(),
             SettledBy::ReadBack { receipt },
-            mandaitor(),
+            system_actor(),
         );
         Some(state)
     }
@@ -80,7 +85,7 @@ impl Tenant {
             SettledBy::Operator(resolution) => payload["resolution"] = json!(resolution),
             SettledBy::NotAttempted => {}
         }
-        self.record(&format!("EXECUTION_{state}"), Some(&attempt.mandate_id), actor, payload);
-        self.enter(execution, Phase::Settled { attempt, state, ending });
+        self.record_event(&format!("EXECUTION_{state}"), Some(&attempt.mandate_id), actor, payload);
+        self.set_phase(execution, Phase::Settled { attempt, state, ending });
     }
 }

@@ -3,14 +3,14 @@
 use mandaitor_sdk::model::{ErrorCode, Execution, RELEASE_TOOL, StateReason, Subject};
 use serde_json::json;
 
-use super::lookup::idempotency_slot;
+use super::lookup::idempotency_index_key;
 use super::request_body::RequestBody;
 use crate::domain::connectors::TOOL_VERSION;
 use crate::domain::decision::{Ruling, Verdict};
 use crate::domain::rows::{ExecutionRow, FaultKind, Phase, Session};
 use crate::domain::{Refusal, Result, Tenant, new_id};
 
-const SECONDS_A_DAY: i64 = 24 * 3600;
+const SECONDS_PER_DAY: i64 = 24 * 3600;
 
 pub(crate) struct RequestResult {
     pub execution: Execution,
@@ -28,7 +28,7 @@ impl Tenant {
         self.count_against_rate_limit(&session.agent_id, true)?;
         let body = body?;
         let request_digest = body.digest();
-        let requested = match self.named_by_key(&session.agent_id, &body.idempotency_key) {
+        let requested = match self.execution_for_key(&session.agent_id, &body.idempotency_key) {
             Some(known) if known.request_digest == request_digest => {
                 RequestResult { execution: known.view(), is_new: false }
             }
@@ -37,11 +37,15 @@ impl Tenant {
                 return Err(Refusal::new(409, ErrorCode::IdempotencyConflict, message));
             }
             None => RequestResult {
-                execution: self.create_execution(self.draft(session, &body, request_digest)?)?,
+                execution: self.create_execution(self.draft_execution(
+                    session,
+                    &body,
+                    request_digest,
+                )?)?,
                 is_new: true,
             },
         };
-        if self.strikes(FaultKind::IdempotencyInProgress) {
+        if self.consume_fault(FaultKind::IdempotencyInProgress) {
             let message = "This request is still being decided";
             let mut refusal =
                 Refusal::new(409, ErrorCode::IdempotencyInProgress, message).retry_after(1);
@@ -52,7 +56,7 @@ impl Tenant {
     }
 
     /// The execution as it would be decided now. Nothing is stored.
-    fn draft(
+    fn draft_execution(
         &self,
         session: &Session,
         body: &RequestBody,
@@ -96,11 +100,11 @@ impl Tenant {
     }
 
     fn create_execution(&mut self, mut execution: ExecutionRow) -> Result<Execution> {
-        self.reach_target()?;
-        self.reach_audit_trail()?;
-        let slot = idempotency_slot(&execution.agent_id, &execution.idempotency_key);
+        self.check_target_available()?;
+        self.check_audit_trail_available()?;
+        let slot = idempotency_index_key(&execution.agent_id, &execution.idempotency_key);
         if matches!(execution.verdict.ruling, Ruling::Ask(_))
-            && !self.count_approval(&execution.agent_id)
+            && !self.try_count_approval(&execution.agent_id)
         {
             execution.verdict.ruling = Ruling::Deny(StateReason::ApprovalLimitReached);
             execution.verdict.reason =
@@ -108,7 +112,7 @@ impl Tenant {
         }
         let execution_id = execution.execution_id.clone();
         let position = self.act_on_verdict(execution);
-        self.index.idempotency.insert(slot, position);
+        self.indexes.idempotency.insert(slot, position);
         Ok(self.execution(&execution_id)?.view())
     }
 
@@ -127,7 +131,8 @@ impl Tenant {
         }
         let mandate_id = execution.verdict.mandate_id.as_deref();
         let agent = Subject::agent(&execution.agent_did);
-        execution.decision_event_id = self.record("EXECUTION_DECIDED", mandate_id, agent, payload);
+        execution.decision_event_id =
+            self.record_event("EXECUTION_DECIDED", mandate_id, agent, payload);
         execution.decided_at = self.now;
         let phase = match &execution.verdict.ruling {
             Ruling::Allow => Phase::Authorized { since: self.now, due: self.now },
@@ -136,13 +141,13 @@ impl Tenant {
             }
             Ruling::Ask(_) => self.raise_approval(&mut execution),
         };
-        self.enter(execution, phase)
+        self.set_phase(execution, phase)
     }
 
     /// False if the agent has none left today.
-    fn count_approval(&mut self, agent_id: &str) -> bool {
+    fn try_count_approval(&mut self, agent_id: &str) -> bool {
         let Some(mut agent) = self.data.agents.get(agent_id).cloned() else { return false };
-        let today = self.now.as_second().div_euclid(SECONDS_A_DAY);
+        let today = self.now.as_second().div_euclid(SECONDS_PER_DAY);
         let raised = if agent.approvals.0 == today { agent.approvals.1 } else { 0 };
         let has_one_left = raised < self.settings().approvals_per_day;
         if has_one_left {

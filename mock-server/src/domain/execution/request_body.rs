@@ -33,19 +33,19 @@ pub(crate) struct RequestBody {
 }
 
 /// Takes fields out of an object one by one, so that every problem is listed and not the first.
-struct Fields {
+struct FieldParser {
     object: Map<String, Value>,
     problems: Problems,
 }
 
-impl Fields {
+impl FieldParser {
     fn optional<T: DeserializeOwned>(
         &mut self,
         name: &str,
         rule: &str,
-        holds: impl Fn(&T) -> bool,
+        is_valid: impl Fn(&T) -> bool,
     ) -> Option<T> {
-        let value = T::deserialize(self.object.remove(name)?).ok().filter(holds);
+        let value = T::deserialize(self.object.remove(name)?).ok().filter(is_valid);
         self.problems.require(value.is_some(), &format!("/{name}"), rule);
         value
     }
@@ -54,25 +54,25 @@ impl Fields {
         &mut self,
         name: &str,
         rule: &str,
-        holds: impl Fn(&T) -> bool,
+        is_valid: impl Fn(&T) -> bool,
     ) -> T {
         if !self.object.contains_key(name) {
             self.problems.add(format!("/{name}"), "required", "is required");
         }
-        self.optional(name, rule, holds).unwrap_or_default()
+        self.optional(name, rule, is_valid).unwrap_or_default()
     }
 
     fn finish(mut self, code: ErrorCode) -> Result<()> {
         for key in self.object.keys().take(100) {
             self.problems.add(format!("/{key}"), "unknown_key", "is not a known key");
         }
-        self.problems.refuse_as(code)
+        self.problems.into_result_with_code(code)
     }
 }
 
 impl RequestBody {
     pub fn parse(object: Map<String, Value>) -> Result<Self> {
-        let mut fields = Fields { object, problems: Problems::default() };
+        let mut fields = FieldParser { object, problems: Problems::default() };
         let chars = |range: std::ops::RangeInclusive<usize>| {
             move |text: &String| range.contains(&text.chars().count())
         };
@@ -100,7 +100,8 @@ impl RequestBody {
     }
 
     pub(super) fn requisition(&self) -> Result<String> {
-        let mut fields = Fields { object: self.arguments.clone(), problems: Problems::default() };
+        let mut fields =
+            FieldParser { object: self.arguments.clone(), problems: Problems::default() };
         let is_number = |number: &String| normalize_requisition(number).is_some();
         let number =
             fields.required(REQUISITION_ARGUMENT, "must be a string of 1 to 10 digits", is_number);

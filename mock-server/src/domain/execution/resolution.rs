@@ -32,27 +32,31 @@ impl Tenant {
         let mut problems = Problems::default();
         let is_outcome = matches!(outcome, ExecutionState::Succeeded | ExecutionState::Failed);
         problems.require(is_outcome, "/outcome", "must be SUCCEEDED or FAILED");
-        problems.text("/evidence", Some(&evidence), 1..=2000);
-        problems.text("/transaction_ref", transaction_ref.as_deref(), 1..=256);
-        problems.refuse_as(ErrorCode::InvalidRequest)?;
+        problems.check_length("/evidence", Some(&evidence), 1..=2000);
+        problems.check_length("/transaction_ref", transaction_ref.as_deref(), 1..=256);
+        problems.into_result_with_code(ErrorCode::InvalidRequest)?;
 
         let execution = self.execution(execution_id)?.clone();
         let Phase::Unknown { mut attempt, .. } = execution.phase.clone() else {
-            return Err(self.conflict_on(
+            return Err(self.execution_conflict(
                 execution_id,
                 ErrorCode::NotUnknown,
                 "The execution is not UNKNOWN",
             ));
         };
-        if self.strikes(FaultKind::ResolutionInProgress) {
+        if self.consume_fault(FaultKind::ResolutionInProgress) {
             let message = "Another resolution of this execution is under way";
-            return Err(self.conflict_on(execution_id, ErrorCode::ResolutionInProgress, message));
+            return Err(self.execution_conflict(
+                execution_id,
+                ErrorCode::ResolutionInProgress,
+                message,
+            ));
         }
-        self.reach_audit_trail()?;
-        match self.settle_by_reading(&execution, &mut attempt) {
+        self.check_audit_trail_available()?;
+        match self.try_settle_by_read_back(&execution, &mut attempt) {
             Some(found) if found != outcome => {
                 let message = format!("A read-back found it {found}, and that stands");
-                return Err(self.conflict_on(
+                return Err(self.execution_conflict(
                     execution_id,
                     ErrorCode::OutcomeContradicted,
                     &message,

@@ -5,7 +5,7 @@ use crate::domain::Tenant;
 use crate::domain::rows::{ExecutionRow, Phase};
 
 impl Tenant {
-    pub(super) fn enter(&mut self, mut execution: ExecutionRow, phase: Phase) -> u64 {
+    pub(super) fn set_phase(&mut self, mut execution: ExecutionRow, phase: Phase) -> u64 {
         let was_rescheduled = matches!(
             (&execution.phase, &phase),
             (Phase::Authorized { .. }, Phase::Authorized { .. })
@@ -16,7 +16,7 @@ impl Tenant {
         execution.phase = phase;
         let (position, before) = self.data.executions.put(execution);
         if let Some(execution) = self.data.executions.at(position) {
-            self.index.update_execution(position, execution, before.as_deref());
+            self.indexes.update_execution(position, execution, before.as_deref());
         }
         position
     }
@@ -30,8 +30,13 @@ impl Tenant {
         detail: &str,
     ) {
         let payload = json!({ "execution_id": execution.execution_id, "state_reason": reason, "reason": detail });
-        self.record("EXECUTION_DENIED", execution.verdict.mandate_id.as_deref(), actor, payload);
-        self.enter(execution, Phase::Denied { reason, detail: detail.to_owned() });
+        self.record_event(
+            "EXECUTION_DENIED",
+            execution.verdict.mandate_id.as_deref(),
+            actor,
+            payload,
+        );
+        self.set_phase(execution, Phase::Denied { reason, detail: detail.to_owned() });
     }
 
     pub(in crate::domain) fn run_due_execution(&mut self, position: u64) {
@@ -40,7 +45,7 @@ impl Tenant {
             Phase::AwaitingApproval { .. } => self.expire_approval(execution),
             Phase::Authorized { since, .. } => self.dispatch(execution, since),
             Phase::Executing { attempt, .. } | Phase::Unknown { attempt, .. } => {
-                self.establish(execution, attempt)
+                self.establish_outcome(execution, attempt)
             }
             Phase::Denied { .. } | Phase::Settled { .. } => {}
         }

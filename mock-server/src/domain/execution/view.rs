@@ -66,7 +66,7 @@ impl Tenant {
         TenantExecution::new(row.view(), details)
     }
 
-    pub(super) fn card(&self, row: &ExecutionRow, approval: &ApprovalRow) -> ApprovalCard {
+    pub(super) fn approval_card(&self, row: &ExecutionRow, approval: &ApprovalRow) -> ApprovalCard {
         let mut card = ApprovalCard::default();
         card.execution_id = Some(row.execution_id.clone());
         card.approval_digest = Some(approval.digest.clone());
@@ -132,7 +132,7 @@ fn target_view(row: &ExecutionRow) -> Option<Value> {
 /// Returns the progress of the read-backs, if the write's outcome was ever in doubt.
 fn reconciliation_view(row: &ExecutionRow) -> Option<Reconciliation> {
     let attempt = row.phase.attempt()?;
-    if attempt.was_plain() {
+    if attempt.was_never_in_doubt() {
         return None;
     }
     let mut reconciliation = Reconciliation::default();

@@ -6,13 +6,13 @@ use mandaitor_sdk::model::{ConsentStatus, StateReason, Subject};
 use serde_json::json;
 
 use crate::domain::Tenant;
-use crate::domain::audit::{PROOF_TOKEN, mandaitor};
+use crate::domain::audit::{PROOF_TOKEN, system_actor};
 use crate::domain::decision::Ruling;
 use crate::domain::rows::{Dispatch, ExecutionRow, FaultKind, Phase};
 use crate::sandbox::{Write, WriteAnswer};
 
 const DECISION_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
-const PICK_UP_AFTER: SignedDuration = SignedDuration::from_mins(1);
+const DISPATCH_RETRY_DELAY: SignedDuration = SignedDuration::from_mins(1);
 
 impl Tenant {
     /// Reads again, decides again, records the dispatch, and writes.
@@ -20,17 +20,17 @@ impl Tenant {
         let expires_at = since + DECISION_LIFETIME;
         if self.now >= expires_at {
             let detail = "the decision did not lead to a write within 15 minutes";
-            return self.deny(execution, mandaitor(), StateReason::DecisionExpired, detail);
+            return self.deny(execution, system_actor(), StateReason::DecisionExpired, detail);
         }
         let put_off_until = if self.settings().hold_writes {
             Some(expires_at)
-        } else if self.strikes(FaultKind::DispatchAuditUnavailable) {
-            Some(self.after(PICK_UP_AFTER))
+        } else if self.consume_fault(FaultKind::DispatchAuditUnavailable) {
+            Some(self.time_after(DISPATCH_RETRY_DELAY))
         } else {
             None
         };
         if let Some(until) = put_off_until {
-            self.enter(execution, Phase::Authorized { since, due: until.min(expires_at) });
+            self.set_phase(execution, Phase::Authorized { since, due: until.min(expires_at) });
             return;
         }
 
@@ -43,14 +43,14 @@ impl Tenant {
             None => fresh.verdict.ruling == Ruling::Allow,
         };
         if let Ruling::Deny(reason) = fresh.verdict.ruling {
-            return self.deny(execution, mandaitor(), reason, &fresh.verdict.reason);
+            return self.deny(execution, system_actor(), reason, &fresh.verdict.reason);
         }
         let record = self.requisition(&fresh.connector_id, &fresh.requisition).cloned();
         let (true, Some(mut record), Some(proof)) =
             (is_what_was_authorized, record, self.proof_for(&fresh))
         else {
             let detail = "what was decided on has changed, and nobody approved it as it now is";
-            return self.deny(execution, mandaitor(), StateReason::RecordChanged, detail);
+            return self.deny(execution, system_actor(), StateReason::RecordChanged, detail);
         };
         let execution = ExecutionRow { connector_id: fresh.connector_id, ..execution };
 
@@ -64,7 +64,8 @@ impl Tenant {
             "facts": reading.facts(),
             PROOF_TOKEN: proof,
         });
-        let event_id = self.record("EXECUTION_DISPATCHED", Some(&mandate_id), mandaitor(), payload);
+        let event_id =
+            self.record_event("EXECUTION_DISPATCHED", Some(&mandate_id), system_actor(), payload);
 
         let (answer, applied) = record.write(&execution.execution_id);
         self.save_requisition(&execution.connector_id, record);
@@ -84,8 +85,9 @@ impl Tenant {
             answer,
             read_backs,
         };
-        let due = self.after(SignedDuration::from_millis(self.settings().write_delay_ms.into()));
-        self.enter(execution, Phase::Executing { attempt, due });
+        let due =
+            self.time_after(SignedDuration::from_millis(self.settings().write_delay_ms.into()));
+        self.set_phase(execution, Phase::Executing { attempt, due });
     }
 
     /// Denies each execution that has not been dispatched, of one agent or of all. It stays denied
@@ -96,7 +98,7 @@ impl Tenant {
         actor: &Subject,
         why: &str,
     ) {
-        for execution in self.executions_under_way() {
+        for execution in self.executions_with_timers() {
             if agent_id.is_some_and(|id| id != execution.agent_id) {
                 continue;
             }
@@ -112,21 +114,21 @@ impl Tenant {
     }
 
     pub(in crate::domain) fn release_held_writes(&mut self) {
-        for execution in self.executions_under_way() {
+        for execution in self.executions_with_timers() {
             if let Phase::Authorized { since, .. } = execution.phase {
-                self.enter(execution, Phase::Authorized { since, due: self.now });
+                self.set_phase(execution, Phase::Authorized { since, due: self.now });
             }
         }
     }
 
     /// After a restart, nobody is waiting for the answer to a write that was in flight.
-    pub(in crate::domain) fn lose_answers_in_flight(&mut self) {
-        for execution in self.executions_under_way() {
+    pub(in crate::domain) fn abandon_writes_in_flight(&mut self) {
+        for execution in self.executions_with_timers() {
             if let Phase::Executing { mut attempt, .. } = execution.phase.clone() {
                 if attempt.answer != WriteAnswer::NotSent {
                     attempt.answer = WriteAnswer::Lost;
                 }
-                self.enter(execution, Phase::Executing { attempt, due: self.now });
+                self.set_phase(execution, Phase::Executing { attempt, due: self.now });
             }
         }
     }

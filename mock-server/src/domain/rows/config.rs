@@ -6,7 +6,7 @@ use super::fault::Fault;
 use super::settings::TenantSettings;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct State {
+pub(crate) struct TenantConfig {
     pub clock_ahead: Duration,
     pub settings: TenantSettings,
     pub faults: Vec<Fault>,

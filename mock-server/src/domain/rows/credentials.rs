@@ -12,11 +12,11 @@ pub(crate) struct Credentials {
     pub api_key: String,
     pub approver: SignedIn,
     pub admin: SignedIn,
-    pub setup: Option<Setup>,
+    pub setup: Option<FixtureSeed>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Setup {
+pub(crate) struct FixtureSeed {
     pub connector_id: String,
     pub mandate_id: String,
     pub agent: FixtureAgent,

@@ -12,7 +12,7 @@ pub(crate) struct EventRow(Box<RawValue>);
 impl Row for EventRow {}
 
 #[derive(Default, Deserialize)]
-struct Links {
+struct EventHeader {
     event_type: Option<String>,
     event_hash: Option<String>,
     mandate_id: Option<String>,
@@ -32,18 +32,18 @@ impl EventRow {
     }
 
     pub fn event_type(&self) -> Option<String> {
-        self.links().event_type
+        self.header().event_type
     }
 
     pub fn event_hash(&self) -> Option<String> {
-        self.links().event_hash
+        self.header().event_hash
     }
 
     pub fn mandate_id(&self) -> Option<String> {
-        self.links().mandate_id
+        self.header().mandate_id
     }
 
-    fn links(&self) -> Links {
+    fn header(&self) -> EventHeader {
         serde_json::from_str(self.0.get()).unwrap_or_default()
     }
 }

@@ -123,7 +123,7 @@ impl Phase {
 
 impl Dispatch {
     /// Whether the target's answer and the first read-back agreed, so that it was never `UNKNOWN`.
-    pub fn was_plain(&self) -> bool {
+    pub fn was_never_in_doubt(&self) -> bool {
         matches!(
             (self.answer, self.read_backs.as_slice()),
             (WriteAnswer::Applied, [(_, ReadBack::Present { .. })])
@@ -161,7 +161,7 @@ impl ExecutionRow {
             Phase::Settled { ending: SettledBy::Operator(_), .. } => {
                 StateReason::ResolvedByOperator
             }
-            Phase::Settled { attempt, .. } if !attempt.was_plain() => {
+            Phase::Settled { attempt, .. } if !attempt.was_never_in_doubt() => {
                 StateReason::ResolvedByReadBack
             }
             Phase::Settled { state: ExecutionState::Succeeded, .. } => StateReason::Confirmed,

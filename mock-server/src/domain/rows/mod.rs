@@ -13,11 +13,11 @@ mod session;
 mod settings;
 
 pub(crate) use agent::AgentRow;
-pub(crate) use config::{State, ToolPolicy};
+pub(crate) use config::{TenantConfig, ToolPolicy};
 pub(crate) use connector::{ConnectorRow, RequisitionRow};
 pub(crate) use consent::ConsentRow;
 pub use credentials::FixtureAgent;
-pub(crate) use credentials::{Credentials, Setup};
+pub(crate) use credentials::{Credentials, FixtureSeed};
 pub(crate) use event::EventRow;
 pub(crate) use execution::{ApprovalRow, Assessment, Dispatch, ExecutionRow, Phase, SettledBy};
 pub use fault::{Fault, FaultKind};
