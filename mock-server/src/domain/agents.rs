@@ -22,15 +22,21 @@ pub(crate) fn public_p256(jwk: &Value) -> Result<PublicJwk, &'static str> {
     if jwk.get("d").is_some() {
         return Err("holds a private key");
     }
-    let key = PublicJwk::deserialize(jwk).ok().filter(|key| key.kty == "EC" && key.crv == "P-256");
-    let key = key.ok_or("is not an EC P-256 JWK")?;
-    let coordinate =
+    let key = match PublicJwk::deserialize(jwk) {
+        Ok(key) if key.kty == "EC" && key.crv == "P-256" => key,
+        _ => return Err("is not an EC P-256 JWK"),
+    };
+    let decode_coordinate =
         |text: &str| URL_SAFE_NO_PAD.decode(text).ok().filter(|bytes| bytes.len() == 32);
-    let (Some(x), Some(y)) = (coordinate(&key.x), coordinate(&key.y)) else {
+    let (Some(x), Some(y)) = (decode_coordinate(&key.x), decode_coordinate(&key.y)) else {
         return Err("needs coordinates of 32 bytes");
     };
-    ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, [&[4], &x[..], &y[..]].concat())
-        .map_or(Err("is not a point on P-256"), |_| Ok(key))
+    // In SEC 1, an uncompressed point is the byte 4 followed by the two coordinates.
+    let point = [&[4], &x[..], &y[..]].concat();
+    match ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, point) {
+        Ok(_) => Ok(key),
+        Err(_) => Err("is not a point on P-256"),
+    }
 }
 
 fn parse_public_key(jwk: &Value) -> Result<PublicJwk> {

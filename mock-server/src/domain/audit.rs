@@ -61,17 +61,16 @@ impl Tenant {
     ) -> Result<impl Iterator<Item = (u64, &EventRow)>> {
         self.mandate(mandate_id)?;
         let positions = self.indexes.mandate_events.get(mandate_id).map_or(&[][..], Vec::as_slice);
-        let positions = &positions[positions.partition_point(|&position| position < from)..];
-        Ok(positions
+        let start = positions.partition_point(|&position| position < from);
+        Ok(positions[start..]
             .iter()
             .filter_map(|&position| Some((position, self.data.events.at(position)?))))
     }
 
     pub fn evidence_pack(&self, mandate_id: &str) -> Result<EvidencePack> {
-        let events =
-            Vec::from_iter(self.mandate_events(mandate_id, 0)?.map(|(_, event)| event.clone()));
-        let token = |event: &EventRow| Some(event.parsed().payload?.get_mut(PROOF_TOKEN)?.take());
-        let proof_tokens = events.iter().filter_map(token).filter(Value::is_string).collect();
+        let events: Vec<_> =
+            self.mandate_events(mandate_id, 0)?.map(|(_, event)| event.clone()).collect();
+        let proof_tokens = events.iter().filter_map(proof_token).collect();
         Ok(EvidencePack { mandate: self.mandate(mandate_id)?, events, proof_tokens })
     }
 
@@ -82,4 +81,11 @@ impl Tenant {
             }
         }
     }
+}
+
+/// Returns the Proof-of-Mandate or the receipt in an event's payload, if there is one.
+fn proof_token(event: &EventRow) -> Option<Value> {
+    let mut payload = event.parsed().payload?;
+    let token = payload.get_mut(PROOF_TOKEN)?.take();
+    token.is_string().then_some(token)
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::audit::PROOF_TOKEN;
 use super::caller::Caller;
-use super::decision::{ApprovalTrigger, DecisionInput, Ruling, decide};
+use super::decision::{ApprovalTrigger, DecisionInput, Ruling, Verdict, decide};
 use super::proofs::ProofOfMandateClaims;
 use super::refusal::Problems;
 use super::{Refusal, Result, Tenant};
@@ -29,16 +29,12 @@ impl Tenant {
         let (delegate, session_mandates) = match (by, &question.delegate_subject_id) {
             (Caller::Agent(session), None) => (&session.agent_did, session.mandate_ids.as_deref()),
             (Caller::Agent(_), Some(_)) => {
-                Err(Refusal::bad_request("The session names the delegate"))?
+                return Err(Refusal::bad_request("The session names the delegate"));
             }
             (_, Some(delegate)) => (delegate, None),
-            (_, None) => Err(Refusal::bad_request("delegate_subject_id is required"))?,
+            (_, None) => return Err(Refusal::bad_request("delegate_subject_id is required")),
         };
-        let mut problems = Problems::default();
-        problems.forbid_unknown_keys("", &question.extra);
-        problems.check_length("/action", Some(&question.action), 1..=1000);
-        problems.check_length("/resource", Some(&question.resource), 1..=1000);
-        problems.into_result()?;
+        check_question(question)?;
 
         let amount = stated_amount(question.context.as_ref().unwrap_or(&Value::Null))?;
         let input = DecisionInput {
@@ -55,41 +51,21 @@ impl Tenant {
         };
         let mandates = self.mandates_delegated_to(delegate);
         let verdict = decide(&mandates, &input);
-        let waits_for_a_person = |mandate: &&Mandate| {
-            mandate.status == Some(MandateStatus::PendingApproval)
-                && action_matching(mandate, input.action).is_some()
-                && mandate.covers_resource(input.resource)
-        };
-        let code = match verdict.ruling {
-            Ruling::Allow => None,
-            Ruling::Ask(ApprovalTrigger::Threshold) => Some("ESCALATION_REQUIRED"),
-            Ruling::Ask(ApprovalTrigger::Mfa) => Some("MFA_REQUIRED"),
-            Ruling::Ask(ApprovalTrigger::Taxonomy) => Some("APPROVAL_REQUIRED"),
-            Ruling::Deny(StateReason::NoCoveringMandate)
-                if mandates.iter().any(waits_for_a_person) =>
-            {
-                Some("APPROVAL_REQUIRED")
-            }
-            Ruling::Deny(_) => Some("NO_MATCHING_MANDATE"),
-        };
+        let code = denial_code(&verdict.ruling, &mandates, &input);
         let decision = if code.is_none() { DecisionOutcome::Allow } else { DecisionOutcome::Deny };
+        let constraints_remaining = self.escalation_rules(&verdict);
         let mandate_id = verdict.mandate_id;
-        let escalating = mandate_id
-            .as_ref()
-            .filter(|_| verdict.ruling == Ruling::Ask(ApprovalTrigger::Threshold));
-        let constraints_remaining = escalating.and_then(|id| self.data.mandates.get(id)).map(|mandate| {
-            let limits = mandate.limits();
-            json!({ "escalation_rules": { "amount_above": limits.approval_above, "escalate_to": limits.approver } })
+        let proof = with_proof.then(|| {
+            let claims = ProofOfMandateClaims {
+                decision: decision.clone(),
+                delegate: delegate.clone(),
+                action: question.action.clone(),
+                resource: question.resource.clone(),
+                mandate_id: mandate_id.clone(),
+                issued_at: self.now.as_second(),
+            };
+            claims.sign(&self.site)
         });
-        let proof = with_proof.then(|| ProofOfMandateClaims {
-            decision: decision.clone(),
-            delegate: delegate.clone(),
-            action: question.action.clone(),
-            resource: question.resource.clone(),
-            mandate_id: mandate_id.clone(),
-            issued_at: self.now.as_second(),
-        });
-        let proof = proof.map(|proof| proof.sign(&self.site));
         let payload = json!({
             "delegate_subject_id": delegate,
             "action": input.action,
@@ -109,6 +85,52 @@ impl Tenant {
         authorization.constraints_remaining = constraints_remaining;
         authorization.proof_of_mandate = proof.map(proof_view);
         Ok(authorization)
+    }
+
+    /// Returns the deciding mandate's threshold and approver, if the amount is above that threshold.
+    fn escalation_rules(&self, verdict: &Verdict) -> Option<Value> {
+        if verdict.ruling != Ruling::Ask(ApprovalTrigger::Threshold) {
+            return None;
+        }
+        let limits = self.data.mandates.get(verdict.mandate_id.as_ref()?)?.limits();
+        let rules =
+            json!({ "amount_above": limits.approval_above, "escalate_to": limits.approver });
+        Some(json!({ "escalation_rules": rules }))
+    }
+}
+
+fn check_question(question: &Question) -> Result<()> {
+    let mut problems = Problems::default();
+    problems.forbid_unknown_keys("", &question.extra);
+    problems.check_length("/action", Some(&question.action), 1..=1000);
+    problems.check_length("/resource", Some(&question.resource), 1..=1000);
+    problems.into_result()
+}
+
+/// Returns the API's reason code for a ruling, or `None` if the ruling allows the action.
+///
+/// These routes answer only `ALLOW` or `DENY`, so a need for approval is a denial too.
+fn denial_code(
+    ruling: &Ruling,
+    mandates: &[&Mandate],
+    input: &DecisionInput<'_>,
+) -> Option<&'static str> {
+    let would_cover_once_approved = |mandate: &&Mandate| {
+        mandate.status == Some(MandateStatus::PendingApproval)
+            && action_matching(mandate, input.action).is_some()
+            && mandate.covers_resource(input.resource)
+    };
+    match ruling {
+        Ruling::Allow => None,
+        Ruling::Ask(ApprovalTrigger::Threshold) => Some("ESCALATION_REQUIRED"),
+        Ruling::Ask(ApprovalTrigger::Mfa) => Some("MFA_REQUIRED"),
+        Ruling::Ask(ApprovalTrigger::Taxonomy) => Some("APPROVAL_REQUIRED"),
+        Ruling::Deny(StateReason::NoCoveringMandate)
+            if mandates.iter().any(would_cover_once_approved) =>
+        {
+            Some("APPROVAL_REQUIRED")
+        }
+        Ruling::Deny(_) => Some("NO_MATCHING_MANDATE"),
     }
 }
 

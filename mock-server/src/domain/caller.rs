@@ -37,12 +37,13 @@ impl Caller {
 
     /// The least role that has the right `R`.
     pub fn least_role<R: Right>() -> Role {
-        let may = |role: &Role| {
-            Self::Person { subject_id: String::new(), role: *role, mfa: true }
-                .allowed::<R>()
-                .is_ok()
-        };
-        [Role::Viewer, Role::Member].into_iter().find(may).unwrap_or(Role::TenantAdmin)
+        for role in [Role::Viewer, Role::Member] {
+            let person = Self::Person { subject_id: String::new(), role, mfa: true };
+            if person.allowed::<R>().is_ok() {
+                return role;
+            }
+        }
+        Role::TenantAdmin
     }
 
     pub fn allowed<R: Right>(self) -> Result<Allowed<R>> {
@@ -50,12 +51,12 @@ impl Caller {
             let message = "Only a person can do this, from their own signed-in session";
             return Err(Refusal::new(403, ErrorCode::NotAPerson, message));
         }
-        match R::SCOPE.filter(|scope| !self.scopes().contains(scope)) {
-            Some(scope) => {
-                Err(Refusal::new(403, ErrorCode::Forbidden, format!("This needs {scope}")))
-            }
-            None => Ok(Allowed(self, PhantomData)),
+        if let Some(scope) = R::SCOPE
+            && !self.scopes().contains(&scope)
+        {
+            return Err(Refusal::new(403, ErrorCode::Forbidden, format!("This needs {scope}")));
         }
+        Ok(Allowed(self, PhantomData))
     }
 
     fn scopes(&self) -> &'static [&'static str] {

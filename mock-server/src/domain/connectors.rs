@@ -73,8 +73,9 @@ impl Tenant {
     /// The connector that the release tool can run on now.
     pub fn enabled_connector(&self) -> Option<&str> {
         let connector_id = self.data.state.tool_policy.connector_id.as_deref()?;
-        (self.settings().taxonomy_loaded && self.unexpired_connector(connector_id).is_ok())
-            .then_some(connector_id)
+        let is_usable =
+            self.settings().taxonomy_loaded && self.unexpired_connector(connector_id).is_ok();
+        is_usable.then_some(connector_id)
     }
 
     pub fn connectors(&self) -> Vec<Connector> {
@@ -117,9 +118,12 @@ impl Tenant {
         connector_id: &str,
     ) -> Result<Connector> {
         let view = self.connector_view(self.unexpired_connector(connector_id)?);
-        let numbers = self.requisitions(connector_id).map(|it| it.purchase_requisition.clone());
-        for number in Vec::from_iter(numbers) {
-            self.data.requisitions.remove(&format!("{connector_id}/{number}"));
+        let numbers: Vec<_> = self
+            .requisitions(connector_id)
+            .map(|record| record.purchase_requisition.clone())
+            .collect();
+        for number in numbers {
+            self.data.requisitions.remove(&requisition_key(connector_id, &number));
         }
         self.seed_sandbox(connector_id);
         self.record_event(
@@ -162,16 +166,17 @@ impl Tenant {
     }
 
     pub fn requisitions(&self, connector_id: &str) -> impl Iterator<Item = &Requisition> {
-        let own = move |row: &&RequisitionRow| row.key.split('/').next() == Some(connector_id);
-        self.data.requisitions.iter().filter(own).map(|row| &row.record)
+        let is_in_sandbox =
+            move |row: &&RequisitionRow| row.key.split('/').next() == Some(connector_id);
+        self.data.requisitions.iter().filter(is_in_sandbox).map(|row| &row.record)
     }
 
     pub fn requisition(&self, connector_id: &str, number: &str) -> Option<&Requisition> {
-        self.data.requisitions.get(&format!("{connector_id}/{number}")).map(|row| &row.record)
+        self.data.requisitions.get(&requisition_key(connector_id, number)).map(|row| &row.record)
     }
 
     pub(super) fn save_requisition(&mut self, connector_id: &str, record: Requisition) {
-        let key = format!("{connector_id}/{}", record.purchase_requisition);
+        let key = requisition_key(connector_id, &record.purchase_requisition);
         self.data.requisitions.put(RequisitionRow { key, record });
     }
 
@@ -206,6 +211,10 @@ impl Tenant {
         connector.expires_at = Some(row.expires_at.into());
         connector
     }
+}
+
+fn requisition_key(connector_id: &str, number: &str) -> String {
+    format!("{connector_id}/{number}")
 }
 
 fn release_tool(available: bool) -> Tool {

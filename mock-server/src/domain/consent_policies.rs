@@ -19,7 +19,7 @@ const MAX_PATTERN_BYTES: usize = 256;
 impl Tenant {
     /// In the order in which they are tried: by priority, then by age.
     pub fn consent_policies(&self) -> Vec<&ConsentPolicy> {
-        let mut policies = Vec::from_iter(self.data.consent_policies.iter());
+        let mut policies: Vec<_> = self.data.consent_policies.iter().collect();
         policies.sort_by_key(|policy| policy.rules.priority);
         policies
     }
@@ -47,11 +47,12 @@ impl Tenant {
         changes: Map<String, Value>,
     ) -> Result<ConsentPolicy> {
         let mut merged = json!(self.consent_policy(policy_id)?.rules);
-        // A policy may be sent back as it was read.
-        let changes =
-            changes.into_iter().filter(|(name, value)| name != "policy_id" || value != policy_id);
         for (name, value) in changes {
-            merged[name] = value;
+            // A client may send a policy back as it read it, with its own id in it.
+            let is_own_id = name == "policy_id" && value == policy_id;
+            if !is_own_id {
+                merged[name] = value;
+            }
         }
         let rules = PolicyRules::deserialize(merged)
             .map_err(|error| Refusal::bad_request(error.to_string()))?;
@@ -108,31 +109,18 @@ fn check_rules(rules: &PolicyRules) -> Result<()> {
     let is_negative = rules.max_auto_amount.as_ref().is_some_and(Amount::is_negative);
     problems.require(!is_negative, "/max_auto_amount", "must not be negative");
     let patterns = rules.trusted_tool_patterns.as_deref().unwrap_or_default();
-    let fit =
-        patterns.len() <= MAX_LIST_ITEMS && patterns.iter().all(|it| it.len() <= MAX_PATTERN_BYTES);
+    let patterns_fit = patterns.len() <= MAX_LIST_ITEMS
+        && patterns.iter().all(|pattern| pattern.len() <= MAX_PATTERN_BYTES);
     problems.require(
-        fit,
+        patterns_fit,
         "/trusted_tool_patterns",
         "must be at most 100 patterns of at most 256 bytes",
     );
     let conditions = rules.conditions.as_deref().unwrap_or_default();
     problems.require(conditions.len() <= MAX_LIST_ITEMS, "/conditions", "must be at most 100");
-    for (index, Condition { field, operator, value, .. }) in
-        conditions.iter().take(MAX_LIST_ITEMS).enumerate()
-    {
-        let fits = |value: &Value| match field {
-            ConditionField::Amount | ConditionField::DriftScore => value.is_number(),
-            ConditionField::Urgency => Urgency::KNOWN.iter().any(|known| value == known),
-            _ => value.is_string(),
-        };
-        let value_fits = match operator {
-            Operator::In => value.as_array().is_some_and(|values| values.iter().all(fits)),
-            Operator::Matches => value.as_str().is_some_and(|it| it.len() <= MAX_PATTERN_BYTES),
-            _ => fits(value),
-        };
-        let is_sound = field.is_known() && operator.is_known() && value_fits;
+    for (index, condition) in conditions.iter().take(MAX_LIST_ITEMS).enumerate() {
         problems.require(
-            is_sound,
+            is_valid_condition(condition),
             &format!("/conditions/{index}"),
             "needs a known field and operator, and a value of that field's type",
         );
@@ -140,36 +128,62 @@ fn check_rules(rules: &PolicyRules) -> Result<()> {
     problems.into_result()
 }
 
+fn is_valid_condition(condition: &Condition) -> bool {
+    let Condition { field, operator, value, .. } = condition;
+    let has_field_type = |value: &Value| match field {
+        ConditionField::Amount | ConditionField::DriftScore => value.is_number(),
+        ConditionField::Urgency => Urgency::KNOWN.iter().any(|known| value == known),
+        _ => value.is_string(),
+    };
+    let is_valid_value = match operator {
+        Operator::In => value.as_array().is_some_and(|values| values.iter().all(has_field_type)),
+        Operator::Matches => {
+            value.as_str().is_some_and(|pattern| pattern.len() <= MAX_PATTERN_BYTES)
+        }
+        _ => has_field_type(value),
+    };
+    field.is_known() && operator.is_known() && is_valid_value
+}
+
+/// Returns whether the request meets every rule that the policy sets.
+///
+/// A request without a drift score passes the limit on that score, but a request without an amount
+/// fails the rules on the amount and the currency.
 fn rules_match(rules: &PolicyRules, consent: &Consent) -> bool {
     let amount = consent.amount.as_ref().and_then(|amount| amount.0.as_f64());
     let tool = tool_name(consent).unwrap_or_default();
-    rules
-        .trusted_agent_ids
-        .as_ref()
-        .is_none_or(|ids| consent.agent_id.as_ref().is_some_and(|id| ids.contains(id)))
-        && rules
-            .trusted_tool_patterns
-            .as_ref()
-            .is_none_or(|patterns| patterns.iter().any(|it| glob_matches(it, tool)))
-        && rules
-            .max_drift_score
-            .is_none_or(|most| consent.drift_score.is_none_or(|score| score <= most))
-        && rules
-            .max_auto_amount
-            .as_ref()
-            .is_none_or(|most| amount.is_some() && amount <= most.0.as_f64())
-        && rules
-            .max_auto_currency
-            .as_ref()
-            .is_none_or(|it| amount.is_some() && consent.currency.as_ref() == Some(it))
-        && rules.conditions.iter().flatten().all(|condition| condition_matches(condition, consent))
+    if let Some(trusted) = &rules.trusted_agent_ids
+        && !consent.agent_id.as_ref().is_some_and(|id| trusted.contains(id))
+    {
+        return false;
+    }
+    if let Some(patterns) = &rules.trusted_tool_patterns
+        && !patterns.iter().any(|pattern| glob_matches(pattern, tool))
+    {
+        return false;
+    }
+    if let Some(max) = rules.max_drift_score
+        && !consent.drift_score.is_none_or(|score| score <= max)
+    {
+        return false;
+    }
+    if let Some(max) = &rules.max_auto_amount {
+        let is_within_max = amount.is_some() && amount <= max.0.as_f64();
+        if !is_within_max {
+            return false;
+        }
+    }
+    if let Some(currency) = &rules.max_auto_currency
+        && (amount.is_none() || consent.currency.as_ref() != Some(currency))
+    {
+        return false;
+    }
+    rules.conditions.iter().flatten().all(|condition| condition_matches(condition, consent))
 }
 
 /// A condition on a field that the request lacks does not hold, whatever its operator.
-fn condition_matches(
-    Condition { field, operator, value, .. }: &Condition,
-    consent: &Consent,
-) -> bool {
+fn condition_matches(condition: &Condition, consent: &Consent) -> bool {
+    let Condition { field, operator, value, .. } = condition;
     let actual = match field {
         ConditionField::ToolName => json!(tool_name(consent)),
         ConditionField::AgentId => json!(consent.agent_id),
@@ -178,6 +192,10 @@ fn condition_matches(
         ConditionField::Urgency => json!(consent.urgency),
         _ => Value::Null,
     };
+    if actual.is_null() {
+        return false;
+    }
+    // Urgencies are ordered by their place in the list of known ones.
     let rank = |value: &Value| match field {
         ConditionField::Urgency => {
             Urgency::KNOWN.iter().position(|known| value == known).map(|at| at as f64)
@@ -187,7 +205,6 @@ fn condition_matches(
     let order = |other: &Value| rank(&actual)?.partial_cmp(&rank(other)?);
     let equals = |other: &Value| actual == *other || order(other) == Some(Ordering::Equal);
     match operator {
-        _ if actual.is_null() => false,
         Operator::Eq => equals(value),
         Operator::Neq => !equals(value),
         Operator::Lt => order(value).is_some_and(Ordering::is_lt),

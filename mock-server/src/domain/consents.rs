@@ -1,9 +1,11 @@
 //! Consent requests: those that applications raise, and the inbox side of an execution's approval.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::model::{
     Amount, Consent, ConsentChoice, ConsentStatus, ErrorCode, MandateStatus, NewConsent,
-    PolicyAction, Subject, Urgency,
+    PolicyAction, PolicyRules, Subject, Urgency,
 };
 use serde_json::json;
 
@@ -37,9 +39,11 @@ impl Tenant {
         caller: &Caller,
         from: u64,
     ) -> impl Iterator<Item = (u64, &Consent)> {
-        let is_person = matches!(caller, Caller::Person { .. });
-        let positions = self.indexes.pending_consents.get(caller.subject_id());
-        self.consents_at(positions.filter(|_| is_person), from)
+        let inbox = match caller {
+            Caller::Person { subject_id, .. } => self.indexes.pending_consents.get(subject_id),
+            Caller::Agent(_) | Caller::ApiKey => None,
+        };
+        self.consents_at(inbox, from)
     }
 
     /// Newest first.
@@ -71,16 +75,10 @@ impl Tenant {
         consent.currency = new.currency;
         consent.urgency = new.urgency.or(Some(Urgency::Medium));
         consent.drift_score = new.drift_score;
-        let settled = self.matching_policy(&consent).and_then(|rules| {
-            let status = match rules.action.as_ref()? {
-                PolicyAction::AutoApprove => ConsentStatus::AutoApproved,
-                PolicyAction::AutoReject => ConsentStatus::Rejected,
-                _ => return None,
-            };
-            Some((status, format!("Decided by the policy \"{}\"", rules.name.as_deref()?)))
-        });
-        consent.notification =
-            settled.as_ref().map(|_| self.unsent_notification("DECIDED_BY_POLICY"));
+        let settled = self.matching_policy(&consent).and_then(policy_decision);
+        if settled.is_some() {
+            consent.notification = Some(self.unsent_notification("DECIDED_BY_POLICY"));
+        }
         let ttl = SignedDuration::from_secs(new.ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS).into());
         self.open_consent(consent, self.time_after(ttl), by.subject());
         if let Some((status, comment)) = settled {
@@ -110,14 +108,16 @@ impl Tenant {
                 "This is an execution's approval: decide it at POST /executions/{id}/approval";
             return Err(Refusal::new(409, ErrorCode::ExecutionApproval, message));
         }
-        if let Some(status) =
-            consent.status.as_ref().filter(|&status| *status != ConsentStatus::Pending)
+        if let Some(status) = &consent.status
+            && *status != ConsentStatus::Pending
         {
             return Err(Refusal::conflict(format!("The request is {status}")));
         }
         let mandate = consent.mandate_id.as_ref().and_then(|id| self.mandate(id).ok());
-        let ended = mandate.and_then(|it| it.status).filter(|it| *it != MandateStatus::Active);
-        if let (Some(status), ConsentChoice::Approved) = (ended, decision) {
+        if let Some(status) = mandate.and_then(|mandate| mandate.status)
+            && status != MandateStatus::Active
+            && matches!(decision, ConsentChoice::Approved)
+        {
             self.close_consent(consent_id, ConsentStatus::Superseded, None, None);
             return Err(Refusal::conflict(format!(
                 "Its mandate is {status}, so the request has ended"
@@ -168,7 +168,8 @@ impl Tenant {
     pub(super) fn supersede_pending_consents(&mut self) {
         let inboxes = self.indexes.pending_consents.values();
         let pending = inboxes.flat_map(|inbox| self.consents_at(Some(inbox), u64::MAX));
-        for consent_id in Vec::from_iter(pending.map(|(_, it)| it.consent_id.clone())) {
+        let consent_ids: Vec<_> = pending.map(|(_, consent)| consent.consent_id.clone()).collect();
+        for consent_id in consent_ids {
             self.close_consent(&consent_id, ConsentStatus::Superseded, None, None);
         }
     }
@@ -176,7 +177,8 @@ impl Tenant {
     pub(super) fn run_due_consent(&mut self, position: u64) {
         let Some(mut row) = self.data.consents.at(position).cloned() else { return };
         if row.expires_at <= self.now {
-            return self.close_consent(&row.view.consent_id, ConsentStatus::Expired, None, None);
+            self.close_consent(&row.view.consent_id, ConsentStatus::Expired, None, None);
+            return;
         }
         row.view.notification = Some(self.email_approver(&row.view));
         self.save_consent(ConsentRow { notify_at: None, ..row });
@@ -208,7 +210,7 @@ impl Tenant {
 
     fn consents_at<'a>(
         &'a self,
-        positions: Option<&'a std::collections::BTreeSet<u64>>,
+        positions: Option<&'a BTreeSet<u64>>,
         from: u64,
     ) -> impl Iterator<Item = (u64, &'a Consent)> {
         positions
@@ -216,6 +218,17 @@ impl Tenant {
             .flat_map(move |positions| positions.range(..=from).rev())
             .filter_map(|&position| Some((position, &self.data.consents.at(position)?.view)))
     }
+}
+
+/// Returns the status and the comment with which a policy closes a request, or `None` if the policy
+/// leaves the decision to a person.
+fn policy_decision(rules: &PolicyRules) -> Option<(ConsentStatus, String)> {
+    let status = match rules.action.as_ref()? {
+        PolicyAction::AutoApprove => ConsentStatus::AutoApproved,
+        PolicyAction::AutoReject => ConsentStatus::Rejected,
+        _ => return None,
+    };
+    Some((status, format!("Decided by the policy \"{}\"", rules.name.as_deref()?)))
 }
 
 fn check_new_consent(new: &NewConsent) -> Result<()> {

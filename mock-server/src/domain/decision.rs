@@ -59,6 +59,17 @@ pub(crate) struct Verdict {
     pub findings: Vec<MandateRuling>,
 }
 
+impl Verdict {
+    pub fn denial(reason: StateReason, detail: &str) -> Self {
+        Self {
+            ruling: Ruling::Deny(reason),
+            mandate_id: None,
+            reason: detail.to_owned(),
+            findings: Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct MandateRuling {
     pub mandate_id: String,
@@ -71,20 +82,49 @@ pub(crate) struct MandateRuling {
 
 /// Where a mandate stands towards a case, before its limits are looked at.
 enum Applicability {
-    NotApplicable(&'static str, String),
-    OutsideValidity(StateReason, String),
+    /// The mandate does not cover the request, because of the part that `rule` names.
+    NotApplicable {
+        rule: &'static str,
+        reason: String,
+    },
+    /// The mandate would cover the request, but has expired or is not valid yet.
+    OutsideValidity {
+        denial: StateReason,
+        reason: String,
+    },
     InForce(Limits),
+}
+
+/// The result of combining the mandates' rulings, which becomes a [`Verdict`].
+struct Conclusion {
+    ruling: Ruling,
+    mandate_id: Option<String>,
+    reason: String,
+}
+
+impl Conclusion {
+    fn from_finding(finding: &MandateRuling, ruling: Ruling) -> Self {
+        Self {
+            ruling,
+            mandate_id: Some(finding.mandate_id.clone()),
+            reason: finding.reason.clone(),
+        }
+    }
+
+    fn no_covering_mandate(reason: String) -> Self {
+        Self { ruling: Ruling::Deny(StateReason::NoCoveringMandate), mandate_id: None, reason }
+    }
 }
 
 /// `mandates` are all those delegated to the agent, oldest first.
 pub(crate) fn decide(mandates: &[&Mandate], input: &DecisionInput<'_>) -> Verdict {
     let mut findings = Vec::new();
-    // Granting mandates that cover the case but for their time.
+    // For each granting mandate that fails only on time: its index in `findings`, and its denial.
     let mut lapsed = Vec::new();
     for mandate in mandates {
         let (ruling, rule, reason) = match applicability(mandate, input) {
-            Applicability::NotApplicable(rule, reason) => (None, rule, reason),
-            Applicability::OutsideValidity(denial, reason) => {
+            Applicability::NotApplicable { rule, reason } => (None, rule, reason),
+            Applicability::OutsideValidity { denial, reason } => {
                 if !mandate.forbids() {
                     lapsed.push((findings.len(), denial));
                 }
@@ -106,103 +146,111 @@ pub(crate) fn decide(mandates: &[&Mandate], input: &DecisionInput<'_>) -> Verdic
             reason,
         });
     }
-    let (ruling, decider, reason) = conclude(&findings, &lapsed, input);
-    Verdict {
-        ruling,
-        mandate_id: decider.map(|finding| finding.mandate_id.clone()),
-        reason,
-        findings,
-    }
+    let Conclusion { ruling, mandate_id, reason } = conclude(&findings, &lapsed, input);
+    Verdict { ruling, mandate_id, reason, findings }
 }
 
-fn conclude<'a>(
-    findings: &'a [MandateRuling],
+/// Combines the rulings. A `DENY` mandate wins; then a mandate must cover the request; then the
+/// strictest ruling decides.
+fn conclude(
+    findings: &[MandateRuling],
     lapsed: &[(usize, StateReason)],
     input: &DecisionInput<'_>,
-) -> (Ruling, Option<&'a MandateRuling>, String) {
-    let by = |finding: &'a MandateRuling, ruling: Ruling| {
-        (ruling, Some(finding), finding.reason.clone())
-    };
-    let in_force =
-        || findings.iter().filter_map(|finding| Some((finding, finding.ruling.clone()?)));
-    let forbidden = Ruling::Deny(StateReason::ExplicitDeny);
-    if let Some((finding, ruling)) = in_force().find(|(_, ruling)| *ruling == forbidden) {
-        return by(finding, ruling);
-    }
-
-    let is_hinted = |id: &str| input.hint.is_none_or(|hint| hint == id);
-    let in_session =
-        |id: &str| input.session_mandates.is_none_or(|ids| ids.iter().any(|it| it == id));
-    let any: &dyn Fn(&str) -> bool = &|_| true;
-    let requirements = [
-        (any, "no mandate covers"),
-        (&is_hinted, "the mandate that the request names does not cover"),
-        (&in_session, "none of the session's mandates covers"),
-    ];
-    for (counts, failure) in requirements {
-        if in_force().any(|(finding, _)| counts(&finding.mandate_id)) {
-            continue;
+) -> Conclusion {
+    let explicit_deny = Ruling::Deny(StateReason::ExplicitDeny);
+    for finding in findings {
+        if finding.ruling.as_ref() == Some(&explicit_deny) {
+            return Conclusion::from_finding(finding, explicit_deny);
         }
-        return match lapsed.iter().find(|(index, _)| counts(&findings[*index].mandate_id)) {
-            Some((index, denial)) => by(&findings[*index], Ruling::Deny(denial.clone())),
-            None => {
-                let reason = format!("{failure} {} on {}", input.action, input.resource);
-                (Ruling::Deny(StateReason::NoCoveringMandate), None, reason)
-            }
-        };
+    }
+    if let Some(denial) = coverage_denial(findings, lapsed, input) {
+        return denial;
     }
 
-    // `min_by_key` keeps the first of equals, which is the oldest.
-    let strictest = in_force().min_by_key(|(_, ruling)| match ruling {
+    let in_force = findings.iter().filter_map(|finding| Some((finding, finding.ruling.as_ref()?)));
+    // `min_by_key` returns the first of equal elements, which is the oldest mandate.
+    let strictest = in_force.min_by_key(|(_, ruling)| match ruling {
         Ruling::Deny(_) => 0,
         Ruling::Ask(_) => 1,
         Ruling::Allow => 2,
     });
     match strictest {
-        Some((finding, Ruling::Allow | Ruling::Ask(_))) if input.already_done => {
-            let reason = "the requisition is already released".to_owned();
-            (Ruling::Deny(StateReason::PreconditionFailed), Some(finding), reason)
-        }
-        Some((finding, ruling)) => by(finding, ruling),
-        None => (
-            Ruling::Deny(StateReason::NoCoveringMandate),
-            None,
-            "no mandate is in force".to_owned(),
-        ),
+        Some((finding, Ruling::Allow | Ruling::Ask(_))) if input.already_done => Conclusion {
+            ruling: Ruling::Deny(StateReason::PreconditionFailed),
+            mandate_id: Some(finding.mandate_id.clone()),
+            reason: "the requisition is already released".to_owned(),
+        },
+        Some((finding, ruling)) => Conclusion::from_finding(finding, ruling.clone()),
+        None => Conclusion::no_covering_mandate("no mandate is in force".to_owned()),
     }
 }
 
+/// Returns a denial unless some mandate is in force for the request. If the request names a mandate,
+/// that one must be in force, and if the session is limited to some mandates, one of those must be.
+fn coverage_denial(
+    findings: &[MandateRuling],
+    lapsed: &[(usize, StateReason)],
+    input: &DecisionInput<'_>,
+) -> Option<Conclusion> {
+    let deny_unless_in_force = |is_candidate: &dyn Fn(&str) -> bool, failure: &str| {
+        let mut in_force = findings.iter().filter(|finding| finding.ruling.is_some());
+        if in_force.any(|finding| is_candidate(&finding.mandate_id)) {
+            return None;
+        }
+        // A mandate that fails only on time explains the denial best.
+        for (index, denial) in lapsed {
+            let finding = &findings[*index];
+            if is_candidate(&finding.mandate_id) {
+                return Some(Conclusion::from_finding(finding, Ruling::Deny(denial.clone())));
+            }
+        }
+        let reason = format!("{failure} {} on {}", input.action, input.resource);
+        Some(Conclusion::no_covering_mandate(reason))
+    };
+    let is_hinted = |id: &str| input.hint.is_none_or(|hint| hint == id);
+    let is_in_session =
+        |id: &str| input.session_mandates.is_none_or(|ids| ids.iter().any(|it| it == id));
+
+    deny_unless_in_force(&|_| true, "no mandate covers")
+        .or_else(|| {
+            deny_unless_in_force(&is_hinted, "the mandate that the request names does not cover")
+        })
+        .or_else(|| deny_unless_in_force(&is_in_session, "none of the session's mandates covers"))
+}
+
 fn applicability(mandate: &Mandate, input: &DecisionInput<'_>) -> Applicability {
-    let aside = |rule, flaw: MandateFlaw| Applicability::NotApplicable(rule, flaw.to_string());
-    if let Some(status) = mandate.status.clone().filter(|status| *status != MandateStatus::Active) {
-        return aside("status", MandateFlaw::NotActive(status));
+    let not_applicable =
+        |rule, flaw: MandateFlaw| Applicability::NotApplicable { rule, reason: flaw.to_string() };
+    if let Some(status) = &mandate.status
+        && *status != MandateStatus::Active
+    {
+        return not_applicable("status", MandateFlaw::NotActive(status.clone()));
     }
-    // Failing closed: a mandate needs less to forbid than to grant.
-    let must_be_exact = input.is_execution && !mandate.forbids();
-    if must_be_exact && !mandate.has_person_behind_it() {
-        return aside("created_by", MandateFlaw::NoPerson);
+    // To grant an execution, a mandate must come from a person and name the action exactly. A `DENY`
+    // mandate needs neither, so that the decision fails closed.
+    let is_strict = input.is_execution && !mandate.forbids();
+    if is_strict && !mandate.has_person_behind_it() {
+        return not_applicable("created_by", MandateFlaw::NoPerson);
     }
     match action_flaw(mandate, input.action) {
-        Some(MandateFlaw::WildcardAction(_)) if !must_be_exact => {}
-        Some(flaw) => return aside("scope.actions", flaw),
+        Some(MandateFlaw::WildcardAction(_)) if !is_strict => {}
+        Some(flaw) => return not_applicable("scope.actions", flaw),
         None => {}
     }
     if !mandate.covers_resource(input.resource) {
-        return Applicability::NotApplicable(
-            "scope.resources",
-            format!("it does not cover {}", input.resource),
-        );
+        let reason = format!("it does not cover {}", input.resource);
+        return Applicability::NotApplicable { rule: "scope.resources", reason };
     }
     let limits = mandate.limits();
     match outside_window(&limits, input.now) {
-        Some(MandateFlaw::Expired(end)) => Applicability::OutsideValidity(
-            StateReason::MandateExpired,
-            format!("the mandate expired at {end}"),
-        ),
-        Some(flaw) => Applicability::OutsideValidity(
-            StateReason::MandateNotYetValid,
-            format!("the mandate waits: {flaw}"),
-        ),
+        Some(MandateFlaw::Expired(end)) => Applicability::OutsideValidity {
+            denial: StateReason::MandateExpired,
+            reason: format!("the mandate expired at {end}"),
+        },
+        Some(flaw) => Applicability::OutsideValidity {
+            denial: StateReason::MandateNotYetValid,
+            reason: format!("the mandate waits: {flaw}"),
+        },
         None => Applicability::InForce(limits),
     }
 }
@@ -210,8 +258,8 @@ fn applicability(mandate: &Mandate, input: &DecisionInput<'_>) -> Applicability 
 fn apply_limits(limits: &Limits, input: &DecisionInput<'_>) -> (Ruling, &'static str, String) {
     const CAP: &str = "transaction_limits.max_amount";
     const THRESHOLD: &str = "escalation_rules.amount_above";
-    // Only an execution is denied for a key that is not known. A known limit that cannot be read
-    // denies any question.
+    // An execution is denied for any constraint that cannot be evaluated. `/verify` and
+    // `/mcp/authorize` ignore unknown constraints, and deny only if one of these is unreadable.
     let limit_keys = [
         CAP,
         THRESHOLD,
@@ -230,34 +278,32 @@ fn apply_limits(limits: &Limits, input: &DecisionInput<'_>) -> (Ruling, &'static
     }
     if let Some(amount) = input.amount {
         for (rule, limit) in [(CAP, &limits.max_amount), (THRESHOLD, &limits.approval_above)] {
-            if let Some(limit) =
-                limit.as_ref().filter(|limit| limit.currency() != amount.currency())
+            if let Some(limit) = limit
+                && limit.currency() != amount.currency()
             {
                 let reason = format!("amount {amount} is not in {}", limit.currency());
                 return (Ruling::Deny(StateReason::CurrencyMismatch), rule, reason);
             }
         }
-        if let Some(cap) = limits.max_amount.as_ref().filter(|&cap| amount > cap) {
+        if let Some(cap) = &limits.max_amount
+            && amount > cap
+        {
             let reason = format!("amount {amount} is above the {cap} limit");
             return (Ruling::Deny(StateReason::AmountAboveLimit), CAP, reason);
         }
-        if let Some(threshold) = limits.approval_above.as_ref().filter(|&limit| amount > limit) {
+        if let Some(threshold) = &limits.approval_above
+            && amount > threshold
+        {
             let reason = format!("amount {amount} is above the {threshold} approval threshold");
             return (Ruling::Ask(ApprovalTrigger::Threshold), THRESHOLD, reason);
         }
     }
     if limits.require_mfa {
-        (
-            Ruling::Ask(ApprovalTrigger::Mfa),
-            "require_mfa",
-            "the mandate requires an approval given with MFA".to_owned(),
-        )
+        let reason = "the mandate requires an approval given with MFA".to_owned();
+        (Ruling::Ask(ApprovalTrigger::Mfa), "require_mfa", reason)
     } else if input.action_requires_approval {
-        (
-            Ruling::Ask(ApprovalTrigger::Taxonomy),
-            "taxonomy",
-            "the business action requires a person's approval".to_owned(),
-        )
+        let reason = "the business action requires a person's approval".to_owned();
+        (Ruling::Ask(ApprovalTrigger::Taxonomy), "taxonomy", reason)
     } else {
         (Ruling::Allow, "scope", "within the mandate".to_owned())
     }

@@ -29,22 +29,18 @@ impl Tenant {
     }
 
     pub fn check_target_available(&mut self) -> Result<()> {
-        let message = "The record could not be read, so nothing was decided";
-        self.unless_struck(
-            FaultKind::TargetUnavailable,
-            Refusal::new(503, ErrorCode::TargetUnavailable, message),
-        )
+        if self.consume_fault(FaultKind::TargetUnavailable) {
+            let message = "The record could not be read, so nothing was decided";
+            return Err(Refusal::new(503, ErrorCode::TargetUnavailable, message));
+        }
+        Ok(())
     }
 
     pub fn check_audit_trail_available(&mut self) -> Result<()> {
-        let message = "The audit trail is unavailable, so nothing changed";
-        self.unless_struck(
-            FaultKind::AuditUnavailable,
-            Refusal::new(503, ErrorCode::AuditUnavailable, message),
-        )
-    }
-
-    fn unless_struck(&mut self, kind: FaultKind, refusal: Refusal) -> Result<()> {
-        if self.consume_fault(kind) { Err(refusal) } else { Ok(()) }
+        if self.consume_fault(FaultKind::AuditUnavailable) {
+            let message = "The audit trail is unavailable, so nothing changed";
+            return Err(Refusal::new(503, ErrorCode::AuditUnavailable, message));
+        }
+        Ok(())
     }
 }

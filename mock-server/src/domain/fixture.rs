@@ -122,7 +122,7 @@ impl Tenant {
 
     /// Gives a blank tenant its people and API key and, unless it is to be `empty`, the rest.
     pub fn initialize(&mut self, empty: bool) -> Result<()> {
-        let [approver, admin] = self.fixture_people([None, None])?;
+        let (approver, admin) = self.add_fixture_people(None, None)?;
         let setup = if empty { None } else { Some(self.new_seed()?) };
         *self.credentials =
             Credentials { api_key: format!("mk_{}", random_secret()), approver, admin, setup };
@@ -131,11 +131,12 @@ impl Tenant {
 
     pub fn reset(&mut self) -> Result<()> {
         self.clear();
-        let Credentials { approver, admin, .. } = &*self.credentials;
-        self.fixture_people([approver, admin].map(|person| Some(person.subject_id.clone())))?;
+        let approver_id = self.credentials.approver.subject_id.clone();
+        let admin_id = self.credentials.admin.subject_id.clone();
+        self.add_fixture_people(Some(approver_id), Some(admin_id))?;
         let setup = self.credentials.setup.clone();
-        let kept = setup.as_ref().map(|setup| setup.agent.agent_id.as_str());
-        self.end_sessions(|session| Some(session.agent_id.as_str()) != kept);
+        let fixture_agent_id = setup.as_ref().map(|setup| setup.agent.agent_id.as_str());
+        self.end_sessions(|session| Some(session.agent_id.as_str()) != fixture_agent_id);
         match setup {
             Some(setup) => self.set_up(setup),
             None => Ok(()),
@@ -143,7 +144,11 @@ impl Tenant {
     }
 
     /// Adds the approver and the administrator, or puts those with these ids back as they were.
-    fn fixture_people(&mut self, [approver, admin]: [Option<String>; 2]) -> Result<[SignedIn; 2]> {
+    fn add_fixture_people(
+        &mut self,
+        approver_id: Option<String>,
+        admin_id: Option<String>,
+    ) -> Result<(SignedIn, SignedIn)> {
         let mut sign_in = |subject_id, role, name: &str| {
             let role = Some(role);
             let email = Some(format!("{name}@example.com"));
@@ -155,10 +160,9 @@ impl Tenant {
                 ..NewPerson::default()
             })
         };
-        Ok([
-            sign_in(approver, Role::Member, "approver")?,
-            sign_in(admin, Role::TenantAdmin, "admin")?,
-        ])
+        let approver = sign_in(approver_id, Role::Member, "approver")?;
+        let admin = sign_in(admin_id, Role::TenantAdmin, "admin")?;
+        Ok((approver, admin))
     }
 
     pub(super) fn new_seed(&self) -> Result<FixtureSeed> {
@@ -184,18 +188,19 @@ impl Tenant {
     }
 
     /// The guide's four steps, taken by the administrator.
-    fn set_up(&mut self, setup: FixtureSeed) -> Result<()> {
-        let tenant_write = self.administrator().allowed()?;
-        self.create_sandbox_with_id(setup.connector_id.clone(), &tenant_write);
-        self.enable_tool(&tenant_write, RELEASE_TOOL, TOOL_VERSION, &setup.connector_id)?;
-        self.set_up_agent(&setup, &NewAgent::default())
+    fn set_up(&mut self, seed: FixtureSeed) -> Result<()> {
+        let by = self.administrator().allowed()?;
+        self.create_sandbox_with_id(seed.connector_id.clone(), &by);
+        self.enable_tool(&by, RELEASE_TOOL, TOOL_VERSION, &seed.connector_id)?;
+        self.set_up_agent(&seed, &NewAgent::default())
     }
 
     /// Registers the agent of `setup`, and binds it to a new mandate.
-    pub(super) fn set_up_agent(&mut self, setup: &FixtureSeed, terms: &NewAgent) -> Result<()> {
-        let FixtureSeed { mandate_id, agent, public_key, .. } = setup.clone();
+    pub(super) fn set_up_agent(&mut self, seed: &FixtureSeed, terms: &NewAgent) -> Result<()> {
+        let FixtureSeed { mandate_id, agent, public_key, .. } = seed.clone();
         let by = self.administrator().allowed()?;
-        let (agent_id, key_id) = (agent.agent_id.to_string(), agent.key_id.into());
+        let agent_id = agent.agent_id.to_string();
+        let key_id = agent.key_id.into();
         let row = AgentRow::new(&self.id, agent_id, key_id, &terms.name, public_key);
         self.save_agent(&by, "AGENT_REGISTERED", None, row);
 
@@ -210,7 +215,8 @@ impl Tenant {
         mandate.principal.display_name = Some("Procurement lead".to_owned());
         mandate.delegate.display_name = Some(terms.name.clone());
         self.create_mandate_with_id(mandate_id.clone(), &by, mandate)?;
-        self.bind_agent(&by, &agent.agent_id, &mandate_id).map(drop)
+        self.bind_agent(&by, &agent.agent_id, &mandate_id)?;
+        Ok(())
     }
 
     fn administrator(&self) -> Caller {

@@ -64,6 +64,8 @@ impl Indexes {
         if let Some(due) = from {
             self.timers.remove(&(due, timer));
         }
-        self.timers.extend(to.map(|due| (due, timer)));
+        if let Some(due) = to {
+            self.timers.insert((due, timer));
+        }
     }
 }

@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 use mandaitor_sdk::model::{Consent, Notification};
 
 use super::Tenant;
+use super::rows::Person;
 
 pub use super::rows::Mail;
 
@@ -12,25 +13,18 @@ const MAX_EMAILS_PER_HOUR: usize = 20;
 impl Tenant {
     pub(super) fn email_approver(&mut self, consent: &Consent) -> Notification {
         let approver = consent.approver_subject_id.clone().unwrap_or_default();
-        let address = self.people.get(&approver).and_then(|person| {
-            person
-                .email
-                .clone()
-                .filter(|_| person.email_verified)
-                .or_else(|| person.role_email.clone())
-        });
-        let Some(to) = address else { return self.unsent_notification("NO_ADDRESS") };
-        let within_the_hour =
-            |mail: &&Mail| self.now.duration_since(mail.at) < SignedDuration::from_hours(1);
-        let recent = self.data.mail.iter().rev().take_while(within_the_hour);
-        if recent.filter(|mail| mail.approver == approver).count() >= MAX_EMAILS_PER_HOUR {
+        let Some(to) = self.people.get(&approver).and_then(email_address) else {
+            return self.unsent_notification("NO_ADDRESS");
+        };
+        if self.emails_in_last_hour(&approver) >= MAX_EMAILS_PER_HOUR {
             return self.unsent_notification("RATE_LIMITED");
         }
 
-        // No amount, record or argument may appear, and nothing that the agent wrote.
+        // The email must not show an amount, a record, an argument or any text from the agent.
         let execution_id = consent.execution.as_ref().and_then(|card| card.execution_id.as_ref());
         let execution = execution_id.and_then(|id| self.data.executions.get(id));
-        let origin = &self.site.under(execution.and_then(|it| it.alias_origin.as_deref())).origin;
+        let alias_origin = execution.and_then(|execution| execution.alias_origin.as_deref());
+        let origin = &self.site.under(alias_origin).origin;
         let tenant = &self.id;
         let reference = &consent.consent_id;
         let (why, link) = match execution_id {
@@ -55,6 +49,13 @@ impl Tenant {
         self.notification("SENT", None)
     }
 
+    fn emails_in_last_hour(&self, approver: &str) -> usize {
+        let is_recent =
+            |mail: &&Mail| self.now.duration_since(mail.at) < SignedDuration::from_hours(1);
+        let recent = self.data.mail.iter().rev().take_while(is_recent);
+        recent.filter(|mail| mail.approver == approver).count()
+    }
+
     pub(super) fn unsent_notification(&self, reason: &str) -> Notification {
         self.notification("NOT_SENT", Some(reason))
     }
@@ -66,5 +67,13 @@ impl Tenant {
         notification.reason = reason.map(str::to_owned);
         notification.at = Some(self.now.into());
         notification
+    }
+}
+
+/// Returns the person's sign-in address if it is verified, and otherwise their role's address.
+fn email_address(person: &Person) -> Option<String> {
+    match &person.email {
+        Some(email) if person.email_verified => Some(email.clone()),
+        _ => person.role_email.clone(),
     }
 }

@@ -28,8 +28,8 @@ impl Tenant {
     /// `EXPIRED` is never stored: it is what any mandate but a revoked one shows past its time.
     pub fn mandate_view(&self, stored: &Mandate) -> Mandate {
         let mut view = stored.clone();
-        let is_over = stored.limits().expires_at.is_some_and(|end| end <= self.now);
-        if is_over && view.status != Some(MandateStatus::Revoked) {
+        let has_expired = stored.limits().expires_at.is_some_and(|end| end <= self.now);
+        if has_expired && view.status != Some(MandateStatus::Revoked) {
             view.status = Some(MandateStatus::Expired);
         }
         view
@@ -51,7 +51,7 @@ impl Tenant {
     ) -> Result<Mandate> {
         check_new_mandate(&new)?;
         new.scope.effect.get_or_insert(Effect::Allow);
-        let waits = new.require_approval.unwrap_or(false);
+        let needs_approval = new.require_approval.unwrap_or(false);
         let mut mandate = Mandate::default();
         mandate.mandate_id = MandateId::new(mandate_id);
         mandate.tenant_id = Some(self.id.clone());
@@ -60,11 +60,12 @@ impl Tenant {
         mandate.scope = Some(new.scope);
         mandate.constraints = new.constraints.filter(Value::is_object).or(Some(json!({})));
         mandate.expires_at = new.expires_at;
-        mandate.require_approval = Some(waits);
+        mandate.require_approval = Some(needs_approval);
         mandate.created_by = Some(by.subject());
         mandate.metadata = new.metadata.filter(Value::is_object);
         mandate.created_at = Some(self.now.into());
-        let status = if waits { MandateStatus::PendingApproval } else { MandateStatus::Active };
+        let status =
+            if needs_approval { MandateStatus::PendingApproval } else { MandateStatus::Active };
         Ok(self.save_mandate(by, "MANDATE_CREATED", mandate, status, None))
     }
 
@@ -106,20 +107,20 @@ impl Tenant {
     ) -> Result<KillSwitchReport> {
         check_reason(Some(reason))?;
         let views = self.data.mandates.iter().map(|stored| self.mandate_view(stored));
-        let (live, skipped): (Vec<_>, Vec<_>) = views.partition(|it| {
-            matches!(it.status, Some(MandateStatus::Active | MandateStatus::Suspended))
+        let (revocable, skipped): (Vec<_>, Vec<_>) = views.partition(|mandate| {
+            matches!(mandate.status, Some(MandateStatus::Active | MandateStatus::Suspended))
         });
         let mut report = KillSwitchReport::default();
         report.tenant_id = Some(self.id.clone());
-        report.revoked_count = Some(live.len() as u64);
+        report.revoked_count = Some(revocable.len() as u64);
         report.skipped_count = Some(skipped.len() as u64);
         self.record_event(
             "KILL_SWITCH",
             None,
             by.subject(),
-            json!({ "reason": reason, "revoked_count": live.len() }),
+            json!({ "reason": reason, "revoked_count": revocable.len() }),
         );
-        for mandate in live {
+        for mandate in revocable {
             self.save_mandate(
                 by,
                 "MANDATE_REVOKED",
@@ -135,9 +136,11 @@ impl Tenant {
 
     fn mandate_with_status(&self, mandate_id: &str, statuses: &[MandateStatus]) -> Result<Mandate> {
         let mandate = self.mandate(mandate_id)?;
-        match mandate.status.as_ref().filter(|status| !statuses.contains(status)) {
-            Some(status) => Err(Refusal::conflict(format!("The mandate is {status}"))),
-            None => Ok(mandate),
+        match &mandate.status {
+            Some(status) if !statuses.contains(status) => {
+                Err(Refusal::conflict(format!("The mandate is {status}")))
+            }
+            _ => Ok(mandate),
         }
     }
 
@@ -183,9 +186,9 @@ fn check_new_mandate(new: &NewMandate) -> Result<()> {
         [("/scope/actions", &new.scope.actions), ("/scope/resources", &new.scope.resources)]
     {
         let patterns = patterns.as_deref().unwrap_or_default();
-        let fit = (1..=MAX_PATTERNS).contains(&patterns.len())
+        let patterns_fit = (1..=MAX_PATTERNS).contains(&patterns.len())
             && patterns.iter().all(|pattern| (1..=MAX_PATTERN_BYTES).contains(&pattern.len()));
-        problems.require(fit, path, "must list 1 to 100 strings of 1 to 1,000 bytes");
+        problems.require(patterns_fit, path, "must list 1 to 100 strings of 1 to 1,000 bytes");
     }
     let effect_is_known = new.scope.effect.as_ref().is_none_or(Effect::is_known);
     problems.require(effect_is_known, "/scope/effect", "must be ALLOW or DENY");

@@ -88,12 +88,16 @@ impl Tenant {
 
     pub fn claims_of(&self, person: &Person, mfa: bool, lifetime_seconds: i64) -> PersonClaims {
         let now = Timestamp::now().as_second();
+        let mut amr = vec!["pwd".to_owned()];
+        if mfa {
+            amr.push("mfa".to_owned());
+        }
         PersonClaims {
             iss: self.site.base_url.to_string(),
             sub: person.subject_id.clone(),
             aud: "mandaitor".to_owned(),
             tenant_id: self.id.clone(),
-            amr: ["pwd"].into_iter().chain(mfa.then_some("mfa")).map(str::to_owned).collect(),
+            amr,
             email: person.email.clone(),
             nonce: None,
             iat: now,

@@ -14,19 +14,22 @@ impl Tenant {
         if !is_change && !self.settings().rate_limit_reads {
             return Ok(());
         }
-        let limited = |seconds| {
+        let too_many_requests = |seconds| {
             Refusal::new(429, ErrorCode::RateLimited, "Too many requests from this agent")
                 .retry_after(seconds)
         };
         if self.strikes_call(FaultKind::RateLimited, is_change) {
-            return Err(limited(1));
+            return Err(too_many_requests(1));
         }
         let Some(limit) = self.settings().rate_limit_per_minute else { return Ok(()) };
         let recent = self.indexes.recent_requests.entry(agent_id.to_owned()).or_default();
-        recent.drain(..recent.partition_point(|&at| self.now.duration_since(at) >= RATE_WINDOW));
+        let outside_window =
+            recent.partition_point(|&at| self.now.duration_since(at) >= RATE_WINDOW);
+        recent.drain(..outside_window);
         if let Some(excess) = recent.len().checked_sub(limit as usize) {
+            // There is room for another call once the call at `excess` has left the window.
             let age = recent.get(excess).map(|&at| self.now.duration_since(at)).unwrap_or_default();
-            return Err(limited((RATE_WINDOW - age).as_secs_f64().ceil() as i64));
+            return Err(too_many_requests((RATE_WINDOW - age).as_secs_f64().ceil() as i64));
         }
         recent.push_back(self.now);
         Ok(())

@@ -2,6 +2,9 @@ use mandaitor_sdk::internal::ErrorBody;
 use mandaitor_sdk::model::{ErrorCode, Execution, Problem};
 use serde_json::{Map, Value};
 
+/// How many of an object's unknown keys a refusal lists.
+pub(super) const MAX_UNKNOWN_KEYS: usize = 100;
+
 pub(crate) type Result<T, E = Refusal> = std::result::Result<T, E>;
 
 /// A call that is not carried out, in the API's error form.
@@ -56,8 +59,10 @@ impl Refusal {
 
     /// The message and each problem, as one line.
     pub fn explanation(&self) -> String {
-        let problems = self.body.errors.iter().flatten().map(Problem::to_string);
-        self.body.message.clone().into_iter().chain(problems).collect::<Vec<_>>().join(": ")
+        let mut parts = Vec::new();
+        parts.extend(self.body.message.clone());
+        parts.extend(self.body.errors.iter().flatten().map(Problem::to_string));
+        parts.join(": ")
     }
 }
 
@@ -92,7 +97,7 @@ impl Problems {
 
     /// The SDK's types set aside what they cannot read. The API refuses it, a null apart.
     pub fn forbid_unknown_keys(&mut self, path: &str, extra: &Map<String, Value>) {
-        for (key, _) in extra.iter().filter(|(_, value)| !value.is_null()).take(100) {
+        for (key, _) in extra.iter().filter(|(_, value)| !value.is_null()).take(MAX_UNKNOWN_KEYS) {
             self.add(
                 format!("{path}/{key}"),
                 "unknown_key",

@@ -34,23 +34,24 @@ impl Tenant {
         key_thumbprint: Option<String>,
         alias_origin: Option<Box<str>>,
     ) -> Result<TokenGrant> {
-        let is_active =
-            |id: &String| self.mandate(id).is_ok_and(|it| it.status == Some(MandateStatus::Active));
-        let usable: Vec<_> = agent.mandate_ids.iter().map(String::from).filter(is_active).collect();
-        let refused = |message| Err(Refusal::new(400, ErrorCode::InvalidGrant, message));
+        let is_active = |id: &String| {
+            self.mandate(id).is_ok_and(|mandate| mandate.status == Some(MandateStatus::Active))
+        };
+        let active_mandate_ids: Vec<_> =
+            agent.mandate_ids.iter().map(String::from).filter(is_active).collect();
+        let invalid_grant = |message| Refusal::new(400, ErrorCode::InvalidGrant, message);
         if agent.suspended {
             return Err(Refusal::new(401, ErrorCode::InvalidClient, "The agent is suspended"));
         }
-        // Any binding will do, so that an agent can still read its executions after a revocation.
+        // The mandate need not be active, so that an agent can still read its executions after a
+        // revocation.
         if agent.mandate_ids.is_empty() {
-            return refused("The agent is bound to no mandate");
+            return Err(invalid_grant("The agent is bound to no mandate"));
         }
-        if mandate_ids
-            .iter()
-            .flatten()
-            .any(|id| !agent.mandate_ids.iter().any(|it| it.as_str() == id))
-        {
-            return refused("mandate_ids names a mandate that the agent is not bound to");
+        let is_bound = |id: &String| agent.mandate_ids.iter().any(|bound| bound.as_str() == id);
+        if !mandate_ids.iter().flatten().all(is_bound) {
+            let message = "mandate_ids names a mandate that the agent is not bound to";
+            return Err(invalid_grant(message));
         }
         self.remove_expired_sessions();
         let access_token = format!("mcp_{}.{}", self.id, random_secret());
@@ -70,7 +71,7 @@ impl Tenant {
             access_token,
             token_type,
             expires_in,
-            mandate_ids: mandate_ids.unwrap_or(usable),
+            mandate_ids: mandate_ids.unwrap_or(active_mandate_ids),
         })
     }
 
@@ -83,9 +84,13 @@ impl Tenant {
         (Timestamp::now() < session.expires_at).then_some(session)
     }
 
-    pub fn end_sessions(&mut self, ended: impl Fn(&Session) -> bool) {
-        let hashes: Vec<_> =
-            self.sessions.iter().filter(|it| ended(it)).map(|it| it.token_hash.clone()).collect();
+    pub fn end_sessions(&mut self, should_end: impl Fn(&Session) -> bool) {
+        let hashes: Vec<_> = self
+            .sessions
+            .iter()
+            .filter(|session| should_end(session))
+            .map(|session| session.token_hash.clone())
+            .collect();
         for hash in hashes {
             self.sessions.remove(&hash);
         }
@@ -95,7 +100,8 @@ impl Tenant {
     fn remove_expired_sessions(&mut self) {
         let now = Timestamp::now();
         let expired = self.sessions.iter().take_while(|session| session.expires_at <= now);
-        for hash in Vec::from_iter(expired.map(|session| session.token_hash.clone())) {
+        let hashes: Vec<_> = expired.map(|session| session.token_hash.clone()).collect();
+        for hash in hashes {
             self.sessions.remove(&hash);
         }
     }

@@ -8,7 +8,7 @@ use super::{Refusal, Result, Tenant};
 pub use super::rows::TenantSettings;
 
 impl Tenant {
-    pub fn set_settings(&mut self, settings: TenantSettings) -> Result<TenantSettings> {
+    fn set_settings(&mut self, settings: TenantSettings) -> Result<TenantSettings> {
         let mut problems = Problems::default();
         problems.require(
             settings.session_ttl_seconds > 0,
@@ -16,9 +16,9 @@ impl Tenant {
             "must be 1 or more",
         );
         problems.into_result()?;
-        let released = self.settings().hold_writes && !settings.hold_writes;
+        let stops_holding_writes = self.settings().hold_writes && !settings.hold_writes;
         self.data.state.settings = settings.clone();
-        if released {
+        if stops_holding_writes {
             self.release_held_writes();
         }
         Ok(settings)

@@ -26,10 +26,10 @@ impl Tenant {
             "must be in the currency of approval_above",
         );
         problems.into_result()?;
-        let setup = self.new_seed()?;
-        self.set_up_agent(&setup, new)?;
-        let mandate_id = Some(MandateId::new(setup.mandate_id));
-        Ok(Fixture { agent: Some(setup.agent), mandate_id, ..self.fixture(site) })
+        let seed = self.new_seed()?;
+        self.set_up_agent(&seed, new)?;
+        let mandate_id = Some(MandateId::new(seed.mandate_id));
+        Ok(Fixture { agent: Some(seed.agent), mandate_id, ..self.fixture(site) })
     }
 
     /// Decides an execution as its approver would, signed in with MFA and shown the present card.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use mandaitor_sdk::model::Mandate;
+use mandaitor_sdk::model::{ConsentPolicy, Mandate};
 
 use super::indexes::Indexes;
 use super::rows::{
@@ -36,7 +36,7 @@ pub(crate) struct TenantData {
     pub requisitions: Table<RequisitionRow>,
     pub executions: Table<ExecutionRow>,
     pub consents: Table<ConsentRow>,
-    pub consent_policies: Table<mandaitor_sdk::model::ConsentPolicy>,
+    pub consent_policies: Table<ConsentPolicy>,
     pub events: Table<EventRow>,
     pub writes: Table<Write>,
     pub mail: Table<Mail>,
@@ -44,8 +44,16 @@ pub(crate) struct TenantData {
 
 impl Tenant {
     pub fn blank(id: String, site: Arc<Site>) -> Self {
-        let (credentials, people, sessions, data, indexes) = Default::default();
-        Self { id, site, now: Timestamp::UNIX_EPOCH, credentials, people, sessions, data, indexes }
+        Self {
+            id,
+            site,
+            now: Timestamp::UNIX_EPOCH,
+            credentials: SingleRowTable::default(),
+            people: Table::default(),
+            sessions: Table::default(),
+            data: TenantData::default(),
+            indexes: Indexes::default(),
+        }
     }
 
     /// Each table under its name on disk.

@@ -14,7 +14,9 @@ impl Tenant {
     /// a clock jump and a restart cannot be told apart.
     pub fn catch_up(&mut self) {
         let present = self.clock().max(self.now);
-        while let Some(&(due, timer)) = self.indexes.timers.first().filter(|it| it.0 <= present) {
+        while let Some(&(due, timer)) = self.indexes.timers.first()
+            && due <= present
+        {
             self.indexes.timers.pop_first();
             self.now = due;
             match timer {

@@ -170,12 +170,20 @@ impl Requisition {
     }
 
     pub(crate) fn apply(&mut self, edit: RequisitionEdit) {
-        self.plant = edit.plant.unwrap_or_else(|| self.plant.clone());
-        self.amount = edit.amount.unwrap_or_else(|| self.amount.clone());
-        self.behavior = edit.behavior.unwrap_or(self.behavior);
+        if let Some(plant) = edit.plant {
+            self.plant = plant;
+        }
+        if let Some(amount) = edit.amount {
+            self.amount = amount;
+        }
+        if let Some(behavior) = edit.behavior {
+            self.behavior = behavior;
+        }
         if let Some(released) = edit.released {
             self.released = released;
-            self.released_by = self.released_by.take().filter(|_| released);
+            if !released {
+                self.released_by = None;
+            }
         }
         self.update_released_flag();
     }
@@ -187,13 +195,13 @@ impl Requisition {
 
     /// Receives a release under the execution's key. Also says whether it was applied.
     pub(crate) fn write(&mut self, execution_id: &str) -> (WriteAnswer, bool) {
-        let is_taken = self.released || self.released_by.is_some();
+        let is_already_released = self.released || self.released_by.is_some();
         let (answer, applied) = match self.behavior {
             Behavior::Unreachable => (WriteAnswer::NotSent, false),
             Behavior::Unavailable => (WriteAnswer::Unavailable, false),
             Behavior::Inconclusive => (WriteAnswer::TimedOut, false),
             Behavior::Refuse => (WriteAnswer::Refused, false),
-            _ if is_taken => (WriteAnswer::Refused, false),
+            _ if is_already_released => (WriteAnswer::Refused, false),
             Behavior::TimeoutAfterWrite => (WriteAnswer::TimedOut, true),
             Behavior::Normal | Behavior::AcknowledgedNotVisible => (WriteAnswer::Applied, true),
         };
@@ -206,9 +214,12 @@ impl Requisition {
     }
 
     pub(crate) fn read_back(&self, execution_id: &str) -> ReadBack {
+        if self.behavior == Behavior::Inconclusive {
+            return ReadBack::Unclear;
+        }
         let version = self.version;
-        match (self.released, self.released_by.as_deref() == Some(execution_id)) {
-            _ if self.behavior == Behavior::Inconclusive => ReadBack::Unclear,
+        let applied_this_write = self.released_by.as_deref() == Some(execution_id);
+        match (self.released, applied_this_write) {
             (true, true) => ReadBack::Present { version },
             (true, false) => ReadBack::ReleasedByAnother,
             (false, true) => ReadBack::Unclear,
@@ -217,8 +228,9 @@ impl Requisition {
     }
 
     fn update_released_flag(&mut self) {
-        self.released |=
-            self.released_by.is_some() && self.behavior != Behavior::AcknowledgedNotVisible;
+        if self.released_by.is_some() && self.behavior != Behavior::AcknowledgedNotVisible {
+            self.released = true;
+        }
     }
 }
 

@@ -51,19 +51,23 @@ impl Disk {
             source: error.into(),
         };
         files::create_private_dir(folder).map_err(failed)?;
-        let _lock = files::lock(&folder.join("lock"), Duration::ZERO).map_err(failed)?;
-        let _lock = _lock.ok_or_else(|| MockError::DataDirInUse(folder.into()))?;
-        let disk = Self { database: Mutex::default(), folder: folder.to_owned(), _lock };
-        if !folder.join(FILE).metadata().is_ok_and(|file| file.len() > 0) {
+        let folder_lock = files::lock(&folder.join("lock"), Duration::ZERO).map_err(failed)?;
+        let Some(folder_lock) = folder_lock else {
+            return Err(MockError::DataDirInUse(folder.into()));
+        };
+        let disk =
+            Self { database: Mutex::default(), folder: folder.to_owned(), _lock: folder_lock };
+        let has_database = folder.join(FILE).metadata().is_ok_and(|file| file.len() > 0);
+        if !has_database {
             create_database(folder).map_err(|cause| disk.to_mock_error(cause))?;
         }
-        let checked = disk.with_database(|database| {
+        let format = disk.with_database(|database| {
             if !database.check_integrity()? {
                 return Err(StorageError::Corrupted("its checksums do not hold".to_owned()).into());
             }
             read_or_init_format(database)
-        });
-        match checked? {
+        })?;
+        match format {
             FORMAT => Ok(disk),
             format => Err(MockError::DataDirFormat { path: folder.to_owned(), format }),
         }
@@ -127,17 +131,17 @@ impl Disk {
         &self,
         work: impl FnOnce(&mut Database) -> Result<T, BoxError>,
     ) -> Result<T, MockError> {
-        let mut kept = lock(&self.database);
+        let mut slot = lock(&self.database);
         let attempt = AssertUnwindSafe(|| {
-            let mut database = match kept.take() {
+            let mut database = match slot.take() {
                 Some(database) => database,
                 None => {
                     Database::builder().set_cache_size(CACHE_BYTES).open(self.folder.join(FILE))?
                 }
             };
-            let done = work(&mut database)?;
-            *kept = Some(database);
-            Ok(done)
+            let output = work(&mut database)?;
+            *slot = Some(database);
+            Ok(output)
         });
         let unreadable =
             |_| Err(StorageError::Corrupted("a page cannot be read".to_owned()).into());
@@ -147,7 +151,7 @@ impl Disk {
     fn to_mock_error(&self, source: BoxError) -> MockError {
         let path = self.folder.clone();
         let storage = match source.downcast_ref() {
-            // Release 0.1.0 holds only this lock.
+            // A running mock of release 0.1.0 holds only redb's own lock, and not the lock file.
             Some(DatabaseError::DatabaseAlreadyOpen) => return MockError::DataDirInUse(path),
             Some(DatabaseError::Storage(error)) => Some(error),
             _ => source.downcast_ref(),
@@ -168,7 +172,7 @@ impl Disk {
 /// It is made under another name, so that a kill never leaves half a database under its own.
 fn create_database(folder: &Path) -> Result<(), BoxError> {
     let staged = folder.join("mock.redb.new");
-    // It will hold private keys.
+    // Only the owner may read the file, because it will hold private keys.
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -186,7 +190,9 @@ fn read_or_init_format(database: &Database) -> Result<u32, BoxError> {
         return Ok(serde_json::from_slice(format.value())?);
     }
     server.insert("format", FORMAT.to_string().as_bytes())?;
-    drop((server, transaction.open_table(ROWS)?));
+    drop(server);
+    // Opening a table in a write transaction creates it, so that a later read finds it.
+    transaction.open_table(ROWS)?;
     transaction.commit()?;
     Ok(FORMAT)
 }
@@ -199,12 +205,12 @@ mod tests {
     fn a_later_format_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let disk = Disk::open(folder.path()).unwrap();
-        let stamp = disk.with_database(|database| {
+        let written = disk.with_database(|database| {
             let transaction = database.begin_write()?;
             transaction.open_table(SERVER)?.insert("format", &b"2"[..])?;
             Ok(transaction.commit()?)
         });
-        stamp.unwrap();
+        written.unwrap();
         drop(disk);
         let reopened = Disk::open(folder.path());
         assert!(matches!(reopened, Err(MockError::DataDirFormat { format: 2, .. })));

@@ -30,8 +30,12 @@ pub(crate) struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        let (rows, positions, changed) = Default::default();
-        Self { rows, positions, changed, next_position: 0 }
+        Self {
+            rows: BTreeMap::new(),
+            positions: HashMap::new(),
+            changed: BTreeSet::new(),
+            next_position: 0,
+        }
     }
 }
 
@@ -76,7 +80,8 @@ impl<T: Row> Table<T> {
     }
 
     fn insert_at(&mut self, position: u64, row: T) -> Option<Box<T>> {
-        if let Some(id) = row.id().filter(|_| position >= self.next_position) {
+        let is_new = position >= self.next_position;
+        if is_new && let Some(id) = row.id() {
             self.positions.insert(id.into(), position);
         }
         self.next_position = self.next_position.max(position + 1);
@@ -133,7 +138,10 @@ impl<T: Serialize + DeserializeOwned> StoredTable for SingleRowTable<T> {
     }
 
     fn changes(&self) -> serde_json::Result<Vec<(u64, Option<Vec<u8>>)>> {
-        Ok(if self.changed { vec![(0, Some(serde_json::to_vec(&self.value)?))] } else { vec![] })
+        if !self.changed {
+            return Ok(Vec::new());
+        }
+        Ok(vec![(0, Some(serde_json::to_vec(&self.value)?))])
     }
 
     fn mark_committed(&mut self) {

@@ -81,7 +81,7 @@ impl Tenant {
         &mut self,
         by: &Allowed<Decide>,
         execution_id: &str,
-        shown: Option<&str>,
+        shown_consent_id: Option<&str>,
     ) -> Result<ApprovalRow> {
         let execution = self.execution(execution_id)?;
         let conflict = |code, message| self.execution_conflict(execution_id, code, message);
@@ -106,7 +106,7 @@ impl Tenant {
             }
             _ => return Err(none_waiting()),
         }
-        if shown.is_some_and(|consent_id| consent_id != approval.consent_id) {
+        if shown_consent_id.is_some_and(|consent_id| consent_id != approval.consent_id) {
             return Err(conflict(
                 ErrorCode::ApprovalSuperseded,
                 "A newer approval has replaced that one",
@@ -128,10 +128,11 @@ impl Tenant {
         &mut self,
         execution: &ExecutionRow,
         approval: &ApprovalRow,
-        sent: Option<&str>,
+        sent_digest: Option<&str>,
     ) -> Result<()> {
         let mut fresh = self.assess(execution);
-        // An execution that no mandate covers any more stays on the trail of the one that did.
+        // If no mandate covers the execution any more, its events still go to the audit trail of the
+        // mandate that did.
         fresh.verdict.mandate_id =
             fresh.verdict.mandate_id.or(execution.verdict.mandate_id.clone());
         let (code, message) = match &fresh.verdict.ruling {
@@ -142,7 +143,7 @@ impl Tenant {
                     "What the approval covered has changed, and a new one replaces it",
                 )
             }
-            Ruling::Ask(_) if sent == Some(&approval.digest) => return Ok(()),
+            Ruling::Ask(_) if sent_digest == Some(&approval.digest) => return Ok(()),
             Ruling::Ask(_) => {
                 (ErrorCode::DigestMismatch, "That is not the digest of the waiting approval")
             }

@@ -13,17 +13,6 @@ use crate::sandbox::{RecordSnapshot, Requisition};
 
 const APPROVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
-impl Verdict {
-    pub(super) fn denial(reason: StateReason, detail: &str) -> Self {
-        Self {
-            ruling: Ruling::Deny(reason),
-            mandate_id: None,
-            reason: detail.to_owned(),
-            findings: Vec::new(),
-        }
-    }
-}
-
 impl Tenant {
     /// The execution with a fresh reading and the verdict on it. Nothing is stored.
     pub(super) fn assess(&self, execution: &ExecutionRow) -> ExecutionRow {
@@ -33,14 +22,13 @@ impl Tenant {
             return ExecutionRow { verdict, ..execution.clone() };
         };
         let reading = self.requisition(connector_id, &execution.requisition).map(Requisition::read);
-        let verdict = match &reading {
-            _ if self.data.agents.get(&execution.agent_id).is_none_or(|agent| agent.suspended) => {
-                Verdict::denial(StateReason::AuthorityWithdrawn, "the agent is suspended")
-            }
-            None => {
-                Verdict::denial(StateReason::RecordNotFound, "the target has no such requisition")
-            }
-            Some(reading) => self.decide_on(execution, reading),
+        let agent = self.data.agents.get(&execution.agent_id);
+        let verdict = if agent.is_none_or(|agent| agent.suspended) {
+            Verdict::denial(StateReason::AuthorityWithdrawn, "the agent is suspended")
+        } else if let Some(reading) = &reading {
+            self.decide_on(execution, reading)
+        } else {
+            Verdict::denial(StateReason::RecordNotFound, "the target has no such requisition")
         };
         ExecutionRow {
             reading,
@@ -63,6 +51,7 @@ impl Tenant {
             now: self.now,
         };
         let mut verdict = decide(&self.mandates_delegated_to(&execution.agent_did), &input);
+        // If a mandate applied at the previous decision and is not active any more, say so.
         let was_withdrawn = |mandate: &Mandate| mandate.status != Some(MandateStatus::Active);
         if verdict.ruling == Ruling::Deny(StateReason::NoCoveringMandate)
             && self.applicable_mandates(&execution.verdict).any(was_withdrawn)
@@ -77,12 +66,13 @@ impl Tenant {
     /// mandates and the execution policy.
     pub(super) fn approval_digest(&self, assessed: &ExecutionRow) -> String {
         let revision = |mandate: &Mandate| json!([mandate.mandate_id, mandate.updated_at]);
+        let revisions: Vec<_> = self.applicable_mandates(&assessed.verdict).map(revision).collect();
         digest::of_json(&json!({
             "execution_id": assessed.execution_id,
             "request_digest": assessed.request_digest,
             "record": assessed.record(),
             "facts": assessed.facts(),
-            "mandates": Vec::from_iter(self.applicable_mandates(&assessed.verdict).map(revision)),
+            "mandates": revisions,
             "policy_version": self.data.state.tool_policy.version,
         }))
     }
@@ -98,7 +88,7 @@ impl Tenant {
             approver: limits.approver,
             mfa_required: self
                 .applicable_mandates(&assessed.verdict)
-                .any(|it| it.limits().require_mfa),
+                .any(|mandate| mandate.limits().require_mfa),
             expires_at: self
                 .time_after(APPROVAL_LIFETIME)
                 .min(limits.expires_at.unwrap_or(Timestamp::MAX)),
@@ -112,7 +102,7 @@ impl Tenant {
         &'a self,
         verdict: &'a Verdict,
     ) -> impl Iterator<Item = &'a Mandate> {
-        let ruled = verdict.findings.iter().filter(|finding| finding.ruling.is_some());
-        ruled.filter_map(|finding| self.data.mandates.get(&finding.mandate_id))
+        let applicable = verdict.findings.iter().filter(|finding| finding.ruling.is_some());
+        applicable.filter_map(|finding| self.data.mandates.get(&finding.mandate_id))
     }
 }

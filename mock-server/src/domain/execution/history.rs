@@ -64,33 +64,44 @@ impl ExecutionRow {
 
     /// The consent request that its own verdict raised.
     fn current_consent_id(&self) -> Option<&str> {
-        let is_asked = matches!(self.verdict.ruling, Ruling::Ask(_));
-        Some(&self.approval.as_ref().filter(|_| is_asked)?.consent_id)
+        match (&self.verdict.ruling, &self.approval) {
+            (Ruling::Ask(_), Some(approval)) => Some(&approval.consent_id),
+            _ => None,
+        }
     }
 
     /// Oldest first. There is at least one.
     pub fn decisions(&self) -> Vec<Decision<'_>> {
-        let mut decisions =
-            Vec::from_iter(self.replaced.iter().map(|it| it.as_decision(DecisionPoint::Approval)));
-        let own = Decision {
+        let mut decisions: Vec<_> = self
+            .replaced
+            .iter()
+            .map(|earlier| earlier.as_decision(DecisionPoint::Approval))
+            .collect();
+        let current = Decision {
             occasion: DecisionPoint::Approval,
             at: self.decided_at,
             reading: self.reading.as_ref(),
             verdict: &self.verdict,
             consent_id: self.current_consent_id(),
         };
-        decisions.push(own);
+        decisions.push(current);
         if decisions[0].at == self.created_at {
             decisions[0].occasion = DecisionPoint::Request;
         }
         let before_the_write = match (&self.before_the_write, self.phase.attempt()) {
             (Some(differing), _) => Some(differing.as_decision(DecisionPoint::Write)),
             (None, Some(attempt)) if self.reading.as_ref() == Some(&attempt.reading) => {
-                Some(Decision { occasion: DecisionPoint::Write, at: attempt.dispatched_at, ..own })
+                Some(Decision {
+                    occasion: DecisionPoint::Write,
+                    at: attempt.dispatched_at,
+                    ..current
+                })
             }
             _ => None,
         };
-        decisions.extend(before_the_write.map(|it| Decision { consent_id: None, ..it }));
+        if let Some(decision) = before_the_write {
+            decisions.push(Decision { consent_id: None, ..decision });
+        }
         decisions
     }
 
@@ -117,37 +128,38 @@ impl Tenant {
         for (index, decision) in decisions.iter().enumerate() {
             history.push((Some(decision.at), HistoryEntry::Decided(*decision)));
             let card = decision.consent_id.and_then(|id| self.consent(id).ok());
-            history.extend(card.map(|card| (Some(decision.at), HistoryEntry::CardRaised(card))));
+            if let Some(card) = card {
+                history.push((Some(decision.at), HistoryEntry::CardRaised(card)));
+            }
             if decision.occasion == DecisionPoint::Request {
                 history.push((Some(decision.at), HistoryEntry::Answered));
             }
             let Some(card) = card else { continue };
-            history
-                .extend(card.notification.iter().map(|it| (time(&it.at), HistoryEntry::Email(it))));
+            if let Some(email) = &card.notification {
+                history.push((time(&email.at), HistoryEntry::Email(email)));
+            }
             if card.status != Some(ConsentStatus::Pending) {
-                let next = decisions.get(index + 1).map_or(row.updated_at, |next| next.at);
-                history
-                    .push((time(&card.decided_at).or(Some(next)), HistoryEntry::CardClosed(card)));
+                // A card that nobody decided has no time of its own, so it takes the next change's.
+                let next_change = decisions.get(index + 1).map_or(row.updated_at, |next| next.at);
+                let closed_at = time(&card.decided_at).unwrap_or(next_change);
+                history.push((Some(closed_at), HistoryEntry::CardClosed(card)));
             }
         }
         if let Some(attempt) = row.phase.attempt() {
             history.push((Some(attempt.dispatched_at), HistoryEntry::Dispatched(attempt)));
-            history.extend(
-                attempt
-                    .read_backs
-                    .iter()
-                    .map(|(at, seen)| (Some(*at), HistoryEntry::ReadBack(*seen))),
-            );
+            for &(at, seen) in &attempt.read_backs {
+                history.push((Some(at), HistoryEntry::ReadBack(seen)));
+            }
         }
         let is_denied_by_decision =
-            decisions.last().is_some_and(|it| matches!(it.verdict.ruling, Ruling::Deny(_)));
-        if let (Phase::Denied { detail, .. }, false) = (&row.phase, is_denied_by_decision) {
+            decisions.last().is_some_and(|last| matches!(last.verdict.ruling, Ruling::Deny(_)));
+        if let Phase::Denied { detail, .. } = &row.phase
+            && !is_denied_by_decision
+        {
             history.push((Some(row.updated_at), HistoryEntry::Denied(detail)));
         }
-        history.push((
-            row.state().is_final().then_some(row.updated_at),
-            HistoryEntry::Now(&row.phase),
-        ));
+        let ended_at = row.state().is_final().then_some(row.updated_at);
+        history.push((ended_at, HistoryEntry::Now(&row.phase)));
         history
     }
 }

@@ -39,21 +39,23 @@ impl Tenant {
 
     /// The executions that have a timer, which every one that can still change by itself has.
     pub(super) fn executions_with_timers(&self) -> Vec<ExecutionRow> {
-        let row = |(_, timer): &(_, Timer)| match timer {
-            Timer::Execution(position) => self.data.executions.at(*position).cloned(),
-            Timer::Consent(_) => None,
-        };
-        self.indexes.timers.iter().filter_map(row).collect()
+        let mut executions = Vec::new();
+        for (_, timer) in &self.indexes.timers {
+            if let Timer::Execution(position) = timer
+                && let Some(execution) = self.data.executions.at(*position)
+            {
+                executions.push(execution.clone());
+            }
+        }
+        executions
     }
 
     pub(super) fn execution_for_key(&self, agent_id: &str, key: &str) -> Option<&ExecutionRow> {
-        let execution = self
-            .data
-            .executions
-            .at(*self.indexes.idempotency.get(&idempotency_index_key(agent_id, key))?)?;
-        let has_lapsed = execution.state().is_final()
+        let position = *self.indexes.idempotency.get(&idempotency_index_key(agent_id, key))?;
+        let execution = self.data.executions.at(position)?;
+        let key_has_expired = execution.state().is_final()
             && self.now.duration_since(execution.updated_at) >= IDEMPOTENCY_KEY_LIFETIME;
-        (!has_lapsed).then_some(execution)
+        if key_has_expired { None } else { Some(execution) }
     }
 
     pub(in crate::domain) fn index_executions(&mut self) {

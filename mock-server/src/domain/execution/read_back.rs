@@ -16,13 +16,9 @@ impl Tenant {
     /// Settles the execution if a read-back can, and else sets the time for the next one.
     pub(super) fn establish_outcome(&mut self, execution: ExecutionRow, mut attempt: Dispatch) {
         if attempt.answer == WriteAnswer::NotSent {
-            return self.settle(
-                execution,
-                attempt,
-                ExecutionState::Failed,
-                SettledBy::NotAttempted,
-                system_actor(),
-            );
+            let ending = SettledBy::NotAttempted;
+            self.settle(execution, attempt, ExecutionState::Failed, ending, system_actor());
+            return;
         }
         if self.try_settle_by_read_back(&execution, &mut attempt).is_some() {
             return;
@@ -37,8 +33,8 @@ impl Tenant {
                 payload,
             );
         }
-        let pause = READ_BACK_DELAYS_MINUTES.get(attempt.read_backs.len() - 1);
-        let next_at = pause.map(|&minutes| self.time_after(SignedDuration::from_mins(minutes)));
+        let delay = READ_BACK_DELAYS_MINUTES.get(attempt.read_backs.len() - 1);
+        let next_at = delay.map(|&minutes| self.time_after(SignedDuration::from_mins(minutes)));
         self.set_phase(execution, Phase::Unknown { attempt, next_at });
     }
 
@@ -48,15 +44,17 @@ impl Tenant {
         execution: &ExecutionRow,
         attempt: &mut Dispatch,
     ) -> Option<ExecutionState> {
-        let record = self.unexpired_connector(&execution.connector_id).ok();
-        let record =
-            record.and_then(|it| self.requisition(&it.connector_id, &execution.requisition));
+        let connector = self.unexpired_connector(&execution.connector_id).ok();
+        let record = connector.and_then(|connector| {
+            self.requisition(&connector.connector_id, &execution.requisition)
+        });
         let seen =
             record.map_or(ReadBack::Unclear, |record| record.read_back(&execution.execution_id));
         attempt.read_backs.push((self.now, seen));
         let (state, version) = match seen {
             ReadBack::Present { .. } => (ExecutionState::Succeeded, attempt.reading.version + 1),
-            // A write that was acknowledged, or undone since, is not proved absent.
+            // If the target applied the write, a record without it proves nothing: the release may not
+            // be visible yet, or may have been undone.
             ReadBack::Absent { version } if !attempt.is_logged => (ExecutionState::Failed, version),
             _ => return None,
         };

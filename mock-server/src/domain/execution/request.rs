@@ -36,14 +36,10 @@ impl Tenant {
                 let message = "This idempotency key names a different request";
                 return Err(Refusal::new(409, ErrorCode::IdempotencyConflict, message));
             }
-            None => RequestResult {
-                execution: self.create_execution(self.draft_execution(
-                    session,
-                    &body,
-                    request_digest,
-                )?)?,
-                is_new: true,
-            },
+            None => {
+                let draft = self.draft_execution(session, &body, request_digest)?;
+                RequestResult { execution: self.create_execution(draft)?, is_new: true }
+            }
         };
         if self.consume_fault(FaultKind::IdempotencyInProgress) {
             let message = "This request is still being decided";
@@ -62,19 +58,19 @@ impl Tenant {
         body: &RequestBody,
         request_digest: String,
     ) -> Result<ExecutionRow> {
-        let is_the_tool =
-            body.tool == RELEASE_TOOL && body.tool_version.is_none_or(|it| it == TOOL_VERSION);
-        let Some(connector_id) =
-            self.enabled_connector().filter(|_| is_the_tool).map(str::to_owned)
-        else {
-            return Err(Refusal::new(
-                403,
-                ErrorCode::ToolNotEnabled,
-                "The tool is not enabled for this tenant",
-            ));
+        let is_release_tool = body.tool == RELEASE_TOOL
+            && body.tool_version.is_none_or(|version| version == TOOL_VERSION);
+        let connector_id = match self.enabled_connector() {
+            Some(connector_id) if is_release_tool => connector_id.to_owned(),
+            _ => {
+                let message = "The tool is not enabled for this tenant";
+                return Err(Refusal::new(403, ErrorCode::ToolNotEnabled, message));
+            }
         };
         let requisition = body.requisition()?;
-        Ok(self.assess(&ExecutionRow {
+        // `assess` replaces the reading and the verdict, and `act_on_verdict` sets the phase and the
+        // decision's event.
+        let undecided = ExecutionRow {
             execution_id: new_id("exe"),
             agent_id: session.agent_id.clone(),
             agent_did: session.agent_did.clone(),
@@ -96,13 +92,14 @@ impl Tenant {
             phase: Phase::Authorized { since: self.now, due: self.now },
             created_at: self.now,
             updated_at: self.now,
-        }))
+        };
+        Ok(self.assess(&undecided))
     }
 
     fn create_execution(&mut self, mut execution: ExecutionRow) -> Result<Execution> {
         self.check_target_available()?;
         self.check_audit_trail_available()?;
-        let slot = idempotency_index_key(&execution.agent_id, &execution.idempotency_key);
+        let index_key = idempotency_index_key(&execution.agent_id, &execution.idempotency_key);
         if matches!(execution.verdict.ruling, Ruling::Ask(_))
             && !self.try_count_approval(&execution.agent_id)
         {
@@ -112,7 +109,7 @@ impl Tenant {
         }
         let execution_id = execution.execution_id.clone();
         let position = self.act_on_verdict(execution);
-        self.indexes.idempotency.insert(slot, position);
+        self.indexes.idempotency.insert(index_key, position);
         Ok(self.execution(&execution_id)?.view())
     }
 
@@ -148,7 +145,8 @@ impl Tenant {
     fn try_count_approval(&mut self, agent_id: &str) -> bool {
         let Some(mut agent) = self.data.agents.get(agent_id).cloned() else { return false };
         let today = self.now.as_second().div_euclid(SECONDS_PER_DAY);
-        let raised = if agent.approvals.0 == today { agent.approvals.1 } else { 0 };
+        let (day, count) = agent.approvals;
+        let raised = if day == today { count } else { 0 };
         let has_one_left = raised < self.settings().approvals_per_day;
         if has_one_left {
             agent.approvals = (today, raised + 1);

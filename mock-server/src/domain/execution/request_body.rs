@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
 use crate::domain::Result;
-use crate::domain::refusal::Problems;
+use crate::domain::refusal::{MAX_UNKNOWN_KEYS, Problems};
 
 const TOOL_REQUEST_CONTRACT: &str = "mandaitor.tool-request/v1";
 
@@ -63,7 +63,7 @@ impl FieldParser {
     }
 
     fn finish(mut self, code: ErrorCode) -> Result<()> {
-        for key in self.object.keys().take(100) {
+        for key in self.object.keys().take(MAX_UNKNOWN_KEYS) {
             self.problems.add(format!("/{key}"), "unknown_key", "is not a known key");
         }
         self.problems.into_result_with_code(code)
@@ -73,30 +73,35 @@ impl FieldParser {
 impl RequestBody {
     pub fn parse(object: Map<String, Value>) -> Result<Self> {
         let mut fields = FieldParser { object, problems: Problems::default() };
-        let chars = |range: std::ops::RangeInclusive<usize>| {
+        let has_length = |range: std::ops::RangeInclusive<usize>| {
             move |text: &String| range.contains(&text.chars().count())
         };
         let body = Self {
             contract: fields.required("contract", "must be mandaitor.tool-request/v1", |it| {
                 it == TOOL_REQUEST_CONTRACT
             }),
-            tool: fields.required("tool", "must be a tool's id", chars(1..=512)),
+            tool: fields.required("tool", "must be a tool's id", has_length(1..=512)),
             tool_version: fields
                 .optional("tool_version", "must be a whole number from 1", |it| *it > 0),
             arguments: fields.required("arguments", "must be an object", |_| true),
             idempotency_key: fields.required(
                 "idempotency_key",
                 "must be 8 to 128 visible ASCII characters",
-                |it: &String| is_idempotency_key(it),
+                |key: &String| is_idempotency_key(key),
             ),
-            mandate_id: fields.optional("mandate_id", "must be a mandate's id", chars(1..=512)),
+            mandate_id: fields.optional(
+                "mandate_id",
+                "must be a mandate's id",
+                has_length(1..=512),
+            ),
             purpose: fields.optional(
                 "purpose",
                 "must be text of at most 2,000 characters",
-                chars(0..=MAX_PURPOSE_CHARS),
+                has_length(0..=MAX_PURPOSE_CHARS),
             ),
         };
-        fields.finish(ErrorCode::InvalidRequest).map(|()| body)
+        fields.finish(ErrorCode::InvalidRequest)?;
+        Ok(body)
     }
 
     pub(super) fn requisition(&self) -> Result<String> {

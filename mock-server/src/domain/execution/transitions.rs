@@ -29,7 +29,11 @@ impl Tenant {
         reason: StateReason,
         detail: &str,
     ) {
-        let payload = json!({ "execution_id": execution.execution_id, "state_reason": reason, "reason": detail });
+        let payload = json!({
+            "execution_id": execution.execution_id,
+            "state_reason": reason,
+            "reason": detail,
+        });
         self.record_event(
             "EXECUTION_DENIED",
             execution.verdict.mandate_id.as_deref(),

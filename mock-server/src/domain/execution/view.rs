@@ -75,7 +75,7 @@ impl Tenant {
         card.record = row.record();
         card.facts = row.facts();
         card.resource =
-            row.reading.as_ref().map(|read| release_resource(&read.plant, &row.requisition));
+            row.reading.as_ref().map(|reading| release_resource(&reading.plant, &row.requisition));
         card.reason = Some(row.verdict.reason.clone());
         card.mfa_required = Some(approval.mfa_required);
         card

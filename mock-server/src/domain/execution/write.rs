@@ -8,8 +8,9 @@ use serde_json::json;
 use crate::domain::Tenant;
 use crate::domain::audit::{PROOF_TOKEN, system_actor};
 use crate::domain::decision::Ruling;
+use crate::domain::proofs::ProofOfMandateClaims;
 use crate::domain::rows::{Dispatch, ExecutionRow, FaultKind, Phase};
-use crate::sandbox::{Write, WriteAnswer};
+use crate::sandbox::{Requisition, Write, WriteAnswer};
 
 const DECISION_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
 const DISPATCH_RETRY_DELAY: SignedDuration = SignedDuration::from_mins(1);
@@ -20,42 +21,55 @@ impl Tenant {
         let expires_at = since + DECISION_LIFETIME;
         if self.now >= expires_at {
             let detail = "the decision did not lead to a write within 15 minutes";
-            return self.deny(execution, system_actor(), StateReason::DecisionExpired, detail);
+            self.deny(execution, system_actor(), StateReason::DecisionExpired, detail);
+            return;
         }
-        let put_off_until = if self.settings().hold_writes {
+        let postponed_until = if self.settings().hold_writes {
             Some(expires_at)
         } else if self.consume_fault(FaultKind::DispatchAuditUnavailable) {
             Some(self.time_after(DISPATCH_RETRY_DELAY))
         } else {
             None
         };
-        if let Some(until) = put_off_until {
+        if let Some(until) = postponed_until {
             self.set_phase(execution, Phase::Authorized { since, due: until.min(expires_at) });
             return;
         }
 
         let fresh = self.assess(&execution);
-        if (&fresh.reading, &fresh.verdict) != (&execution.reading, &execution.verdict) {
+        if fresh.reading != execution.reading || fresh.verdict != execution.verdict {
             execution.before_the_write = Some(Box::new(fresh.assessment(self.now)));
         }
-        let is_what_was_authorized = match &execution.approval {
+        let is_still_authorized = match &execution.approval {
             Some(approval) => approval.digest == self.approval_digest(&fresh),
             None => fresh.verdict.ruling == Ruling::Allow,
         };
         if let Ruling::Deny(reason) = fresh.verdict.ruling {
-            return self.deny(execution, system_actor(), reason, &fresh.verdict.reason);
+            self.deny(execution, system_actor(), reason, &fresh.verdict.reason);
+            return;
         }
         let record = self.requisition(&fresh.connector_id, &fresh.requisition).cloned();
-        let (true, Some(mut record), Some(proof)) =
-            (is_what_was_authorized, record, self.proof_for(&fresh))
-        else {
-            let detail = "what was decided on has changed, and nobody approved it as it now is";
-            return self.deny(execution, system_actor(), StateReason::RecordChanged, detail);
-        };
-        let execution = ExecutionRow { connector_id: fresh.connector_id, ..execution };
+        match (record, self.proof_for(&fresh)) {
+            (Some(record), Some(claims)) if is_still_authorized => {
+                execution.connector_id = fresh.connector_id;
+                self.send_write(execution, record, &claims);
+            }
+            _ => {
+                let detail = "what was decided on has changed, and nobody approved it as it now is";
+                self.deny(execution, system_actor(), StateReason::RecordChanged, detail);
+            }
+        }
+    }
 
-        let mandate_id = proof.mandate_id.clone().unwrap_or_default();
-        let proof = proof.sign(&self.site.under(execution.alias_origin.as_deref()));
+    /// Records the dispatch with its Proof-of-Mandate, and then writes to the sandbox.
+    fn send_write(
+        &mut self,
+        execution: ExecutionRow,
+        mut record: Requisition,
+        claims: &ProofOfMandateClaims,
+    ) {
+        let mandate_id = claims.mandate_id.clone().unwrap_or_default();
+        let proof = claims.sign(&self.site.under(execution.alias_origin.as_deref()));
         let pom_digest = digest::of_bytes(proof.as_bytes());
         let reading = record.read();
         let payload = json!({
@@ -74,7 +88,7 @@ impl Tenant {
             let purchase_requisition = execution.requisition.clone();
             self.data.writes.put(Write { execution_id, purchase_requisition, applied });
         }
-        let read_backs = Vec::new();
+
         let attempt = Dispatch {
             event_id,
             mandate_id,
@@ -83,7 +97,7 @@ impl Tenant {
             is_logged: applied,
             dispatched_at: self.now,
             answer,
-            read_backs,
+            read_backs: Vec::new(),
         };
         let due =
             self.time_after(SignedDuration::from_millis(self.settings().write_delay_ms.into()));
@@ -96,7 +110,7 @@ impl Tenant {
         &mut self,
         agent_id: Option<&str>,
         actor: &Subject,
-        why: &str,
+        detail: &str,
     ) {
         for execution in self.executions_with_timers() {
             if agent_id.is_some_and(|id| id != execution.agent_id) {
@@ -109,7 +123,7 @@ impl Tenant {
                 (Phase::Authorized { .. }, _) => {}
                 _ => continue,
             }
-            self.deny(execution, actor.clone(), StateReason::AuthorityWithdrawn, why);
+            self.deny(execution, actor.clone(), StateReason::AuthorityWithdrawn, detail);
         }
     }
 

@@ -30,20 +30,18 @@ impl AgentRow {
         name: &str,
         public_key: PublicJwk,
     ) -> Self {
-        // Without the ids' prefixes, it fits on a line of an approver's card.
+        // The DID omits the ids' prefixes, so that it fits on a line of an approver's card.
         let did = format!("did:mandaitor:{tenant_id}:{agent_id}")
             .replace(":tnt_", ":")
             .replace(":agt_", ":");
-        let name = name.to_owned();
-        let mandate_ids = Vec::new();
         Self {
             agent_id,
             did,
-            name,
+            name: name.to_owned(),
             key_id,
             public_key,
             suspended: false,
-            mandate_ids,
+            mandate_ids: Vec::new(),
             approvals: (0, 0),
         }
     }

@@ -24,7 +24,13 @@ impl ConsentRow {
     }
 
     pub fn due(&self) -> Option<Timestamp> {
-        self.is_pending().then(|| self.notify_at.unwrap_or(Timestamp::MAX).min(self.expires_at))
+        if !self.is_pending() {
+            return None;
+        }
+        match self.notify_at {
+            Some(notify_at) => Some(notify_at.min(self.expires_at)),
+            None => Some(self.expires_at),
+        }
     }
 }
 

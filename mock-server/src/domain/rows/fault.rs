@@ -54,14 +54,14 @@ pub struct Fault {
     /// What goes wrong.
     pub kind: FaultKind,
     /// How many more times; 1 unless set, and 0 clears it.
-    #[serde(default = "once")]
+    #[serde(default = "default_times")]
     pub times: u32,
     /// Reads pass, where the kind would strike them too.
     #[serde(default)]
     pub changes_only: bool,
 }
 
-fn once() -> u32 {
+fn default_times() -> u32 {
     1
 }
 
@@ -79,6 +79,6 @@ impl Fault {
 
 impl From<FaultKind> for Fault {
     fn from(kind: FaultKind) -> Self {
-        Self::times(kind, once())
+        Self::times(kind, default_times())
     }
 }
