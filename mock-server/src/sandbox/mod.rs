@@ -1,5 +1,7 @@
-//! An emulator of SAP's purchase requisition service, behind a connector's three operations:
-//! read, write and read back.
+//! Emulates SAP's purchase requisition service, which is the *target* of an execution's write.
+//!
+//! A [`Requisition`] offers a connector's three operations: read, write and read back. Its
+//! [`Behavior`] lets a test choose how the write goes wrong.
 
 use mandaitor_sdk::model::Money;
 use serde::{Deserialize, Serialize};
@@ -11,20 +13,21 @@ use crate::store::Row;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Behavior {
-    /// It applies the release and says so.
+    /// The target applies the release and acknowledges it.
     #[default]
     Normal,
-    /// It applies the release, and the answer times out.
+    /// The target applies the release, but its answer times out.
     TimeoutAfterWrite,
-    /// It answers 503 and changes nothing.
+    /// The target answers 503 and changes nothing.
     Unavailable,
-    /// It refuses the release.
+    /// The target refuses the release.
     Refuse,
-    /// The write times out unapplied, and read-backs show neither state until this is changed.
+    /// The write times out and is not applied. Read-backs are inconclusive until the behavior is
+    /// changed.
     Inconclusive,
-    /// It acknowledges the release, which shows only once this is changed.
+    /// The target acknowledges the release, but reads show it only after the behavior is changed.
     AcknowledgedNotVisible,
-    /// It can be read, but the write is never sent.
+    /// The requisition can be read, but the write is never sent.
     Unreachable,
 }
 
@@ -47,7 +50,7 @@ impl Behavior {
 pub struct Requisition {
     /// The requisition's number.
     pub purchase_requisition: String,
-    /// Raised by every change.
+    /// The record's version, which every change increases.
     pub version: u64,
     /// The plant that the requisition is for.
     pub plant: String,
@@ -71,7 +74,7 @@ pub struct RequisitionEdit {
     pub plant: Option<String>,
     /// The requisition's new total amount.
     pub amount: Option<Money>,
-    /// Releases it by hand, or takes a release back.
+    /// True releases the requisition by hand, and false undoes a release.
     pub released: Option<bool>,
     /// How the target treats a write to it.
     pub behavior: Option<Behavior>,
@@ -103,7 +106,7 @@ pub struct Write {
 
 impl Row for Write {}
 
-/// What a read tells Mandaitor.
+/// A requisition as Mandaitor read it at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RecordSnapshot {
     pub version: u64,
@@ -113,12 +116,13 @@ pub(crate) struct RecordSnapshot {
 }
 
 impl RecordSnapshot {
+    /// Returns the values that a decision is based on, as the API shows them.
     pub fn facts(&self) -> serde_json::Value {
         serde_json::json!({ "plant": self.plant, "amount": self.amount })
     }
 }
 
-/// What Mandaitor hears when it writes.
+/// The target's answer to a write, or why there was none.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub(crate) enum WriteAnswer {
@@ -126,7 +130,7 @@ pub(crate) enum WriteAnswer {
     Refused,
     Unavailable,
     TimedOut,
-    /// Mandaitor stopped while it waited.
+    /// The mock restarted while it waited for the answer.
     Lost,
     NotSent,
 }
@@ -135,17 +139,23 @@ pub(crate) enum WriteAnswer {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub(crate) enum ReadBack {
+    /// The record is released, and this execution released it.
     Present { version: u64 },
+    /// The record is not released, and has no trace of this execution's write.
     Absent { version: u64 },
+    /// The record was released by hand or by another execution.
     ReleasedByAnother,
+    /// The read-back proves nothing either way.
     Unclear,
 }
 
 impl Requisition {
+    /// Creates a requisition with the default plant and amount.
     pub(crate) fn new(number: &str) -> Self {
         Self::unreleased(number, "1000", "1000.00", Behavior::Normal)
     }
 
+    /// Returns the requisitions that a new sandbox starts with.
     pub(crate) fn seeded() -> [Self; 6] {
         [
             Self::unreleased("10000123", "1000", "4850.00", Behavior::Normal),
@@ -193,7 +203,7 @@ impl Requisition {
         RecordSnapshot { version, plant, amount, released }
     }
 
-    /// Receives a release under the execution's key. Also says whether it was applied.
+    /// Receives an execution's release. Returns the answer, and whether the release was applied.
     pub(crate) fn write(&mut self, execution_id: &str) -> (WriteAnswer, bool) {
         let is_already_released = self.released || self.released_by.is_some();
         let (answer, applied) = match self.behavior {
@@ -227,6 +237,7 @@ impl Requisition {
         }
     }
 
+    /// Makes an applied release visible, unless the behavior hides it.
     fn update_released_flag(&mut self) {
         if self.released_by.is_some() && self.behavior != Behavior::AcknowledgedNotVisible {
             self.released = true;
@@ -234,6 +245,7 @@ impl Requisition {
     }
 }
 
+/// Parses an amount in EUR. It panics on an invalid amount, so pass only literals.
 pub(crate) fn euros(value: &str) -> Money {
     Money::new("EUR", value).expect("the seeded amounts are plain decimals")
 }

@@ -1,4 +1,4 @@
-//! The data folder: one redb file whose rows are JSON.
+//! Saves the tenants in the data folder, as rows of JSON in one redb file.
 
 use std::error::Error;
 use std::fs::{self, File};
@@ -18,25 +18,30 @@ use crate::MockError;
 use crate::keys::StoredKeys;
 use crate::sync::lock;
 
-/// Raise it, with a migration, when stored rows can no longer be read as they are.
+/// The version of the stored format. Increase it, and add a migration, whenever existing rows could
+/// not be read unchanged.
 const FORMAT: u32 = 1;
 const FILE: &str = "mock.redb";
+/// Holds the format version and the [`ServerRecord`].
 const SERVER: TableDefinition<&str, &[u8]> = TableDefinition::new("server");
-/// Keyed by tenant, table and position.
+/// Holds every tenant's rows, keyed by tenant id, table name and position.
 const ROWS: TableDefinition<(&str, &str, u64), &[u8]> = TableDefinition::new("rows");
-/// Every row is in memory anyway.
+/// redb's cache can be small, because every row is in memory anyway.
 const CACHE_BYTES: usize = 16 << 20;
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
+/// An open data folder.
 pub(crate) struct Disk {
-    /// `None` after a failure, since redb takes no more writes until it is opened again.
+    /// `None` before the first use and after a failure, because redb then accepts no more writes
+    /// until it is opened again.
     database: Mutex<Option<Database>>,
     folder: PathBuf,
+    /// Keeps a second server from opening the folder.
     _lock: File,
 }
 
-/// What makes a restarted server the same server.
+/// What a restarted server must keep so that its clients go on working.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ServerRecord {
     pub port: u16,
@@ -45,6 +50,8 @@ pub(crate) struct ServerRecord {
 }
 
 impl Disk {
+    /// Locks and opens the folder, and creates it if needed. Fails if the folder is in use, is
+    /// damaged, or has another format.
     pub fn open(folder: &Path) -> Result<Self, MockError> {
         let failed = |error: std::io::Error| MockError::DataDir {
             path: folder.to_owned(),
@@ -73,6 +80,7 @@ impl Disk {
         }
     }
 
+    /// Returns the saved server record, or `None` for a new folder.
     pub fn server(&self) -> Result<Option<ServerRecord>, MockError> {
         self.with_database(|database| {
             let table = database.begin_read()?.open_table(SERVER)?;
@@ -104,7 +112,7 @@ impl Disk {
         })
     }
 
-    /// Writes all of a tenant's changes, or none.
+    /// Writes all of a tenant's changes in one transaction.
     pub fn commit(
         &self,
         tenant: &str,
@@ -126,7 +134,9 @@ impl Disk {
         })
     }
 
-    /// redb panics on some damaged pages.
+    /// Runs `work` on the database, which it opens if needed and closes after a failure.
+    ///
+    /// redb panics on some damaged pages, so a panic is caught and reported as damage.
     fn with_database<T>(
         &self,
         work: impl FnOnce(&mut Database) -> Result<T, BoxError>,
@@ -148,6 +158,7 @@ impl Disk {
         catch_unwind(attempt).unwrap_or_else(unreadable).map_err(|cause| self.to_mock_error(cause))
     }
 
+    /// Classifies a failure as a folder in use, a damaged folder, or another error.
     fn to_mock_error(&self, source: BoxError) -> MockError {
         let path = self.folder.clone();
         let storage = match source.downcast_ref() {
@@ -169,7 +180,8 @@ impl Disk {
     }
 }
 
-/// It is made under another name, so that a kill never leaves half a database under its own.
+/// Creates the database under a temporary name and then renames it, so that a crash never leaves a
+/// partial database under the real name.
 fn create_database(folder: &Path) -> Result<(), BoxError> {
     let staged = folder.join("mock.redb.new");
     // Only the owner may read the file, because it will hold private keys.
@@ -182,7 +194,8 @@ fn create_database(folder: &Path) -> Result<(), BoxError> {
     Ok(files::sync_folder_of(&staged)?)
 }
 
-/// The folder's format. A new folder gets the current one; another is left untouched.
+/// Returns the database's format version. A new database is initialized with the current version,
+/// and an existing one is not changed.
 fn read_or_init_format(database: &Database) -> Result<u32, BoxError> {
     let transaction = database.begin_write()?;
     let mut server = transaction.open_table(SERVER)?;

@@ -1,29 +1,38 @@
+//! In-memory tables that track which of their rows must be written to disk.
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::{Deref, DerefMut, RangeBounds};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// A value that can be stored in a [`Table`].
 pub(crate) trait Row: Serialize + DeserializeOwned {
-    /// `None` for the rows of a log, which are only appended.
+    /// Returns the id by which the row is found and replaced. The rows of an append-only log have
+    /// none.
     fn id(&self) -> Option<&str> {
         None
     }
 }
 
-/// What a commit needs of a table, whatever its rows are.
+/// What loading and committing need of a table, whatever the type of its rows.
 pub(crate) trait StoredTable {
     fn is_changed(&self) -> bool;
-    /// The rows changed since the last commit. `None` is a removal.
+    /// Returns the position and JSON of each row that changed since the last commit. A removed row
+    /// has no JSON.
     fn changes(&self) -> serde_json::Result<Vec<(u64, Option<Vec<u8>>)>>;
     fn mark_committed(&mut self);
+    /// Adds a row that was read from disk. Rows must be loaded in the order of their positions.
     fn load(&mut self, position: u64, json: &[u8]) -> serde_json::Result<()>;
 }
 
-/// Rows in the order of their arrival. A row's position never changes, so it serves as a cursor.
+/// Rows in the order of their insertion. A row's position never changes, so it can serve as a
+/// cursor for paging.
 pub(crate) struct Table<T> {
     rows: BTreeMap<u64, Box<T>>,
+    /// The position of each row that has an id.
     positions: HashMap<Box<str>, u64>,
+    /// The positions that were written or removed since the last commit.
     changed: BTreeSet<u64>,
     next_position: u64,
 }
@@ -48,7 +57,8 @@ impl<T: Row> Table<T> {
         self.rows.get(&position).map(Box::as_ref)
     }
 
-    /// Adds the row, or replaces the one with its id. Gives its position and the row replaced.
+    /// Adds the row, or replaces the row with the same id. Returns its position and the replaced
+    /// row.
     pub fn put(&mut self, row: T) -> (u64, Option<Box<T>>) {
         let known = row.id().and_then(|id| self.positions.get(id).copied());
         let position = known.unwrap_or(self.next_position);
@@ -67,11 +77,12 @@ impl<T: Row> Table<T> {
         self.positions.clear();
     }
 
-    /// Oldest first.
+    /// Returns the rows, oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
         self.rows.values().map(Box::as_ref)
     }
 
+    /// Returns the rows within a range of positions, oldest first, each with its position.
     pub fn range(
         &self,
         positions: impl RangeBounds<u64>,
@@ -103,14 +114,14 @@ impl<T: Row> StoredTable for Table<T> {
         self.changed.clear();
     }
 
-    /// Rows must be loaded in order.
     fn load(&mut self, position: u64, json: &[u8]) -> serde_json::Result<()> {
         self.insert_at(position, serde_json::from_slice(json)?);
         Ok(())
     }
 }
 
-/// A single value that knows when it has been borrowed for change.
+/// A table with exactly one row, to which it dereferences. Any mutable borrow marks the row as
+/// changed.
 #[derive(Default)]
 pub(crate) struct SingleRowTable<T> {
     value: T,
