@@ -1,3 +1,5 @@
+//! Lookups that a tenant keeps in memory only. They refer to rows by their position in a table.
+
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use jiff::Timestamp;
@@ -5,20 +7,26 @@ use mandaitor_sdk::model::ExecutionState;
 
 use super::rows::{ConsentRow, ExecutionRow};
 
-/// What is derived from the tables, or need not outlast the process.
+/// A tenant's indexes. After a restart they are rebuilt from the tables, except for
+/// `recent_requests`, which starts empty.
 #[derive(Default)]
 pub(crate) struct Indexes {
+    /// The rows that will change by themselves, ordered by their due time.
     pub timers: BTreeSet<(Timestamp, Timer)>,
-    /// From an agent's id and idempotency key to the execution.
+    /// The execution for each pair of an agent's id and an idempotency key.
     pub idempotency: HashMap<Box<str>, u64>,
     pub executions_by_state: HashMap<ExecutionState, BTreeSet<u64>>,
+    /// The pending consent requests, by the approver's subject id.
     pub pending_consents: HashMap<String, BTreeSet<u64>>,
+    /// All consent requests, by mandate id.
     pub mandate_consents: HashMap<String, BTreeSet<u64>>,
+    /// The audit events, by mandate id.
     pub mandate_events: HashMap<String, Vec<u64>>,
+    /// The times of the calls that count against the rate limit, by agent id.
     pub recent_requests: HashMap<String, VecDeque<Timestamp>>,
 }
 
-/// The row at this position has something due.
+/// The row that a timer belongs to, by its position.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
     Execution(u64),
@@ -26,6 +34,7 @@ pub(crate) enum Timer {
 }
 
 impl Indexes {
+    /// Indexes an execution that was just stored or loaded. `previous` is the row that it replaced.
     pub fn update_execution(
         &mut self,
         position: u64,
@@ -42,6 +51,8 @@ impl Indexes {
         self.executions_by_state.entry(execution.state()).or_default().insert(position);
     }
 
+    /// Indexes a consent request that was just stored or loaded. `was_due` is the due time of the
+    /// row that it replaced.
     pub fn update_consent(
         &mut self,
         position: u64,

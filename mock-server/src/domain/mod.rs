@@ -1,5 +1,9 @@
-//! What Mandaitor does, with no HTTP in it. Each module adds one subject's operations to
-//! [`Tenant`], which is only ever reached behind its lock.
+//! The rules of Mandaitor's API, with no HTTP in them.
+//!
+//! The modules form three layers. `rows` has the types that are stored, and `tenant` gathers their
+//! tables into a [`Tenant`]. Most other modules each add the operations of one subject to `Tenant`,
+//! and re-export the row types that their callers need. `decision`, `caller` and `refusal` need no
+//! tenant. A tenant is only used behind its lock, so no operation deals with concurrency.
 
 pub(crate) mod agents;
 pub(crate) mod audit;
@@ -29,11 +33,12 @@ mod timers;
 pub(crate) use refusal::{Refusal, Result};
 pub(crate) use tenant::Tenant;
 
+/// Returns a new unique id, such as `exe_` followed by a ULID.
 pub(crate) fn new_id(prefix: &str) -> String {
     format!("{prefix}_{}", ulid::Ulid::generate())
 }
 
-/// How an enum is spelled in JSON.
+/// Returns the name that an enum's variant has in JSON.
 pub(crate) fn wire_name(value: &impl serde::Serialize) -> String {
     match serde_json::json!(value) {
         serde_json::Value::String(name) => name,

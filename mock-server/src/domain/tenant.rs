@@ -1,4 +1,4 @@
-//! One tenant's state, its clock and its timers.
+//! One tenant's tables and its clock. The other modules of the domain add the operations.
 
 use std::sync::Arc;
 
@@ -14,10 +14,12 @@ use crate::sandbox::Write;
 use crate::site::Site;
 use crate::store::{SingleRowTable, StoredTable, Table};
 
+/// All that the mock knows of one tenant.
 pub(crate) struct Tenant {
     pub id: String,
     pub site: Arc<Site>,
-    /// The tenant's time for the operation at hand. While a timer runs, it is the timer's due time.
+    /// The tenant's time during the current operation. While a timer runs, this is the timer's due
+    /// time.
     pub now: Timestamp,
     pub credentials: SingleRowTable<Credentials>,
     pub people: Table<Person>,
@@ -26,7 +28,8 @@ pub(crate) struct Tenant {
     pub indexes: Indexes,
 }
 
-/// Everything that a reset clears.
+/// The tables that a reset clears. Credentials and people survive a reset, as do the sessions of
+/// the fixture's agent.
 #[derive(Default)]
 pub(crate) struct TenantData {
     pub state: SingleRowTable<TenantConfig>,
@@ -38,11 +41,13 @@ pub(crate) struct TenantData {
     pub consents: Table<ConsentRow>,
     pub consent_policies: Table<ConsentPolicy>,
     pub events: Table<EventRow>,
+    /// The writes that the sandbox received.
     pub writes: Table<Write>,
     pub mail: Table<Mail>,
 }
 
 impl Tenant {
+    /// Creates a tenant with empty tables, which must then be initialized or loaded from disk.
     pub fn blank(id: String, site: Arc<Site>) -> Self {
         Self {
             id,
@@ -56,7 +61,7 @@ impl Tenant {
         }
     }
 
-    /// Each table under its name on disk.
+    /// Returns every table, with the name under which it is stored on disk.
     pub fn tables(&mut self) -> [(&'static str, &mut dyn StoredTable); 14] {
         let data = &mut self.data;
         [
@@ -77,6 +82,7 @@ impl Tenant {
         ]
     }
 
+    /// Empties `data` and the indexes, which also sets the clock back to real time.
     pub fn clear(&mut self) {
         let data = &mut self.data;
         *data.state = TenantConfig::default();
@@ -98,11 +104,14 @@ impl Tenant {
         &self.data.state.settings
     }
 
+    /// Returns the tenant's time plus `duration`, or the latest possible time on overflow.
     pub fn time_after(&self, duration: SignedDuration) -> Timestamp {
         self.now.checked_add(duration).unwrap_or(Timestamp::MAX)
     }
 
-    /// In whole milliseconds, so that a time means the same once it is written out.
+    /// Returns real time plus the amount by which the tenant's clock was advanced.
+    ///
+    /// The result is cut to whole milliseconds, so that it equals the time that the API shows.
     pub(super) fn clock(&self) -> Timestamp {
         let exact = Timestamp::now() + self.data.state.clock_ahead;
         Timestamp::from_millisecond(exact.as_millisecond()).unwrap_or(exact)

@@ -1,3 +1,8 @@
+//! Moves a tenant's time forward, and runs the timers that become due.
+//!
+//! Nothing runs in the background. Timers run before each access to the tenant, so real time, a
+//! jump of the clock and a restart all take the same path.
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,10 +13,7 @@ use super::{Refusal, Result, Tenant};
 const MAX_CLOCK_AHEAD: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 impl Tenant {
-    /// Runs all that has fallen due, in order and each at its own time.
-    ///
-    /// Nothing runs in the background: this runs before every look at the tenant, so real time,
-    /// a clock jump and a restart cannot be told apart.
+    /// Runs the timers that are due, in order, each with `now` set to its own due time.
     pub fn catch_up(&mut self) {
         let present = self.clock().max(self.now);
         while let Some(&(due, timer)) = self.indexes.timers.first()
@@ -27,6 +29,7 @@ impl Tenant {
         self.now = present;
     }
 
+    /// Moves the clock forward, runs the timers that become due, and returns the new time.
     pub fn advance(&mut self, by: Duration) -> Result<Timestamp> {
         let ahead = self.data.state.clock_ahead.saturating_add(by);
         if ahead > MAX_CLOCK_AHEAD {
@@ -37,7 +40,8 @@ impl Tenant {
         Ok(self.now)
     }
 
-    /// Makes a tenant whose tables have been loaded ready to go on.
+    /// Prepares a tenant that was loaded from disk: rebuilds its indexes, sets its time, and
+    /// schedules a read-back for each write that the restart interrupted.
     pub fn reopen(&mut self) {
         self.index_events();
         self.index_consents();

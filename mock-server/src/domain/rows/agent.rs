@@ -1,3 +1,5 @@
+//! The stored form of an agent.
+
 use mandaitor_sdk::model::{Agent, AgentDid, AgentId, AgentStatus, KeyId, MandateId, PublicJwk};
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +13,10 @@ pub(crate) struct AgentRow {
     pub key_id: String,
     pub public_key: PublicJwk,
     pub suspended: bool,
+    /// The mandates that the agent is bound to.
     pub mandate_ids: Vec<MandateId>,
-    /// A UTC day, counted from 1970, and the approvals raised on it.
+    /// The last UTC day on which the agent raised an approval, in days since 1970, and how many it
+    /// raised on that day.
     pub approvals: (i64, u32),
 }
 
@@ -23,6 +27,7 @@ impl Row for AgentRow {
 }
 
 impl AgentRow {
+    /// Creates an active agent that is bound to no mandate, and derives its DID from the two ids.
     pub fn new(
         tenant_id: &str,
         agent_id: String,
@@ -46,6 +51,7 @@ impl AgentRow {
         }
     }
 
+    /// Returns the agent as the API shows it.
     pub fn view(&self) -> Agent {
         let status = if self.suspended { AgentStatus::Suspended } else { AgentStatus::Active };
         let mut agent = Agent::default();

@@ -1,10 +1,12 @@
+//! The stored forms of a sandbox connector and of the requisitions in its sandbox.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::sandbox::Requisition;
 use crate::store::Row;
 
-/// The sandbox is reached in process, so there is no credential that could be shown.
+/// A connector to a sandbox. It has no credential, because the sandbox runs in this process.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ConnectorRow {
     pub connector_id: String,

@@ -1,3 +1,5 @@
+//! The stored form of a consent request. A consent policy is stored as the SDK's own type.
+
 use jiff::Timestamp;
 use mandaitor_sdk::model::{Consent, ConsentPolicy, ConsentStatus};
 use serde::{Deserialize, Serialize};
@@ -6,9 +8,10 @@ use crate::store::Row;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ConsentRow {
+    /// The request as the API shows it.
     pub view: Consent,
     pub expires_at: Timestamp,
-    /// When its approver is to be emailed, until that is done.
+    /// When to email the approver. `None` once that has been tried.
     pub notify_at: Option<Timestamp>,
 }
 
@@ -23,6 +26,7 @@ impl ConsentRow {
         self.view.status == Some(ConsentStatus::Pending)
     }
 
+    /// Returns when a pending request next needs attention: to send its email, or to expire.
     pub fn due(&self) -> Option<Timestamp> {
         if !self.is_pending() {
             return None;

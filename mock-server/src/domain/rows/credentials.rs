@@ -1,3 +1,6 @@
+//! The credentials and ids of a tenant's fixture. They survive a reset, so that a test's clients
+//! keep working.
+
 use std::fmt;
 
 use mandaitor_sdk::model::{AgentDid, AgentId, KeyId, PublicJwk};
@@ -6,15 +9,16 @@ use utoipa::ToSchema;
 
 use super::person::SignedIn;
 
-/// What a reset keeps.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Credentials {
     pub api_key: String,
     pub approver: SignedIn,
     pub admin: SignedIn,
+    /// `None` for a tenant that was created empty.
     pub setup: Option<FixtureSeed>,
 }
 
+/// The ids and keys from which a reset creates the same connector, mandate and agent again.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct FixtureSeed {
     pub connector_id: String,

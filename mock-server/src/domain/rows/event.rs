@@ -1,3 +1,5 @@
+//! The stored form of an audit event.
+
 use mandaitor_sdk::model::Event;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -5,12 +7,13 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::store::Row;
 
-/// An event never changes, so it is kept as the JSON that it is served as.
+/// An audit event. Events never change, so each is kept as the JSON that the API serves.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct EventRow(Box<RawValue>);
 
 impl Row for EventRow {}
 
+/// The few fields of an event that are needed without parsing all of it into an `Event`.
 #[derive(Default, Deserialize)]
 struct EventHeader {
     event_type: Option<String>,
@@ -27,6 +30,7 @@ impl EventRow {
         serde_json::from_str(self.0.get()).unwrap_or_default()
     }
 
+    /// Returns whether `text` occurs anywhere in the event's JSON.
     pub fn mentions(&self, text: &str) -> bool {
         self.0.get().contains(text)
     }
@@ -39,6 +43,7 @@ impl EventRow {
         self.header().event_hash
     }
 
+    /// Returns the event's mandate id, which is empty if the event concerns no mandate.
     pub fn mandate_id(&self) -> Option<String> {
         self.header().mandate_id
     }

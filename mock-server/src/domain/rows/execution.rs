@@ -1,3 +1,5 @@
+//! The stored form of an execution, and the state and reason that the API derives from it.
+
 use jiff::Timestamp;
 use mandaitor_sdk::model::{ExecutionState, REQUISITION_ARGUMENT, Resolution, StateReason};
 use serde::{Deserialize, Serialize};
@@ -14,24 +16,31 @@ pub(crate) struct ExecutionRow {
     pub agent_did: String,
     pub idempotency_key: String,
     pub request_digest: String,
+    /// The requisition's number, normalized.
     pub requisition: String,
     pub purpose: Option<String>,
+    /// The mandate that the request named, if any.
     pub mandate_hint: Option<String>,
+    /// The mandates that the agent's session was limited to, if it was limited.
     pub session_mandates: Option<Vec<String>>,
     pub connector_id: String,
-    /// Its session's. The receipt is signed as the issuer that the agent expects there.
+    /// The session's `alias_origin`. The receipt names the issuer at that address, which is the
+    /// issuer that the agent expects.
     pub alias_origin: Option<Box<str>>,
-    /// What `verdict` rests on. `None` if there is no such record.
+    /// The record as it was read for `verdict`. `None` if there is no such record.
     pub reading: Option<RecordSnapshot>,
-    /// The decision on the request, or on the approval that replaced its first one.
+    /// The decision on the request, or the later decision that replaced it when an approver
+    /// answered an outdated card.
     pub verdict: Verdict,
     pub decision_event_id: String,
     pub decided_at: Timestamp,
     /// The earlier decisions, whose cards were replaced. Oldest first.
     #[serde(default)]
     pub replaced: Vec<Assessment>,
-    /// The decision before the write, if that was not the same again.
+    /// The decision just before the write, kept only if its reading or verdict differed from those
+    /// above.
     pub before_the_write: Option<Box<Assessment>>,
+    /// The latest approval, if one was raised.
     pub approval: Option<Box<ApprovalRow>>,
     pub phase: Phase,
     pub created_at: Timestamp,
@@ -44,10 +53,13 @@ impl Row for ExecutionRow {
     }
 }
 
+/// An execution's approval. The approver sees it as the consent request `consent_id`.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ApprovalRow {
     pub consent_id: String,
+    /// The digest of what the card shows, which the approver must send back to approve.
     pub digest: String,
+    /// The subject id of the only person who may decide.
     pub approver: String,
     pub mfa_required: bool,
     pub expires_at: Timestamp,
@@ -56,51 +68,64 @@ pub(crate) struct ApprovalRow {
     pub comment: Option<String>,
 }
 
-/// A reading and the verdict on it, apart from those that the execution shows.
+/// A reading of the record and the verdict on it, kept for the execution's history.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Assessment {
     pub at: Timestamp,
     pub reading: Option<RecordSnapshot>,
     pub verdict: Verdict,
-    /// The card that it raised.
+    /// The consent request that this verdict raised, if any.
     pub consent_id: Option<String>,
 }
 
-/// A state, with what only that state has.
+/// An execution's state, together with the data that exists only in that state.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Phase {
+    /// The execution was denied, and nothing was written.
     Denied { reason: StateReason, detail: String },
+    /// The execution waits for its approver.
     AwaitingApproval { expires_at: Timestamp },
+    /// The write was allowed or approved at `since`, and will be dispatched at `due`.
     Authorized { since: Timestamp, due: Timestamp },
+    /// The write was dispatched, and the first read-back follows at `due`.
     Executing { attempt: Dispatch, due: Timestamp },
+    /// No read-back has shown the outcome yet. `next_at` is `None` after the last scheduled one.
     Unknown { attempt: Dispatch, next_at: Option<Timestamp> },
+    /// The write ended in `state`, which is `SUCCEEDED` or `FAILED`.
     Settled { attempt: Dispatch, state: ExecutionState, ending: SettledBy },
 }
 
-/// The one write, and what has been heard of it.
+/// An execution's one write, and what is known about its outcome.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Dispatch {
+    /// The id of the `EXECUTION_DISPATCHED` event.
     pub event_id: String,
     pub mandate_id: String,
+    /// The digest of the Proof-of-Mandate that was signed for the write.
     pub pom_digest: String,
-    /// What the second decision rested on.
+    /// The record as it was read just before the write.
     pub reading: RecordSnapshot,
-    /// The target's change log has the write, whatever the record shows since.
+    /// Whether the target applied the write, as its change log would show even if the record has
+    /// changed since.
     pub is_logged: bool,
     pub dispatched_at: Timestamp,
     pub answer: WriteAnswer,
     pub read_backs: Vec<(Timestamp, ReadBack)>,
 }
 
+/// How the outcome of a write was established.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum SettledBy {
+    /// A read-back showed the outcome. Only this case has a receipt.
     ReadBack { receipt: Box<str> },
+    /// The write was never sent.
     NotAttempted,
+    /// A person declared the outcome.
     Operator(Box<Resolution>),
 }
 
 impl Phase {
-    /// When it next changes by itself.
+    /// Returns when the phase next changes by itself, if it ever does.
     pub fn due(&self) -> Option<Timestamp> {
         match self {
             Self::AwaitingApproval { expires_at: due }
@@ -111,6 +136,7 @@ impl Phase {
         }
     }
 
+    /// Returns the write, if it has been dispatched.
     pub fn attempt(&self) -> Option<&Dispatch> {
         match self {
             Self::Executing { attempt, .. }
@@ -122,7 +148,8 @@ impl Phase {
 }
 
 impl Dispatch {
-    /// Whether the target's answer and the first read-back agreed, so that it was never `UNKNOWN`.
+    /// Returns whether the first read-back confirmed the target's answer, or there has been no
+    /// read-back. A write that timed out is in doubt even if the first read-back settles it.
     pub fn was_never_in_doubt(&self) -> bool {
         matches!(
             (self.answer, self.read_backs.as_slice()),
@@ -176,7 +203,7 @@ impl ExecutionRow {
         }
     }
 
-    /// The returnable fields of the record once a read-back has found it released.
+    /// Returns the `result` of a successful release: the fields that the tool may return.
     pub fn release_result(&self) -> Value {
         json!({ REQUISITION_ARGUMENT: self.requisition, "release_state": "RELEASED" })
     }

@@ -1,3 +1,5 @@
+//! The faults that a tester can arm. `domain::faults` triggers them.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -9,11 +11,11 @@ pub enum FaultKind {
     TargetUnavailable,
     /// A request, approval or resolution cannot be recorded: 503.
     AuditUnavailable,
-    /// A dispatch cannot be recorded, and is taken up again a minute later.
+    /// A dispatch cannot be recorded, and is tried again a minute later.
     DispatchAuditUnavailable,
     /// A call that counts against the rate limit gets 429.
     RateLimited,
-    /// A request is taken, and answered as if an earlier copy were still being decided: 409.
+    /// A request is accepted, but answered as if an earlier copy were still being decided: 409.
     IdempotencyInProgress,
     /// A decision on an approval gets 409.
     ApprovalInProgress,
@@ -53,10 +55,10 @@ impl FaultKind {
 pub struct Fault {
     /// What goes wrong.
     pub kind: FaultKind,
-    /// How many more times; 1 unless set, and 0 clears it.
+    /// How many more calls the fault affects. The default is 1, and 0 clears the fault.
     #[serde(default = "default_times")]
     pub times: u32,
-    /// Reads pass, where the kind would strike them too.
+    /// If true, the fault affects only calls that change something, and never reads.
     #[serde(default)]
     pub changes_only: bool,
 }
@@ -66,12 +68,15 @@ fn default_times() -> u32 {
 }
 
 impl Fault {
-    /// Strikes this many times.
+    /// Creates a fault that affects the next `times` calls to which `kind` applies.
+    ///
+    /// Arm it with [`MockTenant::arm`](crate::MockTenant::arm). A `times` of 0 clears the armed
+    /// fault of that kind.
     pub fn times(kind: FaultKind, times: u32) -> Self {
         Self { kind, times, changes_only: false }
     }
 
-    /// Lets reads pass.
+    /// Limits the fault to calls that change something, so that reads are not affected.
     pub fn changes_only(self) -> Self {
         Self { changes_only: true, ..self }
     }

@@ -1,3 +1,5 @@
+//! The stored form of an email to an approver.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

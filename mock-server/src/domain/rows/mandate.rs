@@ -1,3 +1,5 @@
+//! Lets a mandate be stored as the SDK's own type.
+
 use mandaitor_sdk::model::Mandate;
 
 use crate::store::Row;

@@ -1,3 +1,8 @@
+//! The types that a tenant stores in its tables. None of them depends on `Tenant`.
+//!
+//! Rows are saved as JSON in the data folder, and later releases must be able to read them. So the
+//! names of their fields and variants must not change.
+
 mod agent;
 mod config;
 mod connector;

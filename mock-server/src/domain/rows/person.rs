@@ -1,3 +1,5 @@
+//! A tenant's people, their roles and their sign-ins.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -20,8 +22,11 @@ pub enum Role {
 pub(crate) struct Person {
     pub subject_id: String,
     pub role: Role,
+    /// The address with which the person signs in.
     pub email: Option<String>,
     pub email_verified: bool,
+    /// The address on the person's role assignment, which is used if `email` is missing or
+    /// unverified.
     pub role_email: Option<String>,
 }
 

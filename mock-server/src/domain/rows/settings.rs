@@ -1,3 +1,5 @@
+//! The settings with which a tester changes how a tenant behaves.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -6,13 +8,14 @@ use utoipa::ToSchema;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TenantSettings {
-    /// Requests for an execution, per agent and minute; 30. `None` is no limit.
+    /// How many executions an agent may request in a minute. The default is 30, and `None` is no
+    /// limit.
     pub rate_limit_per_minute: Option<u32>,
     /// Reads of an execution count against that limit too.
     pub rate_limit_reads: bool,
-    /// Approvals that an agent may raise in a UTC day; 20.
+    /// How many approvals an agent may raise in a UTC day. The default is 20.
     pub approvals_per_day: u32,
-    /// How long a new session lasts, in real time; 900.
+    /// How long a new session lasts, in real time. The default is 900.
     #[schema(minimum = 1)]
     pub session_ttl_seconds: u32,
     /// DPoP proofs must carry a nonce from the server.
