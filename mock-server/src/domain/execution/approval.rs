@@ -1,4 +1,4 @@
-//! Raising, deciding and ending an execution's approval.
+//! Raises an execution's approval, applies the approver's decision, and expires it if none comes.
 
 use mandaitor_sdk::internal::ApprovalChoice;
 use mandaitor_sdk::model::{
@@ -42,6 +42,10 @@ impl ApprovalBody {
 }
 
 impl Tenant {
+    /// Approves or rejects a waiting execution.
+    ///
+    /// Approving reads the record and decides again. If that shows the card to be outdated, the
+    /// call fails, and the execution gets a new card or is denied.
     pub fn decide_approval(
         &mut self,
         by: &Allowed<Decide>,
@@ -76,7 +80,8 @@ impl Tenant {
         Ok(self.execution(execution_id)?.view())
     }
 
-    /// The waiting approval, if `by` may decide it now.
+    /// Returns the execution's approval, after checking that it is still waiting and that `by` may
+    /// decide it.
     fn decidable_approval(
         &mut self,
         by: &Allowed<Decide>,
@@ -123,7 +128,8 @@ impl Tenant {
         Ok(approval)
     }
 
-    /// Passes only if the digest sent, the one raised and one from a fresh read are equal.
+    /// Checks that the digest that the approver sent, the stored digest and the digest of a new
+    /// assessment are all equal. If the new assessment differs, it supersedes the approval.
     fn compare_digests(
         &mut self,
         execution: &ExecutionRow,
@@ -131,8 +137,8 @@ impl Tenant {
         sent_digest: Option<&str>,
     ) -> Result<()> {
         let mut fresh = self.assess(execution);
-        // If no mandate covers the execution any more, its events still go to the audit trail of the
-        // mandate that did.
+        // If no mandate covers the execution any more, its events still go to the audit trail of
+        // the mandate that did.
         fresh.verdict.mandate_id =
             fresh.verdict.mandate_id.or(execution.verdict.mandate_id.clone());
         let (code, message) = match &fresh.verdict.ruling {
@@ -166,13 +172,15 @@ impl Tenant {
         Err(self.execution_conflict(&execution.execution_id, code, message))
     }
 
-    /// Ends the approval, and lets the fresh reading and its verdict decide in its place.
+    /// Closes an outdated approval, and continues the execution with the new reading and verdict.
     fn supersede(&mut self, old: &ExecutionRow, approval: &ApprovalRow, mut fresh: ExecutionRow) {
         fresh.replaced.push(old.assessment(old.decided_at));
         self.close_consent(&approval.consent_id, ConsentStatus::Superseded, None, None);
         self.act_on_verdict(fresh);
     }
 
+    /// Adds an approval to the execution and opens its consent request. Returns the phase in which
+    /// the caller must store the execution.
     pub(super) fn raise_approval(&mut self, execution: &mut ExecutionRow) -> Phase {
         let approval = self.new_approval(execution);
         let amount = execution.reading.as_ref().map(|reading| &reading.amount);
@@ -195,7 +203,8 @@ impl Tenant {
         Phase::AwaitingApproval { expires_at }
     }
 
-    /// Its consent request expires at the same time, by its own timer.
+    /// Denies an execution whose approval has expired. The consent request has its own timer, which
+    /// expires it at the same time.
     pub(super) fn expire_approval(&mut self, execution: ExecutionRow) {
         self.deny(
             execution,

@@ -1,4 +1,5 @@
-//! Reading the record and deciding: at the request, at its approval, and before the write.
+//! Reads the record and decides an execution. This happens at the request, again at the approval,
+//! and once more just before the write.
 
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::digest;
@@ -14,7 +15,7 @@ use crate::sandbox::{RecordSnapshot, Requisition};
 const APPROVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 impl Tenant {
-    /// The execution with a fresh reading and the verdict on it. Nothing is stored.
+    /// Returns a copy of the execution with a new reading and the verdict on it. Nothing is stored.
     pub(super) fn assess(&self, execution: &ExecutionRow) -> ExecutionRow {
         let Some(connector_id) = self.enabled_connector() else {
             let verdict =
@@ -62,8 +63,9 @@ impl Tenant {
         verdict
     }
 
-    /// Covers exactly what was decided: the request, the record at its version, the facts, the
-    /// mandates and the execution policy.
+    /// Returns the digest of all that an approval covers: the request, the record at its version,
+    /// the facts, the mandates and the execution policy. A change to any of them invalidates the
+    /// approval.
     pub(super) fn approval_digest(&self, assessed: &ExecutionRow) -> String {
         let revision = |mandate: &Mandate| json!([mandate.mandate_id, mandate.updated_at]);
         let revisions: Vec<_> = self.applicable_mandates(&assessed.verdict).map(revision).collect();
@@ -77,7 +79,10 @@ impl Tenant {
         }))
     }
 
-    /// The deciding mandate names the approver. Any mandate that ruled can demand MFA.
+    /// Builds the approval for an execution that needs one.
+    ///
+    /// The deciding mandate names the approver and limits the expiry. Any applicable mandate can
+    /// require MFA.
     pub(super) fn new_approval(&self, assessed: &ExecutionRow) -> ApprovalRow {
         let deciding =
             assessed.verdict.mandate_id.as_ref().and_then(|id| self.data.mandates.get(id));
@@ -98,6 +103,7 @@ impl Tenant {
         }
     }
 
+    /// Returns the mandates that applied when `verdict` was reached, as they are stored now.
     fn applicable_mandates<'a>(
         &'a self,
         verdict: &'a Verdict,

@@ -1,4 +1,4 @@
-//! What happened to an execution, in order. The console draws all that it shows from this.
+//! Reconstructs what happened to an execution, in order, for the console's timeline.
 
 use jiff::Timestamp;
 use mandaitor_sdk::model::{Consent, ConsentStatus, Notification, Time};
@@ -8,6 +8,7 @@ use crate::domain::decision::{Ruling, Verdict};
 use crate::domain::rows::{Assessment, Dispatch, ExecutionRow, Phase};
 use crate::sandbox::{ReadBack, RecordSnapshot};
 
+/// The step at which an execution was decided.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum DecisionPoint {
     Request,
@@ -15,30 +16,35 @@ pub(crate) enum DecisionPoint {
     Write,
 }
 
+/// One of an execution's decisions, borrowed from its row.
 #[derive(Clone, Copy)]
 pub(crate) struct Decision<'a> {
     pub occasion: DecisionPoint,
     pub at: Timestamp,
     pub reading: Option<&'a RecordSnapshot>,
     pub verdict: &'a Verdict,
+    /// The consent request that this decision raised, if any.
     consent_id: Option<&'a str>,
 }
 
+/// One step in an execution's history.
 pub(crate) enum HistoryEntry<'a> {
     Requested,
-    /// Release 0.1.0 kept only the latest decision.
+    /// The decision on the request is missing, because release 0.1.0 stored only the latest
+    /// decision.
     NotKept,
     Decided(Decision<'a>),
-    /// The agent had its response to the request.
+    /// The agent received the response to its request.
     Answered,
     CardRaised(&'a Consent),
     Email(&'a Notification),
     CardClosed(&'a Consent),
     Dispatched(&'a Dispatch),
     ReadBack(ReadBack),
-    /// It was denied by something other than a decision.
+    /// The execution was denied for this reason by something other than a decision, such as a
+    /// rejection.
     Denied(&'a str),
-    /// How it ended, or what it waits for.
+    /// The current phase: how the execution ended, or what it waits for.
     Now(&'a Phase),
 }
 
@@ -56,13 +62,13 @@ impl Assessment {
 }
 
 impl ExecutionRow {
-    /// Its own reading and verdict, as they would be kept.
+    /// Returns a copy of the current reading and verdict, to be kept in the history.
     pub(super) fn assessment(&self, at: Timestamp) -> Assessment {
         let consent_id = self.current_consent_id().map(str::to_owned);
         Assessment { at, reading: self.reading.clone(), verdict: self.verdict.clone(), consent_id }
     }
 
-    /// The consent request that its own verdict raised.
+    /// Returns the id of the consent request that the current verdict raised, if it raised one.
     fn current_consent_id(&self) -> Option<&str> {
         match (&self.verdict.ruling, &self.approval) {
             (Ruling::Ask(_), Some(approval)) => Some(&approval.consent_id),
@@ -70,7 +76,7 @@ impl ExecutionRow {
         }
     }
 
-    /// Oldest first. There is at least one.
+    /// Returns the execution's decisions, oldest first. There is always at least one.
     pub fn decisions(&self) -> Vec<Decision<'_>> {
         let mut decisions: Vec<_> = self
             .replaced
@@ -105,7 +111,7 @@ impl ExecutionRow {
         decisions
     }
 
-    /// What was written, or else what was last decided on.
+    /// Returns the record as it was read for the write, or else for the latest decision.
     pub fn latest_reading(&self) -> Option<&RecordSnapshot> {
         match self.phase.attempt() {
             Some(attempt) => Some(&attempt.reading),
@@ -115,6 +121,7 @@ impl ExecutionRow {
 }
 
 impl Tenant {
+    /// Returns the steps of an execution in order, each with its time if it has one.
     pub fn history<'a>(
         &'a self,
         row: &'a ExecutionRow,

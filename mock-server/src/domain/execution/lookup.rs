@@ -1,3 +1,5 @@
+//! Finds executions by id, state, timer or idempotency key.
+
 use jiff::SignedDuration;
 use mandaitor_sdk::model::{ErrorCode, ExecutionState};
 
@@ -5,10 +7,12 @@ use crate::domain::indexes::Timer;
 use crate::domain::rows::{ExecutionRow, Session};
 use crate::domain::{Refusal, Result, Tenant};
 
+/// How long a key still names its execution after that has become final.
 const IDEMPOTENCY_KEY_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 impl Tenant {
-    /// Newest first, from a position back.
+    /// Returns the executions in `state` with their positions, newest first, starting at the
+    /// position `from`.
     pub fn executions_in(
         &self,
         state: &ExecutionState,
@@ -27,6 +31,8 @@ impl Tenant {
         self.data.executions.get(execution_id).ok_or_else(not_found)
     }
 
+    /// Returns an execution to the agent that requested it. Another agent's execution is reported
+    /// as not found. The read may count against the rate limit.
     pub fn own_execution(
         &mut self,
         session: &Session,
@@ -37,7 +43,7 @@ impl Tenant {
         execution.filter(|it| it.agent_id == session.agent_id).ok_or_else(not_found)
     }
 
-    /// The executions that have a timer, which every one that can still change by itself has.
+    /// Returns copies of the executions that can still change by themselves, ordered by due time.
     pub(super) fn executions_with_timers(&self) -> Vec<ExecutionRow> {
         let mut executions = Vec::new();
         for (_, timer) in &self.indexes.timers {
@@ -50,6 +56,7 @@ impl Tenant {
         executions
     }
 
+    /// Returns the execution that an agent's idempotency key names, unless the key has expired.
     pub(super) fn execution_for_key(&self, agent_id: &str, key: &str) -> Option<&ExecutionRow> {
         let position = *self.indexes.idempotency.get(&idempotency_index_key(agent_id, key))?;
         let execution = self.data.executions.at(position)?;
@@ -58,6 +65,7 @@ impl Tenant {
         if key_has_expired { None } else { Some(execution) }
     }
 
+    /// Rebuilds the indexes and timers of executions, after the tables have been loaded.
     pub(in crate::domain) fn index_executions(&mut self) {
         for (position, execution) in self.data.executions.range(..) {
             self.indexes.update_execution(position, execution, None);
@@ -68,6 +76,8 @@ impl Tenant {
         }
     }
 
+    /// Returns a 409 that includes the execution's current state, or a 404 if there is no such
+    /// execution.
     pub(in crate::domain) fn execution_conflict(
         &self,
         execution_id: &str,

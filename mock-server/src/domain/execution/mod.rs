@@ -1,6 +1,9 @@
-//! An execution from request to receipt.
+//! An execution, from the request to the receipt.
 //!
-//! Its phase changes only through [`Tenant::set_phase`], which keeps its timer and the indexes in step.
+//! `request` creates it from a `request_body`, `approval` waits for a person if one is needed, and
+//! `write` dispatches it. Each of those steps uses `assessment` to read the record and decide. Then
+//! `read_back` or a person's `resolution` settles it. Every change of phase goes through
+//! `transitions`, while `lookup`, `view` and `history` find executions and present them.
 
 mod approval;
 mod assessment;

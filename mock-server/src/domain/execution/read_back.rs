@@ -1,4 +1,4 @@
-//! Establishing what became of a write: by reading, never by writing again.
+//! Finds out whether a write happened by reading the record back. A write is never sent again.
 
 use jiff::SignedDuration;
 use mandaitor_sdk::model::{ExecutionState, Subject};
@@ -9,11 +9,13 @@ use crate::domain::audit::{PROOF_TOKEN, system_actor};
 use crate::domain::rows::{Dispatch, ExecutionRow, Phase, SettledBy};
 use crate::sandbox::{ReadBack, WriteAnswer};
 
-/// Minutes from each read-back to the next.
+/// The delay from each read-back to the next. After the last read-back, a person must resolve the
+/// execution.
 const READ_BACK_DELAYS_MINUTES: [i64; 7] = [1, 5, 15, 60, 4 * 60, 12 * 60, 24 * 60];
 
 impl Tenant {
-    /// Settles the execution if a read-back can, and else sets the time for the next one.
+    /// Settles the execution if its write was never sent or a read-back shows the outcome.
+    /// Otherwise the execution is `UNKNOWN`, and the next read-back is scheduled if one is left.
     pub(super) fn establish_outcome(&mut self, execution: ExecutionRow, mut attempt: Dispatch) {
         if attempt.answer == WriteAnswer::NotSent {
             let ending = SettledBy::NotAttempted;
@@ -38,7 +40,8 @@ impl Tenant {
         self.set_phase(execution, Phase::Unknown { attempt, next_at });
     }
 
-    /// One read-back. If it shows the outcome, the execution is settled with a receipt.
+    /// Reads the record back, and adds the result to `attempt`. If that shows the outcome, it
+    /// settles the execution with a receipt and returns the final state.
     pub(super) fn try_settle_by_read_back(
         &mut self,
         execution: &ExecutionRow,
@@ -53,8 +56,8 @@ impl Tenant {
         attempt.read_backs.push((self.now, seen));
         let (state, version) = match seen {
             ReadBack::Present { .. } => (ExecutionState::Succeeded, attempt.reading.version + 1),
-            // If the target applied the write, a record without it proves nothing: the release may not
-            // be visible yet, or may have been undone.
+            // If the target applied the write, a record without it proves nothing: the release may
+            // not be visible yet, or may have been undone.
             ReadBack::Absent { version } if !attempt.is_logged => (ExecutionState::Failed, version),
             _ => return None,
         };
@@ -69,6 +72,7 @@ impl Tenant {
         Some(state)
     }
 
+    /// Records the outcome of the write in the audit trail, and makes the execution final.
     pub(super) fn settle(
         &mut self,
         execution: ExecutionRow,

@@ -1,4 +1,5 @@
-//! `POST /executions`: the idempotency key, the first decision, and the approvals of a day.
+//! Handles `POST /executions`: checks the idempotency key, makes the first decision, and enforces
+//! the daily limit on approvals.
 
 use mandaitor_sdk::model::{ErrorCode, Execution, RELEASE_TOOL, StateReason, Subject};
 use serde_json::json;
@@ -14,12 +15,15 @@ const SECONDS_PER_DAY: i64 = 24 * 3600;
 
 pub(crate) struct RequestResult {
     pub execution: Execution,
+    /// False if the idempotency key already named this execution.
     pub is_new: bool,
 }
 
 impl Tenant {
-    /// `body` is parsed by the caller, outside the lock. A malformed one still counts against
-    /// the rate limit.
+    /// Creates and decides an execution, or returns the one that the idempotency key already names.
+    ///
+    /// The caller parses `body` outside the tenant's lock, and passes a failure in too, because a
+    /// malformed request still counts against the rate limit.
     pub fn request_execution(
         &mut self,
         session: &Session,
@@ -51,7 +55,7 @@ impl Tenant {
         Ok(requested)
     }
 
-    /// The execution as it would be decided now. Nothing is stored.
+    /// Builds the execution for a request, and decides it. Nothing is stored.
     fn draft_execution(
         &self,
         session: &Session,
@@ -68,8 +72,8 @@ impl Tenant {
             }
         };
         let requisition = body.requisition()?;
-        // `assess` replaces the reading and the verdict, and `act_on_verdict` sets the phase and the
-        // decision's event.
+        // `assess` replaces the reading and the verdict, and `act_on_verdict` sets the phase and
+        // the decision's event.
         let undecided = ExecutionRow {
             execution_id: new_id("exe"),
             agent_id: session.agent_id.clone(),
@@ -96,6 +100,8 @@ impl Tenant {
         Ok(self.assess(&undecided))
     }
 
+    /// Stores a drafted execution under its idempotency key. It is denied if it needs an approval
+    /// and the agent has none left today.
     fn create_execution(&mut self, mut execution: ExecutionRow) -> Result<Execution> {
         self.check_target_available()?;
         self.check_audit_trail_available()?;
@@ -113,7 +119,8 @@ impl Tenant {
         Ok(self.execution(&execution_id)?.view())
     }
 
-    /// Records the decision, and puts the execution in the phase that follows from it.
+    /// Records the decision, and stores the execution in the phase that follows from it. Returns
+    /// the execution's position.
     pub(super) fn act_on_verdict(&mut self, mut execution: ExecutionRow) -> u64 {
         let mut payload = json!({
             "execution_id": execution.execution_id,
@@ -141,7 +148,7 @@ impl Tenant {
         self.set_phase(execution, phase)
     }
 
-    /// False if the agent has none left today.
+    /// Counts an approval against the agent's daily limit. Returns false if none is left today.
     fn try_count_approval(&mut self, agent_id: &str) -> bool {
         let Some(mut agent) = self.data.agents.get(agent_id).cloned() else { return false };
         let today = self.now.as_second().div_euclid(SECONDS_PER_DAY);

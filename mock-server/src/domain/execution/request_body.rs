@@ -1,4 +1,4 @@
-//! The body of `POST /executions`, with every problem in it listed.
+//! Parses the body of `POST /executions`, and reports all of its problems at once.
 
 use mandaitor_sdk::digest;
 use mandaitor_sdk::internal::{is_idempotency_key, normalize_requisition};
@@ -32,13 +32,15 @@ pub(crate) struct RequestBody {
     pub(super) purpose: Option<String>,
 }
 
-/// Takes fields out of an object one by one, so that every problem is listed and not the first.
+/// Takes the fields out of a JSON object one by one. Unlike a derived `Deserialize`, it collects
+/// every problem and does not stop at the first.
 struct FieldParser {
     object: Map<String, Value>,
     problems: Problems,
 }
 
 impl FieldParser {
+    /// Takes a field out, if it is present. `rule` is the message for a value that is not valid.
     fn optional<T: DeserializeOwned>(
         &mut self,
         name: &str,
@@ -50,6 +52,8 @@ impl FieldParser {
         value
     }
 
+    /// Takes a field out. A missing or invalid field yields a default value, and makes `finish`
+    /// fail.
     fn required<T: DeserializeOwned + Default>(
         &mut self,
         name: &str,
@@ -62,6 +66,7 @@ impl FieldParser {
         self.optional(name, rule, is_valid).unwrap_or_default()
     }
 
+    /// Fails if there was any problem. The fields that were not taken count as unknown keys.
     fn finish(mut self, code: ErrorCode) -> Result<()> {
         for key in self.object.keys().take(MAX_UNKNOWN_KEYS) {
             self.problems.add(format!("/{key}"), "unknown_key", "is not a known key");
@@ -104,6 +109,7 @@ impl RequestBody {
         Ok(body)
     }
 
+    /// Validates the arguments for the release tool, and returns the normalized requisition number.
     pub(super) fn requisition(&self) -> Result<String> {
         let mut fields =
             FieldParser { object: self.arguments.clone(), problems: Problems::default() };
@@ -119,7 +125,8 @@ impl RequestBody {
         Ok(normalize_requisition(&number).unwrap_or_default().to_owned())
     }
 
-    /// Of the request less its key, with its arguments normalized.
+    /// Returns the digest of the request without its idempotency key. Valid arguments are
+    /// normalized first, so that two spellings of one number make the same request.
     pub(super) fn digest(&self) -> String {
         let normalized = self.requisition().map(|number| json!({ REQUISITION_ARGUMENT: number }));
         digest::of_json(&json!({

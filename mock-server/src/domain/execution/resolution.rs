@@ -1,4 +1,4 @@
-//! A person's resolution of an UNKNOWN execution, which a last read-back can overrule.
+//! Lets a person declare the outcome of an `UNKNOWN` execution.
 
 use mandaitor_sdk::model::{ErrorCode, ExecutionState, Resolution, TenantExecution};
 use serde::Deserialize;
@@ -23,6 +23,10 @@ pub(crate) struct ResolutionBody {
 }
 
 impl Tenant {
+    /// Settles an `UNKNOWN` execution with the outcome that a person found.
+    ///
+    /// One more read-back comes first. If it shows an outcome, that settles the execution, and the
+    /// call fails if the person declared the opposite.
     pub fn resolve_execution(
         &mut self,
         by: &Allowed<Resolve>,

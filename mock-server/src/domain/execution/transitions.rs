@@ -1,3 +1,5 @@
+//! Moves an execution from one phase to the next, when an operation or its timer requires it.
+
 use mandaitor_sdk::model::{StateReason, Subject};
 use serde_json::json;
 
@@ -5,6 +7,10 @@ use crate::domain::Tenant;
 use crate::domain::rows::{ExecutionRow, Phase};
 
 impl Tenant {
+    /// Stores the execution in `phase`, and returns its position.
+    ///
+    /// Every change of phase must go through here, which keeps the timer and the indexes up to
+    /// date. Rescheduling an authorized execution does not change its `updated_at`.
     pub(super) fn set_phase(&mut self, mut execution: ExecutionRow, phase: Phase) -> u64 {
         let was_rescheduled = matches!(
             (&execution.phase, &phase),
@@ -21,7 +27,8 @@ impl Tenant {
         position
     }
 
-    /// Denies an execution that had been let through.
+    /// Denies an execution that was authorized or awaiting approval, and records that in the audit
+    /// trail.
     pub(super) fn deny(
         &mut self,
         execution: ExecutionRow,
@@ -43,6 +50,7 @@ impl Tenant {
         self.set_phase(execution, Phase::Denied { reason, detail: detail.to_owned() });
     }
 
+    /// Runs an execution's timer, whose meaning depends on the phase.
     pub(in crate::domain) fn run_due_execution(&mut self, position: u64) {
         let Some(execution) = self.data.executions.at(position).cloned() else { return };
         match execution.phase.clone() {

@@ -1,4 +1,5 @@
-//! An execution as its agent, its approver and the tenant's people see it.
+//! Converts a stored execution into what the API shows to its agent, its approver and the tenant's
+//! people.
 
 use mandaitor_sdk::internal::release_resource;
 use mandaitor_sdk::model::{
@@ -14,6 +15,7 @@ use crate::domain::rows::{ApprovalRow, ExecutionRow, Phase, SettledBy};
 use crate::sandbox::RecordSnapshot;
 
 impl ExecutionRow {
+    /// Returns the execution as its agent sees it.
     pub fn view(&self) -> Execution {
         let mut view = Execution::new(&self.execution_id, self.state(), self.state_reason());
         view.tool.version = TOOL_VERSION;
@@ -36,10 +38,12 @@ impl ExecutionRow {
         json!({ REQUISITION_ARGUMENT: self.requisition })
     }
 
+    /// Returns the plant and the amount on which the current verdict is based.
     pub fn facts(&self) -> Option<Value> {
         self.reading.as_ref().map(RecordSnapshot::facts)
     }
 
+    /// Returns the id and version of the record on which the current verdict is based.
     pub fn record(&self) -> Option<RecordRef> {
         let reading = self.reading.as_ref()?;
         let mut record = RecordRef::default();
@@ -51,6 +55,7 @@ impl ExecutionRow {
 }
 
 impl Tenant {
+    /// Returns the execution with the details that only the tenant's people see.
     pub fn tenant_view(&self, row: &ExecutionRow) -> TenantExecution {
         let mut details = ExecutionDetails::default();
         details.agent = Some(self.agent_of(row));

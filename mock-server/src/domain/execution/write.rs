@@ -1,4 +1,4 @@
-//! The one write, and the second decision that comes just before it.
+//! Dispatches an execution's one write, after deciding once more that it is still allowed.
 
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::digest;
@@ -12,11 +12,13 @@ use crate::domain::proofs::ProofOfMandateClaims;
 use crate::domain::rows::{Dispatch, ExecutionRow, FaultKind, Phase};
 use crate::sandbox::{Requisition, Write, WriteAnswer};
 
+/// How long an authorized execution may wait for its dispatch before it is denied.
 const DECISION_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
 const DISPATCH_RETRY_DELAY: SignedDuration = SignedDuration::from_mins(1);
 
 impl Tenant {
-    /// Reads again, decides again, records the dispatch, and writes.
+    /// Reads the record and decides again, and then writes or denies. A setting or a fault can
+    /// postpone this. `since` is when the execution was authorized.
     pub(super) fn dispatch(&mut self, mut execution: ExecutionRow, since: Timestamp) {
         let expires_at = since + DECISION_LIFETIME;
         if self.now >= expires_at {
@@ -104,8 +106,10 @@ impl Tenant {
         self.set_phase(execution, Phase::Executing { attempt, due });
     }
 
-    /// Denies each execution that has not been dispatched, of one agent or of all. It stays denied
-    /// even if the agent may act again before its write would have been due.
+    /// Denies the executions that have not been dispatched, of one agent or, with `None`, of all.
+    ///
+    /// They are denied at once, so they stay denied even if the agent is reactivated before their
+    /// writes would have been due.
     pub(in crate::domain) fn deny_undispatched(
         &mut self,
         agent_id: Option<&str>,
@@ -127,6 +131,7 @@ impl Tenant {
         }
     }
 
+    /// Makes every authorized execution due now, after the setting `hold_writes` was turned off.
     pub(in crate::domain) fn release_held_writes(&mut self) {
         for execution in self.executions_with_timers() {
             if let Phase::Authorized { since, .. } = execution.phase {
@@ -135,7 +140,8 @@ impl Tenant {
         }
     }
 
-    /// After a restart, nobody is waiting for the answer to a write that was in flight.
+    /// Marks the answers to the writes in flight as lost, and makes their read-backs due now. After
+    /// a restart, no connection is left on which an answer could arrive.
     pub(in crate::domain) fn abandon_writes_in_flight(&mut self) {
         for execution in self.executions_with_timers() {
             if let Phase::Executing { mut attempt, .. } = execution.phase.clone() {
