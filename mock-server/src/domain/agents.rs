@@ -1,3 +1,5 @@
+//! Registers agents, binds them to mandates, suspends them and rotates their keys.
+
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, ParsedPublicKey};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -11,13 +13,15 @@ use super::{Refusal, Result, Tenant, new_id};
 
 pub(crate) use super::rows::AgentRow;
 
-/// The tenant and the agent that one of the mock's DIDs names.
+/// Returns the tenant id and the agent id in a DID that the mock issued.
 pub(crate) fn parse_did(did: &str) -> Option<(String, String)> {
     let (tenant, agent) = did.strip_prefix("did:mandaitor:")?.split_once(':')?;
     Some((format!("tnt_{tenant}"), format!("agt_{agent}")))
 }
 
-/// Takes only a public key, on P-256, whose point is on the curve.
+/// Parses a JWK, and checks that it is a public key whose point lies on the curve P-256.
+///
+/// The error is the end of a sentence whose subject is the key.
 pub(crate) fn public_p256(jwk: &Value) -> Result<PublicJwk, &'static str> {
     if jwk.get("d").is_some() {
         return Err("holds a private key");
@@ -62,6 +66,7 @@ impl Tenant {
         Ok(self.save_agent(by, "AGENT_REGISTERED", None, agent))
     }
 
+    /// Binds an agent to a mandate that is delegated to it. Binding it again changes nothing.
     pub fn bind_agent(
         &mut self,
         by: &Allowed<MandatesWrite>,
@@ -83,6 +88,8 @@ impl Tenant {
         Ok(self.save_agent(by, "AGENT_BOUND", Some(mandate_id), agent))
     }
 
+    /// Suspends or reactivates an agent, and ends its sessions. A suspension also denies the
+    /// agent's executions that have not been dispatched.
     pub fn suspend_agent(
         &mut self,
         by: &Allowed<MandatesWrite>,
@@ -102,6 +109,7 @@ impl Tenant {
         Ok(saved)
     }
 
+    /// Replaces an agent's key, and ends its sessions.
     pub fn rotate_agent_key(
         &mut self,
         by: &Allowed<MandatesWrite>,
@@ -114,6 +122,7 @@ impl Tenant {
         Ok(self.save_agent(by, "AGENT_KEY_ROTATED", None, agent))
     }
 
+    /// Records `event` in the audit trail, stores the agent, and returns it as the API shows it.
     pub(super) fn save_agent(
         &mut self,
         by: &Allowed<MandatesWrite>,

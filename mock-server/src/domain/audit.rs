@@ -1,4 +1,5 @@
-//! The tenant's hash-chained audit trail.
+//! A tenant's audit trail, in which each event has the hash of the one before it, and the evidence
+//! packs that are exported from it.
 
 use mandaitor_sdk::digest;
 use mandaitor_sdk::model::{Mandate, Subject, Time};
@@ -19,12 +20,15 @@ pub(crate) struct EvidencePack {
     proof_tokens: Vec<Value>,
 }
 
+/// Returns the actor of the events that Mandaitor causes by itself.
 pub(super) fn system_actor() -> Subject {
     Subject::of_type("SYSTEM", "system:mandaitor")
 }
 
 impl Tenant {
-    /// Appends an event and gives its id. `event_hash` is the digest of the rest of the event.
+    /// Appends an event to the audit trail, and returns its id.
+    ///
+    /// Its `event_hash` is the digest of all its other fields.
     pub fn record_event(
         &mut self,
         event_type: &str,
@@ -53,7 +57,8 @@ impl Tenant {
         event_id
     }
 
-    /// Oldest first, from a position on.
+    /// Returns a mandate's events with their positions, oldest first, starting at the position
+    /// `from`. Fails if there is no such mandate.
     pub fn mandate_events(
         &self,
         mandate_id: &str,
@@ -74,6 +79,7 @@ impl Tenant {
         Ok(EvidencePack { mandate: self.mandate(mandate_id)?, events, proof_tokens })
     }
 
+    /// Rebuilds the index of events by mandate, after the tables have been loaded.
     pub(super) fn index_events(&mut self) {
         for (position, event) in self.data.events.range(..) {
             if let Some(mandate_id) = event.mandate_id().filter(|id| !id.is_empty()) {

@@ -1,4 +1,7 @@
-//! `/verify` and `/mcp/authorize`: the decision alone, on facts that the asker states.
+//! Answers `/verify` and `/mcp/authorize`, which ask whether the mandates allow an action.
+//!
+//! Unlike an execution, these decide on the facts that the caller states. They read no record,
+//! raise no approval and write nothing to the target.
 
 use mandaitor_sdk::internal::action_matching;
 use mandaitor_sdk::model::{
@@ -16,10 +19,13 @@ use super::refusal::Problems;
 use super::{Refusal, Result, Tenant};
 
 impl Tenant {
+    /// Returns the agent's mandates as they are stored, oldest first and whatever their status.
     pub fn mandates_delegated_to(&self, agent_did: &str) -> Vec<&Mandate> {
         self.data.mandates.iter().filter(|mandate| mandate.is_delegated_to(agent_did)).collect()
     }
 
+    /// Decides a question, and records the answer in the audit trail. With `with_proof`, the answer
+    /// includes a signed Proof-of-Mandate.
     pub fn authorize(
         &mut self,
         by: &Caller,
@@ -87,7 +93,8 @@ impl Tenant {
         Ok(authorization)
     }
 
-    /// Returns the deciding mandate's threshold and approver, if the amount is above that threshold.
+    /// Returns the deciding mandate's threshold and approver, if the amount is above that
+    /// threshold.
     fn escalation_rules(&self, verdict: &Verdict) -> Option<Value> {
         if verdict.ruling != Ruling::Ask(ApprovalTrigger::Threshold) {
             return None;
@@ -134,7 +141,7 @@ fn denial_code(
     }
 }
 
-/// `amount` as money, or as a number beside `currency`.
+/// Reads `context.amount`, which is either a money object or a number in `context.currency`.
 fn stated_amount(context: &Value) -> Result<Option<Money>> {
     let money = match &context["amount"] {
         Value::Null => return Ok(None),

@@ -1,4 +1,4 @@
-//! Who calls, and who may call what.
+//! Identifies who makes a call, and checks that they have the right to make it.
 
 use std::marker::PhantomData;
 
@@ -7,6 +7,7 @@ use mandaitor_sdk::model::{ErrorCode, Subject};
 use super::rows::{Role, Session};
 use super::{Refusal, Result};
 
+/// An authenticated caller.
 #[derive(Clone, Debug)]
 pub(crate) enum Caller {
     Agent(Session),
@@ -15,6 +16,7 @@ pub(crate) enum Caller {
 }
 
 impl Caller {
+    /// Returns the caller as the actor of an audit event.
     pub fn subject(&self) -> Subject {
         match self {
             Self::Agent(session) => Subject::agent(&session.agent_did),
@@ -35,7 +37,7 @@ impl Caller {
         matches!(self, Self::Person { mfa: true, .. })
     }
 
-    /// The least role that has the right `R`.
+    /// Returns the least privileged role that has the right `R`.
     pub fn least_role<R: Right>() -> Role {
         for role in [Role::Viewer, Role::Member] {
             let person = Self::Person { subject_id: String::new(), role, mfa: true };
@@ -46,6 +48,7 @@ impl Caller {
         Role::TenantAdmin
     }
 
+    /// Checks that the caller has the right `R`, and fails with 403 if not.
     pub fn allowed<R: Right>(self) -> Result<Allowed<R>> {
         if R::PERSON_ONLY && !matches!(self, Self::Person { .. }) {
             let message = "Only a person can do this, from their own signed-in session";
@@ -74,8 +77,9 @@ impl Caller {
     }
 }
 
-/// A caller who has been found to have the right `R`. Operations take this, so that the API and
-/// the console cannot differ on who may call them.
+/// A caller who has the right `R`. Only [`Caller::allowed`] creates one.
+///
+/// Operations take this type, so the API and the console cannot differ on who may call them.
 pub(crate) struct Allowed<R>(Caller, PhantomData<R>);
 
 impl<R> std::ops::Deref for Allowed<R> {
@@ -86,8 +90,11 @@ impl<R> std::ops::Deref for Allowed<R> {
     }
 }
 
+/// What an operation requires of its caller.
 pub(crate) trait Right: Send + Sync + 'static {
+    /// The scope that the caller must have, if any.
     const SCOPE: Option<&'static str>;
+    /// Whether agents and API keys are refused, whatever their scopes.
     const PERSON_ONLY: bool;
 }
 

@@ -1,4 +1,5 @@
-//! Sandbox connectors, the one tool, and the policy that joins them.
+//! Manages sandbox connectors and their requisitions, and the execution policy that enables the
+//! mock's one tool, the release of a requisition, on a connector.
 
 use jiff::SignedDuration;
 use mandaitor_sdk::internal::normalize_requisition;
@@ -70,7 +71,7 @@ impl Tenant {
         policy
     }
 
-    /// The connector that the release tool can run on now.
+    /// Returns the connector on which the release tool is enabled, if the tool can run there now.
     pub fn enabled_connector(&self) -> Option<&str> {
         let connector_id = self.data.state.tool_policy.connector_id.as_deref()?;
         let is_usable =
@@ -112,6 +113,7 @@ impl Tenant {
         view
     }
 
+    /// Replaces all of a sandbox's requisitions with the initial ones.
     pub fn reset_sandbox(
         &mut self,
         by: &Allowed<TenantWrite>,
@@ -135,13 +137,16 @@ impl Tenant {
         Ok(view)
     }
 
-    /// The sandbox that a tester means: the tool's, or else the newest.
+    /// Returns the id of the sandbox that the control routes act on: the one on which the tool is
+    /// enabled, or else the newest.
     pub fn current_sandbox(&self) -> Result<String> {
         let newest = || self.data.connectors.iter().next_back().map(|row| row.connector_id.clone());
         let connector_id = self.data.state.tool_policy.connector_id.clone().or_else(newest);
         connector_id.ok_or_else(|| Refusal::conflict("The tenant has no sandbox yet"))
     }
 
+    /// Edits a requisition in the current sandbox and increases its version, or creates the
+    /// requisition.
     pub fn edit_requisition(&mut self, number: &str, edit: RequisitionEdit) -> Result<Requisition> {
         let number = normalize_requisition(number)
             .ok_or_else(|| Refusal::bad_request("A requisition's number has 1 to 10 digits"))?;
@@ -180,6 +185,7 @@ impl Tenant {
         self.data.requisitions.put(RequisitionRow { key, record });
     }
 
+    /// Returns whether the connector exists and has expired.
     pub fn has_expired(&self, connector_id: &str) -> bool {
         self.data.connectors.get(connector_id).is_some_and(|row| row.expires_at <= self.now)
     }

@@ -1,4 +1,5 @@
-//! Rules that settle an application's consent request without a person.
+//! Consent policies, which approve or reject an application's consent request without a person.
+//! They never decide an execution's approval.
 
 use std::cmp::Ordering;
 
@@ -17,7 +18,8 @@ const MAX_LIST_ITEMS: usize = 100;
 const MAX_PATTERN_BYTES: usize = 256;
 
 impl Tenant {
-    /// In the order in which they are tried: by priority, then by age.
+    /// Returns the policies in the order in which they are tried: lowest priority number first, and
+    /// then oldest first.
     pub fn consent_policies(&self) -> Vec<&ConsentPolicy> {
         let mut policies: Vec<_> = self.data.consent_policies.iter().collect();
         policies.sort_by_key(|policy| policy.rules.priority);
@@ -39,7 +41,7 @@ impl Tenant {
         self.save_consent_policy(by, "CONSENT_POLICY_CREATED", new_id("cpl"), rules)
     }
 
-    /// A `null` unsets its field.
+    /// Merges `changes` into a policy. A `null` unsets its field.
     pub fn update_consent_policy(
         &mut self,
         by: &Allowed<TenantWrite>,
@@ -75,6 +77,7 @@ impl Tenant {
         Ok(())
     }
 
+    /// Returns the rules of the first enabled policy that matches the request.
     pub(super) fn matching_policy(&self, consent: &Consent) -> Option<&PolicyRules> {
         let rules = self.consent_policies().into_iter().map(|policy| &policy.rules);
         rules.filter(|rules| rules.enabled == Some(true)).find(|rules| rules_match(rules, consent))
@@ -181,7 +184,8 @@ fn rules_match(rules: &PolicyRules, consent: &Consent) -> bool {
     rules.conditions.iter().flatten().all(|condition| condition_matches(condition, consent))
 }
 
-/// A condition on a field that the request lacks does not hold, whatever its operator.
+/// Returns whether the request meets a condition. A condition on a field that the request lacks is
+/// never met, whatever its operator.
 fn condition_matches(condition: &Condition, consent: &Consent) -> bool {
     let Condition { field, operator, value, .. } = condition;
     let actual = match field {
@@ -224,7 +228,7 @@ fn tool_name(consent: &Consent) -> Option<&str> {
     consent.tool_call.as_ref()?.tool_name.as_deref()
 }
 
-/// `*` is any run of characters and `?` any one.
+/// Matches `text` against a pattern in which `*` is any run of characters and `?` is any one.
 fn glob_matches(pattern: &str, text: &str) -> bool {
     wildmatch::WildMatch::new(pattern).matches(text)
 }

@@ -1,4 +1,7 @@
-//! Consent requests: those that applications raise, and the inbox side of an execution's approval.
+//! Consent requests, which are questions to a person.
+//!
+//! An application can raise one directly. An execution's approval also appears as one in the
+//! approver's inbox, but is decided in `execution::approval`.
 
 use std::collections::BTreeSet;
 
@@ -28,12 +31,13 @@ impl Tenant {
         Ok(&row.view)
     }
 
-    /// Newest first.
+    /// Returns the requests that wait for the caller, newest first. Only a person has any.
     pub fn pending_consents(&self, caller: &Caller) -> impl Iterator<Item = &Consent> {
         self.pending_consents_from(caller, u64::MAX).map(|(_, consent)| consent)
     }
 
-    /// The same, back from a position, and each with its own.
+    /// Like [`Self::pending_consents`], but starts at the position `from`, and also returns each
+    /// request's position.
     pub fn pending_consents_from(
         &self,
         caller: &Caller,
@@ -46,13 +50,15 @@ impl Tenant {
         self.consents_at(inbox, from)
     }
 
-    /// Newest first.
+    /// Returns all of a mandate's consent requests, newest first.
     pub fn consent_history(&self, mandate_id: &str) -> Result<impl Iterator<Item = &Consent>> {
         self.mandate(mandate_id)?;
         let positions = self.indexes.mandate_consents.get(mandate_id);
         Ok(self.consents_at(positions, u64::MAX).map(|(_, consent)| consent))
     }
 
+    /// Opens an application's request to the mandate's principal. A matching policy may decide it
+    /// at once.
     pub fn raise_consent(
         &mut self,
         by: &Allowed<MandatesWrite>,
@@ -88,6 +94,9 @@ impl Tenant {
         self.consent(&consent_id).cloned()
     }
 
+    /// Applies the approver's decision to an application's request.
+    ///
+    /// An attempt to approve under a mandate that is not active fails, and also closes the request.
     pub fn resolve_consent(
         &mut self,
         by: &Allowed<Decide>,
@@ -131,6 +140,7 @@ impl Tenant {
         self.consent(consent_id).cloned()
     }
 
+    /// Stores a request as pending, records it in the audit trail, and schedules its email.
     pub(super) fn open_consent(
         &mut self,
         mut consent: Consent,
@@ -147,6 +157,8 @@ impl Tenant {
         self.save_consent(ConsentRow { view: consent, expires_at, notify_at });
     }
 
+    /// Sets a request's final status, and records it in the audit trail. `decided_by` is `None` if
+    /// the request expired or was superseded.
     pub(super) fn close_consent(
         &mut self,
         consent_id: &str,
@@ -164,7 +176,8 @@ impl Tenant {
         self.save_consent(row);
     }
 
-    /// Those of executions have been ended with their executions.
+    /// Closes every pending request as superseded. Deny the waiting executions first, which closes
+    /// their requests, or they would be left waiting without one.
     pub(super) fn supersede_pending_consents(&mut self) {
         let inboxes = self.indexes.pending_consents.values();
         let pending = inboxes.flat_map(|inbox| self.consents_at(Some(inbox), u64::MAX));
@@ -174,6 +187,7 @@ impl Tenant {
         }
     }
 
+    /// Runs a request's timer, which either expires the request or emails its approver.
     pub(super) fn run_due_consent(&mut self, position: u64) {
         let Some(mut row) = self.data.consents.at(position).cloned() else { return };
         if row.expires_at <= self.now {
@@ -184,6 +198,7 @@ impl Tenant {
         self.save_consent(ConsentRow { notify_at: None, ..row });
     }
 
+    /// Rebuilds the indexes and timers of consent requests, after the tables have been loaded.
     pub(super) fn index_consents(&mut self) {
         for (position, row) in self.data.consents.range(..) {
             self.indexes.update_consent(position, row, None);
@@ -208,6 +223,7 @@ impl Tenant {
         self.record_event(event_type, consent.mandate_id.as_deref(), actor, payload);
     }
 
+    /// Returns the requests at those of `positions` that are at most `from`, newest first.
     fn consents_at<'a>(
         &'a self,
         positions: Option<&'a BTreeSet<u64>>,

@@ -1,4 +1,8 @@
-//! The decision: one pure function of mandates, facts and time.
+//! Decides whether an agent's mandates allow an action, deny it, or require a person's approval.
+//!
+//! [`decide`] is a pure function of the mandates, the facts and the time. It is used for a request,
+//! at its approval, just before its write, and for `/verify`. Its results are stored with
+//! executions.
 
 use jiff::Timestamp;
 use mandaitor_sdk::internal::{action_flaw, outside_window};
@@ -7,26 +11,31 @@ use mandaitor_sdk::model::{
 };
 use serde::{Deserialize, Serialize};
 
-/// What is to be decided.
+/// The action to decide on, and the facts about it.
 pub(crate) struct DecisionInput<'a> {
     pub action: &'a str,
     pub resource: &'a str,
     pub amount: Option<&'a Money>,
-    /// The record is in the state that the operation would put it in.
+    /// Whether the record is already in the state that the action would put it in.
     pub already_done: bool,
-    /// The mandate that the agent believes covers the call.
+    /// The mandate that the request names, which must then cover it.
     pub hint: Option<&'a str>,
-    /// The mandates that the session was narrowed to.
+    /// The mandates that the agent's session is limited to, one of which must then cover the
+    /// request.
     pub session_mandates: Option<&'a [String]>,
+    /// Whether the taxonomy requires a person's approval for this action, whatever the amount.
     pub action_requires_approval: bool,
-    /// Mandaitor itself would write, so a mandate must have a person behind it and name the action.
+    /// Whether Mandaitor itself would write. A granting mandate must then have been created or
+    /// approved by a person, name the action exactly, and have no unknown constraint.
     pub is_execution: bool,
     pub now: Timestamp,
 }
 
+/// The answer of one mandate, or of all of them together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Ruling {
     Allow,
+    /// A person must approve.
     Ask(ApprovalTrigger),
     Deny(StateReason),
 }
@@ -44,22 +53,27 @@ impl Ruling {
 /// Why a person must approve.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum ApprovalTrigger {
+    /// The amount is above the mandate's threshold.
     Threshold,
+    /// The mandate requires an approval with MFA.
     Mfa,
+    /// The taxonomy requires approval for the action.
     Taxonomy,
 }
 
+/// The result of [`decide`]: the overall ruling, and how each mandate contributed to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Verdict {
     pub ruling: Ruling,
     /// The mandate that decided.
     pub mandate_id: Option<String>,
     pub reason: String,
-    /// What each of the agent's mandates said.
+    /// One entry for each of the agent's mandates, oldest first.
     pub findings: Vec<MandateRuling>,
 }
 
 impl Verdict {
+    /// Creates a denial that does not come from any mandate.
     pub fn denial(reason: StateReason, detail: &str) -> Self {
         Self {
             ruling: Ruling::Deny(reason),
@@ -70,28 +84,24 @@ impl Verdict {
     }
 }
 
+/// The result of checking the request against one mandate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct MandateRuling {
     pub mandate_id: String,
-    /// `None` if the mandate played no part.
+    /// `None` if the mandate does not apply to the request.
     pub ruling: Option<Ruling>,
-    /// The part of the mandate that settled it.
+    /// The part of the mandate that led to the result, such as `scope.actions`.
     pub rule: String,
     pub reason: String,
 }
 
-/// Where a mandate stands towards a case, before its limits are looked at.
+/// Whether a mandate applies to a request, before its limits are checked.
 enum Applicability {
     /// The mandate does not cover the request, because of the part that `rule` names.
-    NotApplicable {
-        rule: &'static str,
-        reason: String,
-    },
+    NotApplicable { rule: &'static str, reason: String },
     /// The mandate would cover the request, but has expired or is not valid yet.
-    OutsideValidity {
-        denial: StateReason,
-        reason: String,
-    },
+    OutsideValidity { denial: StateReason, reason: String },
+    /// The mandate covers the request, subject to these limits.
     InForce(Limits),
 }
 
@@ -116,7 +126,7 @@ impl Conclusion {
     }
 }
 
-/// `mandates` are all those delegated to the agent, oldest first.
+/// Decides a request. `mandates` must be all those delegated to the agent, oldest first.
 pub(crate) fn decide(mandates: &[&Mandate], input: &DecisionInput<'_>) -> Verdict {
     let mut findings = Vec::new();
     // For each granting mandate that fails only on time: its index in `findings`, and its denial.
@@ -185,8 +195,9 @@ fn conclude(
     }
 }
 
-/// Returns a denial unless some mandate is in force for the request. If the request names a mandate,
-/// that one must be in force, and if the session is limited to some mandates, one of those must be.
+/// Returns a denial unless some mandate is in force for the request. If the request names a
+/// mandate, that one must be in force, and if the session is limited to some mandates, one of those
+/// must be.
 fn coverage_denial(
     findings: &[MandateRuling],
     lapsed: &[(usize, StateReason)],
@@ -226,8 +237,8 @@ fn applicability(mandate: &Mandate, input: &DecisionInput<'_>) -> Applicability 
     {
         return not_applicable("status", MandateFlaw::NotActive(status.clone()));
     }
-    // To grant an execution, a mandate must come from a person and name the action exactly. A `DENY`
-    // mandate needs neither, so that the decision fails closed.
+    // To grant an execution, a mandate must come from a person and name the action exactly. A
+    // `DENY` mandate needs neither, so that the decision fails closed.
     let is_strict = input.is_execution && !mandate.forbids();
     if is_strict && !mandate.has_person_behind_it() {
         return not_applicable("created_by", MandateFlaw::NoPerson);
@@ -255,6 +266,8 @@ fn applicability(mandate: &Mandate, input: &DecisionInput<'_>) -> Applicability 
     }
 }
 
+/// Checks the request against the limits of a granting mandate that is in force. Returns the
+/// ruling, the name of the rule that led to it, and the reason as text.
 fn apply_limits(limits: &Limits, input: &DecisionInput<'_>) -> (Ruling, &'static str, String) {
     const CAP: &str = "transaction_limits.max_amount";
     const THRESHOLD: &str = "escalation_rules.amount_above";

@@ -1,4 +1,4 @@
-//! What a tester can make go wrong.
+//! Arms the faults that a tester asks for, and triggers them when a call reaches the failing step.
 
 use mandaitor_sdk::model::ErrorCode;
 
@@ -7,6 +7,7 @@ use super::{Refusal, Result, Tenant};
 pub use super::rows::{Fault, FaultKind};
 
 impl Tenant {
+    /// Arms a fault in place of any other of its kind, and returns all armed faults.
     pub fn arm(&mut self, fault: Fault) -> Vec<Fault> {
         let faults = &mut self.data.state.faults;
         faults.retain(|armed| armed.kind != fault.kind);
@@ -16,11 +17,13 @@ impl Tenant {
         faults.clone()
     }
 
-    /// Whether the fault strikes this change, which uses it up once.
+    /// Like [`Self::strikes_call`], for an operation that changes something.
     pub fn consume_fault(&mut self, kind: FaultKind) -> bool {
         self.strikes_call(kind, true)
     }
 
+    /// Returns whether an armed fault of this kind affects the call, and if so uses up one of its
+    /// `times`. `is_change` is false for a read.
     pub fn strikes_call(&mut self, kind: FaultKind, is_change: bool) -> bool {
         let applies = |fault: &&Fault| fault.kind == kind && (is_change || !fault.changes_only);
         let Some(&fault) = self.data.state.faults.iter().find(applies) else { return false };

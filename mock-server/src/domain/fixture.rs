@@ -1,4 +1,5 @@
-//! A tenant set up as the Executions guide describes.
+//! Creates and resets a tenant's fixture: the sandbox, agent, mandate and people that Mandaitor's
+//! Executions guide describes.
 
 use std::fmt;
 
@@ -49,7 +50,7 @@ pub struct Fixture {
     /// The example mandate. An empty tenant has none.
     #[schema(value_type = Option<String>)]
     pub mandate_id: Option<MandateId>,
-    /// The agent that is bound to it. An empty tenant has none.
+    /// The agent that is bound to that mandate. An empty tenant has none.
     pub agent: Option<FixtureAgent>,
     /// The mandate's principal: a `member`, signed in with MFA.
     pub approver: SignedIn,
@@ -58,7 +59,9 @@ pub struct Fixture {
 }
 
 impl Fixture {
-    /// Whether `did` is one that the mock gave to an agent of this tenant.
+    /// Returns whether `did` has the form of the DIDs that the mock issues to this tenant's agents.
+    ///
+    /// It does not check that such an agent exists.
     pub fn owns_agent(&self, did: &str) -> bool {
         parse_did(did).is_some_and(|(tenant_id, _)| tenant_id == self.tenant_id)
     }
@@ -103,6 +106,7 @@ impl Default for NewAgent {
 }
 
 impl Tenant {
+    /// Returns the tenant's ids and credentials, with the URLs of `site`.
     pub fn fixture(&self, site: &Site) -> Fixture {
         let Credentials { api_key, approver, admin, setup } = &*self.credentials;
         Fixture {
@@ -120,7 +124,8 @@ impl Tenant {
         }
     }
 
-    /// Gives a blank tenant its people and API key and, unless it is to be `empty`, the rest.
+    /// Creates a blank tenant's people and API key. Unless `empty` is set, it also creates the
+    /// sandbox, the agent and the mandate.
     pub fn initialize(&mut self, empty: bool) -> Result<()> {
         let (approver, admin) = self.add_fixture_people(None, None)?;
         let setup = if empty { None } else { Some(self.new_seed()?) };
@@ -129,6 +134,7 @@ impl Tenant {
         self.reset()
     }
 
+    /// Clears the tenant and sets the fixture up again, with the same ids and credentials.
     pub fn reset(&mut self) -> Result<()> {
         self.clear();
         let approver_id = self.credentials.approver.subject_id.clone();
@@ -143,7 +149,8 @@ impl Tenant {
         }
     }
 
-    /// Adds the approver and the administrator, or puts those with these ids back as they were.
+    /// Adds the approver and the administrator, and returns their sign-ins in that order. If their
+    /// ids are given, it restores those people's roles and sign-in addresses.
     fn add_fixture_people(
         &mut self,
         approver_id: Option<String>,
@@ -165,6 +172,7 @@ impl Tenant {
         Ok((approver, admin))
     }
 
+    /// Generates the ids and the key for a new connector, mandate and agent. Nothing is stored.
     pub(super) fn new_seed(&self) -> Result<FixtureSeed> {
         let failed = |error: mandaitor_sdk::KeyError| {
             Refusal::new(500, ErrorCode::InternalError, error.to_string())
@@ -187,7 +195,8 @@ impl Tenant {
         })
     }
 
-    /// The guide's four steps, taken by the administrator.
+    /// Creates the sandbox, enables the tool, and adds the agent and its mandate, as the
+    /// administrator.
     fn set_up(&mut self, seed: FixtureSeed) -> Result<()> {
         let by = self.administrator().allowed()?;
         self.create_sandbox_with_id(seed.connector_id.clone(), &by);
@@ -195,7 +204,7 @@ impl Tenant {
         self.set_up_agent(&seed, &NewAgent::default())
     }
 
-    /// Registers the agent of `setup`, and binds it to a new mandate.
+    /// Registers the agent of `seed`, and binds it to a new mandate with these terms.
     pub(super) fn set_up_agent(&mut self, seed: &FixtureSeed, terms: &NewAgent) -> Result<()> {
         let FixtureSeed { mandate_id, agent, public_key, .. } = seed.clone();
         let by = self.administrator().allowed()?;

@@ -1,4 +1,4 @@
-//! The approver's email. It goes to the outbox and nowhere else.
+//! Emails an approver about a consent request. The email is only stored in the tenant's outbox.
 
 use jiff::SignedDuration;
 use mandaitor_sdk::model::{Consent, Notification};
@@ -8,9 +8,12 @@ use super::rows::Person;
 
 pub use super::rows::Mail;
 
+/// The limit applies to each approver.
 const MAX_EMAILS_PER_HOUR: usize = 20;
 
 impl Tenant {
+    /// Puts the email in the outbox, unless the approver has no address or has had too many. The
+    /// returned notification says which happened.
     pub(super) fn email_approver(&mut self, consent: &Consent) -> Notification {
         let approver = consent.approver_subject_id.clone().unwrap_or_default();
         let Some(to) = self.people.get(&approver).and_then(email_address) else {

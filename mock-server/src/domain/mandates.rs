@@ -1,3 +1,5 @@
+//! Creates mandates and changes their status, one at a time or all at once with the kill switch.
+
 use mandaitor_sdk::internal::KILL_SWITCH_REASON;
 use mandaitor_sdk::model::{
     Effect, KillSwitchReport, Mandate, MandateId, MandateStatus, NewMandate, Subject,
@@ -25,7 +27,10 @@ impl Tenant {
         Ok(self.mandate_view(stored))
     }
 
-    /// `EXPIRED` is never stored: it is what any mandate but a revoked one shows past its time.
+    /// Returns a stored mandate as the API shows it.
+    ///
+    /// The status `EXPIRED` is never stored. A mandate shows it after its expiry, unless it was
+    /// revoked.
     pub fn mandate_view(&self, stored: &Mandate) -> Mandate {
         let mut view = stored.clone();
         let has_expired = stored.limits().expires_at.is_some_and(|end| end <= self.now);
@@ -100,6 +105,8 @@ impl Tenant {
         Ok(self.save_mandate(by, event, mandate, to, reason))
     }
 
+    /// Revokes every active or suspended mandate, denies the executions that have not been
+    /// dispatched, and closes the pending consent requests.
     pub fn kill_switch(
         &mut self,
         by: &Allowed<TenantWrite>,
@@ -134,6 +141,7 @@ impl Tenant {
         Ok(report)
     }
 
+    /// Returns the mandate, or fails with 409 if its status is not one of `statuses`.
     fn mandate_with_status(&self, mandate_id: &str, statuses: &[MandateStatus]) -> Result<Mandate> {
         let mandate = self.mandate(mandate_id)?;
         match &mandate.status {
@@ -144,6 +152,8 @@ impl Tenant {
         }
     }
 
+    /// Records `event` in the audit trail, stores the mandate with `status`, and returns it as the
+    /// API shows it.
     fn save_mandate(
         &mut self,
         by: &Caller,
@@ -171,7 +181,7 @@ fn check_reason(reason: Option<&str>) -> Result<()> {
     problems.into_result()
 }
 
-/// Only the form is checked. A mandate that can back no execution is still created.
+/// Checks only the form of a new mandate. One that could never allow an execution is accepted.
 fn check_new_mandate(new: &NewMandate) -> Result<()> {
     let mut problems = Problems::default();
     problems.forbid_unknown_keys("", &new.extra);

@@ -1,4 +1,4 @@
-//! A tenant's people and their tokens.
+//! Adds people to a tenant, issues their tokens, and turns a token's claims into a caller.
 
 use jiff::Timestamp;
 use mandaitor_sdk::internal::is_person_id;
@@ -12,11 +12,13 @@ use super::{Result, Tenant};
 pub(crate) use super::rows::Person;
 pub use super::rows::{Role, SignedIn};
 
-/// A token that a tester was handed outlasts any test, and most data folders.
+/// A year, so that a tester's token outlasts any test, and most data folders.
 const DEFAULT_TOKEN_TTL_SECONDS: i64 = 365 * 24 * 3600;
+/// The `typ` header of a person's token.
 pub(crate) const PERSON_TOKEN_TYPE: &str = "JWT";
 
-/// A person to sign in. With a known `subject_id`, what is `None` stays as it is.
+/// A person to sign in. If `subject_id` names an existing person, a field that is `None` keeps its
+/// value.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NewPerson {
@@ -30,7 +32,7 @@ pub struct NewPerson {
     /// Their sign-in address.
     #[schema(min_length = 1, max_length = 256)]
     pub email: Option<String>,
-    /// Whether that is verified; true for a new address unless set.
+    /// Whether `email` is verified; true for a new address unless set.
     pub email_verified: Option<bool>,
     /// The address on their role assignment.
     #[schema(min_length = 1, max_length = 256)]
@@ -46,6 +48,7 @@ pub(crate) struct PersonClaims {
     pub sub: String,
     pub aud: String,
     pub tenant_id: String,
+    /// The authentication methods, which include `mfa` after a sign-in with MFA.
     pub amr: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub email: Option<String>,
@@ -56,6 +59,8 @@ pub(crate) struct PersonClaims {
 }
 
 impl Tenant {
+    /// Adds a person, or updates the one with the same subject id, and returns a new token for
+    /// them.
     pub fn add_person(&mut self, new: NewPerson) -> Result<SignedIn> {
         let subject_id =
             new.subject_id.unwrap_or_else(|| format!("cognito:{}", ulid::Ulid::generate()));
@@ -86,6 +91,7 @@ impl Tenant {
         })
     }
 
+    /// Returns the claims for a new token, which expires in real time.
     pub fn claims_of(&self, person: &Person, mfa: bool, lifetime_seconds: i64) -> PersonClaims {
         let now = Timestamp::now().as_second();
         let mut amr = vec!["pwd".to_owned()];
@@ -105,7 +111,10 @@ impl Tenant {
         }
     }
 
-    /// The role is looked up now, so a change to it reaches tokens that are already out.
+    /// Returns the caller that a verified token stands for, or `None` if the person is unknown.
+    ///
+    /// The role is not in the token, so a change of role also applies to tokens that were issued
+    /// earlier.
     pub fn person_calling(&self, claims: &PersonClaims) -> Option<Caller> {
         Some(Caller::Person {
             subject_id: claims.sub.clone(),

@@ -1,4 +1,4 @@
-//! The two things that Mandaitor signs.
+//! Signs Proofs-of-Mandate and receipts.
 
 use mandaitor_sdk::digest;
 use mandaitor_sdk::internal::release_resource;
@@ -13,11 +13,11 @@ use super::{Tenant, new_id};
 use crate::site::{POM_KEY_FRAGMENT, RECEIPT_KEY_FRAGMENT, Site};
 
 const PROOF_LIFETIME_SECONDS: i64 = 300;
-// The mock states these itself, so that a wrong value in the SDK's verifier fails a test.
+// These are not imported from the SDK, so that a wrong value in its verifier fails a test.
 const RECEIPT_TYPE: &str = "mandaitor-receipt+jwt";
 const RECEIPT_CONTRACT: &str = "mandaitor.execution-receipt/v1";
 
-/// What a Proof-of-Mandate says.
+/// What a Proof-of-Mandate states.
 pub(crate) struct ProofOfMandateClaims {
     pub delegate: String,
     pub action: String,
@@ -28,7 +28,8 @@ pub(crate) struct ProofOfMandateClaims {
 }
 
 impl ProofOfMandateClaims {
-    /// An SD-JWT with nothing held back, so its compact form ends in a lone `~`.
+    /// Signs the claims as an SD-JWT. It has no disclosures, so its compact form ends in a single
+    /// `~`.
     pub fn sign(&self, site: &Site) -> String {
         let claims = json!({
             "vct": "ProofOfMandate",
@@ -49,7 +50,8 @@ impl ProofOfMandateClaims {
 }
 
 impl Tenant {
-    /// The proof for the write that an assessed execution would make now.
+    /// Returns the claims for the write of an execution that was just assessed, or `None` if it has
+    /// no reading or no deciding mandate.
     pub(super) fn proof_for(&self, assessed: &ExecutionRow) -> Option<ProofOfMandateClaims> {
         Some(ProofOfMandateClaims {
             delegate: assessed.agent_did.clone(),
@@ -61,6 +63,7 @@ impl Tenant {
         })
     }
 
+    /// Signs the receipt of an execution that ends in `state`, with the record at `version_after`.
     pub(super) fn sign_receipt(
         &self,
         execution: &ExecutionRow,

@@ -1,4 +1,4 @@
-//! The limit on an agent's requests in a minute.
+//! Limits how many requests an agent may make in a minute.
 
 use jiff::SignedDuration;
 use mandaitor_sdk::model::ErrorCode;
@@ -9,7 +9,10 @@ use super::{Refusal, Result, Tenant};
 const RATE_WINDOW: SignedDuration = SignedDuration::from_secs(60);
 
 impl Tenant {
-    /// A sliding window over the calls that were let through.
+    /// Counts a call, or fails with 429 if the agent has reached its limit.
+    ///
+    /// The window slides, and refused calls are not counted. `is_change` is false for a read, which
+    /// counts only with the setting `rate_limit_reads`.
     pub fn count_against_rate_limit(&mut self, agent_id: &str, is_change: bool) -> Result<()> {
         if !is_change && !self.settings().rate_limit_reads {
             return Ok(());

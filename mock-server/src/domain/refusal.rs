@@ -1,3 +1,5 @@
+//! The error that every operation of the domain returns, and a collector for validation errors.
+
 use mandaitor_sdk::internal::ErrorBody;
 use mandaitor_sdk::model::{ErrorCode, Execution, Problem};
 use serde_json::{Map, Value};
@@ -7,7 +9,7 @@ pub(super) const MAX_UNKNOWN_KEYS: usize = 100;
 
 pub(crate) type Result<T, E = Refusal> = std::result::Result<T, E>;
 
-/// A call that is not carried out, in the API's error form.
+/// Why a call was refused: the HTTP status, headers and body of the API's error response.
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
     pub status: u16,
@@ -37,6 +39,7 @@ impl Refusal {
         Self::new(409, ErrorCode::Conflict, message)
     }
 
+    /// Creates a 400 that lists the problems in a request's body.
     pub fn invalid(code: ErrorCode, problems: Vec<Problem>) -> Self {
         let mut refusal = Self::new(400, code, "The request is not valid");
         refusal.body.errors = Some(problems);
@@ -48,6 +51,7 @@ impl Refusal {
         self
     }
 
+    /// Adds the execution's current state to the error's body.
     pub fn with_execution(mut self, execution: Execution) -> Self {
         self.body.execution = Some(execution);
         self
@@ -57,7 +61,7 @@ impl Refusal {
         self.body.error.as_ref()
     }
 
-    /// The message and each problem, as one line.
+    /// Returns the message and each problem, joined into one line.
     pub fn explanation(&self) -> String {
         let mut parts = Vec::new();
         parts.extend(self.body.message.clone());
@@ -66,7 +70,8 @@ impl Refusal {
     }
 }
 
-/// Collects everything that is wrong with a request.
+/// Collects everything that is wrong with a request, so that one refusal can list it all. Each
+/// `path` is a JSON pointer into the request's body.
 #[derive(Default)]
 pub(crate) struct Problems(Vec<Problem>);
 
@@ -75,12 +80,14 @@ impl Problems {
         self.0.push(Problem::new(path, code, message));
     }
 
+    /// Adds a problem unless `is_valid` is true.
     pub fn require(&mut self, is_valid: bool, path: &str, message: &str) {
         if !is_valid {
             self.add(path, "invalid_value", message);
         }
     }
 
+    /// Adds a problem if `text` is present and its number of characters is outside `chars`.
     pub fn check_length(
         &mut self,
         path: &str,
@@ -95,7 +102,9 @@ impl Problems {
         );
     }
 
-    /// The SDK's types set aside what they cannot read. The API refuses it, a null apart.
+    /// Adds a problem for each key of `extra` whose value is not null.
+    ///
+    /// The SDK's types keep unknown and wrongly typed fields in `extra`, but the API refuses them.
     pub fn forbid_unknown_keys(&mut self, path: &str, extra: &Map<String, Value>) {
         for (key, _) in extra.iter().filter(|(_, value)| !value.is_null()).take(MAX_UNKNOWN_KEYS) {
             self.add(
@@ -106,6 +115,7 @@ impl Problems {
         }
     }
 
+    /// Fails with a 400 that has this error code, if any problem was added.
     pub fn into_result_with_code(self, code: ErrorCode) -> Result<()> {
         if self.0.is_empty() { Ok(()) } else { Err(Refusal::invalid(code, self.0)) }
     }

@@ -1,4 +1,5 @@
-//! Agents' sessions. They run on real time, whatever the tenant's clock says.
+//! Opens, finds and ends agents' sessions. Sessions expire in real time, whatever the tenant's
+//! clock says.
 
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::internal::jws::sha256_base64url;
@@ -20,13 +21,13 @@ pub(crate) struct TokenGrant {
     mandate_ids: Vec<String>,
 }
 
-/// The tenant that a session token says it belongs to.
+/// Returns the tenant id in a session token. The token is not verified.
 pub(crate) fn tenant_of_token(token: &str) -> Option<&str> {
     Some(token.strip_prefix("mcp_")?.split_once('.')?.0)
 }
 
 impl Tenant {
-    /// Opens a session for an agent that has proved who it is.
+    /// Opens a session for an agent that the caller has already authenticated.
     pub fn open_session(
         &mut self,
         agent: &AgentRow,
@@ -75,6 +76,8 @@ impl Tenant {
         })
     }
 
+    /// Returns the unexpired session that `token` belongs to. The fault `EndSessions` is triggered
+    /// here.
     pub fn session(&mut self, token: &str, is_change: bool) -> Option<Session> {
         let session = self.sessions.get(&sha256_base64url(token.as_bytes()))?.clone();
         if self.strikes_call(FaultKind::EndSessions, is_change) {
@@ -96,7 +99,8 @@ impl Tenant {
         }
     }
 
-    /// From the oldest on, so that opening a session costs the same however many there are.
+    /// Removes expired sessions, from the oldest up to the first that has not expired. Stopping
+    /// there keeps the cost of opening a session independent of how many there are.
     fn remove_expired_sessions(&mut self) {
         let now = Timestamp::now();
         let expired = self.sessions.iter().take_while(|session| session.expires_at <= now);

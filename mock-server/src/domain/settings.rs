@@ -1,4 +1,4 @@
-//! The settings that a tester controls.
+//! Validates and applies changes to a tenant's settings.
 
 use serde_json::{Map, Value, json};
 
@@ -24,6 +24,7 @@ impl Tenant {
         Ok(settings)
     }
 
+    /// Merges `changes` into the settings, and returns the result.
     pub fn patch_settings(&mut self, changes: Map<String, Value>) -> Result<TenantSettings> {
         let mut merged = json!(self.settings());
         for (name, value) in changes {

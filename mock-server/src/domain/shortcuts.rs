@@ -1,4 +1,4 @@
-//! What a test would otherwise need several calls and a person's token for.
+//! Operations for tests, each of which would take several API calls or a person's token.
 
 use mandaitor_sdk::internal::ApprovalChoice;
 use mandaitor_sdk::model::{ErrorCode, Execution, MandateId};
@@ -14,7 +14,8 @@ use crate::site::Site;
 pub use super::fixture::NewAgent;
 
 impl Tenant {
-    /// Gives the tenant's fixture, with the new agent and its mandate in the place of its own.
+    /// Adds an agent with a mandate of its own. Returns a copy of the tenant's fixture that names
+    /// the new agent and mandate.
     pub fn add_agent(&mut self, new: &NewAgent, site: &Site) -> Result<Fixture> {
         let mut problems = Problems::default();
         problems.check_length("/name", Some(&new.name), 1..=200);
@@ -32,7 +33,7 @@ impl Tenant {
         Ok(Fixture { agent: Some(seed.agent), mandate_id, ..self.fixture(site) })
     }
 
-    /// Decides an execution as its approver would, signed in with MFA and shown the present card.
+    /// Decides an execution as if its approver had signed in with MFA and seen the current card.
     pub fn decide_as_its_approver(
         &mut self,
         execution_id: &str,
