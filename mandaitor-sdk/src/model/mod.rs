@@ -44,15 +44,14 @@ pub use mandate_rules::{Limits, MandateFlaw};
 pub use money::{Money, MoneyError};
 pub(crate) use problem::ErrorBody;
 pub use problem::{ErrorCode, Problem};
-pub use request::{
-    MAX_PURPOSE_CHARS, RELEASE_ACTION, RELEASE_TOOL, REQUISITION_ARGUMENT, ToolRequest,
-};
-pub(crate) use request::{
-    normalize_requisition, request_body, {large_integers, normalize_arguments},
-};
+pub use request::{MAX_PURPOSE_CHARS, ToolRequest};
+pub(crate) use request::{large_integers, normalize_arguments, normalize_requisition, request_body};
 pub use tenant_execution::{
     AgentRef, ApprovalDecision, Approver, ExecutionDetails, NewResolution, Reconciliation,
     RecordRef, Resolution, ResolvedAs, TenantExecution,
 };
 pub use time::Time;
-pub use tool::{Connector, EnabledTool, ExecutionPolicy, SAP_CONNECTOR, Tool};
+pub use tool::{
+    Connector, EnabledTool, ExecutionPolicy, RELEASE_ACTION, RELEASE_TOOL, REQUISITION_ARGUMENT,
+    SAP_CONNECTOR, Tool,
+};

@@ -3,17 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Problem;
+use super::{Problem, RELEASE_TOOL, REQUISITION_ARGUMENT};
 use crate::random::random_id;
 
 /// The `contract` of a request.
 const TOOL_REQUEST_CONTRACT: &str = "mandaitor.tool-request/v1";
-/// The tool that releases a SAP purchase requisition.
-pub const RELEASE_TOOL: &str = "sap.purchase_requisition.release";
-/// The business action of [`RELEASE_TOOL`], which a mandate must name.
-pub const RELEASE_ACTION: &str = "procurement.requisition.release";
-/// The one argument of [`RELEASE_TOOL`].
-pub const REQUISITION_ARGUMENT: &str = "purchase_requisition";
 /// The most characters in a `purpose`.
 pub const MAX_PURPOSE_CHARS: usize = 2000;
 

@@ -5,6 +5,12 @@ use serde_json::Value;
 use super::wire::wire_object;
 use super::{ConnectorId, Time};
 
+/// The tool that releases a SAP purchase requisition.
+pub const RELEASE_TOOL: &str = "sap.purchase_requisition.release";
+/// The business action of [`RELEASE_TOOL`], which a mandate must name.
+pub const RELEASE_ACTION: &str = "procurement.requisition.release";
+/// The one argument of [`RELEASE_TOOL`].
+pub const REQUISITION_ARGUMENT: &str = "purchase_requisition";
 /// The type of a SAP S/4HANA connector.
 pub const SAP_CONNECTOR: &str = "sap-s4hana";
 
