@@ -1,7 +1,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::listed;
 use crate::model::{ErrorCode, Execution, Problem};
 
 /// An answer with an error status.
@@ -31,7 +30,7 @@ impl ApiError {
         if self.problems.is_empty() {
             return self.message.clone();
         }
-        format!("{}: {}", self.message, listed(&self.problems))
+        format!("{}: {}", self.message, join_problems(&self.problems))
     }
 
     pub(crate) fn is_transient(&self) -> bool {
@@ -68,7 +67,7 @@ impl fmt::Display for ApiError {
         }
         f.write_str(")")?;
         if !self.problems.is_empty() {
-            write!(f, ": {}", listed(&self.problems))?;
+            write!(f, ": {}", join_problems(&self.problems))?;
         }
         match self.retry_after {
             Some(pause) => write!(f, "; try again in {} s", pause.as_secs_f64().ceil()),
@@ -78,3 +77,7 @@ impl fmt::Display for ApiError {
 }
 
 impl std::error::Error for ApiError {}
+
+pub(super) fn join_problems(problems: &[Problem]) -> String {
+    problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; ")
+}
