@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Credential;
-use super::gate::TenantGate;
+use super::gate_state::GateState;
 use super::pace::Pace;
 use crate::model::{Limited, Page};
 use crate::transport::{Response, Transport};
@@ -50,7 +50,7 @@ pub struct TenantClient {
     pub(super) transport: Arc<Transport>,
     credential: Credential,
     tenant_id: Option<String>,
-    pub(super) gate: Arc<TenantGate>,
+    pub(super) gate: Arc<GateState>,
     pub(super) mandate_creations: Arc<Pace>,
     pub(super) mandate_changes: Arc<Pace>,
 }

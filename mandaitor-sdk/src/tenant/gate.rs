@@ -4,14 +4,13 @@
 //! Most routes have no tenant in their path, and the API takes the credential's. A client that
 //! named one tenant and held a token for another would therefore show and change the wrong one.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use reqwest::Method;
 
 use super::TenantClient;
+use super::gate_state::{TenantCheck, TenantStatus};
 use super::stated::StatedTenant;
 use crate::model::ExecutionPolicy;
 use crate::sync::lock;
@@ -24,35 +23,6 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const CHECK_AGAIN_AFTER: Duration = Duration::from_secs(60);
 /// The routes whose objects are read and changed under `/{route}/{id}`.
 const OBJECT_ROUTES: [&str; 4] = ["agents", "consent-policies", "consents", "mandates"];
-
-/// Whether a [`TenantClient`]'s credential is known to belong to the tenant that the client names.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum TenantStatus {
-    /// The credential names that tenant, or the API let it read under `/tenants/{id}`.
-    Confirmed,
-    /// The credential names no tenant, and the API did not say whether it belongs to this one.
-    Unconfirmed {
-        /// What became of the read that should have confirmed it.
-        reason: String,
-    },
-    /// Neither the client nor its credential names a tenant. Calls act on the credential's own.
-    NotNamed,
-}
-
-/// What a client and its clones have learned about their tenant.
-#[derive(Default)]
-pub(super) struct TenantGate {
-    /// Locked while the API is asked, so that calls which run at once ask it once.
-    last_check: tokio::sync::Mutex<Option<Check>>,
-    /// The objects that were seen to state another tenant, by their ids, each with that tenant.
-    foreign_objects: Mutex<HashMap<String, String>>,
-}
-
-struct Check {
-    result: Result<TenantStatus, ConfigError>,
-    made_at: Instant,
-}
 
 impl TenantClient {
     /// Compares the tenant that this client names with its credential. Every call does that by
@@ -83,7 +53,7 @@ impl TenantClient {
         }
         let mut last_check = self.gate.last_check.lock().await;
         let now = self.transport.clock().instant();
-        if let Some(Check { result, made_at }) = &*last_check {
+        if let Some(TenantCheck { result, made_at }) = &*last_check {
             let is_unconfirmed = matches!(result, Ok(TenantStatus::Unconfirmed { .. }));
             let is_old = now.saturating_duration_since(*made_at) > CHECK_AGAIN_AFTER;
             if !(is_unconfirmed && is_old && next_call != CallEffect::Read) {
@@ -98,7 +68,7 @@ impl TenantClient {
                 _ => Ok(TenantStatus::Unconfirmed { reason: error.to_string() }),
             },
         };
-        *last_check = Some(Check { result: result.clone(), made_at: now });
+        *last_check = Some(TenantCheck { result: result.clone(), made_at: now });
         Ok(result?)
     }
 
@@ -142,7 +112,8 @@ impl TenantClient {
         }
         let refusal = ConfigError::wrong_tenant(named, other_tenant.as_deref());
         let made_at = self.transport.clock().instant();
-        *self.gate.last_check.lock().await = Some(Check { result: Err(refusal.clone()), made_at });
+        *self.gate.last_check.lock().await =
+            Some(TenantCheck { result: Err(refusal.clone()), made_at });
         Err(refusal.into())
     }
 
