@@ -1,13 +1,26 @@
 //! An independent client for Mandaitor's execution API.
 //!
-//! An agent asks Mandaitor to perform a business operation. Mandaitor decides against mandates, a
-//! person approves where needed, it writes once, and it signs a receipt. The examples below run
-//! against `mandaitor-mock-server`.
+//! An AI agent asks Mandaitor to perform a business operation, such as releasing a SAP purchase
+//! requisition. Mandaitor checks the request against the agent's *mandates*, which say what the
+//! agent may do and up to what amount. A person approves where needed, Mandaitor writes to SAP
+//! once, and it signs a *receipt*. Mandaitor's record of all this is called an *execution*.
 //!
-//! # The agent
+//! **This crate has not been tried against the hosted service.** It follows Mandaitor's published
+//! guides, and the examples here run against `mandaitor-mock-server`.
 //!
-//! [`AgentClient::execute`] requests an operation once, waits for it, and verifies its receipt. It
-//! gives an [`Outcome`], and a denial is one of those.
+//! | To | Start with |
+//! |---|---|
+//! | Request an operation, as an agent | [`AgentClient::execute`] |
+//! | Approve requests, or manage agents and mandates | [`TenantClient`] |
+//! | Verify a receipt | [`ReceiptVerifier`] |
+//! | Export and check the evidence for a period | [`audit`] |
+//! | Configure a client from environment variables | [`Settings`] |
+//!
+//! # Making a request
+//!
+//! [`AgentClient::execute`] sends a [`ToolRequest`], waits for its execution, and verifies the
+//! receipt. It returns an [`Outcome`]. A denial is an outcome and not an error, so `Ok` alone does
+//! not mean that the operation was applied.
 //!
 //! ```
 //! use mandaitor_sdk::{Outcome, ToolRequest};
@@ -16,20 +29,62 @@
 //! # let mock = mandaitor_mock_server::MockServer::start().await?;
 //! let agent = mock.agent(); // in production: AgentClient::from_env()?
 //! let request = ToolRequest::release("10000123").purpose("Spare parts");
+//!
 //! match agent.execute(&request).await? {
-//!     Outcome::Succeeded(done) => println!("signed by {}", done.receipt.claims().iss),
+//!     Outcome::Succeeded(report) => println!("signed by {}", report.receipt.claims().iss),
 //!     other => panic!("not released; next: {:?}", other.next_step()),
 //! }
 //! # Ok(()) }
 //! ```
 //!
-//! For many requests, there are [`AgentClient::execute_all`] and, with a record in a folder, [`Batch`].
-//! A service [enqueues](AgentClient::enqueue) its requests, and gets each outcome from [`Deliveries`].
+//! If a person must approve first, the outcome is [`Outcome::AwaitingApproval`]. Pass the
+//! execution's id to [`AgentClient::resume`] later, from any process, or wait for the person with
+//! [`AgentClient::execute_with`] and [`Wait::for_approval`].
 //!
-//! # The tenant
+//! There are other ways to send requests:
 //!
-//! People and API keys use a [`TenantClient`] to approve, to administer and to read the audit trail.
-//! The [`text`] module lays out the card that a person must see first.
+//! - [`AgentClient::submit`] and [`AgentClient::poll`] do not wait for the execution.
+//! - [`AgentClient::execute_all`] runs many requests together.
+//! - [`Batch`] runs a list of requests and records each in a folder, so it survives a restart.
+//! - [`AgentClient::enqueue`] queues a request for a service, which gets the outcome from
+//!   [`Deliveries`].
+//!
+//! # Retrying without writing twice
+//!
+//! Each request carries an idempotency key, and the client records both in its [`Journal`] before
+//! it sends anything. If the response is lost, asking for the same operation again finds the first
+//! execution instead of making a second.
+//!
+//! A journal protects only the processes that share it, and only for as long as it exists.
+//! [`AgentClient::from_env`] keeps the journal in a folder unless `MANDAITOR_JOURNAL` says
+//! otherwise. A client from [`AgentClient::builder`] keeps it in memory unless you pass another,
+//! and so is not protected across a restart.
+//!
+//! # Handling errors
+//!
+//! An [`Error`] does not always mean that nothing happened: a response can be lost after the API
+//! has accepted the request. [`Error::may_have_been_taken`] says whether that is possible, and
+//! [`Error::next_step`] says what is safe to do, as a [`NextStep`].
+//!
+//! ```
+//! use mandaitor_sdk::{NextStep, ToolRequest};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let mock = mandaitor_mock_server::MockServer::start().await?;
+//! # let agent = mock.agent();
+//! let error = agent.execute(&ToolRequest::release("not a number")).await.unwrap_err();
+//! assert!(!error.may_have_been_taken());
+//! assert_eq!(error.next_step(), NextStep::Correct);
+//! # Ok(()) }
+//! ```
+//!
+//! # Approving and administering
+//!
+//! A *tenant* is one organization's account. Its people and API keys use a [`TenantClient`] to
+//! approve requests, to manage agents and mandates, and to read the audit trail.
+//!
+//! An approver must first see the request's [`Card`](text::Card). The approval sends back the
+//! card's digest, so it covers exactly what the person saw.
 //!
 //! ```
 //! use mandaitor_sdk::ApprovalDecision;
@@ -50,10 +105,12 @@
 //! # Ok(()) }
 //! ```
 //!
-//! # Receipts
+//! # Verifying receipts
 //!
-//! Anyone can check a receipt with a [`ReceiptVerifier`], and hold it to a [`ReceiptPolicy`]. The
-//! [`receipt`] module also reads receipts from files, and verifies them offline.
+//! Anyone can check a receipt, without credentials. A [`ReceiptVerifier`] checks that a trusted
+//! issuer signed it, and a [`ReceiptPolicy`] checks that it says what you require. Use both,
+//! because one issuer signs for all tenants. The [`receipt`] module also reads receipts from files,
+//! and verifies them offline.
 //!
 //! ```
 //! use mandaitor_sdk::ReceiptPolicy;
@@ -68,30 +125,23 @@
 //! # Ok(()) }
 //! ```
 //!
-//! # Errors
+//! # Runtime
 //!
-//! An [`Error`] says what is known of the request, and its [`NextStep`] says what to do.
+//! Every future is `Send`, needs a Tokio runtime, and may be dropped at any point. Clients are
+//! cheap to clone, and clones share their session and connections, so make one client and clone it
+//! for each task.
 //!
-//! ```
-//! use mandaitor_sdk::{NextStep, ToolRequest};
+//! # Crate features
 //!
-//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let mock = mandaitor_mock_server::MockServer::start().await?;
-//! # let agent = mock.agent();
-//! let error = agent.execute(&ToolRequest::release("not a number")).await.unwrap_err();
-//! assert!(!error.may_have_been_taken());
-//! assert_eq!(error.next_step(), NextStep::Correct);
-//! # Ok(()) }
-//! ```
+//! All features are off by default.
 //!
-//! # Runtime and features
-//!
-//! Clients are cheap to clone, and clones share their session and connections. Every future is
-//! `Send`, needs a Tokio runtime, and may be dropped at any point.
-//!
-//! The `postgres` feature adds a [`Journal`] in PostgreSQL, `llm` gives the tools to a language model,
-//! `testing` builds outcomes for your own
-//! unit tests, and `openapi` derives utoipa schemas for the types in [`model`]. All are off by default.
+//! | Feature | Adds |
+//! |---|---|
+//! | `postgres` | A [`Journal`] in PostgreSQL, which several machines can share |
+//! | `llm` | The `llm` module, which offers the agent's tools to a language model |
+//! | `testing` | The `testing` module, which builds outcomes for your own unit tests |
+//! | `openapi` | utoipa schemas for the types in [`model`] |
+//! | `decompression` | Reading responses that a gateway compresses although it was asked not to |
 
 #![warn(missing_docs)]
 
