@@ -1,24 +1,29 @@
-//! Outcomes, errors and next steps in words, for the command and for a language model.
+//! Turns outcomes, errors and next steps into sentences. The command and the tools for a language
+//! model share them, so that both give the same advice.
 
 use jiff::Timestamp;
 
 use crate::model::{ExecutionState, StateReason};
 use crate::{EarlierSuccess, NextStep, Origin, Report, VerifiedReceipt};
 
-/// How one kind of reader carries out each step.
+/// The phrases that tell one kind of reader, such as a person at a shell or a language model, how
+/// to carry out each [`NextStep`].
 pub struct Wording {
-    /// Reads the execution again.
+    /// How to read the execution again.
     pub resume: &'static str,
-    /// Makes the same call again.
+    /// How to make the same call again.
     pub repeat: &'static str,
-    /// Makes a new request.
+    /// How to make a new request.
     pub ask_again: &'static str,
-    /// Leaves it to a person.
+    /// How to hand the problem to a person.
     pub get_help: &'static str,
 }
 
 impl Wording {
-    /// After an error, a time is when the API's pause ends, and not when the execution changes.
+    /// Returns the step after an error, as a sentence.
+    ///
+    /// Only `Resume` reads differently than after an outcome: its time is the end of the API's
+    /// `Retry-After`, and not the time by which the execution changes.
     pub fn after_error(&self, step: NextStep) -> String {
         match step {
             NextStep::Resume { at } => {
@@ -32,7 +37,7 @@ impl Wording {
         }
     }
 
-    /// The step after an outcome, as a sentence.
+    /// Returns the step after an outcome, as a sentence.
     pub fn of(&self, step: NextStep) -> String {
         let Self { resume, repeat, ask_again, get_help } = self;
         match step {
@@ -43,7 +48,7 @@ impl Wording {
             NextStep::Resume { at: Some(at) } => {
                 format!(
                     "Do not make a new request; {resume} later. Expect an update by {}.",
-                    utc(at)
+                    format_utc(at)
                 )
             }
             NextStep::Retry { at } => {
@@ -59,18 +64,20 @@ impl Wording {
     }
 }
 
-/// The start of a sentence: from which time on, or `otherwise` if none is known.
+/// Returns "At TIME or later" to begin a sentence with, or `otherwise` if no time is known.
 pub fn from_when(at: Option<Timestamp>, otherwise: &str) -> String {
-    at.map_or_else(|| otherwise.to_owned(), |at| format!("At {} or later", utc(at)))
+    at.map_or_else(|| otherwise.to_owned(), |at| format!("At {} or later", format_utc(at)))
 }
 
-/// Rounded up, so that it is never too early.
-fn utc(time: Timestamp) -> String {
+/// Formats a time in UTC. It is rounded up to the second, so that a reader never acts too early.
+fn format_utc(time: Timestamp) -> String {
     let rounding = jiff::TimestampRound::new().smallest(jiff::Unit::Second);
     format!("{:.0}", time.round(rounding.mode(jiff::RoundMode::Ceil)).unwrap_or(time))
 }
 
-/// What happened, in a sentence. It speaks of this execution alone: another may have written.
+/// Returns a sentence that says what happened.
+///
+/// The sentence speaks only of this execution, because another may have written to the same record.
 pub fn summary(report: &Report<Option<VerifiedReceipt>>) -> String {
     use ExecutionState::{AwaitingApproval, Denied, Failed, Succeeded, Unknown};
     if let Some(EarlierSuccess { execution_id, asked_at, .. }) = &report.earlier_success {
@@ -101,7 +108,7 @@ pub fn summary(report: &Report<Option<VerifiedReceipt>>) -> String {
     sentence.to_owned()
 }
 
-/// Says so when a call did not make its execution.
+/// Returns a note that the call found an existing execution, or `None` if it repeated no request.
 pub fn origin_note(origin: Origin) -> Option<String> {
     match origin {
         Origin::KnownKey => {
@@ -118,7 +125,7 @@ pub fn origin_note(origin: Origin) -> Option<String> {
     }
 }
 
-/// An error and its root cause. The layers between add nothing for a reader.
+/// Formats an error with its root cause. The causes in between add nothing for a reader.
 pub fn explain(error: &dyn std::error::Error) -> String {
     match std::iter::successors(error.source(), |cause| cause.source()).last() {
         Some(root) => format!("{error}: {root}"),

@@ -1,4 +1,5 @@
-//! Reading files as people save them, and writing files that must survive a crash.
+//! File helpers: reading text in the encodings that editors and shells produce, writing files so
+//! that a crash never leaves half of one, and locking a file against other processes.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
@@ -14,10 +15,11 @@ use tempfile::{NamedTempFile, TempPath};
 /// The most that [`read_text`] reads: 1 MiB.
 pub const MAX_TEXT_BYTES: u64 = 1 << 20;
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
-const LONGEST_PAUSE: Duration = Duration::from_millis(20);
-const RENAME_PATIENCE: Duration = Duration::from_secs(2);
+const MAX_PAUSE: Duration = Duration::from_millis(20);
+const RENAME_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Turns UTF-8, or UTF-16 with a byte order mark, into UTF-8 without one.
+/// Wraps `reader` so that it yields UTF-8 with no byte order mark. The input may be UTF-8, or
+/// UTF-16 with a byte order mark.
 pub(crate) fn decoded(reader: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -26,16 +28,17 @@ pub(crate) fn decoded(reader: impl Read) -> impl Read {
 }
 
 /// Reads a small text, such as a key or a token, in UTF-8 or in UTF-16 with a byte order mark.
+/// Fails if the text is larger than 1 MiB.
 pub fn read_text(reader: impl Read) -> io::Result<String> {
     let mut text = String::new();
-    let read = decoded(reader).take(MAX_TEXT_BYTES + 1).read_to_string(&mut text)?;
-    if read as u64 > MAX_TEXT_BYTES {
+    let length = decoded(reader).take(MAX_TEXT_BYTES + 1).read_to_string(&mut text)?;
+    if length as u64 > MAX_TEXT_BYTES {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than 1 MiB"));
     }
     Ok(text)
 }
 
-/// Creates a folder and its parents, for their owner alone.
+/// Creates a folder and its parents, so that only their owner can use them.
 ///
 /// On Windows they inherit the access list of the folder above, such as the user's profile.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
@@ -49,34 +52,37 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     sync_folder_of(path)
 }
 
-/// Replaces `path` whole or not at all, on disk before it returns, readable by its owner alone.
+/// Creates or replaces a file that only its owner can read. The change is atomic, and is on disk
+/// when this returns.
 pub fn replace_private(path: &Path, contents: &[u8]) -> io::Result<()> {
     StagedFile::new(folder_of(path), contents)?.rename_to(path)?;
     sync_folder_of(path)
 }
 
-/// As [`replace_private`], but fails if `path` exists.
+/// Creates a file as [`replace_private`] does, but fails if `path` exists.
 pub fn create_private(path: &Path, contents: &[u8]) -> io::Result<()> {
     StagedFile::new(folder_of(path), contents)?.0.persist_noclobber(path)?;
     sync_folder_of(path)
 }
 
-/// A file that is on disk under a temporary name. It is removed unless it is renamed.
+/// A file that has been written and synced under a temporary name. Dropping it removes the file,
+/// unless it was renamed into place.
 pub(crate) struct StagedFile(TempPath);
 
 impl StagedFile {
+    /// Stages a file that only its owner can read, and creates `folder` if necessary.
     pub fn new(folder: &Path, contents: &[u8]) -> io::Result<Self> {
         create_private_dir(folder)?;
-        Self::of(NamedTempFile::new_in(folder)?, contents)
+        Self::write(NamedTempFile::new_in(folder)?, contents)
     }
 
-    /// One that others may read, like any file that a program writes for its user.
+    /// Stages a file with the default permissions, so others may be able to read it.
     pub fn shared(folder: &Path, contents: &[u8]) -> io::Result<Self> {
         let file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        Self::of(file, contents)
+        Self::write(file, contents)
     }
 
-    fn of(mut file: NamedTempFile, contents: &[u8]) -> io::Result<Self> {
+    fn write(mut file: NamedTempFile, contents: &[u8]) -> io::Result<Self> {
         file.write_all(contents)?;
         sync(file.as_file())?;
         Ok(Self(file.into_temp_path()))
@@ -88,53 +94,62 @@ impl StagedFile {
     }
 }
 
-/// On Windows the standard library's rename, unlike tempfile's, replaces a file that another process
-/// is reading, but only where the file system can do so. Elsewhere it is refused until the reader has
-/// closed the file, so this waits for that.
+/// Renames a file, replacing `to`. On Windows it retries for a short time if access is denied.
+///
+/// There the standard library's rename, unlike tempfile's, can replace a file that another process
+/// is reading, but only on some file systems. The others refuse until the reader has closed the
+/// file.
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     let may_be_in_use =
         |error: &io::Error| cfg!(windows) && error.kind() == io::ErrorKind::PermissionDenied;
-    retry(RENAME_PATIENCE, may_be_in_use, || fs::rename(from, to))
+    retry(RENAME_TIMEOUT, may_be_in_use, || fs::rename(from, to))
 }
 
-/// `None` if someone else keeps it for longer than `patience`. The operating system releases the
-/// lock when the file is dropped or its process dies.
-pub fn lock(path: &Path, patience: Duration) -> io::Result<Option<File>> {
+/// Takes an exclusive lock on the file at `path`, which is created if necessary. Returns `None` if
+/// someone else holds the lock for longer than `timeout`.
+///
+/// The operating system releases the lock when the file is dropped or its process dies.
+pub fn lock(path: &Path, timeout: Duration) -> io::Result<Option<File>> {
     let file = File::options().create(true).append(true).read(true).open(path)?;
-    match retry(patience, |error| matches!(error, TryLockError::WouldBlock), || file.try_lock()) {
+    match retry(timeout, |error| matches!(error, TryLockError::WouldBlock), || file.try_lock()) {
         Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) => Err(error),
     }
 }
 
-/// Repeats `attempt`, with growing pauses, while it fails in a way that `may_pass`.
+/// Repeats `attempt`, with growing pauses, while it fails with a transient error and `timeout` has
+/// not passed.
 fn retry<E>(
-    patience: Duration,
-    may_pass: impl Fn(&E) -> bool,
+    timeout: Duration,
+    is_transient: impl Fn(&E) -> bool,
     attempt: impl Fn() -> Result<(), E>,
 ) -> Result<(), E> {
     let started = Instant::now();
     let mut pause = FIRST_PAUSE;
     loop {
         match attempt() {
-            Err(error) if may_pass(&error) && started.elapsed() < patience => {
+            Err(error) if is_transient(&error) && started.elapsed() < timeout => {
                 std::thread::sleep(pause)
             }
             outcome => return outcome,
         }
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        pause = (pause * 2).min(MAX_PAUSE);
     }
 }
 
+/// Returns the folder that contains `path`, which is `.` for a bare file name.
 pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    }
 }
 
-/// Returns once the file is on disk.
+/// Flushes a file to disk.
 pub fn sync(file: &File) -> io::Result<()> {
     let synced = file.sync_all();
-    // On macOS that call is F_FULLFSYNC, which an SMB share refuses. It does take a plain fsync.
+    // On macOS `sync_all` uses F_FULLFSYNC, which an SMB share refuses. A plain fsync works there.
     #[cfg(unix)]
     if synced.as_ref().is_err_and(|error| Errno::from_io_error(error) == Some(Errno::NOTSUP)) {
         return Ok(rustix::fs::fsync(file)?);
@@ -142,14 +157,18 @@ pub fn sync(file: &File) -> io::Result<()> {
     synced
 }
 
-/// Whether an operating system puts such a name into folders by itself. On a disk that is not its
-/// own, macOS keeps each file's attributes in a file `._NAME` beside it.
+/// Returns whether `name` is one that an operating system adds to folders by itself.
+///
+/// That includes `._NAME`, where macOS keeps a file's attributes on a foreign file system.
 pub fn is_made_by_the_system(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b"._")
         || [".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"].iter().any(|it| name == *it)
 }
 
-/// Windows cannot open a folder as a file; NTFS journals the rename itself.
+/// Flushes the folder that contains `path`, so that a new or renamed file survives a crash.
+///
+/// This does nothing on Windows, which cannot open a folder as a file. NTFS journals the rename
+/// itself.
 pub fn sync_folder_of(path: &Path) -> io::Result<()> {
     if cfg!(unix) { sync(&File::open(folder_of(path))?) } else { Ok(()) }
 }

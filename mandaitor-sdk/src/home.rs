@@ -1,4 +1,4 @@
-//! Where this machine keeps what Mandaitor's tools store.
+//! Finds the folders in which the SDK and the command keep their files on this machine.
 
 use std::path::PathBuf;
 
@@ -9,14 +9,15 @@ pub(crate) const HOME_VARIABLE: &str = "MANDAITOR_HOME";
 
 /// The folders that the SDK and the `mandaitor` command share.
 pub struct Folders {
-    /// For profiles, keys and sign-ins.
+    /// The folder for profiles, keys and sign-ins.
     pub config: PathBuf,
-    /// For the journal.
+    /// The folder for the journal.
     pub state: PathBuf,
 }
 
 impl Folders {
-    /// `MANDAITOR_HOME`, or else the platform's folders. `None` for a user who has no home.
+    /// Returns the folder that `MANDAITOR_HOME` names for both uses, or else the platform's usual
+    /// folders. Returns `None` if the user has no home folder.
     pub fn find() -> Option<Self> {
         if let Some(folder) = std::env::var_os(HOME_VARIABLE).filter(|folder| !folder.is_empty()) {
             let folder = std::path::absolute(folder).ok()?;

@@ -1,4 +1,5 @@
-//! The compact form of a JSON Web Signature (RFC 7515 §7.1).
+//! Assembles and splits tokens in the compact form of a JSON Web Signature (RFC 7515 §7.1). Signing
+//! and verifying are left to the callers.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -11,19 +12,19 @@ use sha2::{Digest, Sha256};
 pub struct Unsigned(String);
 
 impl Unsigned {
-    /// Encodes both parts. They must be JSON objects with string keys.
+    /// Encodes the header and the payload, which must serialize as JSON objects with string keys.
     pub fn new(header: &impl Serialize, payload: &impl Serialize) -> serde_json::Result<Self> {
         let mut text = URL_SAFE_NO_PAD.encode(serde_json::to_vec(header)?) + ".";
         URL_SAFE_NO_PAD.encode_string(serde_json::to_vec(payload)?, &mut text);
         Ok(Self(text))
     }
 
-    /// The bytes to sign.
+    /// Returns the bytes to sign.
     pub fn signing_input(&self) -> &[u8] {
         self.0.as_bytes()
     }
 
-    /// The finished token.
+    /// Appends the signature, and returns the finished token.
     pub fn with_signature(self, signature: &[u8]) -> String {
         let mut token = self.0 + ".";
         URL_SAFE_NO_PAD.encode_string(signature, &mut token);
@@ -40,12 +41,12 @@ pub struct Parts<'a> {
     pub payload: &'a str,
     /// The signature.
     pub signature: &'a str,
-    /// What the signature covers.
+    /// The text that the signature covers: the header, a dot and the payload.
     pub signing_input: &'a str,
 }
 
 impl<'a> Parts<'a> {
-    /// Splits a token at its first and last dot.
+    /// Splits a token at its first and last dot. Returns `None` if it has fewer than two.
     pub fn of(token: &'a str) -> Option<Self> {
         let (signing_input, signature) = token.rsplit_once('.')?;
         let (header, payload) = signing_input.split_once('.')?;
@@ -53,22 +54,28 @@ impl<'a> Parts<'a> {
     }
 }
 
-/// Reads a token's header without any check.
+/// Parses a token's header without verifying its signature.
 pub fn unverified_header<T: DeserializeOwned>(token: &str) -> Option<T> {
-    serde_json::from_slice(&decode(Parts::of(token)?.header).ok()?).ok()
+    decode_json(Parts::of(token)?.header)
 }
 
-/// Reads a token's claims without any check.
+/// Parses a token's claims without verifying its signature.
 pub fn unverified_claims<T: DeserializeOwned>(token: &str) -> Option<T> {
-    serde_json::from_slice(&decode(Parts::of(token)?.payload).ok()?).ok()
+    decode_json(Parts::of(token)?.payload)
 }
 
-/// The unpadded base64url SHA-256 of `bytes`, as JOSE writes hashes.
+fn decode_json<T: DeserializeOwned>(part: &str) -> Option<T> {
+    let json = decode(part).ok()?;
+    serde_json::from_slice(&json).ok()
+}
+
+/// Returns the SHA-256 hash of `bytes` in unpadded base64url, as JOSE writes hashes.
 pub fn sha256_base64url(bytes: &[u8]) -> String {
     URL_SAFE_NO_PAD.encode(Sha256::digest(bytes))
 }
 
-/// Refuses padding and spare bits, so that each token has one spelling.
+/// Decodes base64url. Padding and stray trailing bits are errors, so that a token has only one
+/// valid encoding.
 pub(crate) fn decode(part: &str) -> Result<Vec<u8>, base64::DecodeError> {
     #[cfg(target_arch = "x86_64")]
     static ENGINE: std::sync::LazyLock<base64::engine::Simd> = std::sync::LazyLock::new(|| {
