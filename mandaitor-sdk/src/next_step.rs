@@ -1,56 +1,64 @@
-//! What an execution's state means for whoever asked for it.
+//! Defines [`NextStep`], and chooses the step for each state of an execution. The step after an
+//! error is chosen by [`Error::next_step`](crate::Error::next_step).
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::model::{Execution, ExecutionState, StateReason, ToolRequest};
 
-/// Mandaitor reads an `UNKNOWN` execution back this many minutes after the read-back before.
-const READ_BACK_MINUTES: [i64; 7] = [1, 5, 15, 60, 4 * 60, 12 * 60, 24 * 60];
-/// The write, from which the read-backs count, may follow its decision by this much.
-const LONGEST_DISPATCH: SignedDuration = SignedDuration::from_mins(15);
-const SECONDS_A_DAY: i64 = 24 * 3600;
+/// Mandaitor's published pauses between the read-backs of an `UNKNOWN` execution.
+const READ_BACK_PAUSE_MINUTES: [i64; 7] = [1, 5, 15, 60, 4 * 60, 12 * 60, 24 * 60];
+/// How long after its decision a write may be sent. The read-backs are timed from the write.
+const MAX_DISPATCH_DELAY: SignedDuration = SignedDuration::from_mins(15);
+const SECONDS_PER_DAY: i64 = 24 * 3600;
 
-/// What to do after an [`Outcome`](crate::Outcome) or an [`Error`](crate::Error).
+/// What the caller should do after an [`Outcome`](crate::Outcome) or an [`Error`](crate::Error).
 ///
-/// A time is given only where one is known. `None` does not mean "at once": back off.
+/// Follow this step instead of deciding from states and error codes yourself: it takes into account
+/// whether the operation may already have been applied.
+///
+/// Some steps have a time, `at`. `None` means that no time is known, and not "at once", so back off
+/// before you try again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NextStep {
-    /// The operation has been applied, as a receipt proves or as a person has declared.
+    /// Do nothing more. The operation was applied, as a receipt proves or as a person has declared.
     Done,
-    /// The execution exists and is not settled. Call [`resume`](crate::AgentClient::resume) with
-    /// its id, and make no new request.
+    /// Call [`resume`](crate::AgentClient::resume) with the execution's id. The execution exists
+    /// and its result is not established yet, so do not make a new request.
     Resume {
-        /// In an outcome, this is the *latest* time by which it changes or is looked at again: the
-        /// approval's expiry, or the next read-back. A person may decide long before, so do not
-        /// sleep until then; [`Wait::for_approval`](crate::Wait::for_approval) reads at a good pace.
+        /// After an outcome, this is the *latest* time at which to expect news: the approval's
+        /// expiry, or the next read-back. A person may decide long before, so do not sleep until
+        /// then. [`Wait::for_approval`](crate::Wait::for_approval) polls at a suitable rate.
         ///
-        /// In an error, it is the time before which the API has asked not to be called.
+        /// After an error, this is the *earliest* time to call again: the end of the API's
+        /// `Retry-After`.
         at: Option<Timestamp>,
     },
-    /// The call did not get through. Make it again with the same
-    /// [`ToolRequest`](crate::ToolRequest), which cannot write twice.
+    /// Make the same call again, with the same [`ToolRequest`]. The request keeps its idempotency
+    /// key, so this cannot write twice.
     Retry {
-        /// When the API's pause ends.
+        /// The end of the API's `Retry-After`.
         at: Option<Timestamp>,
     },
-    /// This execution wrote nothing, and a new [`ToolRequest`](crate::ToolRequest) may succeed.
+    /// Make a new [`ToolRequest`] if the operation is still wanted. This request wrote nothing, and
+    /// a new one may succeed.
     AskAgain {
-        /// The earliest time at which it may.
+        /// The earliest time at which a new request may succeed.
         at: Option<Timestamp>,
     },
-    /// Something in the request is wrong. Correct it, and ask again.
+    /// Correct the request and ask again. Something in it is wrong, such as the record's number.
     Correct,
-    /// The agent can neither settle nor correct this. Do not ask again until a person has looked.
+    /// Stop until a person has looked. The agent cannot resolve or correct the problem by itself.
     TellAPerson,
-    /// The answer is no, and asking again will not change it.
+    /// Do not ask again. The answer is no, and another request will not change it.
     GiveUp,
 }
 
 impl NextStep {
-    /// For an execution whose receipt, if it is promised one, has been verified.
+    /// Returns the step for the state of `execution`. The caller must already have verified the
+    /// receipt, if the execution should have one.
     pub(crate) fn after(
         execution: &Execution,
         request: Option<&ToolRequest>,
@@ -75,10 +83,12 @@ impl NextStep {
             ApprovalLimitReached => {
                 Self::AskAgain { at: execution.created_at.timestamp().and_then(next_utc_day) }
             }
-            // An agent cannot read its mandate, so only the decision's text has the start.
+            // An agent cannot read its mandate, so the time at which that starts is not known. Only
+            // the decision's free-text reason can name it.
             MandateNotYetValid | ApprovalExpired | RecordChanged | DecisionExpired => {
                 Self::AskAgain { at: None }
             }
+            // The request may have named the wrong mandate.
             NoCoveringMandate if request.is_some_and(ToolRequest::names_a_mandate) => Self::Correct,
             RecordNotFound => Self::Correct,
             ApprovalRejected | PreconditionFailed | ExplicitDeny => Self::GiveUp,
@@ -86,15 +96,19 @@ impl NextStep {
         }
     }
 
-    /// An agent is not shown the read-backs, so they are reckoned from the published schedule.
+    /// Resumes at the next read-back, or asks for a person once the last one is overdue.
+    ///
+    /// The API does not show the read-backs to an agent, so their times are estimated from the
+    /// published schedule, counted from the approval or else from the request.
     fn after_unknown(execution: &Execution, now: Timestamp) -> Self {
         let approved_at = execution.approval.as_ref().and_then(|it| it.approved_at.as_ref());
         let Some(mut due) = approved_at.unwrap_or(&execution.created_at).timestamp() else {
             return Self::Resume { at: None };
         };
+        // The local clock may be behind the service's.
         let now = now.max(execution.updated_at.timestamp().unwrap_or(now));
-        let pauses = READ_BACK_MINUTES.map(SignedDuration::from_mins);
-        for pause in pauses.into_iter().chain([LONGEST_DISPATCH]) {
+        let pauses = READ_BACK_PAUSE_MINUTES.map(SignedDuration::from_mins);
+        for pause in pauses.into_iter().chain([MAX_DISPATCH_DELAY]) {
             due = due.checked_add(pause).unwrap_or(Timestamp::MAX);
             if due > now {
                 return Self::Resume { at: Some(due) };
@@ -104,6 +118,8 @@ impl NextStep {
     }
 }
 
+/// Returns the first midnight in UTC after `time`, when the daily limit on approvals is reset.
 fn next_utc_day(time: Timestamp) -> Option<Timestamp> {
-    Timestamp::from_second((time.as_second().div_euclid(SECONDS_A_DAY) + 1) * SECONDS_A_DAY).ok()
+    let day = time.as_second().div_euclid(SECONDS_PER_DAY);
+    Timestamp::from_second((day + 1) * SECONDS_PER_DAY).ok()
 }

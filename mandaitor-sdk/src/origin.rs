@@ -1,27 +1,34 @@
-//! How a call came by its execution, and what was asked for.
+//! What the client knows about an execution that the API does not report: whether this call made
+//! it, and what was requested.
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-/// How a call came by its execution.
+/// Whether a call made its execution, or found one that already existed.
+///
+/// Asking again for the same operation often returns the earlier execution. Use
+/// [`is_repeat`](Self::is_repeat) to tell the two cases apart. In the variants, an *intent* is how
+/// the [`Journal`](crate::Journal) identifies an operation: by its base URL, agent, tool and
+/// arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Origin {
-    /// This call asked for it.
+    /// This call's request made the execution.
     New,
-    /// It was read by its id.
+    /// The call read the execution by its id, and sent no request.
     Read,
-    /// The request's idempotency key had named it already.
+    /// The request's idempotency key already belonged to this execution.
     KnownKey,
-    /// The journal held the same intent, still open.
+    /// The journal had an open request for the same intent, and the call continued it.
     Resumed {
-        /// When it was first asked for.
+        /// When the earlier request was first sent.
         asked_at: Timestamp,
     },
-    /// The journal held the same intent's success or rejection, from the last 24 hours, or a
-    /// [`Batch`](crate::Batch) had recorded how it ended.
+    /// The call returned a stored outcome instead of making a new request. Either the journal had a
+    /// success or a rejection for the same intent from the last 24 hours, or a
+    /// [`Batch`](crate::Batch) had recorded how the request ended.
     Replayed {
         /// When that outcome was first reported.
         ended_at: Timestamp,
@@ -29,18 +36,20 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// Whether the call asked for something that an earlier call had asked for already.
+    /// Returns whether the call repeated an earlier request, and so made no new execution.
     pub fn is_repeat(self) -> bool {
         !matches!(self, Self::New | Self::Read)
     }
 }
 
-/// What was asked for. The API does not tell an agent, so this is from the request or the journal.
+/// The arguments and the time of the request that made an execution.
+///
+/// The API does not show an agent the arguments, so they come from the request or from the journal.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Asked {
     /// The arguments of the request that made the execution.
     pub arguments: Map<String, Value>,
-    /// When it was first sent.
+    /// When that request was first sent.
     pub at: Timestamp,
 }

@@ -1,4 +1,5 @@
-//! Where a request stands, with its receipt checked.
+//! The results of a request: [`Outcome`] for a call that waits, and [`Progress`] for one that does
+//! not. Each variant carries a [`Report`].
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -6,70 +7,86 @@ use serde::Serialize;
 use crate::model::{Execution, ExecutionState, StateReason};
 use crate::{Asked, Error, ErrorKind, NextStep, Origin, Result, VerifiedReceipt};
 
-/// Where a request came to rest, with its receipt checked wherever one is promised.
+/// The result of a request, with its receipt verified wherever there should be one.
 ///
-/// It serializes as its [`Report`], with the variant's name under `outcome`. It cannot be read
-/// back, because only a verifier makes a [`VerifiedReceipt`].
+/// Only [`Succeeded`](Self::Succeeded) proves that the operation was applied.
+/// [`AwaitingApproval`](Self::AwaitingApproval) and [`Unknown`](Self::Unknown) can still change,
+/// and the other variants are final. [`next_step`](Self::next_step) says what to do in each case.
+///
+/// An outcome serializes as its [`Report`], with the variant's name under `outcome`. It cannot be
+/// deserialized, because only a verifier can make a [`VerifiedReceipt`].
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 #[must_use = "a denial or failure is an outcome, not an error"]
 pub enum Outcome {
     /// The operation was applied, and the receipt proves it.
     Succeeded(Report<VerifiedReceipt>),
-    /// A person must approve. Call [`resume`](crate::AgentClient::resume) later.
+    /// A person must approve first, and nothing has been written yet. Call
+    /// [`resume`](crate::AgentClient::resume) later.
     AwaitingApproval(Report),
-    /// This execution wrote nothing, and never will.
+    /// The request was denied, so this execution wrote nothing and never will.
+    /// [`Execution::state_reason`] says why.
     Denied(Report),
-    /// The target did not apply this execution's write. There is a receipt unless the write was
-    /// never sent.
+    /// The request was allowed, but the target system did not apply the write. There is a receipt
+    /// unless the write was never sent.
     Failed(Report<Option<VerifiedReceipt>>),
-    /// The write may have happened. Do not ask again: Mandaitor reads it back for about 41 hours.
+    /// The write may have happened, so do not ask again. Mandaitor keeps reading the record back
+    /// for about 41 hours to find out. Call [`resume`](crate::AgentClient::resume) later.
     Unknown(Report),
-    /// A person declared it `SUCCEEDED` or `FAILED`. Nothing signed supports that.
+    /// A person ended an `UNKNOWN` execution by declaring it `SUCCEEDED` or `FAILED`, and
+    /// [`Execution::state`] says which. There is no receipt.
     ResolvedByOperator(Report),
 }
 
-/// Where a request stands now, for a caller who does not wait for it to come to rest.
+/// The current state of a request, from a call that does not wait for an [`Outcome`].
+///
+/// [`submit`](crate::AgentClient::submit) and [`poll`](crate::AgentClient::poll) return this.
 #[derive(Clone, Debug)]
 #[must_use = "a denial or failure is an outcome, not an error"]
 pub enum Progress {
-    /// It was taken, and is still under way. Call [`poll`](crate::AgentClient::poll) or
-    /// [`resume`](crate::AgentClient::resume) with its id.
+    /// The API accepted the request, and the execution is still in progress. Call
+    /// [`poll`](crate::AgentClient::poll) or [`resume`](crate::AgentClient::resume) with its id.
     InFlight(Report),
-    /// It has come to rest.
+    /// The execution is final, awaits an approval, or is `UNKNOWN`.
     AtRest(Outcome),
 }
 
-/// An execution, and what the client knows about it.
+/// An execution, together with what the client knows about it.
+///
+/// `Receipt` is [`VerifiedReceipt`] where there is always a receipt, an `Option` of that where
+/// there may be one, and `()` where there is none.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Report<Receipt = ()> {
-    /// The execution, as the API gave it.
+    /// The execution, as the API returned it.
     pub execution: Execution,
-    /// Its verified receipt, in the outcomes that have one.
+    /// The verified receipt, in the outcomes that have one.
     pub receipt: Receipt,
-    /// Whether this call made it.
+    /// Whether this call made the execution, or found one that already existed.
     pub origin: Origin,
-    /// What to do now.
+    /// What the caller should do next.
     pub next_step: NextStep,
-    /// What was asked for, unless it was read by its id and the journal does not have it.
+    /// The request's arguments and time. This is `None` if the execution was read by its id and the
+    /// journal does not have its request.
     pub asked: Option<Asked>,
-    /// With a `PRECONDITION_FAILED` denial: this agent's own earlier success for the same intent,
-    /// if the journal has one.
+    /// After a `PRECONDITION_FAILED` denial, this agent's own earlier success with the same tool
+    /// and arguments, if the journal has one. It shows that the operation was denied because it had
+    /// already been applied.
     pub earlier_success: Option<EarlierSuccess>,
 }
 
-/// A success in the journal's history.
+/// An earlier execution, found in the journal, that applied the same operation.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct EarlierSuccess {
     /// The execution that applied the operation.
     pub execution_id: String,
-    /// When it was asked for.
+    /// When that execution was requested.
     pub asked_at: Timestamp,
 }
 
-/// Gives `$body` the report of any outcome, whatever the type of its receipt.
+/// Evaluates `$body` with the report of any outcome. A function cannot do this, because the reports
+/// differ in their type of receipt.
 macro_rules! with_report {
     ($outcome:expr, $report:ident => $body:expr) => {
         match $outcome {
@@ -84,12 +101,12 @@ macro_rules! with_report {
 }
 
 impl Outcome {
-    /// The execution, whatever became of it.
+    /// Returns the execution, whichever variant this is.
     pub fn execution(&self) -> &Execution {
         with_report!(self, report => &report.execution)
     }
 
-    /// The verified receipt, if the outcome has one.
+    /// Returns the verified receipt, if the outcome has one.
     pub fn receipt(&self) -> Option<&VerifiedReceipt> {
         match self {
             Self::Succeeded(report) => Some(&report.receipt),
@@ -98,30 +115,34 @@ impl Outcome {
         }
     }
 
-    /// Whether this call made the execution.
+    /// Returns whether this call made the execution, or found one that already existed.
     pub fn origin(&self) -> Origin {
         with_report!(self, report => report.origin)
     }
 
-    /// What to do now.
+    /// Returns what the caller should do next.
     pub fn next_step(&self) -> NextStep {
         with_report!(self, report => report.next_step)
     }
 
-    /// The report of any variant, for code that treats them alike.
+    /// Converts the outcome into its report, for code that treats all variants alike.
     pub fn into_report(self) -> Report<Option<VerifiedReceipt>> {
         let receipt = self.receipt().cloned();
         with_report!(self, report => report.with_receipt(receipt))
     }
 
-    /// `report` is of an execution at rest, with the receipt that it is promised.
+    /// Chooses the variant for `report`. Its execution must be [at rest](Execution::is_at_rest),
+    /// and it must have a verified receipt if the execution promises one.
     pub(crate) fn of(mut report: Report<Option<VerifiedReceipt>>) -> Self {
-        let is_declared = report.execution.state_reason == StateReason::ResolvedByOperator;
+        let is_resolved_by_operator =
+            report.execution.state_reason == StateReason::ResolvedByOperator;
         match (report.execution.state.clone(), report.receipt.take()) {
             (ExecutionState::Succeeded, Some(receipt)) => {
                 Self::Succeeded(report.with_receipt(receipt))
             }
-            (ExecutionState::Succeeded | ExecutionState::Failed, None) if is_declared => {
+            (ExecutionState::Succeeded | ExecutionState::Failed, None)
+                if is_resolved_by_operator =>
+            {
                 Self::ResolvedByOperator(report.with_receipt(()))
             }
             (ExecutionState::Failed, receipt) => Self::Failed(report.with_receipt(receipt)),
@@ -135,7 +156,12 @@ impl Outcome {
 }
 
 impl Progress {
-    /// Takes the result of any call that waits, and makes a value of its timeout.
+    /// Converts the result of a call that waits, such as
+    /// [`execute_with`](crate::AgentClient::execute_with), so that running out of time is not an
+    /// error.
+    ///
+    /// An outcome becomes [`AtRest`](Self::AtRest), and a [`Timeout`](ErrorKind::Timeout) that has
+    /// an execution becomes [`InFlight`](Self::InFlight). Any other error is returned unchanged.
     pub fn from_result(result: Result<Outcome>) -> Result<Self> {
         let error = match result {
             Ok(outcome) => return Ok(Self::AtRest(outcome)),
@@ -154,7 +180,7 @@ impl Progress {
         }))
     }
 
-    /// The reverse of [`from_result`](Self::from_result).
+    /// Reverses [`from_result`](Self::from_result): an execution in flight becomes a timeout.
     pub(crate) fn into_result(self) -> Result<Outcome> {
         match self {
             Self::AtRest(outcome) => Ok(outcome),
@@ -165,7 +191,7 @@ impl Progress {
         }
     }
 
-    /// The execution as it was last read.
+    /// Returns the execution as it was last read.
     pub fn execution(&self) -> &Execution {
         match self {
             Self::InFlight(report) => &report.execution,
@@ -180,7 +206,7 @@ impl Progress {
         }
     }
 
-    /// The report of either variant, for code that treats them alike.
+    /// Converts the progress into its report, for code that treats both variants alike.
     pub fn into_report(self) -> Report<Option<VerifiedReceipt>> {
         match self {
             Self::InFlight(report) => report.with_receipt(None),

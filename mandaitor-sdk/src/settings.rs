@@ -1,3 +1,5 @@
+//! Reads the `MANDAITOR_*` environment variables, and builds the clients and the journal from them.
+
 use std::env::{self, VarError};
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -13,21 +15,21 @@ use crate::{
     Credential, DEFAULT_BASE_URL, Journal, ReceiptVerifier, Result, TenantClient, files,
 };
 
-/// The names of the environment variables.
+/// The names of the environment variables that [`Settings::from_env`] reads.
 pub mod variables {
-    /// Where the API is.
+    /// The API's base URL.
     pub const BASE_URL: &str = "MANDAITOR_BASE_URL";
-    /// `1` or `true` allows plain HTTP beyond loopback.
+    /// Set to `1` or `true` to allow plain HTTP to hosts other than loopback.
     pub const ALLOW_HTTP: &str = "MANDAITOR_ALLOW_HTTP";
-    /// The trusted issuer's DID.
+    /// The DID of the issuer whose receipts are trusted.
     pub const ISSUER: &str = "MANDAITOR_ISSUER";
-    /// A file that pins the issuer's DID document.
+    /// A file with the issuer's DID document, which is then used instead of fetching one.
     pub const DID_DOCUMENT: &str = "MANDAITOR_DID_DOCUMENT";
     /// The agent's DID.
     pub const AGENT_DID: &str = "MANDAITOR_AGENT_DID";
     /// The id of the agent's key.
     pub const AGENT_KEY_ID: &str = "MANDAITOR_AGENT_KEY_ID";
-    /// The agent's private key, PEM or JWK.
+    /// The agent's private key, as PEM or as a JWK.
     pub const AGENT_KEY: &str = "MANDAITOR_AGENT_KEY";
     /// A file that holds the agent's private key.
     pub const AGENT_KEY_FILE: &str = "MANDAITOR_AGENT_KEY_FILE";
@@ -35,7 +37,7 @@ pub mod variables {
     pub const TOKEN_AUDIENCE: &str = "MANDAITOR_TOKEN_AUDIENCE";
     /// The mandates that the agent's sessions are for, separated by commas or spaces.
     pub const MANDATE_IDS: &str = "MANDAITOR_MANDATE_IDS";
-    /// A person's token.
+    /// A person's bearer token.
     pub const TOKEN: &str = "MANDAITOR_TOKEN";
     /// The tenant's id.
     pub const TENANT_ID: &str = "MANDAITOR_TENANT_ID";
@@ -47,31 +49,37 @@ pub mod variables {
     pub const HOME: &str = crate::home::HOME_VARIABLE;
 }
 
-/// Everything that the [`variables`] configure, to change before clients are made from it.
+/// The configuration from which the clients are built.
+///
+/// [`AgentClient::from_env`] and [`TenantClient::from_env`] are enough for most programs. To
+/// override some of the [`variables`], call [`Settings::from_env`], change the fields, and then
+/// call [`agent`](Self::agent) or [`tenant_client`](Self::tenant_client).
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Where the API is; the hosted service if unset.
+    /// The API's base URL. The default is [`DEFAULT_BASE_URL`].
     pub base_url: Option<String>,
-    /// Allows plain HTTP beyond loopback.
+    /// Whether plain HTTP is allowed to hosts other than loopback. It exposes credentials, so use
+    /// it only with a mock.
     pub allow_http: bool,
-    /// The trusted issuers.
+    /// The DIDs of the issuers whose receipts are trusted.
     pub issuers: Vec<String>,
-    /// Files that pin DID documents.
+    /// Files with issuers' DID documents, which are then used instead of fetching them.
     pub did_documents: Vec<PathBuf>,
     /// The agent's DID.
     pub agent_did: Option<String>,
     /// The id of the agent's key.
     pub agent_key_id: Option<String>,
-    /// The agent's private key. It goes before `agent_key_file`.
+    /// The agent's private key, as PEM or as a JWK. It takes precedence over `agent_key_file`.
     pub agent_key: Option<SecretString>,
     /// A file that holds the agent's private key.
     pub agent_key_file: Option<PathBuf>,
-    /// The audience of the agent's client assertion; the token URL if unset.
+    /// The audience of the agent's client assertion. The default is the token URL.
     pub token_audience: Option<String>,
-    /// The mandates that the agent's sessions are for; if there are none, all that it is bound to.
+    /// The mandates that the agent's sessions are for. If this is empty, they are for all the
+    /// mandates that the agent is bound to.
     pub mandate_ids: Vec<String>,
-    /// A person's token. It goes before `api_key`.
+    /// A person's bearer token. It takes precedence over `api_key`.
     pub token: Option<SecretString>,
     /// The tenant's id.
     pub tenant_id: Option<String>,
@@ -82,60 +90,78 @@ pub struct Settings {
 }
 
 impl AgentClient {
-    /// A client configured by the `MANDAITOR_*` variables; see [`Settings`]. Its journal is
-    /// [`Journal::from_env`].
+    /// Builds a client from the `MANDAITOR_*` [`variables`]. Nothing is sent yet.
+    ///
+    /// It needs `MANDAITOR_AGENT_DID`, `MANDAITOR_AGENT_KEY_ID`, and either
+    /// `MANDAITOR_AGENT_KEY_FILE` or `MANDAITOR_AGENT_KEY`. Its journal is [`Journal::from_env`].
+    /// Use [`Settings`] to override a variable in code.
+    ///
+    /// # Errors
+    ///
+    /// Fails with a [`ConfigError`] if a variable is missing or invalid, or the key cannot be read.
     pub fn from_env() -> Result<Self> {
         Settings::from_env()?.agent()?.build()
     }
 }
 
 impl TenantClient {
-    /// A client for `MANDAITOR_TOKEN`, or else `MANDAITOR_API_KEY`; see [`Settings`].
+    /// Builds a client from the `MANDAITOR_*` [`variables`]. Nothing is sent yet.
+    ///
+    /// The credential is `MANDAITOR_TOKEN`, or else `MANDAITOR_API_KEY`. Use [`Settings`] to
+    /// override a variable in code.
+    ///
+    /// # Errors
+    ///
+    /// Fails with a [`ConfigError`] if neither is set, or a variable is invalid.
     pub fn from_env() -> Result<Self> {
         Settings::from_env()?.tenant_client()
     }
 }
 
 impl Journal {
-    /// The journal that `MANDAITOR_JOURNAL` names, or else the durable one that the `mandaitor`
-    /// command uses.
+    /// Returns the journal that `MANDAITOR_JOURNAL` names: a folder, a `postgres://` URL, or
+    /// `memory`. If the variable is not set, it returns the journal in the default folder, which
+    /// the `mandaitor` command uses too.
     ///
-    /// If that cannot be used, each request that needs it fails before anything is sent.
-    /// [`check`](Self::check) finds that out beforehand.
+    /// This never fails. If the journal cannot be used, each request that needs it fails before
+    /// anything is sent. Call [`check`](Self::check) to find that out at startup.
     pub fn from_env() -> Self {
-        let place = match variable(variables::JOURNAL) {
-            Ok(Some(place)) => place,
-            Ok(None) => {
-                return match Folders::find() {
-                    Some(folders) => Self::new(folders.state.join("journal")),
-                    None => Self::unusable("there is no home folder, so set MANDAITOR_JOURNAL"),
-                };
-            }
-            Err(_) => return Self::unusable("MANDAITOR_JOURNAL is not UTF-8"),
-        };
-        if place.eq_ignore_ascii_case("memory") {
+        match variable(variables::JOURNAL) {
+            Ok(Some(location)) => Self::from_location(location),
+            Ok(None) => match Folders::find() {
+                Some(folders) => Self::new(folders.state.join("journal")),
+                None => Self::unusable("there is no home folder, so set MANDAITOR_JOURNAL"),
+            },
+            Err(_) => Self::unusable("MANDAITOR_JOURNAL is not UTF-8"),
+        }
+    }
+
+    /// Returns the journal for a value of `MANDAITOR_JOURNAL`.
+    fn from_location(location: String) -> Self {
+        if location.eq_ignore_ascii_case("memory") {
             Self::memory()
-        } else if place.starts_with("postgres://") || place.starts_with("postgresql://") {
-            Self::at_url(&place)
-        } else if ["://", "postgres:", "postgresql:", "host=", "password="]
-            .iter()
-            .any(|it| place.contains(it))
-        {
-            // As a folder it would guard nothing, and it is not quoted, because it may hold a password.
+        } else if location.starts_with("postgres://") || location.starts_with("postgresql://") {
+            Self::at_url(&location)
+        } else if looks_like_a_connection_string(&location) {
+            // Treating this as a folder would give each machine a journal of its own where a shared
+            // one was meant. The message does not quote the value, which may contain a password.
             Self::unusable(
                 "MANDAITOR_JOURNAL must be a folder, a URL that begins with postgres://, or `memory`",
             )
-        } else if place.starts_with('~') {
+        } else if location.starts_with('~') {
             Self::unusable("MANDAITOR_JOURNAL starts with a ~ that no shell expanded: write it out")
         } else {
-            // The process may change its working folder later.
-            Self::new(std::path::absolute(&place).unwrap_or_else(|_| place.into()))
+            // The path is made absolute because the process may change its working folder later.
+            Self::new(std::path::absolute(&location).unwrap_or_else(|_| location.into()))
         }
     }
 }
 
 impl Settings {
-    /// Reads the [`variables`]. An empty one counts as unset.
+    /// Reads the [`variables`]. An empty variable counts as unset.
+    ///
+    /// Fails if a variable is not UTF-8, or `MANDAITOR_ALLOW_HTTP` is not a yes or a no. The other
+    /// values are checked when a client is built from them.
     pub fn from_env() -> Result<Self, ConfigError> {
         use variables::*;
         let allow_http = match variable(ALLOW_HTTP)?.map(|text| text.to_lowercase()).as_deref() {
@@ -164,7 +190,7 @@ impl Settings {
         })
     }
 
-    /// The base URL, checked.
+    /// Parses the base URL. Fails if it is malformed, or uses plain HTTP where that is not allowed.
     pub fn base_url(&self) -> Result<BaseUrl, ConfigError> {
         let text = self.base_url.as_deref().unwrap_or(DEFAULT_BASE_URL);
         if self.allow_http {
@@ -174,23 +200,31 @@ impl Settings {
         }
     }
 
-    /// A connection to the base URL.
+    /// Returns a connection to the [base URL](Self::base_url()), with the default timeout and
+    /// retries.
     pub fn connection(&self) -> Result<Connection, ConfigError> {
         self.base_url().map(Connection::new)
     }
 
-    /// The tenant that is set, or else the one that the API key names.
+    /// Returns the tenant's id: `tenant_id` if that is set, or else the tenant that the API key
+    /// names.
     pub fn tenant(&self) -> Option<&str> {
-        let from_key = || Some(self.api_key.as_ref()?.expose_secret().split_once(':')?.0);
-        self.tenant_id.as_deref().or_else(from_key)
+        if let Some(tenant_id) = &self.tenant_id {
+            return Some(tenant_id);
+        }
+        let (tenant_id, _secret) = self.api_key.as_ref()?.expose_secret().split_once(':')?;
+        Some(tenant_id)
     }
 
-    /// A verifier for the trusted issuers and pinned documents, which fetches over `connection`.
+    /// Builds a verifier that trusts `issuers` and `did_documents`, and fetches any other document
+    /// that it needs over `connection`.
+    ///
+    /// Fails if a document cannot be read, or an issuer is not a valid `did:web`.
     pub fn verifier(&self, connection: Connection) -> Result<ReceiptVerifier, ConfigError> {
-        self.trust()?.connection(connection).build()
+        self.verifier_builder()?.connection(connection).build()
     }
 
-    fn trust(&self) -> Result<ReceiptVerifierBuilder, ConfigError> {
+    fn verifier_builder(&self) -> Result<ReceiptVerifierBuilder, ConfigError> {
         let mut builder = ReceiptVerifier::builder();
         if self.allow_http {
             builder = builder.danger_allow_http();
@@ -199,21 +233,23 @@ impl Settings {
             builder = builder.trust(issuer);
         }
         for path in &self.did_documents {
-            builder = builder.pin(from_file(path, DidDocument::parse)?);
+            builder = builder.pin(parse_file(path, DidDocument::parse)?);
         }
         Ok(builder)
     }
 
-    /// The agent's private key.
+    /// Parses the agent's private key, from `agent_key` or else from `agent_key_file`.
+    ///
+    /// Fails if neither is set, the file cannot be read, or the text is not a P-256 private key.
     pub fn load_agent_key(&self) -> Result<AgentKey, ConfigError> {
         match (&self.agent_key, &self.agent_key_file) {
             (Some(text), _) => Ok(AgentKey::parse(text.expose_secret())?),
-            // The path is shown in errors, so a key in its place must be caught first.
+            // Errors quote the path, so a key that was put in this variable by mistake would leak.
             (None, Some(path)) if looks_like_a_key(path) => Err(ConfigError::Variable {
                 name: variables::AGENT_KEY_FILE,
                 problem: "holds a key, not a path: put it in MANDAITOR_AGENT_KEY",
             }),
-            (None, Some(path)) => from_file(path, AgentKey::parse),
+            (None, Some(path)) => parse_file(path, AgentKey::parse),
             (None, None) => Err(ConfigError::MissingCredential {
                 what: "agent key",
                 variables: "MANDAITOR_AGENT_KEY_FILE or MANDAITOR_AGENT_KEY",
@@ -221,7 +257,10 @@ impl Settings {
         }
     }
 
-    /// A builder for the agent, with its connection, its trusted issuers and its journal set.
+    /// Returns a builder for the agent's client, with these settings applied. Change what you need,
+    /// and then call [`build`](AgentClientBuilder::build).
+    ///
+    /// Fails if the agent's DID, key id or key is missing, or a setting is invalid.
     pub fn agent(&self) -> Result<AgentClientBuilder, ConfigError> {
         let connection = self.connection()?;
         let missing = |what, variables| ConfigError::MissingCredential { what, variables };
@@ -232,7 +271,7 @@ impl Settings {
             AgentCredentials::new(&AgentDid::new(did), &KeyId::new(key_id), self.load_agent_key()?);
         let mut builder =
             AgentClient::builder(credentials).connection(connection).mandate_ids(&self.mandate_ids);
-        builder.trust = self.trust()?;
+        builder.trust = self.verifier_builder()?;
         if let Some(audience) = &self.token_audience {
             builder = builder.token_audience(audience);
         }
@@ -242,16 +281,19 @@ impl Settings {
         Ok(builder)
     }
 
-    /// A client for the token, or else for the API key.
+    /// Builds a client that uses `token`, or else `api_key`, and acts on the
+    /// [tenant](Self::tenant).
+    ///
+    /// Fails if neither is set, or a setting is invalid.
     pub fn tenant_client(&self) -> Result<TenantClient> {
         let connection = self.connection()?;
         let credential = match (&self.token, &self.api_key) {
             (Some(token), _) => Credential::person(token)?,
             (None, Some(key)) => Credential::api_key(key, self.tenant_id.as_deref())?,
-            (None, None) => Err(ConfigError::MissingCredential {
-                what: "credential",
-                variables: "MANDAITOR_TOKEN or MANDAITOR_API_KEY",
-            })?,
+            (None, None) => {
+                let variables = "MANDAITOR_TOKEN or MANDAITOR_API_KEY";
+                return Err(ConfigError::MissingCredential { what: "credential", variables }.into());
+            }
         };
         let client = TenantClient::new(connection, credential);
         Ok(match self.tenant() {
@@ -261,7 +303,7 @@ impl Settings {
     }
 }
 
-/// Trimmed, and `None` if that leaves nothing.
+/// Reads an environment variable and trims it. Returns `None` if it is unset or blank.
 pub fn variable(name: &'static str) -> Result<Option<String>, ConfigError> {
     match env::var(name) {
         Ok(value) => Ok(Some(value.trim().to_owned()).filter(|value| !value.is_empty())),
@@ -272,12 +314,18 @@ pub fn variable(name: &'static str) -> Result<Option<String>, ConfigError> {
     }
 }
 
+fn looks_like_a_connection_string(location: &str) -> bool {
+    let markers = ["://", "postgres:", "postgresql:", "host=", "password="];
+    markers.iter().any(|marker| location.contains(marker))
+}
+
+/// Returns whether `path` is really the text of a PEM key or a JWK.
 fn looks_like_a_key(path: &Path) -> bool {
     let text = path.to_string_lossy();
     text.contains("-----") || text.contains("\"kty\"")
 }
 
-fn from_file<T, E: std::error::Error + Send + Sync + 'static>(
+fn parse_file<T, E: std::error::Error + Send + Sync + 'static>(
     path: &Path,
     parse: impl FnOnce(&str) -> Result<T, E>,
 ) -> Result<T, ConfigError> {

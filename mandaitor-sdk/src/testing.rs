@@ -1,5 +1,7 @@
-//! Outcomes for your own unit tests, with no server. It needs the `testing` feature, which belongs
-//! in `[dev-dependencies]` alone.
+//! Builds outcomes without a server, so that you can unit-test how your code handles them.
+//!
+//! This module needs the `testing` feature. Enable that only in `[dev-dependencies]`, because it
+//! can make a [`VerifiedReceipt`] that nobody signed.
 //!
 //! ```
 //! use mandaitor_sdk::testing::danger_unverified_outcome;
@@ -23,9 +25,11 @@ use crate::receipt::ReceiptClaims;
 use crate::receipt::claims::RECEIPT_CONTRACT;
 use crate::{NextStep, Origin, Outcome, Report, VerifiedReceipt};
 
-/// The outcome that a client would give for `execution`, or `None` if that is still in flight.
+/// Returns the outcome that a client would return for `execution`, or `None` if the execution is
+/// still in flight.
 ///
-/// Where a receipt is promised, it makes one up. Nothing is signed or verified.
+/// If the execution should have a receipt, the outcome gets a made-up one. Nothing is signed or
+/// verified, so never use this outside tests.
 pub fn danger_unverified_outcome(execution: Execution) -> Option<Outcome> {
     if !execution.is_at_rest() {
         return None;
