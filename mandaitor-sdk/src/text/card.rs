@@ -1,4 +1,5 @@
-//! The card that a person reads before deciding.
+//! Turns a consent request into the card that a person reads before deciding, and compares two
+//! cards.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -6,55 +7,61 @@ use serde_json::{Map, Value};
 use super::value::{grouped, plain};
 use crate::model::{ApprovalCard, Consent, Money, RELEASE_TOOL, REQUISITION_ARGUMENT};
 
-const WHY: &str = "Why";
-const DIGEST: &str = "Digest";
+const REASON_LABEL: &str = "Why";
+const DIGEST_LABEL: &str = "Digest";
 
-/// What a person must see before deciding a consent request. Pass each text through
-/// [`visible`](super::visible).
+/// What a person must see before deciding a consent request, as text that is ready to lay out.
 ///
-/// Nothing of an execution's approval is left out: fields that this version does not know become
-/// rows too. Where the approval lacks the record, the amount or the reason, they come from the consent
-/// request's `tool_call`, `amount`, `currency` and `reason`.
+/// The strings are not escaped, so pass each through [`visible`](super::visible). To approve an
+/// execution, pass the card's `digest` to
+/// [`ApprovalDecision::approve`](crate::ApprovalDecision::approve).
+///
+/// Fields of an execution's approval that this version does not know become rows too, so that they
+/// are not hidden from the person. If the approval lacks the record, the amount or the reason, the
+/// card takes them from the consent request's `tool_call`, `amount`, `currency` and `reason`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Card {
-    /// What is asked for.
+    /// The operation in one line, such as `Release purchase requisition 10000124`.
     pub headline: String,
-    /// The amount and the record, to repeat where the person decides.
+    /// The amount and the record, such as `EUR 38,500.00 for 10000124`. Repeat this next to the
+    /// prompt or button with which the person decides.
     pub stakes: String,
     /// The id of the record that an execution would write.
     pub record: Option<String>,
-    /// The amount at stake, if it is exact money.
+    /// The amount, if the request states one that is valid [`Money`].
     pub amount: Option<Money>,
     /// The record's plant.
     pub plant: Option<String>,
     /// Whether the approver must have signed in with MFA, if that is known.
     pub mfa_required: Option<bool>,
-    /// Labels and values, the weightiest first.
+    /// The details as pairs of a label and a value, the most important first.
     pub rows: Vec<(String, String)>,
-    /// What the requester wrote. Nobody has checked it, so keep it apart from the rows.
+    /// The requester's own explanation. Nobody has checked it, so show it apart from the rows.
     pub unchecked_words: Option<String>,
-    /// The execution, if this is an execution's approval.
+    /// The execution's id, if this is an execution's approval.
     pub execution_id: Option<String>,
-    /// The digest that approves exactly this.
+    /// The digest to send with an approval, which ties the decision to this card's content.
     pub digest: Option<String>,
-    /// False if the record or the amount is not where it is expected. Show the raw object then.
+    /// `false` if an execution's approval lacks the record or the amount, or has them in an
+    /// unexpected place. Show the person the raw consent request in that case.
     pub is_understood: bool,
 }
 
 impl Card {
-    /// The card of a consent request.
+    /// Builds the card for a consent request.
     pub fn of(consent: &Consent) -> Self {
         let call = consent.tool_call.clone().unwrap_or_default();
         let tool = call.tool_name.unwrap_or_else(|| "an unnamed tool".to_owned());
         let arguments = fields_of(call.arguments, "arguments");
         match &consent.execution {
-            Some(approval) => Self::of_execution(consent, approval, &tool, arguments),
-            None => Self::of_application(consent, tool, &arguments),
+            Some(approval) => Self::for_execution(consent, approval, &tool, arguments),
+            None => Self::for_application(consent, tool, &arguments),
         }
     }
 
-    fn of_execution(
+    /// Builds the card for an execution's approval.
+    fn for_execution(
         consent: &Consent,
         approval: &ApprovalCard,
         tool: &str,
@@ -68,9 +75,10 @@ impl Card {
                 facts.remove("amount");
                 (Some(money.clone()), Some(grouped(&money)))
             }
-            _ => stated_amount(consent),
+            _ => consent_amount(consent),
         };
         let record_id = record.id.or_else(|| arguments.get(REQUISITION_ARGUMENT).map(plain));
+        // An argument that only repeats the record's id needs no row.
         arguments.retain(|_, value| Some(plain(value)) != record_id);
         let id = record_id.as_deref().unwrap_or("an unnamed record");
         let mut card = Self {
@@ -90,70 +98,82 @@ impl Card {
             is_understood: record_id.is_some() && amount.is_some(),
             rows: Vec::new(),
         };
-        card.add("Amount", amount);
-        card.add("Plant", card.plant.clone());
-        card.add_all("Fact", &facts);
-        card.add_all("Argument", &arguments);
-        card.add(WHY, approval.reason.clone().or(consent.reason.clone()));
-        card.add("Agent", agent.name.or(consent.agent_id.clone()));
-        card.add(
-            "MFA",
-            approval.mfa_required.map(|it| if it { "required" } else { "not required" }.to_owned()),
-        );
+        card.add_row("Amount", amount);
+        card.add_row("Plant", card.plant.clone());
+        card.add_fields("Fact", &facts);
+        card.add_fields("Argument", &arguments);
+        card.add_row(REASON_LABEL, approval.reason.clone().or(consent.reason.clone()));
+        card.add_row("Agent", agent.name.or(consent.agent_id.clone()));
+        if let Some(is_required) = approval.mfa_required {
+            let text = if is_required { "required" } else { "not required" };
+            card.add_row("MFA", Some(text.to_owned()));
+        }
         let system = record.system.map(|system| format!(" in {system}")).unwrap_or_default();
-        card.add("Record", record_id.map(|id| id + &system));
-        card.add("Version", record.version.as_ref().map(plain));
-        card.add_all("Record", &record.extra);
-        card.add("Agent DID", agent.did);
-        card.add_all("Agent", &agent.extra);
-        card.add_all("Also", &approval.extra);
-        card.add(DIGEST, approval.approval_digest.clone());
+        card.add_row("Record", record_id.map(|id| id + &system));
+        card.add_row("Version", record.version.as_ref().map(plain));
+        card.add_fields("Record", &record.extra);
+        card.add_row("Agent DID", agent.did);
+        card.add_fields("Agent", &agent.extra);
+        card.add_fields("Also", &approval.extra);
+        card.add_row(DIGEST_LABEL, approval.approval_digest.clone());
         card
     }
 
-    fn of_application(consent: &Consent, tool: String, arguments: &Map<String, Value>) -> Self {
-        let (money, amount) = stated_amount(consent);
+    /// Builds the card for a consent request that an application raised, which has no execution.
+    fn for_application(consent: &Consent, tool: String, arguments: &Map<String, Value>) -> Self {
+        let (money, amount) = consent_amount(consent);
         let mut card = Self {
             headline: format!("Consent to {tool}"),
-            stakes: amount
-                .as_ref()
-                .map_or_else(|| tool.clone(), |amount| format!("{amount} for {tool}")),
+            stakes: match &amount {
+                Some(amount) => format!("{amount} for {tool}"),
+                None => tool.clone(),
+            },
             amount: money,
             unchecked_words: consent.reason.clone(),
             is_understood: true,
             ..Self::default()
         };
-        card.add("Amount", amount);
-        card.add_all("Argument", arguments);
-        card.add("Agent", consent.agent_id.clone());
-        card.add("Urgency", consent.urgency.as_ref().map(ToString::to_string));
-        card.add("Drift score", consent.drift_score.map(|score| score.to_string()));
-        card.add("Mandate", consent.mandate_id.clone());
+        card.add_row("Amount", amount);
+        card.add_fields("Argument", arguments);
+        card.add_row("Agent", consent.agent_id.clone());
+        card.add_row("Urgency", consent.urgency.as_ref().map(ToString::to_string));
+        card.add_row("Drift score", consent.drift_score.map(|score| score.to_string()));
+        card.add_row("Mandate", consent.mandate_id.clone());
         card
     }
 
-    fn add(&mut self, label: &str, value: Option<String>) {
-        self.rows.extend(value.map(|value| (label.to_owned(), value)));
+    fn add_row(&mut self, label: &str, value: Option<String>) {
+        if let Some(value) = value {
+            self.rows.push((label.to_owned(), value));
+        }
     }
 
-    /// The prefix keeps a field's own name from posing as one of the known labels.
-    fn add_all(&mut self, prefix: &str, fields: &Map<String, Value>) {
+    fn row_value(&self, label: &str) -> Option<&str> {
+        let (_, value) = self.rows.iter().find(|(row_label, _)| row_label == label)?;
+        Some(value)
+    }
+
+    /// Adds a row for each field that is not null. The prefix keeps a field named `Amount`, for
+    /// example, from posing as the real row.
+    fn add_fields(&mut self, prefix: &str, fields: &Map<String, Value>) {
         for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
-            self.add(&format!("{prefix}: {name}"), Some(plain(value)));
+            self.add_row(&format!("{prefix}: {name}"), Some(plain(value)));
         }
     }
 }
 
-/// An object's fields. Any other value becomes the one field `name`.
+/// Returns the fields of a JSON object. Any other value becomes a single field called `name`.
 fn fields_of(value: Option<Value>, name: &str) -> Map<String, Value> {
     match value {
         Some(Value::Object(fields)) => fields,
-        other => Map::from_iter(other.map(|value| (name.to_owned(), value))),
+        Some(other) => Map::from_iter([(name.to_owned(), other)]),
+        None => Map::new(),
     }
 }
 
-/// The consent request's own `amount` and `currency`: as money if they are that, and in words.
-fn stated_amount(consent: &Consent) -> (Option<Money>, Option<String>) {
+/// Returns the consent request's own `amount` and `currency`, as [`Money`] if they are valid, and
+/// as text in either case.
+fn consent_amount(consent: &Consent) -> (Option<Money>, Option<String>) {
     let Some(amount) = &consent.amount else { return (None, None) };
     let currency = consent.currency.as_deref().unwrap_or("in no stated currency");
     match Money::new(currency, &amount.0.to_string()) {
@@ -162,19 +182,25 @@ fn stated_amount(consent: &Consent) -> (Option<Money>, Option<String>) {
     }
 }
 
-/// The facts in which two cards differ: each label, with its old and its new value. The digest
-/// and the reason follow from the facts, and are left out.
+/// Returns the rows in which two cards differ, each as its label, its old value and its new value.
+///
+/// Use this to show a person what changed when an approval was replaced. A row that one card lacks
+/// has the value `none` there. The digest and the reason are left out, because they follow from the
+/// other rows.
 pub fn changes(old: &Card, new: &Card) -> Vec<(String, String, String)> {
-    let value = |card: &Card, label: &str| {
-        card.rows.iter().find(|(known, _)| known == label).map(|(_, value)| value.clone())
-    };
-    let dropped = old.rows.iter().filter(|(label, _)| value(new, label).is_none());
-    let both = |(label, _): &(String, String)| {
-        let [old, new] =
-            [old, new].map(|card| value(card, label).unwrap_or_else(|| "none".to_owned()));
-        (old != new && label != DIGEST && label != WHY).then(|| (label.clone(), old, new))
-    };
-    new.rows.iter().chain(dropped).filter_map(both).collect()
+    let removed_rows = old.rows.iter().filter(|(label, _)| new.row_value(label).is_none());
+    let mut differences = Vec::new();
+    for (label, _) in new.rows.iter().chain(removed_rows) {
+        if label == DIGEST_LABEL || label == REASON_LABEL {
+            continue;
+        }
+        let old_value = old.row_value(label).unwrap_or("none");
+        let new_value = new.row_value(label).unwrap_or("none");
+        if old_value != new_value {
+            differences.push((label.clone(), old_value.to_owned(), new_value.to_owned()));
+        }
+    }
+    differences
 }
 
 #[cfg(test)]
@@ -196,8 +222,8 @@ mod tests {
         let card = Card::of(&consent.unwrap());
         assert!(card.is_understood);
         assert_eq!(card.stakes, "EUR 38,500.50 for 4711");
-        let rows =
-            Vec::from_iter(card.rows.iter().map(|(label, value)| format!("{label}: {value}")));
+        let rows: Vec<_> =
+            card.rows.iter().map(|(label, value)| format!("{label}: {value}")).collect();
         assert_eq!(
             rows,
             ["Amount: EUR 38,500.50", "Why: above the threshold", "Record: 4711", "Digest: d1"]

@@ -1,54 +1,67 @@
+//! Escapes invisible characters in untrusted text. Printed as they are, they could move a
+//! terminal's cursor, fake a line, or reorder what an approver reads.
+
 use std::borrow::Cow;
 
-/// Spells out line breaks, escapes, direction marks and other invisible characters.
+/// Makes untrusted text safe to print, by replacing line breaks, terminal escapes, direction marks
+/// and other invisible characters with escapes such as `\n` and `\u{202e}`.
+///
+/// Visible text in any script is unchanged, and so are emoji. This does not escape HTML.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    // Unlike `all`, a fold has no early exit, so it is vectorized.
+    // This is the fast path. Unlike `all`, a fold has no early exit, so the compiler vectorizes it.
     let is_plain_ascii = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
     if is_plain_ascii || !text.chars().any(is_invisible) {
         return text.into();
     }
-    let letters = Vec::from_iter(text.chars());
-    let mut shown = String::with_capacity(text.len());
-    for (index, &letter) in letters.iter().enumerate() {
-        if is_invisible(letter)
-            && !shapes_an_emoji(&letters[..index], letter, letters.get(index + 1))
+    let characters = Vec::from_iter(text.chars());
+    let mut escaped = String::with_capacity(text.len());
+    for (index, &character) in characters.iter().enumerate() {
+        if is_invisible(character)
+            && !is_part_of_emoji(&characters[..index], character, characters.get(index + 1))
         {
-            shown.extend(letter.escape_default());
+            escaped.extend(character.escape_default());
         } else {
-            shown.push(letter);
+            escaped.push(character);
         }
     }
-    shown.into()
+    escaped.into()
 }
 
-/// The same JSON, with each invisible character in its strings as a `\u` escape.
+/// Returns equivalent JSON in which each invisible character in a string is a `\u` escape.
 pub fn visible_json(json: &str) -> String {
-    let mut shown = String::with_capacity(json.len());
-    for letter in json.chars() {
-        // What comes before the space is either escaped already, or the layout between values.
-        if letter > ' ' && is_invisible(letter) {
-            for unit in letter.encode_utf16(&mut [0; 2]) {
-                shown += &format!("\\u{unit:04x}");
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        // JSON has already escaped the ASCII control characters in strings, so any that remain are
+        // whitespace between values.
+        if character > ' ' && is_invisible(character) {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                escaped += &format!("\\u{unit:04x}");
             }
         } else {
-            shown.push(letter);
+            escaped.push(character);
         }
     }
-    shown
+    escaped
 }
 
-/// A selector or a joiner that changes the picture before it, and so hides nothing.
-fn shapes_an_emoji(before: &[char], letter: char, after: Option<&char>) -> bool {
-    const SELECTOR: char = '\u{fe0f}';
-    let is_picture = |it: &char| matches!(it, '©' | '®' | '‼' | '⁉' | '\u{2122}'..='\u{2bff}' | '\u{1f000}'..='\u{1faff}');
-    match (before, letter) {
-        ([.., '0'..='9' | '#' | '*'], SELECTOR) => after == Some(&'\u{20e3}'),
-        ([.., picture], SELECTOR) => is_picture(picture),
-        ([.., picture, SELECTOR] | [.., picture], '\u{200d}') => {
-            is_picture(picture) && after.is_some_and(is_picture)
+/// Returns whether `character` is a variation selector or a joiner inside an emoji. There it
+/// changes the picture, and so hides nothing.
+fn is_part_of_emoji(before: &[char], character: char, after: Option<&char>) -> bool {
+    const EMOJI_SELECTOR: char = '\u{fe0f}';
+    const KEYCAP: char = '\u{20e3}';
+    const ZERO_WIDTH_JOINER: char = '\u{200d}';
+    match (before, character) {
+        ([.., '0'..='9' | '#' | '*'], EMOJI_SELECTOR) => after == Some(&KEYCAP),
+        ([.., previous], EMOJI_SELECTOR) => is_pictograph(previous),
+        ([.., previous, EMOJI_SELECTOR] | [.., previous], ZERO_WIDTH_JOINER) => {
+            is_pictograph(previous) && after.is_some_and(is_pictograph)
         }
         _ => false,
     }
+}
+
+fn is_pictograph(c: &char) -> bool {
+    matches!(c, '©' | '®' | '‼' | '⁉' | '\u{2122}'..='\u{2bff}' | '\u{1f000}'..='\u{1faff}')
 }
 
 fn is_invisible(c: char) -> bool {
@@ -59,7 +72,8 @@ fn is_invisible(c: char) -> bool {
         // Fillers and selectors that Unicode classes as letters and marks.
         '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}' => true,
         '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}' => true,
-        // After a first character, the standard library escapes exactly what is not printable.
+        // `escape_debug` escapes exactly the unprintable characters, except that it also escapes a
+        // combining mark at the start of a string. The `a` in front prevents that.
         _ => format!("a{c}").escape_debug().nth(1) != Some(c),
     }
 }

@@ -1,7 +1,8 @@
-//! The approval card, and showing other people's text so that it stays text.
+//! Building blocks for an approval screen of your own.
 //!
-//! Use these to build an approval screen of your own. [`Card::of`] lays out what a person must
-//! see, [`visible`] makes each text safe to print, and [`changes`] compares two cards.
+//! [`Card::of`] lays out what a person must see before deciding, and [`changes`] compares two cards
+//! when an approval has been replaced. A card contains text that an agent wrote, so pass each
+//! string through [`visible`] before you show it.
 
 mod card;
 pub(crate) mod escape;

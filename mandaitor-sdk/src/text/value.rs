@@ -1,20 +1,25 @@
+//! Formats JSON values and amounts of money for people to read.
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::Money;
 
-/// A value for people: a string without its quotes, money as an amount, anything else as JSON.
+/// Formats a JSON value for people: a string without its quotes, money as `10000.00 EUR`, and
+/// anything else as JSON.
 pub fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
-        Value::Object(_) => {
-            Money::deserialize(value).map_or_else(|_| value.to_string(), |it| it.to_string())
-        }
+        Value::Object(_) => match Money::deserialize(value) {
+            Ok(money) => money.to_string(),
+            Err(_) => value.to_string(),
+        },
         other => other.to_string(),
     }
 }
 
-/// An amount as a buyer reads it, such as `EUR 38,500.00`. No decimal is dropped.
+/// Formats money with thousands separators and at least two decimals, such as `EUR 38,500.00`. It
+/// never rounds.
 pub fn grouped(money: &Money) -> String {
     let digits = money.value().to_string();
     let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
