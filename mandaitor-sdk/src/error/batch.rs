@@ -1,8 +1,10 @@
+//! The errors of the folder in which a [`Batch`](crate::Batch) records its rows.
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// Why a [`Batch`](crate::Batch)'s folder stopped a run or one of its rows.
+/// Why a [`Batch`](crate::Batch) could not use its folder, for the whole run or for one row.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum BatchError {
@@ -20,7 +22,7 @@ pub enum BatchError {
         /// The folder.
         path: PathBuf,
     },
-    /// A row was asked for by another agent, or at another service.
+    /// The folder records a row that another agent requested, or that went to another base URL.
     #[error(
         "{} records a request of {agent_did} at {base_url}: use those settings, or another folder",
         .path.display()
@@ -28,12 +30,13 @@ pub enum BatchError {
     Foreign {
         /// The row's file.
         path: PathBuf,
-        /// The service.
+        /// The base URL that the file records.
         base_url: String,
-        /// The agent.
+        /// The DID of the agent that the file records.
         agent_did: String,
     },
-    /// A row's file is not readable.
+    /// A row's file cannot be parsed. Its request may have been accepted, so check the tenant's
+    /// executions before you delete the file.
     #[error(
         "{} is damaged and may stand for a request that was taken: check the tenant's executions, \
          then delete the file",
@@ -43,12 +46,12 @@ pub enum BatchError {
         /// The row's file.
         path: PathBuf,
     },
-    /// A later release wrote a row's file.
+    /// A newer release of the SDK wrote a row's file.
     #[error("{} has format {format}: use a newer release", .path.display())]
     NewerFormat {
         /// The row's file.
         path: PathBuf,
-        /// Its format version.
+        /// The file's format version.
         format: u32,
     },
 }

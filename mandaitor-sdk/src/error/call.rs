@@ -1,3 +1,8 @@
+//! Defines [`Error`], which the clients' calls return, and chooses the next step after one.
+//!
+//! An error starts as a bare cause. Each layer that it passes through adds what it knows about the
+//! request, with the crate-private methods at the end of the `impl` block.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -9,12 +14,14 @@ use super::{
 use crate::model::{ErrorCode, Execution, ExecutionState, ToolRequest};
 use crate::{Asked, NextStep, Origin};
 
-/// The result of a call.
+/// A `Result` whose error is [`Error`] by default.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A call that did not end as asked: the cause, and what is known of the request.
+/// The error of a client's call: its cause, and what is known about the request.
 ///
-/// [`next_step`](Self::next_step) says what to do about it. A denial is not an error; see
+/// An error does not always mean that nothing happened, because a response can be lost after the
+/// API has accepted the request. [`next_step`](Self::next_step) says what is safe to do, and
+/// [`kind`](Self::kind) returns the cause. A denial is not an error, but an
 /// [`Outcome`](crate::Outcome).
 ///
 /// ```
@@ -39,33 +46,40 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
-pub struct Error(Box<Details>);
+pub struct Error(Box<ErrorInner>);
 
 #[derive(Clone, Debug)]
-struct Details {
+struct ErrorInner {
     kind: ErrorKind,
     may_have_been_taken: bool,
     idempotency_key: Option<String>,
-    /// The request pinned a version of the tool, so `TOOL_NOT_ENABLED` may be about that.
+    /// Whether the request pinned a version of the tool. If so, `TOOL_NOT_ENABLED` may only mean
+    /// that the version is wrong.
     pins_version: bool,
-    /// An execution that is known to exist.
+    /// The id of the request's execution, if that is known to exist.
     execution_id: Option<String>,
+    /// The execution's state as the journal recorded it, for when `execution` is `None`.
     last_state: Option<ExecutionState>,
     execution: Option<Execution>,
     origin: Option<Origin>,
     asked: Option<Asked>,
+    /// The end of the API's `Retry-After`.
     retry_at: Option<Timestamp>,
 }
 
 impl Error {
-    /// What to do now.
+    /// Returns what the caller should do next.
+    ///
+    /// The step depends on the cause, on whether an execution is known to exist, and on whether
+    /// repeating the call could apply a change twice.
     pub fn next_step(&self) -> NextStep {
         let at = self.0.retry_at;
-        let is_taken = self.0.execution_id.is_some();
-        let is_keyless_change = self.may_have_been_taken() && self.idempotency_key().is_none();
+        let has_execution = self.0.execution_id.is_some();
+        // Without an idempotency key, the API cannot tell a repeat from a second change.
+        let is_unsafe_to_repeat = self.may_have_been_taken() && self.idempotency_key().is_none();
         match self.kind() {
             ErrorKind::Timeout => NextStep::Resume { at },
-            ErrorKind::NotSent if is_taken => NextStep::Resume { at },
+            ErrorKind::NotSent if has_execution => NextStep::Resume { at },
             ErrorKind::NotSent => NextStep::Retry { at },
             ErrorKind::Receipt(cause) if cause.is_unchecked() => NextStep::Resume { at },
             ErrorKind::Journal(cause) if cause.is_transient() => NextStep::Retry { at },
@@ -76,20 +90,23 @@ impl Error {
                 NextStep::TellAPerson
             }
             _ if self.is_correctable() => NextStep::Correct,
-            _ if !self.may_pass() => NextStep::TellAPerson,
-            _ if is_taken => NextStep::Resume { at },
-            _ if is_keyless_change => NextStep::TellAPerson,
+            _ if !self.may_succeed_on_retry() => NextStep::TellAPerson,
+            _ if has_execution => NextStep::Resume { at },
+            _ if is_unsafe_to_repeat => NextStep::TellAPerson,
             _ => NextStep::Retry { at },
         }
     }
 
-    /// What went wrong.
+    /// Returns the cause.
     pub fn kind(&self) -> &ErrorKind {
         &self.0.kind
     }
 
-    /// A code for programs and logs, as the command prints it with `--json`. It is the API's own
-    /// where there is one, and otherwise one such as `UNREACHABLE` or `KEY_LAPSED`.
+    /// Returns a code for programs and logs, which the `mandaitor` command also prints with
+    /// `--json`.
+    ///
+    /// This is the API's own [`code`](Self::code) if there is one, and otherwise one of the SDK's,
+    /// such as `UNREACHABLE` or `KEY_LAPSED`.
     pub fn name(&self) -> &str {
         match self.kind() {
             ErrorKind::Config(cause) => cause.name(),
@@ -110,7 +127,7 @@ impl Error {
         }
     }
 
-    /// The API's refusal, if that is the cause.
+    /// Returns the error response, if the cause is [`ErrorKind::Api`].
     pub fn api(&self) -> Option<&ApiError> {
         match self.kind() {
             ErrorKind::Api(refusal) => Some(refusal),
@@ -118,20 +135,23 @@ impl Error {
         }
     }
 
-    /// The API's error code, if it gave one.
+    /// Returns the API's error code, if it sent one.
     pub fn code(&self) -> Option<&ErrorCode> {
         self.api()?.code.as_ref()
     }
 
-    /// Whether the request, or the change, was taken or may have been. It is false only when it
-    /// is known that it was not.
+    /// Returns whether the API accepted the request or change, or may have. This is `false` only
+    /// when it is known that the API did not.
     ///
-    /// That covers what the journal holds of earlier calls for the same intent.
+    /// The answer includes what the journal knows of earlier calls for the same operation, so it
+    /// can be `true` even if this call sent nothing.
     pub fn may_have_been_taken(&self) -> bool {
         self.0.may_have_been_taken
     }
 
-    /// Whether the same call may succeed later, unchanged.
+    /// Returns whether the cause is temporary, so that the same call may succeed later.
+    ///
+    /// That does not make the call safe to repeat. [`next_step`](Self::next_step) considers both.
     pub fn is_transient(&self) -> bool {
         match self.kind() {
             ErrorKind::NoAnswer { .. } => true,
@@ -142,33 +162,39 @@ impl Error {
         }
     }
 
-    /// The key that the request was sent under.
+    /// Returns the request's idempotency key, if the error concerns a request.
     pub fn idempotency_key(&self) -> Option<&str> {
         self.0.idempotency_key.as_deref()
     }
 
-    /// The execution as it was last seen. Its receipt has not been verified.
+    /// Returns the execution as this call last saw it. Its receipt has not been verified.
     pub fn execution(&self) -> Option<&Execution> {
         self.0.execution.as_ref().or_else(|| self.api()?.execution.as_ref())
     }
 
-    /// The id of the execution concerned, if one is known.
+    /// Returns the id of the execution that the error concerns, if one is known.
     pub fn execution_id(&self) -> Option<&str> {
-        let seen = || Some(self.execution()?.execution_id.as_str());
-        let named = || self.api()?.execution_id.as_deref();
-        self.0.execution_id.as_deref().or_else(seen).or_else(named)
+        if let Some(execution_id) = &self.0.execution_id {
+            return Some(execution_id);
+        }
+        if let Some(execution) = self.execution() {
+            return Some(&execution.execution_id);
+        }
+        self.api()?.execution_id.as_deref()
     }
 
-    /// The state in which that execution was last seen, by this call or an earlier one.
+    /// Returns the state in which the execution was last seen, by this call or an earlier one.
     pub fn last_state(&self) -> Option<&ExecutionState> {
         self.execution().map(|execution| &execution.state).or(self.0.last_state.as_ref())
     }
 
-    /// How the call came by [`execution`](Self::execution), where it got that far.
+    /// Returns whether the call made its [`execution`](Self::execution) or found one that already
+    /// existed. Returns `None` if the call did not get that far.
     pub fn origin(&self) -> Option<Origin> {
         self.0.origin
     }
 
+    /// Returns whether the caller can fix the error by changing the request.
     fn is_correctable(&self) -> bool {
         use ErrorCode::*;
         match self.code() {
@@ -180,30 +206,35 @@ impl Error {
         }
     }
 
-    /// Whatever a gateway made of a request that may have been taken, asking again finds out.
-    fn may_pass(&self) -> bool {
-        let is_garbled = match self.kind() {
+    /// Returns whether trying again may help.
+    ///
+    /// Besides a transient error, that is so for an unexpected response to a request that may have
+    /// been accepted. A gateway may have replaced the API's response, and another try finds out.
+    fn may_succeed_on_retry(&self) -> bool {
+        let is_unexpected_response = match self.kind() {
             ErrorKind::Redirect { .. } | ErrorKind::Unreadable { .. } => true,
             ErrorKind::Api(refusal) => !refusal.is_documented_refusal(),
             _ => false,
         };
-        self.is_transient() || is_garbled && self.may_have_been_taken()
+        self.is_transient() || (is_unexpected_response && self.may_have_been_taken())
     }
 
     pub(crate) fn asked(&self) -> Option<&Asked> {
         self.0.asked.as_ref()
     }
 
-    /// Zero unless the API asked for a pause.
+    /// Returns the API's `Retry-After`, or zero if it sent none.
     pub(crate) fn retry_after(&self) -> Duration {
         self.api().and_then(|refusal| refusal.retry_after).unwrap_or_default()
     }
 
-    /// Whether the API itself says that there is no such object.
+    /// Returns whether the API itself says that the object does not exist. A gateway's 404 does not
+    /// count.
     pub(crate) fn is_not_found(&self) -> bool {
         matches!(self.code(), Some(ErrorCode::ExecutionNotFound | ErrorCode::NotFound))
     }
 
+    /// Records when the API's `Retry-After` ends, counted from `now`.
     pub(crate) fn with_retry_time(mut self, now: Timestamp) -> Self {
         let pause = self.api().and_then(|refusal| refusal.retry_after);
         self.0.retry_at = pause.map(|pause| now.checked_add(pause).unwrap_or(Timestamp::MAX));
@@ -216,11 +247,13 @@ impl Error {
         self
     }
 
+    /// Marks the request as possibly accepted if `maybe` is true. The mark is never cleared.
     pub(crate) fn maybe_taken(mut self, maybe: bool) -> Self {
         self.0.may_have_been_taken |= maybe;
         self
     }
 
+    /// Records the request's idempotency key, and whether it pins a version of its tool.
     pub(crate) fn about_request(mut self, request: &ToolRequest) -> Self {
         self.0.pins_version = request.pinned_version().is_some();
         self.with_key(request.key())
@@ -231,13 +264,14 @@ impl Error {
         self
     }
 
-    /// What the error holds already is newer, and stays.
+    /// Attaches the execution, unless the error already has one, which is then the more recent.
     pub(crate) fn with_execution(mut self, execution: Execution) -> Self {
         self.0.execution_id.get_or_insert_with(|| execution.execution_id.clone());
         self.0.execution.get_or_insert(execution);
         self
     }
 
+    /// Records that the execution exists, for a caller that has only its id and perhaps its state.
     pub(crate) fn with_execution_id(mut self, id: &str, state: Option<&ExecutionState>) -> Self {
         self.0.execution_id.get_or_insert_with(|| id.to_owned());
         self.0.last_state = state.cloned();
@@ -245,11 +279,12 @@ impl Error {
     }
 }
 
+/// Implements `From` for each cause, making an error that knows nothing about the request yet.
 macro_rules! error_from {
     ($($cause:ty),+) => {$(
         impl From<$cause> for Error {
             fn from(cause: $cause) -> Self {
-                Self(Box::new(Details {
+                Self(Box::new(ErrorInner {
                     kind: cause.into(),
                     may_have_been_taken: false,
                     idempotency_key: None,
@@ -275,7 +310,7 @@ impl fmt::Display for Error {
             }
         } else if self.may_have_been_taken() {
             match (self.kind(), self.idempotency_key()) {
-                // These say it themselves.
+                // The messages of these causes already say so.
                 (ErrorKind::Journal(_) | ErrorKind::Batch(_), None) => {}
                 (ErrorKind::NotSent, None) => f.write_str("the journal could not be read, and ")?,
                 (_, None) => f.write_str("the change may have been taken: ")?,

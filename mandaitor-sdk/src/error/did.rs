@@ -1,4 +1,6 @@
-/// Why an issuer or its document cannot be used.
+//! The errors of parsing a receipt issuer's DID and DID document.
+
+/// Why an issuer's DID or DID document cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DidError {

@@ -1,19 +1,24 @@
+//! The errors of the journal: failures of its storage, and its refusals to risk a second write.
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-/// The system, or this process, has too many files open. Linux, macOS and the BSDs agree on these
-/// numbers, and the standard library has no name for them.
+/// The error numbers for too many open files, in the system and in this process. Linux, macOS and
+/// the BSDs agree on them, and the standard library has no `ErrorKind` for them.
 const ENFILE: i32 = 23;
 const EMFILE: i32 = 24;
 
-/// Why the journal stopped a request, or could not be read.
+/// Why the [`Journal`](crate::Journal) could not be used, or why it stopped a request.
+///
+/// The journal stops a request when it cannot rule out a second write. A person must then check
+/// what happened, and have the journal forget the entry that the error names.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum JournalError {
-    /// The journal's place is not set, or is not written as it must be.
+    /// The journal's location is missing or malformed.
     #[error("the journal cannot be opened: {0}")]
     Location(&'static str),
     /// A parameter of the database's URL is missing, is not supported, or has a bad value.
@@ -21,7 +26,7 @@ pub enum JournalError {
     Parameter {
         /// The parameter's name. It is never part of a password.
         name: String,
-        /// What is wrong with it, and what to do.
+        /// What is wrong with the parameter, and what to do.
         problem: &'static str,
     },
     /// A file could not be read or written.
@@ -32,10 +37,10 @@ pub enum JournalError {
         /// The operating system's error.
         source: Arc<io::Error>,
     },
-    /// The database could not be reached, or it refused.
+    /// The database could not be reached, or returned an error.
     #[error("cannot use the journal's database")]
     Database {
-        /// What went wrong. It never holds the password.
+        /// The underlying error, which never contains the password.
         source: Arc<dyn std::error::Error + Send + Sync>,
         /// Whether the same call may succeed later.
         is_transient: bool,
@@ -46,26 +51,27 @@ pub enum JournalError {
         /// The lock file.
         path: PathBuf,
     },
-    /// An entry is not readable.
+    /// An entry cannot be parsed. Its request may have been accepted.
     #[error(
         "the journal entry {} is damaged and may stand for a request that was taken: check the \
          tenant's executions, then forget the entry",
         .path.display()
     )]
     Damaged {
-        /// The file, or the table and the row. Its name, less `.json`, is the id to forget it by.
+        /// The file, or the database's table and row. The last part, without `.json`, is the id by
+        /// which to forget the entry.
         path: PathBuf,
     },
-    /// A later release wrote the journal.
+    /// A newer release of the SDK wrote the journal.
     #[error("the journal's {} has format {format}: use a newer release", .path.display())]
     NewerFormat {
         /// The file.
         path: PathBuf,
-        /// Its format version.
+        /// The file's format version.
         format: u32,
     },
-    /// The request was never answered, and its key may have lapsed, so sending it could write
-    /// twice.
+    /// The request was sent but never answered, and so long ago that the API may have forgotten its
+    /// idempotency key. Sending it again could write twice.
     #[error(
         "this was asked for at {asked_at:.0} and never answered, and its key may have lapsed: \
          check the tenant's executions, then forget the journal entry {entry}"
@@ -73,10 +79,11 @@ pub enum JournalError {
     KeyLapsed {
         /// The entry's id.
         entry: String,
-        /// When it was first sent.
+        /// When the request was first sent.
         asked_at: Timestamp,
     },
-    /// The entry's key names an execution, and none of the requests in the journal finds it.
+    /// The API has an execution under the entry's idempotency key, but that execution matches none
+    /// of the requests in the journal.
     #[error(
         "its key names a request that the journal does not hold: check the tenant's executions, \
          then forget the journal entry {entry}"
@@ -85,8 +92,8 @@ pub enum JournalError {
         /// The entry's id.
         entry: String,
     },
-    /// Two requests for one intent, under different keys, were never answered. Sending either
-    /// again could write twice.
+    /// Two requests for the same operation, under different idempotency keys, were sent but never
+    /// answered. Sending either again could write twice.
     #[error(
         "this was asked for under two keys and neither was answered: check the tenant's \
          executions, then forget whichever of the journal entries {entry} and {other_entry} was \
@@ -101,10 +108,11 @@ pub enum JournalError {
     /// An enqueued request has left the queue without an outcome.
     #[error("{message}")]
     GivenUp {
-        /// `EXPIRED` or `WITHDRAWN` if it is known not to have been accepted, and `IN_DOUBT` if it
-        /// may have been. Otherwise it is the [`name`](crate::Error::name) of the error that ended it.
+        /// `EXPIRED` or `WITHDRAWN` if the request is known not to have been accepted, and
+        /// `IN_DOUBT` if it may have been. Otherwise this is the [`name`](crate::Error::name) of
+        /// the error that ended the request.
         code: String,
-        /// What happened, in words for people.
+        /// A description of what happened, for people.
         message: String,
     },
     /// The API no longer knows the entry's execution.
@@ -115,13 +123,13 @@ pub enum JournalError {
     ExecutionGone {
         /// The entry's id.
         entry: String,
-        /// The execution that is gone.
+        /// The id of the execution that the API does not know.
         execution_id: String,
     },
 }
 
 impl JournalError {
-    /// Whether the same call may succeed later, unchanged.
+    /// Returns whether the cause is temporary, so that the same call may succeed later.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Busy { .. } => true,
@@ -133,7 +141,7 @@ impl JournalError {
         }
     }
 
-    /// A code for programs, such as `KEY_LAPSED`.
+    /// Returns a code for programs and logs, such as `KEY_LAPSED`.
     pub fn name(&self) -> &str {
         match self {
             Self::KeyLapsed { .. } => "KEY_LAPSED",
@@ -145,7 +153,7 @@ impl JournalError {
         }
     }
 
-    /// Whether the journal works, and has stopped one request because of what it holds.
+    /// Returns whether the error concerns only one request, while the journal itself works.
     pub(crate) fn is_about_the_request(&self) -> bool {
         use JournalError::{ExecutionGone, GivenUp, KeyConflict, KeyLapsed, TwoInDoubt};
         matches!(
@@ -165,7 +173,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_shortage_of_file_descriptors_passes() {
+    fn a_shortage_of_file_descriptors_is_transient() {
         let source = Arc::new(io::Error::from_raw_os_error(EMFILE));
         assert!(source.to_string().contains("open files"));
         assert!(JournalError::Io { path: PathBuf::new(), source }.is_transient());

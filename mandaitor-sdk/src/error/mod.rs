@@ -1,4 +1,8 @@
-//! What can go wrong, and what is then known of the request.
+//! The crate's error types.
+//!
+//! A client's calls return [`Error`], which pairs a cause, [`ErrorKind`], with what is known about
+//! the request. The other files each define one family of causes. They are all kept here, below the
+//! modules that raise them, so that `ErrorKind` can name them without an import cycle.
 
 mod api;
 mod batch;

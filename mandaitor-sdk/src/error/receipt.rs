@@ -1,26 +1,32 @@
+//! The errors of verifying receipts and the evidence that comes with them.
+
 use crate::model::{Execution, ExecutionState, StateReason};
 
-/// Why a receipt is not verified.
+/// Why a receipt, or the evidence for a write, was not verified.
+///
+/// Most variants mean that a check failed. If [`is_unchecked`](Self::is_unchecked) is true, a check
+/// could not be made, and the receipt may still be valid. Neither means that the write did not
+/// happen.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReceiptError {
-    /// It cannot be read, or can be read in two ways.
+    /// The input cannot be parsed, or is ambiguous, as JSON with a repeated key is.
     #[error("{0}")]
     Malformed(String),
-    /// It is past a stated limit.
+    /// The input exceeds a size limit.
     #[error("{0}, far more than a real one")]
     TooLarge(&'static str),
-    /// Its `typ`, `alg`, `contract` or `kid` is not a receipt's.
+    /// The token is not a receipt: its `typ`, `alg`, `contract` or `kid` is wrong.
     #[error("not a receipt: its {field} is {found:?}, not {expected:?}")]
     NotAReceipt {
         /// Which of those four fields is wrong.
         field: &'static str,
-        /// What a receipt has there.
+        /// The value that a receipt has in that field.
         expected: String,
-        /// What this token has there.
+        /// The value that this token has in that field.
         found: String,
     },
-    /// Its issuer is not one of those trusted.
+    /// The receipt's issuer is not one of those that the verifier trusts.
     #[error("the receipt's issuer {found:?} is not trusted (trusted: {})", .trusted.join(", "))]
     UntrustedIssuer {
         /// The issuer that the receipt names as `iss`.
@@ -28,7 +34,7 @@ pub enum ReceiptError {
         /// The trusted issuers.
         trusted: Vec<String>,
     },
-    /// The issuer's document could not be had or used, so the receipt is unchecked.
+    /// The issuer's DID document could not be fetched or used, so the receipt is unchecked.
     #[error("could not check the receipt, for want of the key of {issuer}: {cause}")]
     IssuerUnavailable {
         /// The issuer's DID.
@@ -36,26 +42,26 @@ pub enum ReceiptError {
         /// What went wrong.
         cause: String,
     },
-    /// The issuer does not list the receipt key as an assertion method.
+    /// The issuer's DID document does not list the receipt key as an assertion method.
     #[error("the issuer's document does not list the receipt key as an assertion method")]
     KeyNotListed,
-    /// The signature is not the issuer's.
+    /// The signature is not valid under the issuer's key.
     #[error("the receipt's signature is not valid under the issuer's key")]
     BadSignature,
-    /// The execution, or the evidence pack, says something other than the receipt.
+    /// The execution or the evidence pack contradicts the receipt.
     #[error("the receipt says that {field} is {signed:?}, but it came with {stated:?}")]
     Contradiction {
         /// The name of the claim on which they disagree.
         field: &'static str,
-        /// What is signed.
+        /// The value in the receipt.
         signed: String,
-        /// What is stated beside it.
+        /// The unsigned value that came with the receipt.
         stated: String,
     },
-    /// The result is not the one that was signed.
+    /// The execution's `result` does not match the digest in the receipt.
     #[error("the result is not the one that the receipt signs")]
     ResultMismatch,
-    /// It is sound, but about something other than what was asked for.
+    /// The receipt is valid, but is not for what was requested.
     #[error("the answer is for the {what} {found:?}, not for {requested:?}")]
     NotAsRequested {
         /// What differs, such as "record" or "agent".
@@ -65,16 +71,17 @@ pub enum ReceiptError {
         /// What the API answered with.
         found: String,
     },
-    /// The execution has none.
+    /// The execution has no receipt.
     #[error("no receipt ({state}, {reason}): {why}")]
     Missing {
         /// The execution's unsigned state.
         state: ExecutionState,
-        /// Its unsigned `state_reason`.
+        /// The execution's unsigned `state_reason`.
         reason: StateReason,
-        /// Why it has none.
+        /// Why there is no receipt.
         why: &'static str,
-        /// The API gives no receipt in this state, and the state claims no success.
+        /// Whether that is expected: the API issues no receipt in this state, and the state does
+        /// not claim a success.
         by_design: bool,
     },
     /// The evidence pack or the export lacks the Proof-of-Mandate that a write names.
@@ -88,7 +95,7 @@ pub enum ReceiptError {
         /// What does not fit.
         message: String,
     },
-    /// Something has a shape that this version does not know, so a check could not be made.
+    /// Some evidence has a format that this version does not know, so a check could not be made.
     #[error("{why}")]
     Unrecognized {
         /// The check that was not made.
@@ -96,29 +103,32 @@ pub enum ReceiptError {
         /// What could not be read.
         why: String,
     },
-    /// The audit export is of a later release.
+    /// A newer release wrote the audit export. The number is its format version.
     #[error("the export has format {0}: verify it with a newer release")]
     NewerFormat(u64),
-    /// It is sound, but breaks a rule of a [`ReceiptPolicy`](crate::ReceiptPolicy).
+    /// The receipt is valid, but breaks a rule of a [`ReceiptPolicy`](crate::ReceiptPolicy).
     #[error("its {rule} is {found}, and the policy wants {wanted}")]
     Policy {
         /// The stable code of the rule, such as `WRONG_TENANT`.
         code: &'static str,
         /// The rule, for people to read.
         rule: &'static str,
-        /// What the policy wants.
+        /// The value that the policy requires.
         wanted: String,
-        /// What is signed.
+        /// The value in the receipt.
         found: String,
     },
 }
 
-/// A check that rests on a shape which Mandaitor has not published.
+/// A check of the evidence that depends on a format which Mandaitor has not published.
+///
+/// If the service uses another format, the check cannot be made, and [`ReceiptError::Unrecognized`]
+/// names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Check {
-    /// The events' hashes recompute, and each event follows the one before.
+    /// Each event's hash is correct, and each event links to the one before.
     Chain,
     /// Each write that the events show is accounted for, and its amount is known.
     Events,
@@ -126,7 +136,7 @@ pub enum Check {
     Proofs,
     /// Each write lies within its mandate.
     Mandates,
-    /// Each item of the tenant's list repeats what the trail says of it.
+    /// Each item in the tenant's list of executions agrees with the audit trail.
     List,
 }
 
@@ -134,7 +144,7 @@ impl Check {
     /// Every check.
     pub const ALL: &[Self] = &[Self::Chain, Self::Events, Self::Proofs, Self::Mandates, Self::List];
 
-    /// Its name on the command line and in JSON.
+    /// Returns the check's name, as the command line and JSON spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Chain => "chain",
@@ -147,7 +157,7 @@ impl Check {
 }
 
 impl ReceiptError {
-    /// A stable code for scripts.
+    /// Returns a stable code for scripts, such as `BAD_SIGNATURE`.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Malformed(_) => "MALFORMED",
@@ -169,7 +179,8 @@ impl ReceiptError {
         }
     }
 
-    /// Whether the check could not be made, so that the receipt may yet be sound.
+    /// Returns whether a check could not be made, as opposed to having failed. The receipt may then
+    /// still be valid.
     pub fn is_unchecked(&self) -> bool {
         matches!(
             self,
@@ -192,7 +203,7 @@ impl ReceiptError {
     }
 }
 
-/// Why an execution in this state has no receipt, and whether that is by design.
+/// Returns why an execution in this state has no receipt, and whether that is by design.
 pub(crate) fn why_no_receipt(
     state: &ExecutionState,
     reason: Option<&StateReason>,
