@@ -1,3 +1,5 @@
+//! A registered agent and its public key, as a tenant's administrators see them.
+
 use serde::{Deserialize, Serialize};
 
 use super::wire::{wire_enum, wire_object};
@@ -5,27 +7,27 @@ use super::{AgentDid, AgentId, KeyId, MandateId};
 use crate::{digest, jws};
 
 wire_object! {
-    /// A registered agent.
+    /// An agent that is registered with a tenant.
     Agent
     required {
-        /// An opaque id, for the tenant's routes.
+        /// The opaque id by which the tenant reads and changes the agent.
         #[cfg_attr(feature = "openapi", schema(value_type = String))]
         agent_id: AgentId,
     }
     optional {
-        /// Its DID, which mandates and receipts name.
+        /// The agent's DID, by which mandates and receipts name it.
         #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
         did: AgentDid,
-        /// The `kid` of its active key.
+        /// The id of the agent's active key, which it sends as `kid`.
         #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
         key_id: KeyId,
-        /// Its active key.
+        /// The public half of the agent's active key.
         public_key: PublicJwk,
         /// The agent's name, which approvers see.
         name: String,
-        /// Whether it may act.
+        /// Whether the agent is active or suspended.
         status: AgentStatus,
-        /// The mandates that it is bound to.
+        /// The mandates that the agent is bound to.
         #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<String>>))]
         mandate_ids: Vec<MandateId>,
     }
@@ -54,7 +56,7 @@ pub struct PublicJwk {
 }
 
 impl PublicJwk {
-    /// The RFC 7638 thumbprint.
+    /// Returns the key's SHA-256 thumbprint (RFC 7638), in base64url.
     pub fn thumbprint(&self) -> String {
         jws::sha256_base64url(&digest::canonical_json(self))
     }

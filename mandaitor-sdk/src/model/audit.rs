@@ -1,4 +1,5 @@
-//! The audit trail, and the questions that only leave an event on it.
+//! The events of the audit trail, and authorization checks. A check makes no execution: Mandaitor
+//! only answers it and records an event.
 
 use serde_json::Value;
 
@@ -13,17 +14,18 @@ wire_object! {
         event_id: String,
     }
     optional {
-        /// The tenant whose audit trail it is on.
+        /// The tenant whose audit trail contains the event.
         tenant_id: String,
-        /// The mandate that it concerns. The mock sends an empty string where there is none.
+        /// The mandate that the event concerns. The mock sends an empty string if there is none.
         mandate_id: String,
         /// What happened, such as `MANDATE_CREATED`.
         event_type: String,
-        /// The person, agent or system that caused it.
+        /// The person, agent or system that caused the event.
         actor: Subject,
         /// The details, whose shape depends on `event_type`.
         payload: Value,
-        /// The hash of the event before. The mock sends an empty string for a tenant's first.
+        /// The hash of the previous event. The mock sends an empty string for a tenant's first
+        /// event.
         previous_hash: String,
         /// This event's hash, which the next event repeats as `previous_hash`.
         event_hash: String,
@@ -37,20 +39,22 @@ wire_object! {
 }
 
 wire_object! {
-    /// Everything on record about one mandate.
+    /// One mandate with its events and signed tokens, as the API exports them.
     EvidencePack
     optional {
         /// The mandate that the pack is about.
         mandate: Mandate,
-        /// Its events, oldest first.
+        /// The mandate's events, oldest first.
         events: Vec<Event>,
-        /// Its Proofs-of-Mandate and receipts, in compact form.
+        /// The mandate's Proofs-of-Mandate and receipts, as compact tokens.
         proof_tokens: Vec<String>,
     }
 }
 
 wire_object! {
-    /// "May this be done?", asked by someone who would then act with their own credentials.
+    /// An authorization check: may a delegate perform this action on this resource?
+    ///
+    /// Mandaitor only answers. The delegate then acts with its own credentials.
     Question
     required {
         /// The business action, such as `procurement.requisition.release`.
@@ -59,9 +63,10 @@ wire_object! {
         resource: String,
     }
     optional {
-        /// Who would act. An agent that asks under its own session leaves it out.
+        /// The subject id of whoever would act. An agent that asks in its own session leaves this
+        /// out.
         delegate_subject_id: String,
-        /// Facts that the asker states, such as `amount`.
+        /// Facts that the caller supplies, such as `amount`.
         context: Value,
     }
 }
@@ -72,21 +77,22 @@ wire_object! {
     optional {
         /// The decision, which is `ALLOW` or `DENY`.
         decision: DecisionOutcome,
-        /// Its event on the audit trail.
+        /// The id of the decision's event on the audit trail.
         event_id: String,
-        /// The mandate that decided.
+        /// The mandate that the decision is based on.
         mandate_id: String,
-        /// Why it is not allowed.
+        /// The reasons why the action is not allowed.
         reason_codes: Vec<String>,
-        /// With `ESCALATION_REQUIRED`: the constraints that still stand in the way.
+        /// The constraints that are not met yet, if the reason is `ESCALATION_REQUIRED`.
         constraints_remaining: Value,
-        /// The signed decision, where one was asked for. It may say `DENY`.
+        /// The signed decision, if one was requested. It may say `DENY`.
         proof_of_mandate: ProofOfMandate,
     }
 }
 
 impl Authorization {
-    /// Whether the decision is `ALLOW`. Having a proof does not mean that.
+    /// Returns whether the decision is `ALLOW`. Check this even if there is a proof, because a
+    /// denial can be signed too.
     pub fn is_allowed(&self) -> bool {
         self.decision == Some(DecisionOutcome::Allow)
     }

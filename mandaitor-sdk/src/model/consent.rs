@@ -1,62 +1,65 @@
+//! Consent requests, which are the API's questions to a person. Mandaitor raises one when an
+//! execution needs approval, and an application can raise its own.
+
 use serde_json::{Number, Value};
 
 use super::wire::{wire_enum, wire_object};
 use super::{AgentRef, RecordRef, Time};
 
 wire_object! {
-    /// A request for a person's decision.
+    /// A request for a person's decision. If `execution` is set, it is an execution's approval.
     Consent
     required {
         /// The consent request's id, which is opaque.
         consent_id: String,
     }
     optional {
-        /// The tenant in which it was raised.
+        /// The tenant that the request belongs to.
         tenant_id: String,
-        /// The mandate that it was raised under.
+        /// The mandate that the request was raised under.
         mandate_id: String,
-        /// The agent that it concerns.
+        /// The agent that the request concerns.
         agent_id: String,
-        /// The only person who can decide it.
+        /// The subject id of the only person who can decide the request.
         approver_subject_id: String,
         /// The tool call that needs the consent.
         tool_call: ToolCall,
-        /// Why it was raised.
+        /// Why consent is needed.
         reason: String,
-        /// The stakes, for display. An execution's exact amount is among its facts.
+        /// The amount of money, for display. An execution's exact amount is in `execution.facts`.
         amount: Amount,
         /// The currency of `amount`.
         currency: String,
-        /// How pressing it is.
+        /// How urgent the request is.
         urgency: Urgency,
         /// How far the agent has drifted from its usual behaviour.
         drift_score: f64,
-        /// Whether it still waits, and otherwise how it ended.
+        /// Whether the request is pending, and otherwise how it ended.
         status: ConsentStatus,
         /// What is being approved, if this is an execution's approval.
         execution: ApprovalCard,
-        /// How the approver's email went.
+        /// Whether the approver was notified by email.
         notification: Notification,
         /// The subject id of the person or policy engine that decided.
         decided_by: String,
-        /// When it was decided.
+        /// When the request was decided.
         decided_at: Time,
         /// The comment that came with the decision.
         comment: String,
-        /// When it was raised.
+        /// When the request was raised.
         created_at: Time,
-        /// When it expires, unless it is decided before.
+        /// When the request expires if nobody decides it.
         expires_at: Time,
     }
 }
 
-/// A JSON number, kept as it was sent.
+/// An amount without a currency, kept as the JSON number that was sent.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = f64))]
 pub struct Amount(pub Number);
 
 impl Amount {
-    /// Whether it is below zero.
+    /// Returns whether the amount is below zero.
     pub fn is_negative(&self) -> bool {
         self.0.as_f64() < Some(0.0)
     }
@@ -74,20 +77,20 @@ wire_object! {
 }
 
 wire_object! {
-    /// What an approver of an execution is shown.
+    /// The details of an execution that its approver must see.
     ApprovalCard
     optional {
         /// The id of the execution that waits for this approval.
         execution_id: String,
-        /// The digest to send back.
+        /// The digest to send with an approval, which ties the decision to these details.
         approval_digest: String,
         /// The agent that asked for the execution.
         agent: AgentRef,
-        /// The agent's own, unchecked words.
+        /// The purpose that the agent gave. Nobody has checked it.
         purpose: String,
-        /// The record at the version read.
+        /// The record that would be changed, at the version that Mandaitor read.
         record: RecordRef,
-        /// What was read from the record, such as `plant` and `amount`.
+        /// The facts that Mandaitor read from the record, such as `plant` and `amount`.
         facts: Value,
         /// The resource that the mandate covers.
         resource: String,
@@ -99,7 +102,7 @@ wire_object! {
 }
 
 wire_enum! {
-    /// Where a consent request stands.
+    /// The status of a consent request.
     ConsentStatus {
         Pending = "PENDING",
         Approved = "APPROVED",
@@ -111,7 +114,7 @@ wire_enum! {
 }
 
 wire_enum! {
-    /// How pressing a consent request is.
+    /// How urgent a consent request is.
     Urgency {
         Low = "LOW",
         Medium = "MEDIUM",
@@ -121,16 +124,16 @@ wire_enum! {
 }
 
 wire_object! {
-    /// How the email to an approver went.
+    /// Whether and when an approver was notified of a consent request.
     Notification
     optional {
         /// Whether the email went out: `SENT` or `NOT_SENT`.
         status: String,
         /// How the approver was notified, which is always `email`.
         channel: String,
-        /// With `NOT_SENT`: `NO_ADDRESS`, `RATE_LIMITED` or `DECIDED_BY_POLICY`.
+        /// Why no email was sent: `NO_ADDRESS`, `RATE_LIMITED` or `DECIDED_BY_POLICY`.
         reason: String,
-        /// When the email was sent, or passed over.
+        /// When the email was sent or skipped.
         at: Time,
     }
 }
@@ -139,38 +142,41 @@ wire_object! {
     /// A consent request for an application to raise.
     NewConsent
     required {
-        /// The mandate, whose principal decides.
+        /// The mandate to raise the request under. Its principal decides.
         mandate_id: String,
         /// The tool call that needs the consent.
         tool_call: ToolCall,
     }
     optional {
-        /// The agent that it concerns.
+        /// The agent that the request concerns.
         agent_id: String,
-        /// Why it is raised.
+        /// Why consent is needed.
         reason: String,
         /// The amount of money at stake.
         amount: Amount,
         /// The currency of `amount`.
         currency: String,
-        /// How pressing it is.
+        /// How urgent the request is.
         urgency: Urgency,
         /// How far the agent has drifted from its usual behaviour.
         drift_score: f64,
-        /// How long it waits; an hour if unset.
+        /// How many seconds the request waits for a decision. The default is an hour.
         ttl_seconds: u32,
     }
 }
 
 impl NewConsent {
-    /// A request to the mandate's principal for this call. Set the other fields as you need them.
+    /// Creates a request that asks the mandate's principal to consent to `tool_call`.
+    ///
+    /// Set any other fields that you need, and pass it to
+    /// [`raise_consent`](crate::TenantClient::raise_consent).
     pub fn new(mandate_id: impl Into<String>, tool_call: ToolCall) -> Self {
         Self { mandate_id: mandate_id.into(), tool_call, ..Self::default() }
     }
 }
 
 impl ToolCall {
-    /// A call of the tool with these arguments.
+    /// Creates a call of the named tool with these arguments.
     pub fn new(tool_name: impl Into<String>, arguments: Value) -> Self {
         Self { tool_name: Some(tool_name.into()), arguments: Some(arguments), ..Self::default() }
     }

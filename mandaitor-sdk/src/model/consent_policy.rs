@@ -1,39 +1,43 @@
+//! Consent policies, which are a tenant's rules for deciding some consent requests automatically.
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Amount;
 use super::wire::{wire_enum, wire_object};
 
-/// A rule that settles some consent requests without a person. It never settles an execution's.
+/// A rule that decides some consent requests without a person. It never decides an execution's
+/// approval.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ConsentPolicy {
     /// The policy's id, which is opaque.
     pub policy_id: String,
-    /// What it matches and does.
+    /// Which requests the policy matches, and what it does with them.
     #[serde(flatten)]
     pub rules: PolicyRules,
 }
 
 wire_object! {
-    /// The fields of a consent policy. A new one needs `name` and `action`; an update changes
-    /// those that are set.
+    /// The editable fields of a consent policy. A new policy needs `name` and `action`. An update
+    /// changes only the fields that are set.
     PolicyRules
     optional {
-        /// Named in the comment of each decision that it makes.
+        /// The policy's name, which appears in the comment of each decision that it makes.
         name: String,
         /// What the policy is for, in its author's words.
         description: String,
-        /// What it does to a request that it matches.
+        /// What the policy does with a request that it matches.
         action: PolicyAction,
-        /// Whether the policy is applied. It is unless this is `false`.
+        /// Whether the policy is applied. The default is `true`.
         enabled: bool,
-        /// The lowest is tried first; 100 unless set.
+        /// The order in which policies are tried, lowest first. The default is 100.
         priority: i32,
         /// The request's agent must be one of these.
         trusted_agent_ids: Vec<String>,
-        /// The tool must match one of these, where `*` is any run and `?` any character.
+        /// The tool's name must match one of these patterns, where `*` is any text and `?` is any
+        /// one character.
         trusted_tool_patterns: Vec<String>,
         /// The request's drift score must not be above this.
         max_drift_score: f64,
@@ -41,7 +45,7 @@ wire_object! {
         max_auto_amount: Amount,
         /// The request's amount must be in this currency.
         max_auto_currency: String,
-        /// Each of these must hold.
+        /// Further conditions, all of which the request must meet.
         conditions: Vec<Condition>,
     }
 }
@@ -69,14 +73,14 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// Holds when the request's `field` stands in this relation to `value`.
+    /// Creates a condition that compares the request's `field` with `value`, using `operator`.
     pub fn new(field: ConditionField, operator: Operator, value: impl Into<Value>) -> Self {
         Self { field, operator, value: value.into() }
     }
 }
 
 wire_enum! {
-    /// The field that a condition reads.
+    /// The field of a consent request that a condition tests.
     ConditionField {
         ToolName = "tool_name",
         AgentId = "agent_id",
@@ -87,7 +91,7 @@ wire_enum! {
 }
 
 wire_enum! {
-    /// How a condition compares.
+    /// The comparison that a condition makes.
     Operator {
         Eq = "eq",
         Neq = "neq",

@@ -1,5 +1,6 @@
-//! Ids that stand side by side in a signature, each with its own type so that they cannot be
-//! swapped. Each dereferences to `str`, and so can be passed wherever one id is asked for alone.
+//! A type for each id that appears next to another in a function's parameters, so that the two
+//! cannot be swapped. Each dereferences to `str`, and so also fits a function that takes one id as
+//! `&str`.
 
 use std::fmt;
 use std::ops::Deref;
@@ -14,12 +15,12 @@ macro_rules! id_type {
         pub struct $name(String);
 
         impl $name {
-            /// Takes `id` as it is. Ids are opaque, so nothing is checked.
+            /// Wraps `id`. Ids are opaque, so nothing is checked.
             pub fn new(id: impl Into<String>) -> Self {
                 Self(id.into())
             }
 
-            /// The id as the API writes it.
+            /// Returns the id as a string.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -66,17 +67,18 @@ macro_rules! id_type {
 }
 
 id_type! {
-    /// The id by which a tenant's routes name an agent.
+    /// The id by which a tenant's administrators read and change an agent. It differs from the
+    /// [`AgentDid`].
     AgentId
 }
 
 id_type! {
-    /// An agent's DID, by which mandates and receipts name it.
+    /// An agent's decentralized identifier (DID), by which mandates and receipts name the agent.
     AgentDid
 }
 
 id_type! {
-    /// The id of an agent's registered key, which it signs with as `kid`.
+    /// The id of an agent's registered key. The agent sends it as `kid` when it signs in.
     KeyId
 }
 

@@ -1,4 +1,5 @@
-//! JSON that cannot be read two ways.
+//! StrictVisitor JSON parsing, for data that is signed or digested. It refuses input that two parsers
+//! could read differently, such as an object with a repeated key.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,9 +10,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::map::Entry;
 use serde_json::{Map, Number, Value};
 
-/// A JSON object that refuses a repeated key, at any depth, as it is read.
+/// A JSON object that fails to parse if it has a repeated key, at any depth.
 ///
-/// `serde_json::Value` keeps the last of two equal keys and other parsers keep the first, so a
+/// `serde_json::Value` keeps the last of two equal keys and some other parsers keep the first, so a
 /// digest could match here while another program reads a different value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = Object))]
@@ -39,14 +40,14 @@ impl From<StrictObject> for Map<String, Value> {
 
 impl<'de> Deserialize<'de> for StrictObject {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match deserializer.deserialize_map(Strict::Object)? {
+        match deserializer.deserialize_map(StrictVisitor::Object)? {
             Value::Object(object) => Ok(Self(object)),
             _ => Err(de::Error::custom("expected an object")),
         }
     }
 }
 
-/// Any JSON value, read under the rule of [`StrictObject`].
+/// A JSON value of any type that fails to parse if it has a repeated key, at any depth.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = Value))]
 pub struct StrictValue(Value);
@@ -73,7 +74,7 @@ impl From<Value> for StrictValue {
 
 impl<'de> Deserialize<'de> for StrictValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Strict::Value.deserialize(deserializer).map(Self)
+        StrictVisitor::Value.deserialize(deserializer).map(Self)
     }
 }
 
@@ -82,36 +83,43 @@ impl<'de> Deserialize<'de> for StrictValue {
 #[serde(transparent)]
 pub(crate) struct BorrowedText<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
-/// Takes `1.0` too, which is the same JSON number and is how some tools write it back.
+/// Parses a `u32` that may be written as `1.0`, which is the same JSON number and is how some tools
+/// write it back.
 pub(super) fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
     let number = f64::deserialize(deserializer)?;
-    let whole = Some(number as u32).filter(|&whole| f64::from(whole) == number);
-    whole.ok_or_else(|| de::Error::invalid_value(de::Unexpected::Float(number), &"a whole number"))
+    let whole = number as u32;
+    if f64::from(whole) != number {
+        return Err(de::Error::invalid_value(de::Unexpected::Float(number), &"a whole number"));
+    }
+    Ok(whole)
 }
 
 /// With serde_json's `arbitrary_precision` feature, which any crate in a user's build can turn on,
 /// a fraction arrives as an object with this key.
 const NUMBER_KEY: &str = "$serde_json::private::Number";
 
-fn numbers_are_text() -> bool {
+/// Returns whether serde_json was built with `arbitrary_precision`, which keeps trailing zeros.
+fn has_arbitrary_precision() -> bool {
     "1.50".parse::<Number>().is_ok_and(|number| number.to_string() == "1.50")
 }
 
-/// Which of the two types is being read, at any depth.
+/// Builds a `Value`, and refuses repeated keys. The variant says whether the outermost type is a
+/// [`StrictObject`] or a [`StrictValue`].
 #[derive(Clone, Copy, PartialEq)]
-enum Strict {
+enum StrictVisitor {
     Object,
     Value,
 }
 
-/// Reads the text under [`NUMBER_KEY`].
+/// Parses the digits under [`NUMBER_KEY`].
 ///
-/// serde_json hands over a real number as an owned string, and only lends out a string that stood
-/// in the input. So in a value, which may be digested, an object cannot pose as a number. An object
-/// holds unknown fields, which serde has buffered, and lends out either way.
-struct NumberText(Strict);
+/// The input could contain that key itself, to pass an object off as a number. serde_json passes
+/// the digits of a real number to `visit_string`, and a string from the input to `visit_str`, so a
+/// [`StrictValue`], which may be digested, refuses the latter. A [`StrictObject`] must accept both:
+/// it holds flattened fields, which serde buffers and then passes to `visit_str` in either case.
+struct NumberTextVisitor(StrictVisitor);
 
-impl<'de> DeserializeSeed<'de> for NumberText {
+impl<'de> DeserializeSeed<'de> for NumberTextVisitor {
     type Value = Number;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Number, D::Error> {
@@ -119,7 +127,7 @@ impl<'de> DeserializeSeed<'de> for NumberText {
     }
 }
 
-impl Visitor<'_> for NumberText {
+impl Visitor<'_> for NumberTextVisitor {
     type Value = Number;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -128,18 +136,19 @@ impl Visitor<'_> for NumberText {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Number, E> {
         match self.0 {
-            Strict::Object => self.visit_string(text.to_owned()),
-            Strict::Value => Err(E::custom(format_args!("reserved key {NUMBER_KEY:?}"))),
+            StrictVisitor::Object => self.visit_string(text.to_owned()),
+            StrictVisitor::Value => Err(E::custom(format_args!("reserved key {NUMBER_KEY:?}"))),
         }
     }
 
     fn visit_string<E: de::Error>(self, text: String) -> Result<Number, E> {
-        // As in any other build, a number is a finite double.
-        text.parse().ok().and_then(Number::from_f64).ok_or_else(|| E::custom("number out of range"))
+        // The number must be a finite `f64`, as it must without `arbitrary_precision`.
+        let number = text.parse().ok().and_then(Number::from_f64);
+        number.ok_or_else(|| E::custom("number out of range"))
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Strict {
+impl<'de> DeserializeSeed<'de> for StrictVisitor {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -147,7 +156,7 @@ impl<'de> DeserializeSeed<'de> for Strict {
     }
 }
 
-impl<'de> Visitor<'de> for Strict {
+impl<'de> Visitor<'de> for StrictVisitor {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -189,10 +198,10 @@ impl<'de> Visitor<'de> for Strict {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let mut object = Map::new();
         while let Some(key) = access.next_key::<String>()? {
-            if key == NUMBER_KEY && object.is_empty() && numbers_are_text() {
-                return access.next_value_seed(NumberText(self)).map(Value::Number);
+            if key == NUMBER_KEY && object.is_empty() && has_arbitrary_precision() {
+                return access.next_value_seed(NumberTextVisitor(self)).map(Value::Number);
             }
-            // serde_json gives such keys a meaning of its own when the value is read again.
+            // serde_json would treat such a key specially if the value were deserialized again.
             if key.starts_with("$serde_json::private") {
                 return Err(de::Error::custom(format_args!("reserved key {key:?}")));
             }

@@ -1,10 +1,14 @@
+//! Mandates as the API sends them, and the builder for a new one. `mandate_rules` interprets their
+//! constraints.
+
 use serde_json::{Map, Value, json};
 
 use super::wire::{wire_enum, wire_object};
 use super::{AgentDid, MandateId, Money, RELEASE_ACTION, Time};
 
 wire_object! {
-    /// What a principal lets an agent do.
+    /// A person's permission for an agent: which actions it may perform, on which resources, and
+    /// within which limits.
     Mandate
     required {
         /// The mandate's id, which is opaque.
@@ -14,35 +18,36 @@ wire_object! {
     optional {
         /// The tenant that the mandate belongs to.
         tenant_id: String,
-        /// Who grants it, and approves unless it names someone else.
+        /// The person who grants the mandate. They also approve its executions, unless it names
+        /// another approver.
         principal: Subject,
-        /// The agent, by its DID.
+        /// The agent that the mandate is granted to, named by its DID.
         delegate: Subject,
-        /// The actions and resources.
+        /// The actions and resources that the mandate covers.
         scope: Scope,
-        /// The limits as written. [`Mandate::limits`] reads them.
+        /// The limits, as JSON. [`Mandate::limits`] parses them.
         constraints: Value,
-        /// An expiry beside those in `constraints`.
+        /// When the mandate expires. If `constraints` has an expiry too, the earlier one applies.
         expires_at: Time,
-        /// Whether it is in force, and otherwise why not.
+        /// Whether the mandate is in force, and otherwise why not.
         status: MandateStatus,
-        /// Whether it was created to wait for a person's approval.
+        /// Whether the mandate needed a person's approval before it became active.
         require_approval: bool,
-        /// The person or API key that created it.
+        /// The person or API key that created the mandate.
         created_by: Subject,
-        /// The person who approved it, if it waited for that.
+        /// The person who approved the mandate, if it needed approval.
         approved_by: Subject,
-        /// The creator's own data.
+        /// Any data that the creator attaches to the mandate.
         metadata: Value,
-        /// When it was created.
+        /// When the mandate was created.
         created_at: Time,
-        /// When it last changed.
+        /// When the mandate last changed.
         updated_at: Time,
     }
 }
 
 wire_enum! {
-    /// Where a mandate stands.
+    /// The status of a mandate.
     MandateStatus {
         PendingApproval = "PENDING_APPROVAL",
         Active = "ACTIVE",
@@ -60,7 +65,7 @@ wire_object! {
         subject_id: String,
     }
     optional {
-        /// Such as `NATURAL_PERSON` or `AGENT`.
+        /// The kind of subject, such as `NATURAL_PERSON` or `AGENT`.
         r#type: String,
         /// The subject's name, for display.
         display_name: String,
@@ -72,33 +77,35 @@ wire_object! {
 }
 
 impl Subject {
-    /// A person, by the subject id that they sign in as.
+    /// Names a person by their subject id, such as `cognito:<id>` or `oidc:<prefix>:<sub>`.
     pub fn person(subject_id: impl Into<String>) -> Self {
         Self::of_type("NATURAL_PERSON", subject_id)
     }
 
-    /// An agent, by its DID.
+    /// Names an agent by its DID.
     pub fn agent(did: impl Into<String>) -> Self {
         Self::of_type("AGENT", did)
     }
 
-    /// A subject of any other type.
+    /// Names a subject of any type, such as `API_KEY`.
     pub fn of_type(kind: &str, subject_id: impl Into<String>) -> Self {
         Self { subject_id: subject_id.into(), r#type: Some(kind.to_owned()), ..Self::default() }
     }
 }
 
 wire_object! {
-    /// What a mandate is about.
+    /// The actions and resources that a mandate covers.
     Scope
     optional {
-        /// Business actions. For executions, only exact names count.
+        /// The business actions. An execution needs its action's exact name here, and not a
+        /// pattern.
         actions: Vec<String>,
         /// The patterns of the resources that the mandate covers.
         resources: Vec<String>,
-        /// Whether it grants or forbids.
+        /// Whether the mandate grants or forbids these actions.
         effect: Effect,
-        /// Conditions, which executions do not support.
+        /// Further conditions. Executions do not support them, so a request under a mandate that
+        /// has any is denied.
         conditions: Value,
     }
 }
@@ -119,23 +126,29 @@ wire_object! {
         principal: Subject,
         /// The agent that the mandate is granted to.
         delegate: Subject,
-        /// The actions and resources.
+        /// The actions and resources that the mandate covers.
         scope: Scope,
     }
     optional {
-        /// The limits. The methods below write those that executions support.
+        /// The limits, as JSON. The builder methods set those that executions support.
         constraints: Value,
-        /// An expiry beside those in `constraints`.
+        /// When the mandate expires. If `constraints` has an expiry too, the earlier one applies.
         expires_at: Time,
-        /// Makes it wait for a person's approval. Needed when an API key creates it.
+        /// Whether a person must approve the mandate before it becomes active. A mandate that an
+        /// API key creates needs this to allow executions.
         require_approval: bool,
-        /// The creator's own data.
+        /// Any data that the creator attaches to the mandate.
         metadata: Value,
     }
 }
 
 impl NewMandate {
-    /// Lets the agent release the requisitions of these plants, with no limit yet.
+    /// Starts a mandate in which the person `principal`, named by their subject id, lets the agent
+    /// release the purchase requisitions of these plants.
+    ///
+    /// The mandate has no limits yet. Add them with methods such as
+    /// [`max_amount`](Self::max_amount) and [`approval_above`](Self::approval_above), and then pass
+    /// it to [`create_mandate`](crate::TenantClient::create_mandate).
     pub fn release(principal: &str, agent_did: &AgentDid, plants: &[impl AsRef<str>]) -> Self {
         let resources = plants.iter().map(|plant| release_resource(plant.as_ref(), "*"));
         Self {
@@ -151,37 +164,38 @@ impl NewMandate {
         }
     }
 
-    /// Denies everything above `cap`, whoever would approve.
+    /// Sets the cap. A request above this amount is denied, and nobody can approve it.
     pub fn max_amount(self, cap: &Money) -> Self {
-        self.constrain(&["transaction_limits", "max_amount"], json!(cap))
+        self.set_constraint(&["transaction_limits", "max_amount"], json!(cap))
     }
 
-    /// Makes a person approve everything above `threshold`.
+    /// Sets the threshold. A request above this amount needs a person's approval.
     pub fn approval_above(self, threshold: &Money) -> Self {
-        self.constrain(&["escalation_rules", "amount_above"], json!(threshold))
+        self.set_constraint(&["escalation_rules", "amount_above"], json!(threshold))
     }
 
-    /// Names an approver other than the principal.
+    /// Names the person who approves requests, in place of the principal.
     pub fn escalate_to(self, subject_id: &str) -> Self {
-        self.constrain(&["escalation_rules", "escalate_to"], json!(subject_id))
+        self.set_constraint(&["escalation_rules", "escalate_to"], json!(subject_id))
     }
 
     /// Makes every execution need an approval given with MFA.
     pub fn require_mfa(self) -> Self {
-        self.constrain(&["require_mfa"], json!(true))
+        self.set_constraint(&["require_mfa"], json!(true))
     }
 
     /// Ends the mandate at `time`.
     pub fn valid_until(self, time: impl Into<Time>) -> Self {
-        self.constrain(&["time", "expires_at"], json!(time.into()))
+        self.set_constraint(&["time", "expires_at"], json!(time.into()))
     }
 
-    /// Denies everything before `time`.
+    /// Starts the mandate at `time`. Earlier requests are denied.
     pub fn valid_from(self, time: impl Into<Time>) -> Self {
-        self.constrain(&["time", "not_before"], json!(time.into()))
+        self.set_constraint(&["time", "not_before"], json!(time.into()))
     }
 
-    fn constrain(mut self, path: &[&str], value: Value) -> Self {
+    /// Sets the value at `path` in `constraints`, and creates the objects that lead to it.
+    fn set_constraint(mut self, path: &[&str], value: Value) -> Self {
         let mut slot = self.constraints.get_or_insert_default();
         for key in path {
             if !slot.is_object() {
@@ -194,28 +208,29 @@ impl NewMandate {
     }
 }
 
-/// The resource that a requisition of a plant is.
+/// Returns the resource name of a plant's requisition. With `*` as the requisition, it is a pattern
+/// for the whole plant.
 pub fn release_resource(plant: &str, requisition: &str) -> String {
     format!("procurement:plant:{plant}/requisition:{requisition}")
 }
 
-/// The plant and the requisition that a [`release_resource`] names.
+/// Splits a [`release_resource`] into its plant and its requisition.
 pub fn plant_and_requisition(resource: &str) -> Option<(&str, &str)> {
     resource.strip_prefix("procurement:plant:")?.rsplit_once("/requisition:")
 }
 
-/// What the reason for a revocation begins with when the kill switch caused it.
+/// The prefix of a revocation's reason when the kill switch caused it.
 pub const KILL_SWITCH_REASON: &str = "Kill switch: ";
 
 wire_object! {
-    /// What the kill switch did.
+    /// The result of the kill switch, which revokes all of a tenant's mandates at once.
     KillSwitchReport
     optional {
         /// The tenant whose mandates were revoked.
         tenant_id: String,
-        /// Mandates revoked for good.
+        /// How many mandates were revoked.
         revoked_count: u64,
-        /// Mandates that were neither active nor suspended.
+        /// How many mandates were skipped, because they were neither active nor suspended.
         skipped_count: u64,
     }
 }

@@ -1,7 +1,20 @@
-//! The API's wire types. No I/O happens here.
+//! The types that the API sends and receives, and the rules on their values. Nothing here does I/O.
 //!
-//! Reading is lenient: unknown fields and enum values are kept, and where a shape is not
-//! published only its id is required.
+//! | Subject | Main types |
+//! |---|---|
+//! | Requesting an operation | [`ToolRequest`], [`Execution`], [`ExecutionState`], [`StateReason`] |
+//! | Approving | [`Consent`], [`ApprovalDecision`], [`ConsentPolicy`] |
+//! | Permissions | [`Agent`], [`Mandate`], [`NewMandate`], [`Limits`], [`Money`] |
+//! | Tools | [`Tool`], [`Connector`], [`ExecutionPolicy`] |
+//! | Oversight | [`TenantExecution`], [`Event`], [`EvidencePack`] |
+//!
+//! # Unknown fields and values
+//!
+//! Parsing is lenient, so that a newer server does not break a client. An enum keeps a value that
+//! it does not know in its `Other` variant, and a struct keeps unknown fields in `extra`.
+//!
+//! Mandaitor has not published the format of every object. In those types only the id is required,
+//! and a field is `None` if it is absent or has an unexpected type. So read `None` as "not known".
 
 mod agent;
 mod audit;
@@ -45,7 +58,9 @@ pub use money::{Money, MoneyError};
 pub(crate) use problem::ErrorBody;
 pub use problem::{ErrorCode, Problem};
 pub use request::{MAX_PURPOSE_CHARS, ToolRequest};
-pub(crate) use request::{large_integers, normalize_arguments, normalize_requisition, request_body};
+pub(crate) use request::{
+    large_integers, normalize_arguments, normalize_requisition, request_body,
+};
 pub use tenant_execution::{
     AgentRef, ApprovalDecision, Approver, ExecutionDetails, NewResolution, Reconciliation,
     RecordRef, Resolution, ResolvedAs, TenantExecution,

@@ -1,3 +1,6 @@
+//! Exact amounts of money. They are decimal strings in JSON, so that no comparison with a limit
+//! depends on floating-point rounding.
+
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,25 +35,31 @@ pub enum MoneyError {
 }
 
 impl Money {
-    /// Checks both parts. The value has no sign, exponent, separator or spare leading zero.
+    /// Parses an amount, as in `Money::new("EUR", "10000.00")`.
+    ///
+    /// # Errors
+    ///
+    /// Fails unless `currency` is three capital letters and `value` is a plain decimal of up to 28
+    /// digits. The value must have no sign, exponent, thousands separator or extra leading zero.
     pub fn new(currency: &str, value: &str) -> Result<Self, MoneyError> {
         if currency.len() != 3 || !currency.bytes().all(|byte| byte.is_ascii_uppercase()) {
             return Err(MoneyError::Currency(currency.to_owned()));
         }
-        // Only the plain form prints back as it was written.
-        Decimal::from_str_exact(value)
-            .ok()
-            .filter(|exact| exact.is_sign_positive() && exact.to_string() == value)
-            .map(|value| Self { currency: currency.to_owned(), value })
-            .ok_or_else(|| MoneyError::Value(value.to_owned()))
+        match Decimal::from_str_exact(value) {
+            // `Decimal` accepts other forms too, but only the plain one prints as it was written.
+            Ok(decimal) if decimal.is_sign_positive() && decimal.to_string() == value => {
+                Ok(Self { currency: currency.to_owned(), value: decimal })
+            }
+            _ => Err(MoneyError::Value(value.to_owned())),
+        }
     }
 
-    /// The ISO 4217 code.
+    /// Returns the currency's ISO 4217 code, such as `EUR`.
     pub fn currency(&self) -> &str {
         &self.currency
     }
 
-    /// The amount, with the decimals that it was written with.
+    /// Returns the amount, with as many decimals as it was written with.
     pub fn value(&self) -> Decimal {
         self.value
     }
@@ -69,7 +78,7 @@ impl fmt::Display for Money {
     }
 }
 
-/// A map, because serde would read a struct from an array too.
+/// Money as JSON. This is a map because serde would also accept an array for a struct.
 type WireMoney = BTreeMap<String, String>;
 
 impl TryFrom<WireMoney> for Money {
@@ -78,7 +87,7 @@ impl TryFrom<WireMoney> for Money {
     fn try_from(wire: WireMoney) -> Result<Self, String> {
         match (wire.get("currency"), wire.get("value"), wire.len()) {
             (Some(currency), Some(value), 2) => {
-                Self::new(currency, value).map_err(|it| it.to_string())
+                Self::new(currency, value).map_err(|error| error.to_string())
             }
             _ => Err("money has exactly a currency and a value".to_owned()),
         }

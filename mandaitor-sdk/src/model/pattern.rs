@@ -1,43 +1,60 @@
-//! The taxonomy's grammar for resource patterns.
+//! Matches resources against the wildcard patterns in a mandate's scope.
 
-/// Whether a mandate's resource `pattern` covers the whole of `resource`, case included.
+/// Returns whether `pattern` matches the whole of `resource`. Case matters.
 ///
-/// `*` is any run without `/`, two or more stars are any run, `{name}` is any run without `:` or
-/// `/`, and an unclosed `{` is literal. The time taken is at most the product of the two lengths.
+/// | In the pattern | Matches |
+/// |---|---|
+/// | `*` | Any text without `/` |
+/// | `**`, or more stars | Any text |
+/// | `{name}` | Any text without `:` or `/` |
+/// | Anything else, including an unclosed `{` | Itself |
+///
+/// There is no backtracking, so the time taken is at most the product of the two lengths.
 pub fn pattern_covers(pattern: &str, resource: &str) -> bool {
-    let is_same_letter = |(one, other): &(u8, u8)| one == other && !b"*{".contains(one);
-    let literal = pattern.bytes().zip(resource.bytes()).take_while(is_same_letter).count();
-    let resource = &resource.as_bytes()[literal..];
-    // `ends[i]`: the pattern read so far matches `resource[..i]`.
-    let mut ends = vec![false; resource.len() + 1];
-    ends[0] = true;
-    let mut rest = &pattern.as_bytes()[literal..];
-    let after_last_brace = rest.iter().rev().take_while(|&&byte| byte != b'}').count();
+    let prefix_length = common_literal_prefix(pattern, resource);
+    let resource = &resource.as_bytes()[prefix_length..];
+    let mut rest = &pattern.as_bytes()[prefix_length..];
+    let bytes_after_last_brace = rest.iter().rev().take_while(|&&byte| byte != b'}').count();
+
+    // `matched[i]` says whether the part of the pattern read so far matches `resource[..i]`.
+    let mut matched = vec![false; resource.len() + 1];
+    matched[0] = true;
 
     while let Some(&first) = rest.first() {
-        let (length, run_stops_at): (usize, Option<&[u8]>) = match first {
+        let has_closing_brace = rest.len() > bytes_after_last_brace;
+        // The length of the pattern's next token and, for a wildcard, the bytes it cannot match.
+        let (token_length, wildcard_excludes): (usize, Option<&[u8]>) = match first {
             b'*' => match rest.iter().take_while(|&&byte| byte == b'*').count() {
                 1 => (1, Some(b"/")),
                 stars => (stars, Some(b"")),
             },
-            b'{' if rest.len() > after_last_brace => {
+            b'{' if has_closing_brace => {
                 (rest.iter().take_while(|&&byte| byte != b'}').count() + 1, Some(b":/"))
             }
             _ => (1, None),
         };
-        rest = &rest[length..];
-        if let Some(stops) = run_stops_at {
+        rest = &rest[token_length..];
+        if let Some(excluded) = wildcard_excludes {
+            // A wildcard extends each match over any number of allowed bytes.
             for (i, byte) in resource.iter().enumerate() {
-                ends[i + 1] |= ends[i] && !stops.contains(byte);
+                matched[i + 1] |= matched[i] && !excluded.contains(byte);
             }
         } else {
+            // A literal extends each match by exactly one byte. Going backwards reads each old
+            // value before it is overwritten.
             for (i, &byte) in resource.iter().enumerate().rev() {
-                ends[i + 1] = ends[i] && byte == first;
+                matched[i + 1] = matched[i] && byte == first;
             }
-            ends[0] = false;
+            matched[0] = false;
         }
     }
-    ends[resource.len()]
+    matched[resource.len()]
+}
+
+/// Returns how many leading bytes the two have in common, up to the pattern's first wildcard.
+fn common_literal_prefix(pattern: &str, resource: &str) -> usize {
+    let literal_bytes = pattern.bytes().take_while(|byte| !b"*{".contains(byte));
+    literal_bytes.zip(resource.bytes()).take_while(|(expected, found)| expected == found).count()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The API's error form.
+//! The body of the API's error responses, with its codes and its list of problems.
 
 use std::fmt;
 
@@ -6,18 +6,18 @@ use super::Execution;
 use super::wire::{wire_enum, wire_object};
 
 wire_object! {
-    /// The body of a refusal.
+    /// The body of an error response.
     ErrorBody
     optional {
-        /// The code to act on.
+        /// The error code to branch on.
         error: ErrorCode,
-        /// The reason for the refusal, in words for people.
+        /// A description for people.
         message: String,
-        /// Each problem of an invalid request.
+        /// What is wrong with the request, if it was invalid.
         errors: Vec<Problem>,
-        /// The execution that an idempotency key already names.
+        /// The id of the execution that the idempotency key already belongs to.
         execution_id: String,
-        /// The execution as it is now.
+        /// The execution's current state, after a 409 for an approval or a resolution.
         execution: Execution,
     }
 }
@@ -28,16 +28,16 @@ wire_object! {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Problem {
-    /// Where in the request.
+    /// The path of the field, such as `/arguments/purchase_requisition`.
     pub path: String,
-    /// What is wrong there.
+    /// What is wrong with the field.
     pub message: String,
-    /// The kind of problem.
+    /// The kind of problem, such as `invalid_value`.
     pub code: String,
 }
 
 impl Problem {
-    /// A problem of kind `code` at `path`.
+    /// Creates a problem of the kind `code` for the field at `path`.
     pub fn new(path: impl Into<String>, code: &str, message: impl Into<String>) -> Self {
         Self { path: path.into(), message: message.into(), code: code.to_owned() }
     }
@@ -53,7 +53,8 @@ impl fmt::Display for Problem {
 }
 
 wire_enum! {
-    /// The `error` of a refusal.
+    /// The code in the `error` field of an error response. The lowercase codes are OAuth's, and
+    /// concern an agent's session.
     ErrorCode {
         BadRequest = "BAD_REQUEST",
         Unauthorized = "UNAUTHORIZED",

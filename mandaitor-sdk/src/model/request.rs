@@ -1,4 +1,5 @@
-//! `mandaitor.tool-request/v1`.
+//! The request that an agent sends, in the format `mandaitor.tool-request/v1`, and the checks and
+//! normalization of its fields.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -8,24 +9,43 @@ use crate::random::random_id;
 
 /// The `contract` of a request.
 const TOOL_REQUEST_CONTRACT: &str = "mandaitor.tool-request/v1";
-/// The most characters in a `purpose`.
+/// The maximum number of characters in a request's `purpose`.
 pub const MAX_PURPOSE_CHARS: usize = 2000;
 
-/// What an agent asks for.
+/// An agent's request: a tool, its arguments, a purpose and an idempotency key.
 ///
-/// It carries its idempotency key, so sending the same value again, or one restored from its
-/// serialized form, names the same execution until 24 hours after that has ended. A key that was
-/// generated is renewed whenever the request is changed.
+/// Build one with [`release`](Self::release) or [`new`](Self::new), and pass it to
+/// [`AgentClient::execute`](crate::AgentClient::execute).
+///
+/// # The idempotency key
+///
+/// The key is part of the value. Sending the same value again, or a clone, or one that was
+/// serialized and restored, gets the same execution until 24 hours after that execution has ended.
+///
+/// The key is generated unless you [supply your own](Self::idempotency_key). Each method that
+/// changes the request replaces a generated key, and leaves your own as it is.
+///
+/// ```
+/// use mandaitor_sdk::ToolRequest;
+///
+/// let request = ToolRequest::release("10000123").purpose("Spare parts");
+/// assert_eq!(request.clone().key(), request.key());
+/// assert_ne!(request.clone().purpose("Repairs").key(), request.key());
+///
+/// let request = request.idempotency_key("event-4711");
+/// assert_eq!(request.purpose("Repairs").key(), "event-4711");
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolRequest {
     #[serde(flatten)]
-    fields: Fields,
+    fields: RequestFields,
     #[serde(default)]
     key_is_generated: bool,
 }
 
+/// The fields that are sent to the API.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Fields {
+struct RequestFields {
     tool: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_version: Option<u32>,
@@ -38,69 +58,82 @@ struct Fields {
 }
 
 impl ToolRequest {
-    /// A request for `tool`, with a generated key.
+    /// Creates a request for the tool with this id. It has no arguments yet, and a generated
+    /// idempotency key.
     pub fn new(tool: impl Into<String>) -> Self {
-        Self { fields: Fields::default(), key_is_generated: true }
-            .changed(|fields| fields.tool = tool.into())
+        Self { fields: RequestFields::default(), key_is_generated: true }
+            .edit(|fields| fields.tool = tool.into())
     }
 
-    /// A request to release one SAP purchase requisition.
+    /// Creates a request to release the SAP purchase requisition with this number.
     pub fn release(purchase_requisition: impl Into<String>) -> Self {
         Self::new(RELEASE_TOOL).argument(REQUISITION_ARGUMENT, purchase_requisition.into())
     }
 
-    /// Sets an argument. Arguments are identifiers; Mandaitor reads the facts itself.
+    /// Sets an argument, replacing any with the same name.
+    ///
+    /// Arguments only identify the record. Mandaitor reads facts such as the amount from the target
+    /// system itself.
     pub fn argument(self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.changed(|fields| drop(fields.arguments.insert(name.into(), value.into())))
+        self.edit(|fields| {
+            fields.arguments.insert(name.into(), value.into());
+        })
     }
 
-    /// Text for the approver. It plays no part in the decision.
+    /// Sets the explanation that an approver is shown, of up to [`MAX_PURPOSE_CHARS`] characters.
+    /// It plays no part in Mandaitor's decision.
     pub fn purpose(self, purpose: impl Into<String>) -> Self {
-        self.changed(|fields| fields.purpose = Some(purpose.into()))
+        self.edit(|fields| fields.purpose = Some(purpose.into()))
     }
 
-    /// The mandate that should cover the call. If it does not, the request is denied.
+    /// Names the mandate that should cover the request. If that mandate does not, the request is
+    /// denied.
     pub fn mandate_id(self, mandate_id: impl Into<String>) -> Self {
-        self.changed(|fields| fields.mandate_id = Some(mandate_id.into()))
+        self.edit(|fields| fields.mandate_id = Some(mandate_id.into()))
     }
 
     /// Pins the tool's version, which must be the one that the tenant enabled.
     pub fn tool_version(self, version: u32) -> Self {
-        self.changed(|fields| fields.tool_version = Some(version))
+        self.edit(|fields| fields.tool_version = Some(version))
     }
 
-    /// Uses your own key, of 8 to 128 visible ASCII characters, such as the id of an event.
+    /// Sets your own idempotency key, of 8 to 128 visible ASCII characters. The id of the event or
+    /// workflow step that caused the request makes a good key.
     ///
-    /// A durable [`Journal`](crate::Journal) gives the same key the same execution for 90 days. A
-    /// new key for an intent that is open, or has just succeeded or been rejected, joins that
-    /// execution instead of making another.
+    /// With a durable [`Journal`](crate::Journal), the same key gets the same execution for 90
+    /// days. A new key does not force a new execution: if a request with the same tool and
+    /// arguments is still open, or succeeded or was rejected in the last 24 hours, the new key gets
+    /// that request's execution.
     pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
         self.fields.idempotency_key = key.into();
         self.key_is_generated = false;
         self
     }
 
-    /// The tool's id.
+    /// Returns the tool's id.
     pub fn tool(&self) -> &str {
         &self.fields.tool
     }
 
-    /// The arguments, as they were set.
+    /// Returns the arguments, as they were set.
     pub fn arguments(&self) -> &Map<String, Value> {
         &self.fields.arguments
     }
 
-    /// The idempotency key.
+    /// Returns the idempotency key.
     pub fn key(&self) -> &str {
         &self.fields.idempotency_key
     }
 
-    /// Whether the key was generated, rather than supplied by the caller.
+    /// Returns whether the idempotency key was generated, rather than supplied by the caller.
     pub fn key_is_generated(&self) -> bool {
         self.key_is_generated
     }
 
-    /// What the API would refuse, as far as that can be known without asking it.
+    /// Checks the request locally, and lists what the API would refuse it for.
+    ///
+    /// An empty list does not mean that the API will accept the request. Only the arguments of
+    /// [`RELEASE_TOOL`] are checked.
     pub fn problems(&self) -> Vec<Problem> {
         let mut problems = self.envelope_problems();
         let number = self.arguments().get(REQUISITION_ARGUMENT).and_then(Value::as_str);
@@ -115,26 +148,32 @@ impl ToolRequest {
         problems
     }
 
-    /// The problems that keep a request from being sent. Its arguments are for the API to judge,
-    /// since a later version of a tool may take others.
+    /// Lists the problems outside the arguments, which keep the request from being sent. The
+    /// arguments are left to the API, because a later version of a tool may take others.
     pub(crate) fn envelope_problems(&self) -> Vec<Problem> {
-        let Fields { tool, idempotency_key, mandate_id, purpose, tool_version, .. } = &self.fields;
-        let purpose_chars = purpose.as_ref().map_or(0, |purpose| purpose.chars().count());
-        [
-            (tool.is_empty(), "/tool", "must name a tool"),
-            (*tool_version == Some(0), "/tool_version", "must be 1 or more"),
-            (
-                !is_idempotency_key(idempotency_key),
-                "/idempotency_key",
-                "must be 8 to 128 visible ASCII characters, without spaces",
-            ),
-            (mandate_id.as_deref() == Some(""), "/mandate_id", "must not be empty"),
-            (purpose_chars > MAX_PURPOSE_CHARS, "/purpose", "must be at most 2,000 characters"),
-        ]
-        .into_iter()
-        .filter(|(broken, ..)| *broken)
-        .map(|(_, path, message)| Problem::new(path, "invalid_value", message))
-        .collect()
+        let fields = &self.fields;
+        let mut problems = Vec::new();
+        let mut report = |path: &str, message: &str| {
+            problems.push(Problem::new(path, "invalid_value", message));
+        };
+        if fields.tool.is_empty() {
+            report("/tool", "must name a tool");
+        }
+        if fields.tool_version == Some(0) {
+            report("/tool_version", "must be 1 or more");
+        }
+        if !is_idempotency_key(&fields.idempotency_key) {
+            report("/idempotency_key", "must be 8 to 128 visible ASCII characters, without spaces");
+        }
+        if fields.mandate_id.as_deref() == Some("") {
+            report("/mandate_id", "must not be empty");
+        }
+        if let Some(purpose) = &fields.purpose
+            && purpose.chars().count() > MAX_PURPOSE_CHARS
+        {
+            report("/purpose", "must be at most 2,000 characters");
+        }
+        problems
     }
 
     pub(crate) fn pinned_version(&self) -> Option<u32> {
@@ -145,11 +184,12 @@ impl ToolRequest {
         self.fields.mandate_id.is_some()
     }
 
+    /// Replaces a generated key with a new one. The caller's own key stays.
     pub(crate) fn with_renewed_key(self) -> Self {
-        self.changed(|_| ())
+        self.edit(|_| ())
     }
 
-    /// The same request, to go out under the key of an earlier one.
+    /// Returns a copy of this request that has the idempotency key of `earlier`.
     pub(crate) fn under_key_of(&self, earlier: &Self) -> Self {
         let mut request = self.clone();
         request.fields.idempotency_key = earlier.key().to_owned();
@@ -157,7 +197,9 @@ impl ToolRequest {
         request
     }
 
-    fn changed(mut self, change: impl FnOnce(&mut Fields)) -> Self {
+    /// Applies `change` and renews a generated key, because the API refuses a known key with a
+    /// different request.
+    fn edit(mut self, change: impl FnOnce(&mut RequestFields)) -> Self {
         change(&mut self.fields);
         if self.key_is_generated {
             self.fields.idempotency_key = random_id();
@@ -166,32 +208,37 @@ impl ToolRequest {
     }
 }
 
-/// The body of `POST /executions`.
+/// Returns the body of `POST /executions`.
 pub(crate) fn request_body(request: &ToolRequest) -> impl Serialize {
     #[derive(Serialize)]
-    struct Wire<'a> {
+    struct RequestBody<'a> {
         contract: &'static str,
         #[serde(flatten)]
-        fields: &'a Fields,
+        fields: &'a RequestFields,
     }
-    Wire { contract: TOOL_REQUEST_CONTRACT, fields: &request.fields }
+    RequestBody { contract: TOOL_REQUEST_CONTRACT, fields: &request.fields }
 }
 
-/// Whether `key` is 8 to 128 visible ASCII characters.
+/// Returns whether `key` is a valid idempotency key: 8 to 128 visible ASCII characters.
 pub fn is_idempotency_key(key: &str) -> bool {
     (8..=128).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-/// A requisition number as Mandaitor keeps it: 1 to 10 digits, less leading zeros.
+/// Removes the leading zeros from a requisition number, as Mandaitor does. Returns `None` unless
+/// `number` is 1 to 10 digits.
 pub fn normalize_requisition(number: &str) -> Option<&str> {
     let is_number = (1..=10).contains(&number.len()) && number.bytes().all(|b| b.is_ascii_digit());
-    is_number.then(|| match number.trim_start_matches('0') {
-        "" => "0",
-        digits => digits,
-    })
+    if !is_number {
+        return None;
+    }
+    match number.trim_start_matches('0') {
+        "" => Some("0"),
+        digits => Some(digits),
+    }
 }
 
-/// The arguments in the form in which two spellings of one record are equal.
+/// Returns the arguments in normalized form, so that two ways to write one record's number compare
+/// equal.
 pub(crate) fn normalize_arguments(
     tool: &str,
     arguments: &Map<String, Value>,
@@ -199,15 +246,18 @@ pub(crate) fn normalize_arguments(
     let mut arguments = arguments.clone();
     if tool == RELEASE_TOOL
         && let Some(Value::String(number)) = arguments.get_mut(REQUISITION_ARGUMENT)
-        && let Some(normal) = normalize_requisition(number)
+        && let Some(normalized) = normalize_requisition(number)
     {
-        *number = normal.to_owned();
+        *number = normalized.to_owned();
     }
     arguments
 }
 
-/// The digits of each integer in `arguments` that a double cannot hold exactly, in the order of
-/// their names. It is empty for nearly every request.
+/// Lists each integer in `arguments` that is above 2^53 in magnitude, ordered by the arguments'
+/// names. The text is empty for nearly every request.
+///
+/// Canonical JSON rounds such integers, so an id that is hashed from the arguments must include
+/// this text, or two records could get the same id.
 pub(crate) fn large_integers(arguments: &Map<String, Value>) -> String {
     fn digits_in(value: &Value) -> String {
         match value {

@@ -1,4 +1,5 @@
-//! Executions as the people of a tenant see, approve and resolve them.
+//! Executions as a tenant's people see them, and the two things that a person can do to one: decide
+//! its approval, and resolve it when it is `UNKNOWN`.
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
@@ -6,26 +7,27 @@ use serde_json::{Map, Value};
 use super::wire::{wire_enum, wire_object};
 use super::{Execution, ExecutionState, StateReason, Time};
 
-/// An execution with what it rested on.
+/// An execution as a tenant's people see it, with details that its agent is not shown.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct TenantExecution {
-    /// What the agent sees too.
+    /// The fields that the agent sees too.
     #[serde(flatten)]
     pub execution: Execution,
-    /// What only the tenant's people see.
+    /// The fields that only the tenant's people see.
     #[serde(flatten)]
     pub details: ExecutionDetails,
 }
 
 impl TenantExecution {
-    /// Joins the two parts, for tests and mocks.
+    /// Joins an execution and its details, for tests and mocks.
     pub fn new(execution: Execution, details: ExecutionDetails) -> Self {
         Self { execution, details }
     }
 
-    /// As JSON is read, with the details among the execution's other fields.
+    /// Returns the execution with the details merged back into `extra`, as if the API's JSON had
+    /// been parsed as a plain [`Execution`].
     pub(crate) fn as_sent(&self) -> Execution {
         let mut execution = self.execution.clone();
         let mut extra = Map::from(execution.extra);
@@ -47,24 +49,24 @@ impl<'de> Deserialize<'de> for TenantExecution {
 }
 
 wire_object! {
-    /// What an execution rested on.
+    /// The details of an execution that only a tenant's people see.
     ExecutionDetails
     optional {
         /// The agent that asked for the execution.
         agent: AgentRef,
         /// The normalized arguments.
         arguments: Value,
-        /// The agent's own, unchecked words.
+        /// The purpose that the agent gave. Nobody has checked it.
         purpose: String,
-        /// The record at the version read.
+        /// The record, at the version that Mandaitor read.
         record: RecordRef,
-        /// What was read from the record, such as `plant` and `amount`.
+        /// The facts that Mandaitor read from the record, such as `plant` and `amount`.
         facts: Value,
         /// Who had to approve, and who did.
         approver: Approver,
-        /// What the write was dispatched on.
+        /// The details of sending the write, such as `dispatched_at`.
         dispatch: Value,
-        /// What the target said.
+        /// The target system's response to the write.
         target: Value,
         /// The read-backs of an `UNKNOWN` execution.
         reconciliation: Reconciliation,
@@ -74,12 +76,12 @@ wire_object! {
 }
 
 wire_object! {
-    /// The agent behind an execution.
+    /// The agent that requested an execution.
     AgentRef
     optional {
         /// The agent's DID.
         did: String,
-        /// The name that it was registered with.
+        /// The name that the agent was registered with.
         name: String,
     }
 }
@@ -90,9 +92,9 @@ wire_object! {
     optional {
         /// The type of the target system.
         system: String,
-        /// The record's id there.
+        /// The record's id in the target system.
         id: String,
-        /// The version read. Its type is the target's own.
+        /// The version that Mandaitor read. Its JSON type depends on the target system.
         version: Value,
     }
 }
@@ -101,9 +103,9 @@ wire_object! {
     /// Who had to approve an execution, and who decided.
     Approver
     optional {
-        /// The person whom the mandate names.
+        /// The subject id of the approver that the mandate names.
         subject_id: String,
-        /// Whether they must have signed in with MFA.
+        /// Whether the approver must have signed in with MFA.
         mfa_required: bool,
         /// The subject id of the person who decided.
         decided_by: String,
@@ -114,14 +116,15 @@ wire_object! {
     }
 }
 
-/// The read-backs of an execution that was `UNKNOWN`.
+/// The progress of Mandaitor's read-backs for an execution that is or was `UNKNOWN`. A read-back
+/// reads the record again to learn whether the write happened.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Reconciliation {
-    /// How many have run, the first included.
+    /// How many read-backs have run, including the first.
     pub read_backs: u32,
-    /// When the next is due; `None` once they are spent.
+    /// When the next read-back is due, if any remain.
     pub next_at: Option<Time>,
     /// The fields that this version does not know.
     #[serde(flatten)]
@@ -130,33 +133,35 @@ pub struct Reconciliation {
 }
 
 wire_object! {
-    /// What a person found in the target system.
+    /// A person's declaration of how an `UNKNOWN` execution ended.
     Resolution
     optional {
         /// What the person declared: `SUCCEEDED` or `FAILED`.
         outcome: ExecutionState,
-        /// What they checked and saw.
+        /// What the person checked and saw in the target system.
         evidence: String,
-        /// The target's own reference.
+        /// The target system's own reference for the write.
         transaction_ref: String,
-        /// The subject id of the person who resolved it.
+        /// The subject id of the person who resolved the execution.
         resolved_by: String,
-        /// When the person resolved it.
+        /// When the person resolved the execution.
         resolved_at: Time,
     }
 }
 
-/// What a person found to have become of an `UNKNOWN` execution.
+/// The result that a person declares for an `UNKNOWN` execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum ResolvedAs {
     /// The target system applied the write.
     Succeeded,
-    /// The target system did not apply it. This invites the agent to write again.
+    /// The target system did not apply the write. The agent may then ask again, so a mistake here
+    /// can cause a second write.
     Failed,
 }
 
-/// A person's finding, for [`TenantClient::resolve_execution`](crate::TenantClient::resolve_execution).
+/// A person's declaration of how an `UNKNOWN` execution ended, to pass to
+/// [`TenantClient::resolve_execution`](crate::TenantClient::resolve_execution).
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct NewResolution {
     outcome: ResolvedAs,
@@ -166,7 +171,8 @@ pub struct NewResolution {
 }
 
 impl NewResolution {
-    /// `evidence` says what the person checked and saw, in up to 2,000 characters.
+    /// Creates a resolution. `evidence` says what the person checked and saw, in up to 2,000
+    /// characters.
     pub fn new(outcome: ResolvedAs, evidence: impl Into<String>) -> Self {
         Self { outcome, evidence: evidence.into(), transaction_ref: None }
     }
@@ -193,7 +199,8 @@ wire_enum! {
     }
 }
 
-/// A person's decision on an execution.
+/// A person's approval or rejection of an execution, to pass to
+/// [`TenantClient::decide`](crate::TenantClient::decide).
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ApprovalDecision {
     decision: ApprovalChoice,
@@ -206,20 +213,23 @@ pub struct ApprovalDecision {
 }
 
 impl ApprovalDecision {
-    /// Approves exactly what `shown_digest` covers. Pass the digest that the person saw, never
-    /// one fetched afterwards.
+    /// Approves exactly the content that `shown_digest` covers.
+    ///
+    /// Pass the digest of the [`Card`](crate::text::Card) that the person saw. Never pass one that
+    /// was fetched afterwards, because the record may have changed in between.
     pub fn approve(shown_digest: impl Into<String>) -> Self {
         let approval_digest = Some(shown_digest.into());
         Self { decision: ApprovalChoice::Approve, approval_digest, ..Self::reject() }
     }
 
-    /// Rejects. No digest is needed.
+    /// Rejects the execution. A rejection needs no digest.
     pub fn reject() -> Self {
         let decision = ApprovalChoice::Reject;
         Self { decision, approval_digest: None, consent_id: None, comment: None }
     }
 
-    /// Names the approval that was shown, so that one which has been replaced is refused.
+    /// Names the consent request that the person saw, so that the API refuses the decision if a
+    /// newer one has replaced it.
     pub fn consent_id(mut self, consent_id: impl Into<String>) -> Self {
         self.consent_id = Some(consent_id.into());
         self
@@ -231,7 +241,9 @@ impl ApprovalDecision {
         self
     }
 
-    pub(crate) fn is_shown_by(&self, execution: &Execution) -> bool {
+    /// Returns whether `execution` shows that this decision took effect. Only an approval has a
+    /// digest.
+    pub(crate) fn is_recorded_in(&self, execution: &Execution) -> bool {
         match (&self.approval_digest, &execution.approval) {
             (Some(digest), Some(approval)) => {
                 approval.digest == *digest && approval.approved_at.is_some()

@@ -1,3 +1,6 @@
+//! The API's timestamps. They are kept as text, so that an object serializes again unchanged and a
+//! malformed time does not fail a whole response.
+
 use std::fmt;
 
 use jiff::Timestamp;
@@ -9,17 +12,22 @@ use serde::{Deserialize, Serialize};
 pub struct Time(String);
 
 impl Time {
-    /// The instant, or `None` if the text is not a time. The last day of 9999, which people write
-    /// for "never", lies past the latest instant and gives that.
+    /// Parses the time. Returns `None` if the text is not a valid time.
+    ///
+    /// People write the last day of 9999 to mean "never". That is later than a [`Timestamp`] can
+    /// represent, so it becomes [`Timestamp::MAX`].
     pub fn timestamp(&self) -> Option<Timestamp> {
-        let means_never = || {
-            let a_year_earlier = format!("9998-12-3{}", self.0.strip_prefix("9999-12-3")?);
-            a_year_earlier.parse::<Timestamp>().ok().map(|_| Timestamp::MAX)
-        };
-        self.0.parse().ok().or_else(means_never)
+        if let Ok(timestamp) = self.0.parse() {
+            return Some(timestamp);
+        }
+        // Moving the date into range shows whether the rest of the text is valid.
+        let rest = self.0.strip_prefix("9999-12-3")?;
+        let a_year_earlier = format!("9998-12-3{rest}");
+        a_year_earlier.parse::<Timestamp>().ok()?;
+        Some(Timestamp::MAX)
     }
 
-    /// The text as it was sent.
+    /// Returns the text as it was sent.
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,49 +1,51 @@
-//! Tools, connectors, and which runs on which.
+//! Tools, which are the operations that an agent can request, and the connectors that link them to
+//! a target system.
 
 use serde_json::Value;
 
 use super::wire::wire_object;
 use super::{ConnectorId, Time};
 
-/// The tool that releases a SAP purchase requisition.
+/// The id of the tool that releases a SAP purchase requisition.
 pub const RELEASE_TOOL: &str = "sap.purchase_requisition.release";
 /// The business action of [`RELEASE_TOOL`], which a mandate must name.
 pub const RELEASE_ACTION: &str = "procurement.requisition.release";
-/// The one argument of [`RELEASE_TOOL`].
+/// The name of the only argument of [`RELEASE_TOOL`], which is the requisition's number.
 pub const REQUISITION_ARGUMENT: &str = "purchase_requisition";
 /// The type of a SAP S/4HANA connector.
 pub const SAP_CONNECTOR: &str = "sap-s4hana";
 
 wire_object! {
-    /// A registered tool.
+    /// An operation that an agent can request, once the tenant has enabled it.
     Tool
     required {
         /// The tool's id, such as `sap.purchase_requisition.release`.
         id: String,
     }
     optional {
-        /// The version of its definition.
+        /// The version of the tool's definition.
         version: u32,
-        /// What the tool does, in words for people and models.
+        /// A description of the tool, for people and language models.
         description: String,
-        /// The type of connector that it runs on.
+        /// The type of connector that the tool runs on.
         connector_type: String,
-        /// The action that a mandate must name.
+        /// The action that a mandate must name to allow the tool.
         business_action: String,
-        /// A JSON Schema for its arguments.
+        /// A JSON Schema for the tool's arguments.
         arguments_schema: Value,
-        /// The fields of the record that its result holds.
+        /// The fields of the record that an execution's `result` contains.
         returnable: Vec<String>,
-        /// Whether it can be enabled.
+        /// Whether a tenant can enable the tool.
         available: bool,
     }
 }
 
 wire_object! {
-    /// Which tool version runs on which connector.
+    /// The tools that a tenant has enabled, each with its version and connector.
     ExecutionPolicy
     optional {
-        /// Raised by every change. An approval given under an older one must be given again.
+        /// The policy's version, which every change increases. An approval given under an older
+        /// version must be given again.
         version: u64,
         /// The enabled tools.
         tools: Vec<EnabledTool>,
@@ -67,7 +69,7 @@ wire_object! {
 }
 
 wire_object! {
-    /// A connection to a target system. Its credential is never shown.
+    /// The link to a target system, such as SAP. The API never returns its credential.
     Connector
     required {
         /// The connector's id, which is opaque.
@@ -77,19 +79,19 @@ wire_object! {
     optional {
         /// The type of its target system, such as [`SAP_CONNECTOR`].
         r#type: String,
-        /// Whether it can still be used: `ACTIVE` or `EXPIRED`.
+        /// The connector's status: `ACTIVE` or `EXPIRED`.
         status: String,
-        /// Whether it leads to a sandbox.
+        /// Whether the target is a sandbox, which is an emulated system.
         sandbox: bool,
-        /// When it was created.
+        /// When the connector was created.
         created_at: Time,
-        /// When its sandbox ends.
+        /// When the sandbox expires.
         expires_at: Time,
     }
 }
 
 impl Tool {
-    /// Whether the service can run it. One that does not say is taken to be available.
+    /// Returns whether the service can run the tool. If the API does not say, this is `true`.
     pub fn is_available(&self) -> bool {
         self.available != Some(false)
     }

@@ -1,9 +1,10 @@
-//! The two macros that make wire types tolerant of what a newer server sends.
+//! Two macros that define wire types which tolerate what a newer server sends: `wire_enum!` keeps
+//! unknown values, and `wire_object!` keeps unknown fields.
 
 use serde::de::{DeserializeOwned, Error};
 use serde_json::{Map, Value};
 
-/// An enum of strings that keeps a value it does not know in `Other`.
+/// Defines an enum that is a string in JSON. An unknown string is kept in the variant `Other`.
 macro_rules! wire_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)+ }) => {
         $(#[$doc])*
@@ -16,10 +17,10 @@ macro_rules! wire_enum {
         }
 
         impl $name {
-            /// Every value that this version knows, as on the wire.
+            /// Every value that this version knows, as the API spells it.
             pub const KNOWN: &[&str] = &[$($text),+];
 
-            /// The value as on the wire.
+            /// Returns the value as the API spells it.
             pub fn as_str(&self) -> &str {
                 match self {
                     $(Self::$variant => $text,)+
@@ -27,7 +28,8 @@ macro_rules! wire_enum {
                 }
             }
 
-            /// Whether this version knows the value.
+            /// Returns whether this version knows the value, which is so for every variant but
+            /// `Other`.
             pub fn is_known(&self) -> bool {
                 !matches!(self, Self::Other(_))
             }
@@ -75,10 +77,12 @@ macro_rules! wire_enum {
     };
 }
 
-/// An object of which only the `required` fields must be there.
+/// Defines a struct for a JSON object in which only the `required` fields must be present.
 ///
-/// An `optional` field of another type than expected reads as `None` and stays in `extra`, beside
-/// the fields that are not known at all. So a wrong guess at a shape costs a field, not a call.
+/// Each `optional` field becomes an `Option`. If its value has an unexpected type, it is `None` and
+/// the value stays in `extra`, with the unknown fields. So a wrong assumption about the API's
+/// format loses one field instead of failing the call. The doc comments also become descriptions in
+/// the mock's OpenAPI document.
 macro_rules! wire_object {
     (
         $(#[$attribute:meta])* $name:ident
@@ -118,6 +122,7 @@ macro_rules! wire_object {
 
 pub(crate) use {wire_enum, wire_object};
 
+/// Removes a field from `object` and parses it. Fails if it is missing or has another type.
 pub(crate) fn take_required<T: DeserializeOwned, E: Error>(
     object: &mut Map<String, Value>,
     field: &'static str,
@@ -126,10 +131,12 @@ pub(crate) fn take_required<T: DeserializeOwned, E: Error>(
     T::deserialize(value).map_err(|error| E::custom(format_args!("{field}: {error}")))
 }
 
+/// Parses a field, and removes it from `object` only if that succeeds.
 pub(crate) fn take_optional<T: DeserializeOwned>(
     object: &mut Map<String, Value>,
     field: &str,
 ) -> Option<T> {
+    // `stringify!` keeps the prefix of a raw identifier such as `r#type`.
     let name = field.trim_start_matches("r#");
     let value = T::deserialize(object.get(name)?).ok()?;
     object.remove(name);

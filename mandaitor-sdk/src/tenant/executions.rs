@@ -27,7 +27,7 @@ impl TenantClient {
         let response = self.post(&["executions", execution_id, "approval"], decision).await?;
         let read_back = async {
             let execution = self.execution(execution_id).await.ok()?.execution;
-            decision.is_shown_by(&execution).then_some(execution)
+            decision.is_recorded_in(&execution).then_some(execution)
         };
         response.json_or(read_back).await
     }

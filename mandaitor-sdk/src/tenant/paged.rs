@@ -61,7 +61,7 @@ impl Reader {
         let (page, response) = self.client.page(&path, &query).await?;
         let fails = |why| Some(Err::<Self, Error>(response.unreadable("next_cursor", why)));
         let rest = match page.next_cursor {
-            None if page.items.len() >= MAX_LIMIT && !page.names_cursor => {
+            None if page.items.len() >= MAX_LIMIT && !page.has_cursor_field => {
                 fails("a full page has none, so it is not known whether the list goes on")
             }
             None => None,
