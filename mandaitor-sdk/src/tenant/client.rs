@@ -1,3 +1,6 @@
+//! Defines [`TenantClient`], and the helpers with which the other files of this module send
+//! requests.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,27 +11,38 @@ use serde_json::Value;
 
 use super::Credential;
 use super::gate_state::GateState;
-use super::pace::Pace;
+use super::throttle::Throttle;
 use crate::model::{Limited, Page};
 use crate::transport::{Response, Transport};
 use crate::{ConfigError, Connection, Result};
 
-/// The most that a list gives at once.
-pub(super) const MAX_LIMIT: usize = 200;
+/// The largest `limit` that most of the API's lists accept.
+pub(super) const MAX_PAGE_SIZE: usize = 200;
 
-/// The API for a person or an API key.
-///
-/// It acts only on the tenant that it names. If its credential belongs to another, each call fails
-/// with [`ConfigError::WrongTenant`]; see [`confirm_tenant`](Self::confirm_tenant).
-///
-/// A change that gets no answer is not sent again, because it has no idempotency key. Its error
-/// says that it [may have been taken](crate::Error::may_have_been_taken). If the API accepts a
-/// change with a body that cannot be read, the object is read back: the call succeeds if that shows
-/// the change, and has such an error otherwise.
+/// The client with which a person or an API key approves requests, manages agents and mandates, and
+/// reads the audit trail.
 ///
 /// Make one with [`from_env`](Self::from_env) or [`new`](Self::new). An approver starts with
 /// [`pending_consents`](Self::pending_consents) and [`decide`](Self::decide), and an administrator
-/// with [`register_agent`](Self::register_agent) and [`create_mandate`](Self::create_mandate).
+/// with [`register_agent`](Self::register_agent) and [`create_mandate`](Self::create_mandate). A
+/// method that "needs" a name such as `mandates:read` needs a credential with that scope.
+///
+/// # Errors
+///
+/// The client acts only on the tenant that it names. If its credential belongs to another, each
+/// call fails with [`ConfigError::WrongTenant`]; see [`confirm_tenant`](Self::confirm_tenant).
+///
+/// A change that gets no response is not sent again, because it has no idempotency key. Its error
+/// says that it [may have been accepted](crate::Error::may_have_been_taken), so check before you
+/// repeat it.
+///
+/// If the API accepts a change but its response cannot be parsed, the client reads the object
+/// again. The call succeeds if the object shows the change. Otherwise it fails, and that error too
+/// says that the change may have been accepted.
+///
+/// # Example
+///
+/// Register an agent, and let it release the requisitions of plant 2000 up to EUR 500:
 ///
 /// ```
 /// use mandaitor_sdk::AgentKey;
@@ -51,12 +65,14 @@ pub struct TenantClient {
     credential: Credential,
     tenant_id: Option<String>,
     pub(super) gate: Arc<GateState>,
-    pub(super) mandate_creations: Arc<Pace>,
-    pub(super) mandate_changes: Arc<Pace>,
+    pub(super) mandate_creations: Arc<Throttle>,
+    pub(super) mandate_changes: Arc<Throttle>,
 }
 
 impl TenantClient {
-    /// A client for `credential`. Nothing is sent yet.
+    /// Creates a client that calls the API with `credential`. Nothing is sent yet.
+    ///
+    /// If the credential names no tenant, name one with [`in_tenant`](Self::in_tenant).
     pub fn new(connection: Connection, credential: Credential) -> Self {
         Self {
             transport: Arc::new(Transport::new(connection)),
@@ -64,33 +80,38 @@ impl TenantClient {
             credential,
             gate: Arc::default(),
             // These are the limits that Mandaitor has published.
-            mandate_creations: Arc::new(Pace::per_second(5)),
-            mandate_changes: Arc::new(Pace::per_second(10)),
+            mandate_creations: Arc::new(Throttle::per_second(5)),
+            mandate_changes: Arc::new(Throttle::per_second(10)),
         }
     }
 
-    /// Names the tenant to act on, which must be the credential's own.
+    /// Names the tenant to act on. Calls fail if the credential turns out to belong to another.
     pub fn in_tenant(self, tenant_id: impl Into<String>) -> Self {
         Self { tenant_id: Some(tenant_id.into()), gate: Arc::default(), ..self }
     }
 
-    /// The tenant that this client names: the one given to [`in_tenant`](Self::in_tenant), or else
-    /// the credential's.
+    /// Returns the tenant that this client names: the one given to [`in_tenant`](Self::in_tenant),
+    /// or else the credential's.
+    ///
+    /// Fails with [`ConfigError::MissingTenant`] if there is neither.
     pub fn tenant_id(&self) -> Result<&str, ConfigError> {
         self.tenant_id.as_deref().ok_or(ConfigError::MissingTenant)
     }
 
-    /// The credential that this client calls with.
+    /// Returns the credential that this client calls with.
     pub fn credential(&self) -> &Credential {
         &self.credential
     }
 
-    /// Calls any path under the base URL, with an optional query. An empty answer is `null`.
+    /// Calls a route that has no method of its own here, and returns the response's JSON, or `null`
+    /// if the body is empty.
+    ///
+    /// `path` is relative to the base URL, and may have a query.
     pub async fn raw(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value> {
         self.send(&self.transport.raw_call(method, path, body)?).await?.json_or_null()
     }
 
-    /// The service's time, once it has answered with a `Date`.
+    /// Returns the time by the service's clock, once a response has had a `Date` header.
     pub(crate) fn service_time(&self) -> Option<jiff::Timestamp> {
         self.transport.service_time()
     }
@@ -99,7 +120,7 @@ impl TenantClient {
         self.send(&self.transport.call(Method::GET, path)?).await?.json()
     }
 
-    pub(super) async fn change(
+    pub(super) async fn send_json(
         &self,
         method: Method,
         path: &[&str],
@@ -109,10 +130,12 @@ impl TenantClient {
     }
 
     pub(super) async fn post(&self, path: &[&str], body: &impl Serialize) -> Result<Response> {
-        self.change(Method::POST, path, body).await
+        self.send_json(Method::POST, path, body).await
     }
 
-    pub(super) async fn page<T: DeserializeOwned>(
+    /// Fetches one page of a list. The response is returned too, for building an error about the
+    /// page.
+    pub(super) async fn get_page<T: DeserializeOwned>(
         &self,
         path: &[&str],
         query: &[(&str, &str)],
@@ -123,16 +146,17 @@ impl TenantClient {
         Ok((response.json()?, response))
     }
 
-    /// Asks a list that has no cursor for as much as it gives.
-    pub(super) async fn limited<T: DeserializeOwned>(
+    /// Fetches as many items as the API allows from a list that has no cursor.
+    pub(super) async fn get_limited<T: DeserializeOwned>(
         &self,
         path: &[&str],
         filter: Option<(&str, &str)>,
     ) -> Result<Limited<T>> {
-        let limit = MAX_LIMIT.to_string();
-        let query = Vec::from_iter([("limit", limit.as_str())].into_iter().chain(filter));
-        let (Page { items, next_cursor, .. }, _) = self.page(path, &query).await?;
-        Ok(Limited { may_be_cut: items.len() >= MAX_LIMIT || next_cursor.is_some(), items })
+        let limit = MAX_PAGE_SIZE.to_string();
+        let mut query = vec![("limit", limit.as_str())];
+        query.extend(filter);
+        let (Page { items, next_cursor, .. }, _) = self.get_page(path, &query).await?;
+        Ok(Limited { may_be_cut: items.len() >= MAX_PAGE_SIZE || next_cursor.is_some(), items })
     }
 }
 

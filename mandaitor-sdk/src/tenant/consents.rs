@@ -1,5 +1,8 @@
+//! The tenant client's methods for consent requests, and for the policies that decide some of them
+//! automatically.
+
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::TenantClient;
 use crate::Result;
@@ -8,9 +11,12 @@ use crate::model::{
 };
 
 impl TenantClient {
-    /// What waits for the calling person's decision, newest first.
+    /// Lists the consent requests that wait for the calling person's decision, newest first.
+    ///
+    /// Show each as a [`Card`](crate::text::Card). Then call [`decide`](Self::decide) for an
+    /// execution's approval, or [`resolve_consent`](Self::resolve_consent) for any other request.
     pub async fn pending_consents(&self) -> Result<Limited<Consent>> {
-        self.limited(&["consents", "pending"], None).await
+        self.get_limited(&["consents", "pending"], None).await
     }
 
     /// Reads one consent request by its id.
@@ -18,25 +24,27 @@ impl TenantClient {
         self.get(&["consents", consent_id]).await
     }
 
-    /// The consent requests under a mandate, newest first.
+    /// Lists the consent requests under a mandate, newest first. If `status` is given, it lists
+    /// only those with that status.
     pub async fn consent_history(
         &self,
         mandate_id: &str,
         status: Option<ConsentStatus>,
     ) -> Result<Limited<Consent>> {
         let filter = status.as_ref().map(|status| ("status", status.as_str()));
-        self.limited(&["mandates", mandate_id, "consents"], filter).await
+        self.get_limited(&["mandates", mandate_id, "consents"], filter).await
     }
 
-    /// Raises a consent request. Needs `mandates:write`.
+    /// Raises a consent request, which asks a mandate's principal for a decision. Needs
+    /// `mandates:write`.
     pub async fn raise_consent(&self, consent: &NewConsent) -> Result<Consent> {
         let response = self.post(&["consents"], consent).await?;
         let read_back = async {
             let mut raised = self.consent_history(&consent.mandate_id, None).await.ok()?.items;
             raised.retain(|found| found.tool_call.as_ref() == Some(&consent.tool_call));
-            response.new_among(raised, |found| (&found.consent_id, found.created_at.as_ref()))
+            response.find_created(raised, |found| (&found.consent_id, found.created_at.as_ref()))
         };
-        response.json_or(read_back).await
+        response.json_or_read_back(read_back).await
     }
 
     /// Decides a consent request, as its approver. For an execution's approval, use
@@ -56,16 +64,18 @@ impl TenantClient {
             ConsentChoice::Approved => ConsentStatus::Approved,
             ConsentChoice::Rejected => ConsentStatus::Rejected,
         };
-        let shows_it = |consent: &Consent| consent.status.as_ref() == Some(&status);
-        response.json_or(async { self.consent(consent_id).await.ok().filter(shows_it) }).await
+        let shows_change = |consent: &Consent| consent.status.as_ref() == Some(&status);
+        let read_back = async { self.consent(consent_id).await.ok().filter(shows_change) };
+        response.json_or_read_back(read_back).await
     }
 }
 
-/// Reading consent policies needs `tenant:read`, and changing them `tenant:write`.
+/// Consent policies. Reading them needs the scope `tenant:read`, and changing them needs
+/// `tenant:write`.
 impl TenantClient {
-    /// The tenant's consent policies.
+    /// Lists the tenant's consent policies.
     pub async fn consent_policies(&self) -> Result<Limited<ConsentPolicy>> {
-        self.limited(&["consent-policies"], None).await
+        self.get_limited(&["consent-policies"], None).await
     }
 
     /// Reads one consent policy by its id.
@@ -73,38 +83,42 @@ impl TenantClient {
         self.get(&["consent-policies", policy_id]).await
     }
 
-    /// Creates a consent policy.
+    /// Creates a consent policy. `rules` must have a `name` and an `action`.
     pub async fn create_consent_policy(&self, rules: &PolicyRules) -> Result<ConsentPolicy> {
         let response = self.post(&["consent-policies"], rules).await?;
         let read_back = async {
-            let mut alike = self.consent_policies().await.ok()?.items;
-            alike.retain(|policy| has_rules(policy, rules));
-            // A policy has no documented time, and is nothing but its rules.
-            response.sole_or_new(alike, |policy| &policy.policy_id)
+            let mut candidates = self.consent_policies().await.ok()?.items;
+            candidates.retain(|policy| has_rules(policy, rules));
+            // A policy has no documented creation time, and any with the same rules is equivalent.
+            response.find_only_or_created(candidates, |policy| &policy.policy_id)
         };
-        response.json_or(read_back).await
+        response.json_or_read_back(read_back).await
     }
 
-    /// Changes the fields that `changes` sets.
+    /// Updates a consent policy. Only the fields that are set in `changes` are changed.
     pub async fn update_consent_policy(
         &self,
         policy_id: &str,
         changes: &PolicyRules,
     ) -> Result<ConsentPolicy> {
-        let response = self.change(Method::PUT, &["consent-policies", policy_id], changes).await?;
-        let shows_it = |policy: &ConsentPolicy| has_rules(policy, changes);
-        response.json_or(async { self.consent_policy(policy_id).await.ok().filter(shows_it) }).await
+        let response =
+            self.send_json(Method::PUT, &["consent-policies", policy_id], changes).await?;
+        let shows_change = |policy: &ConsentPolicy| has_rules(policy, changes);
+        let read_back = async { self.consent_policy(policy_id).await.ok().filter(shows_change) };
+        response.json_or_read_back(read_back).await
     }
 
     /// Removes a consent policy.
     pub async fn delete_consent_policy(&self, policy_id: &str) -> Result<()> {
         let call = self.transport.call(Method::DELETE, &["consent-policies", policy_id])?;
-        self.send(&call).await.map(drop)
+        self.send(&call).await?;
+        Ok(())
     }
 }
 
-/// Whether the policy has each field that `rules` sets.
+/// Returns whether the policy has the same value for each field that is set in `rules`.
 fn has_rules(policy: &ConsentPolicy, rules: &PolicyRules) -> bool {
-    let held = json!(policy.rules);
-    json!(rules).as_object().into_iter().flatten().all(|(field, value)| held[field] == *value)
+    let actual = json!(policy.rules);
+    let Value::Object(wanted) = json!(rules) else { return true };
+    wanted.iter().all(|(field, value)| actual[field] == *value)
 }

@@ -1,3 +1,5 @@
+//! The tenant client's methods for approving, listing, waiting for and resolving executions.
+
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -10,14 +12,20 @@ use crate::wait::{
 };
 use crate::{Clock, Origin, Outcome, ReceiptVerifier, Result, Wait};
 
-const MAX_LIMIT: usize = 50;
+const EXECUTIONS_PER_PAGE: usize = 50;
 
 impl TenantClient {
-    /// Approves or rejects an execution, as the person whom its mandate names.
+    /// Approves or rejects an execution. Only the approver that its mandate names can do so.
     ///
-    /// A refusal with 409 carries the execution as it now is. After
-    /// [`DigestMismatch`](crate::model::ErrorCode::DigestMismatch), show the person the new
-    /// approval; never send its digest unseen.
+    /// Returns the execution after the decision. The write may still be to come, so call
+    /// [`wait_for_outcome`](Self::wait_for_outcome) to learn how it ends.
+    ///
+    /// # Errors
+    ///
+    /// If the API refuses with 409, [`Error::execution`](crate::Error::execution) returns the
+    /// execution's current state. [`DigestMismatch`](crate::model::ErrorCode::DigestMismatch) means
+    /// that the digest is not the current approval's, as when the record has changed. Show the
+    /// person the new approval, and never send a digest that they have not seen.
     #[tracing::instrument(skip(self, decision))]
     pub async fn decide(
         &self,
@@ -29,10 +37,11 @@ impl TenantClient {
             let execution = self.execution(execution_id).await.ok()?.execution;
             decision.is_recorded_in(&execution).then_some(execution)
         };
-        response.json_or(read_back).await
+        response.json_or_read_back(read_back).await
     }
 
-    /// The tenant's executions, newest first. Needs `tenant:read`.
+    /// Lists the tenant's executions, newest first. If `state` is given, it lists only those in
+    /// that state. Needs `tenant:read`.
     pub fn executions(&self, state: Option<ExecutionState>) -> Paged<TenantExecution> {
         self.executions_as(state)
     }
@@ -49,24 +58,32 @@ impl TenantClient {
         &self,
         state: Option<ExecutionState>,
     ) -> Paged<T> {
-        let path = self.tenant_id().map(|tenant| ["tenants", tenant, "executions"]);
-        let path = path.as_ref().map(|path| &path[..]).map_err(|error| error.clone().into());
-        self.paged(path, MAX_LIMIT, state.map(|state| ("state", state.to_string())))
+        let filter = state.map(|state| ("state", state.to_string()));
+        match self.tenant_id() {
+            Ok(tenant_id) => {
+                self.paged(Ok(&["tenants", tenant_id, "executions"]), EXECUTIONS_PER_PAGE, filter)
+            }
+            Err(error) => self.paged(Err(error.into()), EXECUTIONS_PER_PAGE, filter),
+        }
     }
 
-    /// One execution, with what it rested on. Needs `tenant:read`.
+    /// Reads one execution with its details, without verifying its receipt. Needs `tenant:read`.
     pub async fn execution(&self, execution_id: &str) -> Result<TenantExecution> {
         self.get(&["tenants", self.tenant_id()?, "executions", execution_id]).await
     }
 
-    /// Reads an execution until `wait` is satisfied, without verifying its receipt. Needs
+    /// Polls an execution until `wait` is satisfied, without verifying its receipt. Needs
     /// `tenant:read`.
     pub async fn wait_for_execution(&self, execution_id: &str, wait: &Wait) -> Result<Execution> {
         wait_for_execution(self, execution_id, wait).await
     }
 
-    /// Waits for an execution to come to rest, and has `verifier` check its receipt, as
-    /// [`AgentClient::resume`](crate::AgentClient::resume) does for its agent. Needs `tenant:read`.
+    /// Waits for an execution's [`Outcome`], and verifies its receipt with `verifier`. Needs
+    /// `tenant:read`.
+    ///
+    /// This is the tenant's counterpart of [`AgentClient::resume`](crate::AgentClient::resume). It
+    /// fails with [`Timeout`](crate::ErrorKind::Timeout) if the wait ends while the execution is in
+    /// flight.
     pub async fn wait_for_outcome(
         &self,
         execution_id: &str,
@@ -88,8 +105,8 @@ impl TenantClient {
         expected.check(last, self.clock().now()).await?.into_result()
     }
 
-    /// Ends an `UNKNOWN` execution with what a person found in the target system. Needs
-    /// `tenant:write` and a person's session.
+    /// Ends an `UNKNOWN` execution with the result that a person found in the target system. The
+    /// execution gets no receipt. Needs `tenant:write` and a person's token.
     pub async fn resolve_execution(
         &self,
         execution_id: &str,
@@ -97,8 +114,9 @@ impl TenantClient {
     ) -> Result<TenantExecution> {
         let path = ["tenants", self.tenant_id()?, "executions", execution_id, "resolution"];
         let response = self.post(&path, resolution).await?;
-        let shows_it = |found: &TenantExecution| found.execution.state == resolution.state();
-        response.json_or(async { self.execution(execution_id).await.ok().filter(shows_it) }).await
+        let shows_change = |found: &TenantExecution| found.execution.state == resolution.state();
+        let read_back = async { self.execution(execution_id).await.ok().filter(shows_change) };
+        response.json_or_read_back(read_back).await
     }
 }
 

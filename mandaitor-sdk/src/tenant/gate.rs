@@ -1,8 +1,8 @@
-//! The gate that every call of a [`TenantClient`] passes, so that it acts only on the tenant that
-//! it names.
+//! The gate that every call of a [`TenantClient`] passes through, so that the client acts only on
+//! the tenant that it names.
 //!
-//! Most routes have no tenant in their path, and the API takes the credential's. A client that
-//! named one tenant and held a token for another would therefore show and change the wrong one.
+//! Most routes have no tenant in their path, and the API uses the credential's. Without the gate, a
+//! client that named one tenant and had a token for another would show and change the wrong one.
 
 use std::time::Duration;
 
@@ -11,25 +11,32 @@ use reqwest::Method;
 
 use super::TenantClient;
 use super::gate_state::{TenantCheck, TenantStatus};
-use super::stated::StatedTenant;
+use super::stated_tenant::StatedTenant;
 use crate::model::ExecutionPolicy;
 use crate::sync::lock;
 use crate::transport::{Call, CallEffect, Deadline, Response};
 use crate::{ConfigError, Result};
 
-/// The check holds up the call that needs it, which may be an emergency stop.
+/// The timeout of each read that the gate makes. It is short because the read delays the caller's
+/// own call, which may be an emergency stop.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 /// An unconfirmed tenant is checked again before a change, but not more often than this.
-const CHECK_AGAIN_AFTER: Duration = Duration::from_secs(60);
+const RECHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// The routes whose objects are read and changed under `/{route}/{id}`.
 const OBJECT_ROUTES: [&str; 4] = ["agents", "consent-policies", "consents", "mandates"];
 
 impl TenantClient {
-    /// Compares the tenant that this client names with its credential. Every call does that by
-    /// itself, so use this only to find out beforehand, or before you show the tenant's name.
+    /// Checks that the credential belongs to the tenant that this client names.
     ///
-    /// A token that names no tenant is confirmed with one read under `/tenants/{id}`. The error is
-    /// [`ConfigError::WrongTenant`] if the tenants differ, or the API's refusal of the credential.
+    /// Every call makes this check by itself, so use this method only to find out early, such as
+    /// before you show the tenant's name. If the token names no tenant, the check is one read under
+    /// `/tenants/{id}`.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ConfigError::WrongTenant`] if the tenants differ, or with the API's 401 if it
+    /// refuses the credential. If the read fails in another way, the result is
+    /// [`TenantStatus::Unconfirmed`].
     pub async fn confirm_tenant(&self) -> Result<TenantStatus> {
         self.tenant_status(CallEffect::Read).await
     }
@@ -44,6 +51,8 @@ impl TenantClient {
         self.transport.send(call, self.credential()).await
     }
 
+    /// Compares the named tenant with the credential's. If only the API can tell, its answer is
+    /// cached.
     async fn tenant_status(&self, next_call: CallEffect) -> Result<TenantStatus> {
         let Ok(named) = self.tenant_id() else { return Ok(TenantStatus::NotNamed) };
         match self.credential().tenant_id.as_deref() {
@@ -55,12 +64,13 @@ impl TenantClient {
         let now = self.transport.clock().instant();
         if let Some(TenantCheck { result, made_at }) = &*last_check {
             let is_unconfirmed = matches!(result, Ok(TenantStatus::Unconfirmed { .. }));
-            let is_old = now.saturating_duration_since(*made_at) > CHECK_AGAIN_AFTER;
-            if !(is_unconfirmed && is_old && next_call != CallEffect::Read) {
+            let is_old = now.saturating_duration_since(*made_at) > RECHECK_INTERVAL;
+            let needs_recheck = is_unconfirmed && is_old && next_call != CallEffect::Read;
+            if !needs_recheck {
                 return Ok(result.clone()?);
             }
         }
-        let result = match self.read_under_tenant(named).await {
+        let result = match self.probe_tenant(named).await {
             Ok(()) => Ok(TenantStatus::Confirmed),
             Err(error) => match error.api().map(|refusal| refusal.status) {
                 Some(401) => return Err(error),
@@ -72,20 +82,25 @@ impl TenantClient {
         Ok(result?)
     }
 
-    /// Every role may read the execution policy, and another tenant's is 404.
-    async fn read_under_tenant(&self, tenant_id: &str) -> Result<()> {
-        let call = self.brief_read(&["tenants", tenant_id, "tools"])?;
+    /// Reads the tenant's execution policy, to test the credential. Every role may read its own
+    /// tenant's policy, and gets 404 for another's.
+    async fn probe_tenant(&self, tenant_id: &str) -> Result<()> {
+        let call = self.short_read_call(&["tenants", tenant_id, "tools"])?;
+        let response = self.transport.send(&call, self.credential()).await?;
         // A gateway's sign-in page has the status 200 too, so the body must be the API's.
-        self.transport.send(&call, self.credential()).await?.json::<ExecutionPolicy>().map(drop)
+        response.json::<ExecutionPolicy>()?;
+        Ok(())
     }
 
-    fn brief_read(&self, path: &[&str]) -> Result<Call> {
+    fn short_read_call(&self, path: &[&str]) -> Result<Call> {
         let deadline = Deadline::new(self.transport.clock(), Some(CHECK_TIMEOUT));
         Ok(Call { deadline, ..self.transport.call(Method::GET, path)? })
     }
 
-    /// Notes the objects in the response that state another tenant. If the tenant is unconfirmed
-    /// and no object states it, they show whose credential this is, and the client is refused.
+    /// Sends a read, and remembers which objects in the response belong to another tenant.
+    ///
+    /// If the tenant is unconfirmed, and the objects name another tenant but never this one, the
+    /// credential must belong to that other tenant. This call and all later ones then fail.
     async fn read_and_inspect(&self, call: &Call, status: &TenantStatus) -> Result<Response> {
         let response = self.transport.send(call, self.credential()).await?;
         let Ok(named) = self.tenant_id() else { return Ok(response) };
@@ -95,7 +110,7 @@ impl TenantClient {
         }
         let mut other_tenant = None;
         let mut states_named_tenant = false;
-        for mut object in StatedTenant::of_each_in(&response.body) {
+        for mut object in StatedTenant::parse_all(&response.body) {
             match object.tenant_id.take() {
                 Some(stated) if stated == named => states_named_tenant = true,
                 Some(stated) => {
@@ -117,54 +132,60 @@ impl TenantClient {
         Err(refusal.into())
     }
 
-    /// Refuses a change whose path, body or object states another tenant.
+    /// Fails if the change's path, its body or the object that it would change names another
+    /// tenant.
     async fn check_change(&self, call: &Call, status: &TenantStatus) -> Result<()> {
         let Ok(named) = self.tenant_id() else { return Ok(()) };
         let (route, id) = self.route_and_id(call);
         if *status != TenantStatus::Confirmed {
-            self.look_before_changing(&route, id.as_deref(), status).await?;
+            self.inspect_before_change(&route, id.as_deref(), status).await?;
         }
-        let mut stated = Vec::new();
+        let mut stated_tenants = Vec::new();
         if let Some((_, body)) = &call.body {
-            stated.extend(StatedTenant::of_each_in(body).into_iter().filter_map(|it| it.tenant_id));
+            for object in StatedTenant::parse_all(body) {
+                stated_tenants.extend(object.tenant_id);
+            }
         }
         match id {
-            Some(tenant_id) if route == "tenants" => stated.push(tenant_id),
-            Some(id) => stated.extend(lock(&self.gate.foreign_objects).get(&id).cloned()),
+            Some(tenant_id) if route == "tenants" => stated_tenants.push(tenant_id),
+            Some(id) => stated_tenants.extend(lock(&self.gate.foreign_objects).get(&id).cloned()),
             None => {}
         }
-        match stated.into_iter().find(|stated| stated != named) {
+        match stated_tenants.into_iter().find(|stated| stated != named) {
             Some(stated) => Err(ConfigError::ForeignObject { named: named.into(), stated }.into()),
             None => Ok(()),
         }
     }
 
-    /// While the tenant is unconfirmed, reads what a change would touch, to see which tenant that
-    /// states. A read that fails shows nothing, and so does not stop the change.
-    async fn look_before_changing(
+    /// Reads the objects that a change would touch, to learn their tenant while the client's is
+    /// unconfirmed. A read that fails proves nothing, and so does not stop the change.
+    async fn inspect_before_change(
         &self,
         route: &str,
         id: Option<&str>,
         status: &TenantStatus,
     ) -> Result<()> {
-        let mut calls = Vec::new();
+        let mut paths = Vec::new();
         match id {
             // An approver may not be able to read the execution, but can read its approval.
-            Some(_) if route == "executions" => calls.push(["consents", "pending"].to_vec()),
-            Some(id) if OBJECT_ROUTES.contains(&route) => calls.push([route, id].to_vec()),
+            Some(_) if route == "executions" => paths.push(vec!["consents", "pending"]),
+            Some(id) if OBJECT_ROUTES.contains(&route) => paths.push(vec![route, id]),
             _ => {}
         }
         // Mandates are the objects that are known to state their tenant.
         if route != "mandates" || id.is_none() {
-            calls.push(["mandates"].to_vec());
+            paths.push(vec!["mandates"]);
         }
-        for path in calls {
-            self.read_and_inspect(&self.brief_read(&path)?, status).await.ok();
+        for path in paths {
+            self.read_and_inspect(&self.short_read_call(&path)?, status).await.ok();
         }
-        self.confirm_tenant().await.map(drop)
+        // This fails if one of those reads showed that the credential is another tenant's.
+        self.confirm_tenant().await?;
+        Ok(())
     }
 
-    /// The first two segments of the call's path below the base URL.
+    /// Returns the first two segments of the call's path below the base URL, such as `mandates` and
+    /// a mandate's id.
     fn route_and_id(&self, call: &Call) -> (String, Option<String>) {
         let base_path = self.transport.connection.base_url().url().path();
         let path = call.url.path().strip_prefix(base_path).unwrap_or_default();

@@ -1,10 +1,17 @@
+//! Reads who a person is from the claims of their token, and derives the subject id by which
+//! mandates name them.
+
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::provider::{IdentityProvider, OTHER, Subject};
+use super::provider::{IdentityProvider, OTHER, SubjectClaims};
 use crate::model::mandate_rules::is_person_id;
 
-/// What a person's token says of them. It is read for display; only the API checks it.
+/// What a person's token says about them. [`Credential::identity`](crate::Credential::identity)
+/// returns this.
+///
+/// The SDK does not verify the token, so do not base access decisions on these fields. Only the API
+/// checks it.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Identity {
@@ -20,28 +27,36 @@ pub struct Identity {
     pub tenant_id: Option<String>,
     /// Whether the token shows a sign-in with MFA. Many providers never show that.
     pub mfa: bool,
-    /// When the token ends.
+    /// When the token expires.
     pub expires_at: Option<Timestamp>,
+    /// Entra's id for the user.
     oid: Option<String>,
+    /// Entra's id for the user's directory.
     tid: Option<String>,
+    /// Okta's id for the user.
     uid: Option<String>,
 }
 
 impl Identity {
-    /// The id that a mandate must name for them, or `None` if the token does not tell.
+    /// Returns the subject id by which a mandate must name this person, or `None` if the token does
+    /// not determine it.
     ///
-    /// Cognito, Entra ID, Okta, Auth0, Google and IAM Identity Center are known by their issuers.
-    /// A token from any other issuer needs the `oidc_prefix` that Mandaitor gave that provider.
+    /// Cognito, Entra ID, Okta, Auth0, Google and IAM Identity Center are recognized by their
+    /// issuers. A token from any other issuer needs the `oidc_prefix` that Mandaitor gave that
+    /// provider.
     pub fn subject_id(&self, oidc_prefix: Option<&str>) -> Option<String> {
         let provider = self.issuer.as_deref().and_then(IdentityProvider::of_issuer);
         let provider = provider.or_else(|| IdentityProvider::named(oidc_prefix?)).unwrap_or(&OTHER);
-        let id = match provider.subject {
-            Subject::Sub => self.sub.clone()?,
-            Subject::ObjectAtDirectory => format!("{}@{}", self.oid.as_ref()?, self.tid.as_ref()?),
-            Subject::UidOrSub => self.uid.clone().or(self.sub.clone())?,
+        let id = match provider.subject_claims {
+            SubjectClaims::Sub => self.sub.clone()?,
+            SubjectClaims::OidAtTid => format!("{}@{}", self.oid.as_ref()?, self.tid.as_ref()?),
+            SubjectClaims::UidOrSub => self.uid.clone().or(self.sub.clone())?,
         };
+        if is_person_id(&id) {
+            // The claim is already a whole subject id.
+            return Some(id);
+        }
         match provider.prefix {
-            _ if is_person_id(&id) => Some(id),
             Some(prefix) => Some(format!("{prefix}:{id}")),
             None => Some(format!("oidc:{}:{id}", oidc_prefix?)),
         }

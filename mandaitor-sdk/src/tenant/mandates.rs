@@ -1,15 +1,24 @@
+//! The tenant client's methods for creating mandates and changing their status, including the kill
+//! switch.
+
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::client::MAX_LIMIT;
+use super::client::MAX_PAGE_SIZE;
 use super::{Paged, TenantClient};
 use crate::Result;
 use crate::model::{KillSwitchReport, Mandate, MandateStatus, NewMandate};
 
-/// Reading mandates needs `mandates:read`, and changing them `mandates:write`. A client and its clones
-/// keep to the published limits of 5 creations and 10 changes a second, and wait if they must.
+/// Mandates. Reading them needs the scope `mandates:read`, and changing them needs
+/// `mandates:write`.
+///
+/// A client and its clones keep to the published limits of 5 creations and 10 changes a second, and
+/// wait when necessary.
 impl TenantClient {
-    /// Creates a mandate. It is created even if it can back no execution; see [`Mandate::flaws`].
+    /// Creates a mandate. Next, [bind](Self::bind_agent) its agent to it.
+    ///
+    /// The API also creates a mandate that can allow no execution, so check the result with
+    /// [`Mandate::flaws`].
     pub async fn create_mandate(&self, mandate: &NewMandate) -> Result<Mandate> {
         let creation = self.post(&["mandates"], mandate);
         let response = self.mandate_creations.run(self.transport.clock(), creation).await?;
@@ -20,18 +29,18 @@ impl TenantClient {
                     && Some(found.resources()) == mandate.scope.resources.as_deref()
                     && (mandate.constraints.is_none() || found.constraints == mandate.constraints)
             });
-            response.new_among(mandates, |found| (&found.mandate_id, found.created_at.as_ref()))
+            response.find_created(mandates, |found| (&found.mandate_id, found.created_at.as_ref()))
         };
-        response.json_or(read_back).await
+        response.json_or_read_back(read_back).await
     }
 
     /// Lists the tenant's mandates.
     pub fn mandates(&self) -> Paged<Mandate> {
-        self.paged(Ok(&["mandates"]), MAX_LIMIT, None)
+        self.paged(Ok(&["mandates"]), MAX_PAGE_SIZE, None)
     }
 
     pub(crate) fn raw_mandates(&self) -> Paged<Box<RawValue>> {
-        self.paged(Ok(&["mandates"]), MAX_LIMIT, None)
+        self.paged(Ok(&["mandates"]), MAX_PAGE_SIZE, None)
     }
 
     /// Reads one mandate by its id.
@@ -39,12 +48,14 @@ impl TenantClient {
         self.get(&["mandates", mandate_id]).await
     }
 
-    /// Approves a mandate that waits for a person. Needs a person's session.
+    /// Approves a mandate that is `PENDING_APPROVAL`, which makes it active. Needs a person's
+    /// token.
     pub async fn approve_mandate(&self, mandate_id: &str) -> Result<Mandate> {
         self.change_mandate(mandate_id, "approve", json!({}), MandateStatus::Active).await
     }
 
-    /// Sets a mandate aside, and stops whatever has not yet been written under it.
+    /// Suspends a mandate, and stops the executions under it that have not written yet.
+    /// [`reactivate_mandate`](Self::reactivate_mandate) puts it back in force.
     pub async fn suspend_mandate(&self, mandate_id: &str) -> Result<Mandate> {
         self.change_mandate(mandate_id, "suspend", json!({}), MandateStatus::Suspended).await
     }
@@ -54,68 +65,64 @@ impl TenantClient {
         self.change_mandate(mandate_id, "reactivate", json!({}), MandateStatus::Active).await
     }
 
-    /// Ends a mandate for good.
+    /// Revokes a mandate. Unlike a suspension, this cannot be undone.
     pub async fn revoke_mandate(&self, mandate_id: &str) -> Result<Mandate> {
         self.change_mandate(mandate_id, "revoke", json!({}), MandateStatus::Revoked).await
     }
 
-    /// [`suspend_mandate`](Self::suspend_mandate), with a reason for the audit trail.
+    /// Like [`suspend_mandate`](Self::suspend_mandate), but records a reason on the audit trail.
     pub async fn suspend_mandate_with_reason(
         &self,
         mandate_id: &str,
         reason: &str,
     ) -> Result<Mandate> {
-        self.change_mandate(
-            mandate_id,
-            "suspend",
-            json!({ "reason": reason }),
-            MandateStatus::Suspended,
-        )
-        .await
+        let body = json!({ "reason": reason });
+        self.change_mandate(mandate_id, "suspend", body, MandateStatus::Suspended).await
     }
 
-    /// [`revoke_mandate`](Self::revoke_mandate), with a reason for the audit trail.
+    /// Like [`revoke_mandate`](Self::revoke_mandate), but records a reason on the audit trail.
     pub async fn revoke_mandate_with_reason(
         &self,
         mandate_id: &str,
         reason: &str,
     ) -> Result<Mandate> {
-        self.change_mandate(
-            mandate_id,
-            "revoke",
-            json!({ "reason": reason }),
-            MandateStatus::Revoked,
-        )
-        .await
+        let body = json!({ "reason": reason });
+        self.change_mandate(mandate_id, "revoke", body, MandateStatus::Revoked).await
     }
 
-    /// Revokes every active and suspended mandate of the tenant for good, and ends every waiting
-    /// approval. The hosted service keeps this for its own staff; where it is refused, revoke each
-    /// of [`mandates`](Self::mandates) yourself.
+    /// Revokes every active and suspended mandate of the tenant, and ends every pending approval.
+    /// This cannot be undone.
+    ///
+    /// The hosted service reserves this call for its own staff. If it is refused, list the
+    /// [`mandates`](Self::mandates) and revoke each yourself.
     pub async fn kill_switch(&self, reason: &str) -> Result<KillSwitchReport> {
         let path = ["tenants", self.tenant_id()?, "kill-switch"];
         let response = self.post(&path, &json!({ "reason": reason })).await?;
         let read_back = async {
             use MandateStatus::{Expired, PendingApproval, Revoked};
-            let is_stopped =
-                |it: &Mandate| matches!(it.status, Some(Revoked | Expired | PendingApproval));
+            let is_stopped = |mandate: &Mandate| {
+                matches!(mandate.status, Some(Revoked | Expired | PendingApproval))
+            };
             let mandates = self.mandates().all().await.ok()?;
             mandates.iter().all(is_stopped).then(KillSwitchReport::default)
         };
-        response.json_or(read_back).await
+        response.json_or_read_back(read_back).await
     }
 
+    /// Posts `action` for a mandate. If the response cannot be parsed, the mandate is read again
+    /// and must have `new_status`.
     async fn change_mandate(
         &self,
         mandate_id: &str,
         action: &str,
         body: Value,
-        to: MandateStatus,
+        new_status: MandateStatus,
     ) -> Result<Mandate> {
         let path = ["mandates", mandate_id, action];
         let change = self.post(&path, &body);
         let response = self.mandate_changes.run(self.transport.clock(), change).await?;
-        let shows_change = |mandate: &Mandate| mandate.status.as_ref() == Some(&to);
-        response.json_or(async { self.mandate(mandate_id).await.ok().filter(shows_change) }).await
+        let shows_change = |mandate: &Mandate| mandate.status.as_ref() == Some(&new_status);
+        let read_back = async { self.mandate(mandate_id).await.ok().filter(shows_change) };
+        response.json_or_read_back(read_back).await
     }
 }

@@ -1,4 +1,9 @@
-//! The API for a tenant's people and API keys: one file a resource.
+//! [`TenantClient`], the client for a tenant's people and API keys.
+//!
+//! `client` defines the type and its request helpers. `agents`, `audit`, `consents`, `executions`,
+//! `mandates` and `tools` each add the methods for one resource. Every call passes through `gate`,
+//! which keeps it from acting on the wrong tenant, and is authenticated by `credential`. Lists go
+//! through `paged`, and `read_back` confirms a change whose response cannot be parsed.
 
 mod agents;
 mod audit;
@@ -10,11 +15,11 @@ mod gate;
 mod gate_state;
 mod identity;
 mod mandates;
-mod pace;
 mod paged;
 pub(crate) mod provider;
 mod read_back;
-mod stated;
+mod stated_tenant;
+mod throttle;
 mod tools;
 
 pub(crate) use audit::RawEvent;

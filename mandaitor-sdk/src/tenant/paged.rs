@@ -1,3 +1,5 @@
+//! Reads a paged list as a stream, following its cursors.
+
 use std::collections::HashSet;
 use std::fmt;
 use std::pin::Pin;
@@ -7,22 +9,28 @@ use futures_util::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 
 use super::TenantClient;
-use super::client::MAX_LIMIT;
+use super::client::MAX_PAGE_SIZE;
 use crate::{Error, Result};
 
-/// A paged list as a [`Stream`] of its items. Pages are fetched as it is read, empty ones are
-/// passed over, and a cursor that repeats is an error. So is a page of 200 items that does not say
-/// whether the list goes on; that error comes after its items.
+/// A list that is fetched page by page as you read it.
+///
+/// Call [`all`](Self::all) to collect every item, or [`try_next`](Self::try_next) for one at a
+/// time. It is also a [`Stream`].
+///
+/// Besides a failed call, two things end the list with an error, so that an incomplete list never
+/// passes for a complete one: a cursor that repeats, and a page of 200 items that does not say
+/// whether more follow. The error comes after that page's items.
 #[must_use = "nothing is fetched until it is read"]
 pub struct Paged<T>(BoxStream<'static, Result<T>>);
 
 impl<T> Paged<T> {
-    /// The next item, or `None` at the end of the list.
+    /// Returns the next item, or `None` at the end of the list. It fetches another page when
+    /// necessary.
     pub async fn try_next(&mut self) -> Result<Option<T>> {
         self.0.try_next().await
     }
 
-    /// Fetches every remaining page, and gives all their items.
+    /// Fetches every remaining page, and returns all their items.
     pub async fn all(self) -> Result<Vec<T>> {
         self.0.try_collect().await
     }
@@ -42,39 +50,43 @@ impl<T> fmt::Debug for Paged<T> {
     }
 }
 
-struct Reader {
+/// What is needed to fetch the next page of a list.
+struct PageRequest {
     client: TenantClient,
     path: Vec<String>,
     limit: String,
     filter: Option<(&'static str, String)>,
     cursor: Option<String>,
-    seen: HashSet<String>,
+    seen_cursors: HashSet<String>,
 }
 
-impl Reader {
-    /// One page, and what follows it: nothing, the reader of the next page, or an error.
-    async fn read<T: DeserializeOwned>(mut self) -> Result<(Vec<T>, Option<Result<Self>>)> {
+impl PageRequest {
+    /// Fetches the page. Returns its items and what follows them: the request for the next page, an
+    /// error, or `None` at the end of the list.
+    async fn fetch<T: DeserializeOwned>(mut self) -> Result<(Vec<T>, Option<Result<Self>>)> {
         let path: Vec<_> = self.path.iter().map(String::as_str).collect();
         let mut query = vec![("limit", self.limit.as_str())];
         query.extend(self.filter.as_ref().map(|(name, value)| (*name, value.as_str())));
         query.extend(self.cursor.as_deref().map(|cursor| ("cursor", cursor)));
-        let (page, response) = self.client.page(&path, &query).await?;
-        let fails = |why| Some(Err::<Self, Error>(response.unreadable("next_cursor", why)));
-        let rest = match page.next_cursor {
-            None if page.items.len() >= MAX_LIMIT && !page.has_cursor_field => {
-                fails("a full page has none, so it is not known whether the list goes on")
+        let (page, response) = self.client.get_page(&path, &query).await?;
+        let cursor_error = |why| Some(Err::<Self, Error>(response.unreadable("next_cursor", why)));
+        let next_request = match page.next_cursor {
+            None if page.items.len() >= MAX_PAGE_SIZE && !page.has_cursor_field => {
+                cursor_error("a full page has none, so it is not known whether the list goes on")
             }
             None => None,
-            Some(next) if self.seen.insert(next.clone()) => {
+            Some(next) if self.seen_cursors.insert(next.clone()) => {
                 Some(Ok(Self { cursor: Some(next), ..self }))
             }
-            Some(_) => fails("it repeats, so the list would never end"),
+            Some(_) => cursor_error("it repeats, so the list would never end"),
         };
-        Ok((page.items, rest))
+        Ok((page.items, next_request))
     }
 }
 
 impl TenantClient {
+    /// Returns the list at `path`. If `path` is an error, the stream yields that error when it is
+    /// first read.
     pub(super) fn paged<T: DeserializeOwned + Send + 'static>(
         &self,
         path: Result<&[&str]>,
@@ -84,7 +96,8 @@ impl TenantClient {
         self.paged_from(None, path, limit, filter, |item, _| item)
     }
 
-    /// Begins at `cursor`. `wrap` gets each item together with the cursor of its page.
+    /// Returns the list from `cursor` on. Each item is passed through `wrap`, together with the
+    /// cursor of its page.
     pub(super) fn paged_from<T: DeserializeOwned + Send + 'static, Wrapped: Send + 'static>(
         &self,
         cursor: Option<String>,
@@ -93,19 +106,20 @@ impl TenantClient {
         filter: Option<(&'static str, String)>,
         wrap: fn(T, Option<&str>) -> Wrapped,
     ) -> Paged<Wrapped> {
-        let first = path.map(|path| Reader {
+        let first = path.map(|path| PageRequest {
             client: self.clone(),
             path: path.iter().map(|&segment| segment.to_owned()).collect(),
             limit: limit.to_string(),
             filter,
             cursor,
-            seen: HashSet::new(),
+            seen_cursors: HashSet::new(),
         });
-        let pages = stream::try_unfold(Some(first), move |reader| async move {
-            let Some(reader) = reader else { return Result::<_>::Ok(None) };
-            let reader = reader?;
-            let cursor = reader.cursor.clone();
-            let (items, next) = reader.read::<T>().await?;
+        // The state is what follows the previous page, so an error there comes after its items.
+        let pages = stream::try_unfold(Some(first), move |request| async move {
+            let Some(request) = request else { return Result::<_>::Ok(None) };
+            let request = request?;
+            let cursor = request.cursor.clone();
+            let (items, next) = request.fetch::<T>().await?;
             let items =
                 items.into_iter().map(move |item| Result::<_>::Ok(wrap(item, cursor.as_deref())));
             Ok(Some((stream::iter(items), next)))

@@ -1,4 +1,5 @@
-//! The identity providers that Mandaitor knows, and how each differs.
+//! A table of the identity providers that Mandaitor knows, and how they differ. The SDK uses it to
+//! derive a person's subject id from a token, and `mandaitor login` to request that token.
 
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -7,7 +8,7 @@ use url::Url;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TokenKind {
-    /// The ID token. Sign-ins that name no kind hold this one.
+    /// The ID token. This is the default for a stored sign-in that names no kind.
     #[default]
     Id,
     /// The access token.
@@ -16,61 +17,63 @@ pub enum TokenKind {
 
 /// The claims that a subject id is made of.
 #[derive(Clone, Copy)]
-pub(super) enum Subject {
+pub(super) enum SubjectClaims {
     Sub,
-    /// Entra's `sub` differs for each application.
-    ObjectAtDirectory,
-    /// In Okta's access tokens `sub` is the user's name. Its ID tokens have the id there.
+    /// `<oid>@<tid>`, because Entra's `sub` differs for each application.
+    OidAtTid,
+    /// `uid`, or else `sub`. Okta's access tokens have the user's id in `uid` and their name in
+    /// `sub`, whereas its ID tokens have the id in `sub`.
     UidOrSub,
 }
 
-/// How an access token's audience is asked for.
+/// How a sign-in asks the provider for an access token's audience.
 #[derive(Clone, Copy)]
 pub enum AudienceAs {
     /// The parameter `audience`.
     Audience,
-    /// That, and also `resource` (RFC 8707). A provider ignores a parameter that it does not know.
+    /// The parameters `audience` and `resource` (RFC 8707). A provider ignores a parameter that it
+    /// does not know.
     AudienceAndResource,
     /// The scope `AUDIENCE/.default`.
     DefaultScope,
 }
 
-/// One row of the table.
+/// What is known about one identity provider.
 pub struct IdentityProvider {
-    /// What `--provider` takes.
+    /// The name that `--provider` accepts.
     pub name: &'static str,
-    /// Its issuers' hosts, in which `*` is any run of characters.
+    /// The hosts of the provider's issuers, in which `*` matches any text.
     hosts: &'static [&'static str],
-    /// If it has only one.
+    /// The provider's issuer, if it has only one.
     pub issuer: Option<&'static str>,
-    /// What its subject ids begin with, if that is the same for every tenant.
+    /// The prefix of the provider's subject ids, if that is the same for every tenant.
     pub(super) prefix: Option<&'static str>,
-    pub(super) subject: Subject,
-    /// The token that Mandaitor takes from it.
+    pub(super) subject_claims: SubjectClaims,
+    /// The token that Mandaitor accepts from this provider.
     pub token: TokenKind,
-    /// `None` takes the usual ones among those that the provider lists.
+    /// The scopes to request. `None` means those of the usual scopes that the provider lists.
     pub scopes: Option<&'static str>,
-    /// How to ask it for an audience.
+    /// How to ask the provider for an audience.
     pub audience_as: AudienceAs,
-    /// The audience to ask for, where an access token is no JWT without one.
+    /// The default audience, for a provider whose access tokens are JWTs only if one is requested.
     pub audience: Option<&'static str>,
     /// Whether `offline_access` counts only with `prompt=consent` (OpenID Connect Core §11).
     pub offline_needs_consent: bool,
-    /// The `prompt` that has a person sign in anew.
+    /// The `prompt` value that makes a person sign in again.
     pub prompt_again: &'static str,
-    /// Whether its native clients have a secret, which then goes in the request's body.
+    /// Whether the provider's native clients have a secret, which then goes in the request's body.
     pub has_secret: bool,
 }
 
 const EXAMPLE_AUDIENCE: &str = "https://api.mandaitor.eu";
 
-/// Any provider that keeps to OpenID Connect.
+/// The entry for any other provider that follows OpenID Connect.
 pub const OTHER: IdentityProvider = IdentityProvider {
     name: "other",
     hosts: &[],
     issuer: None,
     prefix: None,
-    subject: Subject::Sub,
+    subject_claims: SubjectClaims::Sub,
     token: TokenKind::Id,
     scopes: None,
     audience_as: AudienceAs::AudienceAndResource,
@@ -80,40 +83,40 @@ pub const OTHER: IdentityProvider = IdentityProvider {
     has_secret: false,
 };
 
-const KNOWN: IdentityProvider = IdentityProvider {
+const KNOWN_PROVIDER_DEFAULTS: IdentityProvider = IdentityProvider {
     scopes: Some("openid email offline_access"),
     audience_as: AudienceAs::Audience,
     offline_needs_consent: false,
     ..OTHER
 };
 
-/// The table.
+/// Every provider, ending with [`OTHER`].
 pub const PROVIDERS: &[IdentityProvider] = &[
-    // Cognito and Google give a refresh token unasked, and refuse `offline_access`.
+    // Cognito and Google issue a refresh token without being asked, and refuse `offline_access`.
     IdentityProvider {
         name: "cognito",
         hosts: &["cognito-idp.*.amazonaws.com"],
         prefix: Some("cognito"),
         scopes: Some("openid email"),
-        ..KNOWN
+        ..KNOWN_PROVIDER_DEFAULTS
     },
     IdentityProvider {
         name: "entra",
         hosts: &["login.microsoftonline.com"],
         prefix: Some("oidc:entra"),
-        subject: Subject::ObjectAtDirectory,
+        subject_claims: SubjectClaims::OidAtTid,
         // `oid` comes only with `profile`.
         scopes: Some("openid profile email offline_access"),
         audience_as: AudienceAs::DefaultScope,
-        ..KNOWN
+        ..KNOWN_PROVIDER_DEFAULTS
     },
     IdentityProvider {
         name: "okta",
         hosts: &["*.okta.com"],
         prefix: Some("oidc:okta"),
-        subject: Subject::UidOrSub,
+        subject_claims: SubjectClaims::UidOrSub,
         token: TokenKind::Access,
-        ..KNOWN
+        ..KNOWN_PROVIDER_DEFAULTS
     },
     IdentityProvider {
         name: "auth0",
@@ -121,7 +124,7 @@ pub const PROVIDERS: &[IdentityProvider] = &[
         prefix: Some("oidc:auth0"),
         token: TokenKind::Access,
         audience: Some(EXAMPLE_AUDIENCE),
-        ..KNOWN
+        ..KNOWN_PROVIDER_DEFAULTS
     },
     IdentityProvider {
         name: "google",
@@ -131,7 +134,7 @@ pub const PROVIDERS: &[IdentityProvider] = &[
         scopes: Some("openid email"),
         prompt_again: "select_account",
         has_secret: true,
-        ..KNOWN
+        ..KNOWN_PROVIDER_DEFAULTS
     },
     IdentityProvider {
         name: "aws-idc",
@@ -139,25 +142,26 @@ pub const PROVIDERS: &[IdentityProvider] = &[
         prefix: Some("oidc:aws-idc"),
         token: TokenKind::Access,
         audience: Some(EXAMPLE_AUDIENCE),
-        ..KNOWN
+        ..KNOWN_PROVIDER_DEFAULTS
     },
     OTHER,
 ];
 
 impl IdentityProvider {
-    /// The row with this name.
+    /// Returns the provider with this name.
     pub fn named(name: &str) -> Option<&'static Self> {
         PROVIDERS.iter().find(|provider| provider.name == name)
     }
 
-    /// The row of a known issuer. Google writes its own with and without the scheme.
+    /// Returns the provider that `issuer` belongs to, if it is a known one. The issuer may be a
+    /// bare host, because Google writes its own with and without the scheme.
     pub fn of_issuer(issuer: &str) -> Option<&'static Self> {
         let url = Url::parse(issuer).ok();
         let host = url.as_ref().and_then(Url::host_str).unwrap_or(issuer);
-        let covers = |pattern: &&str| match pattern.split_once('*') {
+        let matches_host = |pattern: &&str| match pattern.split_once('*') {
             Some((start, end)) => host.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
             None => host == *pattern,
         };
-        PROVIDERS.iter().find(|provider| provider.hosts.iter().any(covers))
+        PROVIDERS.iter().find(|provider| provider.hosts.iter().any(matches_host))
     }
 }

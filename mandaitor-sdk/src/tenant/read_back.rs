@@ -1,4 +1,8 @@
-//! A change that the API accepted with a body that cannot be read is confirmed by reading.
+//! Confirms a change that the API accepted with a response that cannot be parsed.
+//!
+//! The formats of these responses are not all published. Instead of failing, the client reads the
+//! object again and checks that it shows the change. This is unrelated to Mandaitor's own read-back
+//! of a record after a write.
 
 use jiff::SignedDuration;
 use reqwest::header::LOCATION;
@@ -8,13 +12,14 @@ use crate::Result;
 use crate::model::Time;
 use crate::transport::Response;
 
-/// How long before its answer an object may have been created, and still count as new.
-const JUST_NOW: SignedDuration = SignedDuration::from_secs(30);
+/// How long before the response an object may have been created, and still count as new.
+const MAX_AGE_OF_NEW_OBJECT: SignedDuration = SignedDuration::from_secs(30);
 
 impl Response {
-    /// The body, or else what `read_back` finds to show the change. If it finds nothing, the error
-    /// says that the change may have been taken.
-    pub(super) async fn json_or<T: DeserializeOwned>(
+    /// Parses the body. If that fails, it awaits `read_back`, which returns the object if that
+    /// shows the change. Otherwise the parse error is returned, and says that the change may have
+    /// been accepted.
+    pub(super) async fn json_or_read_back<T: DeserializeOwned>(
         &self,
         read_back: impl Future<Output = Option<T>>,
     ) -> Result<T> {
@@ -24,35 +29,50 @@ impl Response {
         }
     }
 
-    /// Which of the objects that look as they were asked for is the new one: the only one whose id
-    /// is in this response, or else the only one created just now. `marks` gives the id and the time.
-    pub(super) fn new_among<T>(
+    /// Picks the object that this call created, from `candidates` that all match the request.
+    ///
+    /// That is the one whose id is in this response or, if no id is, the one that was just created.
+    /// Returns `None` unless exactly one qualifies.
+    pub(super) fn find_created<T>(
         &self,
-        mut alike: Vec<T>,
-        marks: impl Fn(&T) -> (&str, Option<&Time>),
+        mut candidates: Vec<T>,
+        id_and_time: impl Fn(&T) -> (&str, Option<&Time>),
     ) -> Option<T> {
-        if alike.iter().any(|object| self.mentions(marks(object).0)) {
-            alike.retain(|object| self.mentions(marks(object).0));
+        let is_mentioned = |object: &T| {
+            let (id, _) = id_and_time(object);
+            self.mentions(id)
+        };
+        if candidates.iter().any(is_mentioned) {
+            candidates.retain(is_mentioned);
         } else {
-            let earliest = self.date()?.checked_sub(JUST_NOW).ok()?;
-            alike.retain(|object| marks(object).1.and_then(Time::timestamp) >= Some(earliest));
+            let earliest = self.date()?.checked_sub(MAX_AGE_OF_NEW_OBJECT).ok()?;
+            candidates.retain(|object| {
+                let (_, created_at) = id_and_time(object);
+                created_at.and_then(Time::timestamp).is_some_and(|time| time >= earliest)
+            });
         }
-        if alike.len() == 1 { alike.pop() } else { None }
+        if candidates.len() == 1 { candidates.pop() } else { None }
     }
 
-    /// As [`new_among`](Self::new_among), for objects that have no time and are what they were asked
-    /// to be: a lone one will do.
-    pub(super) fn sole_or_new<T>(&self, mut alike: Vec<T>, id: impl Fn(&T) -> &str) -> Option<T> {
-        if alike.len() == 1 {
-            alike.pop()
+    /// Like [`find_created`](Self::find_created), for objects that have no creation time. A single
+    /// candidate is accepted as it is, because it is equivalent to what was requested.
+    pub(super) fn find_only_or_created<T>(
+        &self,
+        mut candidates: Vec<T>,
+        id: impl Fn(&T) -> &str,
+    ) -> Option<T> {
+        if candidates.len() == 1 {
+            candidates.pop()
         } else {
-            self.new_among(alike, |object| (id(object), None))
+            self.find_created(candidates, |object| (id(object), None))
         }
     }
 
-    /// Whether the body or `Location` holds `id` as a whole string or a last segment.
+    /// Returns whether `id` appears as a quoted string in the body, or as the last segment of
+    /// `Location`.
     pub(super) fn mentions(&self, id: &str) -> bool {
-        let located = self.header(LOCATION).and_then(|url| url.rsplit('/').next());
-        located == Some(id) || String::from_utf8_lossy(&self.body).contains(&format!("\"{id}\""))
+        let id_in_location = self.header(LOCATION).and_then(|url| url.rsplit('/').next());
+        id_in_location == Some(id)
+            || String::from_utf8_lossy(&self.body).contains(&format!("\"{id}\""))
     }
 }
