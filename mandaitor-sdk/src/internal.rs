@@ -55,25 +55,6 @@ pub mod jws {
     pub use crate::jws::{Parts, Unsigned, sha256_base64url, unverified_claims, unverified_header};
 }
 
-/// A struct literal for the SDK's `#[non_exhaustive]` types, which other crates cannot write. The
-/// fields that it does not name come from `..base`, or else from `Default`.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __build {
-    (@value $field:ident) => { $field };
-    (@value $field:ident $value:expr) => { $value };
-    ($type:path { $($field:ident $(: $value:expr)?,)* ..$base:expr }) => {{
-        let mut built: $type = $base;
-        $(built.$field = $crate::__build!(@value $field $($value)?);)*
-        built
-    }};
-    ($type:path { $($field:ident $(: $value:expr)?),* $(,)? }) => {
-        $crate::__build!($type { $($field $(: $value)?,)* ..Default::default() })
-    };
-}
-
-pub use __build as build;
-
 /// Removes entries together with their deliveries, for a mock tenant that starts afresh.
 pub async fn erase_entries(
     journal: &crate::Journal,
