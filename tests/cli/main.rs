@@ -12,6 +12,7 @@ mod doctor;
 #[cfg(unix)]
 mod fleet;
 mod gateway;
+mod import_cycles;
 mod journal;
 mod kill_switch;
 mod layout;
