@@ -1,7 +1,7 @@
-//! The hashes that link a trail's events.
+//! Checks the hashes that link the events of an audit trail.
 //!
-//! Mandaitor has not published what a hash covers. So the chain counts as broken only if some
-//! event's hash recomputes, which shows that hashes are made in the way that is assumed.
+//! Mandaitor has not published what a hash covers. So the chain counts as broken only if at least
+//! one event's hash can be recomputed, which shows that hashes are made in the way that is assumed.
 
 use std::collections::HashSet;
 
@@ -11,27 +11,32 @@ use super::event::Event;
 use super::finding::Finding;
 use super::findings::{Findings, Place};
 
-/// How far apart two parts of the service may date the same thing.
+/// The largest difference between the times that two parts of the service may record for the same
+/// thing.
 pub(crate) const LEEWAY: SignedDuration = SignedDuration::from_mins(1);
 
+/// The state of the hash chain after the events that have been added so far.
 #[derive(Debug, Default)]
 pub(crate) struct Chain {
-    /// Whether the hash of at least one event recomputes.
+    /// Whether the hash of at least one event could be recomputed.
     pub is_known: bool,
     pub length: u64,
     pub first: Option<Link>,
     pub last: Option<Link>,
+    /// The ids seen so far, to detect duplicates.
     event_ids: HashSet<String>,
     latest_time: Option<Timestamp>,
-    /// They count only if the chain turns out to be known.
+    /// The breaks in the chain. They are reported only if `is_known` ends up true.
     pub breaks: Findings,
 }
 
+/// What is remembered of the first and the last event.
 #[derive(Clone, Debug)]
 pub(crate) struct Link {
     pub id: Option<String>,
     pub at: Option<Timestamp>,
     pub hash: Option<String>,
+    /// Whether the event has a `previous_hash`, and so is not the tenant's first.
     pub follows_another: bool,
 }
 
@@ -40,20 +45,20 @@ impl Chain {
         event.id.as_ref().is_some_and(|id| self.event_ids.contains(id))
     }
 
-    /// Takes an event that must directly follow the last one.
+    /// Appends an event that must directly follow the last event, as in an export.
     pub fn add_next(&mut self, event: &Event, place: Place) {
         let follows = self.last.as_ref().is_none_or(|last| last.hash == event.previous_hash);
         self.check(event, place, follows);
         self.extend(event);
     }
 
-    /// Takes an event that may have others before it which are not here, as in a pack.
+    /// Appends an event that may follow a gap. A pack omits the events of other mandates.
     pub fn add_later(&mut self, event: &Event, place: Place) {
         self.check(event, place, true);
         self.extend(event);
     }
 
-    /// Checks an event from before the chain's first, without making it a part of the chain.
+    /// Checks an event that precedes the chain's first event, without appending it.
     pub fn check_earlier(&mut self, event: &Event, place: Place) {
         self.check(event, place, true);
     }
@@ -63,6 +68,7 @@ impl Chain {
         self.event_ids = HashSet::new();
     }
 
+    /// Records at most one break for the event. `follows` says whether it links to the last event.
     fn check(&mut self, event: &Event, place: Place, follows: bool) {
         let is_early = match (self.latest_time, event.at) {
             (Some(latest), Some(at)) => latest.duration_since(at) > LEEWAY,

@@ -1,7 +1,8 @@
-//! Wherever two pieces of evidence state the same fact, they must agree.
+//! Checks that the trail agrees with the tenant's list and with the receipt, wherever two of them
+//! state the same fact.
 //!
-//! The list is compared with the receipt that it holds when that receipt is verified, and a
-//! Proof-of-Mandate is compared with its write in `write.rs`.
+//! The list is compared with its receipt in `receipt/binding.rs`, and a Proof-of-Mandate is
+//! compared with its write in `write.rs`.
 
 use std::cell::Cell;
 use std::fmt::Display;
@@ -19,10 +20,11 @@ use crate::model::ExecutionState;
 
 type Agreement = Result<(), Finding>;
 
-/// Compares what two parties state. Each method takes the first party's value first.
+/// Compares what two sources state. Each method takes the name of the fact for the message, then
+/// the first source's value, and then the second's. The methods differ in how they treat `None`.
 pub(super) struct Comparison {
     parties: (Party, Party),
-    /// The first fact that the first party states and the second leaves out.
+    /// The first fact that the first source states and the second omits.
     left_out: Cell<Option<&'static str>>,
 }
 
@@ -31,7 +33,8 @@ impl Comparison {
         Self { parties: (first, second), left_out: Cell::new(None) }
     }
 
-    /// Here `None` states that there is no such thing.
+    /// Requires equal values. `None` means "there is no such thing", and so agrees only with
+    /// `None`.
     pub fn same<T>(&self, fact: &'static str, first: Option<&T>, second: Option<&T>) -> Agreement
     where
         T: PartialEq + Display + ?Sized,
@@ -43,7 +46,7 @@ impl Comparison {
         Err(Finding::Disagreement { fact, parties: self.parties, values })
     }
 
-    /// Here `None` states nothing, and so agrees with any value.
+    /// Requires equal values if both sources state one. `None` agrees with any value.
     pub fn same_if_stated<T>(
         &self,
         fact: &'static str,
@@ -59,8 +62,8 @@ impl Comparison {
         }
     }
 
-    /// Here the first party's `None` states that there is no such thing, and the second's states
-    /// nothing.
+    /// Like [`same`](Self::same), except that a value which only the second source omits is
+    /// recorded in `left_out` and is not a disagreement.
     fn same_unless_left_out<T>(
         &self,
         fact: &'static str,
@@ -95,10 +98,12 @@ impl Comparison {
         if first == second {
             return Ok(());
         }
-        let [first, second] = [first, second].map(|hash| hash.as_ref().map(digest::to_text));
+        let first = first.as_ref().map(digest::to_text);
+        let second = second.as_ref().map(digest::to_text);
         self.same(fact, first.as_ref(), second.as_ref())
     }
 
+    /// Requires that `second` is present and within [`LEEWAY`] of `first`.
     fn same_time(
         &self,
         fact: &'static str,
@@ -111,6 +116,7 @@ impl Comparison {
         }
     }
 
+    /// `facts` are the names of the version, the amount and the plant.
     fn same_reading(
         &self,
         facts: [&'static str; 3],
@@ -124,14 +130,17 @@ impl Comparison {
     }
 
     fn leave_out(&self, fact: &'static str) {
-        self.left_out.set(self.left_out.get().or(Some(fact)));
+        if self.left_out.get().is_none() {
+            self.left_out.set(Some(fact));
+        }
     }
 }
 
-/// Gives the first fact that the trail states and the list leaves out.
+/// Checks that the trail and the list agree, and returns the first fact that the trail states and
+/// the list omits.
 ///
-/// `is_up_to_date` is false if the execution may have moved on since the trail's last event of it.
-/// Then only the facts that never change are compared.
+/// `is_up_to_date` is false if the execution may have advanced since its last readable event. Then
+/// only the facts that never change are compared, and no omission is returned.
 pub(super) fn trail_with_list(
     history: &History,
     listed: &Listed,
@@ -151,6 +160,7 @@ pub(super) fn trail_with_list(
     Ok(compare.left_out.get())
 }
 
+/// Compares the facts that never change once they are set.
 fn lasting_facts(compare: &Comparison, trail: &Facts, listed: &Listed) -> Agreement {
     if let (Some(trail), Some(list)) = (&trail.decision, &listed.facts.decision) {
         compare.same_if_stated("the agent", trail.agent.as_ref(), list.agent.as_ref())?;
@@ -203,8 +213,11 @@ fn latest_decision(compare: &Comparison, trail: &Facts, list: &Facts) -> Agreeme
 }
 
 fn approval(compare: &Comparison, trail: Option<&Approval>, list: Option<&Approval>) -> Agreement {
-    let consent_ids = [trail, list].map(|approval| approval.map(|it| &it.consent_id));
-    compare.same("the consent request", consent_ids[0], consent_ids[1])?;
+    compare.same(
+        "the consent request",
+        trail.map(|approval| &approval.consent_id),
+        list.map(|approval| &approval.consent_id),
+    )?;
     let (Some(trail), Some(list)) = (trail, list) else { return Ok(()) };
     compare.same_value("the approval's digest", &trail.digest, &list.digest)?;
     compare.same_unless_left_out(
@@ -237,8 +250,10 @@ fn ending(compare: &Comparison, trail: &Facts, list: &Facts) -> Agreement {
     compare.same_token("the receipt", trail.receipt, list.receipt)
 }
 
-/// `is_complete` is false if the trail may have events of the execution that could not be read.
-/// Then only the facts that never change are compared.
+/// Checks that the trail and the receipt agree.
+///
+/// `is_complete` is false if an event that could not be read may belong to the execution. Then only
+/// the facts that never change are compared.
 pub(super) fn trail_with_receipt(
     history: &History,
     receipt: &SignedReceipt,
@@ -290,16 +305,17 @@ pub(super) fn trail_with_receipt(
     if receipt.approval.is_some() && trail.approved_by().is_none() {
         return Err(Finding::NotOnTrail("it was approved, and the trail has no approval of it"));
     }
-    let (told, signed) = (trail.approval.as_ref(), receipt.approval.as_ref());
+    let on_trail = trail.approval.as_ref();
+    let signed = receipt.approval.as_ref();
     compare.same(
         "the consent request",
-        told.map(|it| &it.consent_id),
-        signed.map(|it| &it.consent_id),
+        on_trail.map(|approval| &approval.consent_id),
+        signed.map(|approval| &approval.consent_id),
     )?;
     compare.same(
         "the approval's digest",
-        told.map(|it| &it.digest),
-        signed.map(|it| &it.digest),
+        on_trail.map(|approval| &approval.digest),
+        signed.map(|approval| &approval.digest),
     )?;
     compare.same("the person who decided", trail.approved_by(), receipt.approved_by())
 }

@@ -1,4 +1,7 @@
-//! One event of the audit trail, read as far as its shape is known.
+//! Parses one event of the audit trail, and works out what it means for an execution or a mandate.
+//!
+//! Mandaitor has not published the payloads. So an event of an unknown shape is not an error, and
+//! becomes [`Meaning::Unread`].
 
 use jiff::Timestamp;
 use serde_json::{Map, Value};
@@ -10,7 +13,8 @@ use super::history::Step;
 use crate::digest::{self, Hash};
 use crate::model::{DecisionOutcome, ExecutionState, StateReason, StrictObject, Subject};
 
-/// Events whose type begins like this neither write nor change an execution.
+/// The prefixes of event types that neither write nor change an execution. They apply only to the
+/// types that [`Event::known_meaning`] does not match by name.
 const OF_OTHER_THINGS: [&str; 7] = [
     "AGENT_",
     "CONNECTOR_",
@@ -21,7 +25,8 @@ const OF_OTHER_THINGS: [&str; 7] = [
     "VERIFICATION",
 ];
 
-/// A field is `None` if it is absent, empty, or not of the expected type.
+/// One event of the audit trail. A field is `None` if it is absent, empty, or not of the expected
+/// type.
 pub(crate) struct Event {
     pub id: Option<String>,
     pub event_type: String,
@@ -32,23 +37,25 @@ pub(crate) struct Event {
     pub previous_hash: Option<String>,
     /// Whether `hash` is the digest of the rest of the event, in canonical JSON.
     pub hash_recomputes: bool,
-    /// The Proof-of-Mandate or the receipt that it carries, and the hash of that token.
+    /// The Proof-of-Mandate or the receipt that the event carries, and the hash of that token.
     pub token: Option<(String, Hash)>,
     pub meaning: Meaning,
 }
 
+/// What an event means for an audit.
 pub(crate) enum Meaning {
-    /// An execution moves on.
+    /// An execution advances by one step.
     Step { execution_id: String, step: Box<Step> },
-    /// A mandate is in force, or not, from here on.
+    /// A mandate is created or changes its status. `is_active` says whether it is now in force.
     MandateChange { is_active: bool, by: Option<Box<Subject>>, reason: Option<String> },
-    /// It has nothing to do with a write.
+    /// The event has nothing to do with a write.
     Other,
-    /// Its type or its payload is not known, so it could mean anything.
+    /// The event's type or payload is not known, so the event could mean anything.
     Unread { execution_id: Option<String> },
 }
 
 impl Event {
+    /// Parses an event. Fails only if `text` is not a JSON object, or repeats a key.
     pub fn read(text: &str) -> Result<Self, Finding> {
         let mut fields: Map<String, Value> = serde_json::from_str::<StrictObject>(text)
             .map_err(|error| Finding::Malformed(format!("not an event: {error}")))?
@@ -78,7 +85,8 @@ impl Event {
         Ok(event)
     }
 
-    /// `None` if the event's type is not known, or it lacks something that its type needs.
+    /// Returns `None` if the event's type is not known, or if a field that the type needs is
+    /// missing.
     fn known_meaning(&self, payload: &Value, actor: &Value) -> Option<Meaning> {
         if self.id.is_none() || self.at.is_none() {
             return None;
@@ -142,7 +150,8 @@ impl Event {
 
     fn dispatched(&self, payload: &Value) -> Option<Step> {
         let reading = Reading::of(&payload["record_version"], &payload["facts"]);
-        // Without its amount, a write cannot be held against a limit.
+        // Without its amount, a write cannot be checked against a limit, so the event counts as
+        // unreadable.
         reading.amount.as_ref()?;
         let mandate_id = Some(self.mandate_id.clone()?);
         let dispatch = Dispatch { event_id: self.id.clone(), mandate_id, reading };
@@ -168,6 +177,7 @@ impl Event {
     }
 }
 
+/// Reads a consent request that nobody has answered yet.
 fn approval(payload: &Value) -> Option<Approval> {
     Some(Approval {
         consent_id: string(&payload["consent_id"])?,
@@ -191,11 +201,12 @@ fn string(value: &Value) -> Option<String> {
     value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
-/// `text` is the whole event as it is written, and `rest` is the event without its hash.
+/// Whether `stated` is the hash of the event. `text` is the whole event as it is written, and
+/// `rest` is the parsed event without its `event_hash`.
 fn recomputes(stated: &str, text: &str, rest: &Value) -> bool {
     let Some(hash) = digest::from_text(stated) else { return false };
-    // Writing canonical JSON is slow. An event that is written in that form already only needs
-    // its hash cut out.
+    // Writing canonical JSON is slow. If the text is canonical already, it is enough to cut the
+    // `event_hash` field out of it.
     if let Some((before, after)) = text.split_once(&format!(r#""event_hash":"{stated}","#))
         && Sha256::new().chain_update(before).chain_update(after).finalize() == hash
     {

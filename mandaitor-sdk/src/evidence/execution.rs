@@ -1,4 +1,4 @@
-//! All the evidence of one execution.
+//! Holds everything that the trail, the list and the tokens state about one execution.
 
 use jiff::Timestamp;
 
@@ -9,21 +9,22 @@ use super::listed::Listed;
 use super::signed::{ProofEvidence, SignedReceipt};
 use crate::digest::Hash;
 
-/// The parts are boxed, because an audit holds a hundred thousand of these in one vector.
+/// The evidence of one execution. The parts are boxed, because an audit can hold a hundred thousand
+/// of these in one vector.
 #[derive(Clone, Debug)]
 pub(crate) struct ExecutionEvidence {
     pub execution_id: String,
-    /// What the events that could be read tell of it.
+    /// What the readable events state about the execution.
     pub history: Option<Box<History>>,
-    /// Whether an event that could not be read may be one of its own.
+    /// Whether an event that could not be read may belong to this execution.
     pub may_have_unread_events: bool,
-    /// Its item in the tenant's list of executions.
+    /// The execution's item in the tenant's list of executions.
     pub listed: Option<Box<Listed>>,
-    /// The verified receipt that names it.
+    /// The verified receipt that names this execution.
     pub receipt: Option<Box<SignedReceipt>>,
-    /// The Proof-of-Mandate with the hash that [`proof_hash`](Self::proof_hash) gives.
+    /// The Proof-of-Mandate for [`proof_hash`](Self::proof_hash). It is set just before judging.
     pub proof: Option<ProofEvidence>,
-    /// The first thing that was found wrong while its evidence was being collected.
+    /// The first problem that was found while the evidence was being collected.
     pub problem: Option<Box<Finding>>,
 }
 
@@ -40,12 +41,14 @@ impl ExecutionEvidence {
         }
     }
 
+    /// Records a problem, unless there is one already.
     pub fn add_problem(&mut self, problem: Finding) {
         self.problem.get_or_insert_with(|| Box::new(problem));
     }
 
     pub fn add_listed(&mut self, mut listed: Listed) {
-        // The list usually repeats the trail, and keeping equal facts once saves a quarter of the memory.
+        // The list usually repeats the trail, and sharing equal facts saves a quarter of the
+        // memory.
         if let Some(history) = &self.history
             && history.facts == listed.facts
         {
@@ -62,19 +65,20 @@ impl ExecutionEvidence {
         }
     }
 
-    /// The Proof-of-Mandate that its receipt cites, or else the one that its dispatch carries.
+    /// Returns the hash of the Proof-of-Mandate that the receipt cites, or else of the proof that
+    /// the dispatch event carries.
     pub fn proof_hash(&self) -> Option<Hash> {
         let cited = self.receipt.as_ref().and_then(|receipt| receipt.proof);
         cited.or_else(|| self.history.as_ref()?.proof)
     }
 
-    /// The signed time if there is one, and else the trail's.
+    /// Returns the time of the dispatch from the receipt, or else from the trail.
     pub fn dispatched_at(&self) -> Option<Timestamp> {
         let signed = self.receipt.as_ref().and_then(|receipt| receipt.dispatched_at);
         signed.or_else(|| Some(self.history.as_ref()?.dispatched?.at))
     }
 
-    /// The unsigned facts, as the trail states them and then as the list does.
+    /// Returns the trail's facts and then the list's, as far as they exist.
     pub fn unsigned(&self) -> impl Iterator<Item = &Facts> {
         let by_trail = self.history.iter().map(|history| &*history.facts);
         by_trail.chain(self.listed.iter().map(|listed| &*listed.facts))

@@ -1,4 +1,6 @@
-//! The facts that both the trail and the tenant's list state about an execution. Nobody signs them.
+//! The facts that both the trail and the tenant's list state about an execution.
+//!
+//! Both sources are converted to these types so that they can be compared. Neither is signed.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -9,23 +11,25 @@ use crate::model::{DecisionOutcome, ExecutionState, Money, StateReason, normaliz
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Facts {
     pub state: ExecutionState,
-    /// Why it was denied, or why its outcome has no receipt.
+    /// Why the execution was denied, or why its outcome has no receipt.
     pub state_reason: Option<StateReason>,
-    /// The latest decision. An execution is decided again if its record changes under an approval.
+    /// The latest decision. An execution is decided again if its record changes after an approval
+    /// was requested.
     pub decision: Option<Decision>,
-    /// The latest approval that was asked for.
+    /// The latest approval that was requested.
     pub approval: Option<Box<Approval>>,
     pub dispatch: Option<Dispatch>,
-    /// The hash of the token that is given as its receipt.
+    /// The hash of the token that the source presents as the receipt.
     pub receipt: Option<Hash>,
 }
 
+/// Mandaitor's decision to allow a request, to deny it, or to require an approval.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Decision {
     pub event_id: String,
     pub request_digest: String,
     pub outcome: DecisionOutcome,
-    /// The reason in words.
+    /// The reason, as text.
     pub reason: Option<String>,
     pub mandate_id: Option<String>,
     pub agent: Option<String>,
@@ -33,6 +37,7 @@ pub(crate) struct Decision {
     pub reading: Reading,
 }
 
+/// A consent request, and the answer to it if there is one.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Approval {
     pub consent_id: String,
@@ -43,6 +48,7 @@ pub(crate) struct Approval {
     pub comment: Option<String>,
 }
 
+/// The sending of the write to SAP.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Dispatch {
     pub event_id: Option<String>,
@@ -50,7 +56,7 @@ pub(crate) struct Dispatch {
     pub reading: Reading,
 }
 
-/// What Mandaitor read from the record in SAP.
+/// What Mandaitor read from the record in SAP, at a decision or at the dispatch.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Reading {
     pub version: Option<String>,
@@ -59,6 +65,7 @@ pub(crate) struct Reading {
 }
 
 impl Facts {
+    /// Returns facts that consist of the state alone.
     pub fn in_state(state: ExecutionState) -> Self {
         Self {
             state,
@@ -70,6 +77,7 @@ impl Facts {
         }
     }
 
+    /// Returns the person who approved. A person who rejected is not returned.
     pub fn approved_by(&self) -> Option<&str> {
         match &self.approval {
             Some(approval) if approval.is_approved => approval.decided_by.as_deref(),
@@ -97,7 +105,7 @@ impl Reading {
     }
 }
 
-/// An id is the same whether it is written as a string or as a number.
+/// Returns a JSON string or number as text, because an id may be written as either.
 pub(super) fn text_of(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -106,7 +114,7 @@ pub(super) fn text_of(value: &Value) -> Option<String> {
     }
 }
 
-/// A record's id, without the leading zeros of a requisition.
+/// Returns a record's id, without leading zeros if it is a requisition number.
 pub(super) fn record_of(value: &Value) -> Option<String> {
     let id = text_of(value)?;
     Some(normalize_requisition(&id).unwrap_or(&id).to_owned())

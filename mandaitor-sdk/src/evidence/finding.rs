@@ -1,4 +1,4 @@
-//! What an audit can find.
+//! Defines the problems that an audit can report, with their messages and their codes for scripts.
 
 use std::fmt;
 
@@ -26,16 +26,16 @@ pub enum Finding {
         why: String,
     },
 
-    /// A file cannot be read, for this reason.
+    /// A file cannot be read. The text is the reason.
     #[error("it cannot be read: {0}")]
     Unreadable(String),
-    /// A line is not what its file should hold, for this reason.
+    /// A line is not what its file should contain. The text is the reason.
     #[error("{0}")]
     Malformed(String),
-    /// The row that is named appears twice.
+    /// A row appears twice. The text names the row.
     #[error("{0} appears twice")]
     Duplicate(String),
-    /// A row is in the wrong place, as described.
+    /// A row or an event is in the wrong place. The text describes how.
     #[error("{0}")]
     OutOfOrder(String),
     /// The export does not have the digest that was required.
@@ -56,7 +56,7 @@ pub enum Finding {
         /// The tenant that it should name.
         required: String,
     },
-    /// The export was made at this time, before the end of its period.
+    /// The export was made before the end of its period, at the given time.
     #[error("the export was made at {0:.0}, so it cannot cover the rest of its period")]
     PeriodNotOver(Timestamp),
     /// The export has no events.
@@ -72,10 +72,10 @@ pub enum Finding {
     /// An event does not name the hash of the one before it.
     #[error("this event does not follow the one before it: one is missing, changed or moved")]
     ChainBroken,
-    /// Events are missing at an end of the trail, as described.
+    /// Events are missing at the start or the end of the trail. The text says which.
     #[error("{0}")]
     TrailCut(&'static str),
-    /// The trail lacks an event that it must have, as described.
+    /// The trail lacks an event that it must have. The text says which.
     #[error("{0}")]
     NotOnTrail(&'static str),
     /// An execution is on the trail, and the tenant's list lacks it.
@@ -88,10 +88,11 @@ pub enum Finding {
         fact: &'static str,
         /// The two pieces of evidence.
         parties: (Party, Party),
-        /// What each of them states. `None` if it states that there is no such thing.
+        /// The value that each of them states. `None` means that it states that there is no such
+        /// thing.
         values: (Option<String>, Option<String>),
     },
-    /// The evidence contradicts itself in another way, as described.
+    /// The evidence contradicts itself in another way, which the text describes.
     #[error("{0}")]
     Contradicted(String),
 
@@ -112,13 +113,13 @@ pub enum Finding {
     /// An outcome carries a Proof-of-Mandate where its receipt should be.
     #[error("its outcome carries a Proof-of-Mandate in the place of a receipt")]
     NotAReceipt,
-    /// The Proof-of-Mandate that a write names is not there.
+    /// The Proof-of-Mandate that a write refers to is not among the tokens.
     #[error("there is no Proof-of-Mandate with the digest that this write names")]
     ProofMissing,
     /// An event carries a token that the list of tokens lacks.
     #[error("the token that this event carries is not among the proofs")]
     TokenMissing,
-    /// A write's Proof-of-Mandate did not allow it, for this reason.
+    /// A write's Proof-of-Mandate did not allow the write. The text is the reason.
     #[error("its Proof-of-Mandate {0}")]
     ProofInvalid(String),
 
@@ -141,7 +142,7 @@ pub enum Finding {
         /// The mandate's limit.
         limit: Money,
     },
-    /// A write needed an approval, for this reason, and had none.
+    /// A write needed an approval and had none. The text says why one was needed.
     #[error("{0}, and nobody approved")]
     NotApproved(String),
     /// Someone other than the person whom the mandate names approved a write.
@@ -156,12 +157,13 @@ pub enum Finding {
     /// Mandaitor released a record that SAP's list lacks.
     #[error("Mandaitor says that it released this record, and SAP's list lacks it")]
     NotInSap,
-    /// SAP released a record although Mandaitor's last word on it was the one described.
+    /// SAP released a record although Mandaitor refused the release or reported it as failed. The
+    /// text says which.
     #[error("SAP released this record, although {0}")]
     ReleasedAnyway(String),
 }
 
-/// One of the pieces of evidence that speak about an execution.
+/// A source of evidence about an execution, as named in a [`Finding::Disagreement`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Party {
@@ -176,7 +178,7 @@ pub enum Party {
 }
 
 impl Finding {
-    /// A stable code for scripts, such as `CHAIN_BROKEN`.
+    /// Returns a stable code for scripts, such as `CHAIN_BROKEN`.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Token(error) => error.code(),
@@ -229,7 +231,7 @@ impl From<ReceiptError> for Finding {
     }
 }
 
-/// An evidence pack is verified receipt by receipt, so it reports its findings as their errors.
+/// An evidence pack is verified receipt by receipt, so its findings are reported as receipt errors.
 impl From<Finding> for ReceiptError {
     fn from(finding: Finding) -> Self {
         match finding {
@@ -253,6 +255,7 @@ impl fmt::Display for Party {
     }
 }
 
+/// Formats the two values of a [`Finding::Disagreement`] for the end of its message.
 fn shown((first, second): &(Option<String>, Option<String>)) -> String {
     let quoted = |value: &Option<String>| match value {
         Some(value) => format!("{value:?}"),

@@ -1,11 +1,12 @@
-//! The findings that are about a file or a line, and not about one execution.
+//! Collects the findings that concern a file or a line rather than one execution, and the checks
+//! that could not be made.
 
 use std::collections::BTreeMap;
 
 use super::finding::Finding;
 use crate::error::Check;
 
-/// So that memory stays bounded however much is wrong.
+/// Findings beyond this number are only counted, so that memory stays bounded.
 const MOST_FINDINGS: usize = 1000;
 
 /// A line of an export's file, or an item of a pack's array.
@@ -13,14 +14,14 @@ const MOST_FINDINGS: usize = 1000;
 pub(crate) struct Place {
     /// The name of the file or the array.
     pub name: &'static str,
-    /// The line's number or the item's index. `None` stands for the whole.
+    /// The line's number or the item's index. `None` means the whole file or array.
     pub number: Option<u64>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Findings {
     kept: Vec<(Place, Finding)>,
-    /// Where the findings that were not kept begin, and how many they are.
+    /// The location of the first finding beyond the limit, and the number of such findings.
     not_kept: Option<(Place, u64)>,
     /// For each check that could not be made, the first reason.
     pub unchecked: BTreeMap<Check, String>,
@@ -35,7 +36,7 @@ impl Place {
         Self { name, number: Some(number) }
     }
 
-    /// Such as `events.jsonl:7`, where `separator` is a colon.
+    /// Formats the location, for example as `events.jsonl:7` if `separator` is a colon.
     pub fn written_with(self, separator: char) -> String {
         match self.number {
             Some(number) => format!("{}{separator}{number}", self.name),
@@ -45,6 +46,7 @@ impl Place {
 }
 
 impl Findings {
+    /// Adds a finding. A [`Finding::Unrecognized`] is recorded as unchecked instead.
     pub fn add(&mut self, place: Place, finding: Finding) {
         if let Finding::Unrecognized { check, why } = finding {
             self.add_unchecked(check, why);
@@ -60,11 +62,13 @@ impl Findings {
         self.unchecked.entry(check).or_insert_with(|| why.into());
     }
 
-    /// Moves the other's findings here, with the count of those that it did not keep.
+    /// Moves the findings of `other` here, as [`take`](Self::take) returns them.
     pub fn append(&mut self, other: &mut Self) {
         self.kept.extend(other.take());
     }
 
+    /// Removes and returns the findings, ending with a [`Finding::More`] if some were only counted.
+    /// The unchecked checks stay.
     pub fn take(&mut self) -> Vec<(Place, Finding)> {
         let mut findings = std::mem::take(&mut self.kept);
         if let Some((place, count)) = self.not_kept.take() {

@@ -1,4 +1,4 @@
-//! What the trail tells of one execution, step by step.
+//! Replays the trail's events for one execution, and checks that their order is possible.
 
 use std::sync::Arc;
 
@@ -9,14 +9,14 @@ use super::finding::Finding;
 use crate::digest::Hash;
 use crate::model::{ExecutionState, StateReason};
 
-/// What one event does to an execution.
+/// The change that one event makes to an execution.
 pub(crate) enum Step {
     Decided {
         decision: Decision,
         state: ExecutionState,
         state_reason: Option<StateReason>,
     },
-    /// An approval is asked for, given or refused.
+    /// An approval is requested, granted or rejected.
     Approval(Approval),
     Denied {
         reason: Option<StateReason>,
@@ -26,7 +26,9 @@ pub(crate) enum Step {
         dispatch: Dispatch,
         proof: Hash,
     },
+    /// The write was sent, and its outcome is not known.
     Unknown,
+    /// The write succeeded or failed.
     Ended {
         state: ExecutionState,
         receipt: Option<Hash>,
@@ -34,24 +36,28 @@ pub(crate) enum Step {
     },
 }
 
-/// When an event happened, and its place in the order of the trail.
+/// When an event happened, and its position in the trail.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Moment {
     pub at: Timestamp,
     pub position: u64,
 }
 
+/// What the trail states about one execution.
 #[derive(Clone, Debug)]
 pub(crate) struct History {
+    /// The facts after the latest step. An equal item of the list of executions shares them.
     pub facts: Arc<Facts>,
-    /// Whether its first event here is a decision, as the first event of an execution always is.
+    /// Whether the earliest event seen is a decision. Every execution starts with a decision, so
+    /// otherwise its first events are missing.
     pub has_beginning: bool,
+    /// The earliest event seen.
     pub began: Moment,
     pub ended_at: Option<Timestamp>,
     pub dispatched: Option<Moment>,
-    /// The hash of the token that its dispatch carries.
+    /// The hash of the Proof-of-Mandate that the dispatch event carries.
     pub proof: Option<Hash>,
-    /// Why it was denied, in words.
+    /// Why the execution was denied, as text.
     pub denial: Option<String>,
 }
 
@@ -81,7 +87,7 @@ impl History {
         history
     }
 
-    /// Checks that `step` can follow the steps that have been taken.
+    /// Checks that `step` can follow the steps applied so far.
     pub fn check_next(&self, step: &Step) -> Result<(), Finding> {
         let was_dispatched = self.dispatched.is_some();
         let out_of_order = |why: &str| Err(Finding::OutOfOrder(why.to_owned()));
@@ -100,6 +106,7 @@ impl History {
         }
     }
 
+    /// Updates the history with `step`, whether or not the step is possible.
     pub fn take(&mut self, step: Step, moment: Moment) {
         if step.is_last() {
             self.ended_at = Some(moment.at);
@@ -115,7 +122,7 @@ impl History {
                 facts.decision = Some(decision);
             }
             Step::Approval(approval) => {
-                // After a rejection it goes on waiting, until an event of its own denies it.
+                // A rejected execution keeps waiting until a separate event denies it.
                 facts.state = if approval.is_approved {
                     ExecutionState::AuthorizedNotExecuted
                 } else {
@@ -143,7 +150,7 @@ impl History {
         }
     }
 
-    /// Whether the trail has both its first step and its last.
+    /// Whether the trail has both the execution's first step and its last.
     pub fn is_whole(&self) -> bool {
         self.has_beginning && self.facts.state.is_final()
     }

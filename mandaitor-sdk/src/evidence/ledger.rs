@@ -1,4 +1,7 @@
-//! Sorting events, mandates and tokens into the evidence of each execution.
+//! Collects the events, mandates and tokens of a pack or an export, and groups them by execution.
+//!
+//! Problems that show during collection, such as a broken chain or another tenant's event, are
+//! recorded here. `verdict.rs` then judges each execution.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -17,19 +20,25 @@ use crate::digest::Hash;
 use crate::error::Check;
 use crate::model::Mandate;
 
+/// Where the evidence comes from, which decides how complete it must be.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
-    /// One mandate with its own events, which have gaps between them.
+    /// An evidence pack: one mandate and its own events, which have gaps between them.
     Pack,
-    /// Every mandate of a tenant, and every event of its trail between two of them.
+    /// An audit export: all of a tenant's mandates, and an unbroken part of its trail. `has_list`
+    /// says whether it includes the tenant's list of executions.
     Export { has_list: bool },
 }
 
-/// Give it the mandates, then the events in their order, and then the rest.
+/// All the evidence of one pack or export.
+///
+/// Add the mandates first and the events next, in their order. Then call
+/// [`end_trail`](Self::end_trail), and add the listed executions and the tokens.
 #[derive(Debug)]
 pub(crate) struct Ledger {
     pub kind: Kind,
-    /// If it is not given, it is the first one that the evidence names.
+    /// The tenant that all evidence must belong to. If the caller names none, it is the first
+    /// tenant that the evidence names.
     pub tenant_id: Option<String>,
     pub mandates: BTreeMap<String, MandateHistory>,
     pub chain: Chain,
@@ -39,7 +48,8 @@ pub(crate) struct Ledger {
     index_by_id: HashMap<String, usize>,
     /// The position of the latest event that could not be read.
     last_unread: Option<u64>,
-    /// The number of the event that carries the latest token of the list of tokens.
+    /// The line or index of the event that carries the token most recently added. Tokens must be
+    /// listed in the order of their events.
     last_carrier: Option<u64>,
 }
 
@@ -64,7 +74,7 @@ impl Ledger {
         self.mandates.insert(mandate.mandate_id.to_string(), MandateHistory::of(mandate));
     }
 
-    /// Takes a change to a mandate from before the first event of an export's trail.
+    /// Adds a change to a mandate that precedes the first event of an export's trail.
     pub fn add_earlier_event(&mut self, place: Place, event: Event) {
         self.chain.check_earlier(&event, place);
         self.note_tenant(place, "event", event.tenant_id.as_deref());
@@ -76,6 +86,7 @@ impl Ledger {
         }
     }
 
+    /// Adds the trail's next event. A duplicate is checked as a part of the chain, but not applied.
     pub fn add_event(&mut self, place: Place, event: Event) {
         let is_repeated = self.chain.contains(&event);
         match self.kind {
@@ -92,6 +103,7 @@ impl Ledger {
         self.take_meaning(place, event);
     }
 
+    /// Applies an event to the execution or the mandate that it concerns.
     fn take_meaning(&mut self, place: Place, event: Event) {
         let Event { event_type, mandate_id, at, meaning, .. } = event;
         let position = self.chain.length;
@@ -144,12 +156,14 @@ impl Ledger {
         }
     }
 
+    /// Records that an event could not be read, which leaves the `events` check unchecked.
     pub fn note_unread_event(&mut self, why: impl Into<String>) {
         self.last_unread = Some(self.chain.length);
         self.findings.add_unchecked(Check::Events, why);
     }
 
-    /// Call this after the last event.
+    /// Reports the chain's breaks, or that the chain cannot be checked. Call it after the last
+    /// event.
     pub fn end_trail(&mut self) {
         self.chain.finish();
         if self.chain.is_known {
@@ -162,12 +176,12 @@ impl Ledger {
         }
     }
 
-    /// The time of the last event.
+    /// Returns the time of the trail's last event.
     pub fn head_time(&self) -> Option<Timestamp> {
         self.chain.last.as_ref()?.at
     }
 
-    /// Takes the next token of the list of tokens, which an event must carry too.
+    /// Adds the next entry of the list of tokens, and checks that an event carries the same token.
     pub fn add_token(&mut self, place: Place, hash: Hash, token_type: TokenType) {
         self.tokens.add_listed(hash, token_type);
         match self.tokens.carrier_of(&hash) {
@@ -178,12 +192,13 @@ impl Ledger {
                 }
                 self.last_carrier = event.number;
             }
+            // An event that could not be read may carry the token.
             None if self.last_unread.is_some() => {}
             None => self.findings.add(place, Finding::NotOnTrail("no event carries this token")),
         }
     }
 
-    /// The evidence of an execution, which begins empty.
+    /// Returns the evidence of an execution, creating an empty entry for a new id.
     pub fn execution(&mut self, execution_id: String) -> &mut ExecutionEvidence {
         let index = *self.index_by_id.entry(execution_id).or_insert_with_key(|execution_id| {
             self.executions.push(ExecutionEvidence::new(execution_id.clone()));
@@ -192,7 +207,10 @@ impl Ledger {
         &mut self.executions[index]
     }
 
-    /// Hands out the executions, in the order in which they first appeared.
+    /// Removes and returns the executions, in the order in which they first appeared.
+    ///
+    /// If any event could not be read, each execution that lacks its first or last step is marked,
+    /// because that event may be the missing step.
     pub fn take_executions(&mut self) -> Vec<ExecutionEvidence> {
         self.index_by_id = HashMap::new();
         let mut executions = std::mem::take(&mut self.executions);
@@ -206,19 +224,22 @@ impl Ledger {
         executions
     }
 
-    /// What it means that a write's Proof-of-Mandate is not found. `named` are the hashes by which
-    /// all the writes name theirs.
-    pub fn absent_proof(&self, mut named: impl Iterator<Item = Hash>) -> ProofEvidence {
+    /// Returns the evidence to use for any write whose Proof-of-Mandate is not found.
+    ///
+    /// The proof normally counts as missing. It is only unchecked if the service seems to compute
+    /// the digests of proofs in an unknown way: it has unreadable events, there are proofs, and
+    /// none of them matches any of `cited`, the hashes by which the writes refer to their proofs.
+    pub fn absent_proof(&self, mut cited: impl Iterator<Item = Hash>) -> ProofEvidence {
         let is_proof = |hash| self.tokens.type_of(&hash) == Some(TokenType::Proof);
-        // A service with unknown events may also make that digest in an unknown way.
-        if self.last_unread.is_some() && self.tokens.has_a_proof() && !named.any(is_proof) {
+        if self.last_unread.is_some() && self.tokens.has_a_proof() && !cited.any(is_proof) {
             let why = "no receipt's pom_digest is the digest of a Proof-of-Mandate";
             return ProofEvidence::unusable(Finding::unrecognized(Check::Proofs, why));
         }
         ProofEvidence::unusable(Finding::ProofMissing)
     }
 
-    /// Notes that an execution gets a verdict, which tells of any token that it lacks.
+    /// Excludes an execution's tokens from [`note_missing_tokens`](Self::note_missing_tokens),
+    /// because the execution's own verdict reports a missing token.
     pub fn excuse_tokens_of(&mut self, execution: &ExecutionEvidence) {
         if let Some(history) = &execution.history {
             for hash in history.proof.iter().chain(&history.facts.receipt) {
@@ -227,13 +248,15 @@ impl Ledger {
         }
     }
 
-    /// Notes each other token that an event carries and the list of tokens lacks.
+    /// Adds a finding for each event whose token is not in the list of tokens.
     pub fn note_missing_tokens(&mut self) {
         for event in self.tokens.events_without_their_token() {
             self.findings.add(event, Finding::TokenMissing);
         }
     }
 
+    /// Fails if `named` is not the ledger's tenant. `what` is the kind of evidence, for the
+    /// message.
     pub fn check_tenant(&self, what: &'static str, named: &str) -> Result<(), Finding> {
         match &self.tenant_id {
             Some(own) if own != named => {
@@ -243,6 +266,7 @@ impl Ledger {
         }
     }
 
+    /// Adopts `named` as the ledger's tenant if there is none yet, and records a mismatch.
     fn note_tenant(&mut self, place: Place, what: &'static str, named: Option<&str>) {
         let Some(named) = named else { return };
         self.tenant_id.get_or_insert_with(|| named.to_owned());

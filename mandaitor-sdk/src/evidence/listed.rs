@@ -1,4 +1,5 @@
-//! What an item of the tenant's list of executions states.
+//! Extracts the facts from an item of the tenant's list of executions, so that they can be compared
+//! with the trail.
 
 use std::sync::Arc;
 
@@ -10,14 +11,15 @@ use super::finding::Finding;
 use crate::digest;
 use crate::model::{Execution, ExecutionState, REQUISITION_ARGUMENT};
 
+/// What the tenant's list states about one execution.
 #[derive(Clone, Debug)]
 pub(crate) struct Listed {
     pub facts: Arc<Facts>,
-    /// The record that its arguments name.
+    /// The record that the request's arguments name.
     pub asked_record: Option<String>,
     pub created_at: Option<Timestamp>,
     pub updated_at: Option<Timestamp>,
-    /// What is wrong with the item by itself.
+    /// A problem that the item shows by itself, without any other evidence.
     pub problem: Option<Box<Finding>>,
 }
 
@@ -68,7 +70,8 @@ impl Listed {
     }
 }
 
-/// Finds what an execution with no receipt claims although only a receipt could show it.
+/// Checks an execution that has no receipt. Returns a finding if its state requires a receipt, or
+/// if it has a result although it did not succeed.
 fn unsigned_claim(execution: &Execution) -> Option<Finding> {
     if execution.receipt.is_some() {
         return None;

@@ -1,4 +1,5 @@
-//! A mandate with its changes, and whether it covered a write as it stood at the dispatch.
+//! Tracks the changes to a mandate, and checks that the mandate covered a write at the time of its
+//! dispatch.
 
 use jiff::Timestamp;
 
@@ -14,19 +15,20 @@ use crate::model::{
 use crate::receipt::proof::Proof;
 use crate::text::value::grouped;
 
-/// A mandate as it was exported, and what the trail says was done to it. Nobody signs either.
+/// A mandate as it was exported, with the changes that the trail records for it. Neither is signed.
 ///
 /// A mandate's terms never change. To change them, a person replaces it with another mandate.
 #[derive(Clone, Debug)]
 pub struct MandateHistory {
     /// The mandate, without its metadata.
     pub mandate: Mandate,
-    /// Its changes, oldest first. An export of format 1 lacks those from before its first event.
+    /// The mandate's changes, oldest first. An export of format 1 lacks the changes that precede
+    /// its first event.
     pub changes: Vec<MandateChange>,
     limits: Limits,
-    /// What keeps it from backing any write at any time.
+    /// A reason why the mandate can never cover a write, whatever the time or its status.
     flaw: Option<MandateFlaw>,
-    /// The first of its terms that cannot be read.
+    /// The first of the mandate's terms that cannot be read.
     unread_term: Option<&'static str>,
 }
 
@@ -35,20 +37,20 @@ pub struct MandateHistory {
 pub struct MandateChange {
     /// The event's type, such as `MANDATE_REVOKED`.
     pub event_type: String,
-    /// When it happened.
+    /// When the change happened.
     pub at: Timestamp,
-    /// The person or API key that did it, if the event names one.
+    /// The person or API key that made the change, if the event names one.
     pub by: Option<Subject>,
     /// The reason that was given, if any.
     pub reason: Option<String>,
     /// Whether the mandate was in force afterwards.
     pub is_active: bool,
-    /// Where it is in the order of the trail.
+    /// The event's position in the trail.
     pub(super) position: u64,
 }
 
-/// Shows that a mandate covered a write, which had the named person's approval if it needed one.
-/// Only [`MandateHistory::cover`] makes one.
+/// Evidence that a mandate covered a write, and that the named person approved the write if that
+/// was needed. Only [`MandateHistory::cover`] constructs it.
 pub(crate) struct Covered<'a> {
     mandate: &'a Mandate,
     approved_by: Option<&'a str>,
@@ -67,20 +69,21 @@ impl<'a> Covered<'a> {
 impl MandateHistory {
     pub(super) fn of(mut mandate: Mandate) -> Self {
         use MandateFlaw::{Forbids, NoPerson, UnsupportedConstraint};
-        // Today's status says nothing of the time of a dispatch, and the published shape of a
-        // mandate does not say who stands behind it.
+        // Two facts may be unknown without harm. The current status says nothing about the time of
+        // a dispatch, and the published shape of a mandate does not say which person backs it.
         let is_term = |fact: &&str| ![facts::STATUS, facts::PERSON].contains(fact);
         let unread_term = mandate.not_known().into_iter().find(is_term);
         let is_lasting =
             |flaw: &MandateFlaw| matches!(flaw, Forbids | NoPerson | UnsupportedConstraint(_));
         let flaw =
             mandate.flaws(RELEASE_ACTION, Timestamp::UNIX_EPOCH).into_iter().find(is_lasting);
-        // It can be large, and is not needed.
+        // The metadata can be large, and no check needs it.
         mandate.metadata = None;
         Self { limits: mandate.limits(), mandate, changes: Vec::new(), flaw, unread_term }
     }
 
-    /// When the mandate was revoked or expires, whichever comes first. `None` if neither is known.
+    /// Returns when the mandate was revoked or expires, whichever comes first, or `None` if neither
+    /// is known.
     pub fn ends_at(&self) -> Option<Timestamp> {
         let revocation = self.changes.iter().find(|change| change.event_type == "MANDATE_REVOKED");
         let revoked_at = revocation.map(|change| change.at);
@@ -94,8 +97,11 @@ impl MandateHistory {
         Err(Finding::unrecognized(Check::Mandates, why))
     }
 
-    /// Checks a write against the mandate. `proof` states the action and the resource. Without it,
-    /// the write is taken for a release of its record.
+    /// Checks that the mandate covered a write: its status, action, time, agent, resource, amount
+    /// and approval.
+    ///
+    /// The action and the resource come from `proof`. Without a proof, the write is assumed to be a
+    /// release of its record.
     pub(super) fn cover<'a>(
         &'a self,
         write: &Write<'a>,
@@ -131,7 +137,8 @@ impl MandateHistory {
         }
         self.check_approval(write)?;
 
-        // The checks above pass over a fact that is not known, so that they find all that they can.
+        // The checks above skip a fact that is not known, so that the other facts are still
+        // checked. A write with an unknown fact must not count as covered, though.
         if resource.is_none() || write.dispatched_at.is_none() || write.amount.is_none() {
             let why = "the resource, the time or the amount of a write is not known";
             return Err(Finding::unrecognized(Check::Events, why));
@@ -139,19 +146,20 @@ impl MandateHistory {
         Ok(Covered { mandate: &self.mandate, approved_by: write.approved_by })
     }
 
-    /// Whether it was neither suspended, revoked nor waiting for approval at the dispatch.
+    /// Whether the mandate was neither suspended, revoked nor waiting for approval at the dispatch.
     fn was_in_force_for(&self, write: &Write<'_>) -> bool {
         if let Some(position) = write.position {
             if let Some(before) = self.changes.iter().rfind(|change| change.position < position) {
                 return before.is_active;
             }
-            // The evidence lacks its earlier changes, but a mandate that was put in force only
-            // later was not in force then.
+            // The evidence has no change before the dispatch, so the first later change decides. A
+            // mandate that was created or activated only then was not in force before.
             if let Some(after) = self.changes.first() {
                 return !after.is_active && after.event_type != "MANDATE_CREATED";
             }
         }
-        // The trail says nothing. The exported status has held since the mandate last changed.
+        // The trail does not help, so use the exported status, which has applied since
+        // `updated_at`.
         let is_out_of_force = matches!(
             self.mandate.status,
             Some(
@@ -166,6 +174,7 @@ impl MandateHistory {
         }
     }
 
+    /// Checks that the dispatch lies in the mandate's time window, and not before its creation.
     fn check_time(&self, dispatched_at: Timestamp) -> Result<(), Finding> {
         if let Some(flaw) = outside_window(&self.limits, dispatched_at) {
             return Err(self.outside(flaw));
@@ -178,6 +187,7 @@ impl MandateHistory {
         Ok(())
     }
 
+    /// Checks that the mandate's approver approved the write, if its amount or MFA required that.
     fn check_approval(&self, write: &Write<'_>) -> Result<(), Finding> {
         let Limits { approval_above, require_mfa, approver, .. } = &self.limits;
         let why_needed = match excess(write.amount, approval_above.as_ref()) {
@@ -204,7 +214,8 @@ impl MandateHistory {
     }
 }
 
-/// Gives both if the amount is not within the limit, which one in another currency never is.
+/// Returns the amount and the limit if both are known and the amount is not within the limit. An
+/// amount in another currency is never within it.
 fn excess<'a>(
     amount: Option<&'a Money>,
     limit: Option<&'a Money>,

@@ -1,11 +1,17 @@
-//! The checks that an audit export and an evidence pack share.
+//! Judges executions by their evidence. Audit exports and evidence packs share these checks.
 //!
-//! They run in two stages. A [`Ledger`] first sorts events, mandates and tokens into one
-//! [`ExecutionEvidence`] for each execution. Then [`judge`] gives each of those its [`Verdict`].
-//! To check the logic of an audit, start reading at `verdict.rs`.
+//! The checks run in two stages. A [`Ledger`] first sorts events, mandates and tokens into one
+//! [`ExecutionEvidence`] for each execution. Then [`judge`] returns a [`Verdict`] for each of
+//! those. To check the logic of an audit, start reading at `verdict.rs`.
 //!
-//! Mandaitor has not published the shape of all this data. Whatever has an unknown shape is
-//! reported as unchecked, and nothing is called wrong that such data could explain.
+//! Up to four sources describe an execution: the audit trail (`event.rs`, `history.rs`), the
+//! tenant's list of executions (`listed.rs`), and its receipt and Proof-of-Mandate (`signed.rs`).
+//! Only the last two are signed. `compare.rs` checks that the sources agree, and `write.rs` and
+//! `mandate.rs` check that the write was allowed. The *dispatch* is the moment at which Mandaitor
+//! sends the write to SAP.
+//!
+//! Mandaitor has not published the shape of all this data. Data of an unknown shape is reported as
+//! unchecked, and so is a discrepancy that such data could explain.
 
 mod chain;
 mod compare;

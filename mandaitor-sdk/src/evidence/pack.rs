@@ -1,7 +1,8 @@
-//! A mandate's evidence pack.
+//! Reads a mandate's evidence pack, and judges the writes in it.
 //!
-//! Its receipts are verified one by one, like any others. So reading a pack checks no signature. It
-//! reports what no receipt stands for, and keeps the rest for the time when each receipt is verified.
+//! A pack's receipts are verified one by one, like any others, so [`Pack::read`] checks no
+//! signature. It reports the *gaps*, which are the problems that belong to no receipt. It keeps the
+//! remaining evidence for [`Pack::check`], which runs after each receipt is verified.
 
 use std::collections::{HashMap, HashSet};
 
@@ -24,7 +25,11 @@ use crate::receipt::{
     MAX_OBJECT_BYTES, MAX_TOKEN_BYTES, ReceiptClaims, ReceiptVerifier, VerifiedReceipt,
 };
 
-/// The events, the mandate and the Proofs-of-Mandate that an evidence pack holds beside its receipts.
+/// The events, the mandate and the Proofs-of-Mandate that accompany the receipts of an evidence
+/// pack.
+///
+/// An [`InputReader`](crate::receipt::InputReader) attaches it to each of the pack's receipts, and
+/// [`ReceiptVerifier::verify_evidence`] checks the receipt against it.
 #[derive(Debug)]
 pub struct Pack {
     ledger: Ledger,
@@ -32,34 +37,38 @@ pub struct Pack {
     receipted: HashMap<String, ExecutionEvidence>,
     /// The Proofs-of-Mandate, by their hashes.
     proofs: HashMap<Hash, String>,
+    /// The evidence to use for a write whose Proof-of-Mandate is not in `proofs`.
     absent_proof: ProofEvidence,
 }
 
-/// A pack's parts. An array is `None` if it is absent or no array.
+/// The unparsed fields of a pack. An array field is `None` if it is absent or not an array.
 pub(crate) struct PackParts<'a> {
     pub mandate: Option<&'a RawValue>,
     pub events: Option<Vec<&'a RawValue>>,
     pub tokens: Option<Vec<&'a RawValue>>,
 }
 
+/// The result of [`Pack::read`].
 pub(crate) struct ReadPack {
     pub pack: Pack,
     /// The indexes of the tokens that must verify as receipts.
     pub receipts: Vec<usize>,
-    /// What no receipt stands for, each with the execution or the part that it is about.
+    /// The problems that belong to no receipt, each with the execution id or the part of the pack
+    /// that it concerns.
     pub gaps: Vec<(String, Finding)>,
 }
 
-/// A pack's tokens, sorted by what they claim to be.
+/// A pack's tokens, grouped by what they claim to be. No signature has been checked.
 #[derive(Default)]
 struct SortedTokens {
-    /// Whether some are in a form that cannot be read.
+    /// Whether some tokens are in a form that cannot be read.
     has_unread: bool,
     proofs: HashMap<Hash, String>,
+    /// The indexes of the tokens that must verify as receipts.
     receipts: Vec<usize>,
-    /// The executions that the receipts name.
+    /// The ids of the executions that the receipts name.
     receipted: HashSet<String>,
-    /// The Proofs-of-Mandate that the receipts cite.
+    /// The hashes of the Proofs-of-Mandate that the receipts cite.
     cited: Vec<Hash>,
 }
 
@@ -83,8 +92,8 @@ impl Pack {
             let carried = executions.iter().filter_map(ExecutionEvidence::proof_hash);
             ledger.absent_proof(carried.chain(tokens.cited))
         };
-        let has_writes =
-            !tokens.receipted.is_empty() || executions.iter().any(|it| it.dispatch().is_some());
+        let has_writes = !tokens.receipted.is_empty()
+            || executions.iter().any(|execution| execution.dispatch().is_some());
         if has_writes {
             note_unread_mandate(&mut ledger);
         }
@@ -100,7 +109,7 @@ impl Pack {
                 continue;
             }
             match pack.gap_of(execution) {
-                // Its receipt may be among the tokens that cannot be read.
+                // The execution's receipt may be among the tokens that cannot be read.
                 Some(Finding::NoReceipt { .. }) if tokens.has_unread => {}
                 Some(finding) => gaps.push((execution_id, finding)),
                 None => {}
@@ -109,16 +118,21 @@ impl Pack {
         if !tokens.has_unread {
             pack.ledger.note_missing_tokens();
         }
-        for (place, finding) in pack.ledger.findings.take() {
-            gaps.push((place.written_with('/'), finding));
-        }
-        for (check, why) in &pack.ledger.findings.unchecked {
-            gaps.push((check.name().to_owned(), Finding::unrecognized(*check, why)));
-        }
+        gaps.extend(pack.take_ledger_gaps());
         ReadPack { pack, receipts: tokens.receipts, gaps }
     }
 
-    /// What to report of an execution that has no receipt in the pack.
+    /// Removes the ledger's findings, and returns them followed by the checks that were not made.
+    fn take_ledger_gaps(&mut self) -> impl Iterator<Item = (String, Finding)> {
+        let findings = self.ledger.findings.take().into_iter();
+        let findings = findings.map(|(place, finding)| (place.written_with('/'), finding));
+        let unchecked = self.ledger.findings.unchecked.iter();
+        let unchecked = unchecked
+            .map(|(check, why)| (check.name().to_owned(), Finding::unrecognized(*check, why)));
+        findings.chain(unchecked)
+    }
+
+    /// Returns the finding to report for an execution that has no receipt in the pack, if any.
     fn gap_of(&self, mut execution: ExecutionEvidence) -> Option<Finding> {
         execution.proof = Some(match self.proof_of(&execution).map(|token| token.claims()) {
             Some(Ok(claims)) => ProofEvidence::Unverified(Box::new(claims)),
@@ -128,12 +142,13 @@ impl Pack {
         if let Verdict::Exception(finding) = self.judge(&execution).verdict {
             return Some(finding);
         }
-        // `verify` names every dispatch that has no receipt, as it would in the tenant's list.
+        // Any dispatch without a receipt is reported, even a pending one, just as `mandaitor
+        // verify` reports it for an item of the tenant's list.
         let history = execution.history.filter(|history| history.dispatched.is_some())?;
         Some(no_receipt(&history.facts))
     }
 
-    /// Judges the write of a receipt that has been verified from `token`.
+    /// Judges the write that `receipt` covers. `receipt` must be the result of verifying `token`.
     pub(crate) async fn check(
         &self,
         token: &str,
@@ -155,7 +170,7 @@ impl Pack {
             Verdict::Verified(_) => Ok(()),
             Verdict::Exception(finding) => Err(finding.into()),
             Verdict::NotWritten | Verdict::Pending => Err(ReceiptError::ProofMissing),
-            // A check that could not be made of the whole pack is reported once, as a gap.
+            // A check that could not be made for the whole pack is reported once, as a gap.
             Verdict::Unchecked => {
                 let reported = &self.ledger.findings.unchecked;
                 match unchecked.into_iter().find(|(check, _)| !reported.contains_key(check)) {
@@ -198,12 +213,13 @@ fn read_mandate(ledger: &mut Ledger, json: &RawValue) {
     let place = Place::whole("mandate");
     match within_limit(json).map(serde_json::from_str::<Mandate>) {
         Ok(Ok(mandate)) => ledger.add_mandate(place, mandate),
-        // It is reported as unchecked once a write needs it.
+        // `note_unread_mandate` reports the mandate as unchecked if the pack has a write.
         Ok(Err(_)) => {}
         Err(finding) => ledger.findings.add(place, finding),
     }
 }
 
+/// Leaves the `mandates` check unchecked if the mandate is missing or a term cannot be read.
 fn note_unread_mandate(ledger: &mut Ledger) {
     let readable = match ledger.mandates.values().next() {
         Some(mandate) => mandate.check_readable(),
@@ -216,6 +232,7 @@ fn note_unread_mandate(ledger: &mut Ledger) {
     }
 }
 
+/// Separates Proofs-of-Mandate from receipts, and adds both to the ledger.
 fn sort_tokens(ledger: &mut Ledger, items: Option<&[&RawValue]>) -> SortedTokens {
     let mut sorted = SortedTokens { has_unread: items.is_none(), ..SortedTokens::default() };
     for (index, item) in items.unwrap_or_default().iter().enumerate() {
@@ -230,7 +247,7 @@ fn sort_tokens(ledger: &mut Ledger, items: Option<&[&RawValue]>) -> SortedTokens
             sorted.proofs.insert(hash, token);
             continue;
         }
-        // Anything else must verify as a receipt, and says why if it does not.
+        // Any other token must verify as a receipt, and its verification reports what is wrong.
         sorted.receipts.push(index);
         if token.len() <= MAX_TOKEN_BYTES
             && let Some(claims) = jws::unverified_claims::<ReceiptClaims>(&token)
@@ -239,14 +256,16 @@ fn sort_tokens(ledger: &mut Ledger, items: Option<&[&RawValue]>) -> SortedTokens
             ledger.tenant_id.get_or_insert(claims.tenant_id);
             ledger.execution(claims.execution_id.clone());
             sorted.receipted.insert(claims.execution_id);
-            let cited = claims.authorization.and_then(|it| digest::from_text(&it.pom_digest));
+            let cited =
+                claims.authorization.and_then(|signed| digest::from_text(&signed.pom_digest));
             sorted.cited.extend(cited);
         }
     }
     sorted
 }
 
-/// Parsed, many small objects take a hundred times the room of their text.
+/// Returns the JSON text unless it is too large to parse. Parsed JSON can take a hundred times the
+/// memory of its text.
 fn within_limit(json: &RawValue) -> Result<&str, Finding> {
     if json.get().len() > MAX_OBJECT_BYTES {
         return Err(ReceiptError::TooLarge("it is larger than 1 MiB").into());

@@ -1,4 +1,4 @@
-//! The tokens of an execution: its receipt and its Proof-of-Mandate.
+//! The signed evidence of an execution: its receipt and its Proof-of-Mandate.
 
 use jiff::Timestamp;
 
@@ -9,10 +9,11 @@ use crate::model::{ExecutionState, RELEASE_TOOL, normalize_requisition};
 use crate::receipt::proof::{Proof, VerifiedProof};
 use crate::receipt::{SignedApproval, VerifiedReceipt};
 
-/// The claims of a verified receipt that an audit needs. It takes a fraction of the memory of the
-/// receipt itself, and [`of`](Self::of) is the only way to make one.
+/// The claims of a verified receipt that an audit needs, in a fraction of the receipt's memory.
+/// [`from_verified`](Self::from_verified) is the only constructor.
 #[derive(Clone, Debug)]
 pub(crate) struct SignedReceipt {
+    /// The hash of the receipt's token.
     pub hash: Hash,
     pub execution_id: String,
     pub tenant_id: String,
@@ -26,34 +27,36 @@ pub(crate) struct SignedReceipt {
     pub dispatch_event_id: Option<String>,
     pub dispatched_at: Option<Timestamp>,
     pub mandate_id: Option<String>,
-    /// The hash of the Proof-of-Mandate that it cites.
+    /// The hash of the Proof-of-Mandate that the receipt cites.
     pub proof: Option<Hash>,
-    /// Keeps other modules from writing this struct by hand.
+    /// Keeps other modules from constructing this struct without a verified receipt.
     _is_verified: (),
 }
 
-/// What was found for the Proof-of-Mandate that a write names.
+/// The result of looking up the Proof-of-Mandate that a write refers to.
 #[derive(Clone, Debug)]
 pub(crate) enum ProofEvidence {
     Verified(Box<VerifiedProof>),
-    /// Its signature has not been checked. It can show that a write was wrong, and never that it
-    /// was right.
+    /// The proof's signature has not been checked. Its claims can show that a write was not
+    /// allowed, but never that it was.
     Unverified(Box<Proof>),
-    /// It is missing, forged, or of an unknown shape.
+    /// The proof is missing, forged, or of an unknown shape.
     Unusable(Box<Finding>),
 }
 
 impl SignedReceipt {
-    /// `hash` is that of the token which was verified.
+    /// Copies the claims from `receipt`. `hash` must be the hash of the token that was verified.
     pub fn of(receipt: &VerifiedReceipt, hash: Hash) -> Self {
         let claims = receipt.claims();
         let authorization = claims.authorization.as_ref();
         let is_of_a_release = claims.tool.id == RELEASE_TOOL;
         let mut record = claims.record();
         if is_of_a_release {
-            // How `target` names a record is not published, so only a plain number is taken.
+            // Mandaitor has not published how `target` names a record, so only a plain requisition
+            // number is used.
             record = record.as_deref().and_then(normalize_requisition).map(str::to_owned);
         }
+        let dispatched_at = claims.timeline["dispatched_at"].as_str();
         Self {
             hash,
             execution_id: claims.execution_id.clone(),
@@ -65,10 +68,10 @@ impl SignedReceipt {
             record,
             record_version: text_of(&claims.target["version_before"]),
             approval: claims.approval.clone().map(Box::new),
-            dispatch_event_id: authorization.map(|it| it.event_id.clone()),
-            dispatched_at: claims.timeline["dispatched_at"].as_str().and_then(|it| it.parse().ok()),
-            mandate_id: authorization.map(|it| it.mandate_id.clone()),
-            proof: authorization.and_then(|it| digest::from_text(&it.pom_digest)),
+            dispatch_event_id: authorization.map(|signed| signed.event_id.clone()),
+            dispatched_at: dispatched_at.and_then(|time| time.parse().ok()),
+            mandate_id: authorization.map(|signed| signed.mandate_id.clone()),
+            proof: authorization.and_then(|signed| digest::from_text(&signed.pom_digest)),
             _is_verified: (),
         }
     }

@@ -1,4 +1,5 @@
-//! Matching the list of tokens with the tokens that the events carry.
+//! Matches the list of tokens with the tokens that the events carry. The list is an export's
+//! `proofs.jsonl` or a pack's `proof_tokens`, and has both receipts and Proofs-of-Mandate.
 
 use std::collections::HashMap;
 
@@ -11,11 +12,12 @@ pub(crate) enum TokenType {
     Proof,
 }
 
-/// Each token by its hash.
+/// The known tokens, by their hashes.
 #[derive(Debug, Default)]
 pub(crate) struct Tokens {
-    /// The event that carries it.
+    /// For each token in an event, the location of that event.
     carried: HashMap<Hash, Place>,
+    /// For each token in the list, its type.
     listed: HashMap<Hash, TokenType>,
 }
 
@@ -28,11 +30,12 @@ impl Tokens {
         self.listed.insert(hash, token_type);
     }
 
+    /// Returns the location of the event that carries the token.
     pub fn carrier_of(&self, hash: &Hash) -> Option<Place> {
         self.carried.get(hash).copied()
     }
 
-    /// `None` if the list of tokens lacks it.
+    /// Returns the token's type, or `None` if the list of tokens lacks it.
     pub fn type_of(&self, hash: &Hash) -> Option<TokenType> {
         self.listed.get(hash).copied()
     }
@@ -41,15 +44,19 @@ impl Tokens {
         self.listed.values().any(|token_type| *token_type == TokenType::Proof)
     }
 
-    /// Stops expecting a token in the list, because its execution's verdict covers it.
+    /// Stops expecting a token in the list.
     pub fn excuse(&mut self, hash: &Hash) {
         self.carried.remove(hash);
     }
 
-    /// The events, in their order, whose tokens the list lacks.
+    /// Returns the events whose tokens the list lacks, in the order of the trail.
     pub fn events_without_their_token(&self) -> Vec<Place> {
-        let missing = self.carried.iter().filter(|(hash, _)| !self.listed.contains_key(*hash));
-        let mut events = Vec::from_iter(missing.map(|(_, event)| *event));
+        let mut events = Vec::new();
+        for (hash, event) in &self.carried {
+            if !self.listed.contains_key(hash) {
+                events.push(*event);
+            }
+        }
         events.sort_by_key(|event| event.number);
         events
     }

@@ -1,8 +1,8 @@
-//! The verdict on one execution.
+//! Decides the verdict on one execution.
 //!
-//! A write is verified only if [`VerifiedWrite`] can be built for it. That takes its verified
+//! A write is verified only if a [`VerifiedWrite`] can be built for it. That requires its verified
 //! receipt, the verified Proof-of-Mandate that this receipt cites, and a mandate that covered it,
-//! with the approval if one was needed. The other checks can only turn a verdict into an exception.
+//! with the approval if one was needed. The other checks can only keep a write from being verified.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -20,34 +20,37 @@ use super::write::Write;
 use crate::error::Check;
 use crate::receipt::proof::VerifiedProof;
 
-/// A write takes seconds, after which it has an outcome or is `UNKNOWN`.
+/// How long a dispatch may stay without an outcome. A write normally takes seconds, after which it
+/// has an outcome or is `UNKNOWN`.
 const LONGEST_WRITE: SignedDuration = SignedDuration::from_hours(1);
 
+/// The result of [`judge`].
 pub(crate) struct Judgement<'a> {
     pub verdict: Verdict<'a>,
-    /// The checks that could not be made of the execution, each with the reason.
+    /// The checks that could not be made for the execution, each with the reason.
     pub unchecked: Vec<(Check, String)>,
 }
 
 pub(crate) enum Verdict<'a> {
     Verified(VerifiedWrite<'a>),
-    /// It was denied, or its write was never sent.
+    /// The execution was denied, or its write was never sent.
     NotWritten,
-    /// It had not ended at the trail's last event.
+    /// The execution had not ended at the trail's last event.
     Pending,
     /// Nothing is known to be wrong, but a check could not be made.
     Unchecked,
+    /// A check failed.
     Exception(Finding),
 }
 
-/// A write that was proved. It may have succeeded or failed, as its receipt says.
+/// A write that is proved to have been authorized. Its receipt says whether it succeeded or failed.
 pub(crate) struct VerifiedWrite<'a> {
     pub receipt: &'a SignedReceipt,
     pub proof: &'a VerifiedProof,
     pub mandate: Covered<'a>,
 }
 
-/// `now` is the latest time that the evidence covers.
+/// Judges one execution. `now` is the latest time that the evidence covers.
 pub(crate) fn judge<'a>(
     execution: &'a ExecutionEvidence,
     ledger: &'a Ledger,
@@ -58,7 +61,7 @@ pub(crate) fn judge<'a>(
     Judgement { verdict, unchecked: case.unchecked }
 }
 
-/// One execution while it is being judged.
+/// Runs the checks on one execution, and collects those that could not be made.
 struct Case<'a> {
     execution: &'a ExecutionEvidence,
     ledger: &'a Ledger,
@@ -67,6 +70,7 @@ struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
+    /// Returns the verdict, or the first failed check as an error.
     fn verdict(&mut self) -> Result<Verdict<'a>, Finding> {
         if let Some(problem) = &self.execution.problem {
             return Err((**problem).clone());
@@ -93,7 +97,8 @@ impl<'a> Case<'a> {
         if self.complete_history().is_none() {
             return Ok(self.unchecked_because(Check::Events, "its events cannot all be read"));
         }
-        // The list of executions holds the receipt too, so it can be missing from the tokens alone.
+        // The receipt may have come from the list of executions. The list of tokens must have it
+        // too.
         if self.ledger.tokens.type_of(&receipt.hash).is_none() {
             return Err(Finding::NoReceipt { state: receipt.state.clone(), reason: None });
         }
@@ -116,7 +121,7 @@ impl<'a> Case<'a> {
         if let Some(write) = Write::on_trail(self.execution) {
             self.check_authority(&write)?;
         }
-        // A receipt is set aside only if it is newer than the trail.
+        // There is a receipt that `Self::receipt` ignored because it is newer than the trail.
         if self.execution.receipt.is_some() {
             return Ok(Verdict::Pending);
         }
@@ -134,7 +139,10 @@ impl<'a> Case<'a> {
         Ok(Verdict::Pending)
     }
 
-    /// Gives the proof and the mandate that allowed a write. Each is `None` if it is unchecked.
+    /// Checks a write against its Proof-of-Mandate and its mandate, and returns both.
+    ///
+    /// Each is `None` if its check could not be made. The proof is also `None` if its signature was
+    /// not verified.
     fn check_authority(
         &mut self,
         write: &Write<'a>,
@@ -155,7 +163,8 @@ impl<'a> Case<'a> {
         {
             proof = verified;
         }
-        let covered = self.mandate(write.mandate_id).and_then(|it| it.cover(write, claims));
+        let covered =
+            self.mandate(write.mandate_id).and_then(|mandate| mandate.cover(write, claims));
         Ok((proof, self.unless_unrecognized(covered)?))
     }
 
@@ -187,6 +196,8 @@ impl<'a> Case<'a> {
         Ok(())
     }
 
+    /// Checks that the trail has the execution and, in an export, that the trail has its first
+    /// event and that the list has it too.
     fn check_is_on_trail_and_list(&self) -> Result<(), Finding> {
         if self.execution.may_have_unread_events {
             return Ok(());
@@ -195,7 +206,7 @@ impl<'a> Case<'a> {
             return Err(Finding::NotOnTrail("the trail has no event of it"));
         };
         match self.ledger.kind {
-            // Its first decision may have rested on another mandate, and so be in another pack.
+            // The first decision may have used another mandate, and so be in another pack.
             Kind::Pack => Ok(()),
             Kind::Export { .. } if !history.has_beginning => {
                 Err(Finding::TrailCut("the trail lacks its first event"))
@@ -207,6 +218,7 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// Checks the execution's item in the tenant's list, by itself and against the trail.
     fn check_list(&mut self) -> Result<(), Finding> {
         let Some(listed) = &self.execution.listed else { return Ok(()) };
         if let Some(problem) = &listed.problem {
@@ -221,7 +233,8 @@ impl<'a> Case<'a> {
         Ok(())
     }
 
-    /// Any token has a valid signature, so an outcome could carry one that is not its receipt.
+    /// Checks that the token in the outcome's event is this execution's receipt. A signature check
+    /// cannot show that, because Proofs-of-Mandate and other receipts are validly signed too.
     fn check_token_of_outcome(&self) -> Result<(), Finding> {
         let carried = self.execution.history.as_ref().and_then(|history| history.facts.receipt);
         let own = self.execution.receipt.as_ref().map(|receipt| receipt.hash);
@@ -234,14 +247,16 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Its receipt, unless only the list has it because it was signed after the trail was read.
+    /// Returns the execution's receipt, unless it was signed after the trail was read and so
+    /// appears only in the list of executions.
     fn receipt(&self) -> Option<&'a SignedReceipt> {
         let receipt = self.execution.receipt.as_deref()?;
         let is_only_in_list = self.ledger.tokens.type_of(&receipt.hash).is_none();
         if is_only_in_list && self.list_is_newer() { None } else { Some(receipt) }
     }
 
-    /// An export reads the list after the trail, and an open execution can move on in between.
+    /// Whether the list may show a later state than the trail. An export reads the list after the
+    /// trail, and an unfinished execution can advance in between.
     fn list_is_newer(&self) -> bool {
         let (Some(history), Some(listed)) = (self.complete_history(), &self.execution.listed)
         else {
@@ -254,7 +269,7 @@ impl<'a> Case<'a> {
         is_recent && !history.facts.state.is_final()
     }
 
-    /// Its history, unless some of its events may be among those that could not be read.
+    /// Returns the execution's history, unless an event that could not be read may belong to it.
     fn complete_history(&self) -> Option<&'a History> {
         if self.execution.may_have_unread_events {
             return None;
@@ -262,7 +277,8 @@ impl<'a> Case<'a> {
         self.execution.history.as_deref()
     }
 
-    /// Notes a check that could not be made and gives `None` for it, so that the others still run.
+    /// Records a [`Finding::Unrecognized`] as unchecked and turns it into `Ok(None)`, so that the
+    /// remaining checks still run. Any other finding stays an error.
     fn unless_unrecognized<T>(
         &mut self,
         checked: Result<T, Finding>,
@@ -283,6 +299,7 @@ impl<'a> Case<'a> {
     }
 }
 
+/// Returns the finding for a write that no receipt covers.
 pub(super) fn no_receipt(facts: &Facts) -> Finding {
     Finding::NoReceipt { state: facts.state.clone(), reason: facts.state_reason.clone() }
 }

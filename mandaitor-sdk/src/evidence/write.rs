@@ -1,4 +1,4 @@
-//! One write to SAP, and whether its Proof-of-Mandate allowed it.
+//! Gathers the facts of one write to SAP, and checks that its Proof-of-Mandate allowed it.
 
 use jiff::Timestamp;
 
@@ -12,9 +12,10 @@ use crate::model::mandate::plant_and_requisition;
 use crate::model::{Money, RELEASE_ACTION, normalize_requisition};
 use crate::receipt::proof::Proof;
 
-/// The facts by which a write is judged. Each is the signed one wherever a receipt signs it.
+/// The facts by which a write is judged. A fact comes from the receipt if the receipt signs it, and
+/// otherwise from the trail or the list.
 pub(super) struct Write<'a> {
-    /// Where its agent, mandate and approver were read.
+    /// The source of `agent`, `mandate_id` and `approved_by`, for messages.
     stated_by: Party,
     pub agent: &'a str,
     pub mandate_id: &'a str,
@@ -24,12 +25,12 @@ pub(super) struct Write<'a> {
     pub plant: Option<&'a str>,
     pub amount: Option<&'a Money>,
     pub dispatched_at: Option<Timestamp>,
-    /// Where its dispatch is in the order of the trail.
+    /// The position of the dispatch event in the trail.
     pub position: Option<u64>,
 }
 
 impl<'a> Write<'a> {
-    /// The write that a receipt is for. `None` if the receipt names no mandate.
+    /// Returns the write that a receipt covers, or `None` if the receipt names no mandate.
     pub fn signed_by(receipt: &'a SignedReceipt, execution: &'a ExecutionEvidence) -> Option<Self> {
         let mandate_id = receipt.mandate_id.as_deref()?;
         let unsigned = Self::with_unsigned_facts(&receipt.agent, mandate_id, execution);
@@ -42,7 +43,8 @@ impl<'a> Write<'a> {
         })
     }
 
-    /// A write that has no receipt. `None` unless the trail tells all of it, up to its dispatch.
+    /// Returns the write of an execution that has no receipt, or `None` unless the trail has all
+    /// its events from the first decision to the dispatch.
     pub fn on_trail(execution: &'a ExecutionEvidence) -> Option<Self> {
         let history = execution.history.as_ref()?;
         if !history.has_beginning || execution.may_have_unread_events {
@@ -75,7 +77,10 @@ impl<'a> Write<'a> {
         }
     }
 
-    /// Checks that `proof` allowed this agent this write, under this mandate and at that time.
+    /// Checks that `proof` allowed this write: its agent, mandate, record, plant, action and time.
+    ///
+    /// [`Finding::Unrecognized`] means that the time or the record could not be checked, and that
+    /// no other check failed.
     pub fn check_allowed_by(&self, proof: &Proof) -> Result<(), Finding> {
         if proof.decision != "ALLOW" {
             return Err(Finding::ProofInvalid(format!("says {}, and not ALLOW", proof.decision)));
