@@ -1,11 +1,13 @@
-//! What an audit shows, how strongly, and what it cannot show.
+//! States, for reports, what an audit shows, how strong the evidence is, and what no audit can
+//! show.
 
 use serde::Serialize;
 
 use super::Audit;
 use crate::receipt::Check;
 
-/// The changes to an export that no check finds unless its digest is pinned.
+/// Descriptions of the changes to an export that go unnoticed unless its digest is checked with
+/// [`Auditor::digest`](super::Auditor::digest).
 pub const ONLY_THE_DIGEST_SHOWS: &[&str] = &[
     "a trail that was rewritten or cut short, with all its hashes and the other files made to match",
     "a changed manifest or issuer.json, and a list of executions that was left out",
@@ -13,7 +15,7 @@ pub const ONLY_THE_DIGEST_SHOWS: &[&str] = &[
     "changed details of an execution that neither its receipt nor the trail repeats, such as its purpose, removed ones that the trail does not repeat, and those that are newer than the trail's head",
 ];
 
-/// What no audit can see, whatever it is given.
+/// Descriptions of what no audit can show, whatever evidence it is given.
 pub const NEVER_SEEN: &[&str] = &[
     "Who released a requisition directly in SAP, and whether they were allowed to.",
     "Whether SAP holds the amounts that Mandaitor recorded, and whether a requisition was changed after its release.",
@@ -21,33 +23,35 @@ pub const NEVER_SEEN: &[&str] = &[
     "Whether the export was changed before its digest was taken. A digest proves little unless you took it yourself.",
 ];
 
-/// One thing that an audit holds to be so, apart from its exceptions, and what that rests on.
+/// A statement that an audit makes, and the strength of the evidence for it. The statement does not
+/// apply to the audit's exceptions.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Assurance {
-    /// It is a sentence.
+    /// The statement, as a full sentence.
     pub fact: &'static str,
-    /// What it rests on.
+    /// The strength of the evidence for the statement.
     pub strength: Strength,
 }
 
-/// What a fact rests on.
+/// The kind of evidence that supports an [`Assurance`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Strength {
-    /// The trusted issuer signed it.
+    /// The trusted issuer signed the fact.
     Signed,
-    /// It is consistent with the trail, whose chain of hashes nobody signs.
+    /// The fact is consistent with the trail, whose chain of hashes is not signed.
     Consistent,
-    /// It was not checked.
+    /// The fact was not checked.
     Unchecked,
-    /// SAP's own list confirms it.
+    /// SAP's own list of releases confirms the fact.
     Confirmed,
 }
 
 impl Audit {
-    /// What the audit shows, and how strongly.
+    /// Returns the statements that the audit makes, each with its strength. A statement is
+    /// [`Strength::Unchecked`] if a check that it depends on could not be made.
     pub fn assurances(&self) -> Vec<Assurance> {
         use Check::{Chain, Events, List, Mandates, Proofs};
         use Strength::{Confirmed, Consistent, Signed, Unchecked};

@@ -1,4 +1,4 @@
-//! Judging an export: as a whole, and each of its period's executions.
+//! Verifies an export: checks it as a whole, and judges each execution of its period.
 
 use std::fmt;
 use std::io::{self, Read};
@@ -13,8 +13,8 @@ use crate::receipt::{Check, ReceiptError, ReceiptVerifier};
 
 /// Verifies an export that an [`Exporter`](super::Exporter) wrote.
 ///
-/// The keys come from the verifier alone, and never from the export's own `issuer.json`. With a
-/// pinned document it opens no socket.
+/// The keys come from the verifier alone, and never from the export's own `issuer.json`. If the
+/// verifier has a pinned document, the auditor needs no network.
 #[derive(Clone)]
 pub struct Auditor {
     verifier: ReceiptVerifier,
@@ -25,7 +25,7 @@ pub struct Auditor {
 }
 
 impl Auditor {
-    /// An auditor that trusts what `verifier` trusts.
+    /// Creates an auditor that trusts the same issuers as `verifier`.
     pub fn new(verifier: ReceiptVerifier) -> Self {
         Self {
             verifier,
@@ -36,38 +36,45 @@ impl Auditor {
         }
     }
 
-    /// Requires that the export is this tenant's. One issuer signs for all of them.
+    /// Requires that the export belongs to this tenant. One issuer signs for all tenants, so valid
+    /// signatures do not show that.
     pub fn tenant(mut self, tenant_id: impl Into<String>) -> Self {
         self.tenant_id = Some(tenant_id.into());
         self
     }
 
-    /// Requires the digest that the export had when it was made.
+    /// Requires that the export has this digest, which is the
+    /// [`Export::digest`](super::Export::digest) from when it was made.
     pub fn digest(mut self, digest: impl Into<String>) -> Self {
         self.digest = Some(digest.into());
         self
     }
 
-    /// Lets the audit pass although this check could not be made.
+    /// Lets the audit pass even if this check cannot be made.
     pub fn allow_unchecked(mut self, check: Check) -> Self {
         self.allowed.push(check);
         self
     }
 
-    /// Calls `watcher` with the number of bytes after each read, for progress.
+    /// Reports progress by calling `watcher` after each read, with the number of bytes in that
+    /// read.
     pub fn on_read(mut self, watcher: impl Fn(u64) + Send + Sync + 'static) -> Self {
         self.on_read = Arc::new(watcher);
         self
     }
 
-    /// Verifies the export in `folder`, on all cores. Look at [`Audit::passes`] next: the error is
-    /// only for a folder that is no export, or an issuer whose key cannot be had.
+    /// Verifies the export in `folder`, using several threads.
+    ///
+    /// `Ok` does not mean that the audit passed, so call [`Audit::passes`] next. This method fails
+    /// only if the folder has no manifest that this version can read, or if an issuer's document
+    /// cannot be fetched.
     pub async fn verify(&self, folder: impl AsRef<Path>) -> Result<Audit, ReceiptError> {
         let folder = folder.as_ref().to_owned();
         self.verify_files(move |name| files::open(&folder, name)).await
     }
 
-    /// As [`verify`](Self::verify), for an export whose files `open` gives by their names.
+    /// Like [`verify`](Self::verify), but reads each of the export's files by calling `open` with
+    /// its name.
     pub async fn verify_files(
         &self,
         open: impl Fn(&str) -> io::Result<Box<dyn Read + Send>> + Send + 'static,
@@ -83,13 +90,16 @@ impl Auditor {
     fn audit(&self, contents: Contents) -> Audit {
         let Contents { manifest, digest, mut ledger, mut proofs } = contents;
         let executions = ledger.take_executions();
-        let absent_proof = ledger.absent_proof(executions.iter().filter_map(|it| it.proof_hash()));
+        let cited_proofs = executions.iter().filter_map(ExecutionEvidence::proof_hash);
+        let absent_proof = ledger.absent_proof(cited_proofs);
         let now = ledger.head_time().max(Some(manifest.exported_at));
         let mut rows = Vec::with_capacity(executions.len());
         let mut outside_the_period = 0;
         for mut execution in executions {
             if !belongs_to(&manifest.period, &execution) {
-                outside_the_period += usize::from(execution.history.is_some());
+                if execution.history.is_some() {
+                    outside_the_period += 1;
+                }
                 continue;
             }
             let proof = execution.proof_hash().and_then(|hash| proofs.remove(&hash));
@@ -165,7 +175,8 @@ impl Auditor {
     }
 }
 
-/// False for an execution whose events only happen to lie among those of the period.
+/// Whether the audit of `period` must judge an execution. An export also has events of other
+/// periods' executions, because its trail is unbroken.
 fn belongs_to(period: &Period, execution: &ExecutionEvidence) -> bool {
     if execution.listed.is_some() {
         return true;

@@ -1,4 +1,4 @@
-//! The files of an export, and its digest.
+//! Names and opens the files of an export, and computes the export's digest.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -17,13 +17,13 @@ pub(super) const MANDATES: &str = "mandates.jsonl";
 pub(super) const MANIFEST: &str = "manifest.json";
 pub(super) const PROOFS: &str = "proofs.jsonl";
 
-/// Takes in a file's lines, whatever ends them, so that a copy with other line ends or another
-/// encoding has the same digest.
+/// The SHA-256 of a file's lines. It ignores blank lines and trailing white space, so that a copy
+/// with other line endings has the same digest.
 #[derive(Default)]
 pub(super) struct FileDigest(Sha256);
 
-/// The digest of what `sha256sum` prints for the files as they were exported, in the order of their
-/// names.
+/// The digest of a whole export. It is the SHA-256 of what `sha256sum` prints for the files as they
+/// were exported, in the order of their names.
 #[derive(Default)]
 pub(super) struct ExportDigest(BTreeMap<&'static str, FileDigest>);
 
@@ -52,9 +52,10 @@ impl ExportDigest {
     }
 
     pub fn finish(self) -> String {
-        let line = |(name, file): (_, FileDigest)| {
-            format!("{}  {name}\n", digest::hex(&file.0.finalize()))
-        };
-        digest::of_bytes(String::from_iter(self.0.into_iter().map(line)).as_bytes())
+        let mut listing = String::new();
+        for (name, file) in self.0 {
+            listing += &format!("{}  {name}\n", digest::hex(&file.0.finalize()));
+        }
+        digest::of_bytes(listing.as_bytes())
     }
 }

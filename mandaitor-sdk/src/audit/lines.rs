@@ -1,4 +1,5 @@
-//! Reading a file of JSON Lines on all cores, in order and in bounded memory.
+//! Parses a JSON Lines file on several threads, in bounded memory, and delivers the results in
+//! order.
 
 use std::io::{self, Read};
 
@@ -10,9 +11,10 @@ use crate::parallel::map_in_order;
 use crate::receipt::MAX_OBJECT_BYTES;
 
 const READ_SIZE: usize = 256 << 10;
-/// Parsed, a line can take a hundred times the room of its text.
+/// Bounds the memory in use, because a parsed line can take a hundred times the size of its text.
 const MOST_THREADS: usize = 8;
 
+/// Cuts a file into chunks of whole lines for the threads, and computes its digest.
 struct Chunks<'a, R> {
     reader: R,
     /// The start of a line whose end has not been read.
@@ -20,10 +22,12 @@ struct Chunks<'a, R> {
     next_line: u64,
     digest: FileDigest,
     on_read: &'a (dyn Fn(u64) + Sync),
+    /// The I/O error that ended the reading, if any.
     error: Option<io::Error>,
 }
 
-/// Gives `take` what `parse` makes of each line that is not blank, with the line's number.
+/// Calls `parse` on each line that is not blank, and passes the line's number and the result to
+/// `take`. Returns the file's digest.
 pub(super) fn read<T: Send>(
     reader: impl Read + Send,
     on_read: &(dyn Fn(u64) + Sync),
@@ -44,19 +48,30 @@ pub(super) fn read<T: Send>(
             }
         },
     );
-    chunks.error.map_or(Ok(chunks.digest), Err)
+    match chunks.error {
+        Some(error) => Err(error),
+        None => Ok(chunks.digest),
+    }
 }
 
 impl<R: Read> Chunks<'_, R> {
-    /// Whole lines, and the number of the first. `None` at the end, or after an error.
+    /// Returns the number of the next line, and a chunk of whole lines that starts with it. Returns
+    /// `None` at the end of the file or on an error.
     fn next(&mut self) -> Option<(u64, Vec<u8>)> {
-        let chunk = self.read_whole_lines().map_err(|error| self.error = Some(error)).ok()?;
+        let chunk = match self.read_whole_lines() {
+            Ok(chunk) if chunk.is_empty() => return None,
+            Ok(chunk) => chunk,
+            Err(error) => {
+                self.error = Some(error);
+                return None;
+            }
+        };
         let first_line = self.next_line;
         for line in lines_of(&chunk) {
             self.digest.add_line(line);
             self.next_line += 1;
         }
-        (!chunk.is_empty()).then_some((first_line, chunk))
+        Some((first_line, chunk))
     }
 
     fn read_whole_lines(&mut self) -> io::Result<Vec<u8>> {
@@ -70,8 +85,8 @@ impl<R: Read> Chunks<'_, R> {
                 return Ok(chunk);
             }
             // Only the first line can be longer than one read.
-            let first_line = before + memchr(b'\n', &chunk[before..]).unwrap_or(read);
-            if first_line > 2 * MAX_OBJECT_BYTES {
+            let first_line_length = before + memchr(b'\n', &chunk[before..]).unwrap_or(read);
+            if first_line_length > 2 * MAX_OBJECT_BYTES {
                 let why = format!("line {} is longer than 2 MiB", self.next_line);
                 return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
             }
@@ -88,18 +103,29 @@ fn parse_chunk<T>(
     chunk: &[u8],
     parse: impl Fn(&str) -> Result<T, Finding>,
 ) -> Vec<(u64, Result<T, Finding>)> {
-    let lines = (first_line..).zip(lines_of(chunk).map(<[u8]>::trim_ascii));
-    let parse = |line| match simdutf8::basic::from_utf8(line) {
-        Ok(line) => parse(line),
-        Err(_) => Err(Finding::Malformed("this line is not UTF-8".to_owned())),
-    };
-    lines.filter(|(_, line)| !line.is_empty()).map(|(number, line)| (number, parse(line))).collect()
+    let mut parsed = Vec::new();
+    for (number, line) in (first_line..).zip(lines_of(chunk)) {
+        let line = line.trim_ascii();
+        if line.is_empty() {
+            continue;
+        }
+        let item = match simdutf8::basic::from_utf8(line) {
+            Ok(line) => parse(line),
+            Err(_) => Err(Finding::Malformed("this line is not UTF-8".to_owned())),
+        };
+        parsed.push((number, item));
+    }
+    parsed
 }
 
+/// Splits a chunk at each `\n`. The last line need not end with one.
 fn lines_of(chunk: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let unended = (!chunk.ends_with(b"\n") && !chunk.is_empty()).then_some(chunk.len());
+    let has_unterminated_line = !chunk.is_empty() && !chunk.ends_with(b"\n");
+    let line_ends = memchr_iter(b'\n', chunk).chain(has_unterminated_line.then_some(chunk.len()));
     let mut start = 0;
-    memchr_iter(b'\n', chunk)
-        .chain(unended)
-        .map(move |end| &chunk[std::mem::replace(&mut start, end + 1)..end])
+    line_ends.map(move |end| {
+        let line = &chunk[start..end];
+        start = end + 1;
+        line
+    })
 }

@@ -1,46 +1,49 @@
-//! What an export says of itself.
+//! Defines an export's `manifest.json`, and the period that an export covers.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::ReceiptError;
 
+/// The format version that this code writes, which is also the newest that it reads.
 pub(super) const FORMAT: u64 = 2;
-/// The service tells its time in whole seconds, so an export can seem this much older than it is.
+/// The service reports its time in whole seconds, so an export can seem this much older than it is.
 const CLOCK_RESOLUTION: SignedDuration = SignedDuration::from_secs(2);
 
-/// From `since`, and up to but not including `until`. The default has no bounds.
+/// A span of time from `since` up to, but not including, `until`. The default has no bounds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Period {
-    /// Its start.
+    /// The inclusive start, or `None` for no lower bound.
     pub since: Option<Timestamp>,
-    /// Its end.
+    /// The exclusive end, or `None` for no upper bound.
     pub until: Option<Timestamp>,
 }
 
-/// What an export says of itself, in `manifest.json`. Nothing signs it.
+/// The description of an export, as stored in its `manifest.json`. It is not signed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Manifest {
     /// The version of the export's format.
     pub format: u64,
-    /// The tenant.
+    /// The tenant whose evidence was exported.
     pub tenant_id: String,
-    /// The period that was asked for.
+    /// The period that was requested.
     pub period: Period,
     /// When the export began.
     pub exported_at: Timestamp,
     /// The export's last event, unless the trail was empty.
     pub head: Option<Head>,
-    /// How many events it holds.
+    /// The number of events in the export's trail.
     pub events: u64,
-    /// False if the caller could not read the tenant's executions, as an API key cannot.
+    /// Whether the export includes the tenant's list of executions. An API key cannot read that
+    /// list.
     pub lists_executions: bool,
-    /// The digest of the export that this one goes on from.
+    /// The digest of the earlier export that this export continues, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<String>,
-    /// The API's cursor for the page of the trail that holds the head. The first page has none.
+    /// The API's cursor for the page of the trail that contains `head`. The first page has no
+    /// cursor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cursor: Option<String>,
 }
@@ -49,29 +52,29 @@ pub struct Manifest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Head {
-    /// Its id.
+    /// The event's id.
     pub event_id: Option<String>,
-    /// Its hash.
+    /// The event's hash.
     pub event_hash: Option<String>,
 }
 
 impl Period {
-    /// A period with these bounds.
+    /// Creates a period with these bounds.
     pub fn new(since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
         Self { since, until }
     }
 
-    /// Whether `time` lies in it.
+    /// Whether `time` lies in the period.
     pub fn contains(&self, time: Timestamp) -> bool {
         !self.begins_after(time) && !self.ends_before(time)
     }
 
-    /// Whether an execution was open at some time in it.
+    /// Whether an execution with these times was open at some time in the period.
     pub(super) fn holds(&self, began_at: Timestamp, ended_at: Option<Timestamp>) -> bool {
         !self.ends_before(began_at) && !ended_at.is_some_and(|at| self.begins_after(at))
     }
 
-    /// Whether a part of it was still to come at `time`.
+    /// Whether the period has an end that was still in the future at `time`.
     pub(super) fn goes_on_after(&self, time: Timestamp) -> bool {
         self.until.is_some_and(|until| until.duration_since(time) > CLOCK_RESOLUTION)
     }
@@ -86,12 +89,14 @@ impl Period {
 }
 
 impl Manifest {
-    /// Whether the export holds the mandates' changes from before its first event. Format 1 did not.
+    /// Whether the export includes the changes to mandates that precede its first event. Format 1
+    /// does not.
     pub fn has_mandate_history(&self) -> bool {
         self.format >= 2
     }
 
     pub(super) fn parse(text: &str) -> Result<Self, ReceiptError> {
+        /// The format is read first, because a newer manifest may have other fields.
         #[derive(Deserialize)]
         struct Versioned {
             format: u64,
@@ -99,7 +104,8 @@ impl Manifest {
         let malformed = |why: &dyn std::fmt::Display| {
             ReceiptError::Malformed(format!("manifest.json is not an audit export's: {why}"))
         };
-        match serde_json::from_str::<Versioned>(text).map_err(|error| malformed(&error))?.format {
+        let Versioned { format } = serde_json::from_str(text).map_err(|error| malformed(&error))?;
+        match format {
             1..=FORMAT => serde_json::from_str(text).map_err(|error| malformed(&error)),
             0 => Err(malformed(&"there is no format 0")),
             newer => Err(ReceiptError::NewerFormat(newer)),

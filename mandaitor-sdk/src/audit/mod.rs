@@ -1,7 +1,12 @@
-//! Exporting a period's evidence, and verifying it offline.
+//! Exports a period's evidence, and verifies it offline.
 //!
-//! This answers whether every release was authorized and approved where that was needed, and
-//! whether none is missing.
+//! An audit shows whether every release of a period was authorized, was approved where that was
+//! needed, and is accounted for. An [`Exporter`] saves the evidence to a folder. An [`Auditor`]
+//! verifies that folder and returns an [`Audit`], with a [`Row`] for each execution.
+//! [`Audit::reconcile`] can then compare the result with SAP's own list of releases.
+//!
+//! The *trail* is the tenant's audit log, and its *head* is the last event in an export. The
+//! *dispatch* is the moment at which Mandaitor sends a write to SAP.
 //!
 //! ```
 //! use mandaitor_sdk::audit::{Auditor, Exporter, Period};

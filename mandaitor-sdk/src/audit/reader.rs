@@ -1,4 +1,5 @@
-//! Reading an export's files into a ledger, and verifying each token's signature on the way.
+//! Reads an export's files into a [`Ledger`], verifying each token's signature and computing the
+//! export's digest on the way. `auditor.rs` then judges what was read.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
@@ -23,7 +24,7 @@ use crate::receipt::{ReceiptError, ReceiptVerifier};
 /// Opens one of an export's files by its name.
 pub(super) type Open<'a> = &'a dyn Fn(&str) -> io::Result<Box<dyn Read + Send>>;
 
-/// All that an export holds.
+/// Everything that was read from an export.
 pub(super) struct Contents {
     pub manifest: Manifest,
     pub digest: String,
@@ -35,27 +36,29 @@ pub(super) struct Contents {
 struct Reader<'a> {
     open: Open<'a>,
     on_read: &'a (dyn Fn(u64) + Sync),
-    /// Its documents are pinned.
+    /// Must have pinned documents, because it is used on threads that cannot wait for a fetch.
     verifier: &'a ReceiptVerifier,
     ledger: Ledger,
     digest: ExportDigest,
 }
 
-/// An item of the list of executions, with the receipt that it holds.
+/// A parsed line of `executions.jsonl`, with the result of verifying its receipt if it has one.
 struct ListItem {
     execution_id: String,
     listed: Listed,
     receipt: Option<Result<SignedReceipt, ReceiptError>>,
 }
 
+/// A parsed line of `proofs.jsonl`.
 enum Token {
-    /// A receipt that has been verified as a part of the list of executions.
+    /// A receipt that was already verified with the list of executions.
     KnownReceipt,
     Receipt(Box<SignedReceipt>),
     Proof(ProofEvidence),
 }
 
-/// Fails only for a folder that is no export. All else that is wrong becomes a finding.
+/// Reads a whole export. Fails only if its manifest cannot be used. Any other problem becomes a
+/// finding in the ledger.
 pub(super) fn read(
     open: Open<'_>,
     verifier: &ReceiptVerifier,
@@ -66,19 +69,20 @@ pub(super) fn read(
     let ledger = Ledger::new(kind, Some(manifest.tenant_id.clone()));
     let mut reader = Reader { open, on_read, verifier, ledger, digest: ExportDigest::default() };
     reader.digest.add(MANIFEST, manifest_digest);
-    // The export's own copy of the issuer's document counts for the digest, and for nothing else.
-    reader.file(ISSUER, |_| Ok(()), |_, _, ()| {});
-    reader.mandates();
+    // The export's own copy of the issuer's document is read only for the digest, and is never
+    // trusted.
+    reader.read_file(ISSUER, |_| Ok(()), |_, _, ()| {});
+    reader.read_mandates();
     if manifest.has_mandate_history() {
-        reader.file(MANDATE_EVENTS, Event::read, Ledger::add_earlier_event);
+        reader.read_file(MANDATE_EVENTS, Event::read, Ledger::add_earlier_event);
     }
-    reader.file(EVENTS, Event::read, Ledger::add_event);
+    reader.read_file(EVENTS, Event::read, Ledger::add_event);
     reader.ledger.end_trail();
     let mut known_receipts = HashSet::new();
     if manifest.lists_executions || open(EXECUTIONS).is_ok() {
-        known_receipts = reader.executions();
+        known_receipts = reader.read_executions();
     }
-    let proofs = reader.tokens(&known_receipts);
+    let proofs = reader.read_tokens(&known_receipts);
     Ok(Contents { manifest, digest: reader.digest.finish(), ledger: reader.ledger, proofs })
 }
 
@@ -95,8 +99,9 @@ pub(super) fn read_manifest(open: Open<'_>) -> Result<(Manifest, FileDigest), Re
 }
 
 impl Reader<'_> {
-    /// Runs `parse` on all cores, and gives `take` its results in the order of the lines.
-    fn file<T: Send>(
+    /// Reads one file and adds it to the digest. Runs `parse` on several threads, and passes the
+    /// results to `take` in the order of the lines. Errors become findings.
+    fn read_file<T: Send>(
         &mut self,
         name: &'static str,
         parse: impl Fn(&str) -> Result<T, Finding> + Sync,
@@ -116,24 +121,24 @@ impl Reader<'_> {
         }
     }
 
-    fn mandates(&mut self) {
+    fn read_mandates(&mut self) {
         let parse = |line: &str| {
             serde_json::from_str::<Mandate>(line)
                 .map_err(|error| Finding::Malformed(format!("not a mandate: {error}")))
         };
         let mut last_id = None;
-        self.file(MANDATES, parse, |ledger, place, mandate| {
+        self.read_file(MANDATES, parse, |ledger, place, mandate| {
             check_order(ledger, place, &mut last_id, &mandate.mandate_id);
             ledger.add_mandate(place, mandate);
         });
     }
 
-    /// Gives the hashes of the receipts that it has verified.
-    fn executions(&mut self) -> HashSet<Hash> {
+    /// Reads the list of executions, and returns the hashes of the receipts that verified.
+    fn read_executions(&mut self) -> HashSet<Hash> {
         let verifier = self.verifier;
         let mut verified = HashSet::new();
         let mut last_id = None;
-        self.file(
+        self.read_file(
             EXECUTIONS,
             |line| read_list_item(line, verifier),
             |ledger, place, item| {
@@ -153,12 +158,13 @@ impl Reader<'_> {
         verified
     }
 
-    /// Gives the Proofs-of-Mandate. Each receipt goes to the execution that it names.
-    fn tokens(&mut self, known_receipts: &HashSet<Hash>) -> HashMap<Hash, ProofEvidence> {
+    /// Reads the list of tokens, and returns the Proofs-of-Mandate. Each receipt is added to the
+    /// execution that it names.
+    fn read_tokens(&mut self, known_receipts: &HashSet<Hash>) -> HashMap<Hash, ProofEvidence> {
         let verifier = self.verifier;
         let mut proofs = HashMap::new();
         let parse = |line: &str| read_token(line, verifier, known_receipts);
-        self.file(PROOFS, parse, |ledger, place, (hash, token)| {
+        self.read_file(PROOFS, parse, |ledger, place, (hash, token)| {
             if ledger.tokens.type_of(&hash).is_some() {
                 ledger.findings.add(place, Finding::Duplicate("this token".to_owned()));
                 return;
@@ -202,7 +208,7 @@ fn read_token(
     if let Some(token) = ProofToken::of(&token) {
         let proof = match at_once(verifier.verify_proof(&token)) {
             Ok(proof) => ProofEvidence::Verified(Box::new(proof)),
-            // This matters only if a write relies on it.
+            // A proof of an unknown shape matters only if a write relies on it.
             Err(error @ ReceiptError::Unrecognized { .. }) => ProofEvidence::unusable(error),
             Err(error) => return Err(error.into()),
         };
@@ -216,7 +222,8 @@ fn read_token(
     Ok((hash, Token::Receipt(Box::new(SignedReceipt::of(&verified, hash)))))
 }
 
-/// An export's executions and mandates are sorted by their ids.
+/// Adds a finding unless `id` sorts after `last_id`, and then stores `id` there. An export's
+/// executions and mandates are sorted by id.
 fn check_order(ledger: &mut Ledger, place: Place, last_id: &mut Option<String>, id: &str) {
     let finding = match last_id.replace(id.to_owned()) {
         Some(last) if last == id => Finding::Duplicate(last),
@@ -228,6 +235,7 @@ fn check_order(ledger: &mut Ledger, place: Place, last_id: &mut Option<String>, 
     ledger.findings.add(place, finding);
 }
 
+/// Runs a check of a verifier with pinned documents, which completes on its first poll.
 fn at_once<T>(check: impl Future<Output = T>) -> T {
     check.now_or_never().expect("a verifier whose documents are pinned never waits")
 }

@@ -1,4 +1,5 @@
-//! Holding an audit against SAP's own list of released requisitions.
+//! Compares an audit with SAP's own list of released requisitions. An export comes from Mandaitor
+//! alone, so only this comparison can show a release that bypassed Mandaitor.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,38 +9,39 @@ use super::{Audit, Finding, Standing};
 use crate::error::Check;
 use crate::model::{ExecutionState, StateReason, normalize_requisition};
 
-/// How SAP's list compares with the audit. What does not fit is among the audit's exceptions.
+/// The result of [`Audit::reconcile`]. Mismatches are not here, but among the audit's exceptions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SapComparison {
-    /// How many different records SAP's list has.
+    /// The number of distinct records in SAP's list.
     pub in_sap: usize,
-    /// How many of them Mandaitor released in the period.
+    /// The number of those records that Mandaitor released in the period.
     pub through_mandaitor: usize,
     /// The records that SAP released, and that Mandaitor neither wrote in the period nor refused.
     pub not_through_mandaitor: Vec<String>,
 }
 
-/// What Mandaitor's executions say of a record that SAP's list has.
+/// What Mandaitor's executions, taken together, say about a record in SAP's list.
 enum LastWord {
-    /// Mandaitor released it in the period.
+    /// Mandaitor released the record in the period.
     Released,
     /// Mandaitor sent a write whose outcome it does not know yet.
     InFlight,
-    /// This row refused the release, or says that it failed.
+    /// The row with this index refused the release or reports that it failed. The text says which.
     Refused(usize, String),
-    /// This row is a denial, and it is not known why.
+    /// The row with this index is a denial whose reason is not known.
     DeniedForUnknownReason(usize),
-    /// Nothing that Mandaitor did explains the release or speaks against it.
+    /// Nothing that Mandaitor did explains or contradicts the release.
     Nothing,
 }
 
 impl Audit {
     /// Compares the audit with the requisitions that SAP itself lists as released in the period.
     ///
-    /// A release of the period that the list lacks becomes an exception. So does a record on the list
-    /// if Mandaitor's last word on it was a failure, a rejection, or a denial other than
-    /// `PRECONDITION_FAILED`. The list's other records are named in [`sap`](Self::sap).
+    /// A release of the period that SAP's list lacks becomes an exception. So does a record in the
+    /// list if Mandaitor's last result for it was a failure, a rejection, or a denial other than
+    /// `PRECONDITION_FAILED`. The counts, and the records that were not released through Mandaitor,
+    /// are stored in [`sap`](Self::sap).
     pub fn reconcile(&mut self, released_in_sap: impl IntoIterator<Item = impl AsRef<str>>) {
         let mut in_sap = BTreeSet::new();
         for record in released_in_sap {
@@ -80,7 +82,7 @@ impl Audit {
         self.sap = Some(comparison);
     }
 
-    /// `indexes` are those of one record's rows, oldest first.
+    /// Combines the rows of one record. `indexes` are their positions in `rows`, oldest first.
     fn last_word(&self, indexes: &[usize]) -> LastWord {
         use ExecutionState::{Denied, Executing, Failed, Succeeded, Unknown};
         let mut word = LastWord::Nothing;
@@ -99,8 +101,8 @@ impl Audit {
                 (Some(Denied), Some(StateReason::ApprovalRejected)) => {
                     LastWord::Refused(index, "its approver rejected it".to_owned())
                 }
-                // Mandaitor denies for a mandate or a limit before it looks whether the record is
-                // released. So such a denial does not speak against its own earlier write.
+                // Mandaitor checks mandates and limits before it checks whether the record is
+                // already released. So such a denial does not contradict its own earlier write.
                 (Some(Denied), _) if was_written => word,
                 (Some(Denied), Some(StateReason::PreconditionFailed)) => LastWord::Nothing,
                 (Some(Denied), Some(reason)) => {
@@ -113,10 +115,11 @@ impl Audit {
         word
     }
 
+    /// Makes the row at `index` an exception.
     fn object_to(&mut self, index: usize, finding: Finding) {
         let row = &mut self.rows[index];
         if row.standing == Standing::Exception {
-            // A row has room for one problem, and keeps its first.
+            // A row keeps only its first problem, so this one goes into the audit's findings.
             let record = row.record.as_deref().unwrap_or_default();
             self.findings.push((format!("record {record}"), finding));
         } else {
@@ -125,6 +128,7 @@ impl Audit {
         }
     }
 
+    /// Marks the `events` check as unchecked, and the row at `index` too unless it is an exception.
     fn leave_unchecked(&mut self, index: usize, why: &str) {
         let row = &mut self.rows[index];
         if row.standing != Standing::Exception {

@@ -1,4 +1,4 @@
-//! What an audit finds.
+//! Defines the result of an audit: a row for each execution, and the findings about the export.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -8,89 +8,95 @@ use crate::evidence::{Finding, MandateHistory};
 use crate::model::{ExecutionState, Money, StateReason};
 use crate::receipt::Check;
 
-/// The result of verifying an export.
+/// The result of verifying an export with an [`Auditor`](super::Auditor).
+///
+/// Call [`passes`](Self::passes) for the overall result. If it is false,
+/// [`exceptions`](Self::exceptions) and [`unallowed`](Self::unallowed) say why.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Audit {
-    /// What the export says of itself.
+    /// The export's manifest.
     pub manifest: Manifest,
     /// The digest of the files that were read.
     pub digest: String,
-    /// Whether a digest was given to hold them against.
+    /// Whether an expected digest was given with [`Auditor::digest`](super::Auditor::digest). A
+    /// mismatch is among the `findings`.
     pub is_pinned: bool,
-    /// How many events it holds.
+    /// The number of events in the export's trail.
     pub events: u64,
     /// The period's executions, oldest first.
     pub rows: Vec<Row>,
-    /// How many more executions only have events among those. They are not judged.
+    /// The number of executions that have events in the export but belong to other periods. They
+    /// are not judged.
     pub outside_the_period: usize,
-    /// The tenant's mandates, by their ids.
+    /// The tenant's mandates, sorted by id.
     pub mandates: Vec<MandateHistory>,
-    /// What is wrong with the export, apart from its executions: where, and what.
+    /// The problems that are not reported in a row, each with its source, such as `events.jsonl:7`.
     pub findings: Vec<(String, Finding)>,
     /// The checks that could not be made, each with the first reason.
     pub unchecked: Vec<(Check, String)>,
-    /// The checks that may stay unchecked.
+    /// The checks that [`Auditor::allow_unchecked`](super::Auditor::allow_unchecked) allowed to
+    /// stay unchecked.
     pub allowed: Vec<Check>,
-    /// How SAP's own list compares, once [`reconcile`](Self::reconcile) has been called.
+    /// The comparison with SAP's own list, once [`reconcile`](Self::reconcile) has been called.
     pub sap: Option<SapComparison>,
 }
 
-/// One execution. A field is `None` where it has none or that is not known.
+/// One execution in an audit. A field is `None` if it does not apply or is not known.
 ///
-/// In a verified row, the state, record, plant, agent, mandate and approver are read from the signed
-/// receipt and Proof-of-Mandate. In any other row, they are what the export states.
+/// In a verified row, the state, record, plant, agent, mandate and approver come from the signed
+/// receipt and Proof-of-Mandate. In any other row, they are only what the export states.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Row {
     /// The execution's id.
     pub execution_id: String,
-    /// What the audit makes of it.
+    /// The audit's verdict on the execution.
     pub standing: Standing,
-    /// Why it is an exception, or unchecked.
+    /// Why the execution is an exception or unchecked.
     pub problem: Option<Box<Finding>>,
-    /// Its state at the trail's head.
+    /// The execution's state at the export's last event.
     pub state: Option<ExecutionState>,
-    /// Why it was denied, or why its outcome has no receipt.
+    /// Why the execution was denied, or why its outcome has no receipt.
     pub state_reason: Option<StateReason>,
-    /// Why it was denied, in words.
+    /// Why the execution was denied, as text.
     pub denial: Option<String>,
-    /// When it was dispatched, or else when it was asked for.
+    /// When the write was dispatched, or else when the execution was requested.
     pub at: Option<Timestamp>,
-    /// When it was dispatched.
+    /// When the write was dispatched.
     pub dispatched_at: Option<Timestamp>,
-    /// The id of its record.
+    /// The id of the record in SAP.
     pub record: Option<String>,
     /// The record's plant.
     pub plant: Option<String>,
-    /// The amount at its dispatch, or else at its decision. No amount is signed.
+    /// The amount at the dispatch, or else at the decision. Amounts are never signed.
     pub amount: Option<Money>,
-    /// The DID of its agent.
+    /// The agent's DID.
     pub agent: Option<String>,
-    /// The mandate that its write relied on.
+    /// The mandate that the write relied on.
     pub mandate_id: Option<String>,
-    /// The person who approved or rejected it.
+    /// The person who approved or rejected the request.
     pub decided_by: Option<String>,
 }
 
-/// What an audit makes of an execution.
+/// An audit's verdict on one execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Standing {
-    /// A verified receipt tells how its write ended, and the write was authorized.
+    /// The write was authorized, and a verified receipt states how it ended.
     Verified,
-    /// It was denied, or its write was never sent.
+    /// The execution was denied, or its write was never sent.
     NotWritten,
-    /// It had not ended at the trail's head. A later export holds it again.
+    /// The execution had not ended at the export's last event. A later export includes it again.
     Pending,
     /// Nothing is known to be wrong, but a check could not be made.
     Unchecked,
-    /// A person must look at it.
+    /// A check failed, and a person must review the execution.
     Exception,
 }
 
-/// Something that makes an audit fail.
+/// A problem that makes an audit fail.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Exception<'a> {
@@ -98,13 +104,15 @@ pub struct Exception<'a> {
     pub source: &'a str,
     /// What is wrong.
     pub problem: &'a Finding,
-    /// The execution, if it is about one.
+    /// The execution's row, if the problem concerns an execution.
     pub row: Option<&'a Row>,
 }
 
 impl Row {
-    /// Whether it was dispatched in `period`, and succeeded. An execution can be open in several
-    /// periods, and is released in only one. A success whose time is not known counts too.
+    /// Whether the execution succeeded and was dispatched in `period`.
+    ///
+    /// An execution can be open in several periods, but is released in only one. A success whose
+    /// dispatch time is not known counts as released in any period.
     pub fn is_released_in(&self, period: &Period) -> bool {
         self.state == Some(ExecutionState::Succeeded)
             && self.dispatched_at.is_none_or(|at| period.contains(at))
@@ -112,12 +120,13 @@ impl Row {
 }
 
 impl Audit {
-    /// Whether it has no exception, and nothing is unchecked that may not be.
+    /// Whether the audit has no exception, and every check was either made or allowed to stay
+    /// unchecked.
     pub fn passes(&self) -> bool {
         self.exceptions().next().is_none() && self.unallowed().next().is_none()
     }
 
-    /// What is wrong: first with the export, and then with its executions.
+    /// Returns the problems that fail the audit: first the `findings`, and then those of the rows.
     pub fn exceptions(&self) -> impl Iterator<Item = Exception<'_>> {
         let of_files =
             self.findings.iter().map(|(source, problem)| Exception { source, problem, row: None });
@@ -131,12 +140,12 @@ impl Audit {
         }))
     }
 
-    /// The checks that could not be made, and may not stay so.
+    /// Returns the checks that could not be made and were not allowed to stay unchecked.
     pub fn unallowed(&self) -> impl Iterator<Item = Check> {
         self.unchecked.iter().map(|(check, _)| *check).filter(|check| !self.allowed.contains(check))
     }
 
-    /// How many executions stand like this.
+    /// Returns the number of executions with this verdict.
     pub fn count(&self, standing: Standing) -> usize {
         self.rows.iter().filter(|row| row.standing == standing).count()
     }

@@ -1,4 +1,4 @@
-//! From an execution's verdict to its row in the audit.
+//! Builds an execution's row in the audit from its evidence and its verdict.
 
 use super::{Row, Standing};
 use crate::error::Check;
@@ -7,7 +7,7 @@ use crate::model::mandate::plant_and_requisition;
 use crate::model::normalize_requisition;
 
 impl Row {
-    /// `unchecked` are the checks that could not be made of the execution.
+    /// `unchecked` lists the checks that could not be made for the execution.
     pub(super) fn of(
         execution: &ExecutionEvidence,
         verdict: Verdict<'_>,
@@ -26,10 +26,9 @@ impl Row {
         }
     }
 
-    fn with_signed_facts(
-        self,
-        VerifiedWrite { receipt, proof, mandate }: &VerifiedWrite<'_>,
-    ) -> Self {
+    /// Overwrites the unsigned facts with those that the receipt and the Proof-of-Mandate sign.
+    fn with_signed_facts(self, write: &VerifiedWrite<'_>) -> Self {
+        let VerifiedWrite { receipt, proof, mandate } = write;
         let resource = plant_and_requisition(&proof.claims().requested_resource);
         Self {
             state: Some(receipt.state.clone()),
@@ -42,7 +41,7 @@ impl Row {
         }
     }
 
-    /// Takes each fact from the trail, and else from the list or the receipt.
+    /// Builds a row with each fact from the trail, or else from the list, or else from the receipt.
     fn as_stated(
         execution: &ExecutionEvidence,
         standing: Standing,
@@ -51,7 +50,10 @@ impl Row {
         let history = execution.history.as_deref();
         let decision = execution.decision();
         let dispatch = execution.dispatch();
-        let reading = dispatch.map(|it| &it.reading).or(decision.map(|it| &it.reading));
+        let reading = match dispatch {
+            Some(dispatch) => Some(&dispatch.reading),
+            None => decision.map(|decision| &decision.reading),
+        };
         let approval = execution.unsigned().find_map(|facts| facts.approval.as_ref());
         let mut row = Self {
             execution_id: execution.execution_id.clone(),
@@ -69,10 +71,12 @@ impl Row {
             mandate_id: dispatch.and_then(|dispatch| dispatch.mandate_id.clone()),
             decided_by: approval.and_then(|approval| approval.decided_by.clone()),
         };
-        // A trail with unread events may stop short of the state that the execution reached.
-        let stale = usize::from(history.is_some() && execution.may_have_unread_events);
-        for facts in execution.unsigned().skip(stale) {
-            if *row.state.get_or_insert_with(|| facts.state.clone()) == facts.state {
+        // A trail with unreadable events may stop short of the state that the execution reached.
+        // Its facts, which come first, are then skipped.
+        let is_trail_stale = history.is_some() && execution.may_have_unread_events;
+        for facts in execution.unsigned().skip(usize::from(is_trail_stale)) {
+            let state = row.state.get_or_insert_with(|| facts.state.clone());
+            if *state == facts.state {
                 row.state_reason = row.state_reason.or_else(|| facts.state_reason.clone());
             }
         }

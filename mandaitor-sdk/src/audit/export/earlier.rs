@@ -1,4 +1,5 @@
-//! An earlier export, and finding the place on the service's trail where it ends.
+//! Reads an earlier export that a new export continues, and finds its last event in the service's
+//! trail.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -19,25 +20,27 @@ use crate::evidence::{Event, Finding};
 use crate::tenant::RawEvent;
 use crate::{Error, Paged, TenantClient};
 
+/// What a new export needs from the export that it continues.
 pub(super) struct Earlier {
     pub manifest: Manifest,
     pub digest: String,
-    /// The executions that its list shows as not yet ended.
+    /// The ids of the executions that the earlier export lists as not yet ended.
     pub open_executions: BTreeSet<String>,
-    /// The events up to its head, one a line: the mandates' earlier changes, and then the trail.
+    /// A scratch file with the events up to the earlier export's head, one on each line.
     pub events: BufWriter<File>,
 }
 
-/// The service's trail, just after an earlier export's head.
+/// The service's trail, positioned just after an earlier export's head.
 pub(super) struct Resumed {
     pub new_events: Paged<RawEvent>,
-    /// The cursor of the page that holds that head.
+    /// The cursor of the page that contains the earlier export's head.
     pub cursor: Option<String>,
     /// Why the trail had to be read from its beginning, if it had to.
     pub why_restarted: Option<&'static str>,
 }
 
 impl Earlier {
+    /// Reads the export in `folder`, and checks its tenant and its head. No signature is verified.
     pub fn read(folder: &Path, tenant_id: &str, staging: &Staging) -> Result<Self> {
         let (manifest, manifest_digest) = read_manifest(&|name| files::open(folder, name))
             .map_err(|error| ExportError::UnusableEarlier(error.to_string()))?;
@@ -82,17 +85,27 @@ impl Earlier {
         Ok(Self { manifest, digest: files.digest.finish(), open_executions, events })
     }
 
-    /// Where the next period begins, given the time of the first event that this export lacks.
+    /// Returns the start of the next period, given the time of the first event that this export
+    /// lacks.
     pub fn next_start(&self, first_new_event: Option<Timestamp>) -> Timestamp {
         // The export's last event can be as recent as the export itself, and is not new.
         let exported_at = self.manifest.exported_at;
         let just_after = exported_at.checked_add(SignedDuration::from_millis(1));
-        let start = just_after.unwrap_or(exported_at);
+        let mut start = just_after.unwrap_or(exported_at);
+        if let Some(until) = self.manifest.period.until {
+            start = start.min(until);
+        }
         // An event that was recorded late is dated before the export, and must not fall into a gap.
-        [self.manifest.period.until, first_new_event].into_iter().flatten().fold(start, Ord::min)
+        if let Some(first_new_event) = first_new_event {
+            start = start.min(first_new_event);
+        }
+        start
     }
 
-    /// Reads the service's trail up to this export's head, from the saved cursor if that works.
+    /// Reads the service's trail up to this export's head, starting at the saved cursor.
+    ///
+    /// If the cursor does not work, the trail is read from its beginning, and those events replace
+    /// `self.events`.
     pub async fn resume(&mut self, client: &TenantClient, staging: &Staging) -> Result<Resumed> {
         let Some(head) = &self.manifest.head else {
             return Ok(Resumed {
@@ -125,7 +138,7 @@ impl Earlier {
     }
 }
 
-/// Copies each event up to and including `head`, and gives the cursor of the head's page.
+/// Copies each event up to and including `head`, and returns the cursor of the head's page.
 async fn read_up_to(
     head: &Head,
     trail: &mut Paged<RawEvent>,
@@ -142,18 +155,21 @@ async fn read_up_to(
     Err(ExportError::TrailDiffers)
 }
 
-/// How the service refuses a cursor is not published, so any refusal of the call's form counts.
+/// Whether the service may have rejected the cursor. Mandaitor has not published the status for
+/// that, so any status that objects to the request's parameters counts.
 fn refuses_cursor(error: &Error) -> bool {
     error.api().is_some_and(|refusal| matches!(refusal.status, 400 | 404 | 409 | 410 | 422))
 }
 
+/// Reads the earlier export's files, and computes its digest.
 struct Files<'a> {
     folder: &'a Path,
     digest: ExportDigest,
 }
 
 impl Files<'_> {
-    /// Adds a file to the digest, and fails at its first line that cannot be parsed.
+    /// Passes each parsed line of a file to `take`, and adds the file to the digest. Fails with the
+    /// first error of `parse` or `take`.
     fn read<T: Send>(
         &mut self,
         name: &'static str,

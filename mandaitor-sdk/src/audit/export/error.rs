@@ -1,3 +1,5 @@
+//! Defines the reasons why an export can fail.
+
 use std::io;
 use std::path::PathBuf;
 
@@ -5,23 +7,23 @@ use jiff::Timestamp;
 
 use crate::Error;
 
-/// Why no export was written. The folder is then as it was.
+/// The reason why no export was written. The target folder is left as it was.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ExportError {
-    /// A call failed.
+    /// A call to the service failed.
     #[error(transparent)]
     Call(#[from] Error),
-    /// The service's answers cannot make a sound export.
+    /// The service's answers cannot be made into a valid export. The text is the reason.
     #[error("the service's answer cannot be exported: {0}")]
     Unusable(String),
-    /// The folder holds something already.
+    /// The target exists and is not an empty folder.
     #[error("{} is not an empty folder, and an export replaces nothing", .0.display())]
     NotEmpty(PathBuf),
-    /// The period ends after this time, which is the service's present.
+    /// The period ends in the future. The value is the service's current time.
     #[error("the period is not over: it is now {0:.0} at the service")]
     PeriodNotOver(Timestamp),
-    /// The export cannot go on from the earlier one, for this reason.
+    /// The earlier export cannot be continued. The text is the reason.
     #[error("cannot go on from the earlier export: {0}")]
     UnusableEarlier(String),
     /// The service's trail lacks the last event of the earlier export. So either that export or the

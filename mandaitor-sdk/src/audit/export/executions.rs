@@ -1,4 +1,4 @@
-//! Saving a period's items of the tenant's list of executions.
+//! Selects the period's executions from the tenant's list, and saves them to `executions.jsonl`.
 
 use std::collections::BTreeSet;
 
@@ -14,10 +14,10 @@ use crate::evidence::LEEWAY;
 use crate::model::{ErrorCode, ExecutionState, Time};
 use crate::{Error, TenantClient};
 
-/// How far an export that goes on from another reads back into that one's executions: one page.
+/// The most executions from before the period that a continuing export reads again: one page.
 const MOST_READ_AGAIN: usize = 50;
 
-/// What is needed of an execution to tell whether it belongs to the period.
+/// The fields of a listed execution that decide whether it belongs to the period.
 #[derive(Deserialize)]
 pub(super) struct Outline {
     pub execution_id: String,
@@ -26,16 +26,17 @@ pub(super) struct Outline {
     updated_at: Time,
 }
 
-/// Which executions belong in the export, and how far back the list must be read for them.
+/// Decides which executions belong in the export, and how far back the list must be read.
 pub(super) struct Selection<'a> {
     period: Period,
     slice: &'a Slice,
-    /// An execution that was open in this time must be on the trail. The list may date it a little
-    /// otherwise than the trail does, so this time stops short of the trail's ends.
+    /// The time in which any open execution must appear on the trail. It is narrower than the
+    /// exported trail, because the list and the trail may date an execution slightly differently.
     covered: Period,
     /// The list is read back to this time.
     earliest: Option<Timestamp>,
-    /// For an export that goes on from another: the executions that may be older than `earliest`.
+    /// Set only when an earlier export is continued: the executions to fetch by id if reading the
+    /// list back to `earliest` does not find them.
     by_id: Option<BTreeSet<String>>,
 }
 
@@ -43,18 +44,22 @@ impl<'a> Selection<'a> {
     pub fn new(period: Period, slice: &'a Slice, exported_at: Timestamp) -> Self {
         let end = period.until.map_or(exported_at, |until| until.min(exported_at));
         let covered = Period::new(shifted(period.since, LEEWAY), shifted(Some(end), -LEEWAY));
-        // With unread events, the trail does not tell how old an open execution is.
+        // If some events cannot be read, the trail does not show how old an open execution is.
         let earliest = if slice.has_unread_events { None } else { slice.earliest() };
         Self { period, slice, covered, earliest, by_id: None }
     }
 
-    /// Asks for the old executions that are still open one by one, so that one of them does not
-    /// make every export read the list back to it. `open` are those that `earlier` lists as open.
+    /// Adapts the selection to continue the export `earlier`, whose unfinished executions are
+    /// `open`.
+    ///
+    /// Old executions are fetched by id, so that one that stays open does not make every export
+    /// read the list back to it.
     pub fn after(self, earlier: &Manifest, mut open: BTreeSet<String>) -> Self {
         if self.slice.has_unread_events && !earlier.lists_executions {
             return self;
         }
-        // The earlier export could not tell whether the trail lacks its very last executions.
+        // The selection overlaps the earlier period, because the earlier export could not tell
+        // whether the trail lacked its very last executions.
         let since = shifted(self.period.since, -LEEWAY).max(shifted(earlier.period.since, LEEWAY));
         open.extend(self.slice.held_ids().cloned());
         Self {
@@ -65,11 +70,11 @@ impl<'a> Selection<'a> {
         }
     }
 
-    fn has(&self, execution: &Outline) -> bool {
+    fn includes(&self, execution: &Outline) -> bool {
         if self.slice.holds(&execution.execution_id) {
             return true;
         }
-        // One that the trail lacks must be saved too, for that is what an audit is to find.
+        // An execution that the trail lacks must be saved too, so that the audit can report it.
         let Some(created_at) = execution.created_at.timestamp() else { return true };
         let ended_at =
             if execution.state.is_final() { execution.updated_at.timestamp() } else { None };
@@ -79,13 +84,15 @@ impl<'a> Selection<'a> {
         !self.slice.mentions(&execution.execution_id) && self.covered.holds(created_at, ended_at)
     }
 
-    /// Gives false, and saves nothing, if the caller may not read the list.
+    /// Saves the selected executions. Returns false, and saves nothing, if the client may not read
+    /// the list.
     pub async fn save(
         mut self,
         client: &TenantClient,
         staging: &mut Staging,
         on_progress: impl Fn(u64),
     ) -> Result<bool> {
+        // An API key has no identity, and cannot read the list.
         if client.credential().identity().is_none() {
             return Ok(false);
         }
@@ -102,9 +109,8 @@ impl<'a> Selection<'a> {
             let execution: Outline =
                 serde_json::from_str(json.get()).map_err(ExportError::unusable)?;
             if let Some(created_at) = execution.created_at.timestamp() {
-                if self
-                    .earliest
-                    .is_some_and(|earliest| earliest.duration_since(created_at) > LEEWAY)
+                if let Some(earliest) = self.earliest
+                    && earliest.duration_since(created_at) > LEEWAY
                 {
                     break;
                 }
@@ -115,7 +121,7 @@ impl<'a> Selection<'a> {
             if read_again > MOST_READ_AGAIN {
                 break;
             }
-            if self.has(&execution) {
+            if self.includes(&execution) {
                 sorted.add(execution.execution_id, &json)?;
             }
             on_progress(count);
@@ -126,7 +132,7 @@ impl<'a> Selection<'a> {
             }
             match client.raw_execution(&execution_id).await {
                 Ok(json) => sorted.add(execution_id, &json)?,
-                // The audit reports it as not listed.
+                // The audit will report the execution as `NOT_LISTED`.
                 Err(error) if is_refusal(&error, 404) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -136,7 +142,8 @@ impl<'a> Selection<'a> {
     }
 }
 
-/// Whether the API itself answered with this status. A gateway's page has none of the API's codes.
+/// Whether the API itself answered with this status. A gateway's error page does not count, and is
+/// recognized by having none of the API's error codes.
 fn is_refusal(error: &Error, status: u16) -> bool {
     error.api().is_some_and(|refusal| {
         refusal.status == status && refusal.code.as_ref().is_some_and(ErrorCode::is_known)

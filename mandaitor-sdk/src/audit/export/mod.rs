@@ -1,4 +1,8 @@
-//! Writing an export.
+//! Writes an export: first the trail, then the mandates and the executions, and last the manifest.
+//!
+//! `trail.rs` saves the events that `slice.rs` selects, and `executions.rs` saves the matching
+//! items of the tenant's list. `earlier.rs` reads an earlier export that is to be continued. All
+//! files go through `staging.rs`, so that an export appears whole or not at all.
 
 mod earlier;
 mod error;
@@ -30,11 +34,15 @@ use crate::evidence::Event;
 use crate::tenant::RawEvent;
 use crate::{Clock, Error, Paged, ReceiptVerifier, TenantClient};
 
-/// Saves all that an [`Auditor`](super::Auditor) needs to judge a period. Agents may go on working.
+/// Saves everything that an [`Auditor`](super::Auditor) needs to judge a period. Agents can keep
+/// working while it runs.
 ///
-/// It needs `mandates:read`, and lists the executions too if it has `tenant:read`. The API lists
-/// the trail only from its first event, so [`export`](Self::export) takes a call for each 200 events
-/// of the whole trail. For a job that runs every night, use [`export_after`](Self::export_after).
+/// The client needs the scope `mandates:read`. If it also has `tenant:read`, the export includes
+/// the tenant's list of executions.
+///
+/// The API lists the trail only from its first event, so [`export`](Self::export) makes one call
+/// for every 200 events of the whole trail. For a job that runs every night, use
+/// [`export_after`](Self::export_after).
 #[derive(Clone)]
 pub struct Exporter {
     client: TenantClient,
@@ -43,16 +51,17 @@ pub struct Exporter {
     on_progress: Arc<dyn Fn(&'static str, u64) + Send + Sync>,
 }
 
-/// An export that has been written.
+/// A summary of an export that has been written.
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Export {
-    /// What it says of itself.
+    /// The export's manifest.
     #[serde(flatten)]
     pub manifest: Manifest,
-    /// How many rows each of its lists has, by the file's name.
+    /// The number of rows in each JSON Lines file, by file name.
     pub rows: BTreeMap<&'static str, u64>,
-    /// The digest of its contents. Keep it apart from the export, for [`Auditor::digest`](super::Auditor::digest).
+    /// The digest of the export's contents. Store it apart from the export, and pass it to
+    /// [`Auditor::digest`](super::Auditor::digest) later.
     pub digest: String,
     /// Why [`Exporter::export_after`] had to read the trail from its beginning, if it had to.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,28 +70,31 @@ pub struct Export {
 
 /// The service's trail while it is being read.
 struct TrailReader {
-    /// The first event that is to be saved. It is read early, because it tells the service's time.
+    /// The first event to save. It is read early, because the response carries the service's time.
     first: Option<RawEvent>,
     rest: Paged<RawEvent>,
+    /// The service's time when the reading began.
     began_at: Timestamp,
     /// The cursor of the page that holds the latest event that has been saved.
     cursor: Option<String>,
 }
 
 impl Exporter {
-    /// `verifier` supplies the copy of the issuer's document that goes along.
+    /// Creates an exporter that reads through `client`. `verifier` supplies the copy of the
+    /// issuer's DID document that is saved in the export.
     pub fn new(client: TenantClient, verifier: ReceiptVerifier) -> Self {
         Self { client, verifier, clock: None, on_progress: Arc::new(|_, _| {}) }
     }
 
-    /// Takes the service's time from this clock, and not from the `Date` of its answers. It is meant
-    /// for a mock whose clock has been advanced.
+    /// Reads the service's time from this clock instead of the `Date` header of its responses. This
+    /// is meant for a mock whose clock has been advanced.
     pub fn clock(mut self, clock: Clock) -> Self {
         self.clock = Some(clock);
         self
     }
 
-    /// Calls `watcher` with what is being read, such as `events`, and how many have been.
+    /// Reports progress by calling `watcher` with what is being read (`events`, `mandates` or
+    /// `executions`) and the count so far.
     pub fn on_progress(
         mut self,
         watcher: impl Fn(&'static str, u64) + Send + Sync + 'static,
@@ -91,8 +103,10 @@ impl Exporter {
         self
     }
 
-    /// Writes the export to `folder`, which must be new or empty. It appears whole or not at all,
-    /// even if this future is dropped. The period must not end in the future.
+    /// Exports `period` to `folder`, which must be new or empty.
+    ///
+    /// The export appears whole or not at all, even if this future is dropped. Fails with
+    /// [`ExportError::PeriodNotOver`] if the period ends in the future.
     pub async fn export(&self, period: Period, folder: impl AsRef<Path>) -> Result<Export> {
         let mut staging = self.start(folder.as_ref()).await?;
         let reader = self.start_reading(self.client.raw_events(None), None).await?;
@@ -103,11 +117,14 @@ impl Exporter {
         publish(manifest, staging, None)
     }
 
-    /// Exports the period that follows the one of the export in `earlier`, up to `until` or now.
+    /// Exports the period that follows the export in the folder `earlier`, up to `until` or now.
     ///
-    /// It asks the service only for what is new, and copies the mandates' history and the events of
-    /// open executions from the earlier export. So the new export verifies by itself. Its manifest
-    /// names the earlier one's digest.
+    /// This requests only what is new from the service. It copies the mandates' history and the
+    /// events of open executions from the earlier export, so the new export can be verified by
+    /// itself. The new manifest names the earlier export's digest.
+    ///
+    /// Fails with [`ExportError::UnusableEarlier`] if the earlier export cannot be continued, and
+    /// with [`ExportError::TrailDiffers`] if the service's trail lacks its last event.
     pub async fn export_after(
         &self,
         earlier: impl AsRef<Path>,
@@ -140,7 +157,8 @@ impl Exporter {
         publish(manifest, staging, why_restarted)
     }
 
-    /// Does all that can fail before the trail is read, which can take long.
+    /// Creates the staging folder and saves the issuer's document. These steps come first so that
+    /// they fail early, because reading the trail can take a long time.
     async fn start(&self, folder: &Path) -> Result<Staging> {
         self.tenant_id()?;
         let mut staging = Staging::for_folder(folder)?;
@@ -163,7 +181,8 @@ impl Exporter {
         Ok(TrailReader { first, rest: events, began_at, cursor })
     }
 
-    /// Gives the manifest as far as the trail decides it.
+    /// Saves the trail's files. Returns the slice, and a manifest in which the caller must still
+    /// set `lists_executions` and `after`.
     async fn save_trail(
         &self,
         period: Period,
@@ -174,7 +193,8 @@ impl Exporter {
         let mut next = reader.first;
         while let Some(RawEvent { json, cursor }) = next {
             let line = one_line(&json);
-            // One more event is read after a complete slice, to see that they come oldest first.
+            // One more event is read after the slice is complete, to check that events come oldest
+            // first.
             let event = writer.read(&line)?;
             if writer.slice.is_complete {
                 break;
@@ -203,8 +223,8 @@ impl Exporter {
         Ok((manifest, slice))
     }
 
-    /// The mandates and the executions are read after the trail, so that they cover all of it. Gives whether the caller could
-    /// read the list of executions.
+    /// Saves the mandates and the executions, and returns whether the client could read the list of
+    /// executions. Both are read after the trail, so that they cover all of its events.
     async fn save_lists(&self, selection: Selection<'_>, staging: &mut Staging) -> Result<bool> {
         self.save_mandates(staging).await?;
         selection.save(&self.client, staging, |count| (self.on_progress)("executions", count)).await

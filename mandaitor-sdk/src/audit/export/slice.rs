@@ -1,4 +1,8 @@
-//! Finding the part of a trail that a period needs, in one pass from its first event.
+//! Finds the part of the trail that a period's export needs, in one pass over the events.
+//!
+//! That part covers the period and every execution that was open in it. As far as the trail allows,
+//! it also begins before the period and ends after it, so that an auditor can see that nothing was
+//! cut off.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,25 +11,27 @@ use jiff::Timestamp;
 use crate::audit::{Head, Period};
 use crate::evidence::{Event, Meaning};
 
-/// Positions count the trail's events from 0.
-///
-/// The slice begins before the period and, unless the trail ends first, ends after it. So a
-/// verifier can tell that nothing was cut off.
+/// The part of the trail that is needed, given the events added so far. A position is an event's
+/// index among those events.
 #[derive(Default)]
 pub(super) struct Slice {
     period: Period,
+    /// The number of events added, including those before the slice's [`start`](Self::start).
     pub length: u64,
-    /// The executions that began before the period's end and have not ended: where, and when.
+    /// The executions that began before the period's end and have not ended, each with the position
+    /// and the time of its first event.
     open: HashMap<String, (u64, Timestamp)>,
-    /// The last event before the period.
+    /// The position of the last event before the period.
     anchor: u64,
-    /// Those that ended in the period or after it.
+    /// Like `open`, for the executions that ended in the period or after it.
     ended: HashMap<String, (u64, Timestamp)>,
     /// Every execution that an event has named so far.
     mentioned: HashSet<String>,
     /// Whether the period and all its executions have ended.
     pub is_complete: bool,
+    /// The latest event added.
     pub head: Option<Head>,
+    /// The time of the latest event that has one.
     pub head_at: Option<Timestamp>,
     pub has_unread_events: bool,
 }
@@ -65,21 +71,24 @@ impl Slice {
         self.is_complete = is_after && self.open.is_empty() && !self.has_unread_events;
     }
 
-    /// Whether no event before the latest is needed any more.
+    /// Whether all events before the latest can be discarded.
     pub fn needs_only_the_latest(&self) -> bool {
         self.anchor + 1 == self.length && self.open.is_empty() && self.ended.is_empty()
     }
 
-    /// The position of the first event that is needed.
+    /// Returns the position of the first event that is needed.
     pub fn start(&self) -> u64 {
         self.held().map(|(position, _)| position).fold(self.anchor, u64::min)
     }
 
-    /// When the first of the period's executions began, or else the period itself.
+    /// Returns the start of the period or of its first execution, whichever is earlier. Returns
+    /// `None` if the period has no start.
     pub fn earliest(&self) -> Option<Timestamp> {
-        Some(self.held().map(|(_, at)| at).fold(self.period.since?, Timestamp::min))
+        let since = self.period.since?;
+        Some(self.held().map(|(_, at)| at).fold(since, Timestamp::min))
     }
 
+    /// Whether the trail shows that the execution belongs to the period.
     pub fn holds(&self, execution_id: &str) -> bool {
         self.open.contains_key(execution_id) || self.ended.contains_key(execution_id)
     }
@@ -92,6 +101,7 @@ impl Slice {
         self.mentioned.contains(execution_id)
     }
 
+    /// Returns the position and the time of the first event of each execution of the period.
     fn held(&self) -> impl Iterator<Item = (u64, Timestamp)> {
         self.open.values().chain(self.ended.values()).copied()
     }

@@ -1,4 +1,4 @@
-//! An export's files on their way to disk.
+//! Writes an export's files to a temporary folder, and moves them into place once all are complete.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -16,18 +16,19 @@ use crate::files::{folder_of, is_made_by_the_system, sync_folder_of};
 const BUFFER_BYTES: usize = 256 << 10;
 const STAGING_PREFIX: &str = ".unfinished-export-";
 
-/// The folder in which the files gather until all are there. It is removed when it is dropped.
+/// The temporary folder of an unfinished export. Dropping it removes the folder.
 pub(super) struct Staging {
     folder: tempfile::TempDir,
     target: PathBuf,
-    /// A target that exists may be a mount point or the working directory, which cannot be replaced.
-    /// So the files gather inside it, and otherwise beside it.
+    /// Whether the temporary folder is inside the target rather than beside it. A target that
+    /// exists may be a mount point or the working directory, which a rename cannot replace.
     is_inside_target: bool,
     names: Vec<&'static str>,
     digest: ExportDigest,
     rows: BTreeMap<&'static str, u64>,
 }
 
+/// A file of the export that is being written. Pass it to [`Staging::finish`] when it is complete.
 pub(super) struct Output {
     name: &'static str,
     file: BufWriter<File>,
@@ -35,11 +36,12 @@ pub(super) struct Output {
     rows: u64,
 }
 
-/// Rows that wait on disk to be written in the order of their ids. An id is kept once.
+/// Rows that are buffered on disk, to be saved in the order of their ids. If an id is added twice,
+/// the later row is kept.
 pub(super) struct Sorted {
     spool: BufWriter<File>,
     length: u64,
-    /// Each row's offset and length.
+    /// Each row's offset and length in `spool`, by id.
     places: BTreeMap<String, (u64, usize)>,
 }
 
@@ -61,7 +63,7 @@ impl Staging {
         })
     }
 
-    /// A file with no name, which goes when it is closed.
+    /// Creates a scratch file, which has no name and is deleted when it is closed.
     pub fn spool(&self) -> io::Result<BufWriter<File>> {
         Ok(BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile_in(self.folder.path())?))
     }
@@ -72,6 +74,7 @@ impl Staging {
         Ok(Output { name, file, digest: FileDigest::default(), rows: 0 })
     }
 
+    /// Syncs a file to disk, and adds it to the digest and the row counts.
     pub fn finish(&mut self, output: Output) -> io::Result<()> {
         crate::files::sync(&output.file.into_inner()?)?;
         self.names.push(output.name);
@@ -80,6 +83,7 @@ impl Staging {
         Ok(())
     }
 
+    /// Writes a whole file of indented JSON, which gets no row count.
     pub fn write_json(&mut self, name: &'static str, json: &Value) -> io::Result<()> {
         let mut output = self.create(name)?;
         for line in format!("{json:#}").lines() {
@@ -90,7 +94,8 @@ impl Staging {
         Ok(())
     }
 
-    /// Gives the rows of each list, and the digest.
+    /// Moves the files to the target. Returns the row count of each JSON Lines file, and the
+    /// export's digest.
     pub fn publish(self) -> Result<(BTreeMap<&'static str, u64>, String)> {
         if self.is_inside_target {
             check_is_empty(&self.target)?;
@@ -103,13 +108,14 @@ impl Staging {
         } else {
             sync_folder_of(&self.folder.path().join(MANIFEST))?;
             fs::rename(self.folder.path(), &self.target)?;
+            // The folder has been renamed, so there is nothing left to clean up.
             drop(self.folder.keep());
             sync_folder_of(&self.target)?;
         }
         Ok((self.rows, self.digest.finish()))
     }
 
-    /// A folder is no export without its manifest, so that is moved once all else is on disk.
+    /// Moves the manifest last, because a folder without one does not count as an export.
     fn move_files(&self) -> io::Result<()> {
         let manifest = self.target.join(MANIFEST);
         for name in self.names.iter().filter(|name| **name != MANIFEST) {
@@ -121,7 +127,8 @@ impl Staging {
     }
 }
 
-/// What a killed export has left does not count, and neither does a disk's own `lost+found`.
+/// Fails unless `folder` is an empty folder. The staging folders of exports, even of killed ones,
+/// are ignored, and so are system files such as `lost+found`.
 fn check_is_empty(folder: &Path) -> Result<()> {
     let not_empty = || ExportError::NotEmpty(folder.to_owned());
     if !folder.is_dir() {
@@ -187,7 +194,8 @@ impl Sorted {
     }
 }
 
-/// In JSON, a line break can only be white space between tokens.
+/// Removes the line breaks from JSON text. That is safe, because they can occur only between
+/// tokens.
 pub(super) fn one_line(json: &RawValue) -> Cow<'_, str> {
     match memchr::memchr2(b'\n', b'\r', json.get().as_bytes()) {
         Some(_) => json.get().replace(['\n', '\r'], "").into(),

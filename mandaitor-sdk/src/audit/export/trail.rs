@@ -1,4 +1,5 @@
-//! Saving the part of the trail that a period needs, with its tokens.
+//! Saves the part of the trail that a period needs, with its tokens and the earlier changes to
+//! mandates.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
@@ -15,7 +16,7 @@ use crate::audit::files::{EVENTS, MANDATE_EVENTS, PROOFS};
 use crate::evidence::{Event, LEEWAY, Meaning};
 use crate::{TenantClient, digest, jws};
 
-/// Takes events oldest first, and keeps those on disk that may turn out to be needed.
+/// Accepts events oldest first, and buffers on disk those that may turn out to be needed.
 pub(super) struct TrailWriter {
     pub slice: Slice,
     spool: BufWriter<File>,
@@ -31,7 +32,8 @@ impl TrailWriter {
         Ok(Self { slice: Slice::new(period), spool, first_spooled: 0, mandate_events: Vec::new() })
     }
 
-    /// Reads the next event, and checks that it is not older than the last one.
+    /// Parses the next event, and fails if it is more than [`LEEWAY`] older than the previous
+    /// event.
     pub fn read(&self, line: &str) -> Result<Event> {
         let event = Event::read(line).map_err(ExportError::unusable)?;
         if let (Some(at), Some(last)) = (event.at, self.slice.head_at)
@@ -49,12 +51,14 @@ impl TrailWriter {
         }
         self.slice.add(event);
         if self.slice.needs_only_the_latest() {
+            // Overwrite the buffered events. `save` ignores any stale text that is left at the end.
             self.spool.rewind()?;
             self.first_spooled = position;
         }
         Ok(writeln!(self.spool, "{line}")?)
     }
 
+    /// Writes `mandate-events.jsonl`, `events.jsonl` and `proofs.jsonl`.
     pub async fn save(self, client: &TenantClient, staging: &mut Staging) -> Result<Slice> {
         let Self { slice, spool, first_spooled, mandate_events } = self;
         let start = slice.start();
@@ -86,7 +90,8 @@ impl TrailWriter {
                 save_token(&token, hash)?;
             }
         }
-        // Events that cannot be read may carry tokens in another way, and packs list them all.
+        // An event that cannot be read may carry its token in an unknown field. So the tokens are
+        // also fetched from the mandates' evidence packs, which list them all.
         if slice.has_unread_events {
             for mandate_id in &mandate_ids {
                 let pack = client.evidence_pack(mandate_id).await?;
@@ -103,6 +108,8 @@ impl TrailWriter {
     }
 }
 
+/// Whether the token's unverified `iat` lies within the bounds. A token without a readable `iat`
+/// passes.
 fn is_signed_between(token: &str, first: Option<Timestamp>, last: Option<Timestamp>) -> bool {
     let claims = jws::unverified_claims::<Value>(token.split('~').next().unwrap_or(token));
     let Some(second) = claims.and_then(|claims| claims["iat"].as_i64()) else { return true };
