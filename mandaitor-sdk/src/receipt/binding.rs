@@ -1,4 +1,8 @@
-//! Holding signed claims against the unsigned things that came with them.
+//! Checks that a receipt belongs to the execution that it came with, and to the request that was
+//! sent.
+//!
+//! A valid signature shows only that the issuer signed the claims. An execution is not signed, so
+//! each of its fields that the receipt also states must agree with the receipt.
 
 use std::borrow::Cow;
 
@@ -12,9 +16,13 @@ use crate::model::{
     ToolRequest, normalize_arguments, normalize_requisition,
 };
 
+/// Stands for an absent value in comparisons and in their messages.
 const NONE: &str = "none";
 
-/// `decision.mandate_id` is left out: the decision before the write may rest on another mandate.
+/// Checks that the execution contradicts none of the signed claims.
+///
+/// `decision.mandate_id` is not compared, because the decision may have used another mandate than
+/// the write did.
 pub(super) fn check_execution(
     claims: &ReceiptClaims,
     execution: &Execution,
@@ -31,21 +39,12 @@ pub(super) fn check_execution(
         )?;
     }
 
-    let signed = claims.approval.as_ref();
-    let stated = execution.approval.as_ref();
-    let consent_id = signed.map_or(NONE, |it| &it.consent_id);
-    agree("approval.consent_id", consent_id, stated.map_or(NONE, |it| &it.consent_id))?;
-    agree(
-        "approval.digest",
-        signed.map_or(NONE, |it| &it.digest),
-        stated.map_or(NONE, |it| &it.digest),
-    )?;
-    if let (Some(signed), Some(stated)) = (signed, stated.and_then(|it| it.approved_at.as_ref())) {
-        agree_in_time("approval.decided_at", &signed.decided_at, &stated.as_str().into())?;
-    }
+    check_approval(claims, execution)?;
+    // A receipt exists only for a write that was allowed and then read back from SAP. The
+    // comparisons below always fail, and serve to word the error.
     match &execution.decision.outcome {
         DecisionOutcome::Deny => agree("the decision", "ALLOW", "DENY")?,
-        DecisionOutcome::RequireApproval if signed.is_none() => {
+        DecisionOutcome::RequireApproval if claims.approval.is_none() => {
             agree("approval", NONE, "required")?
         }
         _ => {}
@@ -57,21 +56,46 @@ pub(super) fn check_execution(
     check_tenant_view(claims, execution)
 }
 
-/// The fields that an item of the tenant's list adds. Those that it leaves out say nothing.
+/// Checks that the receipt and the execution state the same approval, or that neither has one.
+fn check_approval(claims: &ReceiptClaims, execution: &Execution) -> Result<(), ReceiptError> {
+    let signed = claims.approval.as_ref();
+    let stated = execution.approval.as_ref();
+    agree(
+        "approval.consent_id",
+        signed.map_or(NONE, |approval| &approval.consent_id),
+        stated.map_or(NONE, |approval| &approval.consent_id),
+    )?;
+    agree(
+        "approval.digest",
+        signed.map_or(NONE, |approval| &approval.digest),
+        stated.map_or(NONE, |approval| &approval.digest),
+    )?;
+    if let (Some(signed), Some(stated)) = (signed, stated)
+        && let Some(approved_at) = &stated.approved_at
+    {
+        agree_in_time("approval.decided_at", &signed.decided_at, &approved_at.as_str().into())?;
+    }
+    Ok(())
+}
+
+/// Checks the extra fields that an item of the tenant's list has. A field that is absent is not
+/// compared.
 fn check_tenant_view(claims: &ReceiptClaims, execution: &Execution) -> Result<(), ReceiptError> {
     if execution.extra.is_empty() {
         return Ok(());
     }
     let stated = |object: &str, field: &str| execution.extra.get(object)?.get(field);
-    // Such an object may be given as its id alone.
+    // The agent and the record may each be an object, or just an id.
     let id_of = |object: &str, field: &str| match execution.extra.get(object)? {
         Value::Object(fields) => fields.get(field),
-        other => Some(other).filter(|other| !other.is_null()),
+        Value::Null => None,
+        id => Some(id),
     };
     let authorization = claims.authorization.as_ref();
     let approver = claims.approved_by();
     let record = claims.record();
     let version = scalar(&claims.target["version_before"]);
+    // Each entry has the claim's name, its signed value, and the value that the execution states.
     let comparisons: [(_, Option<&str>, _); 10] = [
         ("tenant_id", Some(&claims.tenant_id), execution.extra.get("tenant_id")),
         ("sub", Some(&claims.sub), id_of("agent", "did")),
@@ -110,18 +134,23 @@ fn check_tenant_view(claims: &ReceiptClaims, execution: &Execution) -> Result<()
     check_arguments(arguments, execution)
 }
 
-/// The requisition that a release asked for and the one that it signs, if that is a plain number.
+/// Returns the requisition that a release asked for and the one that the receipt signs, both
+/// normalized. Returns `None` for another tool, if either is absent, or if the signed one is not a
+/// plain number.
 fn requisitions(
     arguments: &Map<String, Value>,
     claims: &ReceiptClaims,
 ) -> Option<(String, String)> {
-    let asked =
-        identifier(arguments.get(REQUISITION_ARGUMENT).filter(|_| claims.tool.id == RELEASE_TOOL)?);
+    if claims.tool.id != RELEASE_TOOL {
+        return None;
+    }
+    let asked = identifier(arguments.get(REQUISITION_ARGUMENT)?);
     let signed = normalize_requisition(&claims.record()?)?.to_owned();
     Some((normalize_requisition(&asked).unwrap_or(&asked).to_owned(), signed))
 }
 
-/// To the second, in any spelling. A signed time that cannot be read is not compared.
+/// Checks that two times fall in the same second, however they are written. A signed time that
+/// cannot be parsed is not compared.
 fn agree_in_time(field: &'static str, signed: &Value, stated: &Value) -> Result<(), ReceiptError> {
     if signed == stated {
         return Ok(());
@@ -133,11 +162,13 @@ fn agree_in_time(field: &'static str, signed: &Value, stated: &Value) -> Result<
     agree(field, &identifier(signed), &identifier(stated))
 }
 
-/// An RFC 3339 time.
+/// Parses an RFC 3339 time.
 fn instant(time: &Value) -> Option<Timestamp> {
     time.as_str()?.parse().ok()
 }
 
+/// Checks that a success has exactly the result whose digest is signed, and that a failure has
+/// none.
 pub(super) fn check_result(
     claims: &ReceiptClaims,
     execution: &Execution,
@@ -177,8 +208,8 @@ impl VerifiedReceipt {
     }
 }
 
-/// Whatever a result repeats of the arguments must be what was asked for. A release's result
-/// must repeat its requisition.
+/// Checks that each argument that the result repeats has the requested value. The result of a
+/// release must repeat its requisition.
 fn check_arguments(
     arguments: &Map<String, Value>,
     execution: &Execution,
@@ -197,7 +228,7 @@ fn check_arguments(
     Ok(())
 }
 
-/// An id is the same whether it is written as a string or as a number.
+/// Returns a value as text, so that an id compares equal whether it is a string or a number.
 fn identifier(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => text.into(),
@@ -206,7 +237,7 @@ fn identifier(value: &Value) -> Cow<'_, str> {
     }
 }
 
-/// A claim whose type is not published, if it is one that can be compared.
+/// Returns a string or a number as text. A claim of any other type cannot be compared.
 fn scalar(value: &Value) -> Option<Cow<'_, str>> {
     (value.is_string() || value.is_number()).then(|| identifier(value))
 }

@@ -1,3 +1,5 @@
+//! Defines the claims of a receipt, and the constants that identify a token as a receipt.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
@@ -11,7 +13,7 @@ pub(crate) const RECEIPT_CONTRACT: &str = "mandaitor.execution-receipt/v1";
 /// What follows the issuer's DID in a receipt's `kid`.
 pub(crate) const RECEIPT_KEY_FRAGMENT: &str = "#receipt-key-1";
 
-/// What a receipt says. Trust it only when it comes from a
+/// The claims of a receipt. Trust them only if they come from a
 /// [`VerifiedReceipt`](super::VerifiedReceipt).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -20,7 +22,7 @@ pub struct ReceiptClaims {
     pub iss: String,
     /// The agent's DID.
     pub sub: String,
-    /// When it was signed, in seconds since 1970. A receipt does not expire.
+    /// When the receipt was signed, in seconds since 1970. A receipt does not expire.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub iat: Option<Number>,
     /// The receipt's own id.
@@ -28,7 +30,8 @@ pub struct ReceiptClaims {
     pub jti: Option<String>,
     /// Always `mandaitor.execution-receipt/v1`.
     pub contract: String,
-    /// The tenant. One issuer signs for all of them.
+    /// The tenant. One issuer signs for all tenants, so check this with a
+    /// [`ReceiptPolicy`](super::ReceiptPolicy).
     pub tenant_id: String,
     /// The id of the execution that the receipt is for.
     pub execution_id: String,
@@ -41,17 +44,18 @@ pub struct ReceiptClaims {
     /// The approval, if a person gave one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<SignedApproval>,
-    /// What the write was dispatched on.
+    /// The mandate and the Proof-of-Mandate that authorized the write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub authorization: Option<SignedAuthorization>,
-    /// `connector_id`, `system`, `record`, `version_before`, `version_after` and perhaps
-    /// `transaction_ref`. Their types are not published.
+    /// What was written: an object with `connector_id`, `system`, `record`, `version_before`,
+    /// `version_after` and perhaps `transaction_ref`. Mandaitor has not published their types.
     #[serde(default, skip_serializing_if = "StrictValue::is_absent")]
     pub target: StrictValue,
-    /// `decided_at`, `dispatched_at` and `completed_at`. Their types are not published.
+    /// When each step happened: an object with `decided_at`, `dispatched_at` and `completed_at`.
+    /// Mandaitor has not published their types.
     #[serde(default, skip_serializing_if = "StrictValue::is_absent")]
     pub timeline: StrictValue,
-    /// In `SUCCEEDED`, the digest of the result.
+    /// The digest of the execution's result, if the state is `SUCCEEDED`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_digest: Option<String>,
     /// The claims that this version does not know.
@@ -65,7 +69,7 @@ pub struct ReceiptClaims {
 pub struct SignedApproval {
     /// The id of the consent request that was approved.
     pub consent_id: String,
-    /// The digest that they approved.
+    /// The digest of the card that the person approved.
     pub digest: String,
     /// The subject id of the person who approved.
     pub decided_by: String,
@@ -77,13 +81,13 @@ pub struct SignedApproval {
     pub extra: StrictObject,
 }
 
-/// What a write was dispatched on, as a receipt states it.
+/// The authorization of a write, as a receipt states it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SignedAuthorization {
-    /// The dispatch event on the audit trail.
+    /// The id of the audit trail's event for the dispatch, when the write was sent to SAP.
     pub event_id: String,
-    /// The mandate that it relied on.
+    /// The mandate that the write relied on.
     pub mandate_id: String,
     /// The digest of the Proof-of-Mandate.
     pub pom_digest: String,
@@ -93,22 +97,23 @@ pub struct SignedAuthorization {
 }
 
 impl ReceiptClaims {
-    /// `iat` as a time.
+    /// Returns when the receipt was signed, to the second, or `None` if it has no usable `iat`.
     pub fn issued_at(&self) -> Option<Timestamp> {
         Timestamp::from_second(self.iat.as_ref()?.as_f64()? as i64).ok()
     }
 
-    /// The mandate that the write relied on.
+    /// Returns the id of the mandate that the write relied on.
     pub fn mandate_id(&self) -> Option<&str> {
         Some(&self.authorization.as_ref()?.mandate_id)
     }
 
-    /// The person who approved.
+    /// Returns the subject id of the person who approved, if anyone did.
     pub fn approved_by(&self) -> Option<&str> {
         Some(&self.approval.as_ref()?.decided_by)
     }
 
-    /// The id of the record written, if `target.record` is an id or an object with one.
+    /// Returns the id of the record that was written, if `target.record` is an id or an object with
+    /// an `id`.
     pub fn record(&self) -> Option<String> {
         let record = &self.target["record"];
         match record.get("id").unwrap_or(record) {

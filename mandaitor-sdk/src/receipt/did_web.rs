@@ -1,4 +1,4 @@
-//! Between `did:web` identifiers and URLs.
+//! Converts between `did:web` identifiers and URLs.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::Url;
@@ -9,7 +9,7 @@ use crate::error::DidError;
 /// Everything but a DID's `idchar` (DID Core §3.1).
 const NOT_IDCHAR: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
-/// The issuer that a base URL maps to. A loopback host maps to `localhost`.
+/// Returns the DID of the issuer that a base URL maps to. A loopback host maps to `localhost`.
 pub fn issuer_of(base_url: &BaseUrl) -> String {
     let canonical = base_url.canonical();
     let location = canonical.split_once("://").map_or("", |(_, location)| location);
@@ -21,11 +21,13 @@ pub fn issuer_of(base_url: &BaseUrl) -> String {
     did
 }
 
-/// The HTTPS URL of a `did:web`'s document.
+/// Returns the HTTPS URL of a `did:web` document. Fails if `did` is not a valid `did:web`.
 pub fn did_web_url(did: &str) -> Result<Url, DidError> {
     locate(did, "https").ok_or_else(|| DidError::NotDidWeb(did.to_owned()))
 }
 
+/// Returns the URL of a `did:web` document with the given scheme. Returns `None` if `did` is not a
+/// `did:web`, or if decoding it would lead to another host or path than it appears to name.
 pub(super) fn locate(did: &str, scheme: &str) -> Option<Url> {
     let is_idchar = |byte: u8| byte.is_ascii_alphanumeric() || b".-_%:".contains(&byte);
     let id = did.strip_prefix("did:web:").filter(|id| id.bytes().all(is_idchar))?;
@@ -45,9 +47,9 @@ pub(super) fn locate(did: &str, scheme: &str) -> Option<Url> {
     // URL parsers repair odd hosts, such as `0x7f.1` or `a:`. A DID must name its host as it is.
     let host = url.host_str()?;
     let port = url.port_or_known_default()?;
-    let is_as_written =
-        [host.to_owned(), format!("{host}:{port}")].contains(&parts[0].to_lowercase());
-    (is_as_written && !host.starts_with('.')).then_some(url)
+    let written = parts[0].to_lowercase();
+    let is_as_written = written == host || written == format!("{host}:{port}");
+    if is_as_written && !host.starts_with('.') { Some(url) } else { None }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! One trusted issuer whose document is fetched, and kept for a while.
+//! Fetches and caches the DID document of a trusted issuer that has no pinned document.
 
 use std::error::Error as _;
 use std::sync::Mutex;
@@ -13,21 +13,27 @@ use crate::sync::lock;
 use crate::transport::{Anonymous, Call, Deadline, Transport};
 
 const CACHE_LIFETIME: Duration = Duration::from_secs(300);
-/// So that a run of forged receipts cannot cause a run of fetches.
+/// The least time between two fetches that failed signatures cause, so that a flood of forged
+/// receipts cannot cause a flood of fetches.
 const REFETCH_PAUSE: Duration = Duration::from_secs(30);
-/// So that a batch does not wait anew for each receipt of an issuer that is down.
+/// How long a failed fetch is remembered, so that a batch does not wait again for each receipt
+/// while the issuer is down.
 const FAILURE_MEMORY: Duration = Duration::from_secs(5);
 const FETCH_DEADLINE: Duration = Duration::from_secs(10);
 
 pub(super) struct FetchedIssuer {
     did: String,
     url: Url,
+    /// The latest document, and when it expires.
     cached: Mutex<Option<(DidDocument, Instant)>>,
+    /// Locked during a fetch, so that concurrent callers wait for it and share its result.
     fetching: tokio::sync::Mutex<Holds>,
 }
 
+/// The reasons not to fetch again yet.
 #[derive(Default)]
 struct Holds {
+    /// The error of the latest failed fetch, and until when it is returned without a new attempt.
     failure: Option<(ReceiptError, Instant)>,
     no_refetch_until: Option<Instant>,
 }
@@ -37,7 +43,8 @@ impl FetchedIssuer {
         Self { did, url, cached: Mutex::default(), fetching: Default::default() }
     }
 
-    /// The key may have changed under the same `kid`, so a cached document's no is not final.
+    /// Checks a receipt's signature. If the cached document rejects it, the document may be fetched
+    /// again, because the key may have changed under the same `kid`.
     pub async fn verify(
         &self,
         transport: &Transport,
@@ -48,10 +55,14 @@ impl FetchedIssuer {
         if cached.as_ref().is_some_and(|document| document.verify(message, signature).is_ok()) {
             return Ok(());
         }
+        // Boxing keeps the large future of a fetch out of the future of every verification.
         Box::pin(self.document(transport, cached)).await?.verify(message, signature)
     }
 
-    /// A current document, and a newer one than `refused` if it may be fetched yet.
+    /// Returns the cached document, or fetches one if none is cached.
+    ///
+    /// `refused` is a document that has just rejected a signature. If it is still the cached one, a
+    /// new one is fetched, at most once in [`REFETCH_PAUSE`].
     pub async fn document(
         &self,
         transport: &Transport,
@@ -65,13 +76,15 @@ impl FetchedIssuer {
                 return Ok(current);
             }
         }
-        if let Some((error, _)) = holds.failure.as_ref().filter(|it| clock.instant() < it.1) {
+        if let Some((error, until)) = &holds.failure
+            && clock.instant() < *until
+        {
             return Err(error.clone());
         }
         match self.fetch(transport).await {
             Ok(document) => {
                 *lock(&self.cached) = Some((document.clone(), clock.after(CACHE_LIFETIME)));
-                holds.no_refetch_until = refused.map(|_| clock.after(REFETCH_PAUSE));
+                holds.no_refetch_until = refused.is_some().then(|| clock.after(REFETCH_PAUSE));
                 Ok(document)
             }
             Err(cause) => {
@@ -84,7 +97,10 @@ impl FetchedIssuer {
 
     fn cached(&self, transport: &Transport) -> Option<DidDocument> {
         let now = transport.clock().instant();
-        lock(&self.cached).as_ref().filter(|(_, until)| now < *until).map(|it| it.0.clone())
+        match &*lock(&self.cached) {
+            Some((document, expires)) if now < *expires => Some(document.clone()),
+            _ => None,
+        }
     }
 
     #[tracing::instrument(level = "debug", name = "resolve_issuer", skip_all, fields(did = self.did))]
@@ -96,7 +112,10 @@ impl FetchedIssuer {
         };
         let response = transport.send(&call, Anonymous).await.map_err(|error| {
             let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-            root.map_or_else(|| error.to_string(), |root| format!("{error}: {root}"))
+            match root {
+                Some(root) => format!("{error}: {root}"),
+                None => error.to_string(),
+            }
         })?;
         let text = files::read_text(&response.body[..]).map_err(|error| error.to_string())?;
         let document = DidDocument::parse(&text).map_err(|error| error.to_string())?;

@@ -1,4 +1,9 @@
-//! Verifying receipts: the signature, the execution, and your own policy.
+//! Verifies receipts: their signature, their match with an execution, and your own policy.
+//!
+//! A [`ReceiptVerifier`] checks the signature with the key in the issuer's [`DidDocument`], and
+//! returns a [`VerifiedReceipt`]. A [`ReceiptPolicy`] then checks that the receipt is the one that
+//! you expect, starting with its tenant. An [`InputReader`] reads receipts, executions and evidence
+//! packs from files.
 //!
 //! ```
 //! use mandaitor_sdk::{ReceiptPolicy, ReceiptVerifier, ToolRequest};
@@ -26,9 +31,7 @@ pub(crate) mod proof;
 mod rsa_key;
 mod verifier;
 
-use claims::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
 pub use claims::{ReceiptClaims, SignedApproval, SignedAuthorization};
-use did_web::issuer_of;
 pub use document::DidDocument;
 pub use policy::ReceiptPolicy;
 pub(crate) use verifier::{MAX_OBJECT_BYTES, MAX_TOKEN_BYTES};

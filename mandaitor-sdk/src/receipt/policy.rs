@@ -1,33 +1,38 @@
+//! Checks a verified receipt against the caller's own requirements, such as its tenant and its
+//! record.
+
 use jiff::Timestamp;
 
 use super::{ReceiptError, VerifiedReceipt};
 use crate::model::{ExecutionState, normalize_requisition};
 
-/// What you require of a sound receipt. Only signed claims are looked at.
+/// Your requirements for a verified receipt. Only signed claims are examined.
 ///
-/// A rule that is `None` is not applied. A claim that a rule needs and the receipt lacks breaks it.
+/// Start with [`for_tenant`](Self::for_tenant), set further fields, and call
+/// [`check`](Self::check). A rule that is `None` is not applied. A rule fails if the receipt lacks
+/// the claim that it needs.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ReceiptPolicy {
-    /// The outcome; `SUCCEEDED` at first.
+    /// The required outcome. Both constructors set it to `SUCCEEDED`.
     pub state: Option<ExecutionState>,
     /// The tenant that the receipt must name.
     pub tenant_id: Option<String>,
-    /// The DID of the agent that must have asked.
+    /// The DID of the agent that must have made the request.
     pub agent: Option<String>,
     /// The id of the tool that must have run.
     pub tool: Option<String>,
-    /// The mandate that the write relied on.
+    /// The mandate that the write must have relied on.
     pub mandate_id: Option<String>,
-    /// The connector that it went through.
+    /// The connector that the write must have gone through.
     pub connector_id: Option<String>,
     /// The id of the record that must have been written.
     pub record: Option<String>,
-    /// The earliest time at which it may have been signed.
+    /// The earliest time at which the receipt may have been signed.
     pub since: Option<Timestamp>,
-    /// A person must have approved.
+    /// Whether a person must have approved.
     pub require_approval: bool,
-    /// This person must have approved.
+    /// The subject id of the person who must have approved.
     pub approver: Option<String>,
 }
 
@@ -37,7 +42,7 @@ impl ReceiptPolicy {
         Self { tenant_id: Some(tenant_id.into()), ..Self::danger_any_tenant() }
     }
 
-    /// Requires a success in any tenant. One issuer signs for all of them, so anyone with an
+    /// Requires a success in any tenant. One issuer signs for all tenants, so anyone with an
     /// account can get a receipt that passes.
     pub fn danger_any_tenant() -> Self {
         Self {
@@ -54,7 +59,8 @@ impl ReceiptPolicy {
         }
     }
 
-    /// The first rule that `receipt` breaks, if any.
+    /// Checks `receipt`, and fails with a [`ReceiptError::Policy`] for the first rule that it
+    /// breaks.
     pub fn check(&self, receipt: &VerifiedReceipt) -> Result<(), ReceiptError> {
         let claims = receipt.claims();
         let broken = |code, rule, wanted: &str, found: Option<&str>| {
@@ -62,7 +68,8 @@ impl ReceiptPolicy {
             let found = found.unwrap_or("none").to_owned();
             Err(ReceiptError::Policy { code, rule, wanted, found })
         };
-        let record = self.record.as_ref().and_then(|_| claims.record());
+        // Reading the record allocates, so it is skipped unless a rule needs it.
+        let record = if self.record.is_some() { claims.record() } else { None };
         let state = self.state.as_ref().map(ExecutionState::as_str);
         let connector = claims.target["connector_id"].as_str();
         for (code, rule, wanted, found) in [
@@ -75,20 +82,27 @@ impl ReceiptPolicy {
             ("WRONG_RECORD", "record", normal(&self.record), normal(&record)),
             ("WRONG_APPROVER", "approver", self.approver.as_deref(), claims.approved_by()),
         ] {
-            if let Some(wanted) = wanted.filter(|&wanted| found != Some(wanted)) {
+            if let Some(wanted) = wanted
+                && found != Some(wanted)
+            {
                 return broken(code, rule, wanted, found);
             }
         }
         if self.require_approval && claims.approval.is_none() {
             return broken("NOT_APPROVED", "approval", "a person's", None);
         }
-        // `iat` has whole seconds.
-        let in_time = |since: &Timestamp| {
-            claims.issued_at().is_some_and(|signed| signed.as_second() >= since.as_second())
-        };
-        if let Some(since) = self.since.filter(|since| !in_time(since)) {
-            let signed = claims.issued_at().map(|time| time.to_string());
-            return broken("TOO_OLD", "time", &format!("{since:.0} or later"), signed.as_deref());
+        if let Some(since) = self.since {
+            let issued_at = claims.issued_at();
+            // `issued_at` has whole seconds, so the fraction of `since` is ignored.
+            if issued_at.is_none_or(|time| time.as_second() < since.as_second()) {
+                let found = issued_at.map(|time| time.to_string());
+                return broken(
+                    "TOO_OLD",
+                    "time",
+                    &format!("{since:.0} or later"),
+                    found.as_deref(),
+                );
+            }
         }
         Ok(())
     }

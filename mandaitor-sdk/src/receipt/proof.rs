@@ -1,17 +1,19 @@
-//! Proofs-of-Mandate, which are SD-JWTs (RFC 9901).
+//! Parses and verifies Proofs-of-Mandate, which are SD-JWTs (RFC 9901).
+//!
+//! An SD-JWT is a signed JWT followed by *disclosures*, separated by `~`. Each disclosure reveals
+//! one claim whose digest the JWT signs.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::{
-    Check, MAX_TOKEN_BYTES, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE, ReceiptError, ReceiptVerifier,
-};
+use super::claims::{RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
+use super::{Check, MAX_TOKEN_BYTES, ReceiptError, ReceiptVerifier};
 use crate::digest::{self, Hash};
 use crate::jws::{self, Parts};
 use crate::model::StrictObject;
 
-/// What a Proof-of-Mandate says. Trust it only when it comes from a [`VerifiedProof`].
+/// The claims of a Proof-of-Mandate. Trust them only if they come from a [`VerifiedProof`].
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Proof {
     pub iat: f64,
@@ -23,7 +25,8 @@ pub(crate) struct Proof {
     pub mandate_id: Option<String>,
 }
 
-/// A Proof-of-Mandate that a trusted issuer signed. Only [`ReceiptVerifier::verify_proof`] makes one.
+/// A Proof-of-Mandate that a trusted issuer signed. Only [`ReceiptVerifier::verify_proof`]
+/// constructs it.
 #[derive(Clone, Debug)]
 pub(crate) struct VerifiedProof {
     claims: Proof,
@@ -35,7 +38,7 @@ impl VerifiedProof {
         &self.claims
     }
 
-    /// The hash of the token, by which a receipt cites it.
+    /// Returns the hash of the token, by which a receipt cites the proof.
     pub fn hash(&self) -> Hash {
         self.hash
     }
@@ -49,7 +52,7 @@ struct Header {
     crit: Option<IgnoredAny>,
 }
 
-/// A token that is plainly a Proof-of-Mandate, taken apart. Any other must verify as a receipt.
+/// A parsed token that has the form of a Proof-of-Mandate. Its signature has not been checked.
 pub(crate) struct ProofToken<'a> {
     parts: Parts<'a>,
     header: Header,
@@ -58,20 +61,27 @@ pub(crate) struct ProofToken<'a> {
 }
 
 impl<'a> ProofToken<'a> {
+    /// Parses a token and merges its disclosures into its claims. Returns `None` unless the token
+    /// is clearly a Proof-of-Mandate, in which case the caller must verify it as a receipt.
     pub fn of(token: &'a str) -> Option<Self> {
+        if token.len() > MAX_TOKEN_BYTES {
+            return None;
+        }
         let mut pieces = token.split('~');
-        let signed = pieces.next().filter(|_| token.len() <= MAX_TOKEN_BYTES)?;
+        let signed = pieces.next()?;
         let header: Header = jws::unverified_header(signed)?;
         if header.typ.as_deref() == Some(RECEIPT_TYPE) {
             return None;
         }
         let mut claims = Map::from(jws::unverified_claims::<StrictObject>(signed)?);
+        // A proof has a credential type (`vct`), and only a receipt has a `contract`.
         if !claims.contains_key("vct") || claims.contains_key("contract") {
             return None;
         }
-        let digests = claims.remove("_sd").unwrap_or_default();
-        for (name, value) in pieces.filter_map(|piece| disclosed(piece, digests.as_array()?)) {
-            claims.entry(name).or_insert(value);
+        if let Some(Value::Array(digests)) = claims.remove("_sd") {
+            for (name, value) in pieces.filter_map(|piece| disclosed(piece, &digests)) {
+                claims.entry(name).or_insert(value);
+            }
         }
         let hash = digest::hash(token.as_bytes());
         Some(Self { parts: Parts::of(signed)?, header, claims, hash })
@@ -81,23 +91,30 @@ impl<'a> ProofToken<'a> {
         self.hash
     }
 
+    /// Returns the unverified claims, or [`ReceiptError::Unrecognized`] if they have another shape.
     pub fn claims(&self) -> Result<Proof, ReceiptError> {
         Proof::deserialize(&self.claims)
             .map_err(|error| unrecognized(&format!("other claims than expected ({error})")))
     }
 }
 
-/// A disclosure counts only if the signed claims list its digest (RFC 9901 §7.1).
+/// Returns the name and the value of a disclosed claim, but only if the signed `digests` include
+/// the disclosure's digest (RFC 9901 §7.1).
 fn disclosed(disclosure: &str, digests: &[Value]) -> Option<(String, Value)> {
     let digest = jws::sha256_base64url(disclosure.as_bytes());
-    digests.iter().find(|listed| **listed == digest)?;
+    if !digests.iter().any(|listed| *listed == digest) {
+        return None;
+    }
     let (_salt, name, value): (IgnoredAny, _, _) =
         serde_json::from_slice(&jws::decode(disclosure).ok()?).ok()?;
     Some((name, value))
 }
 
 impl ReceiptVerifier {
-    /// Checks that a trusted issuer signed it.
+    /// Checks that a trusted issuer signed the Proof-of-Mandate.
+    ///
+    /// An unknown algorithm, key or set of claims is [`ReceiptError::Unrecognized`], because the
+    /// hosted service may sign proofs in another way than is assumed.
     pub(crate) async fn verify_proof(
         &self,
         token: &ProofToken<'_>,

@@ -1,3 +1,8 @@
+//! Decides which issuers are trusted, and checks a receipt's form and signature.
+//!
+//! Verification has four numbered steps. Steps 1 and 2 are here, and steps 3 and 4, which compare
+//! the receipt with its execution, are in `binding.rs`.
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
@@ -6,12 +11,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::did_web::locate;
+use super::claims::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
+use super::did_web::{issuer_of, locate};
 use super::issuer::FetchedIssuer;
-use super::{
-    DidDocument, DidError, RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE, ReceiptClaims,
-    ReceiptError, binding, issuer_of,
-};
+use super::{DidDocument, DidError, ReceiptClaims, ReceiptError, binding};
 use crate::jws::{self, Parts};
 use crate::model::{Execution, ExecutionState, StrictObject, TenantExecution};
 use crate::transport::{Transport, is_loopback};
@@ -50,6 +53,7 @@ pub struct ReceiptVerifier(Arc<Inner>);
 
 struct Inner {
     transport: Transport,
+    /// The DID of each trusted issuer, and where its keys come from.
     issuers: Vec<(String, KeySource)>,
 }
 
@@ -67,7 +71,7 @@ pub struct ReceiptVerifierBuilder {
     allow_http: bool,
 }
 
-/// A receipt whose signature is a trusted issuer's. Only a [`ReceiptVerifier`] can make one.
+/// A receipt that a trusted issuer signed. Only a [`ReceiptVerifier`] can construct one.
 ///
 /// It serializes as its claims.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -79,24 +83,27 @@ pub struct VerifiedReceipt {
 }
 
 impl VerifiedReceipt {
+    /// Wraps claims that nobody signed, for the outcomes in [`crate::testing`].
     #[cfg(feature = "testing")]
     pub(crate) fn made_up(claims: ReceiptClaims) -> Self {
         Self { claims: Box::new(claims), matches_execution: true }
     }
 
-    /// What is signed.
+    /// Returns the signed claims.
     pub fn claims(&self) -> &ReceiptClaims {
         &self.claims
     }
 
-    /// Whether it was held against an execution and its result, rather than checked alone.
+    /// Whether the receipt was also compared with an execution and its result. This is false after
+    /// [`ReceiptVerifier::verify`], which checks the receipt alone.
     pub fn matches_execution(&self) -> bool {
         self.matches_execution
     }
 }
 
 impl ReceiptVerifierBuilder {
-    /// How documents are fetched, and the base URL whose issuer is trusted by default.
+    /// Sets the connection that fetches DID documents. Its base URL determines the issuer that is
+    /// trusted by default.
     pub fn connection(mut self, connection: Connection) -> Self {
         self.connection = connection;
         self
@@ -108,21 +115,27 @@ impl ReceiptVerifierBuilder {
         self
     }
 
-    /// Takes keys from this document. Once one is pinned, nothing is fetched for any issuer.
-    /// Pin an issuer's older documents too, for receipts from before a key change.
+    /// Uses the keys in this document. Once any document is pinned, nothing is fetched for any
+    /// issuer.
+    ///
+    /// To verify receipts from before a key change, pin the issuer's older documents too.
     pub fn pin(mut self, document: DidDocument) -> Self {
         self.pinned.push(document);
         self
     }
 
-    /// Fetches the documents of trusted issuers, other than the hosted one, over plain HTTP.
-    /// Anyone on the way can then forge receipts. It is meant for a mock on a CI network.
+    /// Fetches the documents of trusted issuers, other than the hosted service, over plain HTTP.
+    ///
+    /// Anyone on the network path can then forge receipts. This is meant for a mock on a CI
+    /// network.
     pub fn danger_allow_http(mut self) -> Self {
         self.allow_http = true;
         self
     }
 
-    /// The verifier. Nothing is fetched yet.
+    /// Builds the verifier, without fetching anything yet.
+    ///
+    /// Fails if no document is pinned and a trusted issuer is not a valid `did:web`.
     pub fn build(self) -> Result<ReceiptVerifier, ConfigError> {
         let mut trusted = self.issuers.clone();
         if trusted.is_empty() {
@@ -133,8 +146,11 @@ impl ReceiptVerifierBuilder {
         }
         trusted.sort();
         trusted.dedup();
-        let issuers = trusted.into_iter().map(|did| self.key_source(&did).map(|keys| (did, keys)));
-        let issuers = issuers.collect::<Result<_, _>>()?;
+        let mut issuers = Vec::new();
+        for did in trusted {
+            let keys = self.key_source(&did)?;
+            issuers.push((did, keys));
+        }
         Ok(ReceiptVerifier(Arc::new(Inner { transport: Transport::new(self.connection), issuers })))
     }
 
@@ -151,7 +167,7 @@ impl ReceiptVerifierBuilder {
         let https = locate(did, "https")?;
         let base_url = &self.connection.base_url;
         if did == issuer_of(base_url) {
-            // The scheme and the loopback address that the API itself is reached by.
+            // Use the same scheme and loopback address as for the API itself.
             return base_url.url().join(https.path()).ok();
         }
         let may_be_plain = self.allow_http && did != issuer_of(&BaseUrl::default());
@@ -159,6 +175,7 @@ impl ReceiptVerifierBuilder {
     }
 }
 
+/// The JOSE header of a receipt.
 #[derive(Deserialize)]
 struct Header {
     #[serde(default)]
@@ -172,26 +189,33 @@ struct Header {
 }
 
 impl ReceiptVerifier {
-    /// Starts to configure a verifier.
+    /// Returns a builder for a verifier.
     pub fn builder() -> ReceiptVerifierBuilder {
         ReceiptVerifierBuilder::default()
     }
 
-    /// The trusted issuers.
+    /// Returns the DIDs of the trusted issuers.
     pub fn issuers(&self) -> impl Iterator<Item = &str> {
         self.0.issuers.iter().map(|(did, _)| did.as_str())
     }
 
-    /// A trusted issuer's document: the first pinned one, or else its current one.
+    /// Returns a trusted issuer's first pinned document, or else its current one, which is fetched
+    /// unless it is cached.
+    ///
+    /// Fails if the issuer is not trusted, or if its document is not available.
     pub async fn document(&self, issuer: &str) -> Result<DidDocument, ReceiptError> {
         self.documents(issuer).await?.first().cloned().ok_or_else(|| unpinned(issuer))
     }
 
-    /// Checks a receipt's form and signature. That it belongs to a given execution is checked by
-    /// [`verify_execution`](Self::verify_execution), and that it is your tenant's by a
-    /// [`ReceiptPolicy`](super::ReceiptPolicy).
+    /// Checks a receipt's form, and that a trusted issuer signed it. The issuer's document is
+    /// fetched if it is neither pinned nor cached.
+    ///
+    /// This does not show whose receipt it is. Use [`verify_execution`](Self::verify_execution) to
+    /// check that it belongs to a given execution, and a [`ReceiptPolicy`](super::ReceiptPolicy) to
+    /// check that it is your tenant's.
     pub async fn verify(&self, receipt: &str) -> Result<VerifiedReceipt, ReceiptError> {
-        // 1. It must be a receipt, from a trusted issuer, before anything is fetched.
+        // 1. The token must be a receipt from a trusted issuer. Nothing is fetched before that is
+        // known.
         if receipt.len() > MAX_TOKEN_BYTES {
             return Err(ReceiptError::TooLarge("the receipt is longer than 64 KiB"));
         }
@@ -200,7 +224,7 @@ impl ReceiptVerifier {
         let header: Header = read_part("header", parts.header)?;
         expect("typ", RECEIPT_TYPE, &header.typ)?;
         expect("alg", "PS256", &header.alg)?;
-        // RFC 7515 §4.1.11: no extension is understood here.
+        // No extension is supported, so any critical one must be rejected (RFC 7515 §4.1.11).
         if header.rest.contains_key("crit") {
             return Err(malformed("the receipt's header has critical extensions"));
         }
@@ -228,23 +252,27 @@ impl ReceiptVerifier {
         Ok(VerifiedReceipt { claims, matches_execution: false })
     }
 
-    /// Checks an execution's receipt, and that the execution says nothing against it. For a
-    /// [`TenantExecution`], call [`verify_tenant_execution`](Self::verify_tenant_execution).
+    /// Checks an execution's receipt as [`verify`](Self::verify) does, and that the execution and
+    /// its result agree with the signed claims. Fails if the execution has no receipt.
+    ///
+    /// Check the returned receipt against a [`ReceiptPolicy`](super::ReceiptPolicy) next. For a
+    /// [`TenantExecution`], call [`verify_tenant_execution`](Self::verify_tenant_execution)
+    /// instead.
     pub async fn verify_execution(
         &self,
         execution: &Execution,
     ) -> Result<VerifiedReceipt, ReceiptError> {
         let receipt = execution.receipt.as_ref().ok_or_else(|| ReceiptError::missing(execution))?;
         let verified = self.verify(receipt).await?;
-        // 3. It must be this execution's.
+        // 3. The receipt must belong to this execution.
         binding::check_execution(&verified.claims, execution)?;
-        // 4. It must sign this result.
+        // 4. The receipt must sign this result.
         binding::check_result(&verified.claims, execution)?;
         Ok(VerifiedReceipt { matches_execution: true, ..verified })
     }
 
-    /// As [`verify_execution`](Self::verify_execution), and holds the agent, the record, the
-    /// approver and the dispatch of the tenant's view against the receipt too.
+    /// Like [`verify_execution`](Self::verify_execution), but also compares the agent, the record,
+    /// the approver and the dispatch in the tenant's view with the receipt.
     pub async fn verify_tenant_execution(
         &self,
         view: &TenantExecution,
@@ -252,7 +280,8 @@ impl ReceiptVerifier {
         self.verify_execution(&view.as_sent()).await
     }
 
-    /// A verifier with today's documents pinned, which therefore never waits.
+    /// Returns a verifier that has the issuers' current documents pinned. It never fetches, so its
+    /// futures complete on their first poll.
     pub(crate) async fn pinned(&self) -> Result<Self, ReceiptError> {
         let mut issuers = Vec::new();
         for issuer in self.issuers() {
@@ -263,7 +292,7 @@ impl ReceiptVerifier {
         Ok(Self(Arc::new(Inner { transport, issuers })))
     }
 
-    /// A trusted issuer's pinned documents, or else its current one.
+    /// Returns a trusted issuer's pinned documents, or else its current one.
     pub(super) async fn documents(
         &self,
         issuer: &str,
@@ -277,11 +306,13 @@ impl ReceiptVerifier {
     }
 
     fn key_source(&self, issuer: &str) -> Result<&KeySource, ReceiptError> {
-        let trusted = self.0.issuers.iter().find(|(did, _)| did == issuer);
-        trusted.map(|(_, keys)| keys).ok_or_else(|| ReceiptError::UntrustedIssuer {
-            found: issuer.to_owned(),
-            trusted: self.issuers().map(str::to_owned).collect(),
-        })
+        match self.0.issuers.iter().find(|(did, _)| did == issuer) {
+            Some((_, keys)) => Ok(keys),
+            None => Err(ReceiptError::UntrustedIssuer {
+                found: issuer.to_owned(),
+                trusted: self.issuers().map(str::to_owned).collect(),
+            }),
+        }
     }
 }
 
@@ -291,7 +322,8 @@ impl fmt::Debug for ReceiptVerifier {
     }
 }
 
-/// If a usable key says no, that is the answer; else the last document's own problem is.
+/// Succeeds if any of the documents verifies the signature. Otherwise the error is `BadSignature`
+/// if any document has a usable key, and the last document's key problem if none has.
 fn verify_pinned(
     documents: &[DidDocument],
     issuer: &str,
@@ -338,13 +370,13 @@ mod tests {
         let at_a_mock = Connection::new(BaseUrl::parse("http://127.0.0.1:7447/v1").unwrap());
         let strict = ReceiptVerifier::builder().connection(at_a_mock);
         let lax = strict.clone().danger_allow_http();
-        for (did, schemes) in [
-            ("did:web:issuer.example", ["https", "http"]),
-            ("did:web:localhost%3A9:v1", ["http", "http"]),
-            (&issuer_of(&BaseUrl::default()), ["https", "https"]),
+        for (did, strict_scheme, lax_scheme) in [
+            ("did:web:issuer.example", "https", "http"),
+            ("did:web:localhost%3A9:v1", "http", "http"),
+            (&issuer_of(&BaseUrl::default()), "https", "https"),
         ] {
-            let urls = [&strict, &lax].map(|builder| builder.document_url(did).unwrap());
-            assert_eq!(urls.each_ref().map(Url::scheme), schemes, "{did}");
+            assert_eq!(strict.document_url(did).unwrap().scheme(), strict_scheme, "{did}");
+            assert_eq!(lax.document_url(did).unwrap().scheme(), lax_scheme, "{did}");
         }
     }
 }
