@@ -25,47 +25,54 @@ const MAX_ITEMS: usize = 1_000_000;
 /// Reads executions and bare receipts from text: alone, as JSON Lines, in an array, in a page of
 /// the tenant's list, or in an evidence pack.
 ///
+/// It is an iterator of [`Input`]s. Pass the evidence of each to
+/// [`ReceiptVerifier::verify_evidence`](crate::ReceiptVerifier::verify_evidence).
+///
 /// It streams, so JSON Lines of any length take little memory. A bad line becomes an
-/// [`Evidence::Unreadable`], and reading goes on after it.
+/// [`Evidence::Unreadable`](super::Evidence::Unreadable), and reading continues after it. Only I/O
+/// errors are returned as errors.
 pub struct InputReader<'a> {
     splitter: Splitter<Box<dyn Read + Send + 'a>>,
+    /// The inputs of the latest piece that have not been returned yet.
     ready: std::vec::IntoIter<Input>,
     saw_cursor: bool,
     is_blank: bool,
 }
 
-/// One thing to verify, and where it stood.
+/// One thing to verify, and its location in the text.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Input {
-    /// Its first line, counted from 1.
+    /// The line on which the input starts, counted from 1.
     pub line: u64,
-    /// Its place in its array, page or pack, counted from 0.
+    /// The input's index in its array, page or pack, counted from 0.
     pub index: Option<usize>,
     /// What was read there.
     pub evidence: Evidence,
 }
 
-/// What an [`Input`] holds. Pass it to [`ReceiptVerifier::verify_evidence`].
+/// The content of an [`Input`]. Pass it to [`ReceiptVerifier::verify_evidence`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Evidence {
     /// A JSON object that should be an execution. It is parsed when it is verified.
     Execution(Vec<u8>),
-    /// A bare receipt, and the evidence pack that it stood in.
+    /// A bare receipt, and the evidence pack that it came from, if any.
     Receipt(String, Option<Arc<Pack>>),
-    /// Text that is neither an execution nor a receipt, and why.
+    /// Text that is neither an execution nor a receipt, with the reason.
     Unreadable(Box<ReceiptError>),
-    /// Something in an evidence pack that no receipt stands for: a write without one, an event that
-    /// was changed, or a check that could not be made. The text names the execution or the part.
+    /// A problem in an evidence pack that belongs to no receipt: a write without a receipt, an
+    /// event that was changed, or a check that could not be made. The text names the execution or
+    /// the part of the pack.
     Gap(String, Box<ReceiptError>),
 }
 
 impl ReceiptVerifier {
-    /// Checks one input. A receipt from an evidence pack must agree with the pack's events and
-    /// mandate, and its Proof-of-Mandate must be there, be signed, and allow that write.
+    /// Verifies one input, and returns its receipt. Unreadable text and gaps always fail.
     ///
-    /// For a receipt, the error is [`Unrecognized`](ReceiptError::Unrecognized) only if all else holds.
+    /// A receipt from an evidence pack must also agree with the pack's events and mandate, and its
+    /// Proof-of-Mandate must be present, be signed, and allow that write. Such a receipt fails with
+    /// [`Unrecognized`](ReceiptError::Unrecognized) only if every check that could be made passed.
     pub async fn verify_evidence(
         &self,
         evidence: &Evidence,
@@ -83,19 +90,21 @@ impl ReceiptVerifier {
         }
     }
 
-    /// For an execution that was parsed from `json`.
+    /// Like [`verify_execution`](Self::verify_execution), but also checks the result's numbers as
+    /// they are written in `json`, the text that `execution` was parsed from.
     pub(crate) async fn verify_written(
         &self,
         execution: &Execution,
         json: &[u8],
     ) -> Result<VerifiedReceipt, ReceiptError> {
         let receipt = self.verify_execution(execution).await?;
-        check_written_numbers(json, execution).map(|()| receipt)
+        check_written_numbers(json, execution)?;
+        Ok(receipt)
     }
 }
 
 impl<'a> InputReader<'a> {
-    /// Reads UTF-8, or UTF-16 with a byte order mark.
+    /// Creates a reader for UTF-8 text, or for UTF-16 text with a byte order mark.
     pub fn new(reader: impl Read + Send + 'a) -> Self {
         let splitter = Splitter::new(Box::new(files::decoded(reader)) as Box<dyn Read + Send>);
         Self { splitter, ready: Default::default(), saw_cursor: false, is_blank: true }
@@ -106,7 +115,8 @@ impl<'a> InputReader<'a> {
         self.is_blank
     }
 
-    /// Whether the last page read so far has a `next_cursor`, so that its list goes on elsewhere.
+    /// Whether the last page read so far has a `next_cursor`, which means that the list has more
+    /// pages.
     pub fn list_goes_on(&self) -> bool {
         self.saw_cursor
     }
@@ -141,7 +151,8 @@ impl fmt::Debug for InputReader<'_> {
     }
 }
 
-/// The keys that tell an execution, a page, a pack and a row of a batch apart.
+/// The top-level fields that show whether an object is an execution, a page of the tenant's list,
+/// an evidence pack or a row of a batch.
 #[derive(Deserialize)]
 struct Envelope<'a> {
     execution_id: Option<IgnoredAny>,
@@ -154,45 +165,75 @@ struct Envelope<'a> {
     batch: Option<IgnoredAny>,
 }
 
+/// Parses the piece at the start of `text`, which begins on `line`. If the piece is a page, sets
+/// `saw_cursor` to whether it has a `next_cursor`.
 fn parse(text: &[u8], line: u64, saw_cursor: &mut bool) -> Parsed<Vec<Input>> {
-    let alone = |evidence| vec![Input { line, index: None, evidence }];
-    let each =
-        |items: &Items<'_>| located(text, line, items.0.iter().copied().enumerate(), item_evidence);
     match text.first() {
-        Some(b'{') => parse_json(text, |envelope: Envelope<'_>, length| match envelope {
-            Envelope { execution_id: None, items: Some(items), proof_tokens: None, .. } => {
-                *saw_cursor = envelope.next_cursor.is_some();
-                each(&items)
-            }
-            Envelope { execution_id: None, items: None, proof_tokens, mandate, .. }
-                if proof_tokens.or(mandate).is_some() =>
-            {
-                pack_inputs(text, line, &envelope).unwrap_or_else(|error| alone(unreadable(error)))
-            }
-            Envelope { execution_id: None, batch: Some(_), .. } => {
-                let why = "this row of a list has not been sent, or its request has had no answer";
-                alone(unreadable(ReceiptError::inconsistent("NO_EXECUTION", why)))
-            }
-            _ => alone(execution_evidence(&text[..length])),
+        Some(b'{') => parse_json(text, |envelope: Envelope<'_>, length| {
+            object_inputs(&text[..length], line, &envelope, saw_cursor)
         }),
-        Some(b'[') => parse_json(text, |items: Items<'_>, _| each(&items)),
-        Some(b'"') => parse_json(text, |item: &RawValue, _| alone(item_evidence(item))),
+        Some(b'[') => parse_json(text, |items: Items<'_>, _| array_inputs(text, line, &items)),
+        Some(b'"') => {
+            parse_json(text, |item: &RawValue, _| single_input(line, item_evidence(item)))
+        }
         _ => {
             let length = memchr(b'\n', text).unwrap_or(text.len());
-            let token =
-                String::from_utf8_lossy(text[..length.min(MAX_TOKEN_BYTES + 1)].trim_ascii());
-            let evidence = match jws::Parts::of(&token) {
-                _ if length > MAX_TOKEN_BYTES => {
-                    unreadable(ReceiptError::TooLarge("the line is longer than 64 KiB"))
-                }
-                Some(_) => Evidence::Receipt(token.into_owned(), None),
-                None => malformed("this line is neither JSON nor a receipt"),
-            };
-            Parsed::Whole(alone(evidence), length)
+            Parsed::Whole(single_input(line, bare_line_evidence(&text[..length])), length)
         }
     }
 }
 
+/// Returns the inputs in the JSON object `text`, from which `envelope` was parsed.
+fn object_inputs(
+    text: &[u8],
+    line: u64,
+    envelope: &Envelope<'_>,
+    saw_cursor: &mut bool,
+) -> Vec<Input> {
+    match envelope {
+        // A page of the tenant's list.
+        Envelope { execution_id: None, items: Some(items), proof_tokens: None, .. } => {
+            *saw_cursor = envelope.next_cursor.is_some();
+            array_inputs(text, line, items)
+        }
+        // An evidence pack.
+        Envelope { execution_id: None, items: None, proof_tokens, mandate, .. }
+            if proof_tokens.is_some() || mandate.is_some() =>
+        {
+            pack_inputs(text, line, envelope)
+                .unwrap_or_else(|error| single_input(line, unreadable(error)))
+        }
+        // A row of a batch that has no execution.
+        Envelope { execution_id: None, batch: Some(_), .. } => {
+            let why = "this row of a list has not been sent, or its request has had no answer";
+            single_input(line, unreadable(ReceiptError::inconsistent("NO_EXECUTION", why)))
+        }
+        _ => single_input(line, execution_evidence(text)),
+    }
+}
+
+fn array_inputs(text: &[u8], line: u64, items: &Items<'_>) -> Vec<Input> {
+    located(text, line, items.0.iter().copied().enumerate(), item_evidence)
+}
+
+fn single_input(line: u64, evidence: Evidence) -> Vec<Input> {
+    vec![Input { line, index: None, evidence }]
+}
+
+/// Reads a line that is not JSON, and so should be a receipt without quotes.
+fn bare_line_evidence(line: &[u8]) -> Evidence {
+    if line.len() > MAX_TOKEN_BYTES {
+        return unreadable(ReceiptError::TooLarge("the line is longer than 64 KiB"));
+    }
+    let token = String::from_utf8_lossy(line.trim_ascii());
+    if jws::Parts::of(&token).is_none() {
+        return malformed("this line is neither JSON nor a receipt");
+    }
+    Evidence::Receipt(token.into_owned(), None)
+}
+
+/// Parses the JSON value at the start of `text`, and passes it to `inputs` with its length in
+/// bytes.
 fn parse_json<'a, T: Deserialize<'a>>(
     text: &'a [u8],
     inputs: impl FnOnce(T, usize) -> Vec<Input>,
@@ -202,14 +243,18 @@ fn parse_json<'a, T: Deserialize<'a>>(
         Some(Ok(value)) => Parsed::Whole(inputs(value, values.byte_offset()), values.byte_offset()),
         Some(Err(error)) if !error.is_eof() => {
             let line_starts = memchr_iter(b'\n', text).map(|line_break| line_break + 1);
-            let reached = line_starts.take(error.line().saturating_sub(1)).last().unwrap_or(0);
-            Parsed::Broken(format!("{error} of this value"), reached)
+            let lines_before_error = error.line().saturating_sub(1);
+            let error_line_start = line_starts.take(lines_before_error).last().unwrap_or(0);
+            Parsed::Broken(format!("{error} of this value"), error_line_start)
         }
         _ => Parsed::Cut,
     }
 }
 
-/// `items` borrow from `text`, so their addresses give their lines.
+/// Makes an input of each item, with the line on which the item starts.
+///
+/// `text` starts on `line`. The items must borrow from `text` and be in order, because their lines
+/// are computed from their addresses.
 fn located<'a>(
     text: &[u8],
     mut line: u64,
@@ -226,22 +271,16 @@ fn located<'a>(
     inputs.collect()
 }
 
+/// Returns an input for each receipt of an evidence pack, followed by one for each gap.
 fn pack_inputs<'a>(
     text: &[u8],
     line: u64,
     envelope: &Envelope<'a>,
 ) -> Result<Vec<Input>, ReceiptError> {
-    let items = |array: Option<&'a RawValue>| {
-        let array = array.filter(|array| array.get().starts_with('['));
-        let items = array.map(|array| serde_json::from_str::<Items<'a>>(array.get())).transpose();
-        items
-            .map(|items| items.map(|items| items.0))
-            .map_err(|error| ReceiptError::Malformed(error.to_string()))
-    };
     let parts = PackParts {
         mandate: envelope.mandate,
-        events: items(envelope.events)?,
-        tokens: items(envelope.proof_tokens)?,
+        events: array_items(envelope.events)?,
+        tokens: array_items(envelope.proof_tokens)?,
     };
     let ReadPack { pack, receipts, gaps } = Pack::read(&parts);
     let pack = Arc::new(pack);
@@ -256,6 +295,15 @@ fn pack_inputs<'a>(
         inputs.push(Input { line, index: None, evidence });
     }
     Ok(inputs)
+}
+
+/// Splits a field into its items. Returns `None` if the field is absent or not an array.
+fn array_items(field: Option<&RawValue>) -> Result<Option<Vec<&RawValue>>, ReceiptError> {
+    let Some(array) = field.filter(|json| json.get().starts_with('[')) else { return Ok(None) };
+    match serde_json::from_str(array.get()) {
+        Ok(Items(items)) => Ok(Some(items)),
+        Err(error) => Err(ReceiptError::Malformed(error.to_string())),
+    }
 }
 
 fn item_evidence(item: &RawValue) -> Evidence {
@@ -282,17 +330,21 @@ pub(crate) fn parse_execution(json: &[u8]) -> Result<Execution, ReceiptError> {
     serde_json::from_str(text).map_err(|error| not_one(&error))
 }
 
-/// Parsing rounds a long fraction, so the result is looked at as it was written too.
+/// Checks that the result's numbers are exact as they are written in `json`. The parsed execution
+/// cannot show that, because parsing rounds a long fraction.
 fn check_written_numbers(json: &[u8], execution: &Execution) -> Result<(), ReceiptError> {
     #[derive(Deserialize)]
     struct Written<'a> {
         #[serde(borrow)]
         result: &'a RawValue,
     }
-    let is_exact = !execution.result.as_deref().is_some_and(numbers::has_numbers)
-        || serde_json::from_slice(json)
-            .is_ok_and(|it: Written<'_>| numbers::are_exact(it.result.get()));
-    if is_exact { Ok(()) } else { Err(ReceiptError::ResultMismatch) }
+    if !execution.result.as_deref().is_some_and(numbers::has_numbers) {
+        return Ok(());
+    }
+    match serde_json::from_slice(json) {
+        Ok(Written { result }) if numbers::are_exact(result.get()) => Ok(()),
+        _ => Err(ReceiptError::ResultMismatch),
+    }
 }
 
 fn malformed(why: &str) -> Evidence {

@@ -1,4 +1,9 @@
-//! Cuts a stream into JSON values and bare lines, and finds its way on after a bad one.
+//! Cuts a stream into *pieces*, each a JSON value or a bare line, and recovers after a malformed
+//! one.
+//!
+//! A value may span many lines, so only the caller's parser can tell where a piece ends. The
+//! splitter buffers whole lines, and reads more whenever the parser reports that a value is
+//! incomplete.
 
 use std::io::{self, Read};
 
@@ -9,32 +14,35 @@ use crate::ReceiptError;
 /// The largest single JSON value, such as an array or an evidence pack: 256 MiB.
 const MAX_VALUE_BYTES: usize = 256 << 20;
 const READ_SIZE: usize = 64 << 10;
-/// Room for a file that holds one execution.
+/// The buffer's initial capacity, which is enough for a file with one execution.
 const USUAL_FILE_BYTES: usize = 4 << 10;
 
-/// What a parser made of the start of some text.
+/// The result of parsing the piece at the start of some text.
 pub(super) enum Parsed<T> {
-    /// A whole piece, of this many bytes.
+    /// A complete piece, and its length in bytes.
     Whole(T, usize),
-    /// The text ends inside it.
+    /// The text ends before the piece does.
     Cut,
-    /// It is broken, at this offset.
+    /// The piece is malformed. Holds the reason, and the offset of the line on which parsing
+    /// failed.
     Broken(String, usize),
 }
 
 pub(super) struct Splitter<R> {
     reader: R,
     buffer: Vec<u8>,
-    /// `buffer[start..]` has not been handed out.
+    /// The offset in `buffer` of the first byte that has not been consumed.
     start: usize,
     /// `buffer[..whole_lines]` ends with a line break, or with the input.
     whole_lines: usize,
     at_end: bool,
+    /// The number of the line at `start`, counted from 1.
     line: u64,
-    /// After a broken value: the line on which its parser gave up. Before that line, each line is
-    /// tried alone, so that a broken input takes linear time.
+    /// Set while recovering from a malformed value, to the line on which its parsing failed. Each
+    /// line before that one is parsed by itself, so that malformed input takes linear time.
     broken_until: Option<u64>,
-    /// What is left of a line that is tried alone, so that its end is not sought for each value.
+    /// The remaining length of a line that is parsed by itself. It is cached so that a line with
+    /// many values is searched for its end only once.
     line_length: Option<usize>,
 }
 
@@ -52,7 +60,11 @@ impl<R: Read> Splitter<R> {
         }
     }
 
-    /// The next piece with its line. `parse` gets text that starts at a piece.
+    /// Returns the next piece, or the line and the error of a malformed one. Returns `None` at the
+    /// end of the input.
+    ///
+    /// `parse` receives text that starts at a piece, and the number of its first line. It is called
+    /// again with more text if it returns [`Parsed::Cut`].
     pub fn next<T>(
         &mut self,
         mut parse: impl FnMut(&[u8], u64) -> Parsed<T>,
@@ -60,50 +72,56 @@ impl<R: Read> Splitter<R> {
         loop {
             let Some(indented) = self.skip_space()? else { return Ok(None) };
             let line = self.line;
-            let alone = self.broken_until.is_some_and(|until| line < until);
+            let is_recovering = self.broken_until.is_some();
+            let is_line_by_line = self.broken_until.is_some_and(|until| line < until);
             let text = &self.buffer[self.start..self.whole_lines.max(self.start)];
-            let first_line = match (self.broken_until, self.line_length) {
-                (None, _) => 0,
-                (Some(_), Some(length)) => length,
-                (Some(_), None) => memchr(b'\n', text).unwrap_or(text.len()),
+            // The first line is needed only for recovery, so its end is not searched for otherwise.
+            let first_line = match self.line_length {
+                _ if !is_recovering => &[],
+                Some(length) => &text[..length],
+                None => &text[..memchr(b'\n', text).unwrap_or(text.len())],
             };
-            let text = if alone { &text[..first_line] } else { text };
-            let is_debris = self.broken_until.is_some() && is_debris(&text[..first_line], indented);
-            self.line_length = Some(first_line).filter(|_| alone);
+            let text = if is_line_by_line { first_line } else { text };
+            self.line_length = if is_line_by_line { Some(first_line.len()) } else { None };
+            if is_recovering && !text.is_empty() && is_debris(first_line, indented) {
+                self.skip_line()?;
+                continue;
+            }
 
-            let (error, reached) = match (text.is_empty(), is_debris) {
-                (false, true) => {
-                    self.skip_line()?;
-                    continue;
-                }
-                (true, _) => (too_large(), 0),
-                (false, false) => match parse(text, line) {
+            let (error, error_offset) = if text.is_empty() {
+                // `skip_space` gave up before it found the end of the line.
+                (too_large(), 0)
+            } else {
+                match parse(text, line) {
                     Parsed::Whole(piece, length) => {
                         self.consume(length);
-                        self.broken_until = self.broken_until.filter(|_| alone);
+                        if !is_line_by_line {
+                            self.broken_until = None;
+                        }
                         return Ok(Some(Ok(piece)));
                     }
-                    Parsed::Broken(why, at) => (ReceiptError::Malformed(why), at),
-                    Parsed::Cut if alone || self.at_end => {
+                    Parsed::Broken(why, offset) => (ReceiptError::Malformed(why), offset),
+                    Parsed::Cut if is_line_by_line || self.at_end => {
                         (ReceiptError::Malformed("the JSON is cut short".into()), text.len())
                     }
                     Parsed::Cut if self.unread() > MAX_VALUE_BYTES => (too_large(), text.len()),
                     Parsed::Cut => {
-                        // Doubling keeps the repeated parsing linear in all.
+                        // Doubling the text keeps the total cost of parsing it again linear.
                         self.fill((2 * self.unread()).min(MAX_VALUE_BYTES) + 1)?;
                         continue;
                     }
-                },
+                }
             };
-            let reached = line + line_breaks(&self.buffer[self.start..self.start + reached]);
-            self.broken_until = self.broken_until.max(Some(reached));
+            let error_line =
+                line + line_breaks(&self.buffer[self.start..self.start + error_offset]);
+            self.broken_until = self.broken_until.max(Some(error_line));
             self.skip_line()?;
             return Ok(Some(Err((line, error))));
         }
     }
 
-    /// Moves to the next piece, with its first line whole in the buffer unless that is too long.
-    /// Says whether the piece is indented, or `None` at the end.
+    /// Skips white space up to the next piece, and buffers its whole first line unless that is too
+    /// long. Returns whether the piece is indented, or `None` at the end of the input.
     fn skip_space(&mut self) -> io::Result<Option<bool>> {
         let mut indented = false;
         loop {
@@ -135,7 +153,7 @@ impl<R: Read> Splitter<R> {
         }
     }
 
-    /// Reads until `wanted` bytes are unread, or the input ends.
+    /// Reads until the buffer has `wanted` unconsumed bytes, or the input ends.
     fn fill(&mut self, wanted: usize) -> io::Result<()> {
         self.buffer.drain(..self.start);
         self.whole_lines = self.whole_lines.saturating_sub(self.start);
@@ -164,7 +182,8 @@ impl<R: Read> Splitter<R> {
     }
 }
 
-/// Whether a line after a broken value is more of that value, which has been reported already.
+/// Whether a line after a malformed value looks like more of that value, which has been reported
+/// already. A whole object or a token (whose base64 starts with `ey`) counts as a new piece.
 fn is_debris(line: &[u8], indented: bool) -> bool {
     match line.trim_ascii_end() {
         [b'{', .., b'}'] | [b'e', b'y', ..] => false,
