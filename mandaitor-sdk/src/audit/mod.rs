@@ -38,7 +38,6 @@ pub use assurance::{Assurance, NEVER_SEEN, ONLY_THE_DIGEST_SHOWS, Strength};
 pub use auditor::Auditor;
 pub use export::{Export, ExportError, Exporter};
 pub use manifest::{Head, Manifest, Period};
-pub use reconcile::SapComparison;
-pub use report::{Audit, Exception, Row, Standing};
+pub use report::{Audit, Exception, Row, SapComparison, Standing};
 
 pub use crate::evidence::{Finding, MandateChange, MandateHistory, Party};

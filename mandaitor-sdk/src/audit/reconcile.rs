@@ -3,23 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
-
-use super::{Audit, Finding, Standing};
+use super::{Audit, Finding, SapComparison, Standing};
 use crate::error::Check;
 use crate::model::{ExecutionState, StateReason, normalize_requisition};
-
-/// The result of [`Audit::reconcile`]. Mismatches are not here, but among the audit's exceptions.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct SapComparison {
-    /// The number of distinct records in SAP's list.
-    pub in_sap: usize,
-    /// The number of those records that Mandaitor released in the period.
-    pub through_mandaitor: usize,
-    /// The records that SAP released, and that Mandaitor neither wrote in the period nor refused.
-    pub not_through_mandaitor: Vec<String>,
-}
 
 /// What Mandaitor's executions, taken together, say about a record in SAP's list.
 enum LastWord {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Manifest, Period, SapComparison};
+use super::{Manifest, Period};
 use crate::evidence::{Finding, MandateHistory};
 use crate::model::{ExecutionState, Money, StateReason};
 use crate::receipt::Check;
@@ -106,6 +106,18 @@ pub struct Exception<'a> {
     pub problem: &'a Finding,
     /// The execution's row, if the problem concerns an execution.
     pub row: Option<&'a Row>,
+}
+
+/// The result of [`Audit::reconcile`]. Mismatches are not here, but among the audit's exceptions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct SapComparison {
+    /// The number of distinct records in SAP's list.
+    pub in_sap: usize,
+    /// The number of those records that Mandaitor released in the period.
+    pub through_mandaitor: usize,
+    /// The records that SAP released, and that Mandaitor neither wrote in the period nor refused.
+    pub not_through_mandaitor: Vec<String>,
 }
 
 impl Row {

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::{ReceiptClaims, ReceiptError, VerifiedReceipt, numbers};
+use super::{ReceiptClaims, ReceiptError, numbers};
 use crate::digest;
 use crate::model::{
     DecisionOutcome, Execution, ExecutionState, RELEASE_TOOL, REQUISITION_ARGUMENT, StateReason,
@@ -182,30 +182,28 @@ pub(super) fn check_result(
     if is_signed && is_exact { Ok(()) } else { Err(ReceiptError::ResultMismatch) }
 }
 
-impl VerifiedReceipt {
-    /// Checks that a sound receipt answers this agent's request, and not some other.
-    pub(crate) fn check_answers(
-        &self,
-        agent_did: Option<&str>,
-        request_digest: &str,
-        request: Option<&ToolRequest>,
-        execution: &Execution,
-    ) -> Result<(), ReceiptError> {
-        let claims = self.claims();
-        if let Some(agent_did) = agent_did {
-            as_requested("agent", agent_did, &claims.sub)?;
-        }
-        as_requested("request", request_digest, &claims.request_digest)?;
-        let Some(request) = request else { return Ok(()) };
-        as_requested("tool", request.tool(), &claims.tool.id)?;
-        if let Some(version) = request.pinned_version() {
-            as_requested("tool version", &version.to_string(), &claims.tool.version.to_string())?;
-        }
-        if let Some((asked, signed)) = requisitions(request.arguments(), claims) {
-            as_requested("record", &asked, &signed)?;
-        }
-        check_arguments(request.arguments(), execution)
+/// Checks that the receipt answers this agent's request, and not another. The agent, and the
+/// request's tool and arguments, are compared only if the caller knows them.
+pub(super) fn check_request(
+    claims: &ReceiptClaims,
+    agent_did: Option<&str>,
+    request_digest: &str,
+    request: Option<&ToolRequest>,
+    execution: &Execution,
+) -> Result<(), ReceiptError> {
+    if let Some(agent_did) = agent_did {
+        as_requested("agent", agent_did, &claims.sub)?;
     }
+    as_requested("request", request_digest, &claims.request_digest)?;
+    let Some(request) = request else { return Ok(()) };
+    as_requested("tool", request.tool(), &claims.tool.id)?;
+    if let Some(version) = request.pinned_version() {
+        as_requested("tool version", &version.to_string(), &claims.tool.version.to_string())?;
+    }
+    if let Some((asked, signed)) = requisitions(request.arguments(), claims) {
+        as_requested("record", &asked, &signed)?;
+    }
+    check_arguments(request.arguments(), execution)
 }
 
 /// Checks that each argument that the result repeats has the requested value. The result of a

@@ -16,7 +16,7 @@ use super::did_web::{issuer_of, locate};
 use super::issuer::FetchedIssuer;
 use super::{DidDocument, DidError, ReceiptClaims, ReceiptError, binding};
 use crate::jws::{self, Parts};
-use crate::model::{Execution, ExecutionState, StrictObject, TenantExecution};
+use crate::model::{Execution, ExecutionState, StrictObject, TenantExecution, ToolRequest};
 use crate::transport::{Transport, is_loopback};
 use crate::{BaseUrl, ConfigError, Connection};
 
@@ -98,6 +98,17 @@ impl VerifiedReceipt {
     /// [`ReceiptVerifier::verify`], which checks the receipt alone.
     pub fn matches_execution(&self) -> bool {
         self.matches_execution
+    }
+
+    /// Checks that the receipt answers this agent's request, and not another.
+    pub(crate) fn check_answers(
+        &self,
+        agent_did: Option<&str>,
+        request_digest: &str,
+        request: Option<&ToolRequest>,
+        execution: &Execution,
+    ) -> Result<(), ReceiptError> {
+        binding::check_request(&self.claims, agent_did, request_digest, request, execution)
     }
 }
 
