@@ -55,41 +55,45 @@ impl Audit {
     pub fn assurances(&self) -> Vec<Assurance> {
         use Check::{Chain, Events, List, Mandates, Proofs};
         use Strength::{Confirmed, Consistent, Signed, Unchecked};
-        let of = |fact, strength, needs: &[Check]| {
-            let is_made = self.unchecked.iter().all(|(check, _)| !needs.contains(check));
-            Assurance { fact, strength: if is_made { strength } else { Unchecked } }
+        let assurance = |fact, strength, needs: &[Check]| {
+            let were_checks_made = self.unchecked.iter().all(|(check, _)| !needs.contains(check));
+            Assurance { fact, strength: if were_checks_made { strength } else { Unchecked } }
         };
         let listed = if self.manifest.lists_executions { Consistent } else { Unchecked };
         let by_sap = if self.sap.is_some() { Confirmed } else { Unchecked };
         vec![
-            of("Each receipt names its agent, record, outcome, mandate and approver.", Signed, &[]),
-            of(
+            assurance(
+                "Each receipt names its agent, record, outcome, mandate and approver.",
+                Signed,
+                &[],
+            ),
+            assurance(
                 "Each write of the period was allowed, for that agent, action and record, at its dispatch.",
                 Signed,
                 &[Proofs],
             ),
-            of("The chain of the events' hashes is unbroken.", Consistent, &[Chain]),
-            of(
+            assurance("The chain of the events' hashes is unbroken.", Consistent, &[Chain]),
+            assurance(
                 "Each dispatch of the period has one outcome, and each outcome its receipt.",
                 Consistent,
                 &[Chain, Events],
             ),
-            of(
+            assurance(
                 "Each write of the period lay within its mandate's resources, time and limit, and had the named person's approval where that was needed. Amounts and mandates are not signed.",
                 Consistent,
                 &[Chain, Events, Mandates],
             ),
-            of(
+            assurance(
                 "Each execution of the period is in both the tenant's list and the trail, and they agree.",
                 listed,
                 &[Chain, Events, List],
             ),
-            of(
+            assurance(
                 "An approval that needed MFA was given with it, and no other mandate was stricter.",
                 Unchecked,
                 &[],
             ),
-            of(
+            assurance(
                 "SAP has each release of the period, and released nothing that Mandaitor had refused.",
                 by_sap,
                 &[Events],

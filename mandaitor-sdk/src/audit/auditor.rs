@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::files::{self, MANIFEST};
-use super::reader::{self, Contents};
+use super::reader::{self, ExportContents};
 use super::{Audit, Head, Manifest, Period, Row};
-use crate::evidence::{ExecutionEvidence, Finding, Judgement, Ledger, judge};
+use crate::evidence::{ExecutionEvidence, Finding, JudgedExecution, Ledger, judge};
 use crate::receipt::{Check, ReceiptError, ReceiptVerifier};
 
 /// Verifies an export that an [`Exporter`](super::Exporter) wrote.
@@ -87,8 +87,8 @@ impl Auditor {
         work.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
-    fn audit(&self, contents: Contents) -> Audit {
-        let Contents { manifest, digest, mut ledger, mut proofs } = contents;
+    fn audit(&self, contents: ExportContents) -> Audit {
+        let ExportContents { manifest, digest, mut ledger, mut proofs } = contents;
         let executions = ledger.take_executions();
         let cited_proofs = executions.iter().filter_map(ExecutionEvidence::proof_hash);
         let absent_proof = ledger.absent_proof(cited_proofs);
@@ -102,23 +102,24 @@ impl Auditor {
                 }
                 continue;
             }
+            // The proof is removed, so a second execution that cites it does not find it.
             let proof = execution.proof_hash().and_then(|hash| proofs.remove(&hash));
             execution.proof = Some(proof.unwrap_or_else(|| absent_proof.clone()));
-            let Judgement { verdict, unchecked } = judge(&execution, &ledger, now);
-            rows.push(Row::of(&execution, verdict, &unchecked));
+            let JudgedExecution { verdict, unchecked } = judge(&execution, &ledger, now);
+            rows.push(Row::from_verdict(&execution, verdict, &unchecked));
             for (check, why) in unchecked {
                 ledger.findings.add_unchecked(check, why);
             }
-            ledger.excuse_tokens_of(&execution);
+            ledger.stop_expecting_tokens_of(&execution);
         }
         ledger.note_missing_tokens();
 
         let mut findings = Vec::new();
-        for finding in self.check_whole(&manifest, &digest, &ledger) {
+        for finding in self.check_export(&manifest, &digest, &ledger) {
             findings.push((MANIFEST.to_owned(), finding));
         }
-        for (place, finding) in ledger.findings.take() {
-            findings.push((place.written_with(':'), finding));
+        for (location, finding) in ledger.findings.take() {
+            findings.push((location.format_with(':'), finding));
         }
         Audit {
             manifest,
@@ -136,7 +137,7 @@ impl Auditor {
     }
 
     /// Checks that the export is the one that was asked for, and that its trail covers its period.
-    fn check_whole(&self, manifest: &Manifest, digest: &str, ledger: &Ledger) -> Vec<Finding> {
+    fn check_export(&self, manifest: &Manifest, digest: &str, ledger: &Ledger) -> Vec<Finding> {
         let mut findings = Vec::new();
         if let Some(required) = self.digest.clone()
             && required != digest
@@ -149,7 +150,7 @@ impl Auditor {
             let found = manifest.tenant_id.clone();
             findings.push(Finding::WrongTenant { what: "export", found, required });
         }
-        if manifest.period.goes_on_after(manifest.exported_at) {
+        if manifest.period.is_unfinished_at(manifest.exported_at) {
             findings.push(Finding::PeriodNotOver(manifest.exported_at));
         }
         let chain = &ledger.chain;
@@ -166,7 +167,7 @@ impl Auditor {
             return findings;
         };
         let begins_before_the_period = first.at.is_none_or(|at| manifest.period.begins_after(at));
-        if chain.is_known && first.follows_another && !begins_before_the_period {
+        if chain.is_checkable && first.has_previous_hash && !begins_before_the_period {
             let why =
                 "the trail begins neither with the tenant's first event nor before the period";
             findings.push(Finding::TrailCut(why));
@@ -183,7 +184,7 @@ fn belongs_to(period: &Period, execution: &ExecutionEvidence) -> bool {
     }
     let Some(history) = &execution.history else { return execution.receipt.is_some() };
     // The trail's times are not signed, so the receipt's time counts too.
-    period.holds(history.began.at, history.ended_at)
+    period.overlaps(history.began.at, history.ended_at)
         || execution.dispatched_at().is_some_and(|at| period.contains(at))
 }
 

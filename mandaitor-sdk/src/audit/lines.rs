@@ -12,10 +12,10 @@ use crate::receipt::MAX_OBJECT_BYTES;
 
 const READ_SIZE: usize = 256 << 10;
 /// Bounds the memory in use, because a parsed line can take a hundred times the size of its text.
-const MOST_THREADS: usize = 8;
+const MAX_THREADS: usize = 8;
 
 /// Cuts a file into chunks of whole lines for the threads, and computes its digest.
-struct Chunks<'a, R> {
+struct ChunkReader<'a, R> {
     reader: R,
     /// The start of a line whose end has not been read.
     rest: Vec<u8>,
@@ -37,10 +37,10 @@ pub(super) fn read<T: Send>(
     let reader = crate::files::decoded(reader);
     let digest = FileDigest::default();
     let mut chunks =
-        Chunks { reader, rest: Vec::new(), next_line: 1, digest, on_read, error: None };
+        ChunkReader { reader, rest: Vec::new(), next_line: 1, digest, on_read, error: None };
     map_in_order(
         std::iter::from_fn(|| chunks.next()),
-        MOST_THREADS,
+        MAX_THREADS,
         |(first_line, chunk)| parse_chunk(first_line, &chunk, &parse),
         |parsed| {
             for (line, item) in parsed {
@@ -54,7 +54,7 @@ pub(super) fn read<T: Send>(
     }
 }
 
-impl<R: Read> Chunks<'_, R> {
+impl<R: Read> ChunkReader<'_, R> {
     /// Returns the number of the next line, and a chunk of whole lines that starts with it. Returns
     /// `None` at the end of the file or on an error.
     fn next(&mut self) -> Option<(u64, Vec<u8>)> {

@@ -70,12 +70,12 @@ impl Period {
     }
 
     /// Whether an execution with these times was open at some time in the period.
-    pub(super) fn holds(&self, began_at: Timestamp, ended_at: Option<Timestamp>) -> bool {
+    pub(super) fn overlaps(&self, began_at: Timestamp, ended_at: Option<Timestamp>) -> bool {
         !self.ends_before(began_at) && !ended_at.is_some_and(|at| self.begins_after(at))
     }
 
     /// Whether the period has an end that was still in the future at `time`.
-    pub(super) fn goes_on_after(&self, time: Timestamp) -> bool {
+    pub(super) fn is_unfinished_at(&self, time: Timestamp) -> bool {
         self.until.is_some_and(|until| until.duration_since(time) > CLOCK_RESOLUTION)
     }
 

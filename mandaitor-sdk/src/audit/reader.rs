@@ -13,7 +13,8 @@ use super::files::{
 use super::{Manifest, lines};
 use crate::digest::{self, Hash};
 use crate::evidence::{
-    Event, Finding, Kind, Ledger, Listed, Place, ProofEvidence, SignedReceipt, TokenType,
+    EvidenceSource, Finding, Ledger, ListedExecution, Location, ProofEvidence, SignedReceipt,
+    TokenType, TrailEvent,
 };
 use crate::input::parse_execution;
 use crate::model::json::BorrowedText;
@@ -22,10 +23,10 @@ use crate::receipt::proof::ProofToken;
 use crate::receipt::{ReceiptError, ReceiptVerifier};
 
 /// Opens one of an export's files by its name.
-pub(super) type Open<'a> = &'a dyn Fn(&str) -> io::Result<Box<dyn Read + Send>>;
+pub(super) type OpenFile<'a> = &'a dyn Fn(&str) -> io::Result<Box<dyn Read + Send>>;
 
 /// Everything that was read from an export.
-pub(super) struct Contents {
+pub(super) struct ExportContents {
     pub manifest: Manifest,
     pub digest: String,
     pub ledger: Ledger,
@@ -33,8 +34,8 @@ pub(super) struct Contents {
     pub proofs: HashMap<Hash, ProofEvidence>,
 }
 
-struct Reader<'a> {
-    open: Open<'a>,
+struct ExportReader<'a> {
+    open: OpenFile<'a>,
     on_read: &'a (dyn Fn(u64) + Sync),
     /// Must have pinned documents, because it is used on threads that cannot wait for a fetch.
     verifier: &'a ReceiptVerifier,
@@ -45,12 +46,12 @@ struct Reader<'a> {
 /// A parsed line of `executions.jsonl`, with the result of verifying its receipt if it has one.
 struct ListItem {
     execution_id: String,
-    listed: Listed,
+    listed: ListedExecution,
     receipt: Option<Result<SignedReceipt, ReceiptError>>,
 }
 
 /// A parsed line of `proofs.jsonl`.
-enum Token {
+enum TokenLine {
     /// A receipt that was already verified with the list of executions.
     KnownReceipt,
     Receipt(Box<SignedReceipt>),
@@ -60,33 +61,34 @@ enum Token {
 /// Reads a whole export. Fails only if its manifest cannot be used. Any other problem becomes a
 /// finding in the ledger.
 pub(super) fn read(
-    open: Open<'_>,
+    open: OpenFile<'_>,
     verifier: &ReceiptVerifier,
     on_read: &(dyn Fn(u64) + Sync),
-) -> Result<Contents, ReceiptError> {
+) -> Result<ExportContents, ReceiptError> {
     let (manifest, manifest_digest) = read_manifest(open)?;
-    let kind = Kind::Export { has_list: manifest.lists_executions };
-    let ledger = Ledger::new(kind, Some(manifest.tenant_id.clone()));
-    let mut reader = Reader { open, on_read, verifier, ledger, digest: ExportDigest::default() };
+    let source = EvidenceSource::Export { has_list: manifest.lists_executions };
+    let ledger = Ledger::new(source, Some(manifest.tenant_id.clone()));
+    let mut reader =
+        ExportReader { open, on_read, verifier, ledger, digest: ExportDigest::default() };
     reader.digest.add(MANIFEST, manifest_digest);
     // The export's own copy of the issuer's document is read only for the digest, and is never
     // trusted.
     reader.read_file(ISSUER, |_| Ok(()), |_, _, ()| {});
     reader.read_mandates();
     if manifest.has_mandate_history() {
-        reader.read_file(MANDATE_EVENTS, Event::read, Ledger::add_earlier_event);
+        reader.read_file(MANDATE_EVENTS, TrailEvent::parse, Ledger::add_earlier_event);
     }
-    reader.read_file(EVENTS, Event::read, Ledger::add_event);
+    reader.read_file(EVENTS, TrailEvent::parse, Ledger::add_event);
     reader.ledger.end_trail();
     let mut known_receipts = HashSet::new();
     if manifest.lists_executions || open(EXECUTIONS).is_ok() {
         known_receipts = reader.read_executions();
     }
     let proofs = reader.read_tokens(&known_receipts);
-    Ok(Contents { manifest, digest: reader.digest.finish(), ledger: reader.ledger, proofs })
+    Ok(ExportContents { manifest, digest: reader.digest.finish(), ledger: reader.ledger, proofs })
 }
 
-pub(super) fn read_manifest(open: Open<'_>) -> Result<(Manifest, FileDigest), ReceiptError> {
+pub(super) fn read_manifest(open: OpenFile<'_>) -> Result<(Manifest, FileDigest), ReceiptError> {
     let text = open(MANIFEST).and_then(crate::files::read_text).map_err(|error| {
         let why = format!("this is no audit export, since its {MANIFEST} cannot be read: {error}");
         ReceiptError::inconsistent("UNREADABLE", why)
@@ -98,25 +100,25 @@ pub(super) fn read_manifest(open: Open<'_>) -> Result<(Manifest, FileDigest), Re
     Ok((Manifest::parse(&text)?, digest))
 }
 
-impl Reader<'_> {
+impl ExportReader<'_> {
     /// Reads one file and adds it to the digest. Runs `parse` on several threads, and passes the
     /// results to `take` in the order of the lines. Errors become findings.
     fn read_file<T: Send>(
         &mut self,
         name: &'static str,
         parse: impl Fn(&str) -> Result<T, Finding> + Sync,
-        mut take: impl FnMut(&mut Ledger, Place, T),
+        mut take: impl FnMut(&mut Ledger, Location, T),
     ) {
         let ledger = &mut self.ledger;
         let take = |line, parsed| match parsed {
-            Ok(item) => take(ledger, Place::at(name, line), item),
-            Err(finding) => ledger.findings.add(Place::at(name, line), finding),
+            Ok(item) => take(ledger, Location::at(name, line), item),
+            Err(finding) => ledger.findings.add(Location::at(name, line), finding),
         };
         match (self.open)(name).and_then(|file| lines::read(file, self.on_read, parse, take)) {
             Ok(digest) => self.digest.add(name, digest),
             Err(error) => {
                 let finding = Finding::Unreadable(error.to_string());
-                self.ledger.findings.add(Place::whole(name), finding);
+                self.ledger.findings.add(Location::whole(name), finding);
             }
         }
     }
@@ -127,9 +129,9 @@ impl Reader<'_> {
                 .map_err(|error| Finding::Malformed(format!("not a mandate: {error}")))
         };
         let mut last_id = None;
-        self.read_file(MANDATES, parse, |ledger, place, mandate| {
-            check_order(ledger, place, &mut last_id, &mandate.mandate_id);
-            ledger.add_mandate(place, mandate);
+        self.read_file(MANDATES, parse, |ledger, location, mandate| {
+            check_order(ledger, location, &mut last_id, &mandate.mandate_id);
+            ledger.add_mandate(location, mandate);
         });
     }
 
@@ -141,8 +143,8 @@ impl Reader<'_> {
         self.read_file(
             EXECUTIONS,
             |line| read_list_item(line, verifier),
-            |ledger, place, item| {
-                check_order(ledger, place, &mut last_id, &item.execution_id);
+            |ledger, location, item| {
+                check_order(ledger, location, &mut last_id, &item.execution_id);
                 let execution = ledger.execution(item.execution_id);
                 execution.add_listed(item.listed);
                 match item.receipt {
@@ -164,19 +166,19 @@ impl Reader<'_> {
         let verifier = self.verifier;
         let mut proofs = HashMap::new();
         let parse = |line: &str| read_token(line, verifier, known_receipts);
-        self.read_file(PROOFS, parse, |ledger, place, (hash, token)| {
+        self.read_file(PROOFS, parse, |ledger, location, (hash, token)| {
             if ledger.tokens.type_of(&hash).is_some() {
-                ledger.findings.add(place, Finding::Duplicate("this token".to_owned()));
+                ledger.findings.add(location, Finding::Duplicate("this token".to_owned()));
                 return;
             }
             match token {
-                Token::KnownReceipt => ledger.add_token(place, hash, TokenType::Receipt),
-                Token::Receipt(receipt) => {
-                    ledger.add_token(place, hash, TokenType::Receipt);
+                TokenLine::KnownReceipt => ledger.add_token(location, hash, TokenType::Receipt),
+                TokenLine::Receipt(receipt) => {
+                    ledger.add_token(location, hash, TokenType::Receipt);
                     ledger.execution(receipt.execution_id.clone()).add_receipt(*receipt);
                 }
-                Token::Proof(proof) => {
-                    ledger.add_token(place, hash, TokenType::Proof);
+                TokenLine::Proof(proof) => {
+                    ledger.add_token(location, hash, TokenType::Proof);
                     proofs.insert(hash, proof);
                 }
             }
@@ -190,10 +192,11 @@ fn read_list_item(line: &str, verifier: &ReceiptVerifier) -> Result<ListItem, Fi
     if execution.contract != EXECUTION_CONTRACT {
         return Err(Finding::Malformed(format!("its contract is not {EXECUTION_CONTRACT}")));
     }
-    let listed = Listed::of(&execution);
+    let listed = ListedExecution::from_execution(&execution);
     let receipt = listed.facts.receipt.map(|hash| {
-        let verified = at_once(verifier.verify_written(&execution, line.as_bytes()))?;
-        Ok(SignedReceipt::of(&verified, hash))
+        let verified =
+            without_waiting(verifier.verify_parsed_execution(&execution, line.as_bytes()))?;
+        Ok(SignedReceipt::from_verified(&verified, hash))
     });
     Ok(ListItem { execution_id: execution.execution_id, listed, receipt })
 }
@@ -202,29 +205,29 @@ fn read_token(
     line: &str,
     verifier: &ReceiptVerifier,
     known_receipts: &HashSet<Hash>,
-) -> Result<(Hash, Token), Finding> {
+) -> Result<(Hash, TokenLine), Finding> {
     let BorrowedText(token) = serde_json::from_str(line)
         .map_err(|error| Finding::Malformed(format!("not a token in quotes: {error}")))?;
-    if let Some(token) = ProofToken::of(&token) {
-        let proof = match at_once(verifier.verify_proof(&token)) {
+    if let Some(token) = ProofToken::parse(&token) {
+        let proof = match without_waiting(verifier.verify_proof(&token)) {
             Ok(proof) => ProofEvidence::Verified(Box::new(proof)),
             // A proof of an unknown shape matters only if a write relies on it.
             Err(error @ ReceiptError::Unrecognized { .. }) => ProofEvidence::unusable(error),
             Err(error) => return Err(error.into()),
         };
-        return Ok((token.hash(), Token::Proof(proof)));
+        return Ok((token.hash(), TokenLine::Proof(proof)));
     }
     let hash = digest::hash(token.as_bytes());
     if known_receipts.contains(&hash) {
-        return Ok((hash, Token::KnownReceipt));
+        return Ok((hash, TokenLine::KnownReceipt));
     }
-    let verified = at_once(verifier.verify(&token))?;
-    Ok((hash, Token::Receipt(Box::new(SignedReceipt::of(&verified, hash)))))
+    let verified = without_waiting(verifier.verify(&token))?;
+    Ok((hash, TokenLine::Receipt(Box::new(SignedReceipt::from_verified(&verified, hash)))))
 }
 
 /// Adds a finding unless `id` sorts after `last_id`, and then stores `id` there. An export's
 /// executions and mandates are sorted by id.
-fn check_order(ledger: &mut Ledger, place: Place, last_id: &mut Option<String>, id: &str) {
+fn check_order(ledger: &mut Ledger, location: Location, last_id: &mut Option<String>, id: &str) {
     let finding = match last_id.replace(id.to_owned()) {
         Some(last) if last == id => Finding::Duplicate(last),
         Some(last) if *last > *id => {
@@ -232,10 +235,10 @@ fn check_order(ledger: &mut Ledger, place: Place, last_id: &mut Option<String>, 
         }
         _ => return,
     };
-    ledger.findings.add(place, finding);
+    ledger.findings.add(location, finding);
 }
 
 /// Runs a check of a verifier with pinned documents, which completes on its first poll.
-fn at_once<T>(check: impl Future<Output = T>) -> T {
+fn without_waiting<T>(check: impl Future<Output = T>) -> T {
     check.now_or_never().expect("a verifier whose documents are pinned never waits")
 }

@@ -8,7 +8,7 @@ use crate::error::Check;
 use crate::model::{ExecutionState, StateReason, normalize_requisition};
 
 /// What Mandaitor's executions, taken together, say about a record in SAP's list.
-enum LastWord {
+enum RecordOutcome {
     /// Mandaitor released the record in the period.
     Released,
     /// Mandaitor sent a write whose outcome it does not know yet.
@@ -42,7 +42,7 @@ impl Audit {
                 Some(record) if in_sap.contains(&record) => {
                     rows_by_record.entry(record).or_default().push(index);
                 }
-                Some(_) if is_release => self.object_to(index, Finding::NotInSap),
+                Some(_) if is_release => self.add_exception(index, Finding::NotInSap),
                 None if is_release => {
                     self.leave_unchecked(index, "the record of a release is not known")
                 }
@@ -52,57 +52,57 @@ impl Audit {
 
         let mut comparison = SapComparison { in_sap: in_sap.len(), ..SapComparison::default() };
         for record in in_sap {
-            match self.last_word(&rows_by_record.remove(&record).unwrap_or_default()) {
-                LastWord::Released => comparison.through_mandaitor += 1,
-                LastWord::InFlight => {}
-                LastWord::Refused(index, how) => {
-                    self.object_to(index, Finding::ReleasedAnyway(how))
+            match self.record_outcome(&rows_by_record.remove(&record).unwrap_or_default()) {
+                RecordOutcome::Released => comparison.through_mandaitor += 1,
+                RecordOutcome::InFlight => {}
+                RecordOutcome::Refused(index, how) => {
+                    self.add_exception(index, Finding::ReleasedAnyway(how))
                 }
-                LastWord::DeniedForUnknownReason(index) => {
+                RecordOutcome::DeniedForUnknownReason(index) => {
                     let why = "SAP released a record that Mandaitor denied, and the export does not say why it was denied";
                     self.leave_unchecked(index, why);
                 }
-                LastWord::Nothing => comparison.not_through_mandaitor.push(record),
+                RecordOutcome::Nothing => comparison.not_through_mandaitor.push(record),
             }
         }
         self.sap = Some(comparison);
     }
 
     /// Combines the rows of one record. `indexes` are their positions in `rows`, oldest first.
-    fn last_word(&self, indexes: &[usize]) -> LastWord {
+    fn record_outcome(&self, indexes: &[usize]) -> RecordOutcome {
         use ExecutionState::{Denied, Executing, Failed, Succeeded, Unknown};
-        let mut word = LastWord::Nothing;
+        let mut outcome = RecordOutcome::Nothing;
         for &index in indexes {
             let row = &self.rows[index];
-            let was_written = matches!(word, LastWord::Released | LastWord::InFlight);
-            word = match (&row.state, &row.state_reason) {
+            let was_written = matches!(outcome, RecordOutcome::Released | RecordOutcome::InFlight);
+            outcome = match (&row.state, &row.state_reason) {
                 (Some(Succeeded), _) if row.is_released_in(&self.manifest.period) => {
-                    LastWord::Released
+                    RecordOutcome::Released
                 }
-                (Some(Succeeded), _) if !was_written => LastWord::Nothing,
-                (Some(Executing | Unknown), _) if !was_written => LastWord::InFlight,
+                (Some(Succeeded), _) if !was_written => RecordOutcome::Nothing,
+                (Some(Executing | Unknown), _) if !was_written => RecordOutcome::InFlight,
                 (Some(Failed), _) => {
-                    LastWord::Refused(index, "Mandaitor's write failed".to_owned())
+                    RecordOutcome::Refused(index, "Mandaitor's write failed".to_owned())
                 }
                 (Some(Denied), Some(StateReason::ApprovalRejected)) => {
-                    LastWord::Refused(index, "its approver rejected it".to_owned())
+                    RecordOutcome::Refused(index, "its approver rejected it".to_owned())
                 }
                 // Mandaitor checks mandates and limits before it checks whether the record is
                 // already released. So such a denial does not contradict its own earlier write.
-                (Some(Denied), _) if was_written => word,
-                (Some(Denied), Some(StateReason::PreconditionFailed)) => LastWord::Nothing,
+                (Some(Denied), _) if was_written => outcome,
+                (Some(Denied), Some(StateReason::PreconditionFailed)) => RecordOutcome::Nothing,
                 (Some(Denied), Some(reason)) => {
-                    LastWord::Refused(index, format!("Mandaitor denied it with {reason}"))
+                    RecordOutcome::Refused(index, format!("Mandaitor denied it with {reason}"))
                 }
-                (Some(Denied), None) => LastWord::DeniedForUnknownReason(index),
-                _ => word,
+                (Some(Denied), None) => RecordOutcome::DeniedForUnknownReason(index),
+                _ => outcome,
             };
         }
-        word
+        outcome
     }
 
     /// Makes the row at `index` an exception.
-    fn object_to(&mut self, index: usize, finding: Finding) {
+    fn add_exception(&mut self, index: usize, finding: Finding) {
         let row = &mut self.rows[index];
         if row.standing == Standing::Exception {
             // A row keeps only its first problem, so this one goes into the audit's findings.

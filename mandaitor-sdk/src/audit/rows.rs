@@ -8,7 +8,7 @@ use crate::model::normalize_requisition;
 
 impl Row {
     /// `unchecked` lists the checks that could not be made for the execution.
-    pub(super) fn of(
+    pub(super) fn from_verdict(
         execution: &ExecutionEvidence,
         verdict: Verdict<'_>,
         unchecked: &[(Check, String)],
@@ -50,11 +50,11 @@ impl Row {
         let history = execution.history.as_deref();
         let decision = execution.decision();
         let dispatch = execution.dispatch();
-        let reading = match dispatch {
-            Some(dispatch) => Some(&dispatch.reading),
-            None => decision.map(|decision| &decision.reading),
+        let snapshot = match dispatch {
+            Some(dispatch) => Some(&dispatch.snapshot),
+            None => decision.map(|decision| &decision.snapshot),
         };
-        let approval = execution.unsigned().find_map(|facts| facts.approval.as_ref());
+        let approval = execution.unsigned_facts().find_map(|facts| facts.approval.as_ref());
         let mut row = Self {
             execution_id: execution.execution_id.clone(),
             standing,
@@ -65,16 +65,16 @@ impl Row {
             at: execution.dispatched_at().or(history.map(|history| history.began.at)),
             dispatched_at: execution.dispatched_at(),
             record: decision.and_then(|decision| decision.record.clone()),
-            plant: reading.and_then(|reading| reading.plant.clone()),
-            amount: reading.and_then(|reading| reading.amount.clone()),
+            plant: snapshot.and_then(|snapshot| snapshot.plant.clone()),
+            amount: snapshot.and_then(|snapshot| snapshot.amount.clone()),
             agent: decision.and_then(|decision| decision.agent.clone()),
             mandate_id: dispatch.and_then(|dispatch| dispatch.mandate_id.clone()),
             decided_by: approval.and_then(|approval| approval.decided_by.clone()),
         };
         // A trail with unreadable events may stop short of the state that the execution reached.
         // Its facts, which come first, are then skipped.
-        let is_trail_stale = history.is_some() && execution.may_have_unread_events;
-        for facts in execution.unsigned().skip(usize::from(is_trail_stale)) {
+        let is_trail_stale = history.is_some() && execution.may_have_unreadable_events;
+        for facts in execution.unsigned_facts().skip(usize::from(is_trail_stale)) {
             let state = row.state.get_or_insert_with(|| facts.state.clone());
             if *state == facts.state {
                 row.state_reason = row.state_reason.or_else(|| facts.state_reason.clone());

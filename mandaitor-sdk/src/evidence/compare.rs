@@ -9,11 +9,11 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 
-use super::chain::LEEWAY;
-use super::facts::{Approval, Facts, Reading};
+use super::chain::MAX_CLOCK_SKEW;
+use super::facts::{ApprovalFacts, ExecutionFacts, RecordSnapshot};
 use super::finding::{Finding, Party};
-use super::history::History;
-use super::listed::Listed;
+use super::history::ExecutionHistory;
+use super::listed::ListedExecution;
 use super::signed::SignedReceipt;
 use crate::digest::{self, Hash};
 use crate::model::ExecutionState;
@@ -25,12 +25,12 @@ type Agreement = Result<(), Finding>;
 pub(super) struct Comparison {
     parties: (Party, Party),
     /// The first fact that the first source states and the second omits.
-    left_out: Cell<Option<&'static str>>,
+    first_omitted: Cell<Option<&'static str>>,
 }
 
 impl Comparison {
     pub fn between(first: Party, second: Party) -> Self {
-        Self { parties: (first, second), left_out: Cell::new(None) }
+        Self { parties: (first, second), first_omitted: Cell::new(None) }
     }
 
     /// Requires equal values. `None` means "there is no such thing", and so agrees only with
@@ -57,14 +57,14 @@ impl Comparison {
         T: PartialEq + Display + ?Sized,
     {
         match first {
-            Some(_) => self.same_unless_left_out(fact, first, second),
+            Some(_) => self.same_unless_omitted(fact, first, second),
             None => Ok(()),
         }
     }
 
     /// Like [`same`](Self::same), except that a value which only the second source omits is
-    /// recorded in `left_out` and is not a disagreement.
-    fn same_unless_left_out<T>(
+    /// recorded in `first_omitted` and is not a disagreement.
+    fn same_unless_omitted<T>(
         &self,
         fact: &'static str,
         first: Option<&T>,
@@ -74,7 +74,7 @@ impl Comparison {
         T: PartialEq + Display + ?Sized,
     {
         if first.is_some() && second.is_none() {
-            self.leave_out(fact);
+            self.note_omitted(fact);
             return Ok(());
         }
         self.same(fact, first, second)
@@ -103,7 +103,7 @@ impl Comparison {
         self.same(fact, first.as_ref(), second.as_ref())
     }
 
-    /// Requires that `second` is present and within [`LEEWAY`] of `first`.
+    /// Requires that `second` is present and within [`MAX_CLOCK_SKEW`] of `first`.
     fn same_time(
         &self,
         fact: &'static str,
@@ -111,17 +111,17 @@ impl Comparison {
         second: Option<Timestamp>,
     ) -> Agreement {
         match second {
-            Some(second) if first.duration_since(second).abs() <= LEEWAY => Ok(()),
+            Some(second) if first.duration_since(second).abs() <= MAX_CLOCK_SKEW => Ok(()),
             _ => self.same(fact, Some(&first), second.as_ref()),
         }
     }
 
     /// `facts` are the names of the version, the amount and the plant.
-    fn same_reading(
+    fn same_snapshot(
         &self,
         facts: [&'static str; 3],
-        first: &Reading,
-        second: &Reading,
+        first: &RecordSnapshot,
+        second: &RecordSnapshot,
     ) -> Agreement {
         let [version, amount, plant] = facts;
         self.same_if_stated(version, first.version.as_ref(), second.version.as_ref())?;
@@ -129,9 +129,9 @@ impl Comparison {
         self.same_if_stated(plant, first.plant.as_ref(), second.plant.as_ref())
     }
 
-    fn leave_out(&self, fact: &'static str) {
-        if self.left_out.get().is_none() {
-            self.left_out.set(Some(fact));
+    fn note_omitted(&self, fact: &'static str) {
+        if self.first_omitted.get().is_none() {
+            self.first_omitted.set(Some(fact));
         }
     }
 }
@@ -142,26 +142,34 @@ impl Comparison {
 /// `is_up_to_date` is false if the execution may have advanced since its last readable event. Then
 /// only the facts that never change are compared, and no omission is returned.
 pub(super) fn trail_with_list(
-    history: &History,
-    listed: &Listed,
+    history: &ExecutionHistory,
+    listed: &ListedExecution,
     is_up_to_date: bool,
 ) -> Result<Option<&'static str>, Finding> {
     let compare = Comparison::between(Party::Trail, Party::List);
     if history.has_beginning {
         compare.same_time("when it was asked for", history.began.at, listed.created_at)?;
     }
-    lasting_facts(&compare, &history.facts, listed)?;
+    compare_immutable_facts(&compare, &history.facts, listed)?;
     if !is_up_to_date {
         return Ok(None);
     }
-    latest_decision(&compare, &history.facts, &listed.facts)?;
-    approval(&compare, history.facts.approval.as_deref(), listed.facts.approval.as_deref())?;
-    ending(&compare, &history.facts, &listed.facts)?;
-    Ok(compare.left_out.get())
+    compare_latest_decision(&compare, &history.facts, &listed.facts)?;
+    compare_approval(
+        &compare,
+        history.facts.approval.as_deref(),
+        listed.facts.approval.as_deref(),
+    )?;
+    compare_state(&compare, &history.facts, &listed.facts)?;
+    Ok(compare.first_omitted.get())
 }
 
 /// Compares the facts that never change once they are set.
-fn lasting_facts(compare: &Comparison, trail: &Facts, listed: &Listed) -> Agreement {
+fn compare_immutable_facts(
+    compare: &Comparison,
+    trail: &ExecutionFacts,
+    listed: &ListedExecution,
+) -> Agreement {
     if let (Some(trail), Some(list)) = (&trail.decision, &listed.facts.decision) {
         compare.same_if_stated("the agent", trail.agent.as_ref(), list.agent.as_ref())?;
         compare.same_value("the request's digest", &trail.request_digest, &list.request_digest)?;
@@ -186,15 +194,19 @@ fn lasting_facts(compare: &Comparison, trail: &Facts, listed: &Listed) -> Agreem
                 list.mandate_id.as_ref(),
             )?;
             let facts = ["the record's version at the dispatch", "the amount", "the plant"];
-            compare.same_reading(facts, &trail.reading, &list.reading)?;
+            compare.same_snapshot(facts, &trail.snapshot, &list.snapshot)?;
         }
-        (Some(_), None) => compare.leave_out("the dispatch"),
+        (Some(_), None) => compare.note_omitted("the dispatch"),
         (None, _) => {}
     }
     Ok(())
 }
 
-fn latest_decision(compare: &Comparison, trail: &Facts, list: &Facts) -> Agreement {
+fn compare_latest_decision(
+    compare: &Comparison,
+    trail: &ExecutionFacts,
+    list: &ExecutionFacts,
+) -> Agreement {
     let (Some(trail), Some(list)) = (&trail.decision, &list.decision) else { return Ok(()) };
     compare.same_value("the decision's event", &trail.event_id, &list.event_id)?;
     compare.same_value("the decision", &trail.outcome, &list.outcome)?;
@@ -209,10 +221,14 @@ fn latest_decision(compare: &Comparison, trail: &Facts, list: &Facts) -> Agreeme
         "the amount at the decision",
         "the plant at the decision",
     ];
-    compare.same_reading(facts, &trail.reading, &list.reading)
+    compare.same_snapshot(facts, &trail.snapshot, &list.snapshot)
 }
 
-fn approval(compare: &Comparison, trail: Option<&Approval>, list: Option<&Approval>) -> Agreement {
+fn compare_approval(
+    compare: &Comparison,
+    trail: Option<&ApprovalFacts>,
+    list: Option<&ApprovalFacts>,
+) -> Agreement {
     compare.same(
         "the consent request",
         trail.map(|approval| &approval.consent_id),
@@ -220,24 +236,24 @@ fn approval(compare: &Comparison, trail: Option<&Approval>, list: Option<&Approv
     )?;
     let (Some(trail), Some(list)) = (trail, list) else { return Ok(()) };
     compare.same_value("the approval's digest", &trail.digest, &list.digest)?;
-    compare.same_unless_left_out(
+    compare.same_unless_omitted(
         "the person who decided",
         trail.decided_by.as_ref(),
         list.decided_by.as_ref(),
     )?;
-    compare.same_unless_left_out(
+    compare.same_unless_omitted(
         "the approver's comment",
         trail.comment.as_ref(),
         list.comment.as_ref(),
     )?;
     if trail.is_approved && !list.is_approved {
-        compare.leave_out("when it was approved");
+        compare.note_omitted("when it was approved");
         return Ok(());
     }
     compare.same_value("whether it was approved", &trail.is_approved, &list.is_approved)
 }
 
-fn ending(compare: &Comparison, trail: &Facts, list: &Facts) -> Agreement {
+fn compare_state(compare: &Comparison, trail: &ExecutionFacts, list: &ExecutionFacts) -> Agreement {
     compare.same_value("the state", &trail.state, &list.state)?;
     // The event of a denial need not state its reason.
     if trail.state != ExecutionState::Denied || trail.state_reason.is_some() {
@@ -255,7 +271,7 @@ fn ending(compare: &Comparison, trail: &Facts, list: &Facts) -> Agreement {
 /// `is_complete` is false if an event that could not be read may belong to the execution. Then only
 /// the facts that never change are compared.
 pub(super) fn trail_with_receipt(
-    history: &History,
+    history: &ExecutionHistory,
     receipt: &SignedReceipt,
     is_complete: bool,
 ) -> Agreement {
@@ -283,7 +299,7 @@ pub(super) fn trail_with_receipt(
         )?;
         compare.same_if_stated(
             "the record's version at the dispatch",
-            dispatch.reading.version.as_ref(),
+            dispatch.snapshot.version.as_ref(),
             receipt.record_version.as_ref(),
         )?;
         if receipt.proof.is_some() {

@@ -1,21 +1,23 @@
 //! Parses one event of the audit trail, and works out what it means for an execution or a mandate.
 //!
 //! Mandaitor has not published the payloads. So an event of an unknown shape is not an error, and
-//! becomes [`Meaning::Unread`].
+//! becomes [`EventMeaning::Unreadable`].
 
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::facts::{Approval, Decision, Dispatch, Reading, record_of, text_of};
+use super::facts::{
+    ApprovalFacts, DecisionFacts, DispatchFacts, RecordSnapshot, record_of, text_of,
+};
 use super::finding::Finding;
-use super::history::Step;
+use super::history::ExecutionStep;
 use crate::digest::{self, Hash};
 use crate::model::{DecisionOutcome, ExecutionState, StateReason, StrictObject, Subject};
 
 /// The prefixes of event types that neither write nor change an execution. They apply only to the
-/// types that [`Event::known_meaning`] does not match by name.
-const OF_OTHER_THINGS: [&str; 7] = [
+/// types that [`TrailEvent::known_meaning`] does not match by name.
+const UNRELATED_TYPE_PREFIXES: [&str; 7] = [
     "AGENT_",
     "CONNECTOR_",
     "CONSENT_",
@@ -27,7 +29,7 @@ const OF_OTHER_THINGS: [&str; 7] = [
 
 /// One event of the audit trail. A field is `None` if it is absent, empty, or not of the expected
 /// type.
-pub(crate) struct Event {
+pub(crate) struct TrailEvent {
     pub id: Option<String>,
     pub event_type: String,
     pub tenant_id: Option<String>,
@@ -39,45 +41,47 @@ pub(crate) struct Event {
     pub hash_recomputes: bool,
     /// The Proof-of-Mandate or the receipt that the event carries, and the hash of that token.
     pub token: Option<(String, Hash)>,
-    pub meaning: Meaning,
+    pub meaning: EventMeaning,
 }
 
 /// What an event means for an audit.
-pub(crate) enum Meaning {
+pub(crate) enum EventMeaning {
     /// An execution advances by one step.
-    Step { execution_id: String, step: Box<Step> },
+    Step { execution_id: String, step: Box<ExecutionStep> },
     /// A mandate is created or changes its status. `is_active` says whether it is now in force.
     MandateChange { is_active: bool, by: Option<Box<Subject>>, reason: Option<String> },
     /// The event has nothing to do with a write.
     Other,
     /// The event's type or payload is not known, so the event could mean anything.
-    Unread { execution_id: Option<String> },
+    Unreadable { execution_id: Option<String> },
 }
 
-impl Event {
+impl TrailEvent {
     /// Parses an event. Fails only if `text` is not a JSON object, or repeats a key.
-    pub fn read(text: &str) -> Result<Self, Finding> {
+    pub fn parse(text: &str) -> Result<Self, Finding> {
         let mut fields: Map<String, Value> = serde_json::from_str::<StrictObject>(text)
             .map_err(|error| Finding::Malformed(format!("not an event: {error}")))?
             .into();
-        let hash = fields.remove("event_hash").as_ref().and_then(string);
+        let hash = fields.remove("event_hash").as_ref().and_then(non_empty_string);
         let json = Value::Object(fields);
         let payload = &json["payload"];
-        let token = string(&payload["proof_token"]).map(|token| {
+        let token = non_empty_string(&payload["proof_token"]).map(|token| {
             let hash = digest::hash(token.as_bytes());
             (token, hash)
         });
         let mut event = Self {
-            id: string(&json["event_id"]),
-            event_type: string(&json["event_type"]).unwrap_or_default(),
-            tenant_id: string(&json["tenant_id"]),
-            mandate_id: string(&json["mandate_id"]),
+            id: non_empty_string(&json["event_id"]),
+            event_type: non_empty_string(&json["event_type"]).unwrap_or_default(),
+            tenant_id: non_empty_string(&json["tenant_id"]),
+            mandate_id: non_empty_string(&json["mandate_id"]),
             at: json["timestamp"].as_str().and_then(|time| time.parse().ok()),
             hash_recomputes: hash.as_ref().is_some_and(|hash| recomputes(hash, text, &json)),
             hash,
-            previous_hash: string(&json["previous_hash"]),
+            previous_hash: non_empty_string(&json["previous_hash"]),
             token,
-            meaning: Meaning::Unread { execution_id: string(&payload["execution_id"]) },
+            meaning: EventMeaning::Unreadable {
+                execution_id: non_empty_string(&payload["execution_id"]),
+            },
         };
         if let Some(meaning) = event.known_meaning(payload, &json["actor"]) {
             event.meaning = meaning;
@@ -87,7 +91,7 @@ impl Event {
 
     /// Returns `None` if the event's type is not known, or if a field that the type needs is
     /// missing.
-    fn known_meaning(&self, payload: &Value, actor: &Value) -> Option<Meaning> {
+    fn known_meaning(&self, payload: &Value, actor: &Value) -> Option<EventMeaning> {
         if self.id.is_none() || self.at.is_none() {
             return None;
         }
@@ -95,20 +99,21 @@ impl Event {
         let is_lone_consent = payload["execution_id"].is_null() && !payload["consent_id"].is_null();
         let step = match self.event_type.as_str() {
             "EXECUTION_DECIDED" => self.decided(payload, actor)?,
-            "CONSENT_REQUESTED" if !is_lone_consent => Step::Approval(approval(payload)?),
+            "CONSENT_REQUESTED" if !is_lone_consent => ExecutionStep::Approval(approval(payload)?),
             "CONSENT_APPROVED" | "CONSENT_REJECTED" if !is_lone_consent => {
-                Step::Approval(Approval {
-                    decided_by: Some(string(&actor["subject_id"])?),
+                ExecutionStep::Approval(ApprovalFacts {
+                    decided_by: Some(non_empty_string(&actor["subject_id"])?),
                     is_approved: self.event_type == "CONSENT_APPROVED",
                     comment: payload["comment"].as_str().map(str::to_owned),
                     ..approval(payload)?
                 })
             }
-            "EXECUTION_DENIED" => {
-                Step::Denied { reason: state_reason(payload), detail: string(&payload["reason"]) }
-            }
+            "EXECUTION_DENIED" => ExecutionStep::Denied {
+                reason: state_reason(payload),
+                detail: non_empty_string(&payload["reason"]),
+            },
             "EXECUTION_DISPATCHED" => self.dispatched(payload)?,
-            "EXECUTION_UNKNOWN" => Step::Unknown,
+            "EXECUTION_UNKNOWN" => ExecutionStep::Unknown,
             "EXECUTION_SUCCEEDED" => self.ended(ExecutionState::Succeeded, payload)?,
             "EXECUTION_FAILED" => self.ended(ExecutionState::Failed, payload)?,
             "MANDATE_SUSPENDED" | "MANDATE_REVOKED" => {
@@ -118,16 +123,16 @@ impl Event {
                 let is_active = payload["status"].as_str().is_none_or(|status| status == "ACTIVE");
                 return Some(mandate_change(is_active, payload, actor));
             }
-            other if OF_OTHER_THINGS.iter().any(|start| other.starts_with(start)) => {
-                return Some(Meaning::Other);
+            other if UNRELATED_TYPE_PREFIXES.iter().any(|start| other.starts_with(start)) => {
+                return Some(EventMeaning::Other);
             }
             _ => return None,
         };
-        let execution_id = string(&payload["execution_id"])?;
-        Some(Meaning::Step { execution_id, step: Box::new(step) })
+        let execution_id = non_empty_string(&payload["execution_id"])?;
+        Some(EventMeaning::Step { execution_id, step: Box::new(step) })
     }
 
-    fn decided(&self, payload: &Value, actor: &Value) -> Option<Step> {
+    fn decided(&self, payload: &Value, actor: &Value) -> Option<ExecutionStep> {
         let outcome = DecisionOutcome::from(payload["outcome"].as_str()?);
         let state = match outcome {
             DecisionOutcome::Allow => ExecutionState::AuthorizedNotExecuted,
@@ -135,30 +140,30 @@ impl Event {
             DecisionOutcome::Deny => ExecutionState::Denied,
             _ => return None,
         };
-        let decision = Decision {
+        let decision = DecisionFacts {
             event_id: self.id.clone()?,
-            request_digest: string(&payload["request_digest"])?,
+            request_digest: non_empty_string(&payload["request_digest"])?,
             outcome,
             reason: text_of(&payload["reason"]),
             mandate_id: self.mandate_id.clone(),
-            agent: Some(string(&actor["subject_id"])?),
+            agent: Some(non_empty_string(&actor["subject_id"])?),
             record: record_of(&payload["record"]["id"]),
-            reading: Reading::of(&payload["record"]["version"], &payload["facts"]),
+            snapshot: RecordSnapshot::from_json(&payload["record"]["version"], &payload["facts"]),
         };
-        Some(Step::Decided { decision, state, state_reason: state_reason(payload) })
+        Some(ExecutionStep::Decided { decision, state, state_reason: state_reason(payload) })
     }
 
-    fn dispatched(&self, payload: &Value) -> Option<Step> {
-        let reading = Reading::of(&payload["record_version"], &payload["facts"]);
+    fn dispatched(&self, payload: &Value) -> Option<ExecutionStep> {
+        let snapshot = RecordSnapshot::from_json(&payload["record_version"], &payload["facts"]);
         // Without its amount, a write cannot be checked against a limit, so the event counts as
         // unreadable.
-        reading.amount.as_ref()?;
+        snapshot.amount.as_ref()?;
         let mandate_id = Some(self.mandate_id.clone()?);
-        let dispatch = Dispatch { event_id: self.id.clone(), mandate_id, reading };
-        Some(Step::Dispatched { dispatch, proof: self.token_hash()? })
+        let dispatch = DispatchFacts { event_id: self.id.clone(), mandate_id, snapshot };
+        Some(ExecutionStep::Dispatched { dispatch, proof: self.token_hash()? })
     }
 
-    fn ended(&self, state: ExecutionState, payload: &Value) -> Option<Step> {
+    fn ended(&self, state: ExecutionState, payload: &Value) -> Option<ExecutionStep> {
         let receipt = self.token_hash();
         let why_no_receipt = if receipt.is_some() {
             None
@@ -169,7 +174,7 @@ impl Event {
         } else {
             return None;
         };
-        Some(Step::Ended { state, receipt, why_no_receipt })
+        Some(ExecutionStep::Ended { state, receipt, why_no_receipt })
     }
 
     pub fn token_hash(&self) -> Option<Hash> {
@@ -178,26 +183,26 @@ impl Event {
 }
 
 /// Reads a consent request that nobody has answered yet.
-fn approval(payload: &Value) -> Option<Approval> {
-    Some(Approval {
-        consent_id: string(&payload["consent_id"])?,
-        digest: string(&payload["approval_digest"])?,
+fn approval(payload: &Value) -> Option<ApprovalFacts> {
+    Some(ApprovalFacts {
+        consent_id: non_empty_string(&payload["consent_id"])?,
+        digest: non_empty_string(&payload["approval_digest"])?,
         decided_by: None,
         is_approved: false,
         comment: None,
     })
 }
 
-fn mandate_change(is_active: bool, payload: &Value, actor: &Value) -> Meaning {
+fn mandate_change(is_active: bool, payload: &Value, actor: &Value) -> EventMeaning {
     let by = serde_json::from_value(actor.clone()).ok();
-    Meaning::MandateChange { is_active, by, reason: string(&payload["reason"]) }
+    EventMeaning::MandateChange { is_active, by, reason: non_empty_string(&payload["reason"]) }
 }
 
 fn state_reason(payload: &Value) -> Option<StateReason> {
     payload["state_reason"].as_str().map(StateReason::from)
 }
 
-fn string(value: &Value) -> Option<String> {
+fn non_empty_string(value: &Value) -> Option<String> {
     value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
 }
 

@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::facts::{Decision, Dispatch, Facts};
+use super::facts::{DecisionFacts, DispatchFacts, ExecutionFacts};
 use super::finding::Finding;
-use super::history::History;
-use super::listed::Listed;
+use super::history::ExecutionHistory;
+use super::listed::ListedExecution;
 use super::signed::{ProofEvidence, SignedReceipt};
 use crate::digest::Hash;
 
@@ -15,11 +15,11 @@ use crate::digest::Hash;
 pub(crate) struct ExecutionEvidence {
     pub execution_id: String,
     /// What the readable events state about the execution.
-    pub history: Option<Box<History>>,
+    pub history: Option<Box<ExecutionHistory>>,
     /// Whether an event that could not be read may belong to this execution.
-    pub may_have_unread_events: bool,
+    pub may_have_unreadable_events: bool,
     /// The execution's item in the tenant's list of executions.
-    pub listed: Option<Box<Listed>>,
+    pub listed: Option<Box<ListedExecution>>,
     /// The verified receipt that names this execution.
     pub receipt: Option<Box<SignedReceipt>>,
     /// The Proof-of-Mandate for [`proof_hash`](Self::proof_hash). It is set just before judging.
@@ -33,7 +33,7 @@ impl ExecutionEvidence {
         Self {
             execution_id,
             history: None,
-            may_have_unread_events: false,
+            may_have_unreadable_events: false,
             listed: None,
             receipt: None,
             proof: None,
@@ -46,7 +46,7 @@ impl ExecutionEvidence {
         self.problem.get_or_insert_with(|| Box::new(problem));
     }
 
-    pub fn add_listed(&mut self, mut listed: Listed) {
+    pub fn add_listed(&mut self, mut listed: ListedExecution) {
         // The list usually repeats the trail, and sharing equal facts saves a quarter of the
         // memory.
         if let Some(history) = &self.history
@@ -79,16 +79,16 @@ impl ExecutionEvidence {
     }
 
     /// Returns the trail's facts and then the list's, as far as they exist.
-    pub fn unsigned(&self) -> impl Iterator<Item = &Facts> {
+    pub fn unsigned_facts(&self) -> impl Iterator<Item = &ExecutionFacts> {
         let by_trail = self.history.iter().map(|history| &*history.facts);
         by_trail.chain(self.listed.iter().map(|listed| &*listed.facts))
     }
 
-    pub fn decision(&self) -> Option<&Decision> {
-        self.unsigned().find_map(|facts| facts.decision.as_ref())
+    pub fn decision(&self) -> Option<&DecisionFacts> {
+        self.unsigned_facts().find_map(|facts| facts.decision.as_ref())
     }
 
-    pub fn dispatch(&self) -> Option<&Dispatch> {
-        self.unsigned().find_map(|facts| facts.dispatch.as_ref())
+    pub fn dispatch(&self) -> Option<&DispatchFacts> {
+        self.unsigned_facts().find_map(|facts| facts.dispatch.as_ref())
     }
 }

@@ -9,23 +9,23 @@ use crate::digest::Hash;
 use crate::model::{DecisionOutcome, ExecutionState, Money, StateReason, normalize_requisition};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Facts {
+pub(crate) struct ExecutionFacts {
     pub state: ExecutionState,
     /// Why the execution was denied, or why its outcome has no receipt.
     pub state_reason: Option<StateReason>,
     /// The latest decision. An execution is decided again if its record changes after an approval
     /// was requested.
-    pub decision: Option<Decision>,
+    pub decision: Option<DecisionFacts>,
     /// The latest approval that was requested.
-    pub approval: Option<Box<Approval>>,
-    pub dispatch: Option<Dispatch>,
+    pub approval: Option<Box<ApprovalFacts>>,
+    pub dispatch: Option<DispatchFacts>,
     /// The hash of the token that the source presents as the receipt.
     pub receipt: Option<Hash>,
 }
 
 /// Mandaitor's decision to allow a request, to deny it, or to require an approval.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Decision {
+pub(crate) struct DecisionFacts {
     pub event_id: String,
     pub request_digest: String,
     pub outcome: DecisionOutcome,
@@ -34,12 +34,12 @@ pub(crate) struct Decision {
     pub mandate_id: Option<String>,
     pub agent: Option<String>,
     pub record: Option<String>,
-    pub reading: Reading,
+    pub snapshot: RecordSnapshot,
 }
 
 /// A consent request, and the answer to it if there is one.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Approval {
+pub(crate) struct ApprovalFacts {
     pub consent_id: String,
     pub digest: String,
     /// The person who approved or rejected.
@@ -50,21 +50,21 @@ pub(crate) struct Approval {
 
 /// The sending of the write to SAP.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Dispatch {
+pub(crate) struct DispatchFacts {
     pub event_id: Option<String>,
     pub mandate_id: Option<String>,
-    pub reading: Reading,
+    pub snapshot: RecordSnapshot,
 }
 
 /// What Mandaitor read from the record in SAP, at a decision or at the dispatch.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Reading {
+pub(crate) struct RecordSnapshot {
     pub version: Option<String>,
     pub amount: Option<Money>,
     pub plant: Option<String>,
 }
 
-impl Facts {
+impl ExecutionFacts {
     /// Returns facts that consist of the state alone.
     pub fn in_state(state: ExecutionState) -> Self {
         Self {
@@ -95,8 +95,8 @@ impl Facts {
     }
 }
 
-impl Reading {
-    pub fn of(version: &Value, facts: &Value) -> Self {
+impl RecordSnapshot {
+    pub fn from_json(version: &Value, facts: &Value) -> Self {
         Self {
             version: text_of(version),
             amount: Money::deserialize(&facts["amount"]).ok(),

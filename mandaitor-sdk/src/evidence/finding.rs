@@ -82,7 +82,7 @@ pub enum Finding {
     #[error("it is on the trail, and not in the list of executions")]
     NotListed,
     /// Two pieces of evidence state different values for one fact.
-    #[error("{} and {} disagree on {fact}{}", .parties.0, .parties.1, shown(.values))]
+    #[error("{} and {} disagree on {fact}{}", .parties.0, .parties.1, format_values(.values))]
     Disagreement {
         /// The fact, such as `the amount`.
         fact: &'static str,
@@ -256,7 +256,7 @@ impl fmt::Display for Party {
 }
 
 /// Formats the two values of a [`Finding::Disagreement`] for the end of its message.
-fn shown((first, second): &(Option<String>, Option<String>)) -> String {
+fn format_values((first, second): &(Option<String>, Option<String>)) -> String {
     let quoted = |value: &Option<String>| match value {
         Some(value) => format!("{value:?}"),
         None => "nothing".to_owned(),

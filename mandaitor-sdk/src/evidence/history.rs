@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::facts::{Approval, Decision, Dispatch, Facts};
+use super::facts::{ApprovalFacts, DecisionFacts, DispatchFacts, ExecutionFacts};
 use super::finding::Finding;
 use crate::digest::Hash;
 use crate::model::{ExecutionState, StateReason};
 
 /// The change that one event makes to an execution.
-pub(crate) enum Step {
+pub(crate) enum ExecutionStep {
     Decided {
-        decision: Decision,
+        decision: DecisionFacts,
         state: ExecutionState,
         state_reason: Option<StateReason>,
     },
     /// An approval is requested, granted or rejected.
-    Approval(Approval),
+    Approval(ApprovalFacts),
     Denied {
         reason: Option<StateReason>,
         detail: Option<String>,
     },
     Dispatched {
-        dispatch: Dispatch,
+        dispatch: DispatchFacts,
         proof: Hash,
     },
     /// The write was sent, and its outcome is not known.
@@ -38,30 +38,30 @@ pub(crate) enum Step {
 
 /// When an event happened, and its position in the trail.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Moment {
+pub(crate) struct TrailPoint {
     pub at: Timestamp,
     pub position: u64,
 }
 
 /// What the trail states about one execution.
 #[derive(Clone, Debug)]
-pub(crate) struct History {
+pub(crate) struct ExecutionHistory {
     /// The facts after the latest step. An equal item of the list of executions shares them.
-    pub facts: Arc<Facts>,
+    pub facts: Arc<ExecutionFacts>,
     /// Whether the earliest event seen is a decision. Every execution starts with a decision, so
     /// otherwise its first events are missing.
     pub has_beginning: bool,
     /// The earliest event seen.
-    pub began: Moment,
+    pub began: TrailPoint,
     pub ended_at: Option<Timestamp>,
-    pub dispatched: Option<Moment>,
+    pub dispatched: Option<TrailPoint>,
     /// The hash of the Proof-of-Mandate that the dispatch event carries.
     pub proof: Option<Hash>,
     /// Why the execution was denied, as text.
     pub denial: Option<String>,
 }
 
-impl Step {
+impl ExecutionStep {
     /// Whether the execution can have no further step.
     pub fn is_last(&self) -> bool {
         match self {
@@ -72,33 +72,35 @@ impl Step {
     }
 }
 
-impl History {
-    pub fn beginning_with(step: Step, moment: Moment) -> Self {
+impl ExecutionHistory {
+    pub fn beginning_with(step: ExecutionStep, point: TrailPoint) -> Self {
         let mut history = Self {
-            facts: Arc::new(Facts::in_state(ExecutionState::AuthorizedNotExecuted)),
-            has_beginning: matches!(step, Step::Decided { .. }),
-            began: moment,
+            facts: Arc::new(ExecutionFacts::in_state(ExecutionState::AuthorizedNotExecuted)),
+            has_beginning: matches!(step, ExecutionStep::Decided { .. }),
+            began: point,
             ended_at: None,
             dispatched: None,
             proof: None,
             denial: None,
         };
-        history.take(step, moment);
+        history.apply(step, point);
         history
     }
 
     /// Checks that `step` can follow the steps applied so far.
-    pub fn check_next(&self, step: &Step) -> Result<(), Finding> {
+    pub fn check_next(&self, step: &ExecutionStep) -> Result<(), Finding> {
         let was_dispatched = self.dispatched.is_some();
         let out_of_order = |why: &str| Err(Finding::OutOfOrder(why.to_owned()));
         match step {
-            Step::Dispatched { .. } if was_dispatched => Err(Finding::WrittenTwice),
-            Step::Dispatched { .. } if self.facts.state == ExecutionState::AwaitingApproval => {
+            ExecutionStep::Dispatched { .. } if was_dispatched => Err(Finding::WrittenTwice),
+            ExecutionStep::Dispatched { .. }
+                if self.facts.state == ExecutionState::AwaitingApproval =>
+            {
                 Err(Finding::NotApproved("it awaited an approval at its dispatch".to_owned()))
             }
             _ if self.facts.state.is_final() => out_of_order("it has an event after its end"),
-            Step::Unknown | Step::Ended { .. } if was_dispatched => Ok(()),
-            Step::Unknown | Step::Ended { .. } => {
+            ExecutionStep::Unknown | ExecutionStep::Ended { .. } if was_dispatched => Ok(()),
+            ExecutionStep::Unknown | ExecutionStep::Ended { .. } => {
                 Err(Finding::NotOnTrail("it has an outcome, and no dispatch"))
             }
             _ if was_dispatched => out_of_order("it has an event that cannot follow its dispatch"),
@@ -107,13 +109,13 @@ impl History {
     }
 
     /// Updates the history with `step`, whether or not the step is possible.
-    pub fn take(&mut self, step: Step, moment: Moment) {
+    pub fn apply(&mut self, step: ExecutionStep, point: TrailPoint) {
         if step.is_last() {
-            self.ended_at = Some(moment.at);
+            self.ended_at = Some(point.at);
         }
         let facts = Arc::make_mut(&mut self.facts);
         match step {
-            Step::Decided { decision, state, state_reason } => {
+            ExecutionStep::Decided { decision, state, state_reason } => {
                 if state == ExecutionState::Denied {
                     facts.state_reason = state_reason;
                     self.denial = decision.reason.clone();
@@ -121,7 +123,7 @@ impl History {
                 facts.state = state;
                 facts.decision = Some(decision);
             }
-            Step::Approval(approval) => {
+            ExecutionStep::Approval(approval) => {
                 // A rejected execution keeps waiting until a separate event denies it.
                 facts.state = if approval.is_approved {
                     ExecutionState::AuthorizedNotExecuted
@@ -130,19 +132,19 @@ impl History {
                 };
                 facts.approval = Some(Box::new(approval));
             }
-            Step::Denied { reason, detail } => {
+            ExecutionStep::Denied { reason, detail } => {
                 facts.state = ExecutionState::Denied;
                 facts.state_reason = reason;
                 self.denial = detail;
             }
-            Step::Dispatched { dispatch, proof } => {
+            ExecutionStep::Dispatched { dispatch, proof } => {
                 facts.state = ExecutionState::Executing;
                 facts.dispatch = Some(dispatch);
-                self.dispatched = Some(moment);
+                self.dispatched = Some(point);
                 self.proof = Some(proof);
             }
-            Step::Unknown => facts.state = ExecutionState::Unknown,
-            Step::Ended { state, receipt, why_no_receipt } => {
+            ExecutionStep::Unknown => facts.state = ExecutionState::Unknown,
+            ExecutionStep::Ended { state, receipt, why_no_receipt } => {
                 facts.state = state;
                 facts.state_reason = why_no_receipt;
                 facts.receipt = receipt;
@@ -151,7 +153,7 @@ impl History {
     }
 
     /// Whether the trail has both the execution's first step and its last.
-    pub fn is_whole(&self) -> bool {
+    pub fn is_start_to_end(&self) -> bool {
         self.has_beginning && self.facts.state.is_final()
     }
 }

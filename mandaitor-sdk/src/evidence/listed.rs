@@ -6,15 +6,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::facts::{Approval, Decision, Dispatch, Facts, Reading, record_of, text_of};
+use super::facts::{
+    ApprovalFacts, DecisionFacts, DispatchFacts, ExecutionFacts, RecordSnapshot, record_of, text_of,
+};
 use super::finding::Finding;
 use crate::digest;
 use crate::model::{Execution, ExecutionState, REQUISITION_ARGUMENT};
 
 /// What the tenant's list states about one execution.
 #[derive(Clone, Debug)]
-pub(crate) struct Listed {
-    pub facts: Arc<Facts>,
+pub(crate) struct ListedExecution {
+    pub facts: Arc<ExecutionFacts>,
     /// The record that the request's arguments name.
     pub asked_record: Option<String>,
     pub created_at: Option<Timestamp>,
@@ -23,10 +25,10 @@ pub(crate) struct Listed {
     pub problem: Option<Box<Finding>>,
 }
 
-impl Listed {
-    pub fn of(execution: &Execution) -> Self {
+impl ListedExecution {
+    pub fn from_execution(execution: &Execution) -> Self {
         let detail = |name: &str| execution.extra.get(name).unwrap_or(&Value::Null);
-        let decision = Decision {
+        let decision = DecisionFacts {
             event_id: execution.decision.event_id.clone(),
             request_digest: execution.request_digest.clone(),
             outcome: execution.decision.outcome.clone(),
@@ -34,9 +36,9 @@ impl Listed {
             mandate_id: execution.decision.mandate_id.clone(),
             agent: text_of(&detail("agent")["did"]),
             record: record_of(&detail("record")["id"]),
-            reading: Reading::of(&detail("record")["version"], detail("facts")),
+            snapshot: RecordSnapshot::from_json(&detail("record")["version"], detail("facts")),
         };
-        let approval = execution.approval.as_ref().map(|approval| Approval {
+        let approval = execution.approval.as_ref().map(|approval| ApprovalFacts {
             consent_id: approval.consent_id.clone(),
             digest: approval.digest.clone(),
             decided_by: text_of(&detail("approver")["decided_by"]),
@@ -44,12 +46,12 @@ impl Listed {
             comment: text_of(&detail("approver")["comment"]),
         });
         let dispatch = execution.extra.get("dispatch").filter(|dispatch| dispatch.is_object());
-        let dispatch = dispatch.map(|dispatch| Dispatch {
+        let dispatch = dispatch.map(|dispatch| DispatchFacts {
             event_id: text_of(&dispatch["event_id"]),
             mandate_id: text_of(&dispatch["mandate_id"]),
-            reading: Reading::of(&dispatch["record_version"], &dispatch["facts"]),
+            snapshot: RecordSnapshot::from_json(&dispatch["record_version"], &dispatch["facts"]),
         });
-        let mut facts = Facts {
+        let mut facts = ExecutionFacts {
             state: execution.state.clone(),
             state_reason: None,
             decision: Some(decision),
@@ -65,14 +67,14 @@ impl Listed {
             asked_record: record_of(&detail("arguments")[REQUISITION_ARGUMENT]),
             created_at: execution.created_at.timestamp(),
             updated_at: execution.updated_at.timestamp(),
-            problem: unsigned_claim(execution).map(Box::new),
+            problem: check_without_receipt(execution).map(Box::new),
         }
     }
 }
 
 /// Checks an execution that has no receipt. Returns a finding if its state requires a receipt, or
 /// if it has a result although it did not succeed.
-fn unsigned_claim(execution: &Execution) -> Option<Finding> {
+fn check_without_receipt(execution: &Execution) -> Option<Finding> {
     if execution.receipt.is_some() {
         return None;
     }

@@ -3,16 +3,16 @@
 
 use jiff::Timestamp;
 
-use super::chain::LEEWAY;
+use super::chain::MAX_CLOCK_SKEW;
 use super::finding::Finding;
-use super::write::Write;
+use super::write::SapWrite;
 use crate::error::Check;
 use crate::model::mandate::release_resource;
 use crate::model::mandate_rules::{action_flaw, facts, outside_window};
 use crate::model::{
     Limits, Mandate, MandateFlaw, MandateStatus, Money, RELEASE_ACTION, Subject, Time,
 };
-use crate::receipt::proof::Proof;
+use crate::receipt::proof::ProofClaims;
 use crate::text::value::grouped;
 
 /// A mandate as it was exported, with the changes that the trail records for it. Neither is signed.
@@ -27,9 +27,9 @@ pub struct MandateHistory {
     pub changes: Vec<MandateChange>,
     limits: Limits,
     /// A reason why the mandate can never cover a write, whatever the time or its status.
-    flaw: Option<MandateFlaw>,
+    defect: Option<MandateFlaw>,
     /// The first of the mandate's terms that cannot be read.
-    unread_term: Option<&'static str>,
+    unreadable_term: Option<&'static str>,
 }
 
 /// An event that created, approved, suspended, reactivated or revoked a mandate.
@@ -51,12 +51,12 @@ pub struct MandateChange {
 
 /// Evidence that a mandate covered a write, and that the named person approved the write if that
 /// was needed. Only [`MandateHistory::cover`] constructs it.
-pub(crate) struct Covered<'a> {
+pub(crate) struct MandateCoverage<'a> {
     mandate: &'a Mandate,
     approved_by: Option<&'a str>,
 }
 
-impl<'a> Covered<'a> {
+impl<'a> MandateCoverage<'a> {
     pub fn mandate_id(&self) -> &'a str {
         &self.mandate.mandate_id
     }
@@ -67,19 +67,20 @@ impl<'a> Covered<'a> {
 }
 
 impl MandateHistory {
-    pub(super) fn of(mut mandate: Mandate) -> Self {
+    pub(super) fn new(mut mandate: Mandate) -> Self {
         use MandateFlaw::{Forbids, NoPerson, UnsupportedConstraint};
         // Two facts may be unknown without harm. The current status says nothing about the time of
         // a dispatch, and the published shape of a mandate does not say which person backs it.
         let is_term = |fact: &&str| ![facts::STATUS, facts::PERSON].contains(fact);
-        let unread_term = mandate.not_known().into_iter().find(is_term);
-        let is_lasting =
-            |flaw: &MandateFlaw| matches!(flaw, Forbids | NoPerson | UnsupportedConstraint(_));
-        let flaw =
-            mandate.flaws(RELEASE_ACTION, Timestamp::UNIX_EPOCH).into_iter().find(is_lasting);
+        let unreadable_term = mandate.not_known().into_iter().find(is_term);
+        let is_permanent =
+            |defect: &MandateFlaw| matches!(defect, Forbids | NoPerson | UnsupportedConstraint(_));
+        // Any time will do here, because only the flaws that do not depend on the time are kept.
+        let defect =
+            mandate.flaws(RELEASE_ACTION, Timestamp::UNIX_EPOCH).into_iter().find(is_permanent);
         // The metadata can be large, and no check needs it.
         mandate.metadata = None;
-        Self { limits: mandate.limits(), mandate, changes: Vec::new(), flaw, unread_term }
+        Self { limits: mandate.limits(), mandate, changes: Vec::new(), defect, unreadable_term }
     }
 
     /// Returns when the mandate was revoked or expires, whichever comes first, or `None` if neither
@@ -92,7 +93,7 @@ impl MandateHistory {
 
     /// Fails if one of the mandate's terms cannot be read.
     pub(super) fn check_readable(&self) -> Result<(), Finding> {
-        let Some(term) = self.unread_term else { return Ok(()) };
+        let Some(term) = self.unreadable_term else { return Ok(()) };
         let why = format!("of the mandate {}, {term} cannot be read", self.mandate.mandate_id);
         Err(Finding::unrecognized(Check::Mandates, why))
     }
@@ -104,11 +105,11 @@ impl MandateHistory {
     /// release of its record.
     pub(super) fn cover<'a>(
         &'a self,
-        write: &Write<'a>,
-        proof: Option<&Proof>,
-    ) -> Result<Covered<'a>, Finding> {
+        write: &SapWrite<'a>,
+        proof: Option<&ProofClaims>,
+    ) -> Result<MandateCoverage<'a>, Finding> {
         if !self.was_in_force_for(write) {
-            return Err(self.outside("it was not in force at the dispatch"));
+            return Err(self.not_covered("it was not in force at the dispatch"));
         }
         self.check_readable()?;
         let (action, resource) = match (proof, write.plant, write.record) {
@@ -118,19 +119,19 @@ impl MandateHistory {
             }
             (None, ..) => (RELEASE_ACTION, None),
         };
-        if let Some(flaw) = self.flaw.clone().or_else(|| action_flaw(&self.mandate, action)) {
-            return Err(self.outside(flaw));
+        if let Some(defect) = self.defect.clone().or_else(|| action_flaw(&self.mandate, action)) {
+            return Err(self.not_covered(defect));
         }
         if let Some(dispatched_at) = write.dispatched_at {
             self.check_time(dispatched_at)?;
         }
         if !self.mandate.is_delegated_to(write.agent) {
-            return Err(self.outside("it is another agent's"));
+            return Err(self.not_covered("it is another agent's"));
         }
         if let Some(resource) = &resource
             && !self.mandate.covers_resource(resource)
         {
-            return Err(self.outside(format!("it does not cover {resource}")));
+            return Err(self.not_covered(format!("it does not cover {resource}")));
         }
         if let Some((amount, limit)) = excess(write.amount, self.limits.max_amount.as_ref()) {
             return Err(Finding::AboveLimit { amount: amount.clone(), limit: limit.clone() });
@@ -143,11 +144,11 @@ impl MandateHistory {
             let why = "the resource, the time or the amount of a write is not known";
             return Err(Finding::unrecognized(Check::Events, why));
         }
-        Ok(Covered { mandate: &self.mandate, approved_by: write.approved_by })
+        Ok(MandateCoverage { mandate: &self.mandate, approved_by: write.approved_by })
     }
 
     /// Whether the mandate was neither suspended, revoked nor waiting for approval at the dispatch.
-    fn was_in_force_for(&self, write: &Write<'_>) -> bool {
+    fn was_in_force_for(&self, write: &SapWrite<'_>) -> bool {
         if let Some(position) = write.position {
             if let Some(before) = self.changes.iter().rfind(|change| change.position < position) {
                 return before.is_active;
@@ -168,7 +169,7 @@ impl MandateHistory {
         );
         match (self.mandate.updated_at.as_ref().and_then(Time::timestamp), write.dispatched_at) {
             (Some(changed_at), Some(dispatched_at)) if is_out_of_force => {
-                dispatched_at.duration_since(changed_at) <= LEEWAY
+                dispatched_at.duration_since(changed_at) <= MAX_CLOCK_SKEW
             }
             _ => true,
         }
@@ -176,19 +177,19 @@ impl MandateHistory {
 
     /// Checks that the dispatch lies in the mandate's time window, and not before its creation.
     fn check_time(&self, dispatched_at: Timestamp) -> Result<(), Finding> {
-        if let Some(flaw) = outside_window(&self.limits, dispatched_at) {
-            return Err(self.outside(flaw));
+        if let Some(defect) = outside_window(&self.limits, dispatched_at) {
+            return Err(self.not_covered(defect));
         }
         if let Some(created_at) = self.mandate.created_at.as_ref().and_then(Time::timestamp)
-            && created_at.duration_since(dispatched_at) > LEEWAY
+            && created_at.duration_since(dispatched_at) > MAX_CLOCK_SKEW
         {
-            return Err(self.outside("it was created after the dispatch"));
+            return Err(self.not_covered("it was created after the dispatch"));
         }
         Ok(())
     }
 
     /// Checks that the mandate's approver approved the write, if its amount or MFA required that.
-    fn check_approval(&self, write: &Write<'_>) -> Result<(), Finding> {
+    fn check_approval(&self, write: &SapWrite<'_>) -> Result<(), Finding> {
         let Limits { approval_above, require_mfa, approver, .. } = &self.limits;
         let why_needed = match excess(write.amount, approval_above.as_ref()) {
             Some((amount, threshold)) => format!(
@@ -208,7 +209,7 @@ impl MandateHistory {
         }
     }
 
-    fn outside(&self, why: impl ToString) -> Finding {
+    fn not_covered(&self, why: impl ToString) -> Finding {
         let mandate_id = self.mandate.mandate_id.to_string();
         Finding::OutsideMandate { mandate_id, why: why.to_string() }
     }

@@ -8,14 +8,14 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::value::RawValue;
 
-use super::event::Event;
+use super::event::TrailEvent;
 use super::execution::ExecutionEvidence;
 use super::finding::Finding;
-use super::findings::Place;
-use super::ledger::{Kind, Ledger};
+use super::finding_log::Location;
+use super::ledger::{EvidenceSource, Ledger};
 use super::signed::{ProofEvidence, SignedReceipt};
 use super::tokens::TokenType;
-use super::verdict::{Judgement, Verdict, judge, no_receipt};
+use super::verdict::{JudgedExecution, Verdict, judge, no_receipt};
 use crate::digest::{self, Hash};
 use crate::error::{Check, ReceiptError};
 use crate::jws;
@@ -49,7 +49,7 @@ pub(crate) struct PackParts<'a> {
 }
 
 /// The result of [`Pack::read`].
-pub(crate) struct ReadPack {
+pub(crate) struct ParsedPack {
     pub pack: Pack,
     /// The indexes of the tokens that must verify as receipts.
     pub receipts: Vec<usize>,
@@ -60,9 +60,9 @@ pub(crate) struct ReadPack {
 
 /// A pack's tokens, grouped by what they claim to be. No signature has been checked.
 #[derive(Default)]
-struct SortedTokens {
+struct PackTokens {
     /// Whether some tokens are in a form that cannot be read.
-    has_unread: bool,
+    has_unreadable: bool,
     proofs: HashMap<Hash, String>,
     /// The indexes of the tokens that must verify as receipts.
     receipts: Vec<usize>,
@@ -72,22 +72,23 @@ struct SortedTokens {
     cited: Vec<Hash>,
 }
 
-const UNREAD_TOKENS: &str = "the pack's proof_tokens are not an array of compact tokens";
+const UNREADABLE_TOKENS: &str = "the pack's proof_tokens are not an array of compact tokens";
 
 impl Pack {
-    pub(crate) fn read(parts: &PackParts<'_>) -> ReadPack {
+    pub(crate) fn read(parts: &PackParts<'_>) -> ParsedPack {
         let events = parts.events.as_deref().unwrap_or_default();
         let first_event = events.first().and_then(|json| read_event(json).ok());
-        let mut ledger = Ledger::new(Kind::Pack, first_event.and_then(|event| event.tenant_id));
+        let mut ledger =
+            Ledger::new(EvidenceSource::Pack, first_event.and_then(|event| event.tenant_id));
         if let Some(mandate) = parts.mandate {
             read_mandate(&mut ledger, mandate);
         }
         read_events(&mut ledger, events);
-        let tokens = sort_tokens(&mut ledger, parts.tokens.as_deref());
+        let tokens = classify_tokens(&mut ledger, parts.tokens.as_deref());
         let executions = ledger.take_executions();
-        let absent_proof = if tokens.has_unread {
-            ledger.findings.add_unchecked(Check::Proofs, UNREAD_TOKENS);
-            ProofEvidence::unusable(Finding::unrecognized(Check::Proofs, UNREAD_TOKENS))
+        let absent_proof = if tokens.has_unreadable {
+            ledger.findings.add_unchecked(Check::Proofs, UNREADABLE_TOKENS);
+            ProofEvidence::unusable(Finding::unrecognized(Check::Proofs, UNREADABLE_TOKENS))
         } else {
             let carried = executions.iter().filter_map(ExecutionEvidence::proof_hash);
             ledger.absent_proof(carried.chain(tokens.cited))
@@ -95,45 +96,45 @@ impl Pack {
         let has_writes = !tokens.receipted.is_empty()
             || executions.iter().any(|execution| execution.dispatch().is_some());
         if has_writes {
-            note_unread_mandate(&mut ledger);
+            note_unreadable_mandate(&mut ledger);
         }
 
         let mut pack =
             Self { ledger, receipted: HashMap::new(), proofs: tokens.proofs, absent_proof };
         let mut gaps = Vec::new();
         for execution in executions {
-            pack.ledger.excuse_tokens_of(&execution);
+            pack.ledger.stop_expecting_tokens_of(&execution);
             let execution_id = execution.execution_id.clone();
             if tokens.receipted.contains(&execution_id) {
                 pack.receipted.insert(execution_id, execution);
                 continue;
             }
-            match pack.gap_of(execution) {
+            match pack.finding_without_receipt(execution) {
                 // The execution's receipt may be among the tokens that cannot be read.
-                Some(Finding::NoReceipt { .. }) if tokens.has_unread => {}
+                Some(Finding::NoReceipt { .. }) if tokens.has_unreadable => {}
                 Some(finding) => gaps.push((execution_id, finding)),
                 None => {}
             }
         }
-        if !tokens.has_unread {
+        if !tokens.has_unreadable {
             pack.ledger.note_missing_tokens();
         }
-        gaps.extend(pack.take_ledger_gaps());
-        ReadPack { pack, receipts: tokens.receipts, gaps }
+        pack.append_ledger_gaps(&mut gaps);
+        ParsedPack { pack, receipts: tokens.receipts, gaps }
     }
 
-    /// Removes the ledger's findings, and returns them followed by the checks that were not made.
-    fn take_ledger_gaps(&mut self) -> impl Iterator<Item = (String, Finding)> {
-        let findings = self.ledger.findings.take().into_iter();
-        let findings = findings.map(|(place, finding)| (place.written_with('/'), finding));
-        let unchecked = self.ledger.findings.unchecked.iter();
-        let unchecked = unchecked
-            .map(|(check, why)| (check.name().to_owned(), Finding::unrecognized(*check, why)));
-        findings.chain(unchecked)
+    /// Moves the ledger's findings to `gaps`, and adds the checks that could not be made.
+    fn append_ledger_gaps(&mut self, gaps: &mut Vec<(String, Finding)>) {
+        for (location, finding) in self.ledger.findings.take() {
+            gaps.push((location.format_with('/'), finding));
+        }
+        for (check, why) in &self.ledger.findings.unchecked {
+            gaps.push((check.name().to_owned(), Finding::unrecognized(*check, why)));
+        }
     }
 
     /// Returns the finding to report for an execution that has no receipt in the pack, if any.
-    fn gap_of(&self, mut execution: ExecutionEvidence) -> Option<Finding> {
+    fn finding_without_receipt(&self, mut execution: ExecutionEvidence) -> Option<Finding> {
         execution.proof = Some(match self.proof_of(&execution).map(|token| token.claims()) {
             Some(Ok(claims)) => ProofEvidence::Unverified(Box::new(claims)),
             Some(Err(error)) => ProofEvidence::unusable(error),
@@ -157,7 +158,8 @@ impl Pack {
     ) -> Result<(), ReceiptError> {
         let known = self.receipted.get(&receipt.claims().execution_id);
         let mut execution = known.ok_or(ReceiptError::ProofMissing)?.clone();
-        execution.add_receipt(SignedReceipt::of(receipt, digest::hash(token.as_bytes())));
+        execution
+            .add_receipt(SignedReceipt::from_verified(receipt, digest::hash(token.as_bytes())));
         execution.proof = Some(match self.proof_of(&execution) {
             Some(token) => match verifier.verify_proof(&token).await {
                 Ok(proof) => ProofEvidence::Verified(Box::new(proof)),
@@ -165,7 +167,7 @@ impl Pack {
             },
             None => self.absent_proof.clone(),
         });
-        let Judgement { verdict, unchecked } = self.judge(&execution);
+        let JudgedExecution { verdict, unchecked } = self.judge(&execution);
         match verdict {
             Verdict::Verified(_) => Ok(()),
             Verdict::Exception(finding) => Err(finding.into()),
@@ -182,45 +184,45 @@ impl Pack {
     }
 
     fn proof_of(&self, execution: &ExecutionEvidence) -> Option<ProofToken<'_>> {
-        ProofToken::of(self.proofs.get(&execution.proof_hash()?)?)
+        ProofToken::parse(self.proofs.get(&execution.proof_hash()?)?)
     }
 
-    fn judge<'a>(&'a self, execution: &'a ExecutionEvidence) -> Judgement<'a> {
+    fn judge<'a>(&'a self, execution: &'a ExecutionEvidence) -> JudgedExecution<'a> {
         judge(execution, &self.ledger, self.ledger.head_time())
     }
 }
 
 fn read_events(ledger: &mut Ledger, events: &[&RawValue]) {
     for (index, event) in (0..).zip(events) {
-        let place = Place::at("events", index);
+        let location = Location::at("events", index);
         if !event.get().starts_with('{') {
-            ledger.note_unread_event("the pack's events are not objects");
+            ledger.note_unreadable_event("the pack's events are not objects");
             continue;
         }
         match read_event(event) {
-            Ok(event) => ledger.add_event(place, event),
-            Err(finding) => ledger.findings.add(place, finding),
+            Ok(event) => ledger.add_event(location, event),
+            Err(finding) => ledger.findings.add(location, finding),
         }
     }
     ledger.end_trail();
 }
 
-fn read_event(json: &RawValue) -> Result<Event, Finding> {
-    Event::read(within_limit(json)?)
+fn read_event(json: &RawValue) -> Result<TrailEvent, Finding> {
+    TrailEvent::parse(within_limit(json)?)
 }
 
 fn read_mandate(ledger: &mut Ledger, json: &RawValue) {
-    let place = Place::whole("mandate");
+    let location = Location::whole("mandate");
     match within_limit(json).map(serde_json::from_str::<Mandate>) {
-        Ok(Ok(mandate)) => ledger.add_mandate(place, mandate),
-        // `note_unread_mandate` reports the mandate as unchecked if the pack has a write.
+        Ok(Ok(mandate)) => ledger.add_mandate(location, mandate),
+        // `note_unreadable_mandate` reports the mandate as unchecked if the pack has a write.
         Ok(Err(_)) => {}
-        Err(finding) => ledger.findings.add(place, finding),
+        Err(finding) => ledger.findings.add(location, finding),
     }
 }
 
 /// Leaves the `mandates` check unchecked if the mandate is missing or a term cannot be read.
-fn note_unread_mandate(ledger: &mut Ledger) {
+fn note_unreadable_mandate(ledger: &mut Ledger) {
     let readable = match ledger.mandates.values().next() {
         Some(mandate) => mandate.check_readable(),
         None => {
@@ -228,40 +230,40 @@ fn note_unread_mandate(ledger: &mut Ledger) {
         }
     };
     if let Err(finding) = readable {
-        ledger.findings.add(Place::whole("mandate"), finding);
+        ledger.findings.add(Location::whole("mandate"), finding);
     }
 }
 
 /// Separates Proofs-of-Mandate from receipts, and adds both to the ledger.
-fn sort_tokens(ledger: &mut Ledger, items: Option<&[&RawValue]>) -> SortedTokens {
-    let mut sorted = SortedTokens { has_unread: items.is_none(), ..SortedTokens::default() };
+fn classify_tokens(ledger: &mut Ledger, items: Option<&[&RawValue]>) -> PackTokens {
+    let mut tokens = PackTokens { has_unreadable: items.is_none(), ..PackTokens::default() };
     for (index, item) in items.unwrap_or_default().iter().enumerate() {
         if item.get().starts_with('{') {
-            sorted.has_unread = true;
+            tokens.has_unreadable = true;
             continue;
         }
-        let place = Place::at("proof_tokens", index as u64);
+        let location = Location::at("proof_tokens", index as u64);
         let token = serde_json::from_str::<String>(item.get()).unwrap_or_default();
-        if let Some(hash) = ProofToken::of(&token).map(|proof| proof.hash()) {
-            ledger.add_token(place, hash, TokenType::Proof);
-            sorted.proofs.insert(hash, token);
+        if let Some(hash) = ProofToken::parse(&token).map(|proof| proof.hash()) {
+            ledger.add_token(location, hash, TokenType::Proof);
+            tokens.proofs.insert(hash, token);
             continue;
         }
         // Any other token must verify as a receipt, and its verification reports what is wrong.
-        sorted.receipts.push(index);
+        tokens.receipts.push(index);
         if token.len() <= MAX_TOKEN_BYTES
             && let Some(claims) = jws::unverified_claims::<ReceiptClaims>(&token)
         {
-            ledger.add_token(place, digest::hash(token.as_bytes()), TokenType::Receipt);
+            ledger.add_token(location, digest::hash(token.as_bytes()), TokenType::Receipt);
             ledger.tenant_id.get_or_insert(claims.tenant_id);
             ledger.execution(claims.execution_id.clone());
-            sorted.receipted.insert(claims.execution_id);
+            tokens.receipted.insert(claims.execution_id);
             let cited =
                 claims.authorization.and_then(|signed| digest::from_text(&signed.pom_digest));
-            sorted.cited.extend(cited);
+            tokens.cited.extend(cited);
         }
     }
-    sorted
+    tokens
 }
 
 /// Returns the JSON text unless it is too large to parse. Parsed JSON can take a hundred times the

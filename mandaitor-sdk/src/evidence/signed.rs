@@ -6,7 +6,7 @@ use super::facts::text_of;
 use super::finding::Finding;
 use crate::digest::{self, Hash};
 use crate::model::{ExecutionState, RELEASE_TOOL, normalize_requisition};
-use crate::receipt::proof::{Proof, VerifiedProof};
+use crate::receipt::proof::{ProofClaims, VerifiedProof};
 use crate::receipt::{SignedApproval, VerifiedReceipt};
 
 /// The claims of a verified receipt that an audit needs, in a fraction of the receipt's memory.
@@ -20,7 +20,7 @@ pub(crate) struct SignedReceipt {
     pub agent: String,
     pub request_digest: String,
     pub state: ExecutionState,
-    pub is_of_a_release: bool,
+    pub is_release: bool,
     pub record: Option<String>,
     pub record_version: Option<String>,
     pub approval: Option<Box<SignedApproval>>,
@@ -39,19 +39,19 @@ pub(crate) enum ProofEvidence {
     Verified(Box<VerifiedProof>),
     /// The proof's signature has not been checked. Its claims can show that a write was not
     /// allowed, but never that it was.
-    Unverified(Box<Proof>),
+    Unverified(Box<ProofClaims>),
     /// The proof is missing, forged, or of an unknown shape.
     Unusable(Box<Finding>),
 }
 
 impl SignedReceipt {
     /// Copies the claims from `receipt`. `hash` must be the hash of the token that was verified.
-    pub fn of(receipt: &VerifiedReceipt, hash: Hash) -> Self {
+    pub fn from_verified(receipt: &VerifiedReceipt, hash: Hash) -> Self {
         let claims = receipt.claims();
         let authorization = claims.authorization.as_ref();
-        let is_of_a_release = claims.tool.id == RELEASE_TOOL;
+        let is_release = claims.tool.id == RELEASE_TOOL;
         let mut record = claims.record();
-        if is_of_a_release {
+        if is_release {
             // Mandaitor has not published how `target` names a record, so only a plain requisition
             // number is used.
             record = record.as_deref().and_then(normalize_requisition).map(str::to_owned);
@@ -64,7 +64,7 @@ impl SignedReceipt {
             agent: claims.sub.clone(),
             request_digest: claims.request_digest.clone(),
             state: claims.state.clone(),
-            is_of_a_release,
+            is_release,
             record,
             record_version: text_of(&claims.target["version_before"]),
             approval: claims.approval.clone().map(Box::new),

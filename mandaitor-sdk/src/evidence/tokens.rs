@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::findings::Place;
+use super::finding_log::Location;
 use crate::digest::Hash;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,15 +14,15 @@ pub(crate) enum TokenType {
 
 /// The known tokens, by their hashes.
 #[derive(Debug, Default)]
-pub(crate) struct Tokens {
+pub(crate) struct TokenIndex {
     /// For each token in an event, the location of that event.
-    carried: HashMap<Hash, Place>,
+    carried: HashMap<Hash, Location>,
     /// For each token in the list, its type.
     listed: HashMap<Hash, TokenType>,
 }
 
-impl Tokens {
-    pub fn add_carried(&mut self, hash: Hash, event: Place) {
+impl TokenIndex {
+    pub fn add_carried(&mut self, hash: Hash, event: Location) {
         self.carried.insert(hash, event);
     }
 
@@ -31,7 +31,7 @@ impl Tokens {
     }
 
     /// Returns the location of the event that carries the token.
-    pub fn carrier_of(&self, hash: &Hash) -> Option<Place> {
+    pub fn carrier_of(&self, hash: &Hash) -> Option<Location> {
         self.carried.get(hash).copied()
     }
 
@@ -45,12 +45,12 @@ impl Tokens {
     }
 
     /// Stops expecting a token in the list.
-    pub fn excuse(&mut self, hash: &Hash) {
+    pub fn stop_expecting(&mut self, hash: &Hash) {
         self.carried.remove(hash);
     }
 
     /// Returns the events whose tokens the list lacks, in the order of the trail.
-    pub fn events_without_their_token(&self) -> Vec<Place> {
+    pub fn events_without_their_token(&self) -> Vec<Location> {
         let mut events = Vec::new();
         for (hash, event) in &self.carried {
             if !self.listed.contains_key(hash) {

@@ -6,26 +6,26 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::chain::LEEWAY;
+use super::chain::MAX_CLOCK_SKEW;
 use super::compare;
 use super::execution::ExecutionEvidence;
-use super::facts::Facts;
+use super::facts::ExecutionFacts;
 use super::finding::Finding;
-use super::history::History;
-use super::ledger::{Kind, Ledger};
-use super::mandate::{Covered, MandateHistory};
+use super::history::ExecutionHistory;
+use super::ledger::{EvidenceSource, Ledger};
+use super::mandate::{MandateCoverage, MandateHistory};
 use super::signed::{ProofEvidence, SignedReceipt};
 use super::tokens::TokenType;
-use super::write::Write;
+use super::write::SapWrite;
 use crate::error::Check;
 use crate::receipt::proof::VerifiedProof;
 
 /// How long a dispatch may stay without an outcome. A write normally takes seconds, after which it
 /// has an outcome or is `UNKNOWN`.
-const LONGEST_WRITE: SignedDuration = SignedDuration::from_hours(1);
+const MAX_WRITE_DURATION: SignedDuration = SignedDuration::from_hours(1);
 
 /// The result of [`judge`].
-pub(crate) struct Judgement<'a> {
+pub(crate) struct JudgedExecution<'a> {
     pub verdict: Verdict<'a>,
     /// The checks that could not be made for the execution, each with the reason.
     pub unchecked: Vec<(Check, String)>,
@@ -47,7 +47,7 @@ pub(crate) enum Verdict<'a> {
 pub(crate) struct VerifiedWrite<'a> {
     pub receipt: &'a SignedReceipt,
     pub proof: &'a VerifiedProof,
-    pub mandate: Covered<'a>,
+    pub mandate: MandateCoverage<'a>,
 }
 
 /// Judges one execution. `now` is the latest time that the evidence covers.
@@ -55,21 +55,21 @@ pub(crate) fn judge<'a>(
     execution: &'a ExecutionEvidence,
     ledger: &'a Ledger,
     now: Option<Timestamp>,
-) -> Judgement<'a> {
-    let mut case = Case { execution, ledger, now, unchecked: Vec::new() };
-    let verdict = case.verdict().unwrap_or_else(Verdict::Exception);
-    Judgement { verdict, unchecked: case.unchecked }
+) -> JudgedExecution<'a> {
+    let mut judge = ExecutionJudge { execution, ledger, now, unchecked: Vec::new() };
+    let verdict = judge.verdict().unwrap_or_else(Verdict::Exception);
+    JudgedExecution { verdict, unchecked: judge.unchecked }
 }
 
 /// Runs the checks on one execution, and collects those that could not be made.
-struct Case<'a> {
+struct ExecutionJudge<'a> {
     execution: &'a ExecutionEvidence,
     ledger: &'a Ledger,
     now: Option<Timestamp>,
     unchecked: Vec<(Check, String)>,
 }
 
-impl<'a> Case<'a> {
+impl<'a> ExecutionJudge<'a> {
     /// Returns the verdict, or the first failed check as an error.
     fn verdict(&mut self) -> Result<Verdict<'a>, Finding> {
         if let Some(problem) = &self.execution.problem {
@@ -89,7 +89,7 @@ impl<'a> Case<'a> {
         if let Some(history) = &self.execution.history {
             compare::trail_with_receipt(history, receipt, self.complete_history().is_some())?;
         }
-        let write = Write::signed_by(receipt, self.execution);
+        let write = SapWrite::signed_by(receipt, self.execution);
         let (Some(write), Some(cited)) = (write, receipt.proof) else {
             return Ok(self.unchecked_because(Check::Proofs, "a receipt cites no Proof-of-Mandate"));
         };
@@ -113,12 +113,13 @@ impl<'a> Case<'a> {
 
     fn verdict_without_receipt(&mut self) -> Result<Verdict<'a>, Finding> {
         let Some(history) = self.complete_history() else {
-            if let Some(facts) = self.execution.unsigned().find(|facts| facts.shows_a_write()) {
+            if let Some(facts) = self.execution.unsigned_facts().find(|facts| facts.shows_a_write())
+            {
                 return Err(no_receipt(facts));
             }
             return Ok(self.unchecked_because(Check::Events, "its events cannot all be read"));
         };
-        if let Some(write) = Write::on_trail(self.execution) {
+        if let Some(write) = SapWrite::on_trail(self.execution) {
             self.check_authority(&write)?;
         }
         // There is a receipt that `Self::receipt` ignored because it is newer than the trail.
@@ -132,7 +133,7 @@ impl<'a> Case<'a> {
             return Ok(Verdict::NotWritten);
         }
         if let (Some(dispatched), Some(now)) = (history.dispatched, self.now)
-            && now.duration_since(dispatched.at) > LONGEST_WRITE
+            && now.duration_since(dispatched.at) > MAX_WRITE_DURATION
         {
             return Err(Finding::NoOutcome);
         }
@@ -145,8 +146,8 @@ impl<'a> Case<'a> {
     /// not verified.
     fn check_authority(
         &mut self,
-        write: &Write<'a>,
-    ) -> Result<(Option<&'a VerifiedProof>, Option<Covered<'a>>), Finding> {
+        write: &SapWrite<'a>,
+    ) -> Result<(Option<&'a VerifiedProof>, Option<MandateCoverage<'a>>), Finding> {
         if write.approved_by.is_some() {
             self.check_amount_is_as_approved(write)?;
         }
@@ -171,7 +172,7 @@ impl<'a> Case<'a> {
     fn mandate(&self, mandate_id: &str) -> Result<&'a MandateHistory, Finding> {
         match self.ledger.mandates.get(mandate_id) {
             Some(mandate) => Ok(mandate),
-            None if self.ledger.kind != Kind::Pack => {
+            None if self.ledger.source != EvidenceSource::Pack => {
                 Err(Finding::MandateMissing(mandate_id.to_owned()))
             }
             None if self.ledger.mandates.is_empty() => {
@@ -183,11 +184,11 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn check_amount_is_as_approved(&self, write: &Write<'_>) -> Result<(), Finding> {
+    fn check_amount_is_as_approved(&self, write: &SapWrite<'_>) -> Result<(), Finding> {
         // An event that could not be read may be a later decision, on another amount.
         if let Some(history) = self.complete_history()
             && let Some(decision) = &history.facts.decision
-            && let (Some(approved), Some(released)) = (&decision.reading.amount, write.amount)
+            && let (Some(approved), Some(released)) = (&decision.snapshot.amount, write.amount)
             && approved != released
         {
             let why = "the amount that was released is not the one that was approved";
@@ -199,22 +200,22 @@ impl<'a> Case<'a> {
     /// Checks that the trail has the execution and, in an export, that the trail has its first
     /// event and that the list has it too.
     fn check_is_on_trail_and_list(&self) -> Result<(), Finding> {
-        if self.execution.may_have_unread_events {
+        if self.execution.may_have_unreadable_events {
             return Ok(());
         }
         let Some(history) = &self.execution.history else {
             return Err(Finding::NotOnTrail("the trail has no event of it"));
         };
-        match self.ledger.kind {
+        match self.ledger.source {
             // The first decision may have used another mandate, and so be in another pack.
-            Kind::Pack => Ok(()),
-            Kind::Export { .. } if !history.has_beginning => {
+            EvidenceSource::Pack => Ok(()),
+            EvidenceSource::Export { .. } if !history.has_beginning => {
                 Err(Finding::TrailCut("the trail lacks its first event"))
             }
-            Kind::Export { has_list: true } if self.execution.listed.is_none() => {
+            EvidenceSource::Export { has_list: true } if self.execution.listed.is_none() => {
                 Err(Finding::NotListed)
             }
-            Kind::Export { .. } => Ok(()),
+            EvidenceSource::Export { .. } => Ok(()),
         }
     }
 
@@ -225,7 +226,7 @@ impl<'a> Case<'a> {
             return Err((**problem).clone());
         }
         let Some(history) = &self.execution.history else { return Ok(()) };
-        let is_up_to_date = !self.execution.may_have_unread_events && !self.list_is_newer();
+        let is_up_to_date = !self.execution.may_have_unreadable_events && !self.list_is_newer();
         if let Some(fact) = compare::trail_with_list(history, listed, is_up_to_date)? {
             let why = format!("an item of the list of executions does not state {fact}");
             self.unchecked.push((Check::List, why));
@@ -263,15 +264,15 @@ impl<'a> Case<'a> {
             return false;
         };
         let is_recent = match (self.ledger.head_time(), listed.updated_at) {
-            (Some(head), Some(updated_at)) => head.duration_since(updated_at) < LEEWAY,
+            (Some(head), Some(updated_at)) => head.duration_since(updated_at) < MAX_CLOCK_SKEW,
             _ => true,
         };
         is_recent && !history.facts.state.is_final()
     }
 
     /// Returns the execution's history, unless an event that could not be read may belong to it.
-    fn complete_history(&self) -> Option<&'a History> {
-        if self.execution.may_have_unread_events {
+    fn complete_history(&self) -> Option<&'a ExecutionHistory> {
+        if self.execution.may_have_unreadable_events {
             return None;
         }
         self.execution.history.as_deref()
@@ -300,6 +301,6 @@ impl<'a> Case<'a> {
 }
 
 /// Returns the finding for a write that no receipt covers.
-pub(super) fn no_receipt(facts: &Facts) -> Finding {
+pub(super) fn no_receipt(facts: &ExecutionFacts) -> Finding {
     Finding::NoReceipt { state: facts.state.clone(), reason: facts.state_reason.clone() }
 }

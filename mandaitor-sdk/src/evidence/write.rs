@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::chain::LEEWAY;
+use super::chain::MAX_CLOCK_SKEW;
 use super::compare::Comparison;
 use super::execution::ExecutionEvidence;
 use super::finding::{Finding, Party};
@@ -10,11 +10,11 @@ use super::signed::SignedReceipt;
 use crate::error::Check;
 use crate::model::mandate::plant_and_requisition;
 use crate::model::{Money, RELEASE_ACTION, normalize_requisition};
-use crate::receipt::proof::Proof;
+use crate::receipt::proof::ProofClaims;
 
 /// The facts by which a write is judged. A fact comes from the receipt if the receipt signs it, and
 /// otherwise from the trail or the list.
-pub(super) struct Write<'a> {
+pub(super) struct SapWrite<'a> {
     /// The source of `agent`, `mandate_id` and `approved_by`, for messages.
     stated_by: Party,
     pub agent: &'a str,
@@ -29,7 +29,7 @@ pub(super) struct Write<'a> {
     pub position: Option<u64>,
 }
 
-impl<'a> Write<'a> {
+impl<'a> SapWrite<'a> {
     /// Returns the write that a receipt covers, or `None` if the receipt names no mandate.
     pub fn signed_by(receipt: &'a SignedReceipt, execution: &'a ExecutionEvidence) -> Option<Self> {
         let mandate_id = receipt.mandate_id.as_deref()?;
@@ -37,7 +37,7 @@ impl<'a> Write<'a> {
         Some(Self {
             stated_by: Party::Receipt,
             approved_by: receipt.approved_by(),
-            is_release: receipt.is_of_a_release,
+            is_release: receipt.is_release,
             record: receipt.record.as_deref().or(unsigned.record),
             ..unsigned
         })
@@ -47,7 +47,7 @@ impl<'a> Write<'a> {
     /// its events from the first decision to the dispatch.
     pub fn on_trail(execution: &'a ExecutionEvidence) -> Option<Self> {
         let history = execution.history.as_ref()?;
-        if !history.has_beginning || execution.may_have_unread_events {
+        if !history.has_beginning || execution.may_have_unreadable_events {
             return None;
         }
         let agent = history.facts.decision.as_ref()?.agent.as_deref()?;
@@ -61,7 +61,7 @@ impl<'a> Write<'a> {
         mandate_id: &'a str,
         execution: &'a ExecutionEvidence,
     ) -> Self {
-        let reading = execution.dispatch().map(|dispatch| &dispatch.reading);
+        let snapshot = execution.dispatch().map(|dispatch| &dispatch.snapshot);
         let dispatched = execution.history.as_ref().and_then(|history| history.dispatched);
         Self {
             stated_by: Party::Trail,
@@ -70,10 +70,10 @@ impl<'a> Write<'a> {
             approved_by: None,
             is_release: true,
             record: execution.decision().and_then(|decision| decision.record.as_deref()),
-            plant: reading.and_then(|reading| reading.plant.as_deref()),
-            amount: reading.and_then(|reading| reading.amount.as_ref()),
+            plant: snapshot.and_then(|snapshot| snapshot.plant.as_deref()),
+            amount: snapshot.and_then(|snapshot| snapshot.amount.as_ref()),
             dispatched_at: execution.dispatched_at(),
-            position: dispatched.map(|moment| moment.position),
+            position: dispatched.map(|point| point.position),
         }
     }
 
@@ -81,7 +81,7 @@ impl<'a> Write<'a> {
     ///
     /// [`Finding::Unrecognized`] means that the time or the record could not be checked, and that
     /// no other check failed.
-    pub fn check_allowed_by(&self, proof: &Proof) -> Result<(), Finding> {
+    pub fn check_allowed_by(&self, proof: &ProofClaims) -> Result<(), Finding> {
         if proof.decision != "ALLOW" {
             return Err(Finding::ProofInvalid(format!("says {}, and not ALLOW", proof.decision)));
         }
@@ -106,7 +106,7 @@ impl<'a> Write<'a> {
             return Err(Finding::unrecognized(Check::Proofs, why));
         };
         let second = dispatched_at.as_second() as f64;
-        if second < proof.iat - LEEWAY.as_secs_f64() || second > proof.exp {
+        if second < proof.iat - MAX_CLOCK_SKEW.as_secs_f64() || second > proof.exp {
             let why = format!("was not in force at the dispatch, at {dispatched_at:.0}");
             return Err(Finding::ProofInvalid(why));
         }

@@ -8,9 +8,9 @@ use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::splitter::{Parsed, line_breaks};
+use super::splitter::{ParsedPiece, line_breaks};
 use super::verify::{Evidence, Input};
-use crate::evidence::{Pack, PackParts, ReadPack};
+use crate::evidence::{Pack, PackParts, ParsedPack};
 use crate::jws;
 use crate::receipt::{MAX_OBJECT_BYTES, MAX_TOKEN_BYTES, ReceiptError};
 
@@ -20,10 +20,10 @@ const MAX_ITEMS: usize = 1_000_000;
 /// The top-level fields that show whether an object is an execution, a page of the tenant's list,
 /// an evidence pack or a row of a batch.
 #[derive(Deserialize)]
-struct Envelope<'a> {
+struct TopLevelFields<'a> {
     execution_id: Option<IgnoredAny>,
     #[serde(borrow)]
-    items: Option<Items<'a>>,
+    items: Option<RawItems<'a>>,
     next_cursor: Option<IgnoredAny>,
     proof_tokens: Option<&'a RawValue>,
     mandate: Option<&'a RawValue>,
@@ -33,44 +33,48 @@ struct Envelope<'a> {
 
 /// Parses the piece at the start of `text`, which begins on `line`. If the piece is a page, sets
 /// `saw_cursor` to whether it has a `next_cursor`.
-pub(super) fn parse_piece(text: &[u8], line: u64, saw_cursor: &mut bool) -> Parsed<Vec<Input>> {
+pub(super) fn parse_piece(
+    text: &[u8],
+    line: u64,
+    saw_cursor: &mut bool,
+) -> ParsedPiece<Vec<Input>> {
     match text.first() {
-        Some(b'{') => parse_json(text, |envelope: Envelope<'_>, length| {
-            object_inputs(&text[..length], line, &envelope, saw_cursor)
+        Some(b'{') => parse_json(text, |fields: TopLevelFields<'_>, length| {
+            object_inputs(&text[..length], line, &fields, saw_cursor)
         }),
-        Some(b'[') => parse_json(text, |items: Items<'_>, _| array_inputs(text, line, &items)),
+        Some(b'[') => parse_json(text, |items: RawItems<'_>, _| array_inputs(text, line, &items)),
         Some(b'"') => {
             parse_json(text, |item: &RawValue, _| single_input(line, item_evidence(item)))
         }
         _ => {
             let length = memchr(b'\n', text).unwrap_or(text.len());
-            Parsed::Whole(single_input(line, bare_line_evidence(&text[..length])), length)
+            ParsedPiece::Complete(single_input(line, bare_line_evidence(&text[..length])), length)
         }
     }
 }
 
-/// Returns the inputs in the JSON object `text`, from which `envelope` was parsed.
+/// Returns the inputs in the JSON object `text`, from which `fields` was parsed.
 fn object_inputs(
     text: &[u8],
     line: u64,
-    envelope: &Envelope<'_>,
+    fields: &TopLevelFields<'_>,
     saw_cursor: &mut bool,
 ) -> Vec<Input> {
-    match envelope {
+    match fields {
         // A page of the tenant's list.
-        Envelope { execution_id: None, items: Some(items), proof_tokens: None, .. } => {
-            *saw_cursor = envelope.next_cursor.is_some();
+        TopLevelFields { execution_id: None, items: Some(items), proof_tokens: None, .. } => {
+            *saw_cursor = fields.next_cursor.is_some();
             array_inputs(text, line, items)
         }
         // An evidence pack.
-        Envelope { execution_id: None, items: None, proof_tokens, mandate, .. }
+        TopLevelFields { execution_id: None, items: None, proof_tokens, mandate, .. }
             if proof_tokens.is_some() || mandate.is_some() =>
         {
-            pack_inputs(text, line, envelope)
+            pack_inputs(text, line, fields)
                 .unwrap_or_else(|error| single_input(line, unreadable(error)))
         }
         // A row of a batch that has no execution.
-        Envelope { execution_id: None, batch: Some(_), .. } => {
+        TopLevelFields { execution_id: None, batch: Some(_), .. } => {
             let why = "this row of a list has not been sent, or its request has had no answer";
             single_input(line, unreadable(ReceiptError::inconsistent("NO_EXECUTION", why)))
         }
@@ -78,8 +82,8 @@ fn object_inputs(
     }
 }
 
-fn array_inputs(text: &[u8], line: u64, items: &Items<'_>) -> Vec<Input> {
-    located(text, line, items.0.iter().copied().enumerate(), item_evidence)
+fn array_inputs(text: &[u8], line: u64, items: &RawItems<'_>) -> Vec<Input> {
+    inputs_with_lines(text, line, items.0.iter().copied().enumerate(), item_evidence)
 }
 
 fn single_input(line: u64, evidence: Evidence) -> Vec<Input> {
@@ -103,17 +107,19 @@ fn bare_line_evidence(line: &[u8]) -> Evidence {
 fn parse_json<'a, T: Deserialize<'a>>(
     text: &'a [u8],
     inputs: impl FnOnce(T, usize) -> Vec<Input>,
-) -> Parsed<Vec<Input>> {
+) -> ParsedPiece<Vec<Input>> {
     let mut values = serde_json::Deserializer::from_slice(text).into_iter();
     match values.next() {
-        Some(Ok(value)) => Parsed::Whole(inputs(value, values.byte_offset()), values.byte_offset()),
+        Some(Ok(value)) => {
+            ParsedPiece::Complete(inputs(value, values.byte_offset()), values.byte_offset())
+        }
         Some(Err(error)) if !error.is_eof() => {
             let line_starts = memchr_iter(b'\n', text).map(|line_break| line_break + 1);
             let lines_before_error = error.line().saturating_sub(1);
             let error_line_start = line_starts.take(lines_before_error).last().unwrap_or(0);
-            Parsed::Broken(format!("{error} of this value"), error_line_start)
+            ParsedPiece::Malformed(format!("{error} of this value"), error_line_start)
         }
-        _ => Parsed::Cut,
+        _ => ParsedPiece::Incomplete,
     }
 }
 
@@ -121,17 +127,17 @@ fn parse_json<'a, T: Deserialize<'a>>(
 ///
 /// `text` starts on `line`. The items must borrow from `text` and be in order, because their lines
 /// are computed from their addresses.
-fn located<'a>(
+fn inputs_with_lines<'a>(
     text: &[u8],
     mut line: u64,
     items: impl Iterator<Item = (usize, &'a RawValue)>,
     evidence: impl Fn(&RawValue) -> Evidence,
 ) -> Vec<Input> {
-    let mut counted = 0;
+    let mut previous_offset = 0;
     let inputs = items.map(|(index, item)| {
         let offset = item.get().as_ptr().addr() - text.as_ptr().addr();
-        line += line_breaks(&text[counted..offset]);
-        counted = offset;
+        line += line_breaks(&text[previous_offset..offset]);
+        previous_offset = offset;
         Input { line, index: Some(index), evidence: evidence(item) }
     });
     inputs.collect()
@@ -141,21 +147,22 @@ fn located<'a>(
 fn pack_inputs<'a>(
     text: &[u8],
     line: u64,
-    envelope: &Envelope<'a>,
+    fields: &TopLevelFields<'a>,
 ) -> Result<Vec<Input>, ReceiptError> {
     let parts = PackParts {
-        mandate: envelope.mandate,
-        events: array_items(envelope.events)?,
-        tokens: array_items(envelope.proof_tokens)?,
+        mandate: fields.mandate,
+        events: array_items(fields.events)?,
+        tokens: array_items(fields.proof_tokens)?,
     };
-    let ReadPack { pack, receipts, gaps } = Pack::read(&parts);
+    let ParsedPack { pack, receipts, gaps } = Pack::read(&parts);
     let pack = Arc::new(pack);
     let tokens = parts.tokens.unwrap_or_default();
     let receipts = receipts.into_iter().map(|index| (index, tokens[index]));
-    let mut inputs = located(text, line, receipts, |item| match serde_json::from_str(item.get()) {
-        Ok(token) => Evidence::Receipt(token, Some(pack.clone())),
-        Err(_) => malformed("a proof token is not a string"),
-    });
+    let mut inputs =
+        inputs_with_lines(text, line, receipts, |item| match serde_json::from_str(item.get()) {
+            Ok(token) => Evidence::Receipt(token, Some(pack.clone())),
+            Err(_) => malformed("a proof token is not a string"),
+        });
     for (about, finding) in gaps {
         let evidence = Evidence::Gap(about, Box::new(finding.into()));
         inputs.push(Input { line, index: None, evidence });
@@ -167,7 +174,7 @@ fn pack_inputs<'a>(
 fn array_items(field: Option<&RawValue>) -> Result<Option<Vec<&RawValue>>, ReceiptError> {
     let Some(array) = field.filter(|json| json.get().starts_with('[')) else { return Ok(None) };
     match serde_json::from_str(array.get()) {
-        Ok(Items(items)) => Ok(Some(items)),
+        Ok(RawItems(items)) => Ok(Some(items)),
         Err(error) => Err(ReceiptError::Malformed(error.to_string())),
     }
 }
@@ -199,15 +206,15 @@ pub(super) fn unreadable(error: ReceiptError) -> Evidence {
 
 /// An array's items, unparsed, up to [`MAX_ITEMS`].
 #[derive(Default)]
-struct Items<'a>(Vec<&'a RawValue>);
+struct RawItems<'a>(Vec<&'a RawValue>);
 
-impl<'de: 'a, 'a> Deserialize<'de> for Items<'a> {
+impl<'de: 'a, 'a> Deserialize<'de> for RawItems<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Items::default())
+        deserializer.deserialize_seq(RawItems::default())
     }
 }
 
-impl<'de: 'a, 'a> Visitor<'de> for Items<'a> {
+impl<'de: 'a, 'a> Visitor<'de> for RawItems<'a> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

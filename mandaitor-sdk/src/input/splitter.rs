@@ -18,14 +18,14 @@ const READ_SIZE: usize = 64 << 10;
 const USUAL_FILE_BYTES: usize = 4 << 10;
 
 /// The result of parsing the piece at the start of some text.
-pub(super) enum Parsed<T> {
+pub(super) enum ParsedPiece<T> {
     /// A complete piece, and its length in bytes.
-    Whole(T, usize),
+    Complete(T, usize),
     /// The text ends before the piece does.
-    Cut,
+    Incomplete,
     /// The piece is malformed. Holds the reason, and the offset of the line on which parsing
     /// failed.
-    Broken(String, usize),
+    Malformed(String, usize),
 }
 
 pub(super) struct Splitter<R> {
@@ -64,10 +64,10 @@ impl<R: Read> Splitter<R> {
     /// end of the input.
     ///
     /// `parse` receives text that starts at a piece, and the number of its first line. It is called
-    /// again with more text if it returns [`Parsed::Cut`].
+    /// again with more text if it returns [`ParsedPiece::Incomplete`].
     pub fn next<T>(
         &mut self,
-        mut parse: impl FnMut(&[u8], u64) -> Parsed<T>,
+        mut parse: impl FnMut(&[u8], u64) -> ParsedPiece<T>,
     ) -> io::Result<Option<Result<T, (u64, ReceiptError)>>> {
         loop {
             let Some(indented) = self.skip_space()? else { return Ok(None) };
@@ -83,7 +83,7 @@ impl<R: Read> Splitter<R> {
             };
             let text = if is_line_by_line { first_line } else { text };
             self.line_length = if is_line_by_line { Some(first_line.len()) } else { None };
-            if is_recovering && !text.is_empty() && is_debris(first_line, indented) {
+            if is_recovering && !text.is_empty() && continues_broken_value(first_line, indented) {
                 self.skip_line()?;
                 continue;
             }
@@ -93,21 +93,23 @@ impl<R: Read> Splitter<R> {
                 (too_large(), 0)
             } else {
                 match parse(text, line) {
-                    Parsed::Whole(piece, length) => {
+                    ParsedPiece::Complete(piece, length) => {
                         self.consume(length);
                         if !is_line_by_line {
                             self.broken_until = None;
                         }
                         return Ok(Some(Ok(piece)));
                     }
-                    Parsed::Broken(why, offset) => (ReceiptError::Malformed(why), offset),
-                    Parsed::Cut if is_line_by_line || self.at_end => {
+                    ParsedPiece::Malformed(why, offset) => (ReceiptError::Malformed(why), offset),
+                    ParsedPiece::Incomplete if is_line_by_line || self.at_end => {
                         (ReceiptError::Malformed("the JSON is cut short".into()), text.len())
                     }
-                    Parsed::Cut if self.unread() > MAX_VALUE_BYTES => (too_large(), text.len()),
-                    Parsed::Cut => {
+                    ParsedPiece::Incomplete if self.unconsumed_length() > MAX_VALUE_BYTES => {
+                        (too_large(), text.len())
+                    }
+                    ParsedPiece::Incomplete => {
                         // Doubling the text keeps the total cost of parsing it again linear.
-                        self.fill((2 * self.unread()).min(MAX_VALUE_BYTES) + 1)?;
+                        self.fill((2 * self.unconsumed_length()).min(MAX_VALUE_BYTES) + 1)?;
                         continue;
                     }
                 }
@@ -133,10 +135,12 @@ impl<R: Read> Splitter<R> {
                 // Each of several files joined by `cat` may bring its own byte order mark.
                 [0xEF, 0xBB, 0xBF, ..] => self.consume(3),
                 [] if self.at_end => return Ok(None),
-                _ if self.start < self.whole_lines || self.unread() > MAX_VALUE_BYTES => {
+                _ if self.start < self.whole_lines
+                    || self.unconsumed_length() > MAX_VALUE_BYTES =>
+                {
                     return Ok(Some(indented));
                 }
-                _ => self.fill(self.unread() + 1)?,
+                _ => self.fill(self.unconsumed_length() + 1)?,
             }
         }
     }
@@ -145,7 +149,7 @@ impl<R: Read> Splitter<R> {
         self.line_length = None;
         loop {
             let line_break = memchr(b'\n', &self.buffer[self.start..]);
-            self.consume(line_break.unwrap_or(self.unread()));
+            self.consume(line_break.unwrap_or(self.unconsumed_length()));
             if line_break.is_some() || self.at_end {
                 return Ok(());
             }
@@ -177,14 +181,14 @@ impl<R: Read> Splitter<R> {
         self.line_length = self.line_length.and_then(|left| left.checked_sub(length));
     }
 
-    fn unread(&self) -> usize {
+    fn unconsumed_length(&self) -> usize {
         self.buffer.len() - self.start
     }
 }
 
 /// Whether a line after a malformed value looks like more of that value, which has been reported
 /// already. A whole object or a token (whose base64 starts with `ey`) counts as a new piece.
-fn is_debris(line: &[u8], indented: bool) -> bool {
+fn continues_broken_value(line: &[u8], indented: bool) -> bool {
     match line.trim_ascii_end() {
         [b'{', .., b'}'] | [b'e', b'y', ..] => false,
         [b'}' | b']', ..] => true,

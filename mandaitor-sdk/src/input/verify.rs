@@ -50,7 +50,9 @@ impl ReceiptVerifier {
     ) -> Result<VerifiedReceipt, ReceiptError> {
         match evidence {
             Evidence::Unreadable(error) | Evidence::Gap(_, error) => Err((**error).clone()),
-            Evidence::Execution(json) => self.verify_written(&parse_execution(json)?, json).await,
+            Evidence::Execution(json) => {
+                self.verify_parsed_execution(&parse_execution(json)?, json).await
+            }
             Evidence::Receipt(token, pack) => {
                 let receipt = self.verify(token).await?;
                 if let Some(pack) = pack {
@@ -63,7 +65,7 @@ impl ReceiptVerifier {
 
     /// Like [`verify_execution`](Self::verify_execution), but also checks the result's numbers as
     /// they are written in `json`, the text that `execution` was parsed from.
-    pub(crate) async fn verify_written(
+    pub(crate) async fn verify_parsed_execution(
         &self,
         execution: &Execution,
         json: &[u8],
@@ -85,7 +87,7 @@ pub(crate) fn parse_execution(json: &[u8]) -> Result<Execution, ReceiptError> {
 /// cannot show that, because parsing rounds a long fraction.
 fn check_written_numbers(json: &[u8], execution: &Execution) -> Result<(), ReceiptError> {
     #[derive(Deserialize)]
-    struct Written<'a> {
+    struct RawResult<'a> {
         #[serde(borrow)]
         result: &'a RawValue,
     }
@@ -93,7 +95,7 @@ fn check_written_numbers(json: &[u8], execution: &Execution) -> Result<(), Recei
         return Ok(());
     }
     match serde_json::from_slice(json) {
-        Ok(Written { result }) if numbers::are_exact(result.get()) => Ok(()),
+        Ok(RawResult { result }) if numbers::are_exact(result.get()) => Ok(()),
         _ => Err(ReceiptError::ResultMismatch),
     }
 }

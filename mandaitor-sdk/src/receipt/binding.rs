@@ -27,12 +27,12 @@ pub(super) fn check_execution(
     claims: &ReceiptClaims,
     execution: &Execution,
 ) -> Result<(), ReceiptError> {
-    agree("execution_id", &claims.execution_id, &execution.execution_id)?;
-    agree("request_digest", &claims.request_digest, &execution.request_digest)?;
-    agree("state", claims.state.as_str(), execution.state.as_str())?;
-    agree("tool.id", &claims.tool.id, &execution.tool.id)?;
+    check_equal("execution_id", &claims.execution_id, &execution.execution_id)?;
+    check_equal("request_digest", &claims.request_digest, &execution.request_digest)?;
+    check_equal("state", claims.state.as_str(), execution.state.as_str())?;
+    check_equal("tool.id", &claims.tool.id, &execution.tool.id)?;
     if claims.tool.version != execution.tool.version {
-        agree(
+        check_equal(
             "tool.version",
             &claims.tool.version.to_string(),
             &execution.tool.version.to_string(),
@@ -43,15 +43,15 @@ pub(super) fn check_execution(
     // A receipt exists only for a write that was allowed and then read back from SAP. The
     // comparisons below always fail, and serve to word the error.
     match &execution.decision.outcome {
-        DecisionOutcome::Deny => agree("the decision", "ALLOW", "DENY")?,
+        DecisionOutcome::Deny => check_equal("the decision", "ALLOW", "DENY")?,
         DecisionOutcome::RequireApproval if claims.approval.is_none() => {
-            agree("approval", NONE, "required")?
+            check_equal("approval", NONE, "required")?
         }
         _ => {}
     }
     if matches!(execution.state_reason, StateReason::ResolvedByOperator | StateReason::NotAttempted)
     {
-        agree("the outcome", "read back", execution.state_reason.as_str())?;
+        check_equal("the outcome", "read back", execution.state_reason.as_str())?;
     }
     check_tenant_view(claims, execution)
 }
@@ -60,12 +60,12 @@ pub(super) fn check_execution(
 fn check_approval(claims: &ReceiptClaims, execution: &Execution) -> Result<(), ReceiptError> {
     let signed = claims.approval.as_ref();
     let stated = execution.approval.as_ref();
-    agree(
+    check_equal(
         "approval.consent_id",
         signed.map_or(NONE, |approval| &approval.consent_id),
         stated.map_or(NONE, |approval| &approval.consent_id),
     )?;
-    agree(
+    check_equal(
         "approval.digest",
         signed.map_or(NONE, |approval| &approval.digest),
         stated.map_or(NONE, |approval| &approval.digest),
@@ -73,7 +73,7 @@ fn check_approval(claims: &ReceiptClaims, execution: &Execution) -> Result<(), R
     if let (Some(signed), Some(stated)) = (signed, stated)
         && let Some(approved_at) = &stated.approved_at
     {
-        agree_in_time("approval.decided_at", &signed.decided_at, &approved_at.as_str().into())?;
+        check_same_time("approval.decided_at", &signed.decided_at, &approved_at.as_str().into())?;
     }
     Ok(())
 }
@@ -111,25 +111,25 @@ fn check_tenant_view(claims: &ReceiptClaims, execution: &Execution) -> Result<()
         ("approval.decided_by", approver, stated("approver", "subject_id")),
         (
             "authorization.event_id",
-            authorization.map(|it| &*it.event_id),
+            authorization.map(|signed| &*signed.event_id),
             stated("dispatch", "event_id"),
         ),
         ("authorization.mandate_id", claims.mandate_id(), stated("dispatch", "mandate_id")),
     ];
     for (field, signed, stated) in comparisons {
         if let (Some(signed), Some(stated)) = (signed, stated) {
-            agree(field, signed, &identifier(stated))?;
+            check_equal(field, signed, &as_text(stated))?;
         }
     }
     if let (Some(signed), Some(stated)) = (&claims.approval, stated("approver", "decided_at")) {
-        agree_in_time("approval.decided_at", &signed.decided_at, stated)?;
+        check_same_time("approval.decided_at", &signed.decided_at, stated)?;
     }
     if let Some(stated) = stated("dispatch", "dispatched_at") {
-        agree_in_time("timeline.dispatched_at", &claims.timeline["dispatched_at"], stated)?;
+        check_same_time("timeline.dispatched_at", &claims.timeline["dispatched_at"], stated)?;
     }
     let Some(Value::Object(arguments)) = execution.extra.get("arguments") else { return Ok(()) };
     if let Some((asked, signed)) = requisitions(arguments, claims) {
-        agree("target.record", &signed, &asked)?;
+        check_equal("target.record", &signed, &asked)?;
     }
     check_arguments(arguments, execution)
 }
@@ -144,26 +144,30 @@ fn requisitions(
     if claims.tool.id != RELEASE_TOOL {
         return None;
     }
-    let asked = identifier(arguments.get(REQUISITION_ARGUMENT)?);
+    let asked = as_text(arguments.get(REQUISITION_ARGUMENT)?);
     let signed = normalize_requisition(&claims.record()?)?.to_owned();
     Some((normalize_requisition(&asked).unwrap_or(&asked).to_owned(), signed))
 }
 
 /// Checks that two times fall in the same second, however they are written. A signed time that
 /// cannot be parsed is not compared.
-fn agree_in_time(field: &'static str, signed: &Value, stated: &Value) -> Result<(), ReceiptError> {
+fn check_same_time(
+    field: &'static str,
+    signed: &Value,
+    stated: &Value,
+) -> Result<(), ReceiptError> {
     if signed == stated {
         return Ok(());
     }
-    let second = |time| instant(time).map(|instant| instant.as_second());
+    let second = |time| parse_time(time).map(|time| time.as_second());
     if second(signed).is_none() || second(signed) == second(stated) {
         return Ok(());
     }
-    agree(field, &identifier(signed), &identifier(stated))
+    check_equal(field, &as_text(signed), &as_text(stated))
 }
 
 /// Parses an RFC 3339 time.
-fn instant(time: &Value) -> Option<Timestamp> {
+fn parse_time(time: &Value) -> Option<Timestamp> {
     time.as_str()?.parse().ok()
 }
 
@@ -192,16 +196,16 @@ pub(super) fn check_request(
     execution: &Execution,
 ) -> Result<(), ReceiptError> {
     if let Some(agent_did) = agent_did {
-        as_requested("agent", agent_did, &claims.sub)?;
+        check_as_requested("agent", agent_did, &claims.sub)?;
     }
-    as_requested("request", request_digest, &claims.request_digest)?;
+    check_as_requested("request", request_digest, &claims.request_digest)?;
     let Some(request) = request else { return Ok(()) };
-    as_requested("tool", request.tool(), &claims.tool.id)?;
+    check_as_requested("tool", request.tool(), &claims.tool.id)?;
     if let Some(version) = request.pinned_version() {
-        as_requested("tool version", &version.to_string(), &claims.tool.version.to_string())?;
+        check_as_requested("tool version", &version.to_string(), &claims.tool.version.to_string())?;
     }
     if let Some((asked, signed)) = requisitions(request.arguments(), claims) {
-        as_requested("record", &asked, &signed)?;
+        check_as_requested("record", &asked, &signed)?;
     }
     check_arguments(request.arguments(), execution)
 }
@@ -218,8 +222,8 @@ fn check_arguments(
     for (name, asked) in normalize_arguments(tool, arguments) {
         let must_be_named = tool == RELEASE_TOOL && name == REQUISITION_ARGUMENT;
         match result.get(&name) {
-            Some(found) => as_requested("record", &identifier(&asked), &identifier(found))?,
-            None if must_be_named => as_requested("record", &identifier(&asked), NONE)?,
+            Some(found) => check_as_requested("record", &as_text(&asked), &as_text(found))?,
+            None if must_be_named => check_as_requested("record", &as_text(&asked), NONE)?,
             None => {}
         }
     }
@@ -227,7 +231,7 @@ fn check_arguments(
 }
 
 /// Returns a value as text, so that an id compares equal whether it is a string or a number.
-fn identifier(value: &Value) -> Cow<'_, str> {
+fn as_text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => text.into(),
         Value::Null => NONE.into(),
@@ -237,17 +241,21 @@ fn identifier(value: &Value) -> Cow<'_, str> {
 
 /// Returns a string or a number as text. A claim of any other type cannot be compared.
 fn scalar(value: &Value) -> Option<Cow<'_, str>> {
-    (value.is_string() || value.is_number()).then(|| identifier(value))
+    (value.is_string() || value.is_number()).then(|| as_text(value))
 }
 
-fn agree(field: &'static str, signed: &str, stated: &str) -> Result<(), ReceiptError> {
+fn check_equal(field: &'static str, signed: &str, stated: &str) -> Result<(), ReceiptError> {
     if signed == stated {
         return Ok(());
     }
     Err(ReceiptError::Contradiction { field, signed: signed.to_owned(), stated: stated.to_owned() })
 }
 
-fn as_requested(what: &'static str, requested: &str, found: &str) -> Result<(), ReceiptError> {
+fn check_as_requested(
+    what: &'static str,
+    requested: &str,
+    found: &str,
+) -> Result<(), ReceiptError> {
     if requested == found {
         return Ok(());
     }

@@ -23,19 +23,19 @@ pub fn issuer_of(base_url: &BaseUrl) -> String {
 
 /// Returns the HTTPS URL of a `did:web` document. Fails if `did` is not a valid `did:web`.
 pub fn did_web_url(did: &str) -> Result<Url, DidError> {
-    locate(did, "https").ok_or_else(|| DidError::NotDidWeb(did.to_owned()))
+    url_with_scheme(did, "https").ok_or_else(|| DidError::NotDidWeb(did.to_owned()))
 }
 
 /// Returns the URL of a `did:web` document with the given scheme. Returns `None` if `did` is not a
 /// `did:web`, or if decoding it would lead to another host or path than it appears to name.
-pub(super) fn locate(did: &str, scheme: &str) -> Option<Url> {
+pub(super) fn url_with_scheme(did: &str, scheme: &str) -> Option<Url> {
     let is_idchar = |byte: u8| byte.is_ascii_alphanumeric() || b".-_%:".contains(&byte);
     let id = did.strip_prefix("did:web:").filter(|id| id.bytes().all(is_idchar))?;
     let mut parts = Vec::new();
     for part in id.split(':') {
         let part = percent_decode_str(part).decode_utf8().ok()?;
-        let leaves_its_place = |c: char| "/\\?#@%".contains(c) || c.is_control() || c == ' ';
-        if matches!(&*part, "" | "." | "..") || part.contains(leaves_its_place) {
+        let is_unsafe_in_url = |c: char| "/\\?#@%".contains(c) || c.is_control() || c == ' ';
+        if matches!(&*part, "" | "." | "..") || part.contains(is_unsafe_in_url) {
             return None;
         }
         parts.push(part);

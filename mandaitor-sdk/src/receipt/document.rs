@@ -13,16 +13,16 @@ use crate::files::MAX_TEXT_BYTES;
 use crate::model::StrictObject;
 
 /// The most entries of `assertionMethod` that are searched for the key of a Proof-of-Mandate.
-const MOST_KEYS: usize = 32;
+const MAX_KEYS: usize = 32;
 
 /// An issuer's DID document, which contains the public key that verifies its receipts.
 ///
 /// Pass it to [`ReceiptVerifierBuilder::pin`](super::ReceiptVerifierBuilder::pin) to verify without
 /// a network. Clones are cheap.
 #[derive(Clone)]
-pub struct DidDocument(Arc<Parsed>);
+pub struct DidDocument(Arc<ParsedDocument>);
 
-struct Parsed {
+struct ParsedDocument {
     id: String,
     json: Value,
     /// The receipt key, or the reason why the document has no usable one.
@@ -48,7 +48,7 @@ impl DidDocument {
         let id = json["id"].as_str().filter(|id| id.starts_with("did:"));
         let id = id.ok_or_else(|| invalid("its id is not a DID"))?.to_owned();
         let key = receipt_key(&json, &id);
-        Ok(Self(Arc::new(Parsed { id, json, key, other_keys: OnceLock::new() })))
+        Ok(Self(Arc::new(ParsedDocument { id, json, key, other_keys: OnceLock::new() })))
     }
 
     /// Returns the issuer's DID.
@@ -75,7 +75,7 @@ impl DidDocument {
     /// Returns the key that `kid` names. The receipt key is never returned, because it signs only
     /// receipts.
     pub(super) fn other_key(&self, kid: &str) -> Option<&RsaKey> {
-        let Parsed { id, json, other_keys, .. } = &*self.0;
+        let ParsedDocument { id, json, other_keys, .. } = &*self.0;
         let keys = other_keys.get_or_init(|| parse_other_keys(json, id));
         let wanted = kid.strip_prefix(id.as_str()).unwrap_or(kid);
         keys.iter().find(|(name, _)| name == wanted).map(|(_, key)| key)
@@ -97,7 +97,7 @@ impl fmt::Debug for DidDocument {
 /// Returns the RSA assertion methods other than the receipt key, each with its fragment.
 fn parse_other_keys(document: &Value, did: &str) -> Vec<(String, RsaKey)> {
     let mut keys = Vec::new();
-    for entry in array_items(document, "assertionMethod").take(MOST_KEYS) {
+    for entry in array_items(document, "assertionMethod").take(MAX_KEYS) {
         let id = entry.get("id").unwrap_or(entry);
         if let Some(fragment) = fragment(id, did)
             && fragment != RECEIPT_KEY_FRAGMENT

@@ -13,12 +13,12 @@ use crate::sync::lock;
 use crate::transport::{Anonymous, Call, Deadline, Transport};
 
 const CACHE_LIFETIME: Duration = Duration::from_secs(300);
-/// The least time between two fetches that failed signatures cause, so that a flood of forged
-/// receipts cannot cause a flood of fetches.
+/// After a rejected signature has caused a new fetch, how long further rejections cause none. This
+/// keeps a flood of forged receipts from causing a flood of fetches.
 const REFETCH_PAUSE: Duration = Duration::from_secs(30);
 /// How long a failed fetch is remembered, so that a batch does not wait again for each receipt
 /// while the issuer is down.
-const FAILURE_MEMORY: Duration = Duration::from_secs(5);
+const FAILURE_CACHE_LIFETIME: Duration = Duration::from_secs(5);
 const FETCH_DEADLINE: Duration = Duration::from_secs(10);
 
 pub(super) struct FetchedIssuer {
@@ -27,12 +27,12 @@ pub(super) struct FetchedIssuer {
     /// The latest document, and when it expires.
     cached: Mutex<Option<(DidDocument, Instant)>>,
     /// Locked during a fetch, so that concurrent callers wait for it and share its result.
-    fetching: tokio::sync::Mutex<Holds>,
+    fetching: tokio::sync::Mutex<FetchBackoff>,
 }
 
 /// The reasons not to fetch again yet.
 #[derive(Default)]
-struct Holds {
+struct FetchBackoff {
     /// The error of the latest failed fetch, and until when it is returned without a new attempt.
     failure: Option<(ReceiptError, Instant)>,
     no_refetch_until: Option<Instant>,
@@ -69,14 +69,16 @@ impl FetchedIssuer {
         refused: Option<DidDocument>,
     ) -> Result<DidDocument, ReceiptError> {
         let clock = transport.clock();
-        let mut holds = self.fetching.lock().await;
+        let mut backoff = self.fetching.lock().await;
         if let Some(current) = self.cached(transport) {
-            let was_refused = refused.as_ref().is_some_and(|it| it.is_same_copy(&current));
-            if !was_refused || holds.no_refetch_until.is_some_and(|until| clock.instant() < until) {
+            let was_refused =
+                refused.as_ref().is_some_and(|refused| refused.is_same_copy(&current));
+            if !was_refused || backoff.no_refetch_until.is_some_and(|until| clock.instant() < until)
+            {
                 return Ok(current);
             }
         }
-        if let Some((error, until)) = &holds.failure
+        if let Some((error, until)) = &backoff.failure
             && clock.instant() < *until
         {
             return Err(error.clone());
@@ -84,12 +86,12 @@ impl FetchedIssuer {
         match self.fetch(transport).await {
             Ok(document) => {
                 *lock(&self.cached) = Some((document.clone(), clock.after(CACHE_LIFETIME)));
-                holds.no_refetch_until = refused.is_some().then(|| clock.after(REFETCH_PAUSE));
+                backoff.no_refetch_until = refused.is_some().then(|| clock.after(REFETCH_PAUSE));
                 Ok(document)
             }
             Err(cause) => {
                 let error = ReceiptError::IssuerUnavailable { issuer: self.did.clone(), cause };
-                holds.failure = Some((error.clone(), clock.after(FAILURE_MEMORY)));
+                backoff.failure = Some((error.clone(), clock.after(FAILURE_CACHE_LIFETIME)));
                 Err(error)
             }
         }

@@ -33,13 +33,13 @@ pub(crate) fn are_exact(json: &str) -> bool {
     let outside_strings = unescaped.split('"').step_by(2);
     let mut words = outside_strings.flat_map(|text| text.split(['[', ']', '{', '}', ':', ',']));
     words.all(|word| match word.trim().parse::<f64>() {
-        Ok(nearest) => stands_for(word, nearest),
+        Ok(nearest) => is_exact_spelling(word, nearest),
         Err(_) => true,
     })
 }
 
 /// Whether the text `number` is an ordinary way to write `nearest`, the double that it parses to.
-fn stands_for(number: &str, nearest: f64) -> bool {
+fn is_exact_spelling(number: &str, nearest: f64) -> bool {
     let written = digits(number);
     if written == digits(&serde_jcs::to_string(&nearest).unwrap_or_default()) {
         return true;

@@ -79,7 +79,7 @@ impl ReceiptPolicy {
             ("WRONG_TOOL", "tool", self.tool.as_deref(), Some(&claims.tool.id)),
             ("WRONG_MANDATE", "mandate", self.mandate_id.as_deref(), claims.mandate_id()),
             ("WRONG_CONNECTOR", "connector", self.connector_id.as_deref(), connector),
-            ("WRONG_RECORD", "record", normal(&self.record), normal(&record)),
+            ("WRONG_RECORD", "record", normalized_record(&self.record), normalized_record(&record)),
             ("WRONG_APPROVER", "approver", self.approver.as_deref(), claims.approved_by()),
         ] {
             if let Some(wanted) = wanted
@@ -108,6 +108,6 @@ impl ReceiptPolicy {
     }
 }
 
-fn normal(record: &Option<String>) -> Option<&str> {
+fn normalized_record(record: &Option<String>) -> Option<&str> {
     record.as_deref().map(|record| normalize_requisition(record).unwrap_or(record))
 }

@@ -15,7 +15,7 @@ use crate::model::StrictObject;
 
 /// The claims of a Proof-of-Mandate. Trust them only if they come from a [`VerifiedProof`].
 #[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Proof {
+pub(crate) struct ProofClaims {
     pub iat: f64,
     pub exp: f64,
     pub decision: String,
@@ -29,12 +29,12 @@ pub(crate) struct Proof {
 /// constructs it.
 #[derive(Clone, Debug)]
 pub(crate) struct VerifiedProof {
-    claims: Proof,
+    claims: ProofClaims,
     hash: Hash,
 }
 
 impl VerifiedProof {
-    pub fn claims(&self) -> &Proof {
+    pub fn claims(&self) -> &ProofClaims {
         &self.claims
     }
 
@@ -45,7 +45,7 @@ impl VerifiedProof {
 }
 
 #[derive(Deserialize)]
-struct Header {
+struct ProofHeader {
     typ: Option<String>,
     alg: Option<String>,
     kid: Option<String>,
@@ -55,7 +55,7 @@ struct Header {
 /// A parsed token that has the form of a Proof-of-Mandate. Its signature has not been checked.
 pub(crate) struct ProofToken<'a> {
     parts: Parts<'a>,
-    header: Header,
+    header: ProofHeader,
     claims: Map<String, Value>,
     hash: Hash,
 }
@@ -63,13 +63,13 @@ pub(crate) struct ProofToken<'a> {
 impl<'a> ProofToken<'a> {
     /// Parses a token and merges its disclosures into its claims. Returns `None` unless the token
     /// is clearly a Proof-of-Mandate, in which case the caller must verify it as a receipt.
-    pub fn of(token: &'a str) -> Option<Self> {
+    pub fn parse(token: &'a str) -> Option<Self> {
         if token.len() > MAX_TOKEN_BYTES {
             return None;
         }
         let mut pieces = token.split('~');
         let signed = pieces.next()?;
-        let header: Header = jws::unverified_header(signed)?;
+        let header: ProofHeader = jws::unverified_header(signed)?;
         if header.typ.as_deref() == Some(RECEIPT_TYPE) {
             return None;
         }
@@ -92,8 +92,8 @@ impl<'a> ProofToken<'a> {
     }
 
     /// Returns the unverified claims, or [`ReceiptError::Unrecognized`] if they have another shape.
-    pub fn claims(&self) -> Result<Proof, ReceiptError> {
-        Proof::deserialize(&self.claims)
+    pub fn claims(&self) -> Result<ProofClaims, ReceiptError> {
+        ProofClaims::deserialize(&self.claims)
             .map_err(|error| unrecognized(&format!("other claims than expected ({error})")))
     }
 }

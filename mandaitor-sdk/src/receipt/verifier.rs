@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::claims::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
-use super::did_web::{issuer_of, locate};
+use super::did_web::{issuer_of, url_with_scheme};
 use super::issuer::FetchedIssuer;
 use super::{DidDocument, DidError, ReceiptClaims, ReceiptError, binding};
 use crate::jws::{self, Parts};
@@ -49,9 +49,9 @@ pub(crate) const MAX_OBJECT_BYTES: usize = 1 << 20;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct ReceiptVerifier(Arc<Inner>);
+pub struct ReceiptVerifier(Arc<VerifierState>);
 
-struct Inner {
+struct VerifierState {
     transport: Transport,
     /// The DID of each trusted issuer, and where its keys come from.
     issuers: Vec<(String, KeySource)>,
@@ -162,7 +162,10 @@ impl ReceiptVerifierBuilder {
             let keys = self.key_source(&did)?;
             issuers.push((did, keys));
         }
-        Ok(ReceiptVerifier(Arc::new(Inner { transport: Transport::new(self.connection), issuers })))
+        Ok(ReceiptVerifier(Arc::new(VerifierState {
+            transport: Transport::new(self.connection),
+            issuers,
+        })))
     }
 
     fn key_source(&self, did: &str) -> Result<KeySource, DidError> {
@@ -175,14 +178,14 @@ impl ReceiptVerifierBuilder {
     }
 
     fn document_url(&self, did: &str) -> Option<Url> {
-        let https = locate(did, "https")?;
+        let https = url_with_scheme(did, "https")?;
         let base_url = &self.connection.base_url;
         if did == issuer_of(base_url) {
             // Use the same scheme and loopback address as for the API itself.
             return base_url.url().join(https.path()).ok();
         }
         let may_be_plain = self.allow_http && did != issuer_of(&BaseUrl::default());
-        if is_loopback(&https) || may_be_plain { locate(did, "http") } else { Some(https) }
+        if is_loopback(&https) || may_be_plain { url_with_scheme(did, "http") } else { Some(https) }
     }
 }
 
@@ -300,7 +303,7 @@ impl ReceiptVerifier {
             issuers.push((issuer.to_owned(), KeySource::Pinned(documents)));
         }
         let transport = Transport::new(self.0.transport.connection.clone());
-        Ok(Self(Arc::new(Inner { transport, issuers })))
+        Ok(Self(Arc::new(VerifierState { transport, issuers })))
     }
 
     /// Returns a trusted issuer's pinned documents, or else its current one.

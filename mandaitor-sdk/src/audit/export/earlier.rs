@@ -16,12 +16,12 @@ use crate::audit::files::{
 };
 use crate::audit::reader::read_manifest;
 use crate::audit::{Head, Manifest, lines};
-use crate::evidence::{Event, Finding};
+use crate::evidence::{Finding, TrailEvent};
 use crate::tenant::RawEvent;
 use crate::{Error, Paged, TenantClient};
 
 /// What a new export needs from the export that it continues.
-pub(super) struct Earlier {
+pub(super) struct EarlierExport {
     pub manifest: Manifest,
     pub digest: String,
     /// The ids of the executions that the earlier export lists as not yet ended.
@@ -31,7 +31,7 @@ pub(super) struct Earlier {
 }
 
 /// The service's trail, positioned just after an earlier export's head.
-pub(super) struct Resumed {
+pub(super) struct ResumedTrail {
     pub new_events: Paged<RawEvent>,
     /// The cursor of the page that contains the earlier export's head.
     pub cursor: Option<String>,
@@ -39,7 +39,7 @@ pub(super) struct Resumed {
     pub why_restarted: Option<&'static str>,
 }
 
-impl Earlier {
+impl EarlierExport {
     /// Reads the export in `folder`, and checks its tenant and its head. No signature is verified.
     pub fn read(folder: &Path, tenant_id: &str, staging: &Staging) -> Result<Self> {
         let (manifest, manifest_digest) = read_manifest(&|name| files::open(folder, name))
@@ -48,7 +48,7 @@ impl Earlier {
             let why = format!("it is of the tenant {}, and not of {tenant_id}", manifest.tenant_id);
             return Err(ExportError::UnusableEarlier(why));
         }
-        let mut files = Files { folder, digest: ExportDigest::default() };
+        let mut files = EarlierFiles { folder, digest: ExportDigest::default() };
         files.digest.add(MANIFEST, manifest_digest);
         for name in [ISSUER, MANDATES, PROOFS] {
             files.read(name, |_| Ok(()), |()| Ok(()))?;
@@ -56,11 +56,11 @@ impl Earlier {
 
         let mut events = staging.spool()?;
         let mut last = None;
-        let mut keep = |(event, line): (Event, String)| {
+        let mut keep = |(event, line): (TrailEvent, String)| {
             last = Some(Head { event_id: event.id, event_hash: event.hash });
             Ok(writeln!(events, "{line}")?)
         };
-        let parse = |line: &str| Ok((Event::read(line)?, line.to_owned()));
+        let parse = |line: &str| Ok((TrailEvent::parse(line)?, line.to_owned()));
         if manifest.has_mandate_history() {
             files.read(MANDATE_EVENTS, parse, &mut keep)?;
         }
@@ -106,9 +106,13 @@ impl Earlier {
     ///
     /// If the cursor does not work, the trail is read from its beginning, and those events replace
     /// `self.events`.
-    pub async fn resume(&mut self, client: &TenantClient, staging: &Staging) -> Result<Resumed> {
+    pub async fn resume(
+        &mut self,
+        client: &TenantClient,
+        staging: &Staging,
+    ) -> Result<ResumedTrail> {
         let Some(head) = &self.manifest.head else {
-            return Ok(Resumed {
+            return Ok(ResumedTrail {
                 new_events: client.raw_events(None),
                 cursor: None,
                 why_restarted: None,
@@ -118,7 +122,7 @@ impl Earlier {
             let mut trail = client.raw_events(self.manifest.cursor.clone());
             match read_up_to(head, &mut trail, std::io::sink()).await {
                 Ok(cursor) => {
-                    return Ok(Resumed { new_events: trail, cursor, why_restarted: None });
+                    return Ok(ResumedTrail { new_events: trail, cursor, why_restarted: None });
                 }
                 Err(ExportError::TrailDiffers) => {
                     "the saved cursor no longer leads to the earlier export's last event"
@@ -134,7 +138,7 @@ impl Earlier {
         self.events = staging.spool()?;
         let mut trail = client.raw_events(None);
         let cursor = read_up_to(head, &mut trail, &mut self.events).await?;
-        Ok(Resumed { new_events: trail, cursor, why_restarted: Some(why_restarted) })
+        Ok(ResumedTrail { new_events: trail, cursor, why_restarted: Some(why_restarted) })
     }
 }
 
@@ -147,7 +151,7 @@ async fn read_up_to(
     while let Some(RawEvent { json, cursor }) = trail.try_next().await? {
         let line = one_line(&json);
         writeln!(copy, "{line}")?;
-        let event = Event::read(&line).map_err(ExportError::unusable)?;
+        let event = TrailEvent::parse(&line).map_err(ExportError::unusable)?;
         if event.id == head.event_id && event.hash == head.event_hash {
             return Ok(cursor);
         }
@@ -162,12 +166,12 @@ fn refuses_cursor(error: &Error) -> bool {
 }
 
 /// Reads the earlier export's files, and computes its digest.
-struct Files<'a> {
+struct EarlierFiles<'a> {
     folder: &'a Path,
     digest: ExportDigest,
 }
 
-impl Files<'_> {
+impl EarlierFiles<'_> {
     /// Passes each parsed line of a file to `take`, and adds the file to the digest. Fails with the
     /// first error of `parse` or `take`.
     fn read<T: Send>(
@@ -176,10 +180,10 @@ impl Files<'_> {
         parse: impl Fn(&str) -> std::result::Result<T, Finding> + Sync,
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let mut taken = Ok(());
+        let mut result = Ok(());
         let take_until_an_error = |line, parsed| {
-            if taken.is_ok() {
-                taken = match parsed {
+            if result.is_ok() {
+                result = match parsed {
                     Ok(item) => take(item),
                     Err(why) => Err(ExportError::UnusableEarlier(format!("{name}:{line}: {why}"))),
                 };
@@ -191,6 +195,6 @@ impl Files<'_> {
                 ExportError::UnusableEarlier(format!("its {name} cannot be read: {error}"))
             })?;
         self.digest.add(name, digest);
-        taken
+        result
     }
 }

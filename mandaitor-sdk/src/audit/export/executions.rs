@@ -6,16 +6,16 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::error::{ExportError, Result};
-use super::slice::Slice;
-use super::staging::{Sorted, Staging};
+use super::slice::TrailSlice;
+use super::staging::{SortedRows, Staging};
 use crate::audit::files::EXECUTIONS;
 use crate::audit::{Manifest, Period};
-use crate::evidence::LEEWAY;
+use crate::evidence::MAX_CLOCK_SKEW;
 use crate::model::{ErrorCode, ExecutionState, Time};
 use crate::{Error, TenantClient};
 
 /// The most executions from before the period that a continuing export reads again: one page.
-const MOST_READ_AGAIN: usize = 50;
+const MAX_READ_AGAIN: usize = 50;
 
 /// The fields of a listed execution that decide whether it belongs to the period.
 #[derive(Deserialize)]
@@ -27,9 +27,9 @@ pub(super) struct Outline {
 }
 
 /// Decides which executions belong in the export, and how far back the list must be read.
-pub(super) struct Selection<'a> {
+pub(super) struct ExecutionSelection<'a> {
     period: Period,
-    slice: &'a Slice,
+    slice: &'a TrailSlice,
     /// The time in which any open execution must appear on the trail. It is narrower than the
     /// exported trail, because the list and the trail may date an execution slightly differently.
     covered: Period,
@@ -40,12 +40,13 @@ pub(super) struct Selection<'a> {
     by_id: Option<BTreeSet<String>>,
 }
 
-impl<'a> Selection<'a> {
-    pub fn new(period: Period, slice: &'a Slice, exported_at: Timestamp) -> Self {
+impl<'a> ExecutionSelection<'a> {
+    pub fn new(period: Period, slice: &'a TrailSlice, exported_at: Timestamp) -> Self {
         let end = period.until.map_or(exported_at, |until| until.min(exported_at));
-        let covered = Period::new(shifted(period.since, LEEWAY), shifted(Some(end), -LEEWAY));
+        let covered =
+            Period::new(shifted(period.since, MAX_CLOCK_SKEW), shifted(Some(end), -MAX_CLOCK_SKEW));
         // If some events cannot be read, the trail does not show how old an open execution is.
-        let earliest = if slice.has_unread_events { None } else { slice.earliest() };
+        let earliest = if slice.has_unreadable_events { None } else { slice.earliest() };
         Self { period, slice, covered, earliest, by_id: None }
     }
 
@@ -55,13 +56,14 @@ impl<'a> Selection<'a> {
     /// Old executions are fetched by id, so that one that stays open does not make every export
     /// read the list back to it.
     pub fn after(self, earlier: &Manifest, mut open: BTreeSet<String>) -> Self {
-        if self.slice.has_unread_events && !earlier.lists_executions {
+        if self.slice.has_unreadable_events && !earlier.lists_executions {
             return self;
         }
         // The selection overlaps the earlier period, because the earlier export could not tell
         // whether the trail lacked its very last executions.
-        let since = shifted(self.period.since, -LEEWAY).max(shifted(earlier.period.since, LEEWAY));
-        open.extend(self.slice.held_ids().cloned());
+        let since = shifted(self.period.since, -MAX_CLOCK_SKEW)
+            .max(shifted(earlier.period.since, MAX_CLOCK_SKEW));
+        open.extend(self.slice.execution_ids().cloned());
         Self {
             covered: Period::new(since, self.covered.until),
             earliest: since.min(self.period.since),
@@ -71,17 +73,17 @@ impl<'a> Selection<'a> {
     }
 
     fn includes(&self, execution: &Outline) -> bool {
-        if self.slice.holds(&execution.execution_id) {
+        if self.slice.includes(&execution.execution_id) {
             return true;
         }
         // An execution that the trail lacks must be saved too, so that the audit can report it.
         let Some(created_at) = execution.created_at.timestamp() else { return true };
         let ended_at =
             if execution.state.is_final() { execution.updated_at.timestamp() } else { None };
-        if self.slice.has_unread_events {
-            return self.period.holds(created_at, ended_at);
+        if self.slice.has_unreadable_events {
+            return self.period.overlaps(created_at, ended_at);
         }
-        !self.slice.mentions(&execution.execution_id) && self.covered.holds(created_at, ended_at)
+        !self.slice.mentions(&execution.execution_id) && self.covered.overlaps(created_at, ended_at)
     }
 
     /// Saves the selected executions. Returns false, and saves nothing, if the client may not read
@@ -96,7 +98,7 @@ impl<'a> Selection<'a> {
         if client.credential().identity().is_none() {
             return Ok(false);
         }
-        let mut sorted = Sorted::new(staging)?;
+        let mut sorted = SortedRows::new(staging)?;
         let mut newest_first = client.raw_executions();
         let mut read_again = 0;
         for count in 1.. {
@@ -110,7 +112,7 @@ impl<'a> Selection<'a> {
                 serde_json::from_str(json.get()).map_err(ExportError::unusable)?;
             if let Some(created_at) = execution.created_at.timestamp() {
                 if let Some(earliest) = self.earliest
-                    && earliest.duration_since(created_at) > LEEWAY
+                    && earliest.duration_since(created_at) > MAX_CLOCK_SKEW
                 {
                     break;
                 }
@@ -118,7 +120,7 @@ impl<'a> Selection<'a> {
                     read_again += 1;
                 }
             }
-            if read_again > MOST_READ_AGAIN {
+            if read_again > MAX_READ_AGAIN {
                 break;
             }
             if self.includes(&execution) {

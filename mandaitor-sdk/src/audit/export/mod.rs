@@ -20,17 +20,17 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use self::earlier::{Earlier, Resumed};
+use self::earlier::{EarlierExport, ResumedTrail};
 pub use self::error::ExportError;
 use self::error::Result;
-use self::executions::Selection;
-use self::slice::Slice;
-use self::staging::{Sorted, Staging, lines_of, one_line};
+use self::executions::ExecutionSelection;
+use self::slice::TrailSlice;
+use self::staging::{SortedRows, Staging, lines_of, one_line};
 use self::trail::TrailWriter;
 use super::files::{ISSUER, MANDATES, MANIFEST};
 use super::manifest::FORMAT;
 use super::{Manifest, Period};
-use crate::evidence::Event;
+use crate::evidence::TrailEvent;
 use crate::tenant::RawEvent;
 use crate::{Clock, Error, Paged, ReceiptVerifier, TenantClient};
 
@@ -112,7 +112,7 @@ impl Exporter {
         let reader = self.start_reading(self.client.raw_events(None), None).await?;
         let writer = TrailWriter::new(period, &staging)?;
         let (mut manifest, slice) = self.save_trail(period, reader, writer, &mut staging).await?;
-        let selection = Selection::new(period, &slice, manifest.exported_at);
+        let selection = ExecutionSelection::new(period, &slice, manifest.exported_at);
         manifest.lists_executions = self.save_lists(selection, &mut staging).await?;
         publish(manifest, staging, None)
     }
@@ -132,11 +132,12 @@ impl Exporter {
         folder: impl AsRef<Path>,
     ) -> Result<Export> {
         let mut staging = self.start(folder.as_ref()).await?;
-        let mut earlier = Earlier::read(earlier.as_ref(), self.tenant_id()?, &staging)?;
-        let Resumed { new_events, cursor, why_restarted } =
+        let mut earlier = EarlierExport::read(earlier.as_ref(), self.tenant_id()?, &staging)?;
+        let ResumedTrail { new_events, cursor, why_restarted } =
             earlier.resume(&self.client, &staging).await?;
         let reader = self.start_reading(new_events, cursor).await?;
-        let first_new = reader.first.as_ref().and_then(|raw| Event::read(raw.json.get()).ok());
+        let first_new =
+            reader.first.as_ref().and_then(|raw| TrailEvent::parse(raw.json.get()).ok());
         let since = earlier.next_start(first_new.and_then(|event| event.at));
         if until.is_some_and(|until| until <= since) {
             let why = format!("it reaches to {since:.0}, and the new period must end after that");
@@ -150,7 +151,7 @@ impl Exporter {
             writer.add(writer.read(&line)?, &line)?;
         }
         let (mut manifest, slice) = self.save_trail(period, reader, writer, &mut staging).await?;
-        let selection = Selection::new(period, &slice, manifest.exported_at)
+        let selection = ExecutionSelection::new(period, &slice, manifest.exported_at)
             .after(&earlier.manifest, earlier.open_executions);
         manifest.lists_executions = self.save_lists(selection, &mut staging).await?;
         manifest.after = Some(earlier.digest);
@@ -189,7 +190,7 @@ impl Exporter {
         mut reader: TrailReader,
         mut writer: TrailWriter,
         staging: &mut Staging,
-    ) -> Result<(Manifest, Slice)> {
+    ) -> Result<(Manifest, TrailSlice)> {
         let mut next = reader.first;
         while let Some(RawEvent { json, cursor }) = next {
             let line = one_line(&json);
@@ -205,7 +206,7 @@ impl Exporter {
             next = reader.rest.try_next().await?;
         }
         let exported_at = reader.began_at.max(writer.slice.head_at.unwrap_or(reader.began_at));
-        if period.goes_on_after(exported_at) {
+        if period.is_unfinished_at(exported_at) {
             return Err(ExportError::PeriodNotOver(exported_at));
         }
         let slice = writer.save(&self.client, staging).await?;
@@ -225,7 +226,11 @@ impl Exporter {
 
     /// Saves the mandates and the executions, and returns whether the client could read the list of
     /// executions. Both are read after the trail, so that they cover all of its events.
-    async fn save_lists(&self, selection: Selection<'_>, staging: &mut Staging) -> Result<bool> {
+    async fn save_lists(
+        &self,
+        selection: ExecutionSelection<'_>,
+        staging: &mut Staging,
+    ) -> Result<bool> {
         self.save_mandates(staging).await?;
         selection.save(&self.client, staging, |count| (self.on_progress)("executions", count)).await
     }
@@ -235,7 +240,7 @@ impl Exporter {
         struct Named {
             mandate_id: String,
         }
-        let mut sorted = Sorted::new(staging)?;
+        let mut sorted = SortedRows::new(staging)?;
         let mut mandates = self.client.raw_mandates();
         while let Some(json) = mandates.try_next().await? {
             let named: Named = serde_json::from_str(json.get()).map_err(ExportError::unusable)?;

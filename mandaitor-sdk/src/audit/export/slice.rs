@@ -9,12 +9,12 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use crate::audit::{Head, Period};
-use crate::evidence::{Event, Meaning};
+use crate::evidence::{EventMeaning, TrailEvent};
 
 /// The part of the trail that is needed, given the events added so far. A position is an event's
 /// index among those events.
 #[derive(Default)]
-pub(super) struct Slice {
+pub(super) struct TrailSlice {
     period: Period,
     /// The number of events added, including those before the slice's [`start`](Self::start).
     pub length: u64,
@@ -22,7 +22,7 @@ pub(super) struct Slice {
     /// and the time of its first event.
     open: HashMap<String, (u64, Timestamp)>,
     /// The position of the last event before the period.
-    anchor: u64,
+    last_before_period: u64,
     /// Like `open`, for the executions that ended in the period or after it.
     ended: HashMap<String, (u64, Timestamp)>,
     /// Every execution that an event has named so far.
@@ -33,15 +33,15 @@ pub(super) struct Slice {
     pub head: Option<Head>,
     /// The time of the latest event that has one.
     pub head_at: Option<Timestamp>,
-    pub has_unread_events: bool,
+    pub has_unreadable_events: bool,
 }
 
-impl Slice {
+impl TrailSlice {
     pub fn new(period: Period) -> Self {
         Self { period, ..Self::default() }
     }
 
-    pub fn add(&mut self, event: Event) {
+    pub fn add(&mut self, event: TrailEvent) {
         let position = self.length;
         self.length += 1;
         self.head = Some(Head { event_id: event.id, event_hash: event.hash });
@@ -49,51 +49,51 @@ impl Slice {
         let is_before = event.at.is_some_and(|at| self.period.begins_after(at));
         let is_after = event.at.is_some_and(|at| self.period.ends_before(at));
         if is_before {
-            self.anchor = position;
+            self.last_before_period = position;
         }
         match (event.meaning, event.at) {
-            (Meaning::Step { execution_id, step }, Some(at)) => {
-                let is_held = !is_after || self.open.contains_key(&execution_id);
-                if is_held && step.is_last() {
+            (EventMeaning::Step { execution_id, step }, Some(at)) => {
+                let began_before_end = !is_after || self.open.contains_key(&execution_id);
+                if began_before_end && step.is_last() {
                     let began = self.open.remove(&execution_id).unwrap_or((position, at));
                     if !is_before {
                         self.ended.insert(execution_id.clone(), began);
                     }
-                } else if is_held {
+                } else if began_before_end {
                     self.open.entry(execution_id.clone()).or_insert((position, at));
                 }
                 self.mentioned.insert(execution_id);
             }
-            (Meaning::Unread { .. }, _) => self.has_unread_events = true,
+            (EventMeaning::Unreadable { .. }, _) => self.has_unreadable_events = true,
             _ => {}
         }
         // An event that cannot be read may belong to an execution that is still open.
-        self.is_complete = is_after && self.open.is_empty() && !self.has_unread_events;
+        self.is_complete = is_after && self.open.is_empty() && !self.has_unreadable_events;
     }
 
     /// Whether all events before the latest can be discarded.
     pub fn needs_only_the_latest(&self) -> bool {
-        self.anchor + 1 == self.length && self.open.is_empty() && self.ended.is_empty()
+        self.last_before_period + 1 == self.length && self.open.is_empty() && self.ended.is_empty()
     }
 
     /// Returns the position of the first event that is needed.
     pub fn start(&self) -> u64 {
-        self.held().map(|(position, _)| position).fold(self.anchor, u64::min)
+        self.first_events().map(|(position, _)| position).fold(self.last_before_period, u64::min)
     }
 
     /// Returns the start of the period or of its first execution, whichever is earlier. Returns
     /// `None` if the period has no start.
     pub fn earliest(&self) -> Option<Timestamp> {
         let since = self.period.since?;
-        Some(self.held().map(|(_, at)| at).fold(since, Timestamp::min))
+        Some(self.first_events().map(|(_, at)| at).fold(since, Timestamp::min))
     }
 
     /// Whether the trail shows that the execution belongs to the period.
-    pub fn holds(&self, execution_id: &str) -> bool {
+    pub fn includes(&self, execution_id: &str) -> bool {
         self.open.contains_key(execution_id) || self.ended.contains_key(execution_id)
     }
 
-    pub fn held_ids(&self) -> impl Iterator<Item = &String> {
+    pub fn execution_ids(&self) -> impl Iterator<Item = &String> {
         self.open.keys().chain(self.ended.keys())
     }
 
@@ -102,7 +102,7 @@ impl Slice {
     }
 
     /// Returns the position and the time of the first event of each execution of the period.
-    fn held(&self) -> impl Iterator<Item = (u64, Timestamp)> {
+    fn first_events(&self) -> impl Iterator<Item = (u64, Timestamp)> {
         self.open.values().chain(self.ended.values()).copied()
     }
 }

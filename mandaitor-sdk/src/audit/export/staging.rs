@@ -29,7 +29,7 @@ pub(super) struct Staging {
 }
 
 /// A file of the export that is being written. Pass it to [`Staging::finish`] when it is complete.
-pub(super) struct Output {
+pub(super) struct ExportFile {
     name: &'static str,
     file: BufWriter<File>,
     digest: FileDigest,
@@ -38,11 +38,11 @@ pub(super) struct Output {
 
 /// Rows that are buffered on disk, to be saved in the order of their ids. If an id is added twice,
 /// the later row is kept.
-pub(super) struct Sorted {
+pub(super) struct SortedRows {
     spool: BufWriter<File>,
     length: u64,
     /// Each row's offset and length in `spool`, by id.
-    places: BTreeMap<String, (u64, usize)>,
+    spans: BTreeMap<String, (u64, usize)>,
 }
 
 impl Staging {
@@ -68,14 +68,14 @@ impl Staging {
         Ok(BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile_in(self.folder.path())?))
     }
 
-    pub fn create(&self, name: &'static str) -> io::Result<Output> {
+    pub fn create(&self, name: &'static str) -> io::Result<ExportFile> {
         let file =
             BufWriter::with_capacity(BUFFER_BYTES, File::create(self.folder.path().join(name))?);
-        Ok(Output { name, file, digest: FileDigest::default(), rows: 0 })
+        Ok(ExportFile { name, file, digest: FileDigest::default(), rows: 0 })
     }
 
     /// Syncs a file to disk, and adds it to the digest and the row counts.
-    pub fn finish(&mut self, output: Output) -> io::Result<()> {
+    pub fn finish(&mut self, output: ExportFile) -> io::Result<()> {
         crate::files::sync(&output.file.into_inner()?)?;
         self.names.push(output.name);
         self.digest.add(output.name, output.digest);
@@ -151,7 +151,7 @@ pub(super) fn lines_of(spool: BufWriter<File>) -> io::Result<Lines<BufReader<Fil
     Ok(BufReader::with_capacity(BUFFER_BYTES, file).lines())
 }
 
-impl Output {
+impl ExportFile {
     pub fn write_line(&mut self, line: &[u8]) -> io::Result<()> {
         self.digest.add_line(line);
         self.rows += 1;
@@ -160,22 +160,22 @@ impl Output {
     }
 }
 
-impl Sorted {
+impl SortedRows {
     pub fn new(staging: &Staging) -> io::Result<Self> {
-        Ok(Self { spool: staging.spool()?, length: 0, places: BTreeMap::new() })
+        Ok(Self { spool: staging.spool()?, length: 0, spans: BTreeMap::new() })
     }
 
     pub fn len(&self) -> usize {
-        self.places.len()
+        self.spans.len()
     }
 
     pub fn has(&self, id: &str) -> bool {
-        self.places.contains_key(id)
+        self.spans.contains_key(id)
     }
 
     pub fn add(&mut self, id: String, json: &RawValue) -> io::Result<()> {
         let line = one_line(json);
-        self.places.insert(id, (self.length, line.len()));
+        self.spans.insert(id, (self.length, line.len()));
         self.length += line.len() as u64;
         self.spool.write_all(line.as_bytes())
     }
@@ -184,7 +184,7 @@ impl Sorted {
         let mut spool = self.spool.into_inner()?;
         let mut output = staging.create(name)?;
         let mut line = Vec::new();
-        for (offset, length) in self.places.into_values() {
+        for (offset, length) in self.spans.into_values() {
             line.resize(length, 0);
             spool.seek(SeekFrom::Start(offset))?;
             spool.read_exact(&mut line)?;

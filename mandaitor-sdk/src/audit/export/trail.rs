@@ -9,16 +9,16 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::error::{ExportError, Result};
-use super::slice::Slice;
+use super::slice::TrailSlice;
 use super::staging::{Staging, lines_of};
 use crate::audit::Period;
 use crate::audit::files::{EVENTS, MANDATE_EVENTS, PROOFS};
-use crate::evidence::{Event, LEEWAY, Meaning};
+use crate::evidence::{EventMeaning, MAX_CLOCK_SKEW, TrailEvent};
 use crate::{TenantClient, digest, jws};
 
 /// Accepts events oldest first, and buffers on disk those that may turn out to be needed.
 pub(super) struct TrailWriter {
-    pub slice: Slice,
+    pub slice: TrailSlice,
     spool: BufWriter<File>,
     /// The position of the spool's first event.
     first_spooled: u64,
@@ -29,24 +29,29 @@ pub(super) struct TrailWriter {
 impl TrailWriter {
     pub fn new(period: Period, staging: &Staging) -> Result<Self> {
         let spool = staging.spool()?;
-        Ok(Self { slice: Slice::new(period), spool, first_spooled: 0, mandate_events: Vec::new() })
+        Ok(Self {
+            slice: TrailSlice::new(period),
+            spool,
+            first_spooled: 0,
+            mandate_events: Vec::new(),
+        })
     }
 
-    /// Parses the next event, and fails if it is more than [`LEEWAY`] older than the previous
+    /// Parses the next event, and fails if it is more than [`MAX_CLOCK_SKEW`] older than the previous
     /// event.
-    pub fn read(&self, line: &str) -> Result<Event> {
-        let event = Event::read(line).map_err(ExportError::unusable)?;
+    pub fn read(&self, line: &str) -> Result<TrailEvent> {
+        let event = TrailEvent::parse(line).map_err(ExportError::unusable)?;
         if let (Some(at), Some(last)) = (event.at, self.slice.head_at)
-            && last.duration_since(at) > LEEWAY
+            && last.duration_since(at) > MAX_CLOCK_SKEW
         {
             return Err(ExportError::unusable("its events are not listed oldest first"));
         }
         Ok(event)
     }
 
-    pub fn add(&mut self, event: Event, line: &str) -> Result<()> {
+    pub fn add(&mut self, event: TrailEvent, line: &str) -> Result<()> {
         let position = self.slice.length;
-        if matches!(event.meaning, Meaning::MandateChange { .. }) {
+        if matches!(event.meaning, EventMeaning::MandateChange { .. }) {
             self.mandate_events.push((position, line.to_owned()));
         }
         self.slice.add(event);
@@ -59,7 +64,7 @@ impl TrailWriter {
     }
 
     /// Writes `mandate-events.jsonl`, `events.jsonl` and `proofs.jsonl`.
-    pub async fn save(self, client: &TenantClient, staging: &mut Staging) -> Result<Slice> {
+    pub async fn save(self, client: &TenantClient, staging: &mut Staging) -> Result<TrailSlice> {
         let Self { slice, spool, first_spooled, mandate_events } = self;
         let start = slice.start();
         let mut earlier_changes = staging.create(MANDATE_EVENTS)?;
@@ -84,7 +89,7 @@ impl TrailWriter {
                 continue;
             }
             events.write_line(line.as_bytes())?;
-            let event = Event::read(&line).map_err(ExportError::unusable)?;
+            let event = TrailEvent::parse(&line).map_err(ExportError::unusable)?;
             mandate_ids.extend(event.mandate_id);
             if let Some((token, hash)) = event.token {
                 save_token(&token, hash)?;
@@ -92,7 +97,7 @@ impl TrailWriter {
         }
         // An event that cannot be read may carry its token in an unknown field. So the tokens are
         // also fetched from the mandates' evidence packs, which list them all.
-        if slice.has_unread_events {
+        if slice.has_unreadable_events {
             for mandate_id in &mandate_ids {
                 let pack = client.evidence_pack(mandate_id).await?;
                 for token in pack.proof_tokens.unwrap_or_default() {

@@ -7,11 +7,11 @@ use super::finding::Finding;
 use crate::error::Check;
 
 /// Findings beyond this number are only counted, so that memory stays bounded.
-const MOST_FINDINGS: usize = 1000;
+const MAX_FINDINGS: usize = 1000;
 
 /// A line of an export's file, or an item of a pack's array.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
+pub(crate) struct Location {
     /// The name of the file or the array.
     pub name: &'static str,
     /// The line's number or the item's index. `None` means the whole file or array.
@@ -19,15 +19,15 @@ pub(crate) struct Place {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Findings {
-    kept: Vec<(Place, Finding)>,
+pub(crate) struct FindingLog {
+    kept: Vec<(Location, Finding)>,
     /// The location of the first finding beyond the limit, and the number of such findings.
-    not_kept: Option<(Place, u64)>,
+    not_kept: Option<(Location, u64)>,
     /// For each check that could not be made, the first reason.
     pub unchecked: BTreeMap<Check, String>,
 }
 
-impl Place {
+impl Location {
     pub fn whole(name: &'static str) -> Self {
         Self { name, number: None }
     }
@@ -37,7 +37,7 @@ impl Place {
     }
 
     /// Formats the location, for example as `events.jsonl:7` if `separator` is a colon.
-    pub fn written_with(self, separator: char) -> String {
+    pub fn format_with(self, separator: char) -> String {
         match self.number {
             Some(number) => format!("{}{separator}{number}", self.name),
             None => self.name.to_owned(),
@@ -45,15 +45,15 @@ impl Place {
     }
 }
 
-impl Findings {
+impl FindingLog {
     /// Adds a finding. A [`Finding::Unrecognized`] is recorded as unchecked instead.
-    pub fn add(&mut self, place: Place, finding: Finding) {
+    pub fn add(&mut self, location: Location, finding: Finding) {
         if let Finding::Unrecognized { check, why } = finding {
             self.add_unchecked(check, why);
-        } else if self.kept.len() < MOST_FINDINGS {
-            self.kept.push((place, finding));
+        } else if self.kept.len() < MAX_FINDINGS {
+            self.kept.push((location, finding));
         } else {
-            let (_, count) = self.not_kept.get_or_insert((place, 0));
+            let (_, count) = self.not_kept.get_or_insert((location, 0));
             *count += 1;
         }
     }
@@ -69,10 +69,10 @@ impl Findings {
 
     /// Removes and returns the findings, ending with a [`Finding::More`] if some were only counted.
     /// The unchecked checks stay.
-    pub fn take(&mut self) -> Vec<(Place, Finding)> {
+    pub fn take(&mut self) -> Vec<(Location, Finding)> {
         let mut findings = std::mem::take(&mut self.kept);
-        if let Some((place, count)) = self.not_kept.take() {
-            findings.push((place, Finding::More(count)));
+        if let Some((location, count)) = self.not_kept.take() {
+            findings.push((location, Finding::More(count)));
         }
         findings
     }
