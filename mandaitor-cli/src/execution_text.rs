@@ -1,6 +1,6 @@
 //! The wording of an execution's state. Every command that shows an execution gets it from here.
 
-pub use mandaitor_sdk::internal::advice::{origin_note, summary};
+pub use mandaitor_sdk::internal::advice::{origin_note, outcome_summary};
 use mandaitor_sdk::model::DecisionOutcome;
 use mandaitor_sdk::{Execution, Report, VerifiedReceipt};
 
@@ -19,7 +19,7 @@ fn with_reason(text: &str, execution: &Execution) -> String {
 /// Returns the state for a line of a list. It has the reason only where the state alone would leave
 /// the reader asking why, as after a denial.
 pub fn short_state(execution: &Execution) -> String {
-    match Exit::of_execution(execution) {
+    match Exit::from_execution(execution) {
         Exit::Denied | Exit::Failed | Exit::ResolvedByPerson => state_and_reason(execution),
         _ => execution.state.to_string(),
     }
@@ -31,7 +31,7 @@ pub fn short_state(execution: &Execution) -> String {
 pub fn effect(report: &Report<Option<VerifiedReceipt>>) -> String {
     let execution = &report.execution;
     let state = &execution.state;
-    match Exit::of_execution(execution) {
+    match Exit::from_execution(execution) {
         Exit::Done => "done, receipt verified".to_owned(),
         Exit::Denied | Exit::Failed => format!("{state}, so this wrote nothing"),
         Exit::Unknown => format!("{state}, so the write may have happened"),

@@ -49,8 +49,8 @@ impl Period {
             return Ok(Self::default());
         }
         let now = mock::tenant_time(context, client).await;
-        let since = since.map(|time| time.reckoned_from(now));
-        let until = until.map(|time| time.reckoned_from(now));
+        let since = since.map(|time| time.resolve(now));
+        let until = until.map(|time| time.resolve(now));
         if let (Some(since), Some(until)) = (since, until)
             && since >= until
         {
@@ -69,7 +69,7 @@ impl Period {
 
     /// Whether `time` is in the period. Returns `None` if the period has a bound and `time` cannot be
     /// read.
-    pub fn holds(&self, time: Option<&Time>) -> Option<bool> {
+    pub fn contains(&self, time: Option<&Time>) -> Option<bool> {
         if self.since.is_none() && self.until.is_none() {
             return Some(true);
         }
@@ -106,11 +106,11 @@ impl Filter {
         passes
     }
 
-    pub fn has_doubts(&self) -> bool {
+    pub fn has_undecided(&self) -> bool {
         self.in_doubt.get() > 0
     }
 
-    pub fn warn_of_doubts(&self) {
+    pub fn warn_of_undecided(&self) {
         let count = self.in_doubt.get();
         if count > 0 {
             ui::warn(&format!(

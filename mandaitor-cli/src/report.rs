@@ -2,7 +2,7 @@
 
 use console::style;
 use jiff::Timestamp;
-use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::internal::format_value;
 use mandaitor_sdk::text::visible;
 use mandaitor_sdk::{EarlierSuccess, Execution, ExecutionState, VerifiedReceipt};
 use serde::Serialize;
@@ -35,7 +35,7 @@ struct AskedJson<'a> {
 /// Prints the report, and returns the exit code for its execution.
 pub fn show(out: Output, report: &Report) -> Exit {
     let Report { execution, receipt, .. } = report;
-    let exit = Exit::of_execution(execution);
+    let exit = Exit::from_execution(execution);
     if out.is_json() {
         out.json(&to_json(report, &[]));
         return exit;
@@ -66,7 +66,7 @@ pub fn show(out: Output, report: &Report) -> Exit {
     if let Some(claims) = receipt.as_ref().map(VerifiedReceipt::claims) {
         if let Some(fields) = execution.result.as_ref().and_then(|result| result.as_object()) {
             for (name, value) in fields {
-                rows.push(("Result", format!("{name} = {}", plain(value))));
+                rows.push(("Result", format!("{name} = {}", format_value(value))));
             }
         }
         if let Some(person) = claims.approved_by() {

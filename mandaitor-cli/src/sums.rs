@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use mandaitor_sdk::internal::grouped;
+use mandaitor_sdk::internal::format_money;
 use mandaitor_sdk::model::Money;
 
 /// A sum for each currency. It is displayed like `EUR 1,002.50 and USD 20.00, and 1 not counted`.
@@ -40,7 +40,7 @@ impl Sums {
 
 impl fmt::Display for Sums {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sums = Vec::from_iter(self.by_currency.values().map(grouped)).join(" and ");
+        let sums = Vec::from_iter(self.by_currency.values().map(format_money)).join(" and ");
         match self.left_out {
             0 => f.write_str(&sums),
             count if sums.is_empty() => write!(f, "{count} not counted"),

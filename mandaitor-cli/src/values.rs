@@ -25,7 +25,7 @@ pub enum TypedTime {
 }
 
 impl TypedTime {
-    pub fn reckoned_from(self, now: Timestamp) -> Timestamp {
+    pub fn resolve(self, now: Timestamp) -> Timestamp {
         match self {
             Self::At(time) => time,
             Self::FromNow(length) => now.saturating_add(length).unwrap_or(now),
@@ -40,14 +40,14 @@ pub fn past(text: &str) -> Result<TypedTime, String> {
 
 /// Like [`past`], but counts back from this machine's time.
 pub fn past_time(text: &str) -> Result<Timestamp, String> {
-    Ok(past(text)?.reckoned_from(Timestamp::now()))
+    Ok(past(text)?.resolve(Timestamp::now()))
 }
 
 /// Parses a time, a UTC date, or a length that counts on from now. The time must not have passed.
 pub fn future(text: &str) -> Result<TypedTime, String> {
     let when = time(text, |length| length)?;
     let now = Timestamp::now();
-    if when.reckoned_from(now) > now { Ok(when) } else { Err("that time has passed".to_owned()) }
+    if when.resolve(now) > now { Ok(when) } else { Err("that time has passed".to_owned()) }
 }
 
 /// `direct` turns a length into a step back or a step forward.
@@ -138,7 +138,7 @@ pub fn assignment(text: &str) -> Result<(String, Value), String> {
 }
 
 /// Collects assignments into a JSON object, and refuses a key that is given twice.
-pub fn object_of(assignments: Vec<(String, Value)>) -> Result<Map<String, Value>> {
+pub fn assignments_to_object(assignments: Vec<(String, Value)>) -> Result<Map<String, Value>> {
     let mut object = Map::new();
     for (key, value) in assignments {
         if object.insert(key.clone(), value).is_some() {

@@ -8,7 +8,7 @@ use crate::{EarlierSuccess, NextStep, Origin, Report, VerifiedReceipt};
 
 /// The phrases that tell one kind of reader, such as a person at a shell or a language model, how
 /// to carry out each [`NextStep`].
-pub struct Wording {
+pub struct StepPhrases {
     /// How to read the execution again.
     pub resume: &'static str,
     /// How to make the same call again.
@@ -19,7 +19,7 @@ pub struct Wording {
     pub get_help: &'static str,
 }
 
-impl Wording {
+impl StepPhrases {
     /// Returns the step after an error, as a sentence.
     ///
     /// Only `Resume` reads differently than after an outcome: its time is the end of the API's
@@ -29,16 +29,16 @@ impl Wording {
             NextStep::Resume { at } => {
                 format!(
                     "{}, {}; do not make a new request.",
-                    from_when(at, "In a moment"),
+                    at_time_or(at, "In a moment"),
                     self.resume
                 )
             }
-            step => self.of(step),
+            step => self.after_outcome(step),
         }
     }
 
     /// Returns the step after an outcome, as a sentence.
-    pub fn of(&self, step: NextStep) -> String {
+    pub fn after_outcome(&self, step: NextStep) -> String {
         let Self { resume, repeat, ask_again, get_help } = self;
         match step {
             NextStep::Done => "Nothing more is needed.".to_owned(),
@@ -52,10 +52,10 @@ impl Wording {
                 )
             }
             NextStep::Retry { at } => {
-                format!("{}, {repeat}; that cannot write twice.", from_when(at, "In a moment"))
+                format!("{}, {repeat}; that cannot write twice.", at_time_or(at, "In a moment"))
             }
             NextStep::AskAgain { at } => {
-                format!("{}, {ask_again}.", from_when(at, "If it is still wanted"))
+                format!("{}, {ask_again}.", at_time_or(at, "If it is still wanted"))
             }
             NextStep::Correct => "Correct the request, and ask again.".to_owned(),
             NextStep::GiveUp => "Do not ask again.".to_owned(),
@@ -65,7 +65,7 @@ impl Wording {
 }
 
 /// Returns "At TIME or later" to begin a sentence with, or `otherwise` if no time is known.
-pub fn from_when(at: Option<Timestamp>, otherwise: &str) -> String {
+pub fn at_time_or(at: Option<Timestamp>, otherwise: &str) -> String {
     at.map_or_else(|| otherwise.to_owned(), |at| format!("At {} or later", format_utc(at)))
 }
 
@@ -78,7 +78,7 @@ fn format_utc(time: Timestamp) -> String {
 /// Returns a sentence that says what happened.
 ///
 /// The sentence speaks only of this execution, because another may have written to the same record.
-pub fn summary(report: &Report<Option<VerifiedReceipt>>) -> String {
+pub fn outcome_summary(report: &Report<Option<VerifiedReceipt>>) -> String {
     use ExecutionState::{AwaitingApproval, Denied, Failed, Succeeded, Unknown};
     if let Some(EarlierSuccess { execution_id, asked_at, .. }) = &report.earlier_success {
         return format!(
@@ -126,7 +126,7 @@ pub fn origin_note(origin: Origin) -> Option<String> {
 }
 
 /// Formats an error with its root cause. The causes in between add nothing for a reader.
-pub fn explain(error: &dyn std::error::Error) -> String {
+pub fn error_with_root_cause(error: &dyn std::error::Error) -> String {
     match std::iter::successors(error.source(), |cause| cause.source()).last() {
         Some(root) => format!("{error}: {root}"),
         None => error.to_string(),

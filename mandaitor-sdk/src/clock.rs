@@ -76,7 +76,7 @@ impl Clock {
 
     /// Waits for `duration`. A skipping clock jumps ahead by that much instead.
     pub async fn sleep(&self, duration: Duration) {
-        self.sleep_until(self.after(duration)).await;
+        self.sleep_until(self.instant_after(duration)).await;
     }
 
     /// Returns the monotonic time, including all that was skipped.
@@ -85,12 +85,12 @@ impl Clock {
     }
 
     /// Returns the instant that is `duration` from now, or [`MAX_WAIT`] at most.
-    pub(crate) fn after(&self, duration: Duration) -> Instant {
+    pub(crate) fn instant_after(&self, duration: Duration) -> Instant {
         self.instant() + duration.min(MAX_WAIT)
     }
 
     /// Returns the time left until `instant`, or zero if it has passed.
-    pub(crate) fn until(&self, instant: Instant) -> Duration {
+    pub(crate) fn time_until(&self, instant: Instant) -> Duration {
         instant.saturating_duration_since(self.instant())
     }
 

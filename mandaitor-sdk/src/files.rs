@@ -20,7 +20,7 @@ const RENAME_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Wraps `reader` so that it yields UTF-8 with no byte order mark. The input may be UTF-8, or
 /// UTF-16 with a byte order mark.
-pub(crate) fn decoded(reader: impl Read) -> impl Read {
+pub(crate) fn utf8_reader(reader: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
@@ -31,7 +31,7 @@ pub(crate) fn decoded(reader: impl Read) -> impl Read {
 /// Fails if the text is larger than 1 MiB.
 pub fn read_text(reader: impl Read) -> io::Result<String> {
     let mut text = String::new();
-    let length = decoded(reader).take(MAX_TEXT_BYTES + 1).read_to_string(&mut text)?;
+    let length = utf8_reader(reader).take(MAX_TEXT_BYTES + 1).read_to_string(&mut text)?;
     if length as u64 > MAX_TEXT_BYTES {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than 1 MiB"));
     }
@@ -77,7 +77,7 @@ impl StagedFile {
     }
 
     /// Stages a file with the default permissions, so others may be able to read it.
-    pub fn shared(folder: &Path, contents: &[u8]) -> io::Result<Self> {
+    pub fn with_default_permissions(folder: &Path, contents: &[u8]) -> io::Result<Self> {
         let file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
         Self::write(file, contents)
     }
@@ -160,7 +160,7 @@ pub fn sync(file: &File) -> io::Result<()> {
 /// Returns whether `name` is one that an operating system adds to folders by itself.
 ///
 /// That includes `._NAME`, where macOS keeps a file's attributes on a foreign file system.
-pub fn is_made_by_the_system(name: &OsStr) -> bool {
+pub fn is_os_metadata_file(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b"._")
         || [".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"].iter().any(|it| name == *it)
 }

@@ -4,7 +4,7 @@
 // The command and the SDK read the same settings and keep files in the same folders.
 pub use crate::batch::WORK_FOLDER;
 pub use crate::home::Folders;
-pub use crate::settings::variable;
+pub use crate::settings::read_variable;
 
 // The command checks a list's rows against a tool's schema, as the tools for a model do.
 #[cfg(feature = "llm")]
@@ -12,35 +12,42 @@ pub use crate::llm::schema::{PURPOSE, Schema};
 
 // Rules and wire shapes that the mock enforces, or that the command shows before it acts.
 pub use crate::model::list::Page;
-pub use crate::model::mandate::{KILL_SWITCH_REASON, plant_and_requisition, release_resource};
+pub use crate::model::mandate::{
+    KILL_SWITCH_REASON_PREFIX, parse_release_resource, release_resource,
+};
 pub use crate::model::mandate_rules::{
-    action_flaw, action_matching, facts, is_person_id, outside_window,
+    first_matching_action, is_person_subject_id, unknown_fields, why_action_is_not_granted,
+    why_not_valid_at,
 };
 pub use crate::model::problem::ErrorBody;
-pub use crate::model::request::{is_idempotency_key, normalize_requisition};
+pub use crate::model::request::{is_valid_idempotency_key, normalize_requisition};
 pub use crate::model::tenant_execution::ApprovalChoice;
 pub use crate::receipt::did_web::issuer_of;
 
 // `mandaitor login` asks each identity provider for the token that the SDK reads a subject id from.
-pub use crate::tenant::provider::{AudienceAs, IdentityProvider, OTHER, PROVIDERS, TokenKind};
+pub use crate::tenant::provider::{
+    AudienceParameter, IdentityProvider, OTHER_PROVIDER, PROVIDERS, TokenKind,
+};
 
 // Plumbing that must behave alike in all three crates.
 pub use crate::parallel::map_in_order;
 pub use crate::text::escape::visible_json;
-pub use crate::text::value::{grouped, plain};
+pub use crate::text::value::{format_money, format_value};
 pub use crate::transport::base_url::is_loopback;
 pub use crate::transport::connection::http_client;
 
 /// Outcomes and next steps as sentences, which the command and the tools for a model both show.
 pub mod advice {
-    pub use crate::advice::{Wording, explain, from_when, origin_note, summary};
+    pub use crate::advice::{
+        StepPhrases, at_time_or, error_with_root_cause, origin_note, outcome_summary,
+    };
 }
 
 /// Atomic, private and durable files.
 pub mod files {
     pub use crate::files::{
-        create_private, create_private_dir, is_made_by_the_system, lock, read_text,
-        replace_private, sync, sync_folder_of,
+        create_private, create_private_dir, is_os_metadata_file, lock, read_text, replace_private,
+        sync, sync_folder_of,
     };
 }
 
@@ -52,7 +59,9 @@ pub mod fuzzing {
 
 /// Splitting and assembling signed tokens.
 pub mod jws {
-    pub use crate::jws::{Parts, Unsigned, sha256_base64url, unverified_claims, unverified_header};
+    pub use crate::jws::{
+        TokenParts, UnsignedToken, sha256_base64url, unverified_claims, unverified_header,
+    };
 }
 
 /// Removes entries together with their deliveries, for a mock tenant that starts afresh.

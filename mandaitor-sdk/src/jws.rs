@@ -9,9 +9,9 @@ use sha2::{Digest, Sha256};
 
 /// A token that has its header and payload, and still needs its signature.
 #[derive(Debug)]
-pub struct Unsigned(String);
+pub struct UnsignedToken(String);
 
-impl Unsigned {
+impl UnsignedToken {
     /// Encodes the header and the payload, which must serialize as JSON objects with string keys.
     pub fn new(header: &impl Serialize, payload: &impl Serialize) -> serde_json::Result<Self> {
         let mut text = URL_SAFE_NO_PAD.encode(serde_json::to_vec(header)?) + ".";
@@ -34,7 +34,7 @@ impl Unsigned {
 
 /// The three parts of a token, still encoded. Nothing in them has been verified.
 #[derive(Clone, Copy)]
-pub struct Parts<'a> {
+pub struct TokenParts<'a> {
     /// The protected header.
     pub header: &'a str,
     /// The claims.
@@ -45,9 +45,9 @@ pub struct Parts<'a> {
     pub signing_input: &'a str,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> TokenParts<'a> {
     /// Splits a token at its first and last dot. Returns `None` if it has fewer than two.
-    pub fn of(token: &'a str) -> Option<Self> {
+    pub fn split(token: &'a str) -> Option<Self> {
         let (signing_input, signature) = token.rsplit_once('.')?;
         let (header, payload) = signing_input.split_once('.')?;
         Some(Self { header, payload, signature, signing_input })
@@ -56,12 +56,12 @@ impl<'a> Parts<'a> {
 
 /// Parses a token's header without verifying its signature.
 pub fn unverified_header<T: DeserializeOwned>(token: &str) -> Option<T> {
-    decode_json(Parts::of(token)?.header)
+    decode_json(TokenParts::split(token)?.header)
 }
 
 /// Parses a token's claims without verifying its signature.
 pub fn unverified_claims<T: DeserializeOwned>(token: &str) -> Option<T> {
-    decode_json(Parts::of(token)?.payload)
+    decode_json(TokenParts::split(token)?.payload)
 }
 
 fn decode_json<T: DeserializeOwned>(part: &str) -> Option<T> {

@@ -59,7 +59,7 @@ pub enum NextStep {
 impl NextStep {
     /// Returns the step for the state of `execution`. The caller must already have verified the
     /// receipt, if the execution should have one.
-    pub(crate) fn after(
+    pub(crate) fn for_execution(
         execution: &Execution,
         request: Option<&ToolRequest>,
         now: Timestamp,

@@ -133,7 +133,7 @@ impl Outcome {
 
     /// Chooses the variant for `report`. Its execution must be [at rest](Execution::is_at_rest),
     /// and it must have a verified receipt if the execution promises one.
-    pub(crate) fn of(mut report: Report<Option<VerifiedReceipt>>) -> Self {
+    pub(crate) fn from_report(mut report: Report<Option<VerifiedReceipt>>) -> Self {
         let is_resolved_by_operator =
             report.execution.state_reason == StateReason::ResolvedByOperator;
         match (report.execution.state.clone(), report.receipt.take()) {

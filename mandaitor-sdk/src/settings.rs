@@ -126,7 +126,7 @@ impl Journal {
     /// This never fails. If the journal cannot be used, each request that needs it fails before
     /// anything is sent. Call [`check`](Self::check) to find that out at startup.
     pub fn from_env() -> Self {
-        match variable(variables::JOURNAL) {
+        match read_variable(variables::JOURNAL) {
             Ok(Some(location)) => Self::from_location(location),
             Ok(None) => match Folders::find() {
                 Some(folders) => Self::new(folders.state.join("journal")),
@@ -164,28 +164,29 @@ impl Settings {
     /// values are checked when a client is built from them.
     pub fn from_env() -> Result<Self, ConfigError> {
         use variables::*;
-        let allow_http = match variable(ALLOW_HTTP)?.map(|text| text.to_lowercase()).as_deref() {
+        let allow_http = match read_variable(ALLOW_HTTP)?.map(|text| text.to_lowercase()).as_deref()
+        {
             None | Some("0" | "false" | "no" | "off") => false,
             Some("1" | "true" | "yes" | "on") => true,
             Some(_) => {
                 return Err(ConfigError::Variable { name: ALLOW_HTTP, problem: "must be 1 or 0" });
             }
         };
-        let mandate_ids = variable(MANDATE_IDS)?.unwrap_or_default().replace(',', " ");
+        let mandate_ids = read_variable(MANDATE_IDS)?.unwrap_or_default().replace(',', " ");
         Ok(Self {
-            base_url: variable(BASE_URL)?,
+            base_url: read_variable(BASE_URL)?,
             allow_http,
-            issuers: Vec::from_iter(variable(ISSUER)?),
-            did_documents: Vec::from_iter(variable(DID_DOCUMENT)?.map(Into::into)),
-            agent_did: variable(AGENT_DID)?,
-            agent_key_id: variable(AGENT_KEY_ID)?,
-            agent_key: variable(AGENT_KEY)?.map(Into::into),
-            agent_key_file: variable(AGENT_KEY_FILE)?.map(Into::into),
-            token_audience: variable(TOKEN_AUDIENCE)?,
+            issuers: Vec::from_iter(read_variable(ISSUER)?),
+            did_documents: Vec::from_iter(read_variable(DID_DOCUMENT)?.map(Into::into)),
+            agent_did: read_variable(AGENT_DID)?,
+            agent_key_id: read_variable(AGENT_KEY_ID)?,
+            agent_key: read_variable(AGENT_KEY)?.map(Into::into),
+            agent_key_file: read_variable(AGENT_KEY_FILE)?.map(Into::into),
+            token_audience: read_variable(TOKEN_AUDIENCE)?,
             mandate_ids: mandate_ids.split_whitespace().map(str::to_owned).collect(),
-            token: variable(TOKEN)?.map(Into::into),
-            tenant_id: variable(TENANT_ID)?,
-            api_key: variable(API_KEY)?.map(Into::into),
+            token: read_variable(TOKEN)?.map(Into::into),
+            tenant_id: read_variable(TENANT_ID)?,
+            api_key: read_variable(API_KEY)?.map(Into::into),
             journal: Some(Journal::from_env()),
         })
     }
@@ -304,7 +305,7 @@ impl Settings {
 }
 
 /// Reads an environment variable and trims it. Returns `None` if it is unset or blank.
-pub fn variable(name: &'static str) -> Result<Option<String>, ConfigError> {
+pub fn read_variable(name: &'static str) -> Result<Option<String>, ConfigError> {
     match env::var(name) {
         Ok(value) => Ok(Some(value.trim().to_owned()).filter(|value| !value.is_empty())),
         Err(VarError::NotPresent) => Ok(None),

@@ -35,8 +35,8 @@ pub fn danger_unverified_outcome(execution: Execution) -> Option<Outcome> {
         return None;
     }
     let receipt = execution.promises_receipt().then(|| made_up_receipt(&execution));
-    Some(Outcome::of(Report {
-        next_step: NextStep::after(&execution, None, Timestamp::now()),
+    Some(Outcome::from_report(Report {
+        next_step: NextStep::for_execution(&execution, None, Timestamp::now()),
         execution,
         receipt,
         origin: Origin::New,
@@ -46,7 +46,7 @@ pub fn danger_unverified_outcome(execution: Execution) -> Option<Outcome> {
 }
 
 fn made_up_receipt(execution: &Execution) -> VerifiedReceipt {
-    VerifiedReceipt::made_up(ReceiptClaims {
+    VerifiedReceipt::unsigned_for_tests(ReceiptClaims {
         iss: "did:example:unverified".to_owned(),
         sub: "did:example:agent".to_owned(),
         iat: None,

@@ -22,7 +22,7 @@ pub fn decide_release(
         resource,
         amount: Some(amount),
         already_done: false,
-        hint: None,
+        mandate_hint: None,
         session_mandates: None,
         action_requires_approval: false,
         is_execution: true,

@@ -14,7 +14,7 @@ use aws_lc_rs::signature::{
 };
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use mandaitor_sdk::internal::jws::Unsigned;
+use mandaitor_sdk::internal::jws::UnsignedToken;
 use mandaitor_sdk::model::PublicJwk;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -112,7 +112,7 @@ impl Keys {
     /// Signs `claims` as an ES256 JWT of the mock's identity provider.
     pub fn sign_as_provider(&self, typ: &str, claims: &impl Serialize) -> String {
         let header = json!({ "alg": "ES256", "typ": typ, "kid": PROVIDER_KEY_ID });
-        let unsigned = Unsigned::new(&header, claims).expect(SIGNING_CANNOT_FAIL);
+        let unsigned = UnsignedToken::new(&header, claims).expect(SIGNING_CANNOT_FAIL);
         let signature = self.sign_in.sign(&SystemRandom::new(), unsigned.signing_input());
         unsigned.with_signature(signature.expect(SIGNING_CANNOT_FAIL).as_ref())
     }
@@ -130,7 +130,7 @@ impl RsaKey {
     /// Signs `claims` as a PS256 JWT.
     pub fn sign(&self, typ: &str, kid: &str, claims: &impl Serialize) -> String {
         let header = json!({ "alg": "PS256", "typ": typ, "kid": kid });
-        let unsigned = Unsigned::new(&header, claims).expect(SIGNING_CANNOT_FAIL);
+        let unsigned = UnsignedToken::new(&header, claims).expect(SIGNING_CANNOT_FAIL);
         let mut signature = vec![0; self.0.public_modulus_len()];
         self.0
             .sign(&RSA_PSS_SHA256, &SystemRandom::new(), unsigned.signing_input(), &mut signature)

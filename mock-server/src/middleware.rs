@@ -169,7 +169,9 @@ async fn read_body(mut body: Incoming, timeout: Duration) -> Result<Body> {
 fn take_transport_fault(tenant: &TenantCell, is_change: bool) -> Option<FaultKind> {
     let kinds = [FaultKind::DropRequest, FaultKind::BadGateway, FaultKind::DropResponse];
     tenant
-        .run(|tenant| Ok(kinds.into_iter().find(|&kind| tenant.strikes_call(kind, is_change))))
+        .run(|tenant| {
+            Ok(kinds.into_iter().find(|&kind| tenant.consume_fault_for_call(kind, is_change)))
+        })
         .ok()?
 }
 

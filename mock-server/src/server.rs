@@ -150,7 +150,7 @@ impl MockServerBuilder {
             None => None,
         };
         let stored = match &disk {
-            Some(disk) => disk.server()?,
+            Some(disk) => disk.load_server()?,
             None => None,
         };
         let port = self.choose_port(stored.as_ref().map(|stored| stored.port));

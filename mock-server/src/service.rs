@@ -124,7 +124,7 @@ impl TenantCell {
     fn new(tenant: Tenant, disk: &Option<Arc<Disk>>) -> Arc<Self> {
         Arc::new(Self {
             id: tenant.id.clone(),
-            clock_ahead: Arc::new(Mutex::new(tenant.data.state.clock_ahead)),
+            clock_ahead: Arc::new(Mutex::new(tenant.data.config.clock_ahead)),
             tenant: Mutex::new(tenant),
             submissions: Submissions::default(),
             log: Mutex::default(),
@@ -146,9 +146,9 @@ impl TenantCell {
     /// too. The result is returned only after the commit, so no response reports an unsaved change.
     pub fn run<T>(&self, operation: impl FnOnce(&mut Tenant) -> Result<T>) -> Result<T> {
         let mut tenant = lock(&self.tenant);
-        tenant.catch_up();
+        tenant.run_due_timers();
         let result = operation(&mut tenant);
-        *lock(&self.clock_ahead) = tenant.data.state.clock_ahead;
+        *lock(&self.clock_ahead) = tenant.data.config.clock_ahead;
         self.commit(&mut tenant)?;
         result
     }
@@ -223,6 +223,6 @@ fn load_tenants(disk: &Disk, site: &Arc<Site>) -> Result<Vec<Tenant>, MockError>
         let (_, table) = table.ok_or_else(|| format!("it has an unknown table, {name}"))?;
         Ok(table.load(position, json)?)
     })?;
-    tenants.values_mut().for_each(Tenant::reopen);
+    tenants.values_mut().for_each(Tenant::resume_after_load);
     Ok(tenants.into_values().collect())
 }

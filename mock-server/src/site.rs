@@ -102,7 +102,7 @@ impl Site {
 
     /// Rebuilds the alias from a stored [`alias_origin`](Self::alias_origin). Returns this site if
     /// there is no such origin.
-    pub fn under(self: &Arc<Self>, alias_origin: Option<&str>) -> Arc<Self> {
+    pub fn with_alias_origin(self: &Arc<Self>, alias_origin: Option<&str>) -> Arc<Self> {
         alias_origin.and_then(|origin| self.alias(origin)).unwrap_or_else(|| self.clone())
     }
 

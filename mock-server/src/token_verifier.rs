@@ -20,7 +20,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::MockError;
-use crate::domain::agents::{AgentRow, public_p256};
+use crate::domain::agents::{AgentRow, parse_p256_public_key};
 use crate::domain::{Refusal, Result};
 use crate::keys::random_secret;
 use crate::site::Site;
@@ -200,7 +200,8 @@ impl TokenVerifier {
             mandaitor_sdk::internal::jws::unverified_header(proof).ok_or("it is not a JWT")?;
         require(header["typ"] == "dpop+jwt", "its typ is not dpop+jwt")?;
         require(header["alg"] == "ES256", "its alg is not ES256")?;
-        let key = public_p256(&header["jwk"]).map_err(|problem| format!("its jwk {problem}"))?;
+        let key = parse_p256_public_key(&header["jwk"])
+            .map_err(|problem| format!("its jwk {problem}"))?;
         let claims = self.decode::<DpopClaims>(proof, &decoding_key(&key)?)?.claims;
         require(!claims.jti.is_empty(), "its jti is empty")?;
         let site = request.extensions.get::<Arc<Site>>();

@@ -1,6 +1,6 @@
 //! Signing in at the mock, and renewing at providers that answer oddly.
 
-use mandaitor_sdk::internal::jws::{Unsigned, sha256_base64url};
+use mandaitor_sdk::internal::jws::{UnsignedToken, sha256_base64url};
 use serde_json::{Value, json};
 use wiremock::matchers::{body_string_contains, header, path};
 use wiremock::{Mock, ResponseTemplate};
@@ -143,7 +143,7 @@ impl OddProvider {
         let exp = jiff::Timestamp::now().as_second() + seconds;
         let claims =
             json!({ "iss": self.server.uri(), "aud": "mandaitor-cli", "sub": sub, "exp": exp });
-        Unsigned::new(&json!({}), &claims).unwrap().with_signature(b"x")
+        UnsignedToken::new(&json!({}), &claims).unwrap().with_signature(b"x")
     }
 
     fn answers(&self, request: wiremock::MockBuilder, status: u16, body: Value) {

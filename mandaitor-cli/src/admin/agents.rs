@@ -14,7 +14,7 @@ use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::files;
 use crate::ui::prompt::ConfirmFlag;
-use crate::ui::{self, Details, known};
+use crate::ui::{self, Details, or_not_known};
 
 /// Register agents, bind them to mandates, and manage their keys
 #[derive(Subcommand)]
@@ -95,7 +95,7 @@ impl Agents {
                 if key.key_file.exists() {
                     key.check_is_new(context, &present)?;
                 }
-                confirm.that(&format!(
+                confirm.confirm(&format!(
                     "The present key of {} stops working at once, and its sessions end.",
                     agent.id
                 ))?;
@@ -112,23 +112,23 @@ impl Agents {
 fn cells(agent: &Agent) -> Vec<String> {
     vec![
         agent.agent_id.to_string(),
-        known(agent.status.as_ref()),
-        known(agent.name.as_ref()),
-        known(agent.key_id.as_ref()),
-        known(agent.did.as_ref()),
+        or_not_known(agent.status.as_ref()),
+        or_not_known(agent.name.as_ref()),
+        or_not_known(agent.key_id.as_ref()),
+        or_not_known(agent.did.as_ref()),
     ]
 }
 
 fn details(agent: &Agent) -> Details {
     let mut rows = Details::default();
-    rows.fact("Agent", Some(&agent.agent_id));
-    rows.fact("Name", agent.name.as_ref());
-    rows.fact("Status", agent.status.as_ref());
-    rows.fact("DID", agent.did.as_ref());
-    rows.fact("Key id", agent.key_id.as_ref());
-    rows.fact("Key thumbprint", agent.public_key.as_ref().map(PublicJwk::thumbprint));
-    rows.fact("Bound to", agent.mandate_ids.as_deref().map(ui::listed));
-    rows.others("Also", &agent.extra);
+    rows.add("Agent", Some(&agent.agent_id));
+    rows.add("Name", agent.name.as_ref());
+    rows.add("Status", agent.status.as_ref());
+    rows.add("DID", agent.did.as_ref());
+    rows.add("Key id", agent.key_id.as_ref());
+    rows.add("Key thumbprint", agent.public_key.as_ref().map(PublicJwk::thumbprint));
+    rows.add("Bound to", agent.mandate_ids.as_deref().map(ui::comma_separated));
+    rows.add_fields("Also", &agent.extra);
     rows
 }
 
@@ -169,7 +169,7 @@ impl KeyFileFlag {
 
 /// Returns the agent's DID, and fails if the service's answer lacked it.
 pub fn did_of(agent: &Agent) -> Result<&AgentDid> {
-    agent.did.as_ref().ok_or_else(|| Failure::unread("the agent's DID"))
+    agent.did.as_ref().ok_or_else(|| Failure::unreadable_answer("the agent's DID"))
 }
 
 /// Finds the agent whose id, DID or name is `name`, since `agents list` shows all three. Fails

@@ -10,7 +10,7 @@ use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui::prompt::ConfirmFlag;
-use crate::ui::{self, Details, known};
+use crate::ui::{self, Details, or_not_known};
 
 /// Manage sandbox connectors, and choose which tool runs on which connector
 #[derive(Subcommand)]
@@ -65,7 +65,7 @@ impl Connectors {
             Self::List => {
                 let headings = ["CONNECTOR", "TYPE", "STATUS", "EXPIRES"];
                 out.list_as(&client.connectors().await?, &headings, |connector| {
-                    fields(connector).map(known).into()
+                    fields(connector).map(or_not_known).into()
                 })
             }
             Self::Create { kind } => {
@@ -74,12 +74,12 @@ impl Connectors {
                 for (label, fact) in
                     ["Connector", "Type", "Status", "Expires"].into_iter().zip(fields(&created))
                 {
-                    rows.fact(label, fact);
+                    rows.add(label, fact);
                 }
                 out.details(&created, rows)
             }
             Self::Reset { id, confirm } => {
-                confirm.that(&format!("This discards every change to the records of {id}."))?;
+                confirm.confirm(&format!("This discards every change to the records of {id}."))?;
                 let is_on_connector = journal_entry_filter(context, &client, &id).await?;
                 client.reset_sandbox(&id).await?;
                 // The journal would otherwise replay outcomes for records that are now reset.
@@ -96,9 +96,14 @@ impl Connectors {
                 if out.is_json() {
                     return out.object(&policy);
                 }
-                let tools = policy.tools.ok_or_else(|| Failure::unread("the enabled tools"))?;
+                let tools =
+                    policy.tools.ok_or_else(|| Failure::unreadable_answer("the enabled tools"))?;
                 out.list_as(&tools, &["TOOL", "VERSION", "CONNECTOR"], |tool| {
-                    vec![tool.id.clone(), known(tool.version), known(tool.connector_id.as_ref())]
+                    vec![
+                        tool.id.clone(),
+                        or_not_known(tool.version),
+                        or_not_known(tool.connector_id.as_ref()),
+                    ]
                 })
             }
             Self::Enable { id, tool, tool_version } => out.done(

@@ -12,7 +12,7 @@ use super::policies;
 use crate::args::{example, one_of};
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::ui::{self, Details, known, warn_if_cut};
+use crate::ui::{self, Details, or_not_known, warn_if_cut};
 use crate::{approve, values};
 
 /// List, show and raise consent requests. `approve` and `reject` decide them
@@ -81,7 +81,10 @@ impl Consents {
                 context.out.list_as(&history.items, &headings, cells)
             }
             Self::Raise(raise) => {
-                let call = ToolCall::new(raise.tool, values::object_of(raise.arguments)?.into());
+                let call = ToolCall::new(
+                    raise.tool,
+                    values::assignments_to_object(raise.arguments)?.into(),
+                );
                 let mut consent = NewConsent::new(raise.mandate, call);
                 consent.agent_id = raise.agent;
                 consent.reason = raise.reason;
@@ -99,23 +102,23 @@ impl Consents {
 
 fn cells(consent: &Consent) -> Vec<String> {
     vec![
-        known(ui::time(consent.created_at.as_ref())),
+        or_not_known(ui::time(consent.created_at.as_ref())),
         consent.consent_id.clone(),
-        known(consent.status.as_ref()),
+        or_not_known(consent.status.as_ref()),
         Card::of(consent).stakes,
-        known(consent.approver_subject_id.as_ref()),
+        or_not_known(consent.approver_subject_id.as_ref()),
         consent.decided_by.clone().unwrap_or_default(),
     ]
 }
 
 fn details(consent: &Consent) -> Details {
     let mut rows = Details::default();
-    rows.fact("Consent", Some(&consent.consent_id));
-    rows.fact("Status", consent.status.as_ref());
-    rows.fact("Request", Some(Card::of(consent).stakes));
-    rows.fact("Approver", consent.approver_subject_id.as_ref());
-    rows.detail("Decided by", consent.decided_by.as_ref());
-    rows.quote("Comment", consent.comment.as_ref());
-    rows.fact("Expires", ui::time(consent.expires_at.as_ref()));
+    rows.add("Consent", Some(&consent.consent_id));
+    rows.add("Status", consent.status.as_ref());
+    rows.add("Request", Some(Card::of(consent).stakes));
+    rows.add("Approver", consent.approver_subject_id.as_ref());
+    rows.add_if_present("Decided by", consent.decided_by.as_ref());
+    rows.add_quoted("Comment", consent.comment.as_ref());
+    rows.add("Expires", ui::time(consent.expires_at.as_ref()));
     rows
 }

@@ -13,7 +13,7 @@ use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::filter::{Filter, PeriodFlags, is_wanted};
-use crate::ui::{self, known};
+use crate::ui::{self, or_not_known};
 
 const HEADINGS: &[&str] = &["TIME", "EVENT", "CONCERNS", "BY", "REASON"];
 
@@ -65,7 +65,7 @@ impl Events {
                 _ => agent_did.as_deref().and_then(|did| mentions(event, Some(did))),
             };
             ready(filter.passes(&[
-                period.holds(event.timestamp.as_ref()),
+                period.contains(event.timestamp.as_ref()),
                 is_wanted(kind.as_deref(), event.event_type.as_deref()),
                 mentions(event, self.execution.as_deref()),
                 mentions_agent,
@@ -85,7 +85,7 @@ impl Events {
                 }
             }
         }
-        filter.warn_of_doubts();
+        filter.warn_of_undecided();
         Ok(Exit::Done)
     }
 }
@@ -138,10 +138,10 @@ fn cells(event: &Event) -> Vec<String> {
         .into_iter()
         .find_map(payload_text);
     vec![
-        known(ui::time(event.timestamp.as_ref())),
-        known(event.event_type.as_ref()),
+        or_not_known(ui::time(event.timestamp.as_ref())),
+        or_not_known(event.event_type.as_ref()),
         subject.or(event.mandate_id.as_deref()).unwrap_or_default().to_owned(),
-        known(event.actor.as_ref().map(|actor| &actor.subject_id)),
+        or_not_known(event.actor.as_ref().map(|actor| &actor.subject_id)),
         payload_text("reason").unwrap_or_default().to_owned(),
     ]
 }

@@ -61,7 +61,7 @@ pub fn update_profiles(context: &Context, agent: &Agent, key_file: &Path) -> Res
     ui::note(&format!(
         "Wherever else the agent runs, set MANDAITOR_AGENT_KEY_FILE to that private key, and \
          MANDAITOR_AGENT_KEY_ID to its id ({}). In a profile, these are agent_key_file and agent_key_id.",
-        ui::known(agent.key_id.as_ref())
+        ui::or_not_known(agent.key_id.as_ref())
     ));
     Ok(())
 }

@@ -4,7 +4,7 @@
 //! its staff. So it then revokes any remaining mandates one at a time, with the caller's rights.
 
 use clap::Args;
-use mandaitor_sdk::internal::KILL_SWITCH_REASON;
+use mandaitor_sdk::internal::KILL_SWITCH_REASON_PREFIX;
 use mandaitor_sdk::model::{KillSwitchReport, Mandate, MandateId, MandateStatus};
 use mandaitor_sdk::{TenantClient, TenantStatus};
 use serde::Serialize;
@@ -60,7 +60,7 @@ impl KillSwitch {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let client = context.administrator().await?;
         let tenant = auth::tenant_label(&client).await.unwrap_or_else(|| "your tenant".to_owned());
-        self.confirm.that(&format!(
+        self.confirm.confirm(&format!(
             "This revokes every mandate of {tenant} at {}, and cannot be undone.",
             context.base_url()
         ))?;
@@ -76,7 +76,7 @@ impl KillSwitch {
                 "The service's own switch did not answer with success: {error}. Revoking each mandate instead."
             )),
         }
-        let reason = marks::truncate_reason(&format!("{KILL_SWITCH_REASON}{}", self.reason));
+        let reason = marks::truncate_reason(&format!("{KILL_SWITCH_REASON_PREFIX}{}", self.reason));
         report.revoke_listed(&client, &reason).await;
         // The list is read again, for any mandate that was created meanwhile.
         let list_failure = report.revoke_listed(&client, &reason).await;
@@ -171,7 +171,7 @@ impl RevocationReport {
                     let why = format!(
                         "{}; its status was {}",
                         failure.message,
-                        ui::known(mandate.status)
+                        ui::or_not_known(mandate.status)
                     );
                     self.left.push(RemainingMandate { mandate_id, why, exit });
                 }
@@ -184,7 +184,7 @@ impl RevocationReport {
     fn exit_after(&self, failure: &Failure) -> Exit {
         let may_have_changed = self.switch_may_have_run || !self.revoked_directly.is_empty();
         if failure.exit == Exit::Unreachable && may_have_changed {
-            Exit::MayHaveBeenTaken
+            Exit::InDoubt
         } else {
             failure.exit
         }
@@ -195,7 +195,7 @@ impl RevocationReport {
         if let Some(switch) = &self.switch {
             sentences.push(format!(
                 "Mandates revoked by the service's switch: {}.",
-                ui::known(switch.revoked_count)
+                ui::or_not_known(switch.revoked_count)
             ));
         }
         if self.switch.is_none() || !self.revoked_directly.is_empty() {

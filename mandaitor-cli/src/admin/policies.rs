@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::internal::format_value;
 use mandaitor_sdk::model::{Amount, ConsentPolicy, PolicyAction, PolicyRules};
 use serde_json::json;
 
@@ -12,7 +12,7 @@ use crate::args::{example, one_of};
 use crate::config::Context;
 use crate::failure::{Exit, Result};
 use crate::ui::prompt::ConfirmFlag;
-use crate::ui::{self, Details, known, warn_if_cut};
+use crate::ui::{self, Details, or_not_known, warn_if_cut};
 use crate::{files, values};
 
 /// Manage the policies that settle applications' consent requests, not executions
@@ -100,7 +100,7 @@ impl Policies {
                 show(client.update_consent_policy(&id, &rules.into_rules()?).await?)
             }
             Self::Delete { id, confirm } => {
-                confirm.that(&format!("This deletes {id}, and cannot be undone."))?;
+                confirm.confirm(&format!("This deletes {id}, and cannot be undone."))?;
                 client.delete_consent_policy(&id).await?;
                 out.done(&json!({ "policy_id": id, "deleted": true }), &format!("{id} is deleted."))
             }
@@ -111,36 +111,41 @@ impl Policies {
 fn cells(ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy) -> Vec<String> {
     vec![
         policy_id.clone(),
-        known(rules.priority),
-        known(rules.action.as_ref()),
-        known(rules.enabled.map(ui::yes_or_no)),
-        known(rules.name.as_ref()),
+        or_not_known(rules.priority),
+        or_not_known(rules.action.as_ref()),
+        or_not_known(rules.enabled.map(ui::yes_or_no)),
+        or_not_known(rules.name.as_ref()),
     ]
 }
 
 fn details(ConsentPolicy { policy_id, rules, .. }: &ConsentPolicy) -> Details {
     let mut rows = Details::default();
-    rows.fact("Policy", Some(policy_id));
-    rows.fact("Name", rules.name.as_ref());
-    rows.detail("Description", rules.description.as_ref());
-    rows.fact("Action", rules.action.as_ref());
-    rows.fact("Enabled", rules.enabled.map(ui::yes_or_no));
-    rows.fact("Priority", rules.priority);
+    rows.add("Policy", Some(policy_id));
+    rows.add("Name", rules.name.as_ref());
+    rows.add_if_present("Description", rules.description.as_ref());
+    rows.add("Action", rules.action.as_ref());
+    rows.add("Enabled", rules.enabled.map(ui::yes_or_no));
+    rows.add("Priority", rules.priority);
     let unless_empty = |list: &Option<Vec<String>>| {
-        list.as_deref().filter(|items| !items.is_empty()).map(ui::listed)
+        list.as_deref().filter(|items| !items.is_empty()).map(ui::comma_separated)
     };
-    rows.detail("Only for agents", unless_empty(&rules.trusted_agent_ids));
-    rows.detail("Only for tools", unless_empty(&rules.trusted_tool_patterns));
-    rows.detail("Only up to", rules.max_auto_amount.as_ref().map(|amount| &amount.0));
-    rows.detail("Only in", rules.max_auto_currency.as_ref());
-    rows.detail("Only with drift up to", rules.max_drift_score);
+    rows.add_if_present("Only for agents", unless_empty(&rules.trusted_agent_ids));
+    rows.add_if_present("Only for tools", unless_empty(&rules.trusted_tool_patterns));
+    rows.add_if_present("Only up to", rules.max_auto_amount.as_ref().map(|amount| &amount.0));
+    rows.add_if_present("Only in", rules.max_auto_currency.as_ref());
+    rows.add_if_present("Only with drift up to", rules.max_drift_score);
     for condition in rules.conditions.iter().flatten() {
-        rows.fact(
+        rows.add(
             "Only if",
-            Some(format!("{} {} {}", condition.field, condition.operator, plain(&condition.value))),
+            Some(format!(
+                "{} {} {}",
+                condition.field,
+                condition.operator,
+                format_value(&condition.value)
+            )),
         );
     }
-    rows.others("Also", &rules.extra);
+    rows.add_fields("Also", &rules.extra);
     rows
 }
 

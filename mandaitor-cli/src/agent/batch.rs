@@ -36,13 +36,13 @@ pub struct ListFlags {
     #[arg(long, value_name = "DIR", requires = "from")]
     out_dir: Option<PathBuf>,
     /// Take an argument, or the purpose, from the column with this header; may be repeated
-    #[arg(long, value_name = "ARGUMENT=HEADER", requires = "from", value_parser = list::column_flag)]
+    #[arg(long, value_name = "ARGUMENT=HEADER", requires = "from", value_parser = list::parse_column_flag)]
     column: Vec<(String, String)>,
     /// Read this sheet of the workbook. It is needed only if several have the headers
     #[arg(long, value_name = "NAME", requires = "from")]
     sheet: Option<String>,
     /// The encoding of a text file that is not in UTF-8, such as windows-1252
-    #[arg(long, value_name = "NAME", requires = "from", value_parser = list::encoding_flag)]
+    #[arg(long, value_name = "NAME", requires = "from", value_parser = list::parse_encoding_flag)]
     encoding: Option<&'static Encoding>,
     /// Ask again for the rows that failed or were denied, other than by a person
     #[arg(long, requires = "from")]
@@ -68,10 +68,10 @@ impl ListFlags {
         let columns = ColumnMap::new(&schema, template, &self.column)?;
         let source =
             ListSource { path: &from, encoding: self.encoding, sheet: self.sheet.as_deref() };
-        let RequestList { rows: listed, passed_over, hidden } =
+        let RequestList { rows: listed, skipped: passed_over, hidden } =
             list::read(&source, template, &schema, &columns, "no row was sent")?;
         if listed.is_empty() {
-            return Err(source.refused(list::NO_ROWS));
+            return Err(source.usage_error(list::NO_ROWS));
         }
         agent.journal().check().await?;
 
@@ -179,7 +179,7 @@ fn report_skipped(numbers: &[u64], noun: &str, why: &str) {
         named.push("…".to_owned());
     }
     let count = ui::counted(numbers.len() as u64, noun);
-    ui::note(&format!("Passed over {why}: {count} ({}).", ui::listed(&named)));
+    ui::note(&format!("Passed over {why}: {count} ({}).", ui::comma_separated(&named)));
 }
 
 /// Returns the first line of the list for each intent, keyed by the intent's file in the output

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mandaitor_sdk::internal::variable;
+use mandaitor_sdk::internal::read_variable;
 use mandaitor_sdk::{ToolRequest, variables};
 use serde_json::json;
 
@@ -39,7 +39,7 @@ pub async fn enqueue(
 /// Fails if the journal is in memory. `request --enqueue` and `listen` are separate processes, so
 /// they need a journal that both can open.
 pub fn refuse_a_journal_in_memory() -> Result<()> {
-    let journal = variable(variables::JOURNAL)?.unwrap_or_default();
+    let journal = read_variable(variables::JOURNAL)?.unwrap_or_default();
     if !journal.eq_ignore_ascii_case("memory") {
         return Ok(());
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use clap::Subcommand;
-use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::internal::format_value;
 use mandaitor_sdk::{DamagedEntry, Entries, Entry, Journal, JournalError};
 use serde_json::json;
 
@@ -73,7 +73,7 @@ impl JournalCommand {
             Self::Withdraw { id, .. } => withdraw(&context()?, id.as_deref()).await,
             Self::Forget { id, confirm, .. } => {
                 if id.is_none() {
-                    confirm.that(
+                    confirm.confirm(
                         "This forgets every open request too, so asking for one again can write \
                          twice.",
                     )?;
@@ -205,7 +205,7 @@ fn no_such_entry(id: &str) -> Failure {
 }
 
 fn row(entry: &Entry) -> Vec<String> {
-    let arguments = entry.request.arguments().values().map(plain);
+    let arguments = entry.request.arguments().values().map(format_value);
     let mut state = match (&entry.state, &entry.given_up) {
         (Some(state), _) => state.to_string(),
         _ if entry.is_sent() => "unanswered".to_owned(),

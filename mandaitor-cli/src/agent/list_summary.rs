@@ -6,7 +6,7 @@ use mandaitor_sdk::{NextStep, StateReason};
 
 use super::request_status::RequestStatus;
 use crate::failure::Exit;
-use crate::next_step::from_when;
+use crate::next_step::at_time_or;
 use crate::ui;
 
 #[derive(Default)]
@@ -28,7 +28,7 @@ impl ListSummary {
         self.rows += 1;
         self.replayed += u64::from(status.is_replayed());
         let exit = status.exit();
-        let group = self.groups.entry((exit.urgency(), advice(status)));
+        let group = self.groups.entry((exit.urgency_rank(), advice(status)));
         let group = group.or_insert_with(|| RowGroup { exit, by_state: BTreeMap::new() });
         *group.by_state.entry(status.state()).or_default() += 1;
     }
@@ -53,7 +53,7 @@ impl ListSummary {
         ui::note(&format!("{}{earlier}:", ui::counted(self.rows, "row")));
         for ((_, advice), group) in &self.groups {
             let counts = group.by_state.iter().map(|(state, count)| format!("{count} {state}"));
-            ui::bullet(&format!("{}. {advice}", ui::listed(&Vec::from_iter(counts))));
+            ui::bullet(&format!("{}. {advice}", ui::comma_separated(&Vec::from_iter(counts))));
         }
     }
 }
@@ -79,7 +79,7 @@ fn advice(status: &RequestStatus) -> String {
         (Exit::NotFinished, _) => format!("{AGAIN} later to follow up."),
         (_, StateReason::ApprovalRejected) => "A rejected row is never asked for again.".to_owned(),
         (_, StateReason::ApprovalLimitReached) => {
-            format!("{}, the same command asks again.", from_when(status.due(), "With --retry"))
+            format!("{}, the same command asks again.", at_time_or(status.due(), "With --retry"))
         }
         _ => "Only --retry asks again.".to_owned(),
     }

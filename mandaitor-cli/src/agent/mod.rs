@@ -24,7 +24,7 @@ pub use status::StatusCommand;
 
 use crate::config::Context;
 use crate::failure::{Exit, Result};
-use crate::ui::known;
+use crate::ui::or_not_known;
 
 /// `mandaitor tools`. It lists them as the agent, or with the API key if no agent is configured.
 pub async fn tools(context: &Context) -> Result<Exit> {
@@ -40,9 +40,9 @@ pub async fn tools(context: &Context) -> Result<Exit> {
     context.out.list_as(&tools, &["TOOL", "VERSION", "AVAILABLE", "ACTION"], |tool| {
         vec![
             tool.id.clone(),
-            known(tool.version),
-            known(tool.available),
-            known(tool.business_action.as_ref()),
+            or_not_known(tool.version),
+            or_not_known(tool.available),
+            or_not_known(tool.business_action.as_ref()),
         ]
     })
 }

@@ -109,7 +109,7 @@ struct ReportFlags {
 impl RequestCommand {
     pub async fn run(self, context: Context) -> Result<Exit> {
         let mut request = ToolRequest::new(self.tool);
-        for (name, value) in values::object_of(self.arguments)? {
+        for (name, value) in values::assignments_to_object(self.arguments)? {
             request = request.argument(name, value);
         }
         if let Some(purpose) = self.purpose {
@@ -132,7 +132,7 @@ impl RequestCommand {
             return self
                 .list
                 .run(
-                    &context.trusting(self.report_flags.trust),
+                    &context.with_trust_flags(self.report_flags.trust),
                     &request,
                     wait,
                     self.wait_flags.timeout,
@@ -197,7 +197,7 @@ impl ReportFlags {
     ) -> Result<Exit> {
         let out = context.out;
         let tenant = context.settings.tenant().map(str::to_owned);
-        let context = context.trusting(self.trust);
+        let context = context.with_trust_flags(self.trust);
         let (agent, _) = agent_on_tenant_clock(&context).await?;
         if let Some(path) = &self.out {
             files::check_writable(path)?;
@@ -219,8 +219,9 @@ impl ReportFlags {
         }
         let exit = show(out, &report);
         if let Some(path) = &self.out {
-            save::execution(path, &report)
-                .map_err(|failure| failure.about(Some(&report.execution.execution_id)))?;
+            save::execution(path, &report).map_err(|failure| {
+                failure.with_execution_id(Some(&report.execution.execution_id))
+            })?;
         }
         Ok(exit)
     }
@@ -235,8 +236,8 @@ fn show(out: Output, report: &Report) -> Exit {
     if exit != Exit::Done {
         ui::note(&format!(
             "{} {}",
-            execution_text::summary(report),
-            AT_A_SHELL.of(report.next_step)
+            execution_text::outcome_summary(report),
+            AT_A_SHELL.after_outcome(report.next_step)
         ));
     }
     let execution = &report.execution;

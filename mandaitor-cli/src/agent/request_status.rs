@@ -1,7 +1,7 @@
 //! The status of one request among many, for a line of `request --from` or of `status`.
 
 use jiff::Timestamp;
-use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::internal::format_value;
 use mandaitor_sdk::{Entry, ErrorKind, NextStep, Origin, Outcome, Progress, ToolRequest};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -65,28 +65,28 @@ impl RequestStatus {
             ),
             Some(code) => (code, format!("{key} is not sent any more"), NextStep::GiveUp),
         };
-        let result = Err(Failure::new(Exit::NotFinished, code, message).for_key(key));
+        let result = Err(Failure::new(Exit::NotFinished, code, message).with_idempotency_key(key));
         let Entry { request, undelivered, .. } = entry;
         Self { request, next_step, was_not_sent: false, result, undelivered }
     }
 
     pub fn exit(&self) -> Exit {
         match &self.result {
-            Ok(report) => Exit::of_execution(&report.execution),
+            Ok(report) => Exit::from_execution(&report.execution),
             Err(failure) => failure.exit,
         }
     }
 
     /// Returns the values of the request's arguments, such as `10000123`.
     pub fn subject(&self) -> String {
-        Vec::from_iter(self.request.arguments().values().map(plain)).join(" ")
+        Vec::from_iter(self.request.arguments().values().map(format_value)).join(" ")
     }
 
     /// Returns the execution's state, such as `DENIED (ABOVE_LIMIT)`, or the code of the error.
     pub fn state(&self) -> String {
         match &self.result {
             Ok(report) => execution_text::short_state(&report.execution),
-            Err(failure) if self.was_not_sent && failure.exit == Exit::MayHaveBeenTaken => {
+            Err(failure) if self.was_not_sent && failure.exit == Exit::InDoubt => {
                 "UNANSWERED".to_owned()
             }
             Err(failure) => failure.error.clone(),

@@ -29,7 +29,7 @@ pub struct StatusCommand {
 impl StatusCommand {
     pub async fn run(self, context: Context) -> Result<Exit> {
         let out = context.out;
-        let context = context.trusting(self.trust);
+        let context = context.with_trust_flags(self.trust);
         let (agent, _) = agent_on_tenant_clock(&context).await?;
         let entries = if self.all { agent.entries().await? } else { agent.open_entries().await? };
         let shown = entries_to_show(entries.readable);
@@ -62,7 +62,7 @@ impl StatusCommand {
             let status = RequestStatus { undelivered, ..RequestStatus::new(request, outcome) };
             // A request in doubt is a state to show, and not a failure of this command.
             if let Err(failure) = &status.result
-                && failure.exit != Exit::MayHaveBeenTaken
+                && failure.exit != Exit::InDoubt
             {
                 exits.push(failure.exit);
             }
@@ -80,7 +80,7 @@ impl StatusCommand {
         for damaged in entries.damaged {
             exits.push(out.fail(&Failure::from(damaged.error)));
         }
-        Ok(exits.into_iter().min_by_key(|exit| exit.urgency()).unwrap_or(Exit::Done))
+        Ok(exits.into_iter().min_by_key(|exit| exit.urgency_rank()).unwrap_or(Exit::Done))
     }
 }
 

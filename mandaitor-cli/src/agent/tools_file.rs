@@ -32,7 +32,7 @@ pub fn read_tools(path: &Path) -> Result<Vec<Tool>> {
 }
 
 pub fn schema_of(tool: &Tool) -> Result<Schema> {
-    Schema::of(tool).map_err(|why| {
+    Schema::from_tool(tool).map_err(|why| {
         let id = &tool.id;
         Failure::usage(format!("the rows cannot be checked, because the schema of {id} {why}"))
             .hint("Give the tool with its arguments_schema in --tools-file.")

@@ -23,7 +23,7 @@ pub async fn heading(context: &Context, client: &TenantClient) -> Vec<String> {
     let identity = client.credential().identity().cloned().unwrap_or_default();
     let name = identity.email.or(context.subject_id(client)).or(identity.sub);
     let mfa = if identity.mfa { "with MFA" } else { "with no sign of MFA" };
-    let tenant = ui::known(auth::tenant_label(client).await);
+    let tenant = ui::or_not_known(auth::tenant_label(client).await);
     // People know their tenants by the names of their profiles, and not by ids.
     let signed_in = match (&context.profile, &context.settings.token) {
         (Some(_), None) => format!("Profile {}, signed in", context.profile_name),

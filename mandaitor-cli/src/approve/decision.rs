@@ -43,7 +43,7 @@ impl Reviewer<'_> {
             Ok(Ok(_)) if choice == Choice::Approve => "approved".to_owned(),
             Ok(Ok(_)) => "rejected".to_owned(),
             Ok(Err(refusal)) => format!("your decision was refused: {refusal}"),
-            Err(failure) if failure.exit == Exit::MayHaveBeenTaken => IN_DOUBT.to_owned(),
+            Err(failure) if failure.exit == Exit::InDoubt => IN_DOUBT.to_owned(),
             Err(failure) => did_not_count(failure),
         };
         self.recap.record(consent, ending);
@@ -118,7 +118,7 @@ impl Reviewer<'_> {
         let Ok(current) = self.client.consent(&consent.consent_id).await else {
             return Err(Failure::from(send_error)
                 .hint(show_command_hint(consent))
-                .about(execution_id));
+                .with_execution_id(execution_id));
         };
         let wanted = if choice == Choice::Approve {
             ConsentStatus::Approved
@@ -131,14 +131,14 @@ impl Reviewer<'_> {
         if current.status.is_none() || (got_success_status && lookup::is_pending(&current)) {
             return Err(Failure::from(send_error)
                 .hint(show_command_hint(consent))
-                .about(execution_id));
+                .with_execution_id(execution_id));
         }
         if lookup::is_pending(&current) {
             let message =
                 "the answer was lost, and a read-back shows that the decision was not taken";
             return Err(Failure::new(Exit::Unreachable, "NOT_TAKEN", message)
                 .hint("It still waits, so decide again.")
-                .about(execution_id));
+                .with_execution_id(execution_id));
         }
         if current.status == Some(ConsentStatus::Superseded) {
             return Err(self.explain_superseded(consent, no_longer_pending(&current)).await);
@@ -226,7 +226,7 @@ impl Reviewer<'_> {
             NextStep::TellAPerson => " Tell an administrator.",
             _ => "",
         };
-        ui::note(&(execution_text::summary(&report) + advice));
+        ui::note(&(execution_text::outcome_summary(&report) + advice));
         // This comes last, because only the last few lines stay on the screen above the list.
         let outcome = format!("{}: {}.", Card::of(consent).stakes, execution_text::effect(&report));
         if exit == Exit::Done {

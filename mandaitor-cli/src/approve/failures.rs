@@ -36,7 +36,7 @@ pub fn no_longer_pending(consent: &Consent) -> Failure {
         code.as_str(),
         format!("the request of {} {what_happened}", Card::of(consent).stakes),
     );
-    failure.hint(show_command_hint(consent)).about(lookup::execution_id(consent))
+    failure.hint(show_command_hint(consent)).with_execution_id(lookup::execution_id(consent))
 }
 
 /// The failure for a card that lacks a field which the decision must carry.

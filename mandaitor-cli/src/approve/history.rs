@@ -13,7 +13,7 @@ use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::filter::{Filter, Period, PeriodFlags, is_wanted};
 use crate::mock;
-use crate::ui::{self, known};
+use crate::ui::{self, or_not_known};
 
 const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
 const RECENT_PERIOD: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -46,7 +46,7 @@ impl History {
         let now = mock::tenant_time(context, &client).await;
         let period = self.period.period(context, &client).await?.or_since(now - DEFAULT_PERIOD);
         let (ended, filter) = read_ended(context, &client, &period, self.status, now).await?;
-        filter.warn_of_doubts();
+        filter.warn_of_undecided();
         if context.out.is_json() {
             let consents: Vec<_> = ended.iter().map(|request| &request.consent).collect();
             return context.out.list(&consents, &[]);
@@ -77,7 +77,7 @@ pub async fn mention_expiries(context: &Context, client: &TenantClient, now: Tim
     let period = Period::default().or_since(now - RECENT_PERIOD);
     match read_ended(context, client, &period, Some(ConsentStatus::Expired), now).await {
         Ok((expired, _)) if expired.is_empty() => {}
-        Ok((expired, filter)) if !filter.has_doubts() => ui::note(&format!(
+        Ok((expired, filter)) if !filter.has_undecided() => ui::note(&format!(
             "{} expired undecided in the last 7 days: see `mandaitor history --status expired`.",
             expired.len()
         )),
@@ -115,7 +115,7 @@ async fn read_ended(
             is_wanted(Some(&subject_id), person),
             ending.map(|ending| FINAL_STATUSES.contains(&ending)),
             is_wanted(status.as_ref().map(ConsentStatus::as_str), ending),
-            period.holds(ended_at.as_ref()),
+            period.contains(ended_at.as_ref()),
         ])
     });
     ended.sort_by_key(|request| {
@@ -185,12 +185,12 @@ impl EndedRequest {
 /// Returns a request's cells. For an approved execution, this reads its state from the API.
 async fn row(client: &TenantClient, ended: &EndedRequest) -> Vec<String> {
     let EndedRequest { consent, status, ended_at } = ended;
-    let mut ending = known(status.as_ref()).to_lowercase();
+    let mut ending = or_not_known(status.as_ref()).to_lowercase();
     if let (Some(ConsentStatus::Approved), Some(id)) = (status, lookup::execution_id(consent)) {
         let state = client.execution(id).await.ok().map(|read| read.execution.state);
         ending +=
             &format!(", {}", state.as_ref().map_or("outcome not read", ExecutionState::as_str));
     }
-    let when = known(ended_at.as_ref().and_then(Time::timestamp).map(ui::local_time));
+    let when = or_not_known(ended_at.as_ref().and_then(Time::timestamp).map(ui::local_time));
     vec![when, Card::of(consent).stakes, ending]
 }

@@ -1,7 +1,7 @@
 //! Turns the waiting requests into a table and a total, for `inbox` and for the list in `approve`.
 
 use jiff::Timestamp;
-use mandaitor_sdk::internal::{grouped, plain};
+use mandaitor_sdk::internal::{format_money, format_value};
 use mandaitor_sdk::model::Consent;
 use mandaitor_sdk::text::Card;
 
@@ -32,7 +32,7 @@ pub fn table(waiting: &[Consent], now: Timestamp) -> (&'static [&'static str], V
     let has_plain = waiting.iter().any(|consent| consent.execution.is_none());
     let headings = if has_plain { &HEADINGS_WITH_PLAIN } else { &HEADINGS };
     let cards: Vec<_> = waiting.iter().map(Card::of).collect();
-    let amounts: Vec<_> = cards.iter().map(|card| card.amount.as_ref().map(grouped)).collect();
+    let amounts: Vec<_> = cards.iter().map(|card| card.amount.as_ref().map(format_money)).collect();
     let widest = amounts.iter().flatten().map(String::len).max().unwrap_or(0);
     let subjects: Vec<_> =
         waiting.iter().zip(&cards).map(|(consent, card)| subject(consent, card)).collect();
@@ -88,7 +88,8 @@ fn details(consent: &Consent) -> Option<String> {
         consent.tool_call.as_ref().and_then(|call| call.arguments.as_ref()?.as_object());
     let text = match arguments {
         Some(arguments) if !arguments.is_empty() => {
-            let pairs = arguments.iter().map(|(name, value)| format!("{name}={}", plain(value)));
+            let pairs =
+                arguments.iter().map(|(name, value)| format!("{name}={}", format_value(value)));
             pairs.collect::<Vec<_>>().join(" ")
         }
         _ => format!("\"{}\"", consent.reason.as_ref()?),

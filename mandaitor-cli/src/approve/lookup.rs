@@ -85,7 +85,8 @@ pub fn at_most_one(
             format!("{} ({})", display_id(consent), Card::of(consent).stakes)
         };
         let ids: Vec<_> = found.iter().map(describe).collect();
-        let message = format!("{} requests wait for {name}: {}", ids.len(), ui::listed(&ids));
+        let message =
+            format!("{} requests wait for {name}: {}", ids.len(), ui::comma_separated(&ids));
         return Err(Failure::usage(message).hint("Name one of them by its id."));
     }
     Ok(found.pop())

@@ -91,7 +91,7 @@ impl Reviewer<'_> {
                 let message = format!("it now waits for someone else, {approver}");
                 Err(Failure::new(Exit::Credential, ErrorCode::NotTheApprover.as_str(), message)
                     .hint(format!("Only they can decide it. You are {me}."))
-                    .about(lookup::execution_id(&found.consent)))
+                    .with_execution_id(lookup::execution_id(&found.consent)))
             }
             _ => Ok(found.consent),
         }

@@ -85,7 +85,7 @@ impl Reviewer<'_> {
                 Err(failure) => self.context.out.fail(&failure),
             };
             let is_first_problem = session.exit.is_none() && exit != Exit::Done;
-            if exit == Exit::MayHaveBeenTaken || is_first_problem {
+            if exit == Exit::InDoubt || is_first_problem {
                 session.exit = Some(exit);
             }
             ui::to_stderr("");

@@ -87,7 +87,7 @@ impl Export {
         }
         ui::note(&format!(
             "Exported {} to {}, {}.",
-            ui::listed(&counts),
+            ui::comma_separated(&counts),
             self.out.display(),
             wording::period(&export.manifest.period)
         ));

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use mandaitor_sdk::audit::{Audit, MandateHistory, Row, Standing};
-use mandaitor_sdk::internal::grouped;
+use mandaitor_sdk::internal::format_money;
 use mandaitor_sdk::text::visible;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::json;
@@ -11,7 +11,7 @@ use serde_json::json;
 use super::totals::Total;
 use super::wording::{self, AuditInputs, AuditVerdict};
 use crate::admin::mandates::view;
-use crate::ui::{self, known};
+use crate::ui::{self, or_not_known};
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
@@ -91,7 +91,7 @@ fn opening(audit: &Audit, inputs: &AuditInputs) -> Markup {
 fn totals(audit: &Audit) -> Markup {
     let approver = |row: &Row| row.decided_by.clone().unwrap_or_else(|| "No approval".to_owned());
     let groups = [
-        ("By plant", Total::grouped_by(audit, |row| known(row.plant.as_ref()))),
+        ("By plant", Total::grouped_by(audit, |row| or_not_known(row.plant.as_ref()))),
         ("By approver", Total::grouped_by(audit, approver)),
     ];
     html! {
@@ -134,7 +134,7 @@ fn other_releases(audit: &Audit) -> Markup {
             p { "SAP's list has no such record." }
         } @else {
             p { "No mandate, approval or receipt of this audit covers these records." }
-            p { (visible(&ui::listed(&sap.not_through_mandaitor))) }
+            p { (visible(&ui::comma_separated(&sap.not_through_mandaitor))) }
         }
     }
 }
@@ -153,7 +153,7 @@ fn mandate_row(history: &MandateHistory) -> Markup {
     let mandate = &history.mandate;
     let agent = mandate.delegate.as_ref().map(|agent| &agent.subject_id);
     html! { tr {
-        td .id { (visible(&mandate.mandate_id)) br; (visible(&known(agent))) }
+        td .id { (visible(&mandate.mandate_id)) br; (visible(&or_not_known(agent))) }
         td { dl { @for (label, value) in view::terms(mandate).0 { dt { (label) } dd { (visible(&value)) } } } }
         td .changes {
             @for change in &history.changes { p { (visible(&wording::change(change))) } }
@@ -168,8 +168,8 @@ fn execution_row(row: &Row) -> Markup {
         td .whole { @if let Some(at) = row.at { (at.strftime("%F %H:%M")) } }
         td { (text(&row.record)) }
         td { (text(&row.plant)) }
-        td .number { (row.amount.as_ref().map(grouped).unwrap_or_default()) }
-        td { (visible(&known(row.state.as_ref()))) div .reason { (visible(&wording::reason(row))) } }
+        td .number { (row.amount.as_ref().map(format_money).unwrap_or_default()) }
+        td { (visible(&or_not_known(row.state.as_ref()))) div .reason { (visible(&wording::reason(row))) } }
         td .whole { (wording::standing(row.standing)) }
         td .id { (text(&row.decided_by)) }
         td .id { (visible(&row.execution_id)) br; (text(&row.mandate_id)) }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use encoding_rs::Encoding;
 use mandaitor_sdk::ToolRequest;
-use mandaitor_sdk::internal::{Schema, plain};
+use mandaitor_sdk::internal::{Schema, format_value};
 use mandaitor_sdk::model::{RELEASE_TOOL, REQUISITION_ARGUMENT};
 
 use crate::failure::Result;
@@ -22,13 +22,13 @@ pub struct SapListFlags {
     #[arg(long, value_name = "FILE")]
     reconcile: Vec<PathBuf>,
     /// Take the numbers from the column with this header, as in purchase_requisition=Banf
-    #[arg(long, value_name = "NAME=HEADER", requires = "reconcile", value_parser = list::column_flag)]
+    #[arg(long, value_name = "NAME=HEADER", requires = "reconcile", value_parser = list::parse_column_flag)]
     column: Vec<(String, String)>,
     /// Read this sheet of the workbook. It is needed only if several have the header
     #[arg(long, value_name = "NAME", requires = "reconcile")]
     sheet: Option<String>,
     /// The encoding of a text file that is not in UTF-8, such as windows-1252
-    #[arg(long, value_name = "NAME", requires = "reconcile", value_parser = list::encoding_flag)]
+    #[arg(long, value_name = "NAME", requires = "reconcile", value_parser = list::parse_encoding_flag)]
     encoding: Option<&'static Encoding>,
 }
 
@@ -46,7 +46,7 @@ impl SapListFlags {
             return Ok(None);
         }
         let template = ToolRequest::new(RELEASE_TOOL);
-        let schema = Schema::of_release();
+        let schema = Schema::for_release_tool();
         let columns = ColumnMap::new(&schema, &template, &self.column)?;
         let mut records = Vec::new();
         let mut files = Vec::new();
@@ -54,18 +54,17 @@ impl SapListFlags {
             let source = ListSource { path, encoding: self.encoding, sheet: self.sheet.as_deref() };
             let list = list::read(&source, &template, &schema, &columns, "nothing was verified")?;
             for row in &list.rows {
-                records.extend(row.request.arguments().get(REQUISITION_ARGUMENT).map(plain));
+                records.extend(row.request.arguments().get(REQUISITION_ARGUMENT).map(format_value));
             }
             let mut file =
                 format!("{} ({}", source.name(), ui::counted(list.rows.len() as u64, "row"));
-            for (left_out, noun) in [(list.hidden, "hidden row"), (list.passed_over, "other line")]
-            {
+            for (left_out, noun) in [(list.hidden, "hidden row"), (list.skipped, "other line")] {
                 if !left_out.is_empty() {
                     file += &format!("; {} passed over", ui::counted(left_out.len() as u64, noun));
                 }
             }
             files.push(file + ")");
         }
-        Ok(Some(SapList { records, description: ui::listed(&files) }))
+        Ok(Some(SapList { records, description: ui::comma_separated(&files) }))
     }
 }

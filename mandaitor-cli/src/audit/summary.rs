@@ -79,7 +79,7 @@ fn other_release_lines(audit: &Audit) -> Vec<String> {
     }
     let shown = &records[..records.len().min(MAX_OTHER_RELEASES)];
     let mut lines = vec![format!("{}:", wording::NOT_THROUGH_MANDAITOR)];
-    lines.extend(ui::wrap(&ui::listed(shown), "  ", "  "));
+    lines.extend(ui::wrap(&ui::comma_separated(shown), "  ", "  "));
     if shown.len() < records.len() {
         lines.push(format!(
             "  These are the first {MAX_OTHER_RELEASES}; --report and --json have all."

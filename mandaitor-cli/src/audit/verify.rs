@@ -49,7 +49,7 @@ enum ReportFormat {
 
 impl VerifyExport {
     pub async fn run(mut self, context: Context) -> Result<Exit> {
-        let context = context.trusting(std::mem::take(&mut self.trust));
+        let context = context.with_trust_flags(std::mem::take(&mut self.trust));
         for (_, path) in &self.report {
             files::check_writable(path)?;
         }
@@ -85,7 +85,7 @@ impl VerifyExport {
     async fn audit(&self, context: &Context) -> Result<(Audit, AuditInputs)> {
         let sap_list = self.sap_list.read()?;
         let verifier = context.verifier()?;
-        let mut trusted = ui::listed(&Vec::from_iter(verifier.issuers()));
+        let mut trusted = ui::comma_separated(&Vec::from_iter(verifier.issuers()));
         if context.settings.did_documents.iter().any(|document| is_inside(document, &self.folder)) {
             trusted += ", by the export's own copy of its document, which whoever made the export could forge";
         }

@@ -8,7 +8,7 @@ use mandaitor_sdk::audit::{
     Audit, MandateChange, MandateHistory, NEVER_SEEN, ONLY_THE_DIGEST_SHOWS, Period, Row, Standing,
     Strength,
 };
-use mandaitor_sdk::internal::grouped;
+use mandaitor_sdk::internal::format_money;
 use serde::Serialize;
 
 use super::totals::Total;
@@ -65,7 +65,7 @@ impl AuditVerdict {
 
 /// Returns the verdict as a sentence.
 pub fn verdict(audit: &Audit) -> String {
-    let names = |checks: Vec<_>| ui::listed(&checks);
+    let names = |checks: Vec<_>| ui::comma_separated(&checks);
     match AuditVerdict::from_audit(audit) {
         AuditVerdict::Invalid => {
             format!("Failed, with {}.", ui::counted(audit.exceptions().count() as u64, "exception"))
@@ -142,7 +142,7 @@ fn executions(audit: &Audit) -> String {
             "; the trail also has events of {count} from other periods, which are not judged"
         ),
     };
-    format!("{}: {}{outside}", audit.rows.len(), ui::listed(&counts))
+    format!("{}: {}{outside}", audit.rows.len(), ui::comma_separated(&counts))
 }
 
 /// Counts the denials by reason, as in `2 APPROVAL_REJECTED, 1 NO_COVERING_MANDATE`. Returns `None` if
@@ -155,7 +155,7 @@ fn denials(audit: &Audit) -> Option<String> {
         *counts.entry(reason).or_default() += 1;
     }
     let counts: Vec<_> = counts.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
-    if counts.is_empty() { None } else { Some(ui::listed(&counts)) }
+    if counts.is_empty() { None } else { Some(ui::comma_separated(&counts)) }
 }
 
 /// Returns the amount that was released in the period, and the amounts that this total leaves out.
@@ -307,6 +307,6 @@ fn time(time: Timestamp) -> String {
 
 /// Returns a text such as `EUR 38,500.00 for 10000124`.
 pub fn amount_and_record(row: &Row) -> String {
-    let amount = row.amount.as_ref().map_or_else(|| "an unknown amount".to_owned(), grouped);
+    let amount = row.amount.as_ref().map_or_else(|| "an unknown amount".to_owned(), format_money);
     format!("{amount} for {}", row.record.as_deref().unwrap_or("an unknown record"))
 }

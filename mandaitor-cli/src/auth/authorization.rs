@@ -3,7 +3,7 @@
 //! Both sign-in flows send the same request. The differences between providers come from
 //! [`Provider::kind`].
 
-use mandaitor_sdk::internal::{AudienceAs, TokenKind};
+use mandaitor_sdk::internal::{AudienceParameter, TokenKind};
 use oauth2::{ClientId, ClientSecret, Scope};
 
 use super::discovery::{Discovery, discover};
@@ -43,9 +43,9 @@ impl<'a> AuthorizationRequest<'a> {
         let mut parameters = Vec::new();
         let mut resource = None;
         let default_audience = if token_kind == TokenKind::Access { kind.audience } else { None };
-        match (provider.audience.as_deref().or(default_audience), kind.audience_as) {
+        match (provider.audience.as_deref().or(default_audience), kind.audience_parameter) {
             (None, _) => {}
-            (Some(audience), AudienceAs::DefaultScope) => {
+            (Some(audience), AudienceParameter::DefaultScope) => {
                 let is_in_scopes = scopes.iter().any(|scope| scope.starts_with(audience));
                 if !is_in_scopes {
                     scopes.push(Scope::new(format!("{audience}/.default")));
@@ -54,7 +54,7 @@ impl<'a> AuthorizationRequest<'a> {
             (Some(audience), audience_as) => {
                 parameters.push(("audience", audience.to_owned()));
                 // A resource is an absolute URI (RFC 8707 §2).
-                if matches!(audience_as, AudienceAs::AudienceAndResource)
+                if matches!(audience_as, AudienceParameter::AudienceAndResource)
                     && url::Url::parse(audience).is_ok()
                 {
                     parameters.push(("resource", audience.to_owned()));
@@ -90,7 +90,7 @@ impl<'a> AuthorizationRequest<'a> {
     pub fn prompt(&self) -> Option<&'static str> {
         let kind = self.provider.kind();
         if self.forces_login {
-            Some(kind.prompt_again)
+            Some(kind.reauthentication_prompt)
         } else if kind.offline_needs_consent && self.asks_for_offline_access() {
             Some("consent")
         } else {

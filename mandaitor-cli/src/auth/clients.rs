@@ -11,10 +11,10 @@ impl Context {
     /// never uses an API key.
     pub async fn person(&self) -> Result<TenantClient> {
         if let Some(token) = &self.settings.token {
-            return self.with_checked_tenant(self.client_for(token)?).await;
+            return self.with_checked_tenant(self.client_for_token(token)?).await;
         }
         let not_signed_in = || {
-            self.lacking(
+            self.with_credential_hint(
                 Failure::no_credential("you are not signed in"),
                 "Run `mandaitor login`, with the same --profile if any, or set MANDAITOR_TOKEN \
                  and name no profile.",

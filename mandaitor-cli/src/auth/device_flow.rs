@@ -1,6 +1,6 @@
 //! The device flow (RFC 8628), in which the person enters a code on another device.
 
-use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::internal::format_value;
 use mandaitor_sdk::text::visible;
 use oauth2::{
     AsyncHttpClient, DeviceAuthorizationUrl, PkceCodeChallenge, PkceCodeVerifier,
@@ -69,7 +69,7 @@ async fn request_code(
 fn normalized(mut fields: Map<String, Value>) -> Value {
     for (name, max_seconds) in [("interval", 60), ("expires_in", 3600)] {
         if let Some(value) = fields.get_mut(name)
-            && let Ok(seconds) = plain(value).parse::<u64>()
+            && let Ok(seconds) = format_value(value).parse::<u64>()
         {
             *value = seconds.clamp(1, max_seconds).into();
         }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::tokens::CALL_TIMEOUT;
 use crate::config::{Context, Provider};
-use crate::failure::{Exit, Failure, Result, explain};
+use crate::failure::{Exit, Failure, Result, error_with_root_cause};
 
 #[derive(Deserialize)]
 pub struct Discovery {
@@ -39,7 +39,7 @@ pub async fn discover(context: &Context, provider: &Provider) -> Result<Discover
             "NO_PROVIDER",
             format!(
                 "{issuer} is no OpenID Connect provider that can be reached: {}",
-                explain(error)
+                error_with_root_cause(error)
             ),
         )
         .hint(flags_hint)

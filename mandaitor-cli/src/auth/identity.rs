@@ -42,7 +42,7 @@ pub(super) async fn show_identity(context: &Context, client: &TenantClient) -> R
         return Ok(Exit::Done);
     }
     let unknown = || "not in the token".to_owned();
-    let issuer = identity.issuer.as_deref().and_then(IdentityProvider::of_issuer);
+    let issuer = identity.issuer.as_deref().and_then(IdentityProvider::from_issuer);
     let prefix = context.profile.as_ref().and_then(|profile| profile.provider.prefix());
     // A subject id is the token's `sub` with a prefix for its provider. If the prefix is not known,
     // the id is shown with a placeholder.

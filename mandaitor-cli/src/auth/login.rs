@@ -38,7 +38,7 @@ pub struct Login {
 impl Login {
     pub async fn run(self, global: &GlobalFlags, out: Output) -> Result<Exit> {
         let mut context = Context::load_to_save(global, out)?;
-        let provider = self.provider.completed(&stored_provider(&context));
+        let provider = self.provider.with_defaults_from(&stored_provider(&context));
         let client = if self.with_token {
             check_and_store(&context, &token_from_stdin()?, None).await?
         } else {
@@ -73,9 +73,9 @@ impl Login {
 /// Signs in again in the middle of another command, and makes the provider ask for credentials.
 /// Fails, and stores nothing, if the new sign-in is known to be another person's than `before`.
 pub async fn sign_in_again(context: &Context, before: &TenantClient) -> Result<TenantClient> {
-    let provider = Provider::default().completed(&stored_provider(context));
+    let provider = Provider::default().with_defaults_from(&stored_provider(context));
     let sign_in = oidc::sign_in(context, &provider, Flow::for_this_machine(), true).await?;
-    let now = context.subject_id(&context.client_for(&sign_in.token())?);
+    let now = context.subject_id(&context.client_for_token(&sign_in.token())?);
     if let (Some(before), Some(now)) = (context.subject_id(before), now)
         && before != now
     {
@@ -109,7 +109,7 @@ async fn check_and_store(
     sign_in: &SignIn,
     kind: Option<TokenKind>,
 ) -> Result<TenantClient> {
-    let client = context.with_checked_tenant(context.client_for(&sign_in.token())?).await?;
+    let client = context.with_checked_tenant(context.client_for_token(&sign_in.token())?).await?;
     if let Err(error) = client.pending_consents().await {
         let is_refused = error.api().is_some_and(|refusal| matches!(refusal.status, 401 | 403));
         let failure = Failure::from(error);
@@ -130,7 +130,7 @@ fn explain_refusal(failure: Failure, client: &TenantClient, kind: Option<TokenKi
     let token = kind.map_or("token", token_kind_name);
     let (sent, cause) = match &identity.issuer {
         Some(issuer) => (
-            format!("issuer {issuer} and audience {}", ui::listed(&identity.audience)),
+            format!("issuer {issuer} and audience {}", ui::comma_separated(&identity.audience)),
             "The tenant probably trusts another issuer, or expects another audience or kind of \
              token. Ask your administrator for --issuer, --audience and --token.",
         ),

@@ -3,7 +3,7 @@
 
 use std::env::var_os;
 
-use mandaitor_sdk::internal::AudienceAs;
+use mandaitor_sdk::internal::AudienceParameter;
 
 use super::authorization::{AuthorizationRequest, OFFLINE_ACCESS};
 use super::sign_in::SignIn;
@@ -85,7 +85,7 @@ pub async fn sign_in(
     };
     let token = request.registration.api_token(&tokens, nonce.as_deref())?;
     // Entra ID takes the audience from the scopes, and refuses a renewal that names none.
-    if matches!(provider.kind().audience_as, AudienceAs::DefaultScope) {
+    if matches!(provider.kind().audience_parameter, AudienceParameter::DefaultScope) {
         request.registration.renewal_scopes = request.scopes;
     }
     Ok(SignIn::from_provider(token, request.registration, &tokens))

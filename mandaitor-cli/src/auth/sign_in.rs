@@ -155,7 +155,7 @@ impl Context {
         let stored = self.sign_in_file()?;
         let Some(sign_in) = stored.load()? else { return Ok(None) };
         if !sign_in.can_renew() {
-            return self.client_for(&sign_in.token()).map(Some);
+            return self.client_for_token(&sign_in.token()).map(Some);
         }
         let renewer = Arc::new(Renewer {
             stored,
@@ -169,6 +169,6 @@ impl Context {
                 let renewer = renewer.clone();
                 async move { renewer.next_token().await }
             });
-        Ok(Some(self.client_with(credential)))
+        Ok(Some(self.client_for_credential(credential)))
     }
 }

@@ -39,7 +39,7 @@ impl Context {
     fn profile_for_tenant(&self, tenant_id: &str) -> Option<String> {
         for other in self.other_profiles() {
             if let Ok(Some(token)) = token_on_disk(&other)
-                && let Ok(client) = other.client_for(&token)
+                && let Ok(client) = other.client_for_token(&token)
                 && client.tenant_id().is_ok_and(|id| id == tenant_id)
             {
                 return Some(other.profile_name);

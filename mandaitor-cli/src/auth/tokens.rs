@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use crate::failure::{Exit, Failure, Result, explain};
+use crate::failure::{Exit, Failure, Result, error_with_root_cause};
 
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -206,7 +206,8 @@ where
                 return Self::Refused { code: refusal.error().as_ref().to_owned(), description };
             }
             RequestTokenError::Request(cause) => {
-                let message = format!("the provider cannot be reached: {}", explain(&cause));
+                let message =
+                    format!("the provider cannot be reached: {}", error_with_root_cause(&cause));
                 Failure::new(Exit::Unreachable, "NO_PROVIDER", message)
             }
             // The parser's own message could quote a token.
@@ -292,7 +293,7 @@ mod tests {
             "token_endpoint": "https://id.example/token",
         }))
         .unwrap();
-        let id_token = jws::Unsigned::new(&json!({}), claims).unwrap().with_signature(b"x");
+        let id_token = jws::UnsignedToken::new(&json!({}), claims).unwrap().with_signature(b"x");
         let tokens = serde_json::from_value(json!({ "id_token": id_token })).unwrap();
         registration.api_token(&tokens, Some("ours")).is_ok()
     }

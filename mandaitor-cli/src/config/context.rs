@@ -5,7 +5,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use mandaitor_sdk::internal::variable;
+use mandaitor_sdk::internal::read_variable;
 use mandaitor_sdk::secrecy::SecretString;
 use mandaitor_sdk::{
     AgentClient, AgentClientBuilder, BaseUrl, Clock, Connection, Credential, Journal,
@@ -79,7 +79,7 @@ impl Context {
         stored: Option<Profile>,
     ) -> Result<Self> {
         let client_secret = match variables {
-            Some(_) => variable("MANDAITOR_CLIENT_SECRET").unwrap_or_default(),
+            Some(_) => read_variable("MANDAITOR_CLIENT_SECRET").unwrap_or_default(),
             None => None,
         };
         let mut settings = variables.unwrap_or_default();
@@ -109,7 +109,7 @@ impl Context {
 
     /// Replaces the trusted issuers and the pinned DID documents with those that the flags give, if
     /// any.
-    pub fn trusting(mut self, trust: TrustFlags) -> Self {
+    pub fn with_trust_flags(mut self, trust: TrustFlags) -> Self {
         if !trust.issuer.is_empty() {
             self.settings.issuers = trust.issuer;
         }
@@ -131,7 +131,7 @@ impl Context {
     ///
     /// Its journal is the same under every profile, because a second journal would not know what
     /// the first has sent.
-    pub fn agent_on(&self, clock: Clock) -> Result<AgentClient> {
+    pub fn agent_with_clock(&self, clock: Clock) -> Result<AgentClient> {
         let builder = self.agent_builder()?.connection(self.connection.clone().clock(clock));
         Ok(builder.journal(Journal::from_env()).build()?)
     }
@@ -143,7 +143,7 @@ impl Context {
             "`mandaitor setup` registers an agent, and `mandaitor mock env` gives the mock's.";
         self.settings.agent().map_err(|error| {
             if self.settings.agent_did.is_none() {
-                return self.lacking(error.into(), next_step);
+                return self.with_credential_hint(error.into(), next_step);
             }
             match self.settings.load_agent_key() {
                 Err(key_error) => Failure::from(key_error).exit(Exit::Credential),
@@ -153,12 +153,12 @@ impl Context {
     }
 
     /// Returns a tenant client for the person who has this token.
-    pub fn client_for(&self, token: &SecretString) -> Result<TenantClient> {
-        Ok(self.client_with(Credential::person(token)?))
+    pub fn client_for_token(&self, token: &SecretString) -> Result<TenantClient> {
+        Ok(self.client_for_credential(Credential::person(token)?))
     }
 
     /// Returns a tenant client with this credential, for the configured tenant if there is one.
-    pub fn client_with(&self, credential: Credential) -> TenantClient {
+    pub fn client_for_credential(&self, credential: Credential) -> TenantClient {
         let client = TenantClient::new(self.connection.clone(), credential);
         match self.settings.tenant() {
             Some(tenant_id) => client.in_tenant(tenant_id),
@@ -189,7 +189,7 @@ impl Context {
 
     /// Sets `next_step` as the hint of a failure about a missing credential. If a profile was
     /// skipped because it is for another service, the hint says that first.
-    pub fn lacking(&self, failure: Failure, next_step: &str) -> Failure {
+    pub fn with_credential_hint(&self, failure: Failure, next_step: &str) -> Failure {
         failure.hint(match &self.skipped_profile_url {
             Some(url) => format!(
                 "The profile {} is for {url}, and its credentials go nowhere else. {next_step}",

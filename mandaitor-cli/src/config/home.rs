@@ -43,7 +43,7 @@ impl Home {
         let mut names = Vec::new();
         for entry in entries.flatten() {
             let file_name = entry.file_name();
-            if files::is_made_by_the_system(&file_name) {
+            if files::is_os_metadata_file(&file_name) {
                 continue;
             }
             if let Some(name) = file_name.to_str().and_then(|name| name.strip_suffix(".json")) {

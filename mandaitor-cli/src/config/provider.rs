@@ -3,7 +3,7 @@
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use mandaitor_sdk::internal::{IdentityProvider, OTHER, PROVIDERS, TokenKind};
+use mandaitor_sdk::internal::{IdentityProvider, OTHER_PROVIDER, PROVIDERS, TokenKind};
 use serde::{Deserialize, Serialize};
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub struct Provider {
 impl Provider {
     /// Fills in what these flags leave open, first from the `stored` settings and then from the
     /// defaults of the SDK's table of providers.
-    pub fn completed(mut self, stored: &Self) -> Self {
+    pub fn with_defaults_from(mut self, stored: &Self) -> Self {
         if self.issuer.is_none() && self.name != stored.name {
             self.issuer = self.kind().issuer.map(str::to_owned);
         }
@@ -88,14 +88,18 @@ impl Provider {
     /// Returns this provider's row in the SDK's table of providers, by its name or else by its
     /// issuer.
     pub fn kind(&self) -> &'static IdentityProvider {
-        let named = self.name.as_deref().and_then(IdentityProvider::named);
-        named.or_else(|| IdentityProvider::of_issuer(self.issuer.as_ref()?)).unwrap_or(&OTHER)
+        let named = self.name.as_deref().and_then(IdentityProvider::from_name);
+        named
+            .or_else(|| IdentityProvider::from_issuer(self.issuer.as_ref()?))
+            .unwrap_or(&OTHER_PROVIDER)
     }
 
     /// Returns the `PREFIX` of subject ids such as `oidc:PREFIX:SUB`, for a token whose issuer does
     /// not determine it.
     pub fn prefix(&self) -> Option<&str> {
-        self.subject_prefix.as_deref().or(self.name.as_deref().filter(|name| *name != OTHER.name))
+        self.subject_prefix
+            .as_deref()
+            .or(self.name.as_deref().filter(|name| *name != OTHER_PROVIDER.name))
     }
 }
 
@@ -113,7 +117,7 @@ mod tests {
     fn token_after(flags: Value, stored: Value) -> TokenKind {
         let flags: Provider = serde_json::from_value(flags).unwrap();
         let stored: Provider = serde_json::from_value(stored).unwrap();
-        flags.completed(&stored).token.unwrap()
+        flags.with_defaults_from(&stored).token.unwrap()
     }
 
     #[test]

@@ -72,9 +72,9 @@ impl DoctorReport {
 
 impl WaitingApproval {
     fn describe(&self, now: Timestamp) -> String {
-        let left = ui::known(self.expires_at.map(|end| time_between(now, end)));
-        let record = ui::known(self.record.as_ref());
-        let approver = ui::known(self.approver.as_ref());
+        let left = ui::or_not_known(self.expires_at.map(|end| time_between(now, end)));
+        let record = ui::or_not_known(self.record.as_ref());
+        let approver = ui::or_not_known(self.approver.as_ref());
         format!("{record} waits for {approver}, with {left} left")
     }
 }

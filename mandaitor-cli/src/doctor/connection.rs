@@ -9,7 +9,7 @@ use mandaitor_sdk::{AgentClient, AgentKey, Journal, reqwest};
 
 use super::report::{CheckStatus, DoctorReport};
 use crate::config::Context;
-use crate::failure::{Exit, Failure, Result, explain};
+use crate::failure::{Exit, Failure, Result, error_with_root_cause};
 
 /// How far servers commonly allow the time in a DPoP proof to differ from their own.
 const MAX_SKEW_SECONDS: i64 = 60;
@@ -97,7 +97,7 @@ async fn read_server_time(context: &Context) -> Result<Option<Timestamp>> {
         .send()
         .await;
     let unreachable = |error| {
-        Failure::new(Exit::Unreachable, "UNREACHABLE", explain(&error))
+        Failure::new(Exit::Unreachable, "UNREACHABLE", error_with_root_cause(&error))
             .hint("Check the base URL, the network and any proxy")
     };
     let date = answer.map_err(unreachable)?.headers().get(reqwest::header::DATE).cloned();

@@ -43,7 +43,7 @@ pub async fn reading_client(context: &Context) -> Result<Option<TenantClient>> {
     let client = if context.settings.token.is_some() || context.settings.api_key.is_some() {
         context.settings.tenant_client()?
     } else if let Some(token) = auth::token_on_disk(context)? {
-        context.client_for(&token)?
+        context.client_for_token(&token)?
     } else {
         return Ok(None);
     };

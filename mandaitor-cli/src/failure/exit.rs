@@ -29,7 +29,7 @@ pub enum Exit {
     /// Nothing was decided or applied, as when the approval or the tenant changed meanwhile.
     NothingDecided,
     /// A change is in doubt: the service may have accepted it, although the command failed.
-    MayHaveBeenTaken,
+    InDoubt,
     /// A person resolved the execution, so there is no receipt.
     ResolvedByPerson,
     /// The tenant differs from its file, or `doctor --strict` has found something.
@@ -37,14 +37,14 @@ pub enum Exit {
     /// The user pressed Ctrl-C. The code is the one that a shell gives for that.
     Interrupted,
     /// The code of a command that `mock exec` ran.
-    Passed(u8),
+    ChildProcess(u8),
 }
 
 /// Decides which code a command about several requests ends with. Whatever may have cost money
 /// comes first, then what stopped the work, and then what was refused.
 const MOST_URGENT_FIRST: [Exit; 11] = [
     Exit::BadReceipt,
-    Exit::MayHaveBeenTaken,
+    Exit::InDoubt,
     Exit::Unknown,
     Exit::ResolvedByPerson,
     Exit::Credential,
@@ -58,7 +58,7 @@ const MOST_URGENT_FIRST: [Exit; 11] = [
 
 impl Exit {
     /// Returns the exit code of a command that reports this execution.
-    pub fn of_execution(execution: &Execution) -> Self {
+    pub fn from_execution(execution: &Execution) -> Self {
         if execution.state_reason == StateReason::ResolvedByOperator {
             return Self::ResolvedByPerson;
         }
@@ -72,7 +72,7 @@ impl Exit {
     }
 
     /// Returns this code's rank in [`MOST_URGENT_FIRST`], so a lower number is more urgent.
-    pub fn urgency(self) -> usize {
+    pub fn urgency_rank(self) -> usize {
         MOST_URGENT_FIRST.iter().position(|exit| *exit == self).unwrap_or(MOST_URGENT_FIRST.len())
     }
 }
@@ -91,11 +91,11 @@ impl From<Exit> for ExitCode {
             Exit::NotFinished => 8,
             Exit::Unknown => 9,
             Exit::NothingDecided => 10,
-            Exit::MayHaveBeenTaken => 11,
+            Exit::InDoubt => 11,
             Exit::ResolvedByPerson => 12,
             Exit::NeedsAPerson => 13,
             Exit::Interrupted => 130,
-            Exit::Passed(code) => code,
+            Exit::ChildProcess(code) => code,
         })
     }
 }

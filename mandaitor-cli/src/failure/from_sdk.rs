@@ -4,17 +4,17 @@ use mandaitor_sdk::model::ErrorCode;
 use mandaitor_sdk::{BatchError, ConfigError, ErrorKind, JournalError, NextStep, ReceiptError};
 
 use super::refusal::exit_code_and_remedy;
-use super::{Exit, Failure, WRONG_TENANT, explain};
-use crate::next_step::{AT_A_SHELL, from_when};
+use super::{Exit, Failure, WRONG_TENANT, error_with_root_cause};
+use crate::next_step::{AT_A_SHELL, at_time_or};
 
 impl From<mandaitor_sdk::Error> for Failure {
     fn from(error: mandaitor_sdk::Error) -> Self {
-        let mut failure = failure_for_cause(&error).about(error.execution_id());
+        let mut failure = failure_for_cause(&error).with_execution_id(error.execution_id());
         let details = &mut failure.0;
         if is_in_doubt(&error) {
-            details.exit = Exit::MayHaveBeenTaken;
+            details.exit = Exit::InDoubt;
         }
-        details.message = explain(&error);
+        details.message = error_with_root_cause(&error);
         details.hint = hint_for(&error, details.hint.take());
         details.idempotency_key = error.idempotency_key().map(str::to_owned);
         details.state = error.last_state().map(ToString::to_string);
@@ -75,7 +75,7 @@ fn hint_for(error: &mandaitor_sdk::Error, remedy: Option<String>) -> Option<Stri
         || (error.may_have_been_taken() && error.execution_id().is_some());
     let step = match error.next_step() {
         NextStep::Retry { at } | NextStep::Resume { at } if !is_about_an_execution => {
-            Some(format!("{}, try again.", from_when(at, "In a moment")))
+            Some(format!("{}, try again.", at_time_or(at, "In a moment")))
         }
         _ if is_in_doubt(error) && !is_about_an_execution => Some(
             "It was not sent again. Look with the matching `list` or `show` command before you \
@@ -102,32 +102,34 @@ impl From<ConfigError> for Failure {
         match error {
             ConfigError::MissingCredential { .. }
             | ConfigError::MalformedCredential(_)
-            | ConfigError::Key(_) => Self::no_credential(explain(&error)),
+            | ConfigError::Key(_) => Self::no_credential(error_with_root_cause(&error)),
             ConfigError::PlainHttp(_) => {
-                Self::usage(explain(&error)).hint("--allow-http does the same.")
+                Self::usage(error_with_root_cause(&error)).hint("--allow-http does the same.")
             }
             ConfigError::MissingTenant => {
-                Self::usage(explain(&error)).hint("--tenant does the same.")
+                Self::usage(error_with_root_cause(&error)).hint("--tenant does the same.")
             }
             ConfigError::WrongTenant { .. } => {
-                Self::new(Exit::Credential, WRONG_TENANT, explain(&error)).hint(
+                Self::new(Exit::Credential, WRONG_TENANT, error_with_root_cause(&error)).hint(
                     "Name your own tenant with --tenant, which goes before MANDAITOR_TENANT_ID, \
                      the API key's and the profile's. To work in both, sign in to each with \
                      `mandaitor login --profile NAME --tenant ID`.",
                 )
             }
             ConfigError::ForeignObject { .. } => {
-                Self::new(Exit::Credential, WRONG_TENANT, explain(&error))
+                Self::new(Exit::Credential, WRONG_TENANT, error_with_root_cause(&error))
             }
-            ConfigError::Http(_) => Self::new(Exit::Other, "HTTP_SETUP", explain(&error)),
-            _ => Self::usage(explain(&error)),
+            ConfigError::Http(_) => {
+                Self::new(Exit::Other, "HTTP_SETUP", error_with_root_cause(&error))
+            }
+            _ => Self::usage(error_with_root_cause(&error)),
         }
     }
 }
 
 impl From<JournalError> for Failure {
     fn from(error: JournalError) -> Self {
-        let failure = |exit| Self::new(exit, error.name(), explain(&error));
+        let failure = |exit| Self::new(exit, error.name(), error_with_root_cause(&error));
         let forget_hint = |entry: &str| {
             format!(
                 "`mandaitor executions list` shows what was taken. Then `mandaitor journal forget \
@@ -136,10 +138,10 @@ impl From<JournalError> for Failure {
         };
         match &error {
             JournalError::KeyLapsed { entry, .. } | JournalError::KeyConflict { entry } => {
-                failure(Exit::MayHaveBeenTaken).hint(forget_hint(entry))
+                failure(Exit::InDoubt).hint(forget_hint(entry))
             }
             JournalError::TwoInDoubt { entry, other_entry } => {
-                failure(Exit::MayHaveBeenTaken).hint(format!(
+                failure(Exit::InDoubt).hint(format!(
                     "`mandaitor executions list` shows what was taken, and `mandaitor journal \
                      list --open` when each was sent. Then run `mandaitor journal forget` with \
                      {entry} or {other_entry}."

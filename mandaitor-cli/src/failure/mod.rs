@@ -9,7 +9,7 @@ mod from_sdk;
 mod refusal;
 
 use mandaitor_mock_server::MockError;
-pub use mandaitor_sdk::internal::advice::explain;
+pub use mandaitor_sdk::internal::advice::error_with_root_cause;
 use serde::Serialize;
 
 pub use self::exit::Exit;
@@ -89,7 +89,7 @@ impl Failure {
 
     /// Returns the failure for an answer that lacks `what`, without which the command cannot safely
     /// go on.
-    pub fn unread(what: impl std::fmt::Display) -> Self {
+    pub fn unreadable_answer(what: impl std::fmt::Display) -> Self {
         let message =
             format!("could not read {what} in the service's answer, so this went no further");
         Self::new(Exit::Other, "UNREADABLE_ANSWER", message)
@@ -98,7 +98,7 @@ impl Failure {
 
     /// Returns the failure for an I/O error. `doing` begins the message, as in "cannot read FILE".
     pub fn io(doing: impl std::fmt::Display, cause: &dyn std::error::Error) -> Self {
-        Self::new(Exit::Other, "IO", format!("{doing}: {}", explain(cause)))
+        Self::new(Exit::Other, "IO", format!("{doing}: {}", error_with_root_cause(cause)))
     }
 
     pub fn cannot_write(path: &std::path::Path, cause: &std::io::Error) -> Self {
@@ -132,13 +132,13 @@ impl Failure {
     }
 
     /// Names the idempotency key of the request that failed.
-    pub fn for_key(mut self, idempotency_key: &str) -> Self {
+    pub fn with_idempotency_key(mut self, idempotency_key: &str) -> Self {
         self.0.idempotency_key = Some(idempotency_key.to_owned());
         self
     }
 
     /// Names the execution that the failure is about, unless it names one already.
-    pub fn about(mut self, execution_id: Option<&str>) -> Self {
+    pub fn with_execution_id(mut self, execution_id: Option<&str>) -> Self {
         self.0.execution_id = self.0.execution_id.or(execution_id.map(str::to_owned));
         self
     }
@@ -147,6 +147,10 @@ impl Failure {
 impl From<MockError> for Failure {
     fn from(error: MockError) -> Self {
         let is_usage = matches!(error, MockError::Exposed(_) | MockError::PublicUrl(_));
-        Self::new(if is_usage { Exit::Usage } else { Exit::Other }, "MOCK", explain(&error))
+        Self::new(
+            if is_usage { Exit::Usage } else { Exit::Other },
+            "MOCK",
+            error_with_root_cause(&error),
+        )
     }
 }

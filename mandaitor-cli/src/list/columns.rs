@@ -102,11 +102,11 @@ impl ColumnMap {
         match self.headers.as_slice() {
             [] => "no header names an argument of the tool".to_owned(),
             headers if self.has_column_flags => {
-                format!("no line has the headers {}", ui::listed(headers))
+                format!("no line has the headers {}", ui::comma_separated(headers))
             }
             headers => format!(
                 "no header names {}: say which does with --column {name}=HEADER",
-                ui::listed(headers)
+                ui::comma_separated(headers)
             ),
         }
     }

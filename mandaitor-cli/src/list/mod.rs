@@ -61,7 +61,7 @@ impl ListSource<'_> {
 
     /// Returns a usage error for this file. `why` completes a sentence that begins with the file's
     /// name, as the `String` errors about a whole file do throughout this module.
-    pub fn refused(&self, why: impl Display) -> Failure {
+    pub fn usage_error(&self, why: impl Display) -> Failure {
         Failure::usage(format!("{} {why}", self.name()))
     }
 }
@@ -70,7 +70,7 @@ impl ListSource<'_> {
 pub struct RequestList {
     pub rows: Vec<ListedRequest>,
     /// The numbers of the lines that were skipped: titles, repeated headers, totals and comments.
-    pub passed_over: Vec<u64>,
+    pub skipped: Vec<u64>,
     /// The numbers of the rows that were skipped because they are hidden in a workbook.
     pub hidden: Vec<u64>,
 }
@@ -91,7 +91,7 @@ pub fn read(
     columns: &ColumnMap,
     consequence: &str,
 ) -> Result<RequestList> {
-    let refused = |why: String| source.refused(why);
+    let refused = |why: String| source.usage_error(why);
     let read = if source.is_stdin() {
         read_limited(io::stdin())
     } else {
@@ -114,20 +114,20 @@ pub fn read(
     }
     let text = text::decode(bytes, source.encoding).map_err(refused)?;
     if text.lines().all(cleanup::is_blank) {
-        return Err(source.refused(NO_ROWS));
+        return Err(source.usage_error(NO_ROWS));
     }
     collect_requests(text::lines(&text, columns).map_err(refused)?, to_request, source, consequence)
 }
 
 /// Parses the value of `--column`.
-pub fn column_flag(text: &str) -> Result<(String, String), String> {
+pub fn parse_column_flag(text: &str) -> Result<(String, String), String> {
     let parts = text.split_once('=').filter(|(_, header)| !header.trim().is_empty());
     let (argument, header) = parts.ok_or("write ARGUMENT=HEADER")?;
     Ok((argument.trim().to_owned(), header.to_owned()))
 }
 
 /// Parses the value of `--encoding`.
-pub fn encoding_flag(name: &str) -> Result<&'static Encoding, &'static str> {
+pub fn parse_encoding_flag(name: &str) -> Result<&'static Encoding, &'static str> {
     Encoding::for_label_no_replacement(name.as_bytes())
         .ok_or("name an encoding such as windows-1252, windows-1250, utf-16le or shift_jis")
 }
@@ -157,11 +157,11 @@ fn collect_requests(
                 Err(cause) => add_bad(cause),
             },
             ParsedLine::Bad(cause) => add_bad(cause),
-            ParsedLine::Skipped => list.passed_over.push(line),
+            ParsedLine::Skipped => list.skipped.push(line),
             ParsedLine::Hidden => list.hidden.push(line),
         }
         if list.rows.len() + bad.len() > MAX_ROWS {
-            return Err(source.refused("has more than 100,000 rows: split it"));
+            return Err(source.usage_error("has more than 100,000 rows: split it"));
         }
     }
     if !bad.is_empty() {
@@ -169,11 +169,12 @@ fn collect_requests(
         let more =
             if bad.len() > MAX_BAD_ROWS_SHOWN { ", of which these are the first" } else { "" };
         bad.truncate(MAX_BAD_ROWS_SHOWN);
-        let failure = source.refused(format!("has {count}{more}, so {consequence}")).problems(bad);
+        let failure =
+            source.usage_error(format!("has {count}{more}, so {consequence}")).problems(bad);
         return Err(failure.hint("Correct or remove them, and run the command again."));
     }
     if list.rows.is_empty() && !list.hidden.is_empty() {
-        return Err(source.refused("has only hidden rows: clear its filter"));
+        return Err(source.usage_error("has only hidden rows: clear its filter"));
     }
     Ok(list)
 }

@@ -1,7 +1,7 @@
 //! Detects ids that a spreadsheet has damaged by treating them as numbers, and repairs those that
 //! only gained zero decimals.
 
-use mandaitor_sdk::internal::{Schema, plain};
+use mandaitor_sdk::internal::{Schema, format_value};
 use serde_json::{Map, Value};
 
 /// A spreadsheet rounds a number that has more digits than this.
@@ -28,7 +28,7 @@ pub fn check(arguments: &Map<String, Value>, schema: &Schema) -> Result<(), Stri
 /// Turns `10000123.0` and `10000123,00` into `10000123`. Three zeros stay, because `1.000` may be
 /// a thousand.
 pub fn without_zero_decimals(value: &Value) -> Value {
-    match plain(value).split_once(['.', ',']) {
+    match format_value(value).split_once(['.', ',']) {
         Some((digits, "0" | "00"))
             if is_digits_with(digits, "") && digits.len() <= EXACT_DIGITS =>
         {

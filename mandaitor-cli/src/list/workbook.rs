@@ -73,7 +73,7 @@ impl<'a> Workbook<'a> {
     ) -> Result<(String, Header), String> {
         let mut sheets = self.xlsx.sheets_metadata().to_vec();
         let all_names: Vec<_> = sheets.iter().map(|sheet| format!("{:?}", sheet.name)).collect();
-        let all_names = ui::listed(&all_names);
+        let all_names = ui::comma_separated(&all_names);
         sheets.retain(|sheet| match sheet_name {
             // Excel does not let two names differ only in their case.
             Some(name) => sheet.name.to_lowercase() == name.to_lowercase(),
@@ -93,7 +93,7 @@ impl<'a> Workbook<'a> {
         }
         if tables.len() > 1 {
             let names: Vec<_> = tables.iter().map(|(name, _)| format!("{name:?}")).collect();
-            let names = ui::listed(&names);
+            let names = ui::comma_separated(&names);
             return Err(format!("has the headers in the sheets {names}: choose one with --sheet"));
         }
         let place = sheet_name.map_or("its visible sheets".to_owned(), |name| format!("{name:?}"));

@@ -34,7 +34,7 @@ pub async fn agent_on_tenant_clock(context: &Context) -> Result<(AgentClient, Te
     let clock = tenant_clock.clock();
     // Building the client generates a DPoP key, so read the clock in the meantime.
     let reading = tokio::spawn(tenant_clock.detect_mock());
-    let agent = context.agent_on(clock)?;
+    let agent = context.agent_with_clock(clock)?;
     Ok((agent, reading.await.map_err(|error| Failure::io("cannot read the clock", &error))?))
 }
 
@@ -50,7 +50,7 @@ impl TenantClock {
     /// Reads the clock for the first time. A service that does not answer like a mock is never
     /// asked again.
     async fn detect_mock(mut self) -> Self {
-        if self.read_again().await.is_none() {
+        if self.refresh().await.is_none() {
             self.mock = None;
         }
         self
@@ -58,7 +58,7 @@ impl TenantClock {
 
     /// Reads the mock's clock, which a long-running command must do from time to time. Returns
     /// `None`, and changes nothing, if there is no mock or it does not answer in time.
-    pub async fn read_again(&self) -> Option<()> {
+    pub async fn refresh(&self) -> Option<()> {
         let mock = self.mock.as_ref()?;
         let Ok(Ok(body)) = tokio::time::timeout(READ_TIMEOUT, mock.read("clock")).await else {
             return None;
@@ -70,10 +70,10 @@ impl TenantClock {
     }
 
     /// Reads the mock's clock once a second, if there is a mock. The future never completes.
-    pub async fn keep_up(&self) -> Infallible {
+    pub async fn refresh_forever(&self) -> Infallible {
         while self.mock.is_some() {
             tokio::time::sleep(POLL_INTERVAL).await;
-            self.read_again().await;
+            self.refresh().await;
         }
         std::future::pending().await
     }

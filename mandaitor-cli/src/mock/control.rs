@@ -15,7 +15,7 @@ use super::add_agent::AddAgent;
 use super::client::ControlClient;
 use super::environment::{CredentialArgs, ShellSyntax};
 use crate::args::{GlobalFlags, example};
-use crate::failure::{Exit, Result, explain};
+use crate::failure::{Exit, Result, error_with_root_cause};
 use crate::ui::{self, Columns, Output};
 use crate::values;
 
@@ -202,7 +202,7 @@ impl Control {
             Self::Advance { duration } => advance(&mock, duration, out).await,
             Self::Requisition(command) => command.run(&mock, out).await,
             Self::Settings { changes } => {
-                let changes: Map<_, _> = values::object_of(changes)?;
+                let changes: Map<_, _> = values::assignments_to_object(changes)?;
                 out.object(&mock.change(Method::PATCH, &["settings"], changes).await?)
             }
             Self::Fault { kind, times, changes_only } => {
@@ -296,7 +296,7 @@ async fn forget_journal_entries(fixture: &Fixture) {
     let belongs_to_tenant = |entry: &Entry| fixture.owns_agent(&entry.agent_did);
     let cleared = mandaitor_sdk::internal::erase_entries(&journal, belongs_to_tenant).await;
     if let Err(error) = cleared {
-        ui::warn(&format!("this mock's journal entries stay: {}", explain(&error)));
+        ui::warn(&format!("this mock's journal entries stay: {}", error_with_root_cause(&error)));
     }
 }
 

@@ -122,7 +122,7 @@ impl Exec {
             status = child.wait() => status.map_err(cannot_run)?,
             never = relay.pass_on_to(child_id) => match never {},
         };
-        Ok(exit_code(status).map_or(Exit::Other, Exit::Passed))
+        Ok(exit_code(status).map_or(Exit::Other, Exit::ChildProcess))
     }
 }
 

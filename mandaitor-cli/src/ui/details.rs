@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::internal::format_value;
 use mandaitor_sdk::model::Time;
 use serde_json::{Map, Value};
 
@@ -18,20 +18,20 @@ pub struct Details(pub Vec<(String, String)>);
 
 impl Details {
     /// Adds a row that every such object has. A missing value is shown as "not known".
-    pub fn fact(&mut self, label: &str, value: Option<impl Display>) {
-        self.0.push((label.to_owned(), known(value)));
+    pub fn add(&mut self, label: &str, value: Option<impl Display>) {
+        self.0.push((label.to_owned(), or_not_known(value)));
     }
 
     /// Adds a row that only some objects have. A missing value adds nothing.
-    pub fn detail(&mut self, label: &str, value: Option<impl Display>) {
+    pub fn add_if_present(&mut self, label: &str, value: Option<impl Display>) {
         if value.is_some() {
-            self.fact(label, value);
+            self.add(label, value);
         }
     }
 
     /// Adds text that a person wrote. If it has several lines, each begins with `>`, so that none can
     /// pose as another row.
-    pub fn quote(&mut self, label: &str, text: Option<&String>) {
+    pub fn add_quoted(&mut self, label: &str, text: Option<&String>) {
         match text {
             Some(text) if text.contains('\n') => {
                 for (index, line) in text.lines().enumerate() {
@@ -39,12 +39,12 @@ impl Details {
                     self.0.push((label.to_owned(), format!("> {line}")));
                 }
             }
-            _ => self.detail(label, text),
+            _ => self.add_if_present(label, text),
         }
     }
 
     /// Adds fields that have no label of their own, under `prefix` and their dotted names.
-    pub fn others(&mut self, prefix: &str, fields: &Map<String, Value>) {
+    pub fn add_fields(&mut self, prefix: &str, fields: &Map<String, Value>) {
         for (name, value) in fields {
             flatten(&format!("{prefix}: {name}"), value, &mut self.0);
         }
@@ -62,7 +62,7 @@ impl From<Vec<(String, String)>> for Details {
 }
 
 /// Returns the value as text, or "not known".
-pub fn known(value: Option<impl Display>) -> String {
+pub fn or_not_known(value: Option<impl Display>) -> String {
     value.map_or_else(|| NOT_KNOWN.to_owned(), |value| value.to_string())
 }
 
@@ -86,7 +86,7 @@ pub fn yes_or_no(answer: bool) -> &'static str {
 }
 
 /// Joins the items with commas. Returns "none" if there are no items.
-pub fn listed(items: &[impl Display]) -> String {
+pub fn comma_separated(items: &[impl Display]) -> String {
     if items.is_empty() {
         return "none".to_owned();
     }
@@ -97,8 +97,8 @@ pub fn listed(items: &[impl Display]) -> String {
 pub(super) fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
-        other => plain(other),
+        Value::Array(items) => items.iter().map(format_value).collect::<Vec<_>>().join(", "),
+        other => format_value(other),
     }
 }
 

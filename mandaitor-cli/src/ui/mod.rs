@@ -18,7 +18,7 @@ mod progress;
 pub mod prompt;
 pub mod terminal;
 
-pub use details::{Details, counted, known, listed, local_time, time, yes_or_no};
+pub use details::{Details, comma_separated, counted, local_time, or_not_known, time, yes_or_no};
 pub use layout::{rows, wrap};
 pub use messages::{bullet, note, to_stderr, warn, warn_if_cut};
 pub use out::{Columns, Output, table_lines};

@@ -104,7 +104,7 @@ impl Picker<'_> {
         let parts = pairs.map(|(heading, cell)| {
             format!("{} {}", heading.to_lowercase(), shortened(cell.trim(), 80))
         });
-        super::listed(&parts.collect::<Vec<_>>())
+        super::comma_separated(&parts.collect::<Vec<_>>())
     }
 
     /// Returns the indexes of the rows that have `query` in a name, with exact matches first.

@@ -22,7 +22,7 @@ pub struct ConfirmFlag {
 impl ConfirmFlag {
     /// Shows `warning` and asks whether to go ahead, unless `--yes` was given. Fails if the person
     /// declines, or if there is no terminal to ask on.
-    pub fn that(self, warning: &str) -> Result<()> {
+    pub fn confirm(self, warning: &str) -> Result<()> {
         if self.yes {
             return Ok(());
         }

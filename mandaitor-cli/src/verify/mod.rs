@@ -102,7 +102,7 @@ enum ExpectedState {
 
 impl VerifyCommand {
     pub async fn run(mut self, global: &GlobalFlags, context: Context) -> Result<Exit> {
-        let context = context.trusting(std::mem::take(&mut self.trust));
+        let context = context.with_trust_flags(std::mem::take(&mut self.trust));
         let policy = self.policy(global, &context)?;
         if self.paths.is_empty() && std::io::stdin().is_terminal() {
             return Err(Failure::usage("give the files or folders to verify, or pipe them in"));

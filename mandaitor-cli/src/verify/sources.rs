@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use indicatif::ProgressBar;
 use mandaitor_sdk::internal::WORK_FOLDER;
-use mandaitor_sdk::internal::files::is_made_by_the_system;
+use mandaitor_sdk::internal::files::is_os_metadata_file;
 use mandaitor_sdk::receipt::{Evidence, Input, InputReader};
 use walkdir::{DirEntry, WalkDir};
 
@@ -126,7 +126,7 @@ impl Sources {
             .into_iter()
             .filter_entry(move |entry| {
                 let is_ignored = IGNORED_NAMES.iter().any(|name| entry.file_name() == *name)
-                    || is_made_by_the_system(entry.file_name());
+                    || is_os_metadata_file(entry.file_name());
                 (entry.depth() == 0 || !is_ignored && !is_own(entry.path())) && is_new(entry)
             })
             .filter(|entry| entry.as_ref().map_or(true, |entry| !entry.file_type().is_dir()))

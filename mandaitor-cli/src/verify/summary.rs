@@ -59,7 +59,7 @@ impl VerifySummary {
                     if exit == Exit::Unreachable { " --allow-unchecked accepts that." } else { "" };
                 ui::note(&format!(
                     "These checks could not be made in full: {}.{hint}",
-                    ui::listed(&names)
+                    ui::comma_separated(&names)
                 ));
             }
             let duplicates = match self.duplicates {

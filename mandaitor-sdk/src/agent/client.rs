@@ -211,7 +211,7 @@ impl AgentClient {
         let call = self.request_call(&Deadline::new(self.clock(), None))?;
         let response = self.send(&call.json(&request_body(request))?).await;
         let requested = response.and_then(|response| parse_requested(&response));
-        requested.map_err(|error| error.about_request(request))
+        requested.map_err(|error| error.with_request(request))
     }
 
     /// Reads one of this agent's executions, without verifying its receipt.
@@ -290,14 +290,14 @@ impl ExecutionSource for AgentClient {
 
 /// Checks what can be checked of a request without knowing its tool.
 pub(super) fn validate_request(request: &ToolRequest) -> Result<()> {
-    let problems = request.envelope_problems();
+    let problems = request.problems_outside_arguments();
     if problems.is_empty() { Ok(()) } else { Err(ErrorKind::InvalidRequest(problems).into()) }
 }
 
 /// Parses a successful response to `POST /executions`. If the body is unreadable, the API may still
 /// have accepted the request, and the error says so.
 pub(super) fn parse_requested(response: &Response) -> Result<Requested> {
-    let execution = parse_execution(response).map_err(|error| error.maybe_taken(true))?;
+    let execution = parse_execution(response).map_err(|error| error.with_maybe_accepted(true))?;
     Ok(Requested { execution, replayed: response.status == StatusCode::OK })
 }
 

@@ -14,7 +14,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use url::Position;
 
 use super::AgentKey;
-use crate::jws::Unsigned;
+use crate::jws::UnsignedToken;
 use crate::random::random_id;
 use crate::sync::lock;
 use crate::transport::{Call, Response};
@@ -83,7 +83,7 @@ impl ProofSigner {
             ath: token_hash,
             nonce: lock(&nonce.0).clone(),
         };
-        let unsigned = Unsigned::new(&self.header, &proof).map_err(signing_failed)?;
+        let unsigned = UnsignedToken::new(&self.header, &proof).map_err(signing_failed)?;
         let signature = self.key.sign_sync(unsigned.signing_input()).map_err(signing_failed)?;
         secret_header(unsigned.with_signature(&signature.0))
     }

@@ -15,7 +15,7 @@ use super::sending::RequestSender;
 use crate::journal::{Attempt, AttemptEvent, Caller, IntentCopy, IntentView, JournalStep};
 use crate::model::{Execution, ToolRequest};
 use crate::transport::Deadline;
-use crate::wait::{ExecutionSource, ExpectedExecution, first_read, follow_alone};
+use crate::wait::{ExecutionSource, ExpectedExecution, first_read, poll_without_pool};
 use crate::{Asked, Error, JournalError, Origin, Outcome, Progress, Result, Wait};
 
 /// The client, wait and deadline of one call.
@@ -117,11 +117,11 @@ impl Driver {
             Ok(progress) => return Ok(CheckedProgress { progress, key: None, view }),
             Err(error) => error,
         };
-        match view.as_ref().and_then(|view| view.intent().attempt_of(execution_id)) {
+        match view.as_ref().and_then(|view| view.intent().attempt_with_execution(execution_id)) {
             Some(attempt) => Err(attempt.explain_execution(error)),
             None => {
                 let exists = error.execution_id().is_some();
-                Err(error.maybe_taken(exists))
+                Err(error.with_maybe_accepted(exists))
             }
         }
     }
@@ -140,7 +140,7 @@ impl Driver {
             ExpectedExecution { wait: &wait, ..expected }.check(Ok(execution), self.now()).await;
         match checked {
             Ok(progress) => Ok(CheckedProgress { progress, key: None, view: None }),
-            Err(error) => Err(error.maybe_taken(true).about_request(request)),
+            Err(error) => Err(error.with_maybe_accepted(true).with_request(request)),
         }
     }
 
@@ -197,7 +197,7 @@ impl Driver {
                 // Another attempt's execution must end before this request may be sent again.
                 JournalStep::WaitFor(id) => {
                     let first = self.read_stored(&id, sender.view).await?;
-                    let other = sender.view.intent().attempt_of(&id);
+                    let other = sender.view.intent().attempt_with_execution(&id);
                     let asked_at = other.map_or(self.now(), |other| other.asked_at);
                     let origin = Origin::Resumed { asked_at };
                     let progress = self.follow(first, origin, Some(sender.view)).await?;
@@ -207,7 +207,7 @@ impl Driver {
                     sender.record(AttemptEvent::Ended(progress.execution())).await
                 }
                 // The rules return `Send` and `Refuse` only inside `send`, which handles both.
-                JournalStep::GetReady | JournalStep::Send(_) | JournalStep::Refuse => {
+                JournalStep::GetReady | JournalStep::Send(_) | JournalStep::ReturnConflict => {
                     Box::pin(sender.send(&self.deadline)).await?
                 }
             };
@@ -221,7 +221,7 @@ impl Driver {
     /// names the journal entry.
     async fn read_stored(&self, execution_id: &str, view: &IntentView) -> Result<Execution> {
         let read = Box::pin(first_read(&self.agent, execution_id, &self.wait, &self.deadline));
-        match (read.await, view.intent().attempt_of(execution_id)) {
+        match (read.await, view.intent().attempt_with_execution(execution_id)) {
             (Err(error), Some(attempt)) if error.is_not_found() => {
                 let entry = view.intent().entry_id(attempt.key());
                 let execution_id = execution_id.to_owned();
@@ -238,12 +238,15 @@ impl Driver {
         origin: Origin,
         view: Option<&IntentView>,
     ) -> Result<Progress> {
-        let attempt = view.and_then(|view| view.intent().attempt_of(&first.execution_id));
+        let attempt =
+            view.and_then(|view| view.intent().attempt_with_execution(&first.execution_id));
         let asked = attempt.map(|Attempt { request, asked_at, .. }| (request, *asked_at));
         let expected = self.expected(&first, origin, asked);
         let last = match &self.schedule {
             Some(schedule) => schedule.follow(first, &self.wait, &self.deadline).await,
-            None => Box::pin(follow_alone(&self.agent, first, &self.wait, &self.deadline)).await,
+            None => {
+                Box::pin(poll_without_pool(&self.agent, first, &self.wait, &self.deadline)).await
+            }
         };
         let mut progress = Box::pin(expected.check(last, self.now())).await?;
         if let Some(view) = view {
@@ -283,7 +286,7 @@ impl Driver {
 
 impl CheckedProgress {
     /// Records in the journal that the caller gets this outcome, and returns the outcome.
-    pub async fn hand_over(mut self, now: Timestamp) -> Result<Outcome> {
+    pub async fn report_and_return(mut self, now: Timestamp) -> Result<Outcome> {
         if let Some((view, execution)) = self.take_report() {
             view.report(execution, now).await;
         }
@@ -303,8 +306,8 @@ impl CheckedProgress {
     /// a timeout error.
     pub fn into_result(self) -> Result<Outcome> {
         self.progress.into_result().map_err(|timeout| match &self.key {
-            Some(key) => timeout.maybe_taken(true).with_key(key),
-            None => timeout.maybe_taken(true),
+            Some(key) => timeout.with_maybe_accepted(true).with_key(key),
+            None => timeout.with_maybe_accepted(true),
         })
     }
 }
@@ -322,5 +325,5 @@ pub(super) fn add_earlier_success(progress: &mut Progress, view: &IntentView) {
 /// or parameters are invalid is the exception.
 pub(super) fn unreadable_journal_error(error: JournalError) -> Error {
     let may_hold_one = !matches!(error, JournalError::Location(_) | JournalError::Parameter { .. });
-    Error::from(error).maybe_taken(may_hold_one)
+    Error::from(error).with_maybe_accepted(may_hold_one)
 }

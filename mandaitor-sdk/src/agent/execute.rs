@@ -82,12 +82,12 @@ impl AgentClient {
 impl Driver {
     #[tracing::instrument(skip_all, fields(tool = caller.request().tool()))]
     async fn execute(&self, caller: Caller) -> Result<Outcome> {
-        self.request(caller, None).await?.hand_over(self.now()).await
+        self.request(caller, None).await?.report_and_return(self.now()).await
     }
 
     #[tracing::instrument(skip(self))]
     async fn resume(&self, execution_id: &str) -> Result<Outcome> {
         let view = self.agent.journal().view_of_execution(execution_id, &self.deadline).await;
-        self.read(execution_id, view).await?.hand_over(self.now()).await
+        self.read(execution_id, view).await?.report_and_return(self.now()).await
     }
 }

@@ -104,7 +104,7 @@ impl StreamJob for ToolRequest {
     }
 
     async fn skip(self, driver: Driver, stopped: StopState) -> Result<CheckedProgress> {
-        Err(stopped.not_sent(&driver, Caller::new(self, driver.now())).await)
+        Err(stopped.not_sent_error(&driver, Caller::new(self, driver.now())).await)
     }
 }
 
@@ -124,7 +124,7 @@ impl StreamJob for Entry {
             let not_sent = driver.explain_unsent(caller, ErrorKind::NotSent.into()).await;
             return Err(not_sent
                 .map_err(unreadable_journal_error)?
-                .maybe_taken(self.unanswered > 0));
+                .with_maybe_accepted(self.unanswered > 0));
         };
         let view = driver.agent.journal().read_view(self.intent(), &driver.deadline).await;
         driver.read(execution_id, view.ok()).await

@@ -121,7 +121,7 @@ impl<J: StreamJob> StreamState<J> {
             let permit = self.pending_reports.clone().acquire_owned().await;
             // There must be no await between here and the return. Otherwise a cancellation could
             // close the entry without the caller getting the outcome.
-            view.report_later(execution, self.agent.clock().now(), permit);
+            view.report_in_background(execution, self.agent.clock().now(), permit);
         }
         Some((request, checked.into_result()))
     }
@@ -169,17 +169,19 @@ impl<J: StreamJob> StreamState<J> {
 
 impl StopState {
     /// Returns the error for a skipped request, with what the journal knows about earlier attempts.
-    pub async fn not_sent(&self, driver: &Driver, caller: Caller) -> Error {
+    pub async fn not_sent_error(&self, driver: &Driver, caller: Caller) -> Error {
         let not_sent = Error::from(ErrorKind::NotSent);
         if !self.is_journal_down.load(Ordering::Relaxed) {
             match driver.explain_unsent(caller, not_sent.clone()).await {
                 Ok(explained) => return explained,
-                Err(error) if !is_outage(&error) => return Error::from(error).maybe_taken(true),
+                Err(error) if !is_outage(&error) => {
+                    return Error::from(error).with_maybe_accepted(true);
+                }
                 Err(_) => self.is_journal_down.store(true, Ordering::Relaxed),
             }
         }
         // A journal that cannot be read may hold an earlier request.
-        not_sent.maybe_taken(true)
+        not_sent.with_maybe_accepted(true)
     }
 }
 

@@ -78,7 +78,7 @@ impl SharedSchedule {
     ) -> Result<Execution> {
         wait.notify_read(&first);
         let (result_sender, last) = oneshot::channel();
-        let until = self.clock.after(deadline.left());
+        let until = self.clock.instant_after(deadline.left());
         self.wait_requests
             .send(WaitRequest { call: task::id(), first, wait: wait.clone(), until, result_sender })
             .ok();
@@ -147,7 +147,7 @@ impl<T: Send + 'static> Pool<T> {
             }
             Some(due) => {
                 let event = poll_fn(|context| self.poll_event(context));
-                let event = tokio::time::timeout(clock.until(due), event).await;
+                let event = tokio::time::timeout(clock.time_until(due), event).await;
                 event.unwrap_or(Some(PoolEvent::Read))
             }
             None => poll_fn(|context| self.poll_event(context)).await,

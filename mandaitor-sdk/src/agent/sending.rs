@@ -104,12 +104,12 @@ impl<'a> RequestSender<'a> {
         permit: &SendPermit,
         failed: FailedAttempt,
     ) -> Result<JournalStep, FailedAttempt> {
-        let error = failed.error.about_request(permit.request());
+        let error = failed.error.with_request(permit.request());
         if error.code() == Some(&ErrorCode::IdempotencyConflict) {
             // A conflict usually means that the API accepted an earlier version of the request
             // under this key. The rules then look for that version's execution.
             return match self.record(AttemptEvent::Conflict(permit)).await {
-                JournalStep::Refuse => Err(error.into()),
+                JournalStep::ReturnConflict => Err(error.into()),
                 step => Ok(step),
             };
         }
@@ -120,7 +120,7 @@ impl<'a> RequestSender<'a> {
             }
             _ if error.may_have_been_taken() => self.is_own_send_in_doubt = true,
             _ => {
-                self.record(AttemptEvent::NotTaken(permit)).await;
+                self.record(AttemptEvent::NotAccepted(permit)).await;
             }
         }
         Err(FailedAttempt { error, ..failed })
@@ -128,7 +128,7 @@ impl<'a> RequestSender<'a> {
 
     /// Reports an event to the journal's rules, and returns the next step.
     pub async fn record(&mut self, event: AttemptEvent<'_>) -> JournalStep {
-        self.view.note(self.caller, event, self.agent.now()).await
+        self.view.record_event(self.caller, event, self.agent.now()).await
     }
 }
 

@@ -19,7 +19,7 @@ use url::form_urlencoded;
 use super::AgentCredentials;
 use super::dpop::{DPOP, Nonce, ProofSigner, secret_header, signing_failed};
 use super::signer::RegisteredKey;
-use crate::jws::{Unsigned, sha256_base64url};
+use crate::jws::{UnsignedToken, sha256_base64url};
 use crate::model::ErrorCode;
 use crate::random::random_id;
 use crate::sync::lock;
@@ -137,7 +137,7 @@ impl Session {
         transport: &Transport,
         deadline: &Deadline,
     ) -> Result<Arc<SessionToken>> {
-        match timeout(deadline.for_attempt(), self.shared_token(transport, deadline)).await {
+        match timeout(deadline.attempt_timeout(), self.shared_token(transport, deadline)).await {
             Ok(token) => token,
             Err(_) if self.is_signing.load(Ordering::Relaxed) => Err(signer_timed_out()),
             Err(elapsed) => Err(token_call(transport, deadline)?.no_answer(elapsed)),
@@ -300,7 +300,7 @@ impl Session {
             "iat": now,
             "exp": now + ASSERTION_SECONDS,
         });
-        let unsigned = Unsigned::new(&header, &claims).map_err(signing_failed)?;
+        let unsigned = UnsignedToken::new(&header, &claims).map_err(signing_failed)?;
         self.is_signing.store(true, Ordering::Relaxed);
         let signed = timeout(signer_timeout, signer.sign(unsigned.signing_input())).await;
         self.is_signing.store(false, Ordering::Relaxed);
@@ -319,7 +319,7 @@ impl Session {
         Ok(SessionToken {
             authorization: secret_header(format!("{scheme} {secret}"))?,
             hash: sha256_base64url(secret.as_bytes()),
-            renew_at: transport.clock().after(usable),
+            renew_at: transport.clock().instant_after(usable),
             refused: AtomicBool::new(false),
             info: SessionInfo {
                 bound,

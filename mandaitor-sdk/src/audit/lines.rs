@@ -34,7 +34,7 @@ pub(super) fn read<T: Send>(
     parse: impl Fn(&str) -> Result<T, Finding> + Sync,
     mut take: impl FnMut(u64, Result<T, Finding>),
 ) -> io::Result<FileDigest> {
-    let reader = crate::files::decoded(reader);
+    let reader = crate::files::utf8_reader(reader);
     let digest = FileDigest::default();
     let mut chunks =
         ChunkReader { reader, rest: Vec::new(), next_line: 1, digest, on_read, error: None };

@@ -98,13 +98,14 @@ impl Manifest {
     pub(super) fn parse(text: &str) -> Result<Self, ReceiptError> {
         /// The format is read first, because a newer manifest may have other fields.
         #[derive(Deserialize)]
-        struct Versioned {
+        struct ManifestFormat {
             format: u64,
         }
         let malformed = |why: &dyn std::fmt::Display| {
             ReceiptError::Malformed(format!("manifest.json is not an audit export's: {why}"))
         };
-        let Versioned { format } = serde_json::from_str(text).map_err(|error| malformed(&error))?;
+        let ManifestFormat { format } =
+            serde_json::from_str(text).map_err(|error| malformed(&error))?;
         match format {
             1..=FORMAT => serde_json::from_str(text).map_err(|error| malformed(&error)),
             0 => Err(malformed(&"there is no format 0")),

@@ -3,7 +3,7 @@
 use super::{Row, Standing};
 use crate::error::Check;
 use crate::evidence::{ExecutionEvidence, Finding, Verdict, VerifiedWrite};
-use crate::model::mandate::plant_and_requisition;
+use crate::model::mandate::parse_release_resource;
 use crate::model::normalize_requisition;
 
 impl Row {
@@ -29,7 +29,7 @@ impl Row {
     /// Overwrites the unsigned facts with those that the receipt and the Proof-of-Mandate sign.
     fn with_signed_facts(self, write: &VerifiedWrite<'_>) -> Self {
         let VerifiedWrite { receipt, proof, mandate } = write;
-        let resource = plant_and_requisition(&proof.claims().requested_resource);
+        let resource = parse_release_resource(&proof.claims().requested_resource);
         Self {
             state: Some(receipt.state.clone()),
             record: resource.map(|(_, id)| normalize_requisition(id).unwrap_or(id).to_owned()),

@@ -16,9 +16,9 @@ use serde_json::{Map, Value, json};
 use super::row::{RowContents, RowParseError};
 use crate::files::{self, StagedFile};
 use crate::journal::{Attempt, Intent, IntentCopy};
-use crate::model::{ToolRequest, large_integers, normalize_arguments};
+use crate::model::{ToolRequest, large_integer_digits, normalize_arguments};
 use crate::sync::lock;
-use crate::text::value::plain;
+use crate::text::value::format_value;
 use crate::wait::ExecutionSource;
 use crate::{AgentClient, BatchError, digest};
 
@@ -113,8 +113,10 @@ impl BatchFolder {
 
     /// Replaces a row's file atomically. The caller must sync the folder afterwards.
     fn write(&self, path: &Path, row: &RowContents) -> Result<()> {
-        let write =
-            || StagedFile::shared(&staging_folder(&self.path), &row.to_json()?)?.rename_to(path);
+        let write = || {
+            StagedFile::with_default_permissions(&staging_folder(&self.path), &row.to_json()?)?
+                .rename_to(path)
+        };
         write().map_err(io_error_at(path))
     }
 
@@ -202,7 +204,7 @@ fn file_name_from_parts(tool: &str, arguments: &Map<String, Value>) -> String {
     let arguments = normalize_arguments(tool, arguments);
     let mut sorted: Vec<_> = arguments.iter().collect();
     sorted.sort_by_key(|(name, _)| *name);
-    let values: Vec<_> = sorted.into_iter().map(|(_, value)| plain(value)).collect();
+    let values: Vec<_> = sorted.into_iter().map(|(_, value)| format_value(value)).collect();
     let full_label = values.join("_");
     let make_safe = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
     let label: String = full_label.chars().take(MAX_LABEL_LENGTH).map(make_safe).collect();
@@ -210,7 +212,7 @@ fn file_name_from_parts(tool: &str, arguments: &Map<String, Value>) -> String {
     // Canonical JSON rounds an integer above 2^53. The label normally tells such integers apart,
     // but a truncated label may not.
     if label.len() < full_label.chars().count() {
-        identity.extend(large_integers(&arguments).into_bytes());
+        identity.extend(large_integer_digits(&arguments).into_bytes());
     }
     let digest = digest::short_hex(&identity);
     format!("{label}-{}.json", &digest[..16])

@@ -39,7 +39,7 @@ impl StreamJob for RowJob {
             }
             // The earlier outcome is reported and discarded, which closes its attempt in the
             // journal so that the request below does not join it.
-            let _ = earlier.hand_over(driver.now()).await?;
+            let _ = earlier.report_and_return(driver.now()).await?;
         }
         driver.request(self.caller(&file, None), Some(file)).await
     }
@@ -55,7 +55,7 @@ impl StreamJob for RowJob {
                 return Ok(recorded);
             }
         }
-        Err(stopped.not_sent(&driver, self.caller(&file, None)).await)
+        Err(stopped.not_sent_error(&driver, self.caller(&file, None)).await)
     }
 }
 
@@ -64,7 +64,7 @@ impl RowJob {
         match RowFile::open(&self.folder, &self.request).await {
             Ok(file) => Ok(Arc::new(file)),
             // A file that cannot be read may record an earlier request that was accepted.
-            Err(error) => Err(Error::from(error).maybe_taken(true)),
+            Err(error) => Err(Error::from(error).with_maybe_accepted(true)),
         }
     }
 
@@ -108,7 +108,7 @@ impl RowJob {
         match (&execution.state, &execution.state_reason) {
             (ExecutionState::Denied, StateReason::ApprovalRejected) => false,
             (ExecutionState::Denied, StateReason::ApprovalLimitReached) => {
-                match NextStep::after(execution, None, now) {
+                match NextStep::for_execution(execution, None, now) {
                     NextStep::AskAgain { at: Some(at) } => at <= now,
                     _ => self.retries,
                 }

@@ -106,7 +106,8 @@ impl Batch {
 
         let folder = Arc::new(BatchFolder::open(&self.folder, agent).await?);
         self.prepare_files(&folder, &requests).await?;
-        let open_intents = agent.journal().open_intents(JOURNAL_TIMEOUT).await.unwrap_or_default();
+        let open_intents =
+            agent.journal().open_intent_versions(JOURNAL_TIMEOUT).await.unwrap_or_default();
         let jobs = requests.into_iter().map(|request| RowJob {
             is_open_in_journal: !open_intents.is_empty()
                 && open_intents.contains_key(&agent.intent_of(&request).id),
@@ -153,7 +154,7 @@ impl fmt::Debug for Batch {
 }
 
 fn check_request(request: &ToolRequest) -> Result<()> {
-    let mut problems = request.envelope_problems();
+    let mut problems = request.problems_outside_arguments();
     if !request.key_is_generated() {
         let why = "must not be set, because a batch makes and keeps the keys";
         problems.push(Problem::new("/idempotency_key", "invalid_value", why));

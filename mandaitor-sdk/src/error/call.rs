@@ -248,13 +248,13 @@ impl Error {
     }
 
     /// Marks the request as possibly accepted if `maybe` is true. The mark is never cleared.
-    pub(crate) fn maybe_taken(mut self, maybe: bool) -> Self {
+    pub(crate) fn with_maybe_accepted(mut self, maybe: bool) -> Self {
         self.0.may_have_been_taken |= maybe;
         self
     }
 
     /// Records the request's idempotency key, and whether it pins a version of its tool.
-    pub(crate) fn about_request(mut self, request: &ToolRequest) -> Self {
+    pub(crate) fn with_request(mut self, request: &ToolRequest) -> Self {
         self.0.pins_version = request.pinned_version().is_some();
         self.with_key(request.key())
     }

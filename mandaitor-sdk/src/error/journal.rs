@@ -154,7 +154,7 @@ impl JournalError {
     }
 
     /// Returns whether the error concerns only one request, while the journal itself works.
-    pub(crate) fn is_about_the_request(&self) -> bool {
+    pub(crate) fn concerns_one_request(&self) -> bool {
         use JournalError::{ExecutionGone, GivenUp, KeyConflict, KeyLapsed, TwoInDoubt};
         matches!(
             self,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::error::{Check, ReceiptError, why_no_receipt};
 use crate::model::{ExecutionState, Money, StateReason};
-use crate::text::value::grouped;
+use crate::text::value::format_money;
 
 /// Something that an audit found wrong, or could not check.
 ///
@@ -135,7 +135,7 @@ pub enum Finding {
         why: String,
     },
     /// A write's amount is above its mandate's limit, or in another currency.
-    #[error("{} is not within its mandate's {} limit", grouped(.amount), grouped(.limit))]
+    #[error("{} is not within its mandate's {} limit", format_money(.amount), format_money(.limit))]
     AboveLimit {
         /// The amount at the dispatch.
         amount: Money,

@@ -8,12 +8,12 @@ use super::finding::Finding;
 use super::write::SapWrite;
 use crate::error::Check;
 use crate::model::mandate::release_resource;
-use crate::model::mandate_rules::{action_flaw, facts, outside_window};
+use crate::model::mandate_rules::{unknown_fields, why_action_is_not_granted, why_not_valid_at};
 use crate::model::{
     Limits, Mandate, MandateFlaw, MandateStatus, Money, RELEASE_ACTION, Subject, Time,
 };
 use crate::receipt::proof::ProofClaims;
-use crate::text::value::grouped;
+use crate::text::value::format_money;
 
 /// A mandate as it was exported, with the changes that the trail records for it. Neither is signed.
 ///
@@ -71,7 +71,8 @@ impl MandateHistory {
         use MandateFlaw::{Forbids, NoPerson, UnsupportedConstraint};
         // Two facts may be unknown without harm. The current status says nothing about the time of
         // a dispatch, and the published shape of a mandate does not say which person backs it.
-        let is_term = |fact: &&str| ![facts::STATUS, facts::PERSON].contains(fact);
+        let is_term =
+            |fact: &&str| ![unknown_fields::STATUS, unknown_fields::PERSON].contains(fact);
         let unreadable_term = mandate.not_known().into_iter().find(is_term);
         let is_permanent =
             |defect: &MandateFlaw| matches!(defect, Forbids | NoPerson | UnsupportedConstraint(_));
@@ -119,7 +120,9 @@ impl MandateHistory {
             }
             (None, ..) => (RELEASE_ACTION, None),
         };
-        if let Some(defect) = self.defect.clone().or_else(|| action_flaw(&self.mandate, action)) {
+        if let Some(defect) =
+            self.defect.clone().or_else(|| why_action_is_not_granted(&self.mandate, action))
+        {
             return Err(self.not_covered(defect));
         }
         if let Some(dispatched_at) = write.dispatched_at {
@@ -177,7 +180,7 @@ impl MandateHistory {
 
     /// Checks that the dispatch lies in the mandate's time window, and not before its creation.
     fn check_time(&self, dispatched_at: Timestamp) -> Result<(), Finding> {
-        if let Some(defect) = outside_window(&self.limits, dispatched_at) {
+        if let Some(defect) = why_not_valid_at(&self.limits, dispatched_at) {
             return Err(self.not_covered(defect));
         }
         if let Some(created_at) = self.mandate.created_at.as_ref().and_then(Time::timestamp)
@@ -194,8 +197,8 @@ impl MandateHistory {
         let why_needed = match excess(write.amount, approval_above.as_ref()) {
             Some((amount, threshold)) => format!(
                 "{} is not within its mandate's {} approval threshold",
-                grouped(amount),
-                grouped(threshold)
+                format_money(amount),
+                format_money(threshold)
             ),
             None if *require_mfa => "its mandate requires an approval with MFA".to_owned(),
             None => return Ok(()),

@@ -8,7 +8,7 @@ use super::execution::ExecutionEvidence;
 use super::finding::{Finding, Party};
 use super::signed::SignedReceipt;
 use crate::error::Check;
-use crate::model::mandate::plant_and_requisition;
+use crate::model::mandate::parse_release_resource;
 use crate::model::{Money, RELEASE_ACTION, normalize_requisition};
 use crate::receipt::proof::ProofClaims;
 
@@ -88,7 +88,7 @@ impl<'a> SapWrite<'a> {
         let with_proof = Comparison::between(self.stated_by, Party::Proof);
         with_proof.same("the agent", Some(self.agent), Some(&proof.delegate_subject_id))?;
         with_proof.same("the mandate", Some(self.mandate_id), proof.mandate_id.as_deref())?;
-        let resource = plant_and_requisition(&proof.requested_resource);
+        let resource = parse_release_resource(&proof.requested_resource);
         if let Some((plant, record)) = resource {
             let record = normalize_requisition(record).unwrap_or(record);
             with_proof.same_if_stated("the record", self.record, Some(record))?;

@@ -96,7 +96,7 @@ fn bare_line_evidence(line: &[u8]) -> Evidence {
         return unreadable(ReceiptError::TooLarge("the line is longer than 64 KiB"));
     }
     let token = String::from_utf8_lossy(line.trim_ascii());
-    if jws::Parts::of(&token).is_none() {
+    if jws::TokenParts::split(&token).is_none() {
         return malformed("this line is neither JSON nor a receipt");
     }
     Evidence::Receipt(token.into_owned(), None)

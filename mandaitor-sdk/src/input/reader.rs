@@ -28,7 +28,7 @@ pub struct InputReader<'a> {
 impl<'a> InputReader<'a> {
     /// Creates a reader for UTF-8 text, or for UTF-16 text with a byte order mark.
     pub fn new(reader: impl Read + Send + 'a) -> Self {
-        let splitter = Splitter::new(Box::new(files::decoded(reader)) as Box<dyn Read + Send>);
+        let splitter = Splitter::new(Box::new(files::utf8_reader(reader)) as Box<dyn Read + Send>);
         Self { splitter, ready: Default::default(), saw_cursor: false, is_blank: true }
     }
 

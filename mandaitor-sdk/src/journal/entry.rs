@@ -176,7 +176,7 @@ impl Entry {
                 SubscriptionStage::GivenUp(given_up) => self.given_up = Some(given_up.code.clone()),
                 _ => {}
             }
-            if subscription.undelivered(intent).is_some() {
+            if subscription.pending_delivery_id(intent).is_some() {
                 self.undelivered += 1;
             }
         }

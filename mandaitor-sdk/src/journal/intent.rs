@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::subscription::{Lease, Subscription};
 use crate::model::{
-    Execution, ExecutionState, StateReason, ToolRequest, large_integers, normalize_arguments,
+    Execution, ExecutionState, StateReason, ToolRequest, large_integer_digits, normalize_arguments,
 };
 use crate::{JournalError, digest};
 
@@ -158,7 +158,7 @@ impl Intent {
     pub fn new(base_url: &str, agent_did: &str, request: &ToolRequest) -> Self {
         let mut intent = Self::with_format_2_id(base_url, agent_did, request);
         // Canonical JSON rounds an integer above 2^53, which would give two records one id.
-        let integers = large_integers(request.arguments());
+        let integers = large_integer_digits(request.arguments());
         if !integers.is_empty() {
             intent.id = digest::short_hex(format!("{} {integers}", intent.id).as_bytes());
         }
@@ -219,7 +219,7 @@ impl Intent {
         self.attempts.iter().find(|attempt| attempt.keys().any(|known| known == key))
     }
 
-    pub fn attempt_of(&self, execution_id: &str) -> Option<&Attempt> {
+    pub fn attempt_with_execution(&self, execution_id: &str) -> Option<&Attempt> {
         self.attempts.iter().find(|attempt| attempt.execution_id() == Some(execution_id))
     }
 

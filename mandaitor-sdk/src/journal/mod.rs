@@ -215,7 +215,10 @@ impl Journal {
 
     /// Maps the id of each open intent, and perhaps of a few closed ones, to an opaque version that
     /// changes whenever the intent does.
-    pub(crate) async fn open_intents(&self, timeout: Duration) -> Result<HashMap<String, String>> {
+    pub(crate) async fn open_intent_versions(
+        &self,
+        timeout: Duration,
+    ) -> Result<HashMap<String, String>> {
         self.wait_for_pending_reports().await;
         self.store()?.open_versions(timeout).await
     }

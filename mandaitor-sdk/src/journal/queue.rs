@@ -15,11 +15,11 @@ use crate::model::{Execution, ToolRequest};
 /// How long a lease lasts. If a worker is killed, others take over its intents after this long.
 const LEASE_DURATION: SignedDuration = SignedDuration::from_secs(30);
 /// How often a worker renews its leases.
-pub(crate) const LEASE_RENEWAL: SignedDuration = SignedDuration::from_secs(10);
+pub(crate) const LEASE_RENEWAL_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
 /// A delivery that is neither acknowledged nor dropped is handed out again after at least this
 /// long.
 const HOLD_DURATION: SignedDuration = SignedDuration::from_secs(45);
-/// The upper limit of [`pause_after`].
+/// The upper limit of [`backoff_after`].
 const MAX_PAUSE: SignedDuration = SignedDuration::from_mins(5);
 
 /// The work that an intent needs from a worker.
@@ -108,7 +108,7 @@ pub(crate) fn give_up(intent: &mut Intent, key: &str, reason: PermanentError) {
 
 /// Records an execution that a worker has read and checked. Its attempt stays open, because no
 /// caller has been given the outcome yet.
-pub(crate) fn note_execution(intent: &mut Intent, execution: &Execution, now: Timestamp) {
+pub(crate) fn record_execution(intent: &mut Intent, execution: &Execution, now: Timestamp) {
     updates::record_checked(intent, execution, now);
     join_queued_keys(intent, now);
 }
@@ -132,7 +132,7 @@ fn join_queued_keys(intent: &mut Intent, now: Timestamp) {
 
 /// Starts to watch the executions that other calls have left waiting, and gives up the queued
 /// requests that have expired.
-pub(crate) fn catch_up(intent: &mut Intent, now: Timestamp) {
+pub(crate) fn watch_and_expire(intent: &mut Intent, now: Timestamp) {
     watch_waiting_attempts(intent, now);
     // The worker with the lease may be sending at this moment, and the rules stop any later send.
     if current_lease(intent, now).is_none() {
@@ -163,7 +163,7 @@ fn give_up_expired_requests(intent: &mut Intent, now: Timestamp) {
 }
 
 /// Returns the work that the intent needs at `now`.
-pub(crate) fn needs(intent: &Intent, now: Timestamp) -> WorkNeeded {
+pub(crate) fn work_needed(intent: &Intent, now: Timestamp) -> WorkNeeded {
     let mut needs =
         WorkNeeded { lease: current_lease(intent, now).cloned(), ..WorkNeeded::default() };
     let mut change_times = Vec::new();
@@ -186,7 +186,7 @@ pub(crate) fn needs(intent: &Intent, now: Timestamp) -> WorkNeeded {
             | SubscriptionStage::GivenUp(_)
             | SubscriptionStage::Done => {}
         }
-        if let Some(delivery_id) = subscription.undelivered(intent) {
+        if let Some(delivery_id) = subscription.pending_delivery_id(intent) {
             match paused_until(subscription, &delivery_id, now) {
                 Some(again_at) => {
                     needs.is_delivery_held |=
@@ -206,7 +206,8 @@ pub(crate) fn take_lease(intent: &mut Intent, worker: &str, now: Timestamp) -> b
     if current_lease(intent, now).is_some_and(|lease| lease.worker != worker) {
         return false;
     }
-    intent.lease = Some(Lease { worker: worker.to_owned(), until: later(now, LEASE_DURATION) });
+    intent.lease =
+        Some(Lease { worker: worker.to_owned(), until: saturating_add(now, LEASE_DURATION) });
     true
 }
 
@@ -233,7 +234,9 @@ pub(crate) fn release_lease(intent: &mut Intent, worker: &str) {
 /// Marks the first delivery that is due as held, and returns its key.
 pub(crate) fn offer_delivery(intent: &mut Intent, now: Timestamp) -> Option<String> {
     for index in 0..intent.subscriptions.len() {
-        let Some(delivery_id) = intent.subscriptions[index].undelivered(intent) else { continue };
+        let Some(delivery_id) = intent.subscriptions[index].pending_delivery_id(intent) else {
+            continue;
+        };
         let subscription = &mut intent.subscriptions[index];
         if paused_until(subscription, &delivery_id, now).is_some() {
             continue;
@@ -242,7 +245,7 @@ pub(crate) fn offer_delivery(intent: &mut Intent, now: Timestamp) -> Option<Stri
             Some(earlier) if earlier.delivery_id == delivery_id => earlier.count.saturating_add(1),
             _ => 1,
         };
-        let again_at = later(now, HOLD_DURATION.max(pause_after(count)));
+        let again_at = saturating_add(now, HOLD_DURATION.max(backoff_after(count)));
         subscription.offer = Some(DeliveryOffer { delivery_id, count, is_held: true, again_at });
         return Some(subscription.key().to_owned());
     }
@@ -251,7 +254,7 @@ pub(crate) fn offer_delivery(intent: &mut Intent, now: Timestamp) -> Option<Stri
 
 /// Releases a delivery that was dropped without being acknowledged. If it was never seen, it does
 /// not count as handed out, and is due again at once.
-pub(crate) fn take_back(
+pub(crate) fn release_delivery(
     intent: &mut Intent,
     key: &str,
     offer: &DeliveryOffer,
@@ -265,7 +268,7 @@ pub(crate) fn take_back(
     {
         stored.is_held = false;
         if was_seen {
-            stored.again_at = later(now, pause_after(stored.count));
+            stored.again_at = saturating_add(now, backoff_after(stored.count));
         } else {
             stored.count -= 1;
             stored.again_at = now;
@@ -279,7 +282,7 @@ pub(crate) fn take_back(
 /// key that is only watched stays open for the call that made it.
 pub(crate) fn acknowledge(intent: &mut Intent, key: &str, delivery_id: &str, now: Timestamp) {
     let Some(subscription) = intent.subscription(key) else { return };
-    let is_current = subscription.undelivered(intent).as_deref() == Some(delivery_id);
+    let is_current = subscription.pending_delivery_id(intent).as_deref() == Some(delivery_id);
     let final_execution = match subscription.stage(intent) {
         SubscriptionStage::Final(execution) if is_current => Some(execution.clone()),
         _ => None,
@@ -325,11 +328,11 @@ fn is_in_near_future(time: Timestamp, now: Timestamp, max_duration: SignedDurati
 }
 
 /// Returns the backoff: one second after the first try, doubling with each further try.
-pub(crate) fn pause_after(tries: u32) -> SignedDuration {
+pub(crate) fn backoff_after(tries: u32) -> SignedDuration {
     let doublings = tries.saturating_sub(1).min(16);
     SignedDuration::from_secs(1 << doublings).min(MAX_PAUSE)
 }
 
-pub(crate) fn later(now: Timestamp, pause: SignedDuration) -> Timestamp {
+pub(crate) fn saturating_add(now: Timestamp, pause: SignedDuration) -> Timestamp {
     now.checked_add(pause).unwrap_or(Timestamp::MAX)
 }

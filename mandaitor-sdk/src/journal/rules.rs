@@ -47,7 +47,7 @@ pub(crate) enum AttemptEvent<'a> {
     /// says otherwise.
     Ready { send_id: &'a str },
     /// The API is known not to have accepted the send.
-    NotTaken(&'a SendPermit),
+    NotAccepted(&'a SendPermit),
     /// The API answered that the send's key belongs to a different request.
     Conflict(&'a SendPermit),
     /// The API answered the send with this execution.
@@ -69,7 +69,7 @@ pub(crate) enum JournalStep {
     WaitFor(String),
     /// Return the API's conflict error, because the caller's own key belongs to a request for
     /// another intent.
-    Refuse,
+    ReturnConflict,
     /// Fail with this error, because a person must look into it or the request was given up.
     Stop(JournalError),
 }
@@ -100,7 +100,7 @@ pub(super) fn next(
     match event {
         AttemptEvent::Begin => caller.remember_past_attempts(intent),
         AttemptEvent::Ready { .. } => {}
-        AttemptEvent::NotTaken(permit) => updates::remove_send(intent, &permit.send_id),
+        AttemptEvent::NotAccepted(permit) => updates::remove_send(intent, &permit.send_id),
         AttemptEvent::Conflict(permit) => {
             updates::record_conflict(intent, &permit.request);
             let key = permit.request.key();
@@ -108,7 +108,7 @@ pub(super) fn next(
             if !permit.request.key_is_generated() && intent.attempt(key).is_none() {
                 caller.joined = None;
                 if key == caller.request.key() {
-                    return JournalStep::Refuse;
+                    return JournalStep::ReturnConflict;
                 }
             }
         }
@@ -217,7 +217,7 @@ impl Caller {
     /// Returns a caller that had joined or made `attempt` in an earlier call.
     pub fn resuming(request: ToolRequest, attempt: &Attempt, wanted_since: Timestamp) -> Self {
         Self {
-            joined: Some(request.under_key_of(&attempt.request)),
+            joined: Some(request.with_key_of(&attempt.request)),
             origin: Origin::Resumed { asked_at: attempt.asked_at },
             ..Self::new(request, wanted_since)
         }
@@ -306,7 +306,7 @@ impl Caller {
         let is_own_key = !self.request.key_is_generated() && attempt.key() == self.request.key();
         attempt.had_conflict
             && attempt.is_denied_by_rule()
-            && attempt.request != self.request.under_key_of(&attempt.request)
+            && attempt.request != self.request.with_key_of(&attempt.request)
             && !is_own_key
             && !self.is_past(attempt)
     }
@@ -326,7 +326,7 @@ impl Caller {
         } else {
             Origin::Resumed { asked_at: attempt.asked_at }
         };
-        self.joined = Some(self.request.under_key_of(&attempt.request));
+        self.joined = Some(self.request.with_key_of(&attempt.request));
     }
 
     /// Joins and returns the attempt under the key of `request`, adding it if the intent has none.
@@ -336,7 +336,7 @@ impl Caller {
         request: &ToolRequest,
         now: TwoClockTime,
     ) -> &'a mut Attempt {
-        self.joined = Some(self.request.under_key_of(request));
+        self.joined = Some(self.request.with_key_of(request));
         if let Some(index) = intent.attempts.iter().position(|it| it.key() == request.key()) {
             return &mut intent.attempts[index];
         }

@@ -73,7 +73,7 @@ impl Subscription {
 
     /// Returns the id of the delivery for the current stage, unless that stage has none or it has
     /// been acknowledged. Every worker derives the same id.
-    pub fn undelivered(&self, intent: &Intent) -> Option<String> {
+    pub fn pending_delivery_id(&self, intent: &Intent) -> Option<String> {
         let subject = match self.stage(intent) {
             SubscriptionStage::Waiting(execution) | SubscriptionStage::Final(execution) => {
                 format!("{} {}", execution.execution_id, execution.state)
@@ -95,7 +95,7 @@ impl Subscription {
     pub fn is_open(&self, intent: &Intent) -> bool {
         match self.stage(intent) {
             SubscriptionStage::Done => false,
-            SubscriptionStage::GivenUp(_) => self.undelivered(intent).is_some(),
+            SubscriptionStage::GivenUp(_) => self.pending_delivery_id(intent).is_some(),
             _ => true,
         }
     }

@@ -83,7 +83,7 @@ impl Subscription {
 }
 
 impl PermanentError {
-    pub fn because_of(error: &Error, execution_id: Option<&str>, at: Timestamp) -> Self {
+    pub fn from_error(error: &Error, execution_id: Option<&str>, at: Timestamp) -> Self {
         let message = match error.api() {
             Some(refusal) => refusal.message_with_problems(),
             None => error.kind().to_string(),
@@ -113,7 +113,7 @@ impl PermanentError {
     /// Rebuilds an SDK error from what was stored.
     pub fn error(&self) -> Error {
         let Some(status) = self.status else {
-            return Error::from(self.journal_error()).maybe_taken(self.code == IN_DOUBT);
+            return Error::from(self.journal_error()).with_maybe_accepted(self.code == IN_DOUBT);
         };
         Error::from(Box::new(ApiError {
             status,

@@ -49,11 +49,11 @@ impl Journal {
         now: TwoClockTime,
         deadline: &Deadline,
     ) -> Result<(IntentView, JournalStep), JournalError> {
-        let mut view = self.view_for(intent, caller.request(), deadline).await?;
+        let mut view = self.view_for_request(intent, caller.request(), deadline).await?;
         view.copy = copy;
         let begin = |intent: &mut Intent| view.run_rules(intent, caller, AttemptEvent::Begin, now);
         let (intent, (updated_caller, step)) =
-            self.update(&view.intent, deadline.for_attempt(), begin).await?;
+            self.update(&view.intent, deadline.attempt_timeout(), begin).await?;
         view.intent = intent;
         *caller = updated_caller;
         Ok((view, step))
@@ -62,7 +62,7 @@ impl Journal {
     /// Returns a [`view`](Self::view) for a call that may add `request` to its intent. It first
     /// waits for pending reports on the intent, and moves over what format 2 stored under another
     /// id.
-    pub(crate) async fn view_for(
+    pub(crate) async fn view_for_request(
         &self,
         intent: Intent,
         request: &ToolRequest,
@@ -70,7 +70,7 @@ impl Journal {
     ) -> Result<IntentView, JournalError> {
         let view = self.view(intent, deadline)?;
         self.pending_reports.wait_for(Some(&view.intent.id)).await;
-        self.move_from_format_2_id(&view.intent, request, deadline.for_attempt()).await?;
+        self.move_from_format_2_id(&view.intent, request, deadline.attempt_timeout()).await?;
         Ok(view)
     }
 
@@ -82,9 +82,11 @@ impl Journal {
         deadline: &Deadline,
     ) -> Option<IntentView> {
         let filter = IntentFilter::Execution(execution_id.to_owned());
-        let listing = self.store().ok()?.list(filter, deadline.for_attempt()).await.ok()?;
-        let intent =
-            listing.intents.into_iter().find(|it| it.attempt_of(execution_id).is_some())?;
+        let listing = self.store().ok()?.list(filter, deadline.attempt_timeout()).await.ok()?;
+        let intent = listing
+            .intents
+            .into_iter()
+            .find(|it| it.attempt_with_execution(execution_id).is_some())?;
         self.view(intent, deadline).ok()
     }
 
@@ -95,7 +97,7 @@ impl Journal {
         deadline: &Deadline,
     ) -> Result<IntentView, JournalError> {
         let mut view = self.view(known, deadline)?;
-        view.intent = self.read(&view.intent, deadline.for_attempt()).await?;
+        view.intent = self.read(&view.intent, deadline.attempt_timeout()).await?;
         Ok(view)
     }
 
@@ -122,7 +124,7 @@ impl IntentView {
         &mut self,
         change: impl Fn(&mut Intent) -> T,
     ) -> Result<T, JournalError> {
-        let timeout = self.deadline.for_attempt();
+        let timeout = self.deadline.attempt_timeout();
         let (intent, result) =
             self.journal.update_optimistically(&self.intent, timeout, change).await?;
         self.intent = intent;
@@ -131,7 +133,7 @@ impl IntentView {
 
     /// Makes a change in the background, and then notifies this process's workers. Does nothing
     /// outside a Tokio runtime.
-    pub fn change_later(mut self, change: impl Fn(&mut Intent) + Send + Sync + 'static) {
+    pub fn change_in_background(mut self, change: impl Fn(&mut Intent) + Send + Sync + 'static) {
         if tokio::runtime::Handle::try_current().is_err() {
             return;
         }
@@ -175,7 +177,7 @@ impl IntentView {
         if let Err(error) = self.save_copy(caller).await {
             if let JournalStep::Send(permit) = &step {
                 // The request will not be sent, so it must not stay in doubt.
-                self.note(caller, AttemptEvent::NotTaken(permit), now).await;
+                self.record_event(caller, AttemptEvent::NotAccepted(permit), now).await;
             }
             return Err(error);
         }
@@ -186,7 +188,7 @@ impl IntentView {
     ///
     /// If the write fails, the stored attempt stays open or in doubt, which is safe. The call then
     /// continues with the event applied to its own view only.
-    pub async fn note(
+    pub async fn record_event(
         &mut self,
         caller: &mut Caller,
         event: AttemptEvent<'_>,
@@ -249,7 +251,7 @@ impl IntentView {
 
     /// Records, in the background, that a caller has been given this checked execution. `guard` is
     /// dropped when that is done.
-    pub fn report_later(
+    pub fn report_in_background(
         mut self,
         execution: Execution,
         now: Timestamp,
@@ -305,7 +307,7 @@ impl IntentView {
         now: TwoClockTime,
     ) -> Result<JournalStep, JournalError> {
         let run_rules = |intent: &mut Intent| self.run_rules(intent, caller, event, now);
-        let timeout = self.deadline.for_attempt();
+        let timeout = self.deadline.attempt_timeout();
         let (intent, (updated_caller, step)) =
             self.journal.update_optimistically(&self.intent, timeout, run_rules).await?;
         self.intent = intent;
@@ -342,7 +344,7 @@ impl Attempt {
     /// Works like [`explain`](Self::explain) but adds no key, for a call that read the execution by
     /// its id.
     pub fn explain_execution(&self, error: Error) -> Error {
-        let mut error = error.maybe_taken(true);
+        let mut error = error.with_maybe_accepted(true);
         if let Some(execution_id) = self.execution_id() {
             error = error.with_execution_id(execution_id, self.state());
         }

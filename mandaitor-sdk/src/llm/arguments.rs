@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::catalog::Operation;
 use super::schema::PURPOSE;
 use crate::model::ToolRequest;
-use crate::text::value::plain;
+use crate::text::value::format_value;
 
 /// Converts the arguments to the types in the tool's schema, and checks them against the full
 /// schema, which is stricter than the one that hosts are shown. The error is a message for the
@@ -21,7 +21,7 @@ pub fn request_for(
             (Value::Null, Some(schema)) if !schema.allows_type(&name, "null") => request,
             (Value::Null, _) if name == PURPOSE => request,
             (value @ (Value::String(_) | Value::Number(_)), _) if name == PURPOSE => {
-                request.purpose(plain(&value))
+                request.purpose(format_value(&value))
             }
             _ if name == PURPOSE => return Err("purpose must be a string".to_owned()),
             (value, Some(schema)) => {

@@ -40,7 +40,7 @@ impl Catalog {
                     "it is left out, because another has its name"
                 );
             } else {
-                let schema = Schema::of(tool).ok();
+                let schema = Schema::from_tool(tool).ok();
                 operations.insert(name, Operation { tool: tool.clone(), schema });
             }
         }

@@ -6,15 +6,15 @@ use serde_json::{Map, Value, json};
 
 use super::ToolResult;
 use super::explanation::describe_state;
-use crate::advice::{Wording, explain, origin_note, summary};
+use crate::advice::{StepPhrases, error_with_root_cause, origin_note, outcome_summary};
 use crate::model::{StrictValue, Time};
-use crate::text::value::plain;
+use crate::text::value::format_value;
 use crate::{
     Error, ErrorKind, Execution, ExecutionState, NextStep, Outcome, Progress, Report, Result,
     StateReason, ToolRequest, VerifiedReceipt,
 };
 
-const MODEL_WORDING: Wording = Wording {
+const MODEL_WORDING: StepPhrases = StepPhrases {
     resume: "call get_execution",
     repeat: "call this tool again with the same arguments",
     ask_again: "call the operation's tool again, which makes a new request",
@@ -97,7 +97,7 @@ impl ModelReply {
             && arguments.len() == 1
         {
             // A tool's only argument names the record.
-            self.record = arguments.values().next().map(plain);
+            self.record = arguments.values().next().map(format_value);
         }
         self
     }
@@ -174,7 +174,11 @@ impl ModelReply {
     }
 
     fn from_report(report: Report<Option<VerifiedReceipt>>) -> Self {
-        let next = format!("{} {}", summary(&report), MODEL_WORDING.of(report.next_step));
+        let next = format!(
+            "{} {}",
+            outcome_summary(&report),
+            MODEL_WORDING.after_outcome(report.next_step)
+        );
         let Report { execution, receipt, origin, asked, .. } = report;
         let detail = match origin_note(origin) {
             Some(note) => format!("{note} {}", describe_state(&execution)),
@@ -217,7 +221,7 @@ impl ModelReply {
             state_reason: error.execution().map(|execution| execution.state_reason.clone()),
             replayed: error.origin().is_some_and(|origin| origin.is_repeat()),
             error: Some(error.name().to_owned()),
-            detail: Some(explain(&error)),
+            detail: Some(error_with_root_cause(&error)),
             next: advice(known, step),
             // A temporary problem is not flagged as an error, so that the model carries on.
             is_error: !matches!(step, NextStep::Resume { .. } | NextStep::Retry { .. }),
@@ -254,7 +258,8 @@ impl OpenExecutions {
 
     pub fn from_error(error: Error) -> Self {
         let step = MODEL_WORDING.after_error(error.next_step());
-        let next = format!("It is not known what is open: {}. {step}", explain(&error));
+        let next =
+            format!("It is not known what is open: {}. {step}", error_with_root_cause(&error));
         Self { executions: Vec::new(), not_listed: None, next }
     }
 

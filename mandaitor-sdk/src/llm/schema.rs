@@ -31,7 +31,7 @@ pub fn arguments_schema(tool: &Tool) -> Option<Value> {
 impl Schema {
     /// Compiles the tool's schema. Fails if the schema is unknown or invalid, with a message that
     /// completes the sentence "the tool's schema…".
-    pub fn of(tool: &Tool) -> Result<Self, String> {
+    pub fn from_tool(tool: &Tool) -> Result<Self, String> {
         let json = arguments_schema(tool).ok_or("is not known")?;
         let validator = jsonschema::validator_for(&json)
             .map_err(|error| format!("cannot be used ({error})"))?;
@@ -39,9 +39,9 @@ impl Schema {
     }
 
     /// Returns the release tool's schema, as Mandaitor's guide states it.
-    pub fn of_release() -> Self {
+    pub fn for_release_tool() -> Self {
         let tool = Tool { id: RELEASE_TOOL.to_owned(), ..Tool::default() };
-        Self::of(&tool).expect("the schema from the guide is valid")
+        Self::from_tool(&tool).expect("the schema from the guide is valid")
     }
 
     /// Returns the names of all the arguments.

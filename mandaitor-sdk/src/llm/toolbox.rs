@@ -19,7 +19,7 @@ use crate::agent::Driver;
 use crate::journal::{Caller, JournalStep};
 use crate::model::{ErrorCode, ExecutionState, Tool, ToolRequest};
 use crate::sync::lock;
-use crate::text::value::plain;
+use crate::text::value::format_value;
 use crate::{AgentClient, Origin, Result, Wait};
 
 /// How many open requests are listed at most. More would crowd the model's context.
@@ -198,7 +198,7 @@ impl Toolbox {
         {
             self.recent_failures.keep(view, driver.now());
         }
-        Ok(ModelReply::from_result(checked.hand_over(driver.now()).await, Some(request)))
+        Ok(ModelReply::from_result(checked.report_and_return(driver.now()).await, Some(request)))
     }
 
     /// Lists the newest open requests. No outcome is recorded as reported, because a model in
@@ -265,7 +265,9 @@ fn execution_and_wait(arguments: &Arguments) -> Result<(&str, Wait), &'static st
     let id = id.ok_or("execution_id must be a string")?;
     let seconds = match arguments.get("wait_seconds") {
         None | Some(Value::Null) => Some(0.0),
-        Some(seconds) => plain(seconds).parse::<f64>().ok().filter(|seconds| *seconds >= 0.0),
+        Some(seconds) => {
+            format_value(seconds).parse::<f64>().ok().filter(|seconds| *seconds >= 0.0)
+        }
     };
     let wait = match seconds.ok_or("wait_seconds must be a number from 0 to 30")? {
         0.0 => Wait::not_at_all().timeout(MAX_WAIT),

@@ -215,12 +215,12 @@ pub fn release_resource(plant: &str, requisition: &str) -> String {
 }
 
 /// Splits a [`release_resource`] into its plant and its requisition.
-pub fn plant_and_requisition(resource: &str) -> Option<(&str, &str)> {
+pub fn parse_release_resource(resource: &str) -> Option<(&str, &str)> {
     resource.strip_prefix("procurement:plant:")?.rsplit_once("/requisition:")
 }
 
 /// The prefix of a revocation's reason when the kill switch caused it.
-pub const KILL_SWITCH_REASON: &str = "Kill switch: ";
+pub const KILL_SWITCH_REASON_PREFIX: &str = "Kill switch: ";
 
 wire_object! {
     /// The result of the kill switch, which revokes all of a tenant's mandates at once.

@@ -12,7 +12,7 @@ use super::pattern::pattern_covers;
 use super::{Effect, Mandate, MandateStatus, Money, Subject, Time};
 
 /// The entries of [`Mandate::not_known`] that callers look for by name.
-pub mod facts {
+pub mod unknown_fields {
     /// Neither `escalate_to` nor the principal could be read.
     pub const APPROVER: &str = "its approver";
     /// The mandate has an `expires_at` that is not a string.
@@ -112,7 +112,7 @@ impl Mandate {
     /// If this is `false`, either [`flaws`](Self::flaws) or [`not_known`](Self::not_known) says
     /// why.
     pub fn has_person_behind_it(&self) -> bool {
-        let is_person = |subject: &Subject| is_person_id(&subject.subject_id);
+        let is_person = |subject: &Subject| is_person_subject_id(&subject.subject_id);
         // Only a person can activate a mandate that required approval.
         let was_approved = self.require_approval == Some(true)
             && matches!(self.status, Some(MandateStatus::Active | MandateStatus::Suspended));
@@ -140,15 +140,15 @@ impl Mandate {
         // An `expires_at` that could not be parsed is left in `extra`.
         let is_expiry_known = self.extra.get("expires_at").is_none_or(Value::is_null);
         let checks = [
-            (facts::STATUS, self.status.as_ref().is_some_and(MandateStatus::is_known)),
+            (unknown_fields::STATUS, self.status.as_ref().is_some_and(MandateStatus::is_known)),
             ("its agent", self.delegate.is_some()),
             ("its actions", scope.actions.is_some()),
             ("its resources", scope.resources.is_some()),
             ("its effect", scope.effect.as_ref().is_some_and(Effect::is_known)),
             ("its limits", self.has_readable_limits()),
-            (facts::EXPIRY, is_expiry_known),
-            (facts::APPROVER, self.has_known_approver(&self.limits())),
-            (facts::PERSON, is_person_known),
+            (unknown_fields::EXPIRY, is_expiry_known),
+            (unknown_fields::APPROVER, self.has_known_approver(&self.limits())),
+            (unknown_fields::PERSON, is_person_known),
         ];
         checks.into_iter().filter(|(_, is_known)| !is_known).map(|(fact, _)| fact).collect()
     }
@@ -187,7 +187,7 @@ impl Mandate {
     /// empty too.
     pub fn flaws(&self, action: &str, now: Timestamp) -> Vec<MandateFlaw> {
         let limits = self.limits();
-        let mut flaws = Vec::from_iter(outside_window(&limits, now));
+        let mut flaws = Vec::from_iter(why_not_valid_at(&limits, now));
         match &self.status {
             None | Some(MandateStatus::Active | MandateStatus::Other(_)) => {}
             // The flaw for its dates already says so.
@@ -198,12 +198,12 @@ impl Mandate {
             flaws.push(MandateFlaw::NoPerson);
         }
         if self.scope.as_ref().is_some_and(|scope| scope.actions.is_some()) {
-            flaws.extend(action_flaw(self, action));
+            flaws.extend(why_action_is_not_granted(self, action));
         }
         if self.forbids() {
             flaws.push(MandateFlaw::Forbids);
         }
-        if self.has_known_approver(&limits) && !is_person_id(&limits.approver) {
+        if self.has_known_approver(&limits) && !is_person_subject_id(&limits.approver) {
             flaws.push(MandateFlaw::ApproverCannotSignIn(limits.approver));
         }
         flaws.extend(limits.unsupported.into_iter().map(MandateFlaw::UnsupportedConstraint));
@@ -259,23 +259,23 @@ impl Limits {
 
 /// Returns why the mandate allows no execution of `action`, or `None` if it has the action's exact
 /// name.
-pub fn action_flaw(mandate: &Mandate, action: &str) -> Option<MandateFlaw> {
+pub fn why_action_is_not_granted(mandate: &Mandate, action: &str) -> Option<MandateFlaw> {
     if mandate.actions().iter().any(|named| named == action) {
         return None;
     }
-    match action_matching(mandate, action) {
+    match first_matching_action(mandate, action) {
         Some(pattern) => Some(MandateFlaw::WildcardAction(pattern.clone())),
         None => Some(MandateFlaw::ActionNotNamed(action.to_owned())),
     }
 }
 
 /// Returns the first of the mandate's actions that matches `action`, exactly or as a pattern.
-pub fn action_matching<'a>(mandate: &'a Mandate, action: &str) -> Option<&'a String> {
+pub fn first_matching_action<'a>(mandate: &'a Mandate, action: &str) -> Option<&'a String> {
     mandate.actions().iter().find(|pattern| pattern_covers(pattern, action))
 }
 
 /// Returns `Expired` or `NotYetValid` if `now` is outside the mandate's period of validity.
-pub fn outside_window(limits: &Limits, now: Timestamp) -> Option<MandateFlaw> {
+pub fn why_not_valid_at(limits: &Limits, now: Timestamp) -> Option<MandateFlaw> {
     match (limits.not_before, limits.expires_at) {
         (_, Some(end)) if now >= end => Some(MandateFlaw::Expired(end)),
         (Some(start), _) if now < start => Some(MandateFlaw::NotYetValid(start)),
@@ -285,7 +285,7 @@ pub fn outside_window(limits: &Limits, now: Timestamp) -> Option<MandateFlaw> {
 
 /// Returns whether a person can sign in with `subject_id`, which must be `cognito:<id>` or
 /// `oidc:<prefix>:<sub>`.
-pub fn is_person_id(subject_id: &str) -> bool {
+pub fn is_person_subject_id(subject_id: &str) -> bool {
     match subject_id.split_once(':') {
         Some(("cognito", id)) => !id.is_empty(),
         Some(("oidc", rest)) => {

@@ -59,7 +59,7 @@ pub(crate) use problem::ErrorBody;
 pub use problem::{ErrorCode, Problem};
 pub use request::{MAX_PURPOSE_CHARS, ToolRequest};
 pub(crate) use request::{
-    large_integers, normalize_arguments, normalize_requisition, request_body,
+    large_integer_digits, normalize_arguments, normalize_requisition, request_body,
 };
 pub use tenant_execution::{
     AgentRef, ApprovalDecision, Approver, ExecutionDetails, NewResolution, Reconciliation,

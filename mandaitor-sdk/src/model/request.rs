@@ -135,7 +135,7 @@ impl ToolRequest {
     /// An empty list does not mean that the API will accept the request. Only the arguments of
     /// [`RELEASE_TOOL`] are checked.
     pub fn problems(&self) -> Vec<Problem> {
-        let mut problems = self.envelope_problems();
+        let mut problems = self.problems_outside_arguments();
         let number = self.arguments().get(REQUISITION_ARGUMENT).and_then(Value::as_str);
         if self.tool() == RELEASE_TOOL && number.and_then(normalize_requisition).is_none() {
             let path = format!("/arguments/{REQUISITION_ARGUMENT}");
@@ -150,7 +150,7 @@ impl ToolRequest {
 
     /// Lists the problems outside the arguments, which keep the request from being sent. The
     /// arguments are left to the API, because a later version of a tool may take others.
-    pub(crate) fn envelope_problems(&self) -> Vec<Problem> {
+    pub(crate) fn problems_outside_arguments(&self) -> Vec<Problem> {
         let fields = &self.fields;
         let mut problems = Vec::new();
         let mut report = |path: &str, message: &str| {
@@ -162,7 +162,7 @@ impl ToolRequest {
         if fields.tool_version == Some(0) {
             report("/tool_version", "must be 1 or more");
         }
-        if !is_idempotency_key(&fields.idempotency_key) {
+        if !is_valid_idempotency_key(&fields.idempotency_key) {
             report("/idempotency_key", "must be 8 to 128 visible ASCII characters, without spaces");
         }
         if fields.mandate_id.as_deref() == Some("") {
@@ -190,7 +190,7 @@ impl ToolRequest {
     }
 
     /// Returns a copy of this request that has the idempotency key of `earlier`.
-    pub(crate) fn under_key_of(&self, earlier: &Self) -> Self {
+    pub(crate) fn with_key_of(&self, earlier: &Self) -> Self {
         let mut request = self.clone();
         request.fields.idempotency_key = earlier.key().to_owned();
         request.key_is_generated = earlier.key_is_generated;
@@ -220,7 +220,7 @@ pub(crate) fn request_body(request: &ToolRequest) -> impl Serialize {
 }
 
 /// Returns whether `key` is a valid idempotency key: 8 to 128 visible ASCII characters.
-pub fn is_idempotency_key(key: &str) -> bool {
+pub fn is_valid_idempotency_key(key: &str) -> bool {
     (8..=128).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
@@ -258,7 +258,7 @@ pub(crate) fn normalize_arguments(
 ///
 /// Canonical JSON rounds such integers, so an id that is hashed from the arguments must include
 /// this text, or two records could get the same id.
-pub(crate) fn large_integers(arguments: &Map<String, Value>) -> String {
+pub(crate) fn large_integer_digits(arguments: &Map<String, Value>) -> String {
     fn digits_in(value: &Value) -> String {
         match value {
             Value::Number(number) => match number.as_i128() {
@@ -266,7 +266,7 @@ pub(crate) fn large_integers(arguments: &Map<String, Value>) -> String {
                 _ => String::new(),
             },
             Value::Array(items) => items.iter().map(digits_in).collect(),
-            Value::Object(members) => large_integers(members),
+            Value::Object(members) => large_integer_digits(members),
             _ => String::new(),
         }
     }

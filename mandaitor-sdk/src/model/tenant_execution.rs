@@ -28,7 +28,7 @@ impl TenantExecution {
 
     /// Returns the execution with the details merged back into `extra`, as if the API's JSON had
     /// been parsed as a plain [`Execution`].
-    pub(crate) fn as_sent(&self) -> Execution {
+    pub(crate) fn to_execution_with_details(&self) -> Execution {
         let mut execution = self.execution.clone();
         let mut extra = Map::from(execution.extra);
         if let Ok(Value::Object(details)) = serde_json::to_value(&self.details) {

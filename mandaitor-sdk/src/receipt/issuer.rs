@@ -10,7 +10,7 @@ use url::Url;
 use super::{DidDocument, ReceiptError};
 use crate::files::{self, MAX_TEXT_BYTES};
 use crate::sync::lock;
-use crate::transport::{Anonymous, Call, Deadline, Transport};
+use crate::transport::{AnonymousSender, Call, Deadline, Transport};
 
 const CACHE_LIFETIME: Duration = Duration::from_secs(300);
 /// After a rejected signature has caused a new fetch, how long further rejections cause none. This
@@ -85,13 +85,15 @@ impl FetchedIssuer {
         }
         match self.fetch(transport).await {
             Ok(document) => {
-                *lock(&self.cached) = Some((document.clone(), clock.after(CACHE_LIFETIME)));
-                backoff.no_refetch_until = refused.is_some().then(|| clock.after(REFETCH_PAUSE));
+                *lock(&self.cached) = Some((document.clone(), clock.instant_after(CACHE_LIFETIME)));
+                backoff.no_refetch_until =
+                    refused.is_some().then(|| clock.instant_after(REFETCH_PAUSE));
                 Ok(document)
             }
             Err(cause) => {
                 let error = ReceiptError::IssuerUnavailable { issuer: self.did.clone(), cause };
-                backoff.failure = Some((error.clone(), clock.after(FAILURE_CACHE_LIFETIME)));
+                backoff.failure =
+                    Some((error.clone(), clock.instant_after(FAILURE_CACHE_LIFETIME)));
                 Err(error)
             }
         }
@@ -112,7 +114,7 @@ impl FetchedIssuer {
             deadline: Deadline::new(transport.clock(), Some(FETCH_DEADLINE)),
             ..transport.call_url(Method::GET, self.url.clone())
         };
-        let response = transport.send(&call, Anonymous).await.map_err(|error| {
+        let response = transport.send(&call, AnonymousSender).await.map_err(|error| {
             let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
             match root {
                 Some(root) => format!("{error}: {root}"),

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::claims::{RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
 use super::{Check, MAX_TOKEN_BYTES, ReceiptError, ReceiptVerifier};
 use crate::digest::{self, Hash};
-use crate::jws::{self, Parts};
+use crate::jws::{self, TokenParts};
 use crate::model::StrictObject;
 
 /// The claims of a Proof-of-Mandate. Trust them only if they come from a [`VerifiedProof`].
@@ -54,7 +54,7 @@ struct ProofHeader {
 
 /// A parsed token that has the form of a Proof-of-Mandate. Its signature has not been checked.
 pub(crate) struct ProofToken<'a> {
-    parts: Parts<'a>,
+    parts: TokenParts<'a>,
     header: ProofHeader,
     claims: Map<String, Value>,
     hash: Hash,
@@ -84,7 +84,7 @@ impl<'a> ProofToken<'a> {
             }
         }
         let hash = digest::hash(token.as_bytes());
-        Some(Self { parts: Parts::of(signed)?, header, claims, hash })
+        Some(Self { parts: TokenParts::split(signed)?, header, claims, hash })
     }
 
     pub fn hash(&self) -> Hash {

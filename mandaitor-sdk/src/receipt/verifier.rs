@@ -15,7 +15,7 @@ use super::claims::{RECEIPT_CONTRACT, RECEIPT_KEY_FRAGMENT, RECEIPT_TYPE};
 use super::did_web::{issuer_of, url_with_scheme};
 use super::issuer::FetchedIssuer;
 use super::{DidDocument, DidError, ReceiptClaims, ReceiptError, binding};
-use crate::jws::{self, Parts};
+use crate::jws::{self, TokenParts};
 use crate::model::{Execution, ExecutionState, StrictObject, TenantExecution, ToolRequest};
 use crate::transport::{Transport, is_loopback};
 use crate::{BaseUrl, ConfigError, Connection};
@@ -85,7 +85,7 @@ pub struct VerifiedReceipt {
 impl VerifiedReceipt {
     /// Wraps claims that nobody signed, for the outcomes in [`crate::testing`].
     #[cfg(feature = "testing")]
-    pub(crate) fn made_up(claims: ReceiptClaims) -> Self {
+    pub(crate) fn unsigned_for_tests(claims: ReceiptClaims) -> Self {
         Self { claims: Box::new(claims), matches_execution: true }
     }
 
@@ -101,7 +101,7 @@ impl VerifiedReceipt {
     }
 
     /// Checks that the receipt answers this agent's request, and not another.
-    pub(crate) fn check_answers(
+    pub(crate) fn check_matches_request(
         &self,
         agent_did: Option<&str>,
         request_digest: &str,
@@ -191,7 +191,7 @@ impl ReceiptVerifierBuilder {
 
 /// The JOSE header of a receipt.
 #[derive(Deserialize)]
-struct Header {
+struct ReceiptHeader {
     #[serde(default)]
     typ: String,
     #[serde(default)]
@@ -234,8 +234,9 @@ impl ReceiptVerifier {
             return Err(ReceiptError::TooLarge("the receipt is longer than 64 KiB"));
         }
         let malformed = |why: &str| ReceiptError::Malformed(why.to_owned());
-        let parts = Parts::of(receipt).ok_or_else(|| malformed("a receipt has three parts"))?;
-        let header: Header = read_part("header", parts.header)?;
+        let parts =
+            TokenParts::split(receipt).ok_or_else(|| malformed("a receipt has three parts"))?;
+        let header: ReceiptHeader = read_part("header", parts.header)?;
         expect("typ", RECEIPT_TYPE, &header.typ)?;
         expect("alg", "PS256", &header.alg)?;
         // No extension is supported, so any critical one must be rejected (RFC 7515 §4.1.11).
@@ -291,7 +292,7 @@ impl ReceiptVerifier {
         &self,
         view: &TenantExecution,
     ) -> Result<VerifiedReceipt, ReceiptError> {
-        self.verify_execution(&view.as_sent()).await
+        self.verify_execution(&view.to_execution_with_details()).await
     }
 
     /// Returns a verifier that has the issuers' current documents pinned. It never fetches, so its

@@ -8,7 +8,7 @@ use super::{Paged, TenantClient};
 use crate::model::{ApprovalDecision, Execution, ExecutionState, NewResolution, TenantExecution};
 use crate::transport::Call;
 use crate::wait::{
-    ExecutionSource, ExpectedExecution, first_read, follow_alone, wait_for_execution,
+    ExecutionSource, ExpectedExecution, first_read, poll_without_pool, wait_for_execution,
 };
 use crate::{Clock, Origin, Outcome, ReceiptVerifier, Result, Wait};
 
@@ -101,7 +101,7 @@ impl TenantClient {
             asked: None,
             wait,
         };
-        let last = follow_alone(self, first, wait, &deadline).await;
+        let last = poll_without_pool(self, first, wait, &deadline).await;
         expected.check(last, self.clock().now()).await?.into_result()
     }
 

@@ -4,8 +4,8 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::provider::{IdentityProvider, OTHER, SubjectClaims};
-use crate::model::mandate_rules::is_person_id;
+use super::provider::{IdentityProvider, OTHER_PROVIDER, SubjectClaims};
+use crate::model::mandate_rules::is_person_subject_id;
 
 /// What a person's token says about them. [`Credential::identity`](crate::Credential::identity)
 /// returns this.
@@ -45,14 +45,16 @@ impl Identity {
     /// issuers. A token from any other issuer needs the `oidc_prefix` that Mandaitor gave that
     /// provider.
     pub fn subject_id(&self, oidc_prefix: Option<&str>) -> Option<String> {
-        let provider = self.issuer.as_deref().and_then(IdentityProvider::of_issuer);
-        let provider = provider.or_else(|| IdentityProvider::named(oidc_prefix?)).unwrap_or(&OTHER);
+        let provider = self.issuer.as_deref().and_then(IdentityProvider::from_issuer);
+        let provider = provider
+            .or_else(|| IdentityProvider::from_name(oidc_prefix?))
+            .unwrap_or(&OTHER_PROVIDER);
         let id = match provider.subject_claims {
             SubjectClaims::Sub => self.sub.clone()?,
             SubjectClaims::OidAtTid => format!("{}@{}", self.oid.as_ref()?, self.tid.as_ref()?),
             SubjectClaims::UidOrSub => self.uid.clone().or(self.sub.clone())?,
         };
-        if is_person_id(&id) {
+        if is_person_subject_id(&id) {
             // The claim is already a whole subject id.
             return Some(id);
         }

@@ -28,7 +28,7 @@ pub(super) enum SubjectClaims {
 
 /// How a sign-in asks the provider for an access token's audience.
 #[derive(Clone, Copy)]
-pub enum AudienceAs {
+pub enum AudienceParameter {
     /// The parameter `audience`.
     Audience,
     /// The parameters `audience` and `resource` (RFC 8707). A provider ignores a parameter that it
@@ -54,13 +54,13 @@ pub struct IdentityProvider {
     /// The scopes to request. `None` means those of the usual scopes that the provider lists.
     pub scopes: Option<&'static str>,
     /// How to ask the provider for an audience.
-    pub audience_as: AudienceAs,
+    pub audience_parameter: AudienceParameter,
     /// The default audience, for a provider whose access tokens are JWTs only if one is requested.
     pub audience: Option<&'static str>,
     /// Whether `offline_access` counts only with `prompt=consent` (OpenID Connect Core §11).
     pub offline_needs_consent: bool,
     /// The `prompt` value that makes a person sign in again.
-    pub prompt_again: &'static str,
+    pub reauthentication_prompt: &'static str,
     /// Whether the provider's native clients have a secret, which then goes in the request's body.
     pub has_secret: bool,
 }
@@ -68,7 +68,7 @@ pub struct IdentityProvider {
 const EXAMPLE_AUDIENCE: &str = "https://api.mandaitor.eu";
 
 /// The entry for any other provider that follows OpenID Connect.
-pub const OTHER: IdentityProvider = IdentityProvider {
+pub const OTHER_PROVIDER: IdentityProvider = IdentityProvider {
     name: "other",
     hosts: &[],
     issuer: None,
@@ -76,21 +76,21 @@ pub const OTHER: IdentityProvider = IdentityProvider {
     subject_claims: SubjectClaims::Sub,
     token: TokenKind::Id,
     scopes: None,
-    audience_as: AudienceAs::AudienceAndResource,
+    audience_parameter: AudienceParameter::AudienceAndResource,
     audience: None,
     offline_needs_consent: true,
-    prompt_again: "login",
+    reauthentication_prompt: "login",
     has_secret: false,
 };
 
 const KNOWN_PROVIDER_DEFAULTS: IdentityProvider = IdentityProvider {
     scopes: Some("openid email offline_access"),
-    audience_as: AudienceAs::Audience,
+    audience_parameter: AudienceParameter::Audience,
     offline_needs_consent: false,
-    ..OTHER
+    ..OTHER_PROVIDER
 };
 
-/// Every provider, ending with [`OTHER`].
+/// Every provider, ending with [`OTHER_PROVIDER`].
 pub const PROVIDERS: &[IdentityProvider] = &[
     // Cognito and Google issue a refresh token without being asked, and refuse `offline_access`.
     IdentityProvider {
@@ -107,7 +107,7 @@ pub const PROVIDERS: &[IdentityProvider] = &[
         subject_claims: SubjectClaims::OidAtTid,
         // `oid` comes only with `profile`.
         scopes: Some("openid profile email offline_access"),
-        audience_as: AudienceAs::DefaultScope,
+        audience_parameter: AudienceParameter::DefaultScope,
         ..KNOWN_PROVIDER_DEFAULTS
     },
     IdentityProvider {
@@ -132,7 +132,7 @@ pub const PROVIDERS: &[IdentityProvider] = &[
         issuer: Some("https://accounts.google.com"),
         prefix: Some("oidc:google"),
         scopes: Some("openid email"),
-        prompt_again: "select_account",
+        reauthentication_prompt: "select_account",
         has_secret: true,
         ..KNOWN_PROVIDER_DEFAULTS
     },
@@ -144,18 +144,18 @@ pub const PROVIDERS: &[IdentityProvider] = &[
         audience: Some(EXAMPLE_AUDIENCE),
         ..KNOWN_PROVIDER_DEFAULTS
     },
-    OTHER,
+    OTHER_PROVIDER,
 ];
 
 impl IdentityProvider {
     /// Returns the provider with this name.
-    pub fn named(name: &str) -> Option<&'static Self> {
+    pub fn from_name(name: &str) -> Option<&'static Self> {
         PROVIDERS.iter().find(|provider| provider.name == name)
     }
 
     /// Returns the provider that `issuer` belongs to, if it is a known one. The issuer may be a
     /// bare host, because Google writes its own with and without the scheme.
-    pub fn of_issuer(issuer: &str) -> Option<&'static Self> {
+    pub fn from_issuer(issuer: &str) -> Option<&'static Self> {
         let url = Url::parse(issuer).ok();
         let host = url.as_ref().and_then(Url::host_str).unwrap_or(issuer);
         let matches_host = |pattern: &&str| match pattern.split_once('*') {

@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::value::{grouped, plain};
+use super::value::{format_money, format_value};
 use crate::model::{ApprovalCard, Consent, Money, RELEASE_TOOL, REQUISITION_ARGUMENT};
 
 const REASON_LABEL: &str = "Why";
@@ -73,13 +73,13 @@ impl Card {
         let (money, amount) = match facts.get("amount").map(Money::deserialize) {
             Some(Ok(money)) => {
                 facts.remove("amount");
-                (Some(money.clone()), Some(grouped(&money)))
+                (Some(money.clone()), Some(format_money(&money)))
             }
             _ => consent_amount(consent),
         };
-        let record_id = record.id.or_else(|| arguments.get(REQUISITION_ARGUMENT).map(plain));
+        let record_id = record.id.or_else(|| arguments.get(REQUISITION_ARGUMENT).map(format_value));
         // An argument that only repeats the record's id needs no row.
-        arguments.retain(|_, value| Some(plain(value)) != record_id);
+        arguments.retain(|_, value| Some(format_value(value)) != record_id);
         let id = record_id.as_deref().unwrap_or("an unnamed record");
         let mut card = Self {
             headline: if tool == RELEASE_TOOL {
@@ -90,7 +90,7 @@ impl Card {
             stakes: format!("{} for {id}", amount.as_deref().unwrap_or("an unknown amount")),
             record: record_id.clone(),
             amount: money,
-            plant: facts.remove("plant").as_ref().map(plain),
+            plant: facts.remove("plant").as_ref().map(format_value),
             mfa_required: approval.mfa_required,
             unchecked_words: approval.purpose.clone(),
             execution_id: approval.execution_id.clone(),
@@ -110,7 +110,7 @@ impl Card {
         }
         let system = record.system.map(|system| format!(" in {system}")).unwrap_or_default();
         card.add_row("Record", record_id.map(|id| id + &system));
-        card.add_row("Version", record.version.as_ref().map(plain));
+        card.add_row("Version", record.version.as_ref().map(format_value));
         card.add_fields("Record", &record.extra);
         card.add_row("Agent DID", agent.did);
         card.add_fields("Agent", &agent.extra);
@@ -157,7 +157,7 @@ impl Card {
     /// example, from posing as the real row.
     fn add_fields(&mut self, prefix: &str, fields: &Map<String, Value>) {
         for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
-            self.add_row(&format!("{prefix}: {name}"), Some(plain(value)));
+            self.add_row(&format!("{prefix}: {name}"), Some(format_value(value)));
         }
     }
 }
@@ -177,7 +177,7 @@ fn consent_amount(consent: &Consent) -> (Option<Money>, Option<String>) {
     let Some(amount) = &consent.amount else { return (None, None) };
     let currency = consent.currency.as_deref().unwrap_or("in no stated currency");
     match Money::new(currency, &amount.0.to_string()) {
-        Ok(money) => (Some(money.clone()), Some(grouped(&money))),
+        Ok(money) => (Some(money.clone()), Some(format_money(&money))),
         Err(_) => (None, Some(format!("{} {currency}", amount.0))),
     }
 }

@@ -7,7 +7,7 @@ use crate::model::Money;
 
 /// Formats a JSON value for people: a string without its quotes, money as `10000.00 EUR`, and
 /// anything else as JSON.
-pub fn plain(value: &Value) -> String {
+pub fn format_value(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Object(_) => match Money::deserialize(value) {
@@ -20,7 +20,7 @@ pub fn plain(value: &Value) -> String {
 
 /// Formats money with thousands separators and at least two decimals, such as `EUR 38,500.00`. It
 /// never rounds.
-pub fn grouped(money: &Money) -> String {
+pub fn format_money(money: &Money) -> String {
     let digits = money.value().to_string();
     let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
     let mut text = format!("{} ", money.currency());
@@ -46,7 +46,7 @@ mod tests {
             ("240000", "EUR 240,000.00"),
             ("1000000.125", "EUR 1,000,000.125"),
         ] {
-            assert_eq!(grouped(&Money::new("EUR", value).unwrap()), shown);
+            assert_eq!(format_money(&Money::new("EUR", value).unwrap()), shown);
         }
     }
 }

@@ -42,7 +42,7 @@ impl Deadline {
     /// Returns a deadline that is `timeout` from now, or has the default budget if that is `None`.
     pub fn new(clock: &Clock, timeout: Option<Duration>) -> Self {
         let kind = match timeout {
-            Some(timeout) => DeadlineKind::Fixed(clock.after(timeout)),
+            Some(timeout) => DeadlineKind::Fixed(clock.instant_after(timeout)),
             None => DeadlineKind::Budget(Arc::new(Mutex::new(DEFAULT_DEADLINE))),
         };
         Self { clock: clock.clone(), kind, on_rate_limit: None, waits_for_rate_limit: true }
@@ -54,13 +54,13 @@ impl Deadline {
 
     pub fn left(&self) -> Duration {
         match &self.kind {
-            DeadlineKind::Fixed(end) => self.clock.until(*end),
+            DeadlineKind::Fixed(end) => self.clock.time_until(*end),
             DeadlineKind::Budget(left) => *lock(left),
         }
     }
 
     /// Returns the timeout for an attempt that starts now.
-    pub fn for_attempt(&self) -> Duration {
+    pub fn attempt_timeout(&self) -> Duration {
         self.left().max(MIN_ATTEMPT_TIME)
     }
 

@@ -20,4 +20,4 @@ pub use connection::Connection;
 pub(crate) use deadline::{DEFAULT_DEADLINE, Deadline, RateLimitCallback};
 pub(crate) use response::Response;
 pub use retry::RetryPolicy;
-pub(crate) use send::{Anonymous, FailedAttempt, Sender, Transport};
+pub(crate) use send::{AnonymousSender, FailedAttempt, Sender, Transport};

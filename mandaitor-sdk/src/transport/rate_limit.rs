@@ -97,7 +97,7 @@ impl RateLimiter {
             if let Some(pause) = self.recent_pause(call) {
                 self.check_pause(&pause, call, allowance)?;
             }
-            let pause_changed = pin!(timeout(call.deadline.for_attempt(), pauses.changed()));
+            let pause_changed = pin!(timeout(call.deadline.attempt_timeout(), pauses.changed()));
             match select(turn.as_mut(), pause_changed).await {
                 Either::Left((permit, _)) => return Ok(permit),
                 Either::Right((Ok(_), _)) => {}
@@ -117,7 +117,7 @@ impl RateLimiter {
         self.pause.send_modify(|current| {
             let mut pause = SharedPause {
                 refusal: refusal.clone(),
-                asked_until: self.clock.after(length),
+                asked_until: self.clock.instant_after(length),
                 until: now + length.min(MAX_SHARED_PAUSE),
                 stops_reads: call.effect == CallEffect::Read,
                 number: 1,
@@ -206,11 +206,11 @@ impl RateLimiter {
         call: &Call,
         allowance: PauseAllowance,
     ) -> Result<()> {
-        let left = self.clock.until(pause.until);
+        let left = self.clock.time_until(pause.until);
         if left.is_zero() {
             return Ok(());
         }
-        let asked = left.max(self.clock.until(pause.asked_until));
+        let asked = left.max(self.clock.time_until(pause.asked_until));
         let pauses_without_success = pause.in_a_row.min(pause.number - allowance.pauses_before);
         if pauses_without_success > allowance.max_pauses
             || !call.deadline.allows_rate_limit_pause(asked)
@@ -223,7 +223,7 @@ impl RateLimiter {
 
     /// Returns the 429 that began the pause, with `retry_after` set to the time that is left.
     fn rate_limit_error(&self, pause: &SharedPause) -> Error {
-        let retry_after = Some(self.clock.until(pause.asked_until.max(pause.until)));
+        let retry_after = Some(self.clock.time_until(pause.asked_until.max(pause.until)));
         Error::from(Box::new(ApiError { retry_after, ..pause.refusal.clone() }))
     }
 
@@ -251,6 +251,6 @@ impl RateLimiter {
 
 impl RateWindow {
     fn new(clock: &Clock) -> Self {
-        Self { ends: clock.after(WINDOW), changes: 0, calls: 0, probe_reads: 0 }
+        Self { ends: clock.instant_after(WINDOW), changes: 0, calls: 0, probe_reads: 0 }
     }
 }

@@ -65,7 +65,7 @@ impl Response {
     pub fn unreadable(&self, path: &str, message: impl Into<String>) -> Error {
         let problem = Problem::new(path, "unreadable", message);
         let error = Error::from(ErrorKind::Unreadable { url: self.url.to_string(), problem });
-        error.maybe_taken(self.effect != CallEffect::Read)
+        error.with_maybe_accepted(self.effect != CallEffect::Read)
     }
 
     pub fn error_for_status(self) -> Result<Self> {
@@ -83,7 +83,7 @@ impl Response {
         if self.status.is_redirection() {
             let location = self.header(header::LOCATION).unwrap_or_default().to_owned();
             let redirect = Error::from(ErrorKind::Redirect { url: self.url.to_string(), location });
-            return Some(redirect.maybe_taken(self.effect != CallEffect::Read));
+            return Some(redirect.with_maybe_accepted(self.effect != CallEffect::Read));
         }
         let body: ErrorBody = serde_json::from_slice(&self.body).unwrap_or_default();
         let oauth_message = body.extra.get("error_description").and_then(|text| text.as_str());
@@ -105,7 +105,7 @@ impl Response {
             // is one that the API documents.
             CallEffect::KeyedChange => !refusal.is_documented_refusal(),
         };
-        Some(Error::from(Box::new(refusal)).maybe_taken(maybe_taken))
+        Some(Error::from(Box::new(refusal)).with_maybe_accepted(maybe_taken))
     }
 
     /// Returns the DPoP error in `WWW-Authenticate`, which is where a resource server reports it

@@ -52,9 +52,9 @@ impl From<Error> for FailedAttempt {
 }
 
 /// A sender without credentials.
-pub(crate) struct Anonymous;
+pub(crate) struct AnonymousSender;
 
-impl Sender for Anonymous {
+impl Sender for AnonymousSender {
     type Output = Response;
 
     async fn attempt(
@@ -164,7 +164,7 @@ impl Transport {
                 self.limiter.wait_beyond_shared_pause(call, pause).await;
             }
         };
-        Err(error.maybe_taken(may_be_accepted).with_retry_time(self.clock().now()))
+        Err(error.with_maybe_accepted(may_be_accepted).with_retry_time(self.clock().now()))
     }
 
     /// Returns a call to any path under the base URL. `path` may include a query.
@@ -183,7 +183,7 @@ impl Transport {
         let no_response = |error: reqwest::Error| {
             let was_sent = !error.is_connect() && !error.is_builder();
             call.no_answer(error.without_url())
-                .maybe_taken(was_sent && call.effect != CallEffect::Read)
+                .with_maybe_accepted(was_sent && call.effect != CallEffect::Read)
         };
         let mut incoming = client.execute(request).await.map_err(no_response)?;
         let mut response = Response {
@@ -224,7 +224,7 @@ impl Transport {
             *request.body_mut() = Some(body.clone().into());
         }
         *request.headers_mut() = headers;
-        *request.timeout_mut() = Some(call.deadline.for_attempt().min(self.connection.timeout));
+        *request.timeout_mut() = Some(call.deadline.attempt_timeout().min(self.connection.timeout));
         request
     }
 }

@@ -32,7 +32,7 @@ impl ExpectedExecution<'_> {
         let is_outcome = self.wait.counts_as_outcome(&execution);
         let next_step = if is_outcome {
             log_outcome(&execution, self.origin);
-            NextStep::after(&execution, self.request, now)
+            NextStep::for_execution(&execution, self.request, now)
         } else {
             NextStep::Resume { at: None }
         };
@@ -45,7 +45,7 @@ impl ExpectedExecution<'_> {
             earlier_success: None,
         };
         if is_outcome {
-            Ok(Progress::AtRest(Outcome::of(report)))
+            Ok(Progress::AtRest(Outcome::from_report(report)))
         } else {
             Ok(Progress::InFlight(report.with_receipt(())))
         }
@@ -72,7 +72,12 @@ impl ExpectedExecution<'_> {
             return Ok(None);
         }
         let receipt = self.verifier.verify_execution(execution).await?;
-        receipt.check_answers(self.agent_did, &self.request_digest, self.request, execution)?;
+        receipt.check_matches_request(
+            self.agent_did,
+            &self.request_digest,
+            self.request,
+            execution,
+        )?;
         Ok(Some(receipt))
     }
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub(crate) use check::ExpectedExecution;
 pub(crate) use reading::{
-    ExecutionSource, first_read, follow_alone, read_due, read_once, wait_for_execution,
+    ExecutionSource, first_read, poll_without_pool, read_due, read_once, wait_for_execution,
 };
 pub(crate) use schedule::{ClockReading, CompletedRead, FinishedWait, Schedule, Waiter};
 

@@ -92,7 +92,7 @@ pub(crate) async fn read_due<T>(
 /// Polls one execution on its own schedule, outside any pool. Returns the last execution read,
 /// whether or not that satisfies `wait`.
 #[tracing::instrument(name = "wait", skip_all, fields(execution_id = first.execution_id))]
-pub(crate) async fn follow_alone(
+pub(crate) async fn poll_without_pool(
     source: &impl ExecutionSource,
     first: Execution,
     wait: &Wait,
@@ -101,7 +101,7 @@ pub(crate) async fn follow_alone(
     let clock = source.clock();
     wait.notify_read(&first);
     let mut schedule = Schedule::new(clock.instant());
-    let until = clock.after(deadline.left());
+    let until = clock.instant_after(deadline.left());
     let mut ended = schedule.add((), wait.clone(), first, until, ClockReading::now(clock));
     loop {
         if let Some(((), last)) = ended {
@@ -125,7 +125,7 @@ pub(crate) async fn wait_for_execution(
 ) -> Result<Execution> {
     let deadline = wait.deadline(source.clock());
     let first = first_read(source, execution_id, wait, &deadline).await?;
-    let last = follow_alone(source, first, wait, &deadline).await?;
+    let last = poll_without_pool(source, first, wait, &deadline).await?;
     if !wait.is_satisfied_by(&last) {
         return Err(Error::from(ErrorKind::Timeout).with_execution(last));
     }

@@ -327,7 +327,7 @@ impl Gateway {
 }
 
 async fn signed(key: &AgentKey, header: Value, claims: Value) -> String {
-    let unsigned = jws::Unsigned::new(&header, &claims).unwrap();
+    let unsigned = jws::UnsignedToken::new(&header, &claims).unwrap();
     let signature = key.sign(unsigned.signing_input()).await.unwrap();
     unsigned.with_signature(&signature.0)
 }

@@ -17,7 +17,7 @@ use super::headers::{bearer_token, scheme_and_token};
 use super::response::Reply;
 use crate::domain::caller::{Allowed, Caller, Right};
 use crate::domain::people::{PERSON_TOKEN_TYPE, PersonClaims};
-use crate::domain::sessions::{Session, tenant_of_token};
+use crate::domain::sessions::{Session, tenant_id_in_token};
 use crate::domain::{Refusal, Result, Tenant};
 use crate::keys::same_secret;
 use crate::service::{Service, TenantCell};
@@ -91,7 +91,7 @@ impl Service {
     pub fn claimed_tenant(&self, headers: &HeaderMap) -> Option<Arc<TenantCell>> {
         match parse_authorization(headers)? {
             UnverifiedCredential::Session { token, .. } => {
-                self.tenant(tenant_of_token(token)?).ok()
+                self.tenant(tenant_id_in_token(token)?).ok()
             }
             UnverifiedCredential::ApiKey { tenant_id, .. } => self.tenant(tenant_id).ok(),
             UnverifiedCredential::Person(token) => {
@@ -109,7 +109,7 @@ impl Service {
             .map_err(|why| refused(&why))?;
         let tenant =
             self.tenant(&claims.tenant_id).map_err(|_| refused("its tenant is not known"))?;
-        let caller = tenant.read(|tenant| tenant.person_calling(&claims))?;
+        let caller = tenant.read(|tenant| tenant.caller_from_claims(&claims))?;
         Ok((tenant, caller.ok_or_else(|| refused("its person is not known"))?))
     }
 
@@ -142,7 +142,7 @@ impl Service {
     ) -> Result<(Arc<TenantCell>, Session)> {
         let ended = || invalid_token("The session is not known, has expired or has ended");
         let tenant =
-            tenant_of_token(token).and_then(|id| self.tenant(id).ok()).ok_or_else(ended)?;
+            tenant_id_in_token(token).and_then(|id| self.tenant(id).ok()).ok_or_else(ended)?;
         let (session, needs_nonce) = tenant.run(|tenant| {
             let session = tenant.session(token, !parts.method.is_safe()).ok_or_else(ended)?;
             Ok((session, tenant.settings().require_dpop_nonce))

@@ -18,7 +18,7 @@ pub(super) async fn page(context: SignedInContext) -> Response {
         let (page, pager) = paged(&context, "from", |from| {
             tenant.data.events.range(..=from).rev().filter(|(_, event)| terms.iter().any(|term| event.mentions(term)))
         });
-        let rows = page.into_iter().map(|event| event_row(&context, tenant, &event.parsed()));
+        let rows = page.into_iter().map(|event| event_row(&context, tenant, &event.to_event()));
         Ok(html! {
             p .muted { "Newest first. Each event holds the hash of the one before it: open one to see it whole." }
             (filter(&context, "Only events that mention this name, id or type", "about"))

@@ -16,13 +16,13 @@ const FORM_PATH: &str = "/connectors";
 
 pub(super) async fn page(context: SignedInContext) -> Response {
     context.page("Connectors", |tenant| {
-        let policy = &tenant.data.state.tool_policy;
+        let policy = &tenant.data.config.tool_policy;
         let (sandboxes, pager) = paged_by_count(&context, "from", tenant.connectors().into_iter().rev());
         let sandboxes = sandboxes.iter().map(|sandbox| sandbox_row(&context, sandbox, policy.connector_id.as_deref()));
         let tools = tenant.tools().into_iter().map(|tool| html! {
             td { code { (tool.id) } br; span .muted { (optional(tool.description)) } }
             td { code { (optional(tool.business_action)) } }
-            td { @if policy.connector_id.as_deref().is_some_and(|id| tenant.has_expired(id)) {
+            td { @if policy.connector_id.as_deref().is_some_and(|id| tenant.connector_has_expired(id)) {
                 (badge("UNAVAILABLE")) br; span .muted { "Its sandbox has expired." }
             } @else {
                 (badge(if tool.available == Some(true) { "AVAILABLE" } else { "UNAVAILABLE" }))

@@ -2,7 +2,7 @@
 //! or id. `execution` has the page for a single one.
 
 use axum::response::Response;
-use mandaitor_sdk::internal::grouped;
+use mandaitor_sdk::internal::format_money;
 use mandaitor_sdk::model::ExecutionState;
 use maud::html;
 
@@ -24,15 +24,15 @@ pub(super) async fn page(context: SignedInContext) -> Response {
                 || row.execution_id.eq_ignore_ascii_case(search)
         };
         let (page, pager) = match &state {
-            Some(state) => paged(&context, "from", |from| tenant.executions_in(state, from).filter(matches_search)),
+            Some(state) => paged(&context, "from", |from| tenant.executions_in_state(state, from).filter(matches_search)),
             None => paged(&context, "from", |from| tenant.data.executions.range(..=from).rev().filter(matches_search)),
         };
         let rows = page.into_iter().map(|row| html! {
             td { a href=(context.link(&format!("/executions/{}", row.execution_id))) { (row.requisition) } }
-            td .number { (optional(row.latest_reading().map(|read| grouped(&read.amount)))) }
+            td .number { (optional(row.latest_reading().map(|read| format_money(&read.amount)))) }
             td { (badge(row.state())) }
             td { code { (row.state_reason()) } }
-            td { (optional(tenant.agent_of(row).name)) }
+            td { (optional(tenant.agent_ref(row).name)) }
             td { (time(row.created_at)) }
         });
         Ok(html! {

@@ -74,7 +74,7 @@ impl PageContext {
     /// needs.
     pub fn role_hint<R: Right>(&self, activity: &str) -> Markup {
         html! { @if self.allowed::<R>().is_err() { p .muted {
-            "To " (activity) ", you need the role " (wire_name(&Caller::least_role::<R>())) ". "
+            "To " (activity) ", you need the role " (wire_name(&Caller::minimum_role::<R>())) ". "
             a href=(self.sign_in_link(&self.path_and_query)) { "Sign in as someone who has it" }
         } } }
     }

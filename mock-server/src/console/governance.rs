@@ -3,7 +3,7 @@
 
 use axum::Form;
 use axum::response::Response;
-use mandaitor_sdk::internal::grouped;
+use mandaitor_sdk::internal::format_money;
 use mandaitor_sdk::model::{Mandate, MandateFlaw, MandateStatus, RELEASE_ACTION};
 use maud::{Markup, html};
 
@@ -133,8 +133,8 @@ fn mandate_row(context: &PageContext, tenant: &Tenant, mandate: &Mandate) -> Mar
             }
         }
         td {
-            "Denies above " (optional(limits.max_amount.as_ref().map(grouped))) br;
-            "Asks " (person_name(tenant, &limits.approver)) " above " (optional(limits.approval_above.as_ref().map(grouped)))
+            "Denies above " (optional(limits.max_amount.as_ref().map(format_money))) br;
+            "Asks " (person_name(tenant, &limits.approver)) " above " (optional(limits.approval_above.as_ref().map(format_money)))
             @if limits.require_mfa { br; "Requires MFA" }
             @if let Some(end) = limits.expires_at { br; "Until " (time(end)) }
         }

@@ -113,7 +113,7 @@ fn save_settings(tenant: &mut Tenant, form: &FormData) -> Result<String> {
 
 /// Lists the armed faults as text, or returns `None` if there are none.
 fn armed_faults(tenant: &Tenant) -> Option<String> {
-    let faults = &tenant.data.state.faults;
+    let faults = &tenant.data.config.faults;
     if faults.is_empty() {
         return None;
     }

@@ -67,7 +67,7 @@ fn client(context: &PageContext, agent: &FixtureAgent) -> mandaitor_sdk::Result<
 }
 
 fn explain_error(tenant: &Tenant, error: &Error) -> String {
-    let enabled = tenant.data.state.tool_policy.connector_id.as_deref();
+    let enabled = tenant.data.config.tool_policy.connector_id.as_deref();
     let has_expired = tenant.connectors().iter().any(|connector| {
         Some(connector.connector_id.as_str()) == enabled
             && connector.status.as_deref() == Some("EXPIRED")

@@ -69,7 +69,7 @@ pub(super) fn edit(tenant: &mut Tenant, form: &FormData) -> Result<String> {
 }
 
 fn sandbox_has_expired(tenant: &Tenant) -> bool {
-    tenant.current_sandbox().is_ok_and(|sandbox| tenant.has_expired(&sandbox))
+    tenant.current_sandbox().is_ok_and(|sandbox| tenant.connector_has_expired(&sandbox))
 }
 
 fn find(tenant: &Tenant, number: &str) -> Result<Option<Requisition>> {

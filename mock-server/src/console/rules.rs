@@ -1,7 +1,7 @@
 //! Renders the latest decision on an execution, with each mandate's rules beside the facts that
 //! they were applied to.
 
-use mandaitor_sdk::internal::grouped;
+use mandaitor_sdk::internal::format_money;
 use mandaitor_sdk::model::Mandate;
 use maud::{Markup, html};
 
@@ -59,7 +59,7 @@ fn record_changes(old: &RecordSnapshot, new: &RecordSnapshot) -> Markup {
     let facts = |record: &RecordSnapshot| {
         let released = if record.released { "yes" } else { "no" }.to_owned();
         [
-            ("Amount", grouped(&record.amount)),
+            ("Amount", format_money(&record.amount)),
             ("Plant", record.plant.clone()),
             ("Released", released),
             ("Version", record.version.to_string()),
@@ -75,7 +75,7 @@ fn record_changes(old: &RecordSnapshot, new: &RecordSnapshot) -> Markup {
 /// Renders a mandate's limits beside the facts, and highlights the rule that decided.
 fn rules_table(decision: &Decision<'_>, mandate: &Mandate, result: &MandateRuling) -> Markup {
     let limits = mandate.limits();
-    let amount = || optional(decision.reading.map(|read| grouped(&read.amount)));
+    let amount = || optional(decision.reading.map(|read| format_money(&read.amount)));
     let rules = [
         (
             "scope.resources",
@@ -86,13 +86,13 @@ fn rules_table(decision: &Decision<'_>, mandate: &Mandate, result: &MandateRulin
         (
             "transaction_limits.max_amount",
             "Denies above",
-            optional(limits.max_amount.as_ref().map(grouped)),
+            optional(limits.max_amount.as_ref().map(format_money)),
             amount(),
         ),
         (
             "escalation_rules.amount_above",
             "Asks a person above",
-            optional(limits.approval_above.as_ref().map(grouped)),
+            optional(limits.approval_above.as_ref().map(format_money)),
             amount(),
         ),
         (

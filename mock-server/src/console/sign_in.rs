@@ -87,7 +87,7 @@ pub(super) fn chosen_person_claims(
 ) -> Result<PersonClaims> {
     let person =
         tenant.people.get(form.text("subject_id")).ok_or_else(|| Refusal::not_found("person"))?;
-    Ok(tenant.claims_of(person, form.text("mfa") == "true", lifetime_seconds))
+    Ok(tenant.new_person_claims(person, form.text("mfa") == "true", lifetime_seconds))
 }
 
 /// A middleware that requires the control token, if the server has one, in a cookie or as a bearer

@@ -1,6 +1,6 @@
 //! Renders an execution's history as a list of steps, for the execution's page.
 
-use mandaitor_sdk::internal::grouped;
+use mandaitor_sdk::internal::format_money;
 use mandaitor_sdk::model::{Consent, ConsentStatus, ExecutionState, StateReason};
 use maud::{Markup, html};
 
@@ -40,14 +40,14 @@ fn step(tenant: &Tenant, row: &ExecutionRow, entry: HistoryEntry<'_>) -> Step {
     };
     match entry {
         HistoryEntry::Requested => {
-            let agent = tenant.agent_of(row).name.unwrap_or_default();
+            let agent = tenant.agent_ref(row).name.unwrap_or_default();
             Step::new(
                 "Requested",
                 "done",
                 html! { (text(&agent)) " asked to release " (row.requisition) "." },
             )
         }
-        HistoryEntry::NotKept => Step::new(
+        HistoryEntry::DecisionNotStored => Step::new(
             "Decided",
             "skipped",
             html! { "An earlier release of the mock did not keep this decision." },
@@ -87,7 +87,7 @@ fn step(tenant: &Tenant, row: &ExecutionRow, entry: HistoryEntry<'_>) -> Step {
         HistoryEntry::Denied(detail) => {
             Step::new("Denied", "stopped", html! { "Because " (text(detail)) "." })
         }
-        HistoryEntry::Now(phase) => current_step(phase),
+        HistoryEntry::CurrentPhase(phase) => current_step(phase),
     }
 }
 
@@ -118,7 +118,7 @@ pub(super) fn cause_of_failure(row: &ExecutionRow) -> Markup {
     } }
 }
 
-fn decision_step(Decision { occasion, reading, verdict, .. }: Decision<'_>) -> Step {
+fn decision_step(Decision { point: occasion, reading, verdict, .. }: Decision<'_>) -> Step {
     let name = match occasion {
         DecisionPoint::Request => "Read and decided",
         DecisionPoint::Approval => "Decided again at the approval",
@@ -127,7 +127,7 @@ fn decision_step(Decision { occasion, reading, verdict, .. }: Decision<'_>) -> S
     let class = if matches!(verdict.ruling, Ruling::Deny(_)) { "stopped" } else { "done" };
     let description = html! {
         @if let Some(read) = reading {
-            "Plant " (read.plant) ", " (grouped(&read.amount)) ", version " (read.version) "." br;
+            "Plant " (read.plant) ", " (format_money(&read.amount)) ", version " (read.version) "." br;
         }
         (verdict.ruling.outcome()) ": " (text(&verdict.reason)) "."
     };
@@ -139,7 +139,7 @@ fn write_step(attempt: &Dispatch) -> Step {
     Step::new(
         "Write",
         class,
-        html! { "For " (grouped(&attempt.reading.amount)) ". " (description) },
+        html! { "For " (format_money(&attempt.reading.amount)) ". " (description) },
     )
 }
 

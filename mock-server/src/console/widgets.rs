@@ -1,7 +1,7 @@
 //! Small pieces of HTML that several pages use, and the paging of their tables.
 
 use jiff::Timestamp;
-use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::internal::format_value;
 use mandaitor_sdk::model::Time;
 use mandaitor_sdk::text::visible;
 use maud::{Markup, html};
@@ -25,7 +25,7 @@ pub(super) fn prose(untrusted: &str) -> Markup {
 
 /// Renders a JSON value as untrusted text.
 pub(super) fn value(json: &Value) -> Markup {
-    text(&plain(json))
+    text(&format_value(json))
 }
 
 /// Renders untrusted text, or the word "none".

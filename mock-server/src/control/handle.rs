@@ -176,7 +176,7 @@ impl MockTenant {
     }
 
     fn decide(&self, execution_id: &str, choice: ApprovalChoice) -> Result<Execution> {
-        Ok(self.cell.run(|tenant| tenant.decide_as_its_approver(execution_id, choice))?)
+        Ok(self.cell.run(|tenant| tenant.decide_as_approver(execution_id, choice))?)
     }
 
     /// Returns the tenant's time, which is the real time plus however far the clock was advanced.

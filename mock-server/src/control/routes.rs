@@ -186,7 +186,7 @@ async fn approve_as_approver(
     call: ControlCall,
     Path((_, execution_id)): Path<(String, String)>,
 ) -> Reply<Execution> {
-    call.run(|tenant| tenant.decide_as_its_approver(&execution_id, ApprovalChoice::Approve))
+    call.run(|tenant| tenant.decide_as_approver(&execution_id, ApprovalChoice::Approve))
 }
 
 /// Reject a waiting execution as its approver
@@ -198,7 +198,7 @@ async fn reject_as_approver(
     call: ControlCall,
     Path((_, execution_id)): Path<(String, String)>,
 ) -> Reply<Execution> {
-    call.run(|tenant| tenant.decide_as_its_approver(&execution_id, ApprovalChoice::Reject))
+    call.run(|tenant| tenant.decide_as_approver(&execution_id, ApprovalChoice::Reject))
 }
 
 /// Read the tenant's clock

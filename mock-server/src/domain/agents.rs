@@ -22,7 +22,7 @@ pub(crate) fn parse_did(did: &str) -> Option<(String, String)> {
 /// Parses a JWK, and checks that it is a public key whose point lies on the curve P-256.
 ///
 /// The error is the end of a sentence whose subject is the key.
-pub(crate) fn public_p256(jwk: &Value) -> Result<PublicJwk, &'static str> {
+pub(crate) fn parse_p256_public_key(jwk: &Value) -> Result<PublicJwk, &'static str> {
     if jwk.get("d").is_some() {
         return Err("holds a private key");
     }
@@ -44,7 +44,8 @@ pub(crate) fn public_p256(jwk: &Value) -> Result<PublicJwk, &'static str> {
 }
 
 fn parse_public_key(jwk: &Value) -> Result<PublicJwk> {
-    public_p256(jwk).map_err(|problem| Refusal::bad_request(format!("public_key {problem}")))
+    parse_p256_public_key(jwk)
+        .map_err(|problem| Refusal::bad_request(format!("public_key {problem}")))
 }
 
 impl Tenant {

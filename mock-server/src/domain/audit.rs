@@ -91,7 +91,7 @@ impl Tenant {
 
 /// Returns the Proof-of-Mandate or the receipt in an event's payload, if there is one.
 fn proof_token(event: &EventRow) -> Option<Value> {
-    let mut payload = event.parsed().payload?;
+    let mut payload = event.to_event().payload?;
     let token = payload.get_mut(PROOF_TOKEN)?.take();
     token.is_string().then_some(token)
 }

@@ -3,7 +3,7 @@
 //! Unlike an execution, these decide on the facts that the caller states. They read no record,
 //! raise no approval and write nothing to the target.
 
-use mandaitor_sdk::internal::action_matching;
+use mandaitor_sdk::internal::first_matching_action;
 use mandaitor_sdk::model::{
     Authorization, DecisionOutcome, Mandate, MandateStatus, Money, ProofOfMandate, Question,
     RELEASE_ACTION, StateReason,
@@ -48,7 +48,7 @@ impl Tenant {
             resource: &question.resource,
             amount: amount.as_ref(),
             already_done: false,
-            hint: None,
+            mandate_hint: None,
             session_mandates,
             action_requires_approval: self.settings().action_requires_approval
                 && question.action == RELEASE_ACTION,
@@ -124,7 +124,7 @@ fn denial_code(
 ) -> Option<&'static str> {
     let would_cover_once_approved = |mandate: &&Mandate| {
         mandate.status == Some(MandateStatus::PendingApproval)
-            && action_matching(mandate, input.action).is_some()
+            && first_matching_action(mandate, input.action).is_some()
             && mandate.covers_resource(input.resource)
     };
     match ruling {

@@ -38,7 +38,7 @@ impl Caller {
     }
 
     /// Returns the least privileged role that has the right `R`.
-    pub fn least_role<R: Right>() -> Role {
+    pub fn minimum_role<R: Right>() -> Role {
         for role in [Role::Viewer, Role::Member] {
             let person = Self::Person { subject_id: String::new(), role, mfa: true };
             if person.allowed::<R>().is_ok() {

@@ -24,7 +24,7 @@ impl Tenant {
     }
 
     pub fn execution_policy(&self) -> ExecutionPolicy {
-        let ToolPolicy { version, connector_id } = &self.data.state.tool_policy;
+        let ToolPolicy { version, connector_id } = &self.data.config.tool_policy;
         let mut policy = ExecutionPolicy::default();
         policy.version = Some(*version);
         policy.tools = Some(connector_id.iter().map(|id| enabled_release_tool(id)).collect());
@@ -53,7 +53,7 @@ impl Tenant {
         by: &Allowed<TenantWrite>,
         tool: &str,
     ) -> Result<ExecutionPolicy> {
-        if tool != RELEASE_TOOL || self.data.state.tool_policy.connector_id.is_none() {
+        if tool != RELEASE_TOOL || self.data.config.tool_policy.connector_id.is_none() {
             return Err(Refusal::not_found("enabled tool"));
         }
         Ok(self.set_tool_policy(by, None))
@@ -64,8 +64,8 @@ impl Tenant {
         by: &Allowed<TenantWrite>,
         connector_id: Option<String>,
     ) -> ExecutionPolicy {
-        let version = self.data.state.tool_policy.version + 1;
-        self.data.state.tool_policy = ToolPolicy { version, connector_id };
+        let version = self.data.config.tool_policy.version + 1;
+        self.data.config.tool_policy = ToolPolicy { version, connector_id };
         let policy = self.execution_policy();
         self.record_event("EXECUTION_POLICY_CHANGED", None, by.subject(), json!(policy));
         policy
@@ -73,7 +73,7 @@ impl Tenant {
 
     /// Returns the connector on which the release tool is enabled, if the tool can run there now.
     pub fn enabled_connector(&self) -> Option<&str> {
-        let connector_id = self.data.state.tool_policy.connector_id.as_deref()?;
+        let connector_id = self.data.config.tool_policy.connector_id.as_deref()?;
         let is_usable =
             self.settings().taxonomy_loaded && self.unexpired_connector(connector_id).is_ok();
         is_usable.then_some(connector_id)
@@ -141,7 +141,7 @@ impl Tenant {
     /// enabled, or else the newest.
     pub fn current_sandbox(&self) -> Result<String> {
         let newest = || self.data.connectors.iter().next_back().map(|row| row.connector_id.clone());
-        let connector_id = self.data.state.tool_policy.connector_id.clone().or_else(newest);
+        let connector_id = self.data.config.tool_policy.connector_id.clone().or_else(newest);
         connector_id.ok_or_else(|| Refusal::conflict("The tenant has no sandbox yet"))
     }
 
@@ -186,14 +186,14 @@ impl Tenant {
     }
 
     /// Returns whether the connector exists and has expired.
-    pub fn has_expired(&self, connector_id: &str) -> bool {
+    pub fn connector_has_expired(&self, connector_id: &str) -> bool {
         self.data.connectors.get(connector_id).is_some_and(|row| row.expires_at <= self.now)
     }
 
     pub(super) fn unexpired_connector(&self, connector_id: &str) -> Result<&ConnectorRow> {
         match self.data.connectors.get(connector_id) {
             None => Err(Refusal::not_found("connector")),
-            Some(_) if self.has_expired(connector_id) => {
+            Some(_) if self.connector_has_expired(connector_id) => {
                 Err(Refusal::conflict("The sandbox has expired"))
             }
             Some(row) => Ok(row),

@@ -5,7 +5,7 @@
 //! executions.
 
 use jiff::Timestamp;
-use mandaitor_sdk::internal::{action_flaw, outside_window};
+use mandaitor_sdk::internal::{why_action_is_not_granted, why_not_valid_at};
 use mandaitor_sdk::model::{
     DecisionOutcome, Limits, Mandate, MandateFlaw, MandateStatus, Money, StateReason,
 };
@@ -19,7 +19,7 @@ pub(crate) struct DecisionInput<'a> {
     /// Whether the record is already in the state that the action would put it in.
     pub already_done: bool,
     /// The mandate that the request names, which must then cover it.
-    pub hint: Option<&'a str>,
+    pub mandate_hint: Option<&'a str>,
     /// The mandates that the agent's session is limited to, one of which must then cover the
     /// request.
     pub session_mandates: Option<&'a [String]>,
@@ -218,7 +218,7 @@ fn coverage_denial(
         let reason = format!("{failure} {} on {}", input.action, input.resource);
         Some(Conclusion::no_covering_mandate(reason))
     };
-    let is_hinted = |id: &str| input.hint.is_none_or(|hint| hint == id);
+    let is_hinted = |id: &str| input.mandate_hint.is_none_or(|hint| hint == id);
     let is_in_session =
         |id: &str| input.session_mandates.is_none_or(|ids| ids.iter().any(|it| it == id));
 
@@ -243,7 +243,7 @@ fn applicability(mandate: &Mandate, input: &DecisionInput<'_>) -> Applicability 
     if is_strict && !mandate.has_person_behind_it() {
         return not_applicable("created_by", MandateFlaw::NoPerson);
     }
-    match action_flaw(mandate, input.action) {
+    match why_action_is_not_granted(mandate, input.action) {
         Some(MandateFlaw::WildcardAction(_)) if !is_strict => {}
         Some(flaw) => return not_applicable("scope.actions", flaw),
         None => {}
@@ -253,7 +253,7 @@ fn applicability(mandate: &Mandate, input: &DecisionInput<'_>) -> Applicability 
         return Applicability::NotApplicable { rule: "scope.resources", reason };
     }
     let limits = mandate.limits();
-    match outside_window(&limits, input.now) {
+    match why_not_valid_at(&limits, input.now) {
         Some(MandateFlaw::Expired(end)) => Applicability::OutsideValidity {
             denial: StateReason::MandateExpired,
             reason: format!("the mandate expired at {end}"),

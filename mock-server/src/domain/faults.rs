@@ -9,7 +9,7 @@ pub use super::rows::{Fault, FaultKind};
 impl Tenant {
     /// Arms a fault in place of any other of its kind, and returns all armed faults.
     pub fn arm(&mut self, fault: Fault) -> Vec<Fault> {
-        let faults = &mut self.data.state.faults;
+        let faults = &mut self.data.config.faults;
         faults.retain(|armed| armed.kind != fault.kind);
         if fault.times > 0 {
             faults.push(fault);
@@ -17,16 +17,16 @@ impl Tenant {
         faults.clone()
     }
 
-    /// Like [`Self::strikes_call`], for an operation that changes something.
+    /// Like [`Self::consume_fault_for_call`], for an operation that changes something.
     pub fn consume_fault(&mut self, kind: FaultKind) -> bool {
-        self.strikes_call(kind, true)
+        self.consume_fault_for_call(kind, true)
     }
 
     /// Returns whether an armed fault of this kind affects the call, and if so uses up one of its
     /// `times`. `is_change` is false for a read.
-    pub fn strikes_call(&mut self, kind: FaultKind, is_change: bool) -> bool {
+    pub fn consume_fault_for_call(&mut self, kind: FaultKind, is_change: bool) -> bool {
         let applies = |fault: &&Fault| fault.kind == kind && (is_change || !fault.changes_only);
-        let Some(&fault) = self.data.state.faults.iter().find(applies) else { return false };
+        let Some(&fault) = self.data.config.faults.iter().find(applies) else { return false };
         self.arm(Fault { times: fault.times - 1, ..fault });
         true
     }

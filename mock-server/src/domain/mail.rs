@@ -27,7 +27,7 @@ impl Tenant {
         let execution_id = consent.execution.as_ref().and_then(|card| card.execution_id.as_ref());
         let execution = execution_id.and_then(|id| self.data.executions.get(id));
         let alias_origin = execution.and_then(|execution| execution.alias_origin.as_deref());
-        let origin = &self.site.under(alias_origin).origin;
+        let origin = &self.site.with_alias_origin(alias_origin).origin;
         let tenant = &self.id;
         let reference = &consent.consent_id;
         let (why, link) = match execution_id {

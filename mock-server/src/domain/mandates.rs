@@ -1,6 +1,6 @@
 //! Creates mandates and changes their status, one at a time or all at once with the kill switch.
 
-use mandaitor_sdk::internal::KILL_SWITCH_REASON;
+use mandaitor_sdk::internal::KILL_SWITCH_REASON_PREFIX;
 use mandaitor_sdk::model::{
     Effect, KillSwitchReport, Mandate, MandateId, MandateStatus, NewMandate, Subject,
 };
@@ -133,7 +133,7 @@ impl Tenant {
                 "MANDATE_REVOKED",
                 mandate,
                 MandateStatus::Revoked,
-                Some(&format!("{KILL_SWITCH_REASON}{reason}")),
+                Some(&format!("{KILL_SWITCH_REASON_PREFIX}{reason}")),
             );
         }
         self.deny_undispatched(None, &by.subject(), "the kill switch was used");

@@ -1,7 +1,7 @@
 //! Adds people to a tenant, issues their tokens, and turns a token's claims into a caller.
 
 use jiff::Timestamp;
-use mandaitor_sdk::internal::is_person_id;
+use mandaitor_sdk::internal::is_person_subject_id;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -66,7 +66,7 @@ impl Tenant {
             new.subject_id.unwrap_or_else(|| format!("cognito:{}", ulid::Ulid::generate()));
         let mut problems = Problems::default();
         let form = "must be cognito:<id> or oidc:<prefix>:<sub>";
-        problems.require(is_person_id(&subject_id), "/subject_id", form);
+        problems.require(is_person_subject_id(&subject_id), "/subject_id", form);
         problems.check_length("/subject_id", Some(&subject_id), 1..=256);
         problems.check_length("/email", new.email.as_deref(), 1..=256);
         problems.check_length("/role_email", new.role_email.as_deref(), 1..=256);
@@ -83,7 +83,7 @@ impl Tenant {
             role_email: new.role_email.or(known.role_email),
         };
         let lifetime = new.token_ttl_seconds.map_or(DEFAULT_TOKEN_TTL_SECONDS, i64::from);
-        let claims = self.claims_of(&person, new.mfa, lifetime);
+        let claims = self.new_person_claims(&person, new.mfa, lifetime);
         self.people.put(person);
         Ok(SignedIn {
             subject_id,
@@ -92,7 +92,12 @@ impl Tenant {
     }
 
     /// Returns the claims for a new token, which expires in real time.
-    pub fn claims_of(&self, person: &Person, mfa: bool, lifetime_seconds: i64) -> PersonClaims {
+    pub fn new_person_claims(
+        &self,
+        person: &Person,
+        mfa: bool,
+        lifetime_seconds: i64,
+    ) -> PersonClaims {
         let now = Timestamp::now().as_second();
         let mut amr = vec!["pwd".to_owned()];
         if mfa {
@@ -115,7 +120,7 @@ impl Tenant {
     ///
     /// The role is not in the token, so a change of role also applies to tokens that were issued
     /// earlier.
-    pub fn person_calling(&self, claims: &PersonClaims) -> Option<Caller> {
+    pub fn caller_from_claims(&self, claims: &PersonClaims) -> Option<Caller> {
         Some(Caller::Person {
             subject_id: claims.sub.clone(),
             role: self.people.get(&claims.sub)?.role,

@@ -71,7 +71,7 @@ impl Tenant {
         state: &ExecutionState,
         version_after: u64,
     ) -> String {
-        let issuer = &self.site.under(execution.alias_origin.as_deref()).issuer;
+        let issuer = &self.site.with_alias_origin(execution.alias_origin.as_deref()).issuer;
         let mut claims = json!({
             "iss": issuer,
             "iat": self.now.as_second(),

@@ -21,7 +21,7 @@ impl Tenant {
             Refusal::new(429, ErrorCode::RateLimited, "Too many requests from this agent")
                 .retry_after(seconds)
         };
-        if self.strikes_call(FaultKind::RateLimited, is_change) {
+        if self.consume_fault_for_call(FaultKind::RateLimited, is_change) {
             return Err(too_many_requests(1));
         }
         let Some(limit) = self.settings().rate_limit_per_minute else { return Ok(()) };

@@ -22,7 +22,7 @@ pub(crate) struct TokenGrant {
 }
 
 /// Returns the tenant id in a session token. The token is not verified.
-pub(crate) fn tenant_of_token(token: &str) -> Option<&str> {
+pub(crate) fn tenant_id_in_token(token: &str) -> Option<&str> {
     Some(token.strip_prefix("mcp_")?.split_once('.')?.0)
 }
 
@@ -80,7 +80,7 @@ impl Tenant {
     /// here.
     pub fn session(&mut self, token: &str, is_change: bool) -> Option<Session> {
         let session = self.sessions.get(&sha256_base64url(token.as_bytes()))?.clone();
-        if self.strikes_call(FaultKind::EndSessions, is_change) {
+        if self.consume_fault_for_call(FaultKind::EndSessions, is_change) {
             self.sessions.clear();
             return None;
         }

@@ -17,7 +17,7 @@ impl Tenant {
         );
         problems.into_result()?;
         let stops_holding_writes = self.settings().hold_writes && !settings.hold_writes;
-        self.data.state.settings = settings.clone();
+        self.data.config.settings = settings.clone();
         if stops_holding_writes {
             self.release_held_writes();
         }

@@ -34,7 +34,7 @@ impl Tenant {
     }
 
     /// Decides an execution as if its approver had signed in with MFA and seen the current card.
-    pub fn decide_as_its_approver(
+    pub fn decide_as_approver(
         &mut self,
         execution_id: &str,
         decision: ApprovalChoice,

@@ -32,7 +32,7 @@ pub(crate) struct Tenant {
 /// the fixture's agent.
 #[derive(Default)]
 pub(crate) struct TenantData {
-    pub state: SingleRowTable<TenantConfig>,
+    pub config: SingleRowTable<TenantConfig>,
     pub agents: Table<AgentRow>,
     pub mandates: Table<Mandate>,
     pub connectors: Table<ConnectorRow>,
@@ -68,7 +68,7 @@ impl Tenant {
             ("credentials", &mut self.credentials),
             ("people", &mut self.people),
             ("sessions", &mut self.sessions),
-            ("state", &mut data.state),
+            ("state", &mut data.config),
             ("agents", &mut data.agents),
             ("mandates", &mut data.mandates),
             ("connectors", &mut data.connectors),
@@ -85,7 +85,7 @@ impl Tenant {
     /// Empties `data` and the indexes, which also sets the clock back to real time.
     pub fn clear(&mut self) {
         let data = &mut self.data;
-        *data.state = TenantConfig::default();
+        *data.config = TenantConfig::default();
         data.agents.clear();
         data.mandates.clear();
         data.connectors.clear();
@@ -101,7 +101,7 @@ impl Tenant {
     }
 
     pub fn settings(&self) -> &TenantSettings {
-        &self.data.state.settings
+        &self.data.config.settings
     }
 
     /// Returns the tenant's time plus `duration`, or the latest possible time on overflow.
@@ -113,7 +113,7 @@ impl Tenant {
     ///
     /// The result is cut to whole milliseconds, so that it equals the time that the API shows.
     pub(super) fn clock(&self) -> Timestamp {
-        let exact = Timestamp::now() + self.data.state.clock_ahead;
+        let exact = Timestamp::now() + self.data.config.clock_ahead;
         Timestamp::from_millisecond(exact.as_millisecond()).unwrap_or(exact)
     }
 }

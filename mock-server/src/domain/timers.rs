@@ -14,7 +14,7 @@ const MAX_CLOCK_AHEAD: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 impl Tenant {
     /// Runs the timers that are due, in order, each with `now` set to its own due time.
-    pub fn catch_up(&mut self) {
+    pub fn run_due_timers(&mut self) {
         let present = self.clock().max(self.now);
         while let Some(&(due, timer)) = self.indexes.timers.first()
             && due <= present
@@ -31,18 +31,18 @@ impl Tenant {
 
     /// Moves the clock forward, runs the timers that become due, and returns the new time.
     pub fn advance(&mut self, by: Duration) -> Result<Timestamp> {
-        let ahead = self.data.state.clock_ahead.saturating_add(by);
+        let ahead = self.data.config.clock_ahead.saturating_add(by);
         if ahead > MAX_CLOCK_AHEAD {
             return Err(Refusal::bad_request("The clock goes 100 years ahead at most"));
         }
-        self.data.state.clock_ahead = ahead;
-        self.catch_up();
+        self.data.config.clock_ahead = ahead;
+        self.run_due_timers();
         Ok(self.now)
     }
 
     /// Prepares a tenant that was loaded from disk: rebuilds its indexes, sets its time, and
     /// schedules a read-back for each write that the restart interrupted.
-    pub fn reopen(&mut self) {
+    pub fn resume_after_load(&mut self) {
         self.index_events();
         self.index_consents();
         self.index_executions();

@@ -81,7 +81,7 @@ impl Disk {
     }
 
     /// Returns the saved server record, or `None` for a new folder.
-    pub fn server(&self) -> Result<Option<ServerRecord>, MockError> {
+    pub fn load_server(&self) -> Result<Option<ServerRecord>, MockError> {
         self.with_database(|database| {
             let table = database.begin_read()?.open_table(SERVER)?;
             let record = table.get("server")?;

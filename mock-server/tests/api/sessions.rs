@@ -1,7 +1,7 @@
 //! Assertions and proofs made by hand, each wrong in one way.
 
 use mandaitor_sdk::internal::jws;
-use mandaitor_sdk::internal::jws::Unsigned;
+use mandaitor_sdk::internal::jws::UnsignedToken;
 use mandaitor_sdk::{AgentKey, Signer};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ async fn sign(key: &AgentKey, mut header: Value, mut claims: Value, change: Chan
         Some((None, name, value)) => claims[name] = value,
         None => {}
     }
-    let unsigned = Unsigned::new(&header, &claims).unwrap();
+    let unsigned = UnsignedToken::new(&header, &claims).unwrap();
     let signature = key.sign(unsigned.signing_input()).await.unwrap();
     unsigned.with_signature(&signature.0)
 }

@@ -102,7 +102,8 @@ impl Executions {
                 if resolved_as == ResolvedAs::Failed {
                     warn_of_a_second_write(&found);
                 }
-                confirm.that(&format!("This records {id} as {outcome}, and cannot be undone."))?;
+                confirm
+                    .confirm(&format!("This records {id} as {outcome}, and cannot be undone."))?;
                 let mut resolution = NewResolution::new(resolved_as, evidence);
                 if let Some(reference) = transaction_ref {
                     resolution = resolution.transaction_ref(reference);
@@ -149,7 +150,7 @@ impl ListExecutions {
             .try_take_while(is_recent)
             .try_filter(|TenantExecution { execution, details, .. }| {
                 ready(filter.passes(&[
-                    period.holds(Some(&execution.created_at)),
+                    period.contains(Some(&execution.created_at)),
                     is_wanted(record, view::record(details)),
                     is_wanted(
                         agent_did.as_deref(),
@@ -159,7 +160,7 @@ impl ListExecutions {
                 ]))
             });
         context.out.stream(executions, self.limit.limit, view::HEADINGS, view::cells).await?;
-        filter.warn_of_doubts();
+        filter.warn_of_undecided();
         Ok(Exit::Done)
     }
 }

@@ -1,6 +1,6 @@
 //! Formats an execution for an administrator, as a table row or as a list of details.
 
-use mandaitor_sdk::internal::plain;
+use mandaitor_sdk::internal::format_value;
 use mandaitor_sdk::model::{
     ExecutionDetails, ExecutionState, Money, REQUISITION_ARGUMENT, TenantExecution,
 };
@@ -8,41 +8,44 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::execution_text::state_and_reason;
-use crate::ui::{self, Details, known};
+use crate::ui::{self, Details, or_not_known};
 
 pub const HEADINGS: &[&str] =
     &["TIME", "EXECUTION", "RECORD", "AMOUNT", "STATE", "REASON", "AGENT"];
 
 pub fn cells(TenantExecution { execution, details, .. }: &TenantExecution) -> Vec<String> {
     vec![
-        known(ui::time(Some(&execution.created_at))),
+        or_not_known(ui::time(Some(&execution.created_at))),
         execution.execution_id.clone(),
-        known(record(details)),
-        known(amount(details)),
+        or_not_known(record(details)),
+        or_not_known(amount(details)),
         execution.state.to_string(),
         execution.state_reason.to_string(),
-        known(agent(details)),
+        or_not_known(agent(details)),
     ]
 }
 
 /// Returns the details that a person needs to find the write in the target system.
 pub fn write_details(TenantExecution { execution, details, .. }: &TenantExecution) -> Details {
     let mut rows = Details::default();
-    rows.fact("Execution", Some(&execution.execution_id));
-    rows.fact("State", Some(state_and_reason(execution)));
-    rows.fact("Record", record(details));
-    rows.fact("Amount", amount(details));
-    rows.detail("Plant", fact(details, "plant").map(plain));
-    rows.detail("Dispatched", field_of(&details.dispatch, "dispatched_at").map(plain));
-    let answer = field_of(&details.target, "answer").or(details.target.as_ref()).map(plain);
+    rows.add("Execution", Some(&execution.execution_id));
+    rows.add("State", Some(state_and_reason(execution)));
+    rows.add("Record", record(details));
+    rows.add("Amount", amount(details));
+    rows.add_if_present("Plant", fact(details, "plant").map(format_value));
+    rows.add_if_present(
+        "Dispatched",
+        field_of(&details.dispatch, "dispatched_at").map(format_value),
+    );
+    let answer = field_of(&details.target, "answer").or(details.target.as_ref()).map(format_value);
     if execution.state == ExecutionState::Unknown {
-        rows.fact("Target's answer", answer);
+        rows.add("Target's answer", answer);
     } else {
-        rows.detail("Target's answer", answer);
+        rows.add_if_present("Target's answer", answer);
     }
     if let Some(read_backs) = &details.reconciliation {
-        rows.fact("Read-backs", Some(read_backs.read_backs));
-        rows.detail("Next read-back", ui::time(read_backs.next_at.as_ref()));
+        rows.add("Read-backs", Some(read_backs.read_backs));
+        rows.add_if_present("Next read-back", ui::time(read_backs.next_at.as_ref()));
     }
     rows
 }
@@ -51,30 +54,30 @@ pub fn write_details(TenantExecution { execution, details, .. }: &TenantExecutio
 pub fn details(found: &TenantExecution) -> Details {
     let TenantExecution { execution, details, .. } = found;
     let mut rows = write_details(found);
-    rows.fact("Asked", ui::time(Some(&execution.created_at)));
-    rows.fact("Agent", agent(details));
-    rows.fact("Tool", Some(&execution.tool.id));
-    rows.fact("Decision", Some(&execution.decision.reason));
-    rows.detail("Mandate", execution.decision.mandate_id.as_ref());
+    rows.add("Asked", ui::time(Some(&execution.created_at)));
+    rows.add("Agent", agent(details));
+    rows.add("Tool", Some(&execution.tool.id));
+    rows.add("Decision", Some(&execution.decision.reason));
+    rows.add_if_present("Mandate", execution.decision.mandate_id.as_ref());
     if let Some(approval) = &execution.approval {
         let approver = details.approver.clone().unwrap_or_default();
-        rows.fact("Approver", approver.subject_id);
-        rows.detail("Approved", ui::time(approval.approved_at.as_ref()));
-        rows.detail("Decided by", approver.decided_by);
-        rows.quote("Comment", approver.comment.as_ref());
+        rows.add("Approver", approver.subject_id);
+        rows.add_if_present("Approved", ui::time(approval.approved_at.as_ref()));
+        rows.add_if_present("Decided by", approver.decided_by);
+        rows.add_quoted("Comment", approver.comment.as_ref());
         if execution.state == ExecutionState::AwaitingApproval {
-            rows.fact("Approval expires", ui::time(Some(&approval.expires_at)));
+            rows.add("Approval expires", ui::time(Some(&approval.expires_at)));
         }
     }
     if let Some(resolution) = &details.resolution {
-        rows.fact("Resolved by", resolution.resolved_by.as_ref());
-        rows.quote("Evidence", Some(&ui::known(resolution.evidence.as_ref())));
-        rows.detail("Target's reference", resolution.transaction_ref.as_ref());
+        rows.add("Resolved by", resolution.resolved_by.as_ref());
+        rows.add_quoted("Evidence", Some(&ui::or_not_known(resolution.evidence.as_ref())));
+        rows.add_if_present("Target's reference", resolution.transaction_ref.as_ref());
     }
     let unchecked = "present, and not checked here: pipe --json into `mandaitor verify`";
-    rows.detail("Receipt", execution.receipt.is_some().then_some(unchecked));
-    rows.detail("Agent's own words", details.purpose.as_ref());
-    rows.others("Also", &details.extra);
+    rows.add_if_present("Receipt", execution.receipt.is_some().then_some(unchecked));
+    rows.add_if_present("Agent's own words", details.purpose.as_ref());
+    rows.add_fields("Also", &details.extra);
     rows
 }
 

@@ -1,6 +1,6 @@
 //! Reads the audit events that record why a mandate's status changed.
 
-use mandaitor_sdk::internal::KILL_SWITCH_REASON;
+use mandaitor_sdk::internal::KILL_SWITCH_REASON_PREFIX;
 use mandaitor_sdk::model::Event;
 
 pub const REVOKED: &str = "MANDATE_REVOKED";
@@ -16,6 +16,6 @@ pub fn reason_of(event: &Event) -> &str {
 /// the hosted service sets a flag in the event's details.
 pub fn is_by_the_kill_switch(event: &Event) -> bool {
     let details = [event.extra.get("details"), event.payload.as_ref()];
-    reason_of(event).starts_with(KILL_SWITCH_REASON)
+    reason_of(event).starts_with(KILL_SWITCH_REASON_PREFIX)
         || details.into_iter().flatten().any(|details| details["kill_switch_triggered"] == true)
 }

@@ -14,7 +14,10 @@ use crate::failure::{Failure, Result};
 pub async fn delegated_to(client: &TenantClient, did: &str) -> Result<Vec<Mandate>> {
     let mut mandates = client.mandates().all().await?;
     if let Some(unread) = mandates.iter().find(|it| it.delegate.is_none() && !has_ended(it)) {
-        return Err(Failure::unread(format_args!("whose mandate {} is", unread.mandate_id)));
+        return Err(Failure::unreadable_answer(format_args!(
+            "whose mandate {} is",
+            unread.mandate_id
+        )));
     }
     mandates.retain(|mandate| mandate.is_delegated_to(did));
     Ok(mandates)

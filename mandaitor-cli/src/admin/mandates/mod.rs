@@ -165,7 +165,7 @@ impl Mandates {
                 confirm,
             } => {
                 waiting::print_list(&client, &id, waiting::AFTER_A_WITHDRAWAL).await;
-                confirm.that(&format!("This revokes {id}, and cannot be undone."))?;
+                confirm.confirm(&format!("This revokes {id}, and cannot be undone."))?;
                 match reason {
                     Some(reason) => client.revoke_mandate_with_reason(&id, &reason).await?,
                     None => client.revoke_mandate(&id).await?,
@@ -218,7 +218,7 @@ async fn approve(client: &TenantClient, id: &str, confirm: ConfirmFlag) -> Resul
         let agents = client.agents().all().await.unwrap_or_default();
         let mandate = client.mandate(id).await?;
         ui::to_stderr(&view::details(&mandate, &agents).lines().join("\n"));
-        confirm.that("This lets the agent act on these terms.")?;
+        confirm.confirm("This lets the agent act on these terms.")?;
     }
     let approved = client.approve_mandate(id).await?;
     if let Some(command) = marks::command_that_finishes(&approved) {

@@ -117,7 +117,7 @@ impl Plan {
                 let message = match old.len() {
                     0 => why,
                     1 => format!("{} is not revoked, because {why}", old[0]),
-                    _ => format!("{} are not revoked, because {why}", ui::listed(&old)),
+                    _ => format!("{} are not revoked, because {why}", ui::comma_separated(&old)),
                 };
                 return Err(
                     Failure::new(Exit::NotFinished, "NOT_FINISHED", message).hint(next_step)

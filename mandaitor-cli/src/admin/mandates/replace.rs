@@ -151,7 +151,7 @@ impl Replace {
         if !left_out.is_empty() {
             ui::warn(&format!(
                 "the meaning of these fields is not known, and they are not copied: {}",
-                ui::listed(&left_out)
+                ui::comma_separated(&left_out)
             ));
         }
         waiting::print_list(client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
@@ -159,7 +159,7 @@ impl Replace {
         ui::note(&format!("{} and its replacement:", old.mandate_id));
         ui::to_stderr(&view::old_beside_new(view::terms(old), view::terms(new)).lines().join("\n"));
         self.confirm
-            .that(&format!("This revokes {} once its replacement is in force.", old.mandate_id))
+            .confirm(&format!("This revokes {} once its replacement is in force.", old.mandate_id))
     }
 }
 
@@ -222,7 +222,7 @@ async fn agent_of(client: &TenantClient, mandate: &NewMandate) -> Result<Agent> 
     match agents.iter().find(|agent| agent.did.as_deref() == Some(did)) {
         Some(agent) => Ok(agent.clone()),
         None if agents.iter().any(|agent| agent.did.is_none()) => {
-            Err(Failure::unread("the agents' DIDs"))
+            Err(Failure::unreadable_answer("the agents' DIDs"))
         }
         None => {
             Err(Failure::usage(format!("the mandate's delegate, {did}, is not a registered agent"))

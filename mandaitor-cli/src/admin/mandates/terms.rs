@@ -5,7 +5,7 @@
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::internal::{facts, is_person_id, release_resource};
+use mandaitor_sdk::internal::{is_person_subject_id, release_resource, unknown_fields};
 use mandaitor_sdk::model::{AgentDid, Limits, Mandate, Money, NewMandate, Subject, Time};
 use serde_json::{Map, Value};
 
@@ -93,7 +93,7 @@ impl TermFlags {
             "Who approves? (the subject id from their `mandaitor whoami`)",
             parse_person,
         )?;
-        let expiry = self.expires.unwrap_or(DEFAULT_LIFETIME).reckoned_from(self.now);
+        let expiry = self.expires.unwrap_or(DEFAULT_LIFETIME).resolve(self.now);
         let mandate = NewMandate::release(&approver, &AgentDid::default(), &plants);
         Ok(self.finish(mandate.valid_until(expiry), threshold, Some(cap), client))
     }
@@ -104,9 +104,10 @@ impl TermFlags {
         // The copy needs a person's backing of its own, so it does not matter who backed the
         // original.
         let mut unread = old.not_known();
-        unread.retain(|fact| *fact != facts::PERSON);
-        let unreadable =
-            |what: &str| Failure::unread(format_args!("all of {} ({what})", old.mandate_id));
+        unread.retain(|fact| *fact != unknown_fields::PERSON);
+        let unreadable = |what: &str| {
+            Failure::unreadable_answer(format_args!("all of {} ({what})", old.mandate_id))
+        };
         if !unread.is_empty() {
             return Err(unreadable(&unread.join(", ")));
         }
@@ -136,7 +137,7 @@ impl TermFlags {
                 new.principal = Subject::person(approver);
             }
         }
-        if let Some(expiry) = self.expires.map(|when| when.reckoned_from(self.now)) {
+        if let Some(expiry) = self.expires.map(|when| when.resolve(self.now)) {
             // A mandate can state its expiry in several places, and the earliest counts. So the old
             // values must be removed.
             new.expires_at = None;
@@ -208,7 +209,7 @@ impl TermFlags {
         let Some(end) = mandate.limits().expires_at else { return false };
         let created_at = mandate.created_at.as_ref().and_then(Time::timestamp);
         let ends_as_asked =
-            |start| end.duration_since(asked.reckoned_from(start)).abs() < EXPIRY_TOLERANCE;
+            |start| end.duration_since(asked.resolve(start)).abs() < EXPIRY_TOLERANCE;
         ends_as_asked(self.now) || created_at.is_some_and(ends_as_asked)
     }
 
@@ -277,5 +278,5 @@ pub fn parse_plant(text: &str) -> Result<String, String> {
 pub fn parse_person(text: &str) -> Result<String, String> {
     let why = "a subject id is cognito:ID or oidc:PREFIX:SUB, not an email address; `mandaitor \
                whoami` shows it";
-    if is_person_id(text) { Ok(text.to_owned()) } else { Err(why.to_owned()) }
+    if is_person_subject_id(text) { Ok(text.to_owned()) } else { Err(why.to_owned()) }
 }

@@ -1,10 +1,10 @@
 //! Formats a mandate as a table row, a list of details or a one-line summary. A term that cannot be
 //! read is shown as not known, and never as absent.
 
-use mandaitor_sdk::internal::{facts, is_person_id, release_resource};
+use mandaitor_sdk::internal::{is_person_subject_id, release_resource, unknown_fields};
 use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, Subject};
 
-use crate::ui::{self, Details, known};
+use crate::ui::{self, Details, or_not_known};
 
 pub const HEADINGS: &[&str] =
     &["MANDATE", "STATUS", "AGENT", "COVERS", "APPROVAL", "LIMIT", "APPROVER", "EXPIRES"];
@@ -38,9 +38,9 @@ impl TermTexts {
         let is_approval_known =
             are_read(&["require_mfa", "escalation_rules", "escalation_rules.amount_above"]);
         let is_limit_known = are_read(&["transaction_limits", "transaction_limits.max_amount"]);
-        let is_approver_known = !not_known.contains(&facts::APPROVER);
+        let is_approver_known = !not_known.contains(&unknown_fields::APPROVER);
         let is_expiry_known = are_read(&["expires_at", "time", "time.expires_at"])
-            && !not_known.contains(&facts::EXPIRY);
+            && !not_known.contains(&unknown_fields::EXPIRY);
         Self {
             covers: resources.map(|resources| covers(resources, mandate.forbids())),
             approval: is_approval_known.then_some(approval),
@@ -62,7 +62,7 @@ fn covers(resources: &[String], forbids: bool) -> String {
         }
     };
     let described: Vec<_> = resources.iter().map(describe).collect();
-    let resources = ui::listed(&described);
+    let resources = ui::comma_separated(&described);
     if forbids { format!("FORBIDS {resources}") } else { resources }
 }
 
@@ -76,19 +76,19 @@ pub fn cells(mandate: &Mandate, agents: &[Agent]) -> Vec<String> {
         texts.approver,
         texts.expires,
     ];
-    let first = [mandate.mandate_id.to_string(), known(mandate.status.as_ref())];
-    first.into_iter().chain(facts.map(known)).collect()
+    let first = [mandate.mandate_id.to_string(), or_not_known(mandate.status.as_ref())];
+    first.into_iter().chain(facts.map(or_not_known)).collect()
 }
 
 /// Returns the terms that a replacement can change, one to a row.
 pub fn terms(mandate: &Mandate) -> Details {
     let texts = TermTexts::new(mandate);
     let mut rows = Details::default();
-    rows.fact("Covers", texts.covers);
-    rows.fact("Approval", texts.approval);
-    rows.fact("Limit", texts.limit);
-    rows.fact("Approver", texts.approver);
-    rows.fact("Expires", texts.expires);
+    rows.add("Covers", texts.covers);
+    rows.add("Approval", texts.approval);
+    rows.add("Limit", texts.limit);
+    rows.add("Approver", texts.approver);
+    rows.add("Expires", texts.expires);
     rows
 }
 
@@ -111,24 +111,24 @@ pub fn old_beside_new(old: Details, new: Details) -> Details {
 pub fn details(mandate: &Mandate, agents: &[Agent]) -> Details {
     let id_of = |subject: &Option<Subject>| subject.as_ref().map(|it| it.subject_id.clone());
     let mut rows = Details::default();
-    rows.fact("Mandate", Some(&mandate.mandate_id));
-    rows.fact("Status", mandate.status.as_ref());
-    rows.fact("Agent", agent(mandate, agents));
-    rows.fact(
+    rows.add("Mandate", Some(&mandate.mandate_id));
+    rows.add("Status", mandate.status.as_ref());
+    rows.add("Agent", agent(mandate, agents));
+    rows.add(
         "Actions",
-        mandate.scope.as_ref().and_then(|scope| scope.actions.as_deref()).map(ui::listed),
+        mandate.scope.as_ref().and_then(|scope| scope.actions.as_deref()).map(ui::comma_separated),
     );
     rows.0.extend(terms(mandate).0);
-    rows.detail("Starts", mandate.limits().not_before.map(|start| format!("{start:.0}")));
-    rows.fact("In the name of", id_of(&mandate.principal));
-    rows.fact("Backed by", backer(mandate));
-    rows.fact("Created", ui::time(mandate.created_at.as_ref()));
-    rows.fact("Created by", id_of(&mandate.created_by));
-    rows.detail("Approved by", id_of(&mandate.approved_by));
+    rows.add_if_present("Starts", mandate.limits().not_before.map(|start| format!("{start:.0}")));
+    rows.add("In the name of", id_of(&mandate.principal));
+    rows.add("Backed by", backer(mandate));
+    rows.add("Created", ui::time(mandate.created_at.as_ref()));
+    rows.add("Created by", id_of(&mandate.created_by));
+    rows.add_if_present("Approved by", id_of(&mandate.approved_by));
     if let Some(metadata) = mandate.metadata.as_ref().and_then(|metadata| metadata.as_object()) {
-        rows.others("Metadata", metadata);
+        rows.add_fields("Metadata", metadata);
     }
-    rows.others("Also", &mandate.extra);
+    rows.add_fields("Also", &mandate.extra);
     rows
 }
 
@@ -136,14 +136,14 @@ pub fn details(mandate: &Mandate, agents: &[Agent]) -> Details {
 /// if that is not known. This need not be the principal, who may never have seen the mandate.
 fn backer(mandate: &Mandate) -> Option<String> {
     for (subject, verb) in [(&mandate.approved_by, "approved"), (&mandate.created_by, "created")] {
-        if let Some(subject) = subject.as_ref().filter(|it| is_person_id(&it.subject_id)) {
+        if let Some(subject) = subject.as_ref().filter(|it| is_person_subject_id(&it.subject_id)) {
             return Some(format!("{}, who {verb} it", subject.subject_id));
         }
     }
     if mandate.has_person_behind_it() {
         return Some("a person whom the service does not name".to_owned());
     }
-    let is_known = !mandate.not_known().contains(&facts::PERSON);
+    let is_known = !mandate.not_known().contains(&unknown_fields::PERSON);
     is_known.then(|| "nobody: no person has created or approved it".to_owned())
 }
 

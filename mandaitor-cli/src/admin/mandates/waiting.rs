@@ -10,7 +10,7 @@ use mandaitor_sdk::text::Card;
 
 use super::marks::replaced_mandate_id;
 use crate::failure::Result;
-use crate::ui::{self, known};
+use crate::ui::{self, or_not_known};
 
 /// How long after a replacement was created the mandate that it replaces is still searched for
 /// approvals. An approval lasts only a day, but the old mandate stays in force for as long as its
@@ -44,8 +44,8 @@ pub async fn print_list(client: &TenantClient, mandate_id: &str, consequence: &s
     ui::note(&format!("These approvals wait under {mandate_id}:"));
     let rows = waiting.iter().map(|consent| {
         let card = Card::of(consent);
-        let approver = known(consent.approver_subject_id.as_ref());
-        let expiry = known(ui::time(consent.expires_at.as_ref()));
+        let approver = or_not_known(consent.approver_subject_id.as_ref());
+        let expiry = or_not_known(ui::time(consent.expires_at.as_ref()));
         let id = card.execution_id.unwrap_or_else(|| consent.consent_id.clone());
         (id, format!("{}; approver: {approver}; expires: {expiry}", card.stakes))
     });

@@ -178,7 +178,7 @@ impl Setup {
             .hint("Pass its key with --key-file, or set up a new agent with --save-as NAME."));
         }
         if key.is_some() && agents.iter().any(may_have_the_key) {
-            return Err(Failure::unread("which agent has this key"));
+            return Err(Failure::unreadable_answer("which agent has this key"));
         }
         Ok(None)
     }

@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use mandaitor_mock_server::internal::decide_release;
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::internal::{grouped, plain, release_resource};
+use mandaitor_sdk::internal::{format_money, format_value, release_resource};
 use mandaitor_sdk::model::{DecisionOutcome, Mandate, Money, StateReason, TenantExecution};
 use serde::{Deserialize, Serialize};
 
@@ -185,7 +185,7 @@ impl PastRequest {
         Some(Self {
             agent: agent.to_owned(),
             record: past.details.record.as_ref()?.id.clone()?,
-            plant: plain(facts.get("plant")?),
+            plant: format_value(facts.get("plant")?),
             amount: Money::deserialize(facts.get("amount")?).ok()?,
         })
     }
@@ -239,9 +239,10 @@ impl Estimate {
 }
 
 fn list_records(requests: &[PastRequest]) -> String {
-    let name = |request: &PastRequest| format!("{} ({})", request.record, grouped(&request.amount));
+    let name =
+        |request: &PastRequest| format!("{} ({})", request.record, format_money(&request.amount));
     let names: Vec<_> = requests.iter().take(MAX_RECORDS_SHOWN).map(name).collect();
-    let mut text = ui::listed(&names);
+    let mut text = ui::comma_separated(&names);
     if requests.len() > MAX_RECORDS_SHOWN {
         text += ", and more, which --json names";
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use mandaitor_sdk::internal::{facts, is_person_id, plant_and_requisition};
+use mandaitor_sdk::internal::{is_person_subject_id, parse_release_resource, unknown_fields};
 use mandaitor_sdk::model::{AgentDid, Mandate, Money, NewMandate, RELEASE_ACTION};
 use serde::Serialize;
 
@@ -28,9 +28,9 @@ impl MandateTerms {
     /// that mandate.
     pub fn from_mandate(mandate: &Mandate) -> Result<Self, String> {
         let mut unread = mandate.not_known();
-        unread.retain(|fact| *fact != facts::PERSON);
+        unread.retain(|fact| *fact != unknown_fields::PERSON);
         if !unread.is_empty() {
-            return Err(format!("{} cannot be read", ui::listed(&unread)));
+            return Err(format!("{} cannot be read", ui::comma_separated(&unread)));
         }
         let limits = mandate.limits();
         let scope_fields = mandate.scope.iter().flat_map(|scope| scope.extra.keys());
@@ -38,12 +38,12 @@ impl MandateTerms {
         if mandate.forbids() {
             Err("it forbids".to_owned())
         } else if mandate.actions() != [RELEASE_ACTION] {
-            Err(format!("it is for the actions {}", ui::listed(mandate.actions())))
+            Err(format!("it is for the actions {}", ui::comma_separated(mandate.actions())))
         } else if let Some(key) = limits.unsupported.first() {
             Err(format!("it has the constraint {key}"))
         } else if limits.not_before.is_some() {
             Err("it has a time at which it starts".to_owned())
-        } else if !is_person_id(&limits.approver) {
+        } else if !is_person_subject_id(&limits.approver) {
             Err(format!("its approver, {}, is no subject id", limits.approver))
         } else if let Some(field) = unknown_fields.find(|field| *field != "proof") {
             Err(format!("the meaning of its field {field} is not known"))
@@ -88,7 +88,7 @@ impl MandateTerms {
 
 /// Returns the plant of a resource pattern that covers all requisitions of exactly one plant.
 fn whole_plant(resource: &str) -> Result<String, String> {
-    match plant_and_requisition(resource) {
+    match parse_release_resource(resource) {
         Some((plant, "*")) if terms::parse_plant(plant).is_ok_and(|plain| plain == plant) => {
             Ok(plant.to_owned())
         }

@@ -10,7 +10,7 @@ use super::file::TenantFile;
 use super::mandate_terms::MandateTerms;
 use crate::admin::mandates::plan::Grant;
 use crate::admin::mandates::{marks, view};
-use crate::ui::{self, Details, known};
+use crate::ui::{self, Details, or_not_known};
 
 pub fn lines(difference: &Difference, file: &TenantFile) -> Vec<String> {
     let mut lines = Vec::new();
@@ -26,9 +26,9 @@ pub fn lines(difference: &Difference, file: &TenantFile) -> Vec<String> {
     }
     if !difference.other_agents.is_empty() {
         let names: Vec<_> =
-            difference.other_agents.iter().map(|agent| known(agent.name.as_ref())).collect();
+            difference.other_agents.iter().map(|agent| or_not_known(agent.name.as_ref())).collect();
         lines.extend(ui::wrap(
-            &format!("Not in the file, and left alone: {}.", ui::listed(&names)),
+            &format!("Not in the file, and left alone: {}.", ui::comma_separated(&names)),
             "",
             "",
         ));
@@ -70,7 +70,10 @@ fn summary(difference: &Difference) -> String {
     );
     if !stopped.is_empty() {
         let names: Vec<_> = stopped.iter().map(|agent| &agent.name).collect();
-        text += &format!(" Stopped, and not changed without --restore: {}.", ui::listed(&names));
+        text += &format!(
+            " Stopped, and not changed without --restore: {}.",
+            ui::comma_separated(&names)
+        );
     }
     text
 }
@@ -132,7 +135,7 @@ fn changes(agent: &AgentDifference, file: &TenantFile) -> Vec<String> {
             (Grant::Create(_), None) => add("Create:".to_owned(), terms(&new, file)),
             (Grant::Keep(_), _) => {
                 add(
-                    format!("Put {} in force ({}):", new.mandate_id, ui::listed(&steps)),
+                    format!("Put {} in force ({}):", new.mandate_id, ui::comma_separated(&steps)),
                     terms(&new, file),
                 );
             }
@@ -149,22 +152,22 @@ fn changes(agent: &AgentDifference, file: &TenantFile) -> Vec<String> {
 fn terms(mandate: &Mandate, file: &TenantFile) -> Details {
     let Ok(terms) = MandateTerms::from_mandate(mandate) else { return view::terms(mandate) };
     let amount = |limit: &Option<_>| {
-        limit.as_ref().map_or("none".to_owned(), mandaitor_sdk::internal::grouped)
+        limit.as_ref().map_or("none".to_owned(), mandaitor_sdk::internal::format_money)
     };
     let name = file.approvers.iter().find(|(_, subject_id)| **subject_id == terms.approver);
     let mut rows = Details::default();
-    rows.fact("Plants", Some(ui::listed(&Vec::from_iter(&terms.plants))));
-    rows.fact("Approval above", Some(amount(&terms.approval_above)));
-    rows.fact("Limit", Some(amount(&terms.max_amount)));
-    rows.fact(
+    rows.add("Plants", Some(ui::comma_separated(&Vec::from_iter(&terms.plants))));
+    rows.add("Approval above", Some(amount(&terms.approval_above)));
+    rows.add("Limit", Some(amount(&terms.max_amount)));
+    rows.add(
         "Approver",
         Some(match name {
             Some((name, subject_id)) => format!("{name}, {subject_id}"),
             None => terms.approver.clone(),
         }),
     );
-    rows.fact("MFA", Some(if terms.mfa { "required" } else { "not required" }));
-    rows.fact("Expires", Some(terms.expires.map_or("never".to_owned(), |end| end.to_string())));
+    rows.add("MFA", Some(if terms.mfa { "required" } else { "not required" }));
+    rows.add("Expires", Some(terms.expires.map_or("never".to_owned(), |end| end.to_string())));
     rows
 }
 

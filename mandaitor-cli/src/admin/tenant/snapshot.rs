@@ -35,7 +35,7 @@ impl Snapshot {
                 Some(agent) => mandates.entry(agent.subject_id.clone()).or_default().push(mandate),
                 None if has_ended(&mandate) => {}
                 None => {
-                    return Err(Failure::unread(format_args!(
+                    return Err(Failure::unreadable_answer(format_args!(
                         "whose mandate {} is",
                         mandate.mandate_id
                     )));

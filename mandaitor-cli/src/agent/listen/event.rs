@@ -40,9 +40,10 @@ impl<'a> WebhookEvent<'a> {
                     WebhookData::Execution { execution, idempotency_key },
                 )
             }
-            Err(failure) => {
-                ("request.error".to_owned(), WebhookData::Error(failure.for_key(idempotency_key)))
-            }
+            Err(failure) => (
+                "request.error".to_owned(),
+                WebhookData::Error(failure.with_idempotency_key(idempotency_key)),
+            ),
         };
         Self { id: delivery.id(), kind, timestamp: delivery.timestamp(), data }
     }

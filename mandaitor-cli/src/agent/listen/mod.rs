@@ -17,7 +17,7 @@ use super::enqueue::refuse_a_journal_in_memory;
 use super::rotation::follow_key_rotations;
 use crate::args::{GlobalFlags, example};
 use crate::config::{Context, TrustFlags};
-use crate::failure::{Exit, Failure, Result, explain};
+use crate::failure::{Exit, Failure, Result, error_with_root_cause};
 use crate::mock::agent_on_tenant_clock;
 use crate::signals::stop_signal;
 use crate::ui::{self, Output};
@@ -49,7 +49,7 @@ pub struct ListenCommand {
 impl ListenCommand {
     pub async fn run(self, global: &GlobalFlags, context: Context) -> Result<Exit> {
         let out = context.out;
-        let context = context.trusting(self.trust);
+        let context = context.with_trust_flags(self.trust);
         let receiver = WebhookReceiver::new(&self.forward_to, &context)?;
         refuse_a_journal_in_memory()?;
         let (agent, clock) = agent_on_tenant_clock(&context).await?;
@@ -68,7 +68,7 @@ impl ListenCommand {
         }
 
         let mut stopped = pin!(stop_signal()?);
-        let mut following_clock = pin!(clock.keep_up());
+        let mut following_clock = pin!(clock.refresh_forever());
         ui::note(&format!("Posting deliveries to {}.", receiver.origin()));
         if self.until_idle {
             ui::note(
@@ -123,7 +123,10 @@ async fn forward(delivery: Delivery, receiver: &WebhookReceiver, out: Output) {
         out.line(&line);
     }
     if let Err(error) = delivery.ack().await {
-        ui::warn(&format!("{line} will be posted again, because {}", explain(&error)));
+        ui::warn(&format!(
+            "{line} will be posted again, because {}",
+            error_with_root_cause(&error)
+        ));
     }
 }
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 use aws_lc_rs::hmac;
 use base64::prelude::*;
 use jiff::Timestamp;
-use mandaitor_sdk::internal::{http_client, variable};
+use mandaitor_sdk::internal::{http_client, read_variable};
 use mandaitor_sdk::reqwest::Client;
 use mandaitor_sdk::reqwest::header::CONTENT_TYPE;
 use mandaitor_sdk::{BaseUrl, ConfigError};
 use url::Url;
 
 use crate::config::Context;
-use crate::failure::{Failure, Result, explain};
+use crate::failure::{Failure, Result, error_with_root_cause};
 
 const SECRET_VARIABLE: &str = "MANDAITOR_WEBHOOK_SECRET";
 /// The shortest secret that Standard Webhooks allows.
@@ -62,7 +62,7 @@ impl WebhookReceiver {
                 Err(format!("it answered {status}, and redirects are not followed"))
             }
             Ok(status) => Err(format!("it answered {status}")),
-            Err(error) => Err(explain(&error.without_url())),
+            Err(error) => Err(error_with_root_cause(&error.without_url())),
         }
     }
 }
@@ -84,7 +84,7 @@ fn checked_url(address: &str, allows_http: bool) -> Result<Url> {
 }
 
 fn signing_key() -> Result<hmac::Key> {
-    let secret = variable(SECRET_VARIABLE).unwrap_or_default().unwrap_or_default();
+    let secret = read_variable(SECRET_VARIABLE).unwrap_or_default().unwrap_or_default();
     let bytes = secret.trim().strip_prefix("whsec_").and_then(|it| BASE64_STANDARD.decode(it).ok());
     match bytes {
         Some(bytes) if bytes.len() >= MIN_SECRET_BYTES => {

@@ -13,7 +13,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::graceful::GracefulShutdown;
 use mandaitor_mock_server::internal::{accept, http1_server};
-use mandaitor_sdk::internal::variable;
+use mandaitor_sdk::internal::read_variable;
 use mandaitor_sdk::llm::LONGEST_CALL;
 use mandaitor_sdk::{digest, variables};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -75,7 +75,7 @@ impl HttpFlags {
     /// Checks the flags and binds the address. Returns `None` without `--http`, which means stdio.
     pub async fn listen(self) -> Result<Option<Listener>> {
         let Some(address) = self.http else { return Ok(None) };
-        let token = variable(TOKEN_VARIABLE)
+        let token = read_variable(TOKEN_VARIABLE)
             .unwrap_or_default()
             .filter(|token| token.len() >= MIN_TOKEN_LENGTH);
         let token = token.ok_or_else(|| {
@@ -90,7 +90,7 @@ impl HttpFlags {
             })
         };
         let resolved = Vec::from_iter(lookup_host(&address).await.map_err(unusable)?);
-        let is_set = |name| matches!(variable(name), Ok(Some(_)));
+        let is_set = |name| matches!(read_variable(name), Ok(Some(_)));
         if resolved.iter().any(|it| !it.ip().is_loopback())
             && !is_set(variables::JOURNAL)
             && !is_set(variables::HOME)

@@ -44,7 +44,7 @@ impl McpCommand {
     pub async fn run(self, global: &GlobalFlags, context: Context) -> Result<Exit> {
         let from_file = self.tools_file.as_deref().map(read_tools).transpose()?;
         let out = context.out;
-        let context = context.trusting(self.trust);
+        let context = context.with_trust_flags(self.trust);
         let (agent, clock) = agent_on_tenant_clock(&context).await?;
         let listener = self.http.listen().await?;
         agent.journal().check().await?;

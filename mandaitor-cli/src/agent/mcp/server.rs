@@ -14,7 +14,7 @@ use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
 use tokio::sync::Notify;
 
 use super::cancellations::CancelSignal;
-use crate::failure::explain;
+use crate::failure::error_with_root_cause;
 use crate::mock::TenantClock;
 
 /// How often the tools are read again. A host keeps its list of tools until it is notified of a change.
@@ -63,7 +63,7 @@ impl ServerHandler for McpServer {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let definitions = self.toolbox.definitions().await.map_err(|error| {
-            let why = explain(&error);
+            let why = error_with_root_cause(&error);
             let message = format!(
                 "cannot list the tools: {why}. If the agent may not read them, pass --tools-file"
             );
@@ -77,7 +77,7 @@ impl ServerHandler for McpServer {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        self.clock.read_again().await;
+        self.clock.refresh().await;
         let arguments = call.arguments.unwrap_or_default().into();
         let called = self.toolbox.call_until(&call.name, arguments, cancelled(&context)).await;
         let result =

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use crate::advice::explain;
+use crate::advice::error_with_root_cause;
 use crate::agent::Driver;
 use crate::agent::driver::add_earlier_success;
 use crate::journal::{DeliveryOffer, IntentView, SubscriptionStage, queue};
@@ -92,7 +92,7 @@ impl Delivery {
         let attempt = subscription.attempt(intent);
         let (outcome, timestamp) = match (subscription.stage(intent), attempt) {
             (SubscriptionStage::GivenUp(given_up), _) => {
-                let error = given_up.error().about_request(&subscription.request);
+                let error = given_up.error().with_request(&subscription.request);
                 let error = match attempt {
                     Some(attempt) => attempt.explain_execution(error),
                     None => error,
@@ -129,7 +129,7 @@ impl Delivery {
         if let Err(error) = &delivery.outcome
             && matches!(error.kind(), ErrorKind::Receipt(cause) if cause.is_unchecked())
         {
-            tracing::warn!(idempotency_key = key, error = ?explain(error), "a delivery waits for its receipt's check");
+            tracing::warn!(idempotency_key = key, error = ?error_with_root_cause(error), "a delivery waits for its receipt's check");
             // Count this as a delivery attempt, so that the pause before the next one grows.
             delivery.was_handed_over = true;
             return None;
@@ -155,7 +155,9 @@ impl Drop for Delivery {
         let offer = self.offer.clone();
         let was_seen = self.was_handed_over;
         let now = self.clock.now();
-        view.change_later(move |intent| queue::take_back(intent, &key, &offer, was_seen, now));
+        view.change_in_background(move |intent| {
+            queue::release_delivery(intent, &key, &offer, was_seen, now)
+        });
     }
 }
 

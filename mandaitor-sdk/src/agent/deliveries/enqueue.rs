@@ -57,7 +57,7 @@ impl AgentClient {
         let store = async {
             let intent = self.intent_of(&request);
             let deadline = Deadline::new(self.clock(), None);
-            let mut view = self.journal().view_for(intent, &request, &deadline).await?;
+            let mut view = self.journal().view_for_request(intent, &request, &deadline).await?;
             let is_new =
                 view.change(|intent| queue::enqueue(intent, &request, send_until, now)).await?;
             view.announce_work();

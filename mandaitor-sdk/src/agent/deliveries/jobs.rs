@@ -39,8 +39,8 @@ impl JobRunner {
             if intent.base_url != base_url || intent.agent_did != self.agent.did() {
                 return WorkNeeded::default();
             }
-            queue::catch_up(intent, now);
-            queue::needs(intent, now)
+            queue::watch_and_expire(intent, now);
+            queue::work_needed(intent, now)
         };
         Ok(view.change(refresh).await?)
     }
@@ -60,7 +60,7 @@ impl JobRunner {
         let now = self.agent.now();
         let begun = view.change(|intent| queue::begin_next(intent, &self.worker_id, now)).await?;
         let Some((caller, step)) = begun else {
-            return Ok(queue::needs(view.intent(), now.local));
+            return Ok(queue::work_needed(view.intent(), now.local));
         };
         let key = caller.request().key().to_owned();
         let result =
@@ -74,11 +74,12 @@ impl JobRunner {
         let mut view = self.view(id)?;
         let now = self.agent.clock().now();
         let claim = |intent: &mut Intent| {
-            let is_needed = queue::needs(intent, now).in_flight.as_deref() == Some(execution_id);
+            let is_needed =
+                queue::work_needed(intent, now).in_flight.as_deref() == Some(execution_id);
             is_needed && queue::take_lease(intent, &self.worker_id, now)
         };
         if !view.change(claim).await? {
-            return Ok(queue::needs(view.intent(), now));
+            return Ok(queue::work_needed(view.intent(), now));
         }
         let result = Box::pin(self.driver(&Wait::default()).read(execution_id, Some(view))).await;
         self.record(id, None, result).await
@@ -95,15 +96,15 @@ impl JobRunner {
         let mut view = self.view(id)?;
         let now = self.agent.clock().now();
         let claim = |intent: &mut Intent| {
-            if !queue::needs(intent, now).waiting.iter().any(|it| it == execution_id) {
+            if !queue::work_needed(intent, now).waiting.iter().any(|it| it == execution_id) {
                 return None;
             }
             // If another worker has the lease, the next refresh shows that and ends this watch.
             queue::take_lease(intent, &self.worker_id, now);
-            intent.attempt_of(execution_id)?.state().cloned()
+            intent.attempt_with_execution(execution_id)?.state().cloned()
         };
         let Some(state) = view.change(claim).await? else {
-            return Ok(queue::needs(view.intent(), now));
+            return Ok(queue::work_needed(view.intent(), now));
         };
         let has_changed_state = move |read: &Execution| match state {
             ExecutionState::Unknown => read.state.is_final(),
@@ -130,7 +131,7 @@ impl JobRunner {
             if intent.has_open_subscription() {
                 queue::take_lease(intent, &self.worker_id, now);
             }
-            queue::needs(intent, now)
+            queue::work_needed(intent, now)
         };
         Ok(self.view(id)?.change(renew).await?)
     }
@@ -160,7 +161,7 @@ impl JobRunner {
                     None => self.view(id)?,
                 };
                 let store = |intent: &mut Intent| {
-                    queue::note_execution(intent, progress.execution(), now);
+                    queue::record_execution(intent, progress.execution(), now);
                     release(intent);
                 };
                 self.store_and_deliver(view, outbox_slot, store).await
@@ -194,7 +195,7 @@ impl JobRunner {
             if outbox_slot.is_some() { queue::offer_delivery(intent, now) } else { None }
         };
         let offered_key = view.change(store).await?;
-        let needs = queue::needs(view.intent(), now);
+        let needs = queue::work_needed(view.intent(), now);
         if let (Some(outbox_slot), Some(key)) = (outbox_slot, offered_key) {
             let driver = self.driver(&Wait::not_at_all());
             if let Some(delivery) = Box::pin(Delivery::prepare(&driver, view, &key)).await {
@@ -231,7 +232,7 @@ fn give_up_for(intent: &mut Intent, sent_key: Option<&str>, error: &Error, now: 
             }
             _ => continue,
         };
-        let reason = PermanentError::because_of(error, execution_id, now);
+        let reason = PermanentError::from_error(error, execution_id, now);
         reasons.push((subscription.key().to_owned(), reason));
     }
     for (key, reason) in reasons {
@@ -245,7 +246,7 @@ fn give_up_for(intent: &mut Intent, sent_key: Option<&str>, error: &Error, now: 
 /// someone fixes the cause.
 fn is_permanent(error: &Error) -> bool {
     match error.kind() {
-        ErrorKind::Journal(cause) => cause.is_about_the_request(),
+        ErrorKind::Journal(cause) => cause.concerns_one_request(),
         ErrorKind::Receipt(cause) => !cause.is_unchecked(),
         _ => {
             error.next_step() == NextStep::Correct

@@ -10,7 +10,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::Journal;
-use crate::advice::explain;
+use crate::advice::error_with_root_cause;
 
 const LISTING_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_LISTING_INTERVAL: Duration = Duration::from_millis(20);
@@ -34,11 +34,11 @@ pub(super) async fn list_every_second(
 ) {
     let mut was_failing = false;
     loop {
-        let listed = journal.open_intents(LISTING_TIMEOUT).await;
+        let listed = journal.open_intent_versions(LISTING_TIMEOUT).await;
         if let Err(error) = &listed
             && !was_failing
         {
-            tracing::warn!(error = ?explain(error), "the worker waits for its journal");
+            tracing::warn!(error = ?error_with_root_cause(error), "the worker waits for its journal");
         }
         was_failing = listed.is_err();
         if let Ok(versions) = listed {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::journal::queue::{LEASE_RENEWAL, WorkNeeded, later, pause_after};
+use crate::journal::queue::{LEASE_RENEWAL_INTERVAL, WorkNeeded, backoff_after, saturating_add};
 
 const MAX_RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 
@@ -48,7 +48,7 @@ impl TrackedIntent {
     }
 
     pub fn must_renew_lease(&self, now: Timestamp) -> bool {
-        let is_old = |at| now.duration_since(at).abs() >= LEASE_RENEWAL;
+        let is_old = |at| now.duration_since(at).abs() >= LEASE_RENEWAL_INTERVAL;
         self.has_lease() && self.lease_renewed_at.is_some_and(is_old)
     }
 
@@ -78,7 +78,8 @@ impl TrackedIntent {
 impl Backoff {
     pub fn record_failure(&mut self, now: Timestamp) {
         self.failures = self.failures.saturating_add(1);
-        self.retry_at = Some(later(now, pause_after(self.failures).min(MAX_RETRY_PAUSE)));
+        self.retry_at =
+            Some(saturating_add(now, backoff_after(self.failures).min(MAX_RETRY_PAUSE)));
     }
 
     /// Whether the pause is still running. A retry time too far ahead means that the clock was set

@@ -19,7 +19,7 @@ use super::Delivery;
 use super::jobs::JobRunner;
 use super::messages::{WorkerMessage, forward_local_changes, list_every_second};
 use super::tracked::{Backoff, TrackedIntent};
-use crate::advice::explain;
+use crate::advice::error_with_root_cause;
 use crate::agent::pool::{Pool, PoolEvent};
 use crate::journal::queue::WorkNeeded;
 use crate::random::random_id;
@@ -217,7 +217,7 @@ impl Worker {
             }
             Err(error) => {
                 let idempotency_key = error.idempotency_key();
-                let error = explain(&error);
+                let error = error_with_root_cause(&error);
                 tracing::warn!(idempotency_key, ?error, "the worker will try again");
                 // Sends that fail at the same time count as one failure.
                 if is_send && !self.send_backoff.is_pausing(now) {

@@ -9,7 +9,7 @@ use std::path::Path;
 use jiff::{SignedDuration, Timestamp};
 
 use super::error::{ExportError, Result};
-use super::executions::Outline;
+use super::executions::ExecutionSummary;
 use super::staging::{Staging, one_line};
 use crate::audit::files::{
     self, EVENTS, EXECUTIONS, ExportDigest, ISSUER, MANDATE_EVENTS, MANDATES, MANIFEST, PROOFS,
@@ -75,7 +75,7 @@ impl EarlierExport {
             let parse = |line: &str| {
                 serde_json::from_str(line).map_err(|error| Finding::Malformed(error.to_string()))
             };
-            files.read(EXECUTIONS, parse, |execution: Outline| {
+            files.read(EXECUTIONS, parse, |execution: ExecutionSummary| {
                 if !execution.state.is_final() {
                     open_executions.insert(execution.execution_id);
                 }

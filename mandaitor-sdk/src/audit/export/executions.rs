@@ -19,7 +19,7 @@ const MAX_READ_AGAIN: usize = 50;
 
 /// The fields of a listed execution that decide whether it belongs to the period.
 #[derive(Deserialize)]
-pub(super) struct Outline {
+pub(super) struct ExecutionSummary {
     pub execution_id: String,
     pub state: ExecutionState,
     created_at: Time,
@@ -72,7 +72,7 @@ impl<'a> ExecutionSelection<'a> {
         }
     }
 
-    fn includes(&self, execution: &Outline) -> bool {
+    fn includes(&self, execution: &ExecutionSummary) -> bool {
         if self.slice.includes(&execution.execution_id) {
             return true;
         }
@@ -108,7 +108,7 @@ impl<'a> ExecutionSelection<'a> {
                 Err(error) if count == 1 && is_refusal(&error, 403) => return Ok(false),
                 Err(error) => return Err(error.into()),
             };
-            let execution: Outline =
+            let execution: ExecutionSummary =
                 serde_json::from_str(json.get()).map_err(ExportError::unusable)?;
             if let Some(created_at) = execution.created_at.timestamp() {
                 if let Some(earliest) = self.earliest

@@ -237,13 +237,14 @@ impl Exporter {
 
     async fn save_mandates(&self, staging: &mut Staging) -> Result<()> {
         #[derive(Deserialize)]
-        struct Named {
+        struct MandateIdField {
             mandate_id: String,
         }
         let mut sorted = SortedRows::new(staging)?;
         let mut mandates = self.client.raw_mandates();
         while let Some(json) = mandates.try_next().await? {
-            let named: Named = serde_json::from_str(json.get()).map_err(ExportError::unusable)?;
+            let named: MandateIdField =
+                serde_json::from_str(json.get()).map_err(ExportError::unusable)?;
             sorted.add(named.mandate_id, &json)?;
             (self.on_progress)("mandates", sorted.len() as u64);
         }

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::error::{ExportError, Result};
 use crate::audit::files::{ExportDigest, FileDigest, MANIFEST};
-use crate::files::{folder_of, is_made_by_the_system, sync_folder_of};
+use crate::files::{folder_of, is_os_metadata_file, sync_folder_of};
 
 const BUFFER_BYTES: usize = 256 << 10;
 const STAGING_PREFIX: &str = ".unfinished-export-";
@@ -137,7 +137,7 @@ fn check_is_empty(folder: &Path) -> Result<()> {
     for entry in folder.read_dir()? {
         let name = entry?.file_name();
         let is_staging = name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes());
-        if !is_staging && !is_made_by_the_system(&name) {
+        if !is_staging && !is_os_metadata_file(&name) {
             return Err(not_empty());
         }
     }

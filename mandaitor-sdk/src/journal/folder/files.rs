@@ -259,7 +259,7 @@ fn ids_in(folder: &Path) -> Result<Vec<String>> {
     let mut ids = Vec::new();
     for file in fs::read_dir(folder).map_err(io_error_at(folder))? {
         let name = file.map_err(io_error_at(folder))?.file_name();
-        if files::is_made_by_the_system(&name) {
+        if files::is_os_metadata_file(&name) {
             continue;
         }
         let id = name.to_str().and_then(|name| name.strip_suffix(".json"));

@@ -25,7 +25,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// Writes the index files that `new` needs and `old` did not.
 pub(super) fn add(files: &JournalFiles, old: Option<&Intent>, new: &Intent) -> Result<()> {
     for execution_id in new.execution_ids() {
-        if old.is_none_or(|old| old.attempt_of(execution_id).is_none()) {
+        if old.is_none_or(|old| old.attempt_with_execution(execution_id).is_none()) {
             write(&pointer_path(files, execution_id), &new.id)?;
         }
     }
@@ -41,7 +41,7 @@ pub(super) fn add(files: &JournalFiles, old: Option<&Intent>, new: &Intent) -> R
 /// Removes the pointers of the executions that `old` has and `new` lacks.
 pub(super) fn remove(files: &JournalFiles, old: &Intent, new: Option<&Intent>) {
     for execution_id in old.execution_ids() {
-        let is_gone = new.is_none_or(|new| new.attempt_of(execution_id).is_none());
+        let is_gone = new.is_none_or(|new| new.attempt_with_execution(execution_id).is_none());
         // If the attempt has moved to another intent, the pointer names that intent and must stay.
         if is_gone && intent_id_of(files, execution_id).as_ref() == Some(&old.id) {
             fs::remove_file(pointer_path(files, execution_id)).ok();
@@ -88,7 +88,7 @@ fn remove_abandoned_files(files: &JournalFiles) {
 /// Lists a folder, skipping whatever cannot be read and the operating system's own files.
 fn children(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     let all = fs::read_dir(folder).into_iter().flatten().flatten();
-    all.filter(|child| !files::is_made_by_the_system(&child.file_name()))
+    all.filter(|child| !files::is_os_metadata_file(&child.file_name()))
 }
 
 fn write(path: &Path, content: &str) -> Result<()> {

@@ -45,7 +45,7 @@ impl Tenant {
             resource: &release_resource(&reading.plant, &execution.requisition),
             amount: Some(&reading.amount),
             already_done: reading.released,
-            hint: execution.mandate_hint.as_deref(),
+            mandate_hint: execution.mandate_hint.as_deref(),
             session_mandates: execution.session_mandates.as_deref(),
             action_requires_approval: self.settings().action_requires_approval,
             is_execution: true,
@@ -75,7 +75,7 @@ impl Tenant {
             "record": assessed.record(),
             "facts": assessed.facts(),
             "mandates": revisions,
-            "policy_version": self.data.state.tool_policy.version,
+            "policy_version": self.data.config.tool_policy.version,
         }))
     }
 

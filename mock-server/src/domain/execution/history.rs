@@ -19,7 +19,7 @@ pub(crate) enum DecisionPoint {
 /// One of an execution's decisions, borrowed from its row.
 #[derive(Clone, Copy)]
 pub(crate) struct Decision<'a> {
-    pub occasion: DecisionPoint,
+    pub point: DecisionPoint,
     pub at: Timestamp,
     pub reading: Option<&'a RecordSnapshot>,
     pub verdict: &'a Verdict,
@@ -32,7 +32,7 @@ pub(crate) enum HistoryEntry<'a> {
     Requested,
     /// The decision on the request is missing, because release 0.1.0 stored only the latest
     /// decision.
-    NotKept,
+    DecisionNotStored,
     Decided(Decision<'a>),
     /// The agent received the response to its request.
     Answered,
@@ -45,14 +45,14 @@ pub(crate) enum HistoryEntry<'a> {
     /// rejection.
     Denied(&'a str),
     /// The current phase: how the execution ended, or what it waits for.
-    Now(&'a Phase),
+    CurrentPhase(&'a Phase),
 }
 
 impl Assessment {
     fn as_decision(&self, occasion: DecisionPoint) -> Decision<'_> {
         let Self { at, reading, verdict, consent_id } = self;
         Decision {
-            occasion,
+            point: occasion,
             at: *at,
             reading: reading.as_ref(),
             verdict,
@@ -84,7 +84,7 @@ impl ExecutionRow {
             .map(|earlier| earlier.as_decision(DecisionPoint::Approval))
             .collect();
         let current = Decision {
-            occasion: DecisionPoint::Approval,
+            point: DecisionPoint::Approval,
             at: self.decided_at,
             reading: self.reading.as_ref(),
             verdict: &self.verdict,
@@ -92,16 +92,12 @@ impl ExecutionRow {
         };
         decisions.push(current);
         if decisions[0].at == self.created_at {
-            decisions[0].occasion = DecisionPoint::Request;
+            decisions[0].point = DecisionPoint::Request;
         }
-        let before_the_write = match (&self.before_the_write, self.phase.attempt()) {
+        let before_the_write = match (&self.before_the_write, self.phase.dispatch()) {
             (Some(differing), _) => Some(differing.as_decision(DecisionPoint::Write)),
             (None, Some(attempt)) if self.reading.as_ref() == Some(&attempt.reading) => {
-                Some(Decision {
-                    occasion: DecisionPoint::Write,
-                    at: attempt.dispatched_at,
-                    ..current
-                })
+                Some(Decision { point: DecisionPoint::Write, at: attempt.dispatched_at, ..current })
             }
             _ => None,
         };
@@ -113,7 +109,7 @@ impl ExecutionRow {
 
     /// Returns the record as it was read for the write, or else for the latest decision.
     pub fn latest_reading(&self) -> Option<&RecordSnapshot> {
-        match self.phase.attempt() {
+        match self.phase.dispatch() {
             Some(attempt) => Some(&attempt.reading),
             None => self.decisions().last()?.reading,
         }
@@ -129,8 +125,8 @@ impl Tenant {
         let time = |at: &Option<Time>| at.as_ref().and_then(Time::timestamp);
         let mut history = vec![(Some(row.created_at), HistoryEntry::Requested)];
         let decisions = row.decisions();
-        if decisions[0].occasion != DecisionPoint::Request {
-            history.push((None, HistoryEntry::NotKept));
+        if decisions[0].point != DecisionPoint::Request {
+            history.push((None, HistoryEntry::DecisionNotStored));
         }
         for (index, decision) in decisions.iter().enumerate() {
             history.push((Some(decision.at), HistoryEntry::Decided(*decision)));
@@ -138,7 +134,7 @@ impl Tenant {
             if let Some(card) = card {
                 history.push((Some(decision.at), HistoryEntry::CardRaised(card)));
             }
-            if decision.occasion == DecisionPoint::Request {
+            if decision.point == DecisionPoint::Request {
                 history.push((Some(decision.at), HistoryEntry::Answered));
             }
             let Some(card) = card else { continue };
@@ -152,7 +148,7 @@ impl Tenant {
                 history.push((Some(closed_at), HistoryEntry::CardClosed(card)));
             }
         }
-        if let Some(attempt) = row.phase.attempt() {
+        if let Some(attempt) = row.phase.dispatch() {
             history.push((Some(attempt.dispatched_at), HistoryEntry::Dispatched(attempt)));
             for &(at, seen) in &attempt.read_backs {
                 history.push((Some(at), HistoryEntry::ReadBack(seen)));
@@ -166,7 +162,7 @@ impl Tenant {
             history.push((Some(row.updated_at), HistoryEntry::Denied(detail)));
         }
         let ended_at = row.state().is_final().then_some(row.updated_at);
-        history.push((ended_at, HistoryEntry::Now(&row.phase)));
+        history.push((ended_at, HistoryEntry::CurrentPhase(&row.phase)));
         history
     }
 }

@@ -13,7 +13,7 @@ const IDEMPOTENCY_KEY_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 impl Tenant {
     /// Returns the executions in `state` with their positions, newest first, starting at the
     /// position `from`.
-    pub fn executions_in(
+    pub fn executions_in_state(
         &self,
         state: &ExecutionState,
         from: u64,

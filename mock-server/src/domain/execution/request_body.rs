@@ -1,7 +1,7 @@
 //! Parses the body of `POST /executions`, and reports all of its problems at once.
 
 use mandaitor_sdk::digest;
-use mandaitor_sdk::internal::{is_idempotency_key, normalize_requisition};
+use mandaitor_sdk::internal::{is_valid_idempotency_key, normalize_requisition};
 use mandaitor_sdk::model::{ErrorCode, MAX_PURPOSE_CHARS, REQUISITION_ARGUMENT};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -92,7 +92,7 @@ impl RequestBody {
             idempotency_key: fields.required(
                 "idempotency_key",
                 "must be 8 to 128 visible ASCII characters",
-                |key: &String| is_idempotency_key(key),
+                |key: &String| is_valid_idempotency_key(key),
             ),
             mandate_id: fields.optional(
                 "mandate_id",

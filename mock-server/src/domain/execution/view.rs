@@ -58,7 +58,7 @@ impl Tenant {
     /// Returns the execution with the details that only the tenant's people see.
     pub fn tenant_view(&self, row: &ExecutionRow) -> TenantExecution {
         let mut details = ExecutionDetails::default();
-        details.agent = Some(self.agent_of(row));
+        details.agent = Some(self.agent_ref(row));
         details.arguments = Some(row.arguments());
         details.purpose = row.purpose.clone();
         details.record = row.record();
@@ -75,7 +75,7 @@ impl Tenant {
         let mut card = ApprovalCard::default();
         card.execution_id = Some(row.execution_id.clone());
         card.approval_digest = Some(approval.digest.clone());
-        card.agent = Some(self.agent_of(row));
+        card.agent = Some(self.agent_ref(row));
         card.purpose = row.purpose.clone();
         card.record = row.record();
         card.facts = row.facts();
@@ -86,7 +86,7 @@ impl Tenant {
         card
     }
 
-    pub fn agent_of(&self, row: &ExecutionRow) -> AgentRef {
+    pub fn agent_ref(&self, row: &ExecutionRow) -> AgentRef {
         let mut agent = AgentRef::default();
         agent.did = Some(row.agent_did.clone());
         agent.name = self.data.agents.get(&row.agent_id).map(|stored| stored.name.clone());
@@ -114,7 +114,7 @@ fn approver_view(row: &ApprovalRow) -> Approver {
 }
 
 fn dispatch_view(row: &ExecutionRow) -> Option<Value> {
-    let attempt = row.phase.attempt()?;
+    let attempt = row.phase.dispatch()?;
     Some(json!({
         "event_id": attempt.event_id,
         "mandate_id": attempt.mandate_id,
@@ -127,7 +127,7 @@ fn dispatch_view(row: &ExecutionRow) -> Option<Value> {
 
 /// Returns the target's answer to the write, which stays hidden while the write is in flight.
 fn target_view(row: &ExecutionRow) -> Option<Value> {
-    let attempt = row.phase.attempt()?;
+    let attempt = row.phase.dispatch()?;
     if matches!(row.phase, Phase::Executing { .. }) {
         return None;
     }
@@ -136,7 +136,7 @@ fn target_view(row: &ExecutionRow) -> Option<Value> {
 
 /// Returns the progress of the read-backs, if the write's outcome was ever in doubt.
 fn reconciliation_view(row: &ExecutionRow) -> Option<Reconciliation> {
-    let attempt = row.phase.attempt()?;
+    let attempt = row.phase.dispatch()?;
     if attempt.was_never_in_doubt() {
         return None;
     }

@@ -71,7 +71,7 @@ impl Tenant {
         claims: &ProofOfMandateClaims,
     ) {
         let mandate_id = claims.mandate_id.clone().unwrap_or_default();
-        let proof = claims.sign(&self.site.under(execution.alias_origin.as_deref()));
+        let proof = claims.sign(&self.site.with_alias_origin(execution.alias_origin.as_deref()));
         let pom_digest = digest::of_bytes(proof.as_bytes());
         let reading = record.read();
         let payload = json!({

@@ -26,7 +26,7 @@ impl EventRow {
         Self(to_raw_value(event).expect("a JSON value can be written"))
     }
 
-    pub fn parsed(&self) -> Event {
+    pub fn to_event(&self) -> Event {
         serde_json::from_str(self.0.get()).unwrap_or_default()
     }
 

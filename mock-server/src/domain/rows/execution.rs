@@ -137,7 +137,7 @@ impl Phase {
     }
 
     /// Returns the write, if it has been dispatched.
-    pub fn attempt(&self) -> Option<&Dispatch> {
+    pub fn dispatch(&self) -> Option<&Dispatch> {
         match self {
             Self::Executing { attempt, .. }
             | Self::Unknown { attempt, .. }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::internal::KILL_SWITCH_REASON;
+use mandaitor_sdk::internal::KILL_SWITCH_REASON_PREFIX;
 use mandaitor_sdk::model::{Mandate, MandateStatus};
 
 use crate::admin::keys;
@@ -227,8 +227,10 @@ impl<'a> AgentUpdate<'a> {
                         "{}, and what was granted could not be taken back: {error}",
                         failure.message
                     );
-                    Failure::new(Exit::MayHaveBeenTaken, STOPPED, message)
-                        .hint(format!("Revoke these mandates at once: {}.", ui::listed(&ids)))
+                    Failure::new(Exit::InDoubt, STOPPED, message).hint(format!(
+                        "Revoke these mandates at once: {}.",
+                        ui::comma_separated(&ids)
+                    ))
                 })?;
                 Err(failure.hint("What this run had granted it is no longer in force."))
             }
@@ -250,7 +252,7 @@ impl<'a> AgentUpdate<'a> {
         });
         // The kill switch's prefix makes this revocation count as a stop in later runs, even if the
         // switch itself found no mandate of this agent to revoke.
-        let prefix = if was_killed { KILL_SWITCH_REASON } else { marks::APPLIED };
+        let prefix = if was_killed { KILL_SWITCH_REASON_PREFIX } else { marks::APPLIED };
         let reason = format!("{prefix}the agent was stopped while this mandate was being made");
         for id in self.new_grant_indexes.iter().map(|index| &granted[*index].mandate_id) {
             match statuses.get(id.as_str()) {
@@ -275,8 +277,7 @@ fn see_the_new_plan(failure: Failure) -> Failure {
 /// that nothing changed, because earlier steps may have changed something.
 fn resumable(error: impl Into<Failure>) -> Failure {
     let failure: Failure = error.into();
-    let exit =
-        if failure.exit == Exit::Unreachable { Exit::MayHaveBeenTaken } else { failure.exit };
+    let exit = if failure.exit == Exit::Unreachable { Exit::InDoubt } else { failure.exit };
     failure
         .exit(exit)
         .hint("Run the same command again: it goes on from here, and duplicates nothing.")

@@ -71,7 +71,7 @@ impl Apply {
         let sentence = if updates.is_empty() {
             "Nothing was changed."
         } else {
-            self.confirm.that("This changes what these agents may release.")?;
+            self.confirm.confirm("This changes what these agents may release.")?;
             carry_out(&client, updates).await?;
             "The service now matches the file."
         };
@@ -79,8 +79,10 @@ impl Apply {
             return context.out.done(&report, sentence);
         }
         let names: Vec<_> = stopped.iter().map(|agent| &agent.name).collect();
-        let message =
-            format!("these agents are stopped, and were left as they are: {}", ui::listed(&names));
+        let message = format!(
+            "these agents are stopped, and were left as they are: {}",
+            ui::comma_separated(&names)
+        );
         Err(Failure::new(Exit::NotFinished, STOPPED, message).hint(
             "Every other agent of the file matches it. Once the emergency is over, run this again \
              with --restore AGENT.",
@@ -91,7 +93,7 @@ impl Apply {
     /// the user. Returns false if the agent is not stopped, and fails if its status is unknown.
     fn needs_new_key(&self, agent: &AgentDifference) -> Result<bool> {
         if agent.stops.contains(&Stop::StatusUnknown) {
-            return Err(Failure::unread(format_args!("the status of {}", agent.name)));
+            return Err(Failure::unreadable_answer(format_args!("the status of {}", agent.name)));
         }
         let most_serious = agent.stops.iter().find(|stop| stop.key_may_have_leaked());
         let Some(stop) = most_serious.or(agent.stops.first()) else { return Ok(false) };
