@@ -84,7 +84,8 @@ impl<R: Read> ChunkReader<'_, R> {
             if read == 0 {
                 return Ok(chunk);
             }
-            // Only the first line can be longer than one read.
+            // Only the chunk's first line needs a length check, because any later one lies within a
+            // single read.
             let first_line_length = before + memchr(b'\n', &chunk[before..]).unwrap_or(read);
             if first_line_length > 2 * MAX_OBJECT_BYTES {
                 let why = format!("line {} is longer than 2 MiB", self.next_line);

@@ -7,7 +7,8 @@ use crate::ReceiptError;
 
 /// The format version that this code writes, which is also the newest that it reads.
 pub(super) const FORMAT: u64 = 2;
-/// The service reports its time in whole seconds, so an export can seem this much older than it is.
+/// How far a period may end after the export's time and still count as over. The service reports
+/// its time in whole seconds, so an export can seem slightly older than it is.
 const CLOCK_RESOLUTION: SignedDuration = SignedDuration::from_secs(2);
 
 /// A span of time from `since` up to, but not including, `until`. The default has no bounds.
@@ -30,7 +31,7 @@ pub struct Manifest {
     pub tenant_id: String,
     /// The period that was requested.
     pub period: Period,
-    /// When the export began.
+    /// When the export began, or the time of its last event if that is later.
     pub exported_at: Timestamp,
     /// The export's last event, unless the trail was empty.
     pub head: Option<Head>,

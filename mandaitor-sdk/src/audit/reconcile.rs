@@ -25,9 +25,12 @@ impl Audit {
     /// Compares the audit with the requisitions that SAP itself lists as released in the period.
     ///
     /// A release of the period that SAP's list lacks becomes an exception. So does a record in the
-    /// list if Mandaitor's last result for it was a failure, a rejection, or a denial other than
-    /// `PRECONDITION_FAILED`. The counts, and the records that were not released through Mandaitor,
-    /// are stored in [`sap`](Self::sap).
+    /// list if Mandaitor's last result for it was a failure, a rejection or a denial. A denial does
+    /// not count if its reason is `PRECONDITION_FAILED`, or if it follows Mandaitor's own write in
+    /// the period. A denial whose reason is not known is left unchecked.
+    ///
+    /// The counts, and the records that were not released through Mandaitor, are stored in
+    /// [`sap`](Self::sap).
     pub fn reconcile(&mut self, released_in_sap: impl IntoIterator<Item = impl AsRef<str>>) {
         let mut in_sap = BTreeSet::new();
         for record in released_in_sap {
@@ -88,7 +91,8 @@ impl Audit {
                     RecordOutcome::Refused(index, "its approver rejected it".to_owned())
                 }
                 // Mandaitor checks mandates and limits before it checks whether the record is
-                // already released. So such a denial does not contradict its own earlier write.
+                // already released. So a denial that follows its own write does not contradict that
+                // write.
                 (Some(Denied), _) if was_written => outcome,
                 (Some(Denied), Some(StateReason::PreconditionFailed)) => RecordOutcome::Nothing,
                 (Some(Denied), Some(reason)) => {

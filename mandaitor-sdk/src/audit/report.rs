@@ -24,7 +24,8 @@ pub struct Audit {
     pub is_pinned: bool,
     /// The number of events in the export's trail.
     pub events: u64,
-    /// The period's executions, oldest first.
+    /// The period's executions, in the order of their first events. Any that the trail lacks come
+    /// last.
     pub rows: Vec<Row>,
     /// The number of executions that have events in the export but belong to other periods. They
     /// are not judged.
@@ -100,11 +101,11 @@ pub enum Standing {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Exception<'a> {
-    /// An execution's id, or a file and its line.
+    /// Where the problem is: an execution's id, a file with or without a line, or a record.
     pub source: &'a str,
     /// What is wrong.
     pub problem: &'a Finding,
-    /// The execution's row, if the problem concerns an execution.
+    /// The row that reports the problem, or `None` if the problem is among [`Audit::findings`].
     pub row: Option<&'a Row>,
 }
 
@@ -116,7 +117,8 @@ pub struct SapComparison {
     pub in_sap: usize,
     /// The number of those records that Mandaitor released in the period.
     pub through_mandaitor: usize,
-    /// The records that SAP released, and that Mandaitor neither wrote in the period nor refused.
+    /// The records that SAP released, and that Mandaitor neither wrote in the period nor refused. A
+    /// denial with `PRECONDITION_FAILED` does not count as a refusal.
     pub not_through_mandaitor: Vec<String>,
 }
 

@@ -116,7 +116,8 @@ impl Comparison {
         }
     }
 
-    /// `facts` are the names of the version, the amount and the plant.
+    /// Compares the version, the amount and the plant, where both sources state them. `facts` are
+    /// the names that a message uses for those three.
     fn same_snapshot(
         &self,
         facts: [&'static str; 3],

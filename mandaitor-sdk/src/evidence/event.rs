@@ -52,7 +52,8 @@ pub(crate) enum EventMeaning {
     MandateChange { is_active: bool, by: Option<Box<Subject>>, reason: Option<String> },
     /// The event has nothing to do with a write.
     Other,
-    /// The event's type or payload is not known, so the event could mean anything.
+    /// The event's type or payload is not known, or it lacks an id or a time. So it could mean
+    /// anything.
     Unreadable { execution_id: Option<String> },
 }
 
@@ -182,7 +183,7 @@ impl TrailEvent {
     }
 }
 
-/// Reads a consent request that nobody has answered yet.
+/// Reads the consent request that an event names, and leaves the answer to it unset.
 fn approval(payload: &Value) -> Option<ApprovalFacts> {
     Some(ApprovalFacts {
         consent_id: non_empty_string(&payload["consent_id"])?,

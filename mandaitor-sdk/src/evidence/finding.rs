@@ -32,10 +32,10 @@ pub enum Finding {
     /// A line is not what its file should contain. The text is the reason.
     #[error("{0}")]
     Malformed(String),
-    /// A row appears twice. The text names the row.
+    /// An event, a token, a mandate or an execution appears twice. The text names it.
     #[error("{0} appears twice")]
     Duplicate(String),
-    /// A row or an event is in the wrong place. The text describes how.
+    /// An event or a line of a file is in the wrong place. The text describes how.
     #[error("{0}")]
     OutOfOrder(String),
     /// The export does not have the digest that was required.
@@ -105,7 +105,7 @@ pub enum Finding {
     /// No receipt covers a write.
     #[error("no receipt ({state}): {}", why_no_receipt(.state, .reason.as_ref()).0)]
     NoReceipt {
-        /// The execution's state, which nobody has signed.
+        /// The execution's state, as the evidence states it.
         state: ExecutionState,
         /// The reason for that state, if the evidence states one.
         reason: Option<StateReason>,
@@ -134,12 +134,12 @@ pub enum Finding {
         /// Why it did not allow the write.
         why: String,
     },
-    /// A write's amount is above its mandate's limit, or in another currency.
+    /// A write's amount is above its mandate's cap, or in another currency.
     #[error("{} is not within its mandate's {} limit", format_money(.amount), format_money(.limit))]
     AboveLimit {
         /// The amount at the dispatch.
         amount: Money,
-        /// The mandate's limit.
+        /// The mandate's cap.
         limit: Money,
     },
     /// A write needed an approval and had none. The text says why one was needed.

@@ -62,13 +62,13 @@ impl FindingLog {
         self.unchecked.entry(check).or_insert_with(|| why.into());
     }
 
-    /// Moves the findings of `other` here, as [`take`](Self::take) returns them.
+    /// Moves the findings of `other` to this log, even beyond [`MAX_FINDINGS`].
     pub fn append(&mut self, other: &mut Self) {
         self.kept.extend(other.take());
     }
 
     /// Removes and returns the findings, ending with a [`Finding::More`] if some were only counted.
-    /// The unchecked checks stay.
+    /// The `unchecked` field is left as it is.
     pub fn take(&mut self) -> Vec<(Location, Finding)> {
         let mut findings = std::mem::take(&mut self.kept);
         if let Some((location, count)) = self.not_kept.take() {

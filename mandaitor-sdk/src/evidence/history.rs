@@ -36,7 +36,7 @@ pub(crate) enum ExecutionStep {
     },
 }
 
-/// When an event happened, and its position in the trail.
+/// When an event happened, and its position in the trail, counted from 1.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TrailPoint {
     pub at: Timestamp,
@@ -46,7 +46,8 @@ pub(crate) struct TrailPoint {
 /// What the trail states about one execution.
 #[derive(Clone, Debug)]
 pub(crate) struct ExecutionHistory {
-    /// The facts after the latest step. An equal item of the list of executions shares them.
+    /// The facts after the latest step. If the tenant's list states the same facts, its item shares
+    /// this allocation.
     pub facts: Arc<ExecutionFacts>,
     /// Whether the earliest event seen is a decision. Every execution starts with a decision, so
     /// otherwise its first events are missing.

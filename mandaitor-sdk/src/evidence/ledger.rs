@@ -48,8 +48,8 @@ pub(crate) struct Ledger {
     index_by_id: HashMap<String, usize>,
     /// The position of the latest event that could not be read.
     last_unreadable: Option<u64>,
-    /// The line or index of the event that carries the token most recently added. Tokens must be
-    /// listed in the order of their events.
+    /// The line or index of the event that carries the token most recently added. An export must
+    /// list its tokens in the order of their events.
     last_carrier: Option<u64>,
 }
 
@@ -231,9 +231,10 @@ impl Ledger {
 
     /// Returns the evidence to use for any write whose Proof-of-Mandate is not found.
     ///
-    /// The proof normally counts as missing. It is only unchecked if the service seems to compute
-    /// the digests of proofs in an unknown way: it has unreadable events, there are proofs, and
-    /// none of them matches any of `cited`, the hashes by which the writes refer to their proofs.
+    /// The proof normally counts as missing. It counts as unchecked instead if the service seems to
+    /// hash proofs in an unknown way. That is assumed if some event could not be read, and the list
+    /// of tokens has proofs but none whose hash is in `cited`. `cited` has the hashes by which the
+    /// writes refer to their proofs.
     pub fn absent_proof(&self, mut cited: impl Iterator<Item = Hash>) -> ProofEvidence {
         let is_proof = |hash| self.tokens.type_of(&hash) == Some(TokenType::Proof);
         if self.last_unreadable.is_some() && self.tokens.has_a_proof() && !cited.any(is_proof) {

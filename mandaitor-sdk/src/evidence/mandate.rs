@@ -45,7 +45,8 @@ pub struct MandateChange {
     pub reason: Option<String>,
     /// Whether the mandate was in force afterwards.
     pub is_active: bool,
-    /// The event's position in the trail.
+    /// The event's position in the trail, counted from 1. It is 0 for a change that precedes an
+    /// export's first event.
     pub(super) position: u64,
 }
 
@@ -69,7 +70,7 @@ impl<'a> MandateCoverage<'a> {
 impl MandateHistory {
     pub(super) fn new(mut mandate: Mandate) -> Self {
         use MandateFlaw::{Forbids, NoPerson, UnsupportedConstraint};
-        // Two facts may be unknown without harm. The current status says nothing about the time of
+        // Two facts may be unknown without harm. The current status may differ from the one at
         // a dispatch, and the published shape of a mandate does not say which person backs it.
         let is_term =
             |fact: &&str| ![unknown_fields::STATUS, unknown_fields::PERSON].contains(fact);
@@ -191,7 +192,8 @@ impl MandateHistory {
         Ok(())
     }
 
-    /// Checks that the mandate's approver approved the write, if its amount or MFA required that.
+    /// Checks that the mandate's approver approved the write, if its amount is not within the
+    /// threshold or the mandate requires MFA.
     fn check_approval(&self, write: &SapWrite<'_>) -> Result<(), Finding> {
         let Limits { approval_above, require_mfa, approver, .. } = &self.limits;
         let why_needed = match excess(write.amount, approval_above.as_ref()) {

@@ -150,6 +150,9 @@ impl Pack {
     }
 
     /// Judges the write that `receipt` covers. `receipt` must be the result of verifying `token`.
+    ///
+    /// `Ok` does not mean that every check was made: a check that is already reported as a gap of
+    /// the whole pack does not fail each receipt as well.
     pub(crate) async fn check(
         &self,
         token: &str,
@@ -172,7 +175,6 @@ impl Pack {
             Verdict::Verified(_) => Ok(()),
             Verdict::Exception(finding) => Err(finding.into()),
             Verdict::NotWritten | Verdict::Pending => Err(ReceiptError::ProofMissing),
-            // A check that could not be made for the whole pack is reported once, as a gap.
             Verdict::Unchecked => {
                 let reported = &self.ledger.findings.unchecked;
                 match unchecked.into_iter().find(|(check, _)| !reported.contains_key(check)) {

@@ -197,8 +197,8 @@ impl<'a> ExecutionJudge<'a> {
         Ok(())
     }
 
-    /// Checks that the trail has the execution and, in an export, that the trail has its first
-    /// event and that the list has it too.
+    /// Checks that the execution is on the trail. In an export, its first event must be there too,
+    /// and the execution must be in the tenant's list if the export has that list.
     fn check_is_on_trail_and_list(&self) -> Result<(), Finding> {
         if self.execution.may_have_unreadable_events {
             return Ok(());

@@ -2,8 +2,9 @@
 
 use crate::model::{DecisionOutcome, Execution, ExecutionState, StateReason};
 
-/// Returns one sentence. The decision's own reason is used only while it still explains the state,
-/// because a later step, such as a rejection or the write, leaves that text as it was.
+/// Describes the state in one sentence. The decision's own reason is used only while it still
+/// explains the state, because the API does not update it after a later step, such as a rejection
+/// or the write.
 pub(super) fn describe_state(execution: &Execution) -> String {
     use ExecutionState::{
         AuthorizedNotExecuted, AwaitingApproval, Denied, Executing, Failed, Succeeded, Unknown,

@@ -3,7 +3,7 @@
 //! Give the model the tools from [`Toolbox::definitions`], and pass each of its tool calls to
 //! [`Toolbox::call`]. That method checks and converts the arguments, makes the request through the
 //! journal, and returns a short result that tells the model what to do next. `mandaitor mcp` serves
-//! exactly these tools.
+//! exactly these tools. A *host* is the program that runs the model and makes its tool calls.
 //!
 //! ```
 //! use mandaitor_sdk::llm::Toolbox;

@@ -102,8 +102,8 @@ impl ModelReply {
         self
     }
 
-    /// Returns an item for the list of open executions. Listing does not close an entry, so for a
-    /// final execution the model is told to call `get_execution`.
+    /// Returns an item for the list of open executions. An execution stays on that list until a
+    /// call returns its outcome, so for a final one the model is told to call `get_execution`.
     pub fn listed(read: Result<Outcome>, request: &ToolRequest) -> Self {
         let is_unanswered = read.as_ref().is_err_and(|error| {
             matches!(error.kind(), ErrorKind::NotSent) && error.execution_id().is_none()
@@ -123,7 +123,8 @@ impl ModelReply {
         reply
     }
 
-    /// Marks an outcome that was replayed instead of sending a request that keeps failing.
+    /// Tells the model to stop asking. This is for a failure that was replayed because its intent
+    /// has failed too often.
     pub fn repeated_too_often(mut self) -> Self {
         self.next =
             "This call asked for nothing, because three requests for this have failed or been \

@@ -73,8 +73,9 @@ impl Toolbox {
 
     /// Fetches the API's current tools, and returns their definitions.
     ///
-    /// If the fetch fails, the tools from the last successful fetch are used. This fails only if
-    /// there has been none.
+    /// If the fetch fails or takes over 5 s, the tools from the last successful fetch are used.
+    /// This fails only if there has been no such fetch. Nothing is fetched if the tools came from
+    /// [`with_tools`](Self::with_tools).
     pub async fn definitions(&self) -> Result<Vec<ToolDefinition>> {
         Ok(self.fresh_catalog().await?.definitions())
     }
@@ -177,8 +178,8 @@ impl Toolbox {
         let mut caller = Caller::new(request.clone(), driver.now());
         let (view, step) = driver.begin(&mut caller, None).await?;
 
-        // Failures are counted in the same snapshot of the intent that the rules decided on, so
-        // that no other call can change it in between.
+        // Failures are counted in the same snapshot of the intent from which the journal chose
+        // `step`, so that no other call can change the intent in between.
         let is_new_request =
             matches!(step, JournalStep::GetReady) && view.intent().attempt(caller.key()).is_none();
         if is_new_request
@@ -201,8 +202,8 @@ impl Toolbox {
         Ok(ModelReply::from_result(checked.report_and_return(driver.now()).await, Some(request)))
     }
 
-    /// Lists the newest open requests. No outcome is recorded as reported, because a model in
-    /// another process may be waiting for it.
+    /// Lists the newest open requests. This closes none of them, even if its execution is final,
+    /// because a model in another process may be waiting for the outcome.
     async fn list_open(&self) -> OpenExecutions {
         let deadline = Instant::now() + MAX_WAIT;
         let mut entries = match self.agent.open_entries().await {

@@ -40,8 +40,8 @@ pub(super) fn check_execution(
     }
 
     check_approval(claims, execution)?;
-    // A receipt exists only for a write that was allowed and then read back from SAP. The
-    // comparisons below always fail, and serve to word the error.
+    // A receipt exists only for a write that was allowed and then read back from SAP. Each
+    // `check_equal` below is given unequal values on purpose, to produce the error.
     match &execution.decision.outcome {
         DecisionOutcome::Deny => check_equal("the decision", "ALLOW", "DENY")?,
         DecisionOutcome::RequireApproval if claims.approval.is_none() => {

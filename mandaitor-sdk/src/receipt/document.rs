@@ -27,15 +27,16 @@ struct ParsedDocument {
     json: Value,
     /// The receipt key, or the reason why the document has no usable one.
     key: Result<RsaKey, ReceiptError>,
-    /// The other RSA assertion methods, by their fragments. Only a Proof-of-Mandate needs them.
+    /// The other RSA assertion methods, by their fragments. They are parsed on first use, because
+    /// only a Proof-of-Mandate needs them.
     other_keys: OnceLock<Vec<(String, RsaKey)>>,
 }
 
 impl DidDocument {
     /// Parses a document. Keys other than the receipt key may be in any format.
     ///
-    /// Fails if the text is larger than 1 MiB, is not a JSON object, repeats a key, or has no DID
-    /// as its `id`. A missing or unusable receipt key is not an error here: see
+    /// Fails if the text is larger than 1 MiB, is not a JSON object, repeats a field's name, or has
+    /// no DID as its `id`. A missing or unusable receipt key is not an error here: see
     /// [`key_problem`](Self::key_problem).
     pub fn parse(text: &str) -> Result<Self, DidError> {
         let invalid = |why: &str| DidError::NotADocument(why.to_owned());

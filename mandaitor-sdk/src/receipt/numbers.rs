@@ -39,6 +39,9 @@ pub(crate) fn are_exact(json: &str) -> bool {
 }
 
 /// Whether the text `number` is an ordinary way to write `nearest`, the double that it parses to.
+///
+/// The digits of canonical JSON are always accepted. Below 2^53, so is any spelling of a normal
+/// double with at most 17 significant digits.
 fn is_exact_spelling(number: &str, nearest: f64) -> bool {
     let written = digits(number);
     if written == digits(&serde_jcs::to_string(&nearest).unwrap_or_default()) {

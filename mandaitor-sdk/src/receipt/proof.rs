@@ -61,8 +61,10 @@ pub(crate) struct ProofToken<'a> {
 }
 
 impl<'a> ProofToken<'a> {
-    /// Parses a token and merges its disclosures into its claims. Returns `None` unless the token
-    /// is clearly a Proof-of-Mandate, in which case the caller must verify it as a receipt.
+    /// Parses a token and merges its disclosures into its claims.
+    ///
+    /// Returns `None` unless the token is clearly a Proof-of-Mandate. After `None`, the caller must
+    /// verify the token as a receipt.
     pub fn parse(token: &'a str) -> Option<Self> {
         if token.len() > MAX_TOKEN_BYTES {
             return None;

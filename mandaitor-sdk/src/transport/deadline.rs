@@ -9,7 +9,7 @@ use crate::sync::lock;
 
 /// How long a call may spend on attempts and retry pauses, unless the caller sets a timeout.
 pub(crate) const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
-/// The longest pause that one 429 imposes on all of a client's calls. The API counts calls by the
+/// The longest pause that one 429 imposes on a client's other calls. The API counts calls by the
 /// minute, so a longer `Retry-After` means an exhausted quota or a mistake.
 pub(super) const MAX_SHARED_PAUSE: Duration = Duration::from_secs(120);
 /// An attempt that starts at the deadline still gets this long.
@@ -39,7 +39,8 @@ enum DeadlineKind {
 }
 
 impl Deadline {
-    /// Returns a deadline that is `timeout` from now, or has the default budget if that is `None`.
+    /// Returns a deadline that ends `timeout` from now. Without a timeout, the deadline has a
+    /// budget of [`DEFAULT_DEADLINE`].
     pub fn new(clock: &Clock, timeout: Option<Duration>) -> Self {
         let kind = match timeout {
             Some(timeout) => DeadlineKind::Fixed(clock.instant_after(timeout)),

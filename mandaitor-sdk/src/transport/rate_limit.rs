@@ -21,26 +21,29 @@ const MAX_IN_FLIGHT: u32 = 32;
 /// The period over which the API counts calls. For this long after a pause, the client assumes that
 /// it is near the limit.
 const WINDOW: Duration = Duration::from_secs(60);
-/// The API's documented limit for one window. The call that would exceed it is sent alone, as a
-/// probe, so that a burst gets one 429 instead of many.
+/// The API's documented limit for one window. A call that may be the first to exceed it is a
+/// *probe*. A probe does not run alongside other calls of its kind (reads or changes), so that a
+/// burst gets one 429 instead of many.
 const DOCUMENTED_LIMIT: u32 = 30;
 
 pub(super) struct RateLimiter {
     clock: Clock,
     reads: Semaphore,
     changes: Semaphore,
-    /// Held for each attempt after a pause. The lock is fair, so calls keep their order.
+    /// Held for each attempt of an affected call, for one window after a pause. The lock is fair,
+    /// so calls keep their order.
     serial_lock: tokio::sync::Mutex<()>,
     /// The latest pause. Waiting calls subscribe to it, so that they can give up when it changes.
     pause: watch::Sender<Option<SharedPause>>,
     window: Mutex<RateWindow>,
 }
 
-/// A pause that a 429 imposes on all of the client's calls.
+/// A pause that a 429 imposes on all of the client's changes, and on its reads too if `stops_reads`
+/// is set.
 #[derive(Clone)]
 struct SharedPause {
     refusal: ApiError,
-    /// When the pause that the refused call was asked to make ends.
+    /// When the call that got the latest 429 may retry. Unlike `until`, this has no upper limit.
     asked_until: Instant,
     /// When the other calls may continue. This is at most [`MAX_SHARED_PAUSE`] after the 429.
     until: Instant,
@@ -89,7 +92,8 @@ impl RateLimiter {
     }
 
     /// Waits until the call may make an attempt. Fails as soon as a pause is longer than the call's
-    /// deadline allows, or exceeds its allowance.
+    /// deadline allows, or exceeds its allowance. Also fails if the call's time runs out while it
+    /// waits for a permit.
     pub async fn admit(&self, call: &Call, allowance: PauseAllowance) -> Result<AttemptPermit<'_>> {
         let mut pauses = self.pause.subscribe();
         let mut turn = pin!(self.acquire_permit(call));
@@ -169,8 +173,9 @@ impl RateLimiter {
             }
             let semaphore =
                 if call.effect == CallEffect::Read { &self.reads } else { &self.changes };
-            // Taking every permit makes a call run alone. Near the limit, reads that are not known
-            // to count against it skip the pause, but run alone so that at most one gets a 429.
+            // A call that takes every permit of its semaphore runs alone among the reads, or among
+            // the changes. A read that gets here near the limit has skipped the pause, because
+            // reads are not known to count. It runs alone so that at most one gets a 429.
             let goes_alone = self.is_near_the_limit() || self.count_and_check_probe(call);
             let permits = if goes_alone { MAX_IN_FLIGHT } else { 1 };
             let permit = semaphore.acquire_many(permits).await.expect("a lane is never closed");
@@ -221,14 +226,14 @@ impl RateLimiter {
         Ok(())
     }
 
-    /// Returns the 429 that began the pause, with `retry_after` set to the time that is left.
+    /// Returns the pause's latest 429, with `retry_after` set to the time that is left.
     fn rate_limit_error(&self, pause: &SharedPause) -> Error {
         let retry_after = Some(self.clock.time_until(pause.asked_until.max(pause.until)));
         Error::from(Box::new(ApiError { retry_after, ..pause.refusal.clone() }))
     }
 
     /// Counts the call in the current window. Returns true if it may be the first to exceed the
-    /// documented limit, and so must be sent alone.
+    /// documented limit, and so must be sent as a probe.
     fn count_and_check_probe(&self, call: &Call) -> bool {
         let mut window = lock(&self.window);
         if self.clock.instant() >= window.ends {
@@ -239,8 +244,8 @@ impl RateLimiter {
             window.changes = window.changes.saturating_add(1);
             return window.changes == DOCUMENTED_LIMIT + 1;
         }
-        // Reads overtake queued changes, so any of the next 30 reads may be the first over the
-        // limit.
+        // Changes are counted while they still wait for a permit, and reads can overtake them. So
+        // any of the next 30 reads may be the first call over the limit.
         let is_probe = window.calls > DOCUMENTED_LIMIT && window.probe_reads < DOCUMENTED_LIMIT;
         if is_probe {
             window.probe_reads += 1;

@@ -101,8 +101,8 @@ impl Response {
         let maybe_taken = match self.effect {
             CallEffect::Read => false,
             CallEffect::Change => !refusal.is_refusal(),
-            // Resending under a key is harmless, so the request stays in doubt unless the refusal
-            // is one that the API documents.
+            // The test is stricter here, because a request that is wrongly left in doubt costs only
+            // a harmless resend under its idempotency key.
             CallEffect::KeyedChange => !refusal.is_documented_refusal(),
         };
         Some(Error::from(Box::new(refusal)).with_maybe_accepted(maybe_taken))
@@ -118,7 +118,7 @@ impl Response {
     }
 
     /// Parses `Retry-After`, which has seconds or a date (RFC 9110 §10.2.3). A date is compared
-    /// with the response's own `Date`, so that this machine's clock does not matter.
+    /// with the response's own `Date` if it has one, so that this machine's clock does not matter.
     fn retry_after(&self) -> Option<Duration> {
         let text = self.header(header::RETRY_AFTER)?.trim();
         if let Ok(seconds) = text.parse() {

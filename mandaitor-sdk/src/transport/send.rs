@@ -18,7 +18,8 @@ use super::{Call, CallEffect, Connection, Deadline, Response};
 use crate::sync::lock;
 use crate::{Clock, Error, ErrorKind, Result};
 
-/// A call can need a new nonce, a corrected clock and a new session in turn, and one of them twice.
+/// The most retries without a pause. One call can need a new DPoP nonce, a corrected clock and a
+/// new session, one after another, and can need one of those twice.
 const MAX_IMMEDIATE_RETRIES: u32 = 4;
 /// Ends a call that gets a 429 every time, even though the client's other calls succeed.
 const MAX_RATE_LIMITED_ATTEMPTS: u32 = 20;

@@ -88,7 +88,8 @@ impl EarlierExport {
     /// Returns the start of the next period, given the time of the first event that this export
     /// lacks.
     pub fn next_start(&self, first_new_event: Option<Timestamp>) -> Timestamp {
-        // The export's last event can be as recent as the export itself, and is not new.
+        // The next period starts just after `exported_at`, because this export's last event can
+        // have exactly that time.
         let exported_at = self.manifest.exported_at;
         let just_after = exported_at.checked_add(SignedDuration::from_millis(1));
         let mut start = just_after.unwrap_or(exported_at);

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 
 use crate::Error;
 
-/// The reason why no export was written. The target folder is left as it was.
+/// The reason why an export failed. The target folder is left as it was, unless only the final sync
+/// to disk failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ExportError {

@@ -14,7 +14,8 @@ use crate::evidence::MAX_CLOCK_SKEW;
 use crate::model::{ErrorCode, ExecutionState, Time};
 use crate::{Error, TenantClient};
 
-/// The most executions from before the period that a continuing export reads again: one page.
+/// An export that continues an earlier one stops reading the list after this many executions from
+/// before its own period. That is one page of the list.
 const MAX_READ_AGAIN: usize = 50;
 
 /// The fields of a listed execution that decide whether it belongs to the period.
@@ -30,8 +31,9 @@ pub(super) struct ExecutionSummary {
 pub(super) struct ExecutionSelection<'a> {
     period: Period,
     slice: &'a TrailSlice,
-    /// The time in which any open execution must appear on the trail. It is narrower than the
-    /// exported trail, because the list and the trail may date an execution slightly differently.
+    /// An execution that was open at any time in this span must be on the trail. The span is
+    /// narrower than the exported trail, because the list and the trail may date an execution
+    /// slightly differently.
     covered: Period,
     /// The list is read back to this time.
     earliest: Option<Timestamp>,
@@ -59,8 +61,8 @@ impl<'a> ExecutionSelection<'a> {
         if self.slice.has_unreadable_events && !earlier.lists_executions {
             return self;
         }
-        // The selection overlaps the earlier period, because the earlier export could not tell
-        // whether the trail lacked its very last executions.
+        // The selection reaches back into the earlier period. The earlier export left the end of
+        // its period out of `covered`, so this export has to check that time.
         let since = shifted(self.period.since, -MAX_CLOCK_SKEW)
             .max(shifted(earlier.period.since, MAX_CLOCK_SKEW));
         open.extend(self.slice.execution_ids().cloned());

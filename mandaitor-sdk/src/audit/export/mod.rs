@@ -41,8 +41,8 @@ use crate::{Clock, Error, Paged, ReceiptVerifier, TenantClient};
 /// the tenant's list of executions.
 ///
 /// The API lists the trail only from its first event, so [`export`](Self::export) makes one call
-/// for every 200 events of the whole trail. For a job that runs every night, use
-/// [`export_after`](Self::export_after).
+/// for every 200 events from the tenant's first one to at least the end of the period. For a job
+/// that runs every night, use [`export_after`](Self::export_after).
 #[derive(Clone)]
 pub struct Exporter {
     client: TenantClient,
@@ -119,9 +119,10 @@ impl Exporter {
 
     /// Exports the period that follows the export in the folder `earlier`, up to `until` or now.
     ///
-    /// This requests only what is new from the service. It copies the mandates' history and the
-    /// events of open executions from the earlier export, so the new export can be verified by
-    /// itself. The new manifest names the earlier export's digest.
+    /// This reads the trail only from the earlier export's last event, unless the saved cursor
+    /// cannot be used. It copies the mandates' history and the events of open executions from the
+    /// earlier export, so the new export can be verified by itself. The new manifest names the
+    /// earlier export's digest.
     ///
     /// Fails with [`ExportError::UnusableEarlier`] if the earlier export cannot be continued, and
     /// with [`ExportError::TrailDiffers`] if the service's trail lacks its last event.

@@ -23,11 +23,13 @@ pub(super) struct TrailSlice {
     open: HashMap<String, (u64, Timestamp)>,
     /// The position of the last event before the period.
     last_before_period: u64,
-    /// Like `open`, for the executions that ended in the period or after it.
+    /// The executions that began before the period's end, and ended in the period or after it. The
+    /// values are the same as in `open`.
     ended: HashMap<String, (u64, Timestamp)>,
     /// Every execution that an event has named so far.
     mentioned: HashSet<String>,
-    /// Whether the period and all its executions have ended.
+    /// Whether no further event is needed: the period and all its executions have ended, and every
+    /// event could be read.
     pub is_complete: bool,
     /// The latest event added.
     pub head: Option<Head>,
@@ -71,7 +73,8 @@ impl TrailSlice {
         self.is_complete = is_after && self.open.is_empty() && !self.has_unreadable_events;
     }
 
-    /// Whether all events before the latest can be discarded.
+    /// Whether all events before the latest can be discarded, because the latest precedes the
+    /// period and no execution is open.
     pub fn needs_only_the_latest(&self) -> bool {
         self.last_before_period + 1 == self.length && self.open.is_empty() && self.ended.is_empty()
     }

@@ -37,8 +37,8 @@ impl TrailWriter {
         })
     }
 
-    /// Parses the next event, and fails if it is more than [`MAX_CLOCK_SKEW`] older than the previous
-    /// event.
+    /// Parses the next event, and fails if it is more than [`MAX_CLOCK_SKEW`] older than the
+    /// previous event.
     pub fn read(&self, line: &str) -> Result<TrailEvent> {
         let event = TrailEvent::parse(line).map_err(ExportError::unusable)?;
         if let (Some(at), Some(last)) = (event.at, self.slice.head_at)
