@@ -1,5 +1,5 @@
-//! `mandaitor demo`: asks for each of the sandbox's six requisitions, through the SDK and an embedded
-//! mock. It reads and writes none of the user's settings.
+//! `mandaitor demo`: asks for each of the sandbox's six requisitions, through the SDK and an
+//! embedded mock. It reads and writes none of the user's settings.
 
 use mandaitor_mock_server::MockServer;
 use mandaitor_sdk::model::Consent;

@@ -1,4 +1,4 @@
-//! The wording of an execution's state. Every command that shows an execution gets it from here.
+//! Describes an execution's state in words, for the commands that share that wording.
 
 pub use mandaitor_sdk::internal::advice::{origin_note, outcome_summary};
 use mandaitor_sdk::model::DecisionOutcome;
@@ -6,7 +6,7 @@ use mandaitor_sdk::{Execution, Report, VerifiedReceipt};
 
 use crate::failure::Exit;
 
-/// Returns both codes, such as `DENIED (ABOVE_LIMIT)`.
+/// Returns the state and its reason, such as `DENIED (AMOUNT_ABOVE_LIMIT)`.
 pub fn state_and_reason(execution: &Execution) -> String {
     with_reason(execution.state.as_str(), execution)
 }
@@ -27,7 +27,8 @@ pub fn short_state(execution: &Execution) -> String {
 
 /// Tells an approver whether the write happened, such as `DENIED, so this wrote nothing`.
 ///
-/// It takes a report, because only there is a success known to have a verified receipt.
+/// This takes a report and not a bare execution, because a report guarantees that the receipt of a
+/// success has been verified.
 pub fn effect(report: &Report<Option<VerifiedReceipt>>) -> String {
     let execution = &report.execution;
     let state = &execution.state;
@@ -41,8 +42,8 @@ pub fn effect(report: &Report<Option<VerifiedReceipt>>) -> String {
 
 /// Says why a denied execution was denied.
 pub fn denial_reason(execution: &Execution) -> String {
-    // If the first decision allowed it, the service may still show that decision's reason, which
-    // would not explain the denial.
+    // An execution can be denied later, after its decision allowed it or asked for an approval.
+    // `decision.reason` may then still describe that decision, and not the denial.
     match execution.decision.outcome {
         DecisionOutcome::Deny => with_reason(&execution.decision.reason, execution),
         _ => execution.state_reason.to_string(),

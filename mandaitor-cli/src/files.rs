@@ -51,8 +51,8 @@ fn create_folder_of(path: &Path) -> std::io::Result<&Path> {
     Ok(folder)
 }
 
-/// Checks that `path` can be written, without changing the file. A command calls this first, so that
-/// it does no work whose result it cannot save.
+/// Checks that `path` can be written, without changing the file. It does create any missing
+/// folders. A command calls this first, so that it does no work whose result it cannot save.
 pub fn check_writable(path: &Path) -> Result<()> {
     let opened = if path.exists() {
         File::options().append(true).open(path)

@@ -38,7 +38,8 @@ impl PeriodFlags {
 }
 
 impl Period {
-    /// Resolves the two bounds. A length such as `7d` counts back from the tenant's time.
+    /// Resolves the two bounds. A length such as `7d` counts back from now, by the mock's clock if
+    /// the service is a local mock.
     pub async fn between(
         since: Option<TypedTime>,
         until: Option<TypedTime>,
@@ -67,8 +68,8 @@ impl Period {
         }
     }
 
-    /// Whether `time` is in the period. Returns `None` if the period has a bound and `time` cannot be
-    /// read.
+    /// Returns whether `time` is in the period, or `None` if the period has a bound and `time`
+    /// cannot be read.
     pub fn contains(&self, time: Option<&Time>) -> Option<bool> {
         if self.since.is_none() && self.until.is_none() {
             return Some(true);
@@ -81,8 +82,8 @@ impl Period {
     }
 }
 
-/// Whether `found` is the value that a flag asks for. Returns `None` if the flag is given and `found`
-/// is not known.
+/// Returns whether `found` is the value that a flag asks for, or `None` if the flag is given and
+/// `found` is not known.
 pub fn is_wanted(flag: Option<&str>, found: Option<&str>) -> Option<bool> {
     match flag {
         Some(wanted) => Some(found? == wanted),

@@ -1,7 +1,7 @@
 //! Supports the tests that generate pages of the docs from the code.
 
-/// Asserts that the page `name` in `docs` equals `expected`. With `UPDATE_DOCS=1`, it first rewrites
-/// the page.
+/// Asserts that the page `name` in `docs` equals `expected`. With `UPDATE_DOCS=1`, it first
+/// rewrites the page.
 pub fn assert_current(name: &str, expected: &str) {
     let path = format!("{}/../docs/{name}", env!("CARGO_MANIFEST_DIR"));
     if std::env::var_os("UPDATE_DOCS").is_some() {

@@ -41,8 +41,8 @@ use crate::ui::Output;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// The size of a main thread's stack on Linux and macOS. On Windows it has only 1 MiB, so the
-/// command runs on a thread of its own.
+/// The size of a main thread's stack on Linux and macOS. A main thread on Windows gets only 1 MiB,
+/// so the command always runs on a new thread with this much.
 const STACK_BYTES: usize = 8 << 20;
 
 fn main() -> ExitCode {
@@ -84,8 +84,8 @@ fn run() -> ExitCode {
     exit.unwrap_or_else(|failure| out.fail(&failure)).into()
 }
 
-/// Prints an error of clap, which also uses errors for `--help` and `--version`. The flags could
-/// not be parsed, so `--json` is looked for among the raw arguments.
+/// Prints clap's error, or the output of `--help` or `--version`, which clap also returns as
+/// errors. The flags could not be parsed, so `--json` is looked for among the raw arguments.
 fn usage_error(error: &clap::Error) -> ExitCode {
     error.print().ok();
     if !error.use_stderr() {

@@ -11,7 +11,8 @@ use serde_json::{Map, Value};
 use crate::failure::Exit;
 use crate::ui::{self, Output};
 
-/// The report on an execution in any state. If that state has a receipt, it is there and verified.
+/// The report on an execution in any state. If the execution should have a receipt, the report
+/// holds it, already verified.
 pub type Report = mandaitor_sdk::Report<Option<VerifiedReceipt>>;
 
 /// The API's execution object, followed by the fields that the command adds from the journal.
@@ -87,7 +88,8 @@ pub fn to_json<'a>(report: &'a Report, added: &[&str]) -> ReportJson<'a> {
         at: asked.at,
         replayed: report.origin.is_repeat(),
     });
-    // If the API sent a field with one of our names, it would be taken for ours or repeat a key.
+    // The API's unknown fields are dropped if they have the name of a field that the command adds.
+    // Otherwise the JSON would repeat a key, or a reader would mistake one for the other.
     let mut execution = report.execution.clone();
     let mut extra = Map::from(std::mem::take(&mut execution.extra));
     extra.retain(|name, _| {

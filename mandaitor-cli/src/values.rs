@@ -1,4 +1,5 @@
-//! Parses the times, amounts and assignments that people type as flags, and formats lengths of time.
+//! Parses the times, amounts and assignments that people type as flags, and formats lengths of
+//! time.
 
 use std::time::Duration;
 
@@ -16,8 +17,8 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "write a length of time, such as 30s, 15m, 24h or 90d".to_owned())
 }
 
-/// A time as it was typed. A length such as `7d` is kept as a length, because it counts from the
-/// tenant's time, and a mock's clock may be ahead of this machine's.
+/// A time as it was typed. A length such as `7d` is kept as a length, because it may have to count
+/// from a mock's clock, which can be ahead of this machine's.
 #[derive(Clone, Copy)]
 pub enum TypedTime {
     At(Timestamp),
@@ -50,7 +51,8 @@ pub fn future(text: &str) -> Result<TypedTime, String> {
     if when.resolve(now) > now { Ok(when) } else { Err("that time has passed".to_owned()) }
 }
 
-/// `direct` turns a length into a step back or a step forward.
+/// Parses a time, a UTC date or a length. `direct` gives the length its sign: negative for the
+/// past, and positive for the future.
 fn time(text: &str, direct: fn(SignedDuration) -> SignedDuration) -> Result<TypedTime, String> {
     if let Some(time) = text.parse().ok().or_else(|| start_of_utc_date(text)) {
         return Ok(TypedTime::At(time));
@@ -73,7 +75,8 @@ fn start_of_utc_date(text: &str) -> Option<Timestamp> {
     TimeZone::UTC.to_timestamp(date.into()).ok()
 }
 
-/// Parses an amount such as `10,000.50`, `10.000,50` or `10 000`, and returns it as a plain decimal.
+/// Parses an amount such as `10,000.50`, `10.000,50` or `10 000`, and returns it as a plain
+/// decimal.
 ///
 /// It refuses `10.000` and `10,000`, which mean ten in some countries and ten thousand in others.
 pub fn amount(text: &str) -> Result<String, String> {

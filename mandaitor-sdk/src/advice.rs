@@ -22,8 +22,9 @@ pub struct StepPhrases {
 impl StepPhrases {
     /// Returns the step after an error, as a sentence.
     ///
-    /// Only `Resume` reads differently than after an outcome: its time is the end of the API's
-    /// `Retry-After`, and not the time by which the execution changes.
+    /// Only `Resume` is worded differently from [`after_outcome`](Self::after_outcome). After an
+    /// error its time is the earliest at which to call again, and not the time by which to expect
+    /// news.
     pub fn after_error(&self, step: NextStep) -> String {
         match step {
             NextStep::Resume { at } => {

@@ -16,8 +16,8 @@ pub struct Folders {
 }
 
 impl Folders {
-    /// Returns the folder that `MANDAITOR_HOME` names for both uses, or else the platform's usual
-    /// folders. Returns `None` if the user has no home folder.
+    /// Returns the platform's usual folders, unless `MANDAITOR_HOME` names one folder to serve as
+    /// both. Returns `None` if that is unset and the user has no home folder.
     pub fn find() -> Option<Self> {
         if let Some(folder) = std::env::var_os(HOME_VARIABLE).filter(|folder| !folder.is_empty()) {
             let folder = std::path::absolute(folder).ok()?;

@@ -6,7 +6,8 @@ pub use crate::batch::WORK_FOLDER;
 pub use crate::home::Folders;
 pub use crate::settings::read_variable;
 
-// The command checks a list's rows against a tool's schema, as the tools for a model do.
+// The command checks a list's rows against a tool's schema, as the `llm` module does with a
+// language model's arguments.
 #[cfg(feature = "llm")]
 pub use crate::llm::schema::{PURPOSE, Schema};
 
@@ -29,14 +30,14 @@ pub use crate::tenant::provider::{
     AudienceParameter, IdentityProvider, OTHER_PROVIDER, PROVIDERS, TokenKind,
 };
 
-// Plumbing that must behave alike in all three crates.
+// Helpers that must behave alike in all three crates.
 pub use crate::parallel::map_in_order;
 pub use crate::text::escape::visible_json;
 pub use crate::text::value::{format_money, format_value};
 pub use crate::transport::base_url::is_loopback;
 pub use crate::transport::connection::http_client;
 
-/// Outcomes and next steps as sentences, which the command and the tools for a model both show.
+/// Outcomes and next steps as sentences, which the command and the `llm` module both show.
 pub mod advice {
     pub use crate::advice::{
         StepPhrases, at_time_or, error_with_root_cause, origin_note, outcome_summary,
@@ -64,7 +65,8 @@ pub mod jws {
     };
 }
 
-/// Removes entries together with their deliveries, for a mock tenant that starts afresh.
+/// Removes the chosen journal entries together with their deliveries, for a mock tenant that starts
+/// afresh.
 pub async fn erase_entries(
     journal: &crate::Journal,
     chosen: impl Fn(&crate::Entry) -> bool,

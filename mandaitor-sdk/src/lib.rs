@@ -51,9 +51,9 @@
 //!
 //! # Retrying without writing twice
 //!
-//! Each request carries an idempotency key, and the client records both in its [`Journal`] before
-//! it sends anything. If the response is lost, asking for the same operation again finds the first
-//! execution instead of making a second.
+//! Each request carries an idempotency key, and [`AgentClient::execute`] records both in the
+//! client's [`Journal`] before it sends the request. If the response is lost, asking for the same
+//! operation again finds the first execution instead of making a second.
 //!
 //! A journal protects only the processes that share it, and only for as long as it exists.
 //! [`AgentClient::from_env`] keeps the journal in a folder unless `MANDAITOR_JOURNAL` says

@@ -83,8 +83,8 @@ impl NextStep {
             ApprovalLimitReached => {
                 Self::AskAgain { at: execution.created_at.timestamp().and_then(next_utc_day) }
             }
-            // An agent cannot read its mandate, so the time at which that starts is not known. Only
-            // the decision's free-text reason can name it.
+            // For `MandateNotYetValid`, the start time is not known: an agent cannot read its
+            // mandate, and at most the decision's free-text reason names the time.
             MandateNotYetValid | ApprovalExpired | RecordChanged | DecisionExpired => {
                 Self::AskAgain { at: None }
             }
@@ -99,7 +99,9 @@ impl NextStep {
     /// Resumes at the next read-back, or asks for a person once the last one is overdue.
     ///
     /// The API does not show the read-backs to an agent, so their times are estimated from the
-    /// published schedule, counted from the approval or else from the request.
+    /// published schedule, counted from the approval or else from the request. The write may have
+    /// been sent up to [`MAX_DISPATCH_DELAY`] later than that, so the last read-back is overdue
+    /// only after that much more time.
     fn after_unknown(execution: &Execution, now: Timestamp) -> Self {
         let approved_at = execution.approval.as_ref().and_then(|it| it.approved_at.as_ref());
         let Some(mut due) = approved_at.unwrap_or(&execution.created_at).timestamp() else {

@@ -1,4 +1,5 @@
-//! Random ids, for idempotency keys, DPoP proofs and the journal's versions.
+//! Random ids, such as idempotency keys, the ids of signed tokens, and the version stamps of the
+//! journal's intents.
 
 /// Returns a unique id that is safe in an HTTP header and in a file name.
 pub(crate) fn random_id() -> String {

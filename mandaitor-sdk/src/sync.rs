@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Locks `mutex`, even if another thread panicked while holding it.
 ///
-/// The mutexes in this crate guard values that are replaced whole, so a panic leaves them valid.
+/// Use this only for a value that a panic cannot leave half updated.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -121,7 +121,8 @@ impl ListFlags {
         Ok(summary.exit())
     }
 
-    /// Makes the agent's client and gets the tool's schema, both within `timeout`.
+    /// Makes the agent's client and gets the tool's schema, both within `timeout`. They get at
+    /// least a second, however short that is.
     async fn agent_and_schema(
         &self,
         context: &Context,
@@ -182,8 +183,8 @@ fn report_skipped(numbers: &[u64], noun: &str, why: &str) {
     ui::note(&format!("Passed over {why}: {count} ({}).", ui::comma_separated(&named)));
 }
 
-/// Returns the first line of the list for each intent, keyed by the intent's file in the output
-/// folder. If rows repeat an intent, it also prints a note.
+/// Maps each row's file in the output folder to the row's line number. Rows with the same intent
+/// share a file, so the first one's number is kept and a note reports the repeats.
 fn first_lines(listed: &[ListedRequest], batch: &Batch) -> HashMap<PathBuf, u64> {
     let mut lines = HashMap::new();
     let mut repeats = Vec::new();
@@ -202,7 +203,8 @@ fn first_lines(listed: &[ListedRequest], batch: &Batch) -> HashMap<PathBuf, u64>
     lines
 }
 
-/// Whether the row can never go on by itself, so that a person must look it up and delete its file.
+/// Returns whether running the list again cannot help this row, so that a person must check what
+/// happened and delete the row's file.
 fn needs_a_person(cause: &ErrorKind) -> bool {
     use JournalError::{ExecutionGone, KeyConflict, KeyLapsed, TwoInDoubt};
     matches!(

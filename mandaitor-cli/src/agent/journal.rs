@@ -64,7 +64,8 @@ pub enum JournalCommand {
 }
 
 impl JournalCommand {
-    /// Only `withdraw` needs the settings, so that the others work even where those are broken.
+    /// Only `withdraw` calls `context` to load the settings, so the other subcommands work even if
+    /// the settings are broken.
     pub async fn run(self, out: Output, context: impl Fn() -> Result<Context>) -> Result<Exit> {
         let journal = Journal::from_env();
         match self {
@@ -165,6 +166,7 @@ async fn forget(journal: &Journal, id: Option<&str>) -> Result<usize> {
         if journal.forget_damaged(&damaged).await? {
             forgotten += 1;
         } else if !matches!(error, JournalError::Damaged { .. }) {
+            // An entry that is unreadable for another reason, such as a newer format, stays.
             unremovable = Some(error);
         }
     }

@@ -11,8 +11,8 @@ use crate::ui;
 
 #[derive(Default)]
 pub struct ListSummary {
-    /// The rows, grouped by the urgency of their exit code and by their advice. The most urgent group
-    /// comes first.
+    /// The rows, grouped by the urgency of their exit code and by their advice. The most urgent
+    /// group comes first.
     groups: BTreeMap<(usize, String), RowGroup>,
     rows: u64,
     replayed: u64,

@@ -1,4 +1,5 @@
-//! Shows what a call is waiting for. Each function makes a callback that updates a progress bar.
+//! Shows what a call is waiting for. Each function adds a callback to a `Wait`, or returns one,
+//! that updates a progress bar.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -40,8 +41,8 @@ pub fn show_rate_limit_pauses(wait: Wait, progress: &ProgressBar) -> Wait {
     })
 }
 
-/// Shows how many of a list's rows have their file. With no terminal, a long list gets a line for
-/// every 10,000.
+/// Returns a callback that shows how many of a list's rows have a file in the output folder so far.
+/// With no terminal, it prints a note for every 10,000 rows.
 pub fn show_prepared_rows(progress: &ProgressBar, rows: usize) -> impl Fn(usize) + use<> {
     let progress = progress.clone();
     move |prepared| {

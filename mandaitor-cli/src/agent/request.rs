@@ -188,7 +188,8 @@ impl WaitFlags {
 }
 
 impl ReportFlags {
-    /// Makes the call `ask` as the agent, prints its outcome, and saves that for `--out`.
+    /// Runs `ask` with the agent's client, prints the outcome, and saves the execution if `--out`
+    /// is given.
     async fn report(
         self,
         context: Context,

@@ -14,10 +14,11 @@ use crate::ui::Output;
 pub struct RequestStatus {
     pub request: ToolRequest,
     pub next_step: NextStep,
-    /// Whether this command did not send the request, so that the status comes from the journal.
+    /// Whether the SDK returned `ErrorKind::NotSent`, so that all that is known comes from the
+    /// journal. This is false for a status from [`Self::from_unsent_entry`].
     pub was_not_sent: bool,
     pub result: Result<Report, Failure>,
-    /// How many deliveries for it have not been acknowledged.
+    /// How many of the request's deliveries have not been acknowledged.
     pub undelivered: usize,
 }
 
@@ -82,7 +83,8 @@ impl RequestStatus {
         Vec::from_iter(self.request.arguments().values().map(format_value)).join(" ")
     }
 
-    /// Returns the execution's state, such as `DENIED (ABOVE_LIMIT)`, or the code of the error.
+    /// Returns the execution's state, such as `DENIED (AMOUNT_ABOVE_LIMIT)`, or the code of the
+    /// error.
     pub fn state(&self) -> String {
         match &self.result {
             Ok(report) => execution_text::short_state(&report.execution),
@@ -112,8 +114,8 @@ impl RequestStatus {
         self.result.as_ref().is_ok_and(|report| matches!(report.origin, Origin::Replayed { .. }))
     }
 
-    /// Prints the object that `request --json` prints for one execution or error, with the fields of
-    /// this status added. `line` is the line of the list that the request is on.
+    /// Prints the object that `request --json` prints for one execution or error, with the fields
+    /// of this status added. `line` is the line of the list that the request is on.
     pub fn print_json(&self, out: Output, line: Option<u64>) {
         let next_step = self.next_step;
         let undelivered = Some(self.undelivered).filter(|count| *count > 0);

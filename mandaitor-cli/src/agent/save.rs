@@ -1,4 +1,4 @@
-//! Saves an execution for `--out`, without ever overwriting a receipt.
+//! Saves an execution for `--out`, without losing a receipt that is already in the file.
 
 use std::fs::{self, File};
 use std::io;
@@ -93,8 +93,8 @@ fn receipts_in(path: &Path) -> Result<Vec<String>> {
         }
     }
     if receipts.is_empty() {
-        // Broken JSON can still contain a receipt. Its header starts with `{"`, so in base64url the
-        // token starts with `eyJ`.
+        // Broken JSON can still contain a receipt. A receipt's header starts with `{"`, so in
+        // base64url the token starts with `eyJ`.
         let text = File::open(path).and_then(read_text).unwrap_or_default();
         receipts.extend(text.split('"').filter(|it| it.starts_with("eyJ")).map(str::to_owned));
     }

@@ -49,7 +49,8 @@ impl StatusCommand {
             let asked_at = entry.asked_at;
             show(&RequestStatus::from_unsent_entry(entry), asked_at);
         }
-        // The stream returns only each request, so the rest of its entry is kept here.
+        // `agent.status` yields each request without its entry, so the entry's details are kept
+        // here.
         let mut details_by_key = HashMap::new();
         for entry in &sent {
             details_by_key
@@ -84,8 +85,8 @@ impl StatusCommand {
     }
 }
 
-/// Keeps each entry that is open, undelivered or successful. Of an intent with no open entry, it also
-/// keeps the latest one.
+/// Keeps each entry that is open, undelivered or successful. If an intent has no open entry, its
+/// latest entry that was not superseded is kept too.
 fn entries_to_show(entries: Vec<Entry>) -> Vec<Entry> {
     let mut latest_of_closed = HashMap::new();
     for entry in entries.iter().filter(|entry| entry.superseded_by.is_none()) {

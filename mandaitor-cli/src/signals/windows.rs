@@ -6,8 +6,8 @@ use tokio::signal::windows::{CtrlC, ctrl_c};
 
 use crate::failure::{Failure, Result};
 
-/// Catches Ctrl-C, so that this process outlives its child. There is nothing to pass on, because the
-/// console sends Ctrl-C to the child as well.
+/// Catches Ctrl-C, so that this process outlives its child. There is nothing to pass on, because
+/// the console sends Ctrl-C to the child as well.
 pub struct SignalRelay(CtrlC);
 
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {

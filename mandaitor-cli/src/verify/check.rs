@@ -22,7 +22,8 @@ pub enum Verdict {
 
 pub const DUPLICATE: &str = "DUPLICATE";
 
-/// What a receipt came in, which decides what it can be compared with.
+/// Where a receipt was found: on its own, in an execution or in an evidence pack. That decides what
+/// it can be compared with.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReceiptContext {
     Bare,
@@ -46,7 +47,7 @@ pub struct InputChecker {
 pub struct CheckedInput {
     pub source: String,
     pub verdict: Verdict,
-    /// The reason's code and its message.
+    /// The code and the message that say why the input was not verified.
     pub problem: Option<(&'static str, String)>,
     /// The line to print, which is empty if `--quiet` hides it.
     pub line: Vec<u8>,
@@ -54,7 +55,7 @@ pub struct CheckedInput {
     pub fingerprint: Option<Fingerprint>,
     /// The record of a verified receipt, if `--record` was given several times.
     pub record: Option<String>,
-    /// What a verified receipt came in.
+    /// Where the receipt was found, if it was verified.
     pub context: Option<ReceiptContext>,
     /// A check that could not be made, because the evidence has a shape that is not known.
     pub incomplete_check: Option<Check>,
@@ -122,7 +123,8 @@ impl InputChecker {
         checked
     }
 
-    /// Turns a verified result into a skipped one, because the same receipt has been counted before.
+    /// Turns a verified result into a skipped one, because the same receipt has been counted
+    /// before.
     pub fn mark_as_duplicate(&self, checked: &mut CheckedInput) {
         checked.verdict = Verdict::Skipped;
         checked.problem = Some((DUPLICATE, "this receipt has been counted already".to_owned()));
@@ -201,7 +203,8 @@ impl CheckedInput {
         bytes
     }
 
-    /// A line that says `verified` shows only signed claims, and nothing from the unsigned execution.
+    /// A line that says `verified` shows only signed claims, and nothing from the unsigned
+    /// execution.
     fn text_line(&self, receipt: Option<&VerifiedReceipt>) -> String {
         let label = match self.verdict {
             Verdict::Verified => style("verified ").green(),

@@ -1,4 +1,5 @@
-//! `mandaitor issuer fetch`: saves the issuer's DID document, so that receipts can be verified offline.
+//! `mandaitor issuer fetch`: saves the issuer's DID document, so that receipts can be verified
+//! offline.
 
 use std::path::{Path, PathBuf};
 

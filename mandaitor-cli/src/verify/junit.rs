@@ -10,8 +10,8 @@ use super::check::{CheckedInput, Verdict};
 use crate::failure::{Failure, Result};
 use crate::files;
 
-/// The most cases with one verdict. Any more are summed up in one case, so that the memory and the
-/// report stay bounded.
+/// The limit on test cases for each verdict. Any further inputs are counted in one extra case, so
+/// that the memory and the report stay bounded.
 const MAX_CASES: u64 = 10_000;
 
 pub struct Junit {
@@ -74,8 +74,8 @@ impl Junit {
             status.set_type(code).set_message(&*visible(message));
         }
         let mut case = TestCase::new(&*visible(name), status);
-        // Some tools refuse a case with no time. The report counts milliseconds, and a receipt takes
-        // far less than one.
+        // Some tools refuse a case with no time. The report counts milliseconds, and a receipt
+        // takes far less than one.
         case.set_classname("receipts").set_time(Duration::ZERO);
         self.suite.add_test_case(case);
     }

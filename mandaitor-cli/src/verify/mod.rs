@@ -1,7 +1,8 @@
 //! `mandaitor verify`: checks receipts from files, folders or stdin, as a CI pipeline does.
 //!
-//! `sources` reads the inputs in batches, and `check` verifies each batch on one of several threads.
-//! The results are printed in the order of the inputs, and `summary` decides the exit code.
+//! `sources` reads the inputs in batches, and `check` verifies each batch on one of several
+//! threads. The results are printed in the order of the inputs, and `summary` decides the exit
+//! code.
 
 mod check;
 mod duplicates;
@@ -32,7 +33,8 @@ use crate::failure::{Exit, Failure, Result};
 use crate::ui::Output;
 use crate::{files, values};
 
-/// Only one thread reads at a time, so more threads would only wait. The cap also bounds the memory.
+/// The threads take turns to read the input, so more than this many would only wait. The limit also
+/// bounds the memory.
 const MAX_THREADS: usize = 16;
 
 /// Verify receipts. It needs no credential

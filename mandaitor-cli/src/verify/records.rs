@@ -1,4 +1,5 @@
-//! Checks receipts against several `--record` flags. A single one is a rule of the `ReceiptPolicy`.
+//! Checks receipts against several `--record` flags. If the flag is given only once, the
+//! `ReceiptPolicy` checks it instead.
 
 use std::collections::BTreeSet;
 

@@ -56,14 +56,15 @@ struct ErrorInner {
     /// Whether the request pinned a version of the tool. If so, `TOOL_NOT_ENABLED` may only mean
     /// that the version is wrong.
     pins_version: bool,
-    /// The id of the request's execution, if that is known to exist.
+    /// The id of the request's execution, if that is known to exist, or the id that the caller
+    /// asked to read.
     execution_id: Option<String>,
     /// The execution's state as the journal recorded it, for when `execution` is `None`.
     last_state: Option<ExecutionState>,
     execution: Option<Execution>,
     origin: Option<Origin>,
     asked: Option<Asked>,
-    /// The end of the API's `Retry-After`.
+    /// When the pause that the API asked for in `Retry-After` ends.
     retry_at: Option<Timestamp>,
 }
 
@@ -140,11 +141,13 @@ impl Error {
         self.api()?.code.as_ref()
     }
 
-    /// Returns whether the API accepted the request or change, or may have. This is `false` only
-    /// when it is known that the API did not.
+    /// Returns whether the API accepted the request or change, or may have. After a call that makes
+    /// a request or a change, this is `false` only when it is known that the API did not.
     ///
     /// The answer includes what the journal knows of earlier calls for the same operation, so it
-    /// can be `true` even if this call sent nothing.
+    /// can be `true` even if this call sent nothing. A call that only reads, such as
+    /// [`wait_for_execution`](crate::AgentClient::wait_for_execution), can return `false` although
+    /// the execution exists.
     pub fn may_have_been_taken(&self) -> bool {
         self.0.may_have_been_taken
     }

@@ -31,7 +31,7 @@ pub enum ConfigError {
     /// The call needs a tenant, and none is known.
     #[error("no tenant: set MANDAITOR_TENANT_ID")]
     MissingTenant,
-    /// The credential does not belong to the tenant that is named. Nothing was changed.
+    /// The credential does not belong to the tenant that the client names. Nothing was changed.
     #[error("your credential is {}not for the tenant {named}", own_tenant_clause(.of_credential))]
     WrongTenant {
         /// The tenant that the client names.

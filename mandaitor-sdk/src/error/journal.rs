@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-/// The error numbers for too many open files, in the system and in this process. Linux, macOS and
-/// the BSDs agree on them, and the standard library has no `ErrorKind` for them.
+/// `ENFILE` and `EMFILE` mean that the system or this process has too many open files. Linux, macOS
+/// and the BSDs agree on the numbers, and the standard library has no `ErrorKind` for them.
 const ENFILE: i32 = 23;
 const EMFILE: i32 = 24;
 
 /// Why the [`Journal`](crate::Journal) could not be used, or why it stopped a request.
 ///
 /// The journal stops a request when it cannot rule out a second write. A person must then check
-/// what happened, and have the journal forget the entry that the error names.
+/// what happened, and [forget](crate::Journal::forget) the entry that the error names.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum JournalError {

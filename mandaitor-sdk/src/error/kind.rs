@@ -11,7 +11,8 @@ use crate::model::Problem;
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A setting is missing or wrong. This call sent nothing.
+    /// A setting is missing or wrong. This call sent no request or change, although a read may have
+    /// been needed to find that the tenant is wrong.
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// The request failed the SDK's own checks. This call sent nothing.

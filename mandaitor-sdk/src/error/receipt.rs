@@ -10,7 +10,8 @@ use crate::model::{Execution, ExecutionState, StateReason};
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReceiptError {
-    /// The input cannot be parsed, or is ambiguous, as JSON with a repeated key is.
+    /// The input cannot be parsed, or is ambiguous. JSON with a repeated key is ambiguous, for
+    /// example.
     #[error("{0}")]
     Malformed(String),
     /// The input exceeds a size limit.

@@ -1,4 +1,4 @@
-//! StrictVisitor JSON parsing, for data that is signed or digested. It refuses input that two parsers
+//! Strict JSON parsing, for data that is signed or digested. It refuses input that two parsers
 //! could read differently, such as an object with a repeated key.
 
 use std::borrow::Cow;
@@ -113,10 +113,11 @@ enum StrictVisitor {
 
 /// Parses the digits under [`NUMBER_KEY`].
 ///
-/// The input could contain that key itself, to pass an object off as a number. serde_json passes
-/// the digits of a real number to `visit_string`, and a string from the input to `visit_str`, so a
-/// [`StrictValue`], which may be digested, refuses the latter. A [`StrictObject`] must accept both:
-/// it holds flattened fields, which serde buffers and then passes to `visit_str` in either case.
+/// The input could contain that key itself, to pass an object off as a number. The two cases differ
+/// in how serde_json passes the digits: to `visit_string` for a real number, and to `visit_str` for
+/// a string in the input. A [`StrictValue`], which may be digested, therefore refuses `visit_str`.
+/// A [`StrictObject`] must accept it, because it holds flattened fields, which serde buffers and
+/// then passes to `visit_str` in both cases.
 struct NumberTextVisitor(StrictVisitor);
 
 impl<'de> DeserializeSeed<'de> for NumberTextVisitor {

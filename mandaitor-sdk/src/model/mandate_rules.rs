@@ -183,14 +183,14 @@ impl Mandate {
     /// Lists everything that is known to keep the mandate from allowing executions of `action` at
     /// `now`.
     ///
-    /// An empty list means that the mandate is usable only if [`not_known`](Self::not_known) is
-    /// empty too.
+    /// An empty list is not enough to show that the mandate is usable:
+    /// [`not_known`](Self::not_known) must be empty too.
     pub fn flaws(&self, action: &str, now: Timestamp) -> Vec<MandateFlaw> {
         let limits = self.limits();
         let mut flaws = Vec::from_iter(why_not_valid_at(&limits, now));
         match &self.status {
             None | Some(MandateStatus::Active | MandateStatus::Other(_)) => {}
-            // The flaw for its dates already says so.
+            // `why_not_valid_at` has already reported the mandate's dates.
             Some(MandateStatus::Expired) if !flaws.is_empty() => {}
             Some(status) => flaws.push(MandateFlaw::NotActive(status.clone())),
         }

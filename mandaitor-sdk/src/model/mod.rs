@@ -11,7 +11,7 @@
 //! # Unknown fields and values
 //!
 //! Parsing is lenient, so that a newer server does not break a client. An enum keeps a value that
-//! it does not know in its `Other` variant, and a struct keeps unknown fields in `extra`.
+//! it does not know in its `Other` variant, and most structs keep unknown fields in `extra`.
 //!
 //! Mandaitor has not published the format of every object. In those types only the id is required,
 //! and a field is `None` if it is absent or has an unexpected type. So read `None` as "not known".

@@ -39,8 +39,9 @@ impl Money {
     ///
     /// # Errors
     ///
-    /// Fails unless `currency` is three capital letters and `value` is a plain decimal of up to 28
-    /// digits. The value must have no sign, exponent, thousands separator or extra leading zero.
+    /// Fails unless `currency` is three capital letters and `value` is a plain decimal that fits a
+    /// [`Decimal`], as any of up to 28 digits does. The value must have no sign, exponent,
+    /// thousands separator or extra leading zero.
     pub fn new(currency: &str, value: &str) -> Result<Self, MoneyError> {
         if currency.len() != 3 || !currency.bytes().all(|byte| byte.is_ascii_uppercase()) {
             return Err(MoneyError::Currency(currency.to_owned()));

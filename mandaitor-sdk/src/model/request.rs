@@ -148,8 +148,9 @@ impl ToolRequest {
         problems
     }
 
-    /// Lists the problems outside the arguments, which keep the request from being sent. The
-    /// arguments are left to the API, because a later version of a tool may take others.
+    /// Lists the problems in every field but the arguments. Any of them keeps the request from
+    /// being sent. The arguments are left to the API, because a later version of a tool may take
+    /// others.
     pub(crate) fn problems_outside_arguments(&self) -> Vec<Problem> {
         let fields = &self.fields;
         let mut problems = Vec::new();
@@ -253,11 +254,11 @@ pub(crate) fn normalize_arguments(
     arguments
 }
 
-/// Lists each integer in `arguments` that is above 2^53 in magnitude, ordered by the arguments'
-/// names. The text is empty for nearly every request.
+/// Returns, as one string, each integer in `arguments` that is above 2^53 in magnitude, ordered by
+/// the arguments' names. The string is empty for nearly every request.
 ///
 /// Canonical JSON rounds such integers, so an id that is hashed from the arguments must include
-/// this text, or two records could get the same id.
+/// this string, or two records could get the same id.
 pub(crate) fn large_integer_digits(arguments: &Map<String, Value>) -> String {
     fn digits_in(value: &Value) -> String {
         match value {

@@ -241,8 +241,8 @@ impl ApprovalDecision {
         self
     }
 
-    /// Returns whether `execution` shows that this decision took effect. Only an approval has a
-    /// digest.
+    /// Returns whether `execution` shows that this decision took effect. A decision with a digest
+    /// is an approval, and one without is a rejection.
     pub(crate) fn is_recorded_in(&self, execution: &Execution) -> bool {
         match (&self.approval_digest, &execution.approval) {
             (Some(digest), Some(approval)) => {

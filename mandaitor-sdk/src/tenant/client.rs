@@ -29,8 +29,9 @@ pub(super) const MAX_PAGE_SIZE: usize = 200;
 ///
 /// # Errors
 ///
-/// The client acts only on the tenant that it names. If its credential belongs to another, each
-/// call fails with [`ConfigError::WrongTenant`]; see [`confirm_tenant`](Self::confirm_tenant).
+/// The client checks that its credential belongs to the tenant that it names. Once that is known to
+/// be untrue, each call fails with [`ConfigError::WrongTenant`]. If the check cannot be made, calls
+/// go ahead; see [`confirm_tenant`](Self::confirm_tenant).
 ///
 /// A change that gets no response is not sent again, because it has no idempotency key. Its error
 /// says that it [may have been accepted](crate::Error::may_have_been_taken), so check before you

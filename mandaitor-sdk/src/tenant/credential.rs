@@ -164,7 +164,8 @@ impl Sender for &Credential {
     }
 }
 
-/// This uses real time, by which tokens expire even if a test has moved the client's clock.
+/// Returns whether a token is within [`RENEWAL_MARGIN`] of its expiry. This uses real time, because
+/// a test that moves the client's clock does not move the token's expiry.
 fn expires_soon(expires_at: Timestamp) -> bool {
     expires_at.duration_since(Timestamp::now()) < RENEWAL_MARGIN
 }

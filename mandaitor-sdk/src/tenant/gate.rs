@@ -41,7 +41,8 @@ impl TenantClient {
         self.tenant_status(CallEffect::Read).await
     }
 
-    /// Sends `call`, unless it would show or change something of another tenant.
+    /// Sends `call`. Fails instead if the credential is known to belong to another tenant, or if
+    /// the call is a change to something that is known to belong to one.
     pub(super) async fn send(&self, call: &Call) -> Result<Response> {
         let status = self.tenant_status(call.effect).await?;
         if call.effect == CallEffect::Read {
@@ -52,7 +53,8 @@ impl TenantClient {
     }
 
     /// Compares the named tenant with the credential's. If only the API can tell, its answer is
-    /// cached.
+    /// cached. `next_call` is the effect of the call that is about to be sent, because an
+    /// unconfirmed tenant is checked again only before a change.
     async fn tenant_status(&self, next_call: CallEffect) -> Result<TenantStatus> {
         let Ok(named) = self.tenant_id() else { return Ok(TenantStatus::NotNamed) };
         match self.credential().tenant_id.as_deref() {
@@ -99,8 +101,9 @@ impl TenantClient {
 
     /// Sends a read, and remembers which objects in the response belong to another tenant.
     ///
-    /// If the tenant is unconfirmed, and the objects name another tenant but never this one, the
-    /// credential must belong to that other tenant. This call and all later ones then fail.
+    /// If the tenant is unconfirmed, and some objects state another tenant while none states the
+    /// named one, the credential must belong to that other tenant. This call and all later ones
+    /// then fail.
     async fn read_and_inspect(&self, call: &Call, status: &TenantStatus) -> Result<Response> {
         let response = self.transport.send(call, self.credential()).await?;
         let Ok(named) = self.tenant_id() else { return Ok(response) };

@@ -31,7 +31,8 @@ pub(super) struct GateState {
     /// The latest check. It stays locked while the API is asked, so that concurrent calls ask only
     /// once.
     pub last_check: tokio::sync::Mutex<Option<TenantCheck>>,
-    /// Maps the id of each object that was seen to belong to another tenant to that tenant's id.
+    /// The objects that were seen to belong to another tenant. The key is an object's id, and the
+    /// value is its tenant's id.
     pub foreign_objects: Mutex<HashMap<String, String>>,
 }
 

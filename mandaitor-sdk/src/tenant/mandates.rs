@@ -17,7 +17,7 @@ use crate::model::{KillSwitchReport, Mandate, MandateStatus, NewMandate};
 impl TenantClient {
     /// Creates a mandate. Next, [bind](Self::bind_agent) its agent to it.
     ///
-    /// The API also creates a mandate that can allow no execution, so check the result with
+    /// The API accepts even a mandate that can allow no execution, so check the result with
     /// [`Mandate::flaws`].
     pub async fn create_mandate(&self, mandate: &NewMandate) -> Result<Mandate> {
         let creation = self.post(&["mandates"], mandate);

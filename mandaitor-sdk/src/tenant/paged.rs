@@ -17,9 +17,9 @@ use crate::{Error, Result};
 /// Call [`all`](Self::all) to collect every item, or [`try_next`](Self::try_next) for one at a
 /// time. It is also a [`Stream`].
 ///
-/// Besides a failed call, two things end the list with an error, so that an incomplete list never
-/// passes for a complete one: a cursor that repeats, and a page of 200 items that does not say
-/// whether more follow. The error comes after that page's items.
+/// Besides a failed call, two things end the list with an error, because it may be incomplete: a
+/// cursor that repeats, and a page of at least 200 items that has no cursor field. The error comes
+/// after that page's items. A shorter page without that field is taken to be the last.
 #[must_use = "nothing is fetched until it is read"]
 pub struct Paged<T>(BoxStream<'static, Result<T>>);
 

@@ -51,13 +51,15 @@ pub struct IdentityProvider {
     pub(super) subject_claims: SubjectClaims,
     /// The token that Mandaitor accepts from this provider.
     pub token: TokenKind,
-    /// The scopes to request. `None` means those of the usual scopes that the provider lists.
+    /// The scopes to request. `None` means `openid`, and whichever of `email` and `offline_access`
+    /// the provider supports.
     pub scopes: Option<&'static str>,
     /// How to ask the provider for an audience.
     pub audience_parameter: AudienceParameter,
     /// The default audience, for a provider whose access tokens are JWTs only if one is requested.
     pub audience: Option<&'static str>,
-    /// Whether `offline_access` counts only with `prompt=consent` (OpenID Connect Core §11).
+    /// Whether the provider grants `offline_access` only with `prompt=consent` (OpenID Connect Core
+    /// §11).
     pub offline_needs_consent: bool,
     /// The `prompt` value that makes a person sign in again.
     pub reauthentication_prompt: &'static str,

@@ -16,8 +16,8 @@ use crate::transport::Response;
 const MAX_AGE_OF_NEW_OBJECT: SignedDuration = SignedDuration::from_secs(30);
 
 impl Response {
-    /// Parses the body. If that fails, it awaits `read_back`, which returns the object if that
-    /// shows the change. Otherwise the parse error is returned, and says that the change may have
+    /// Parses the body, or else awaits `read_back`, which must return the object only if it shows
+    /// the change. If both fail, this returns the parse error, which says that the change may have
     /// been accepted.
     pub(super) async fn json_or_read_back<T: DeserializeOwned>(
         &self,

@@ -43,8 +43,8 @@ pub struct Card {
     pub execution_id: Option<String>,
     /// The digest to send with an approval, which ties the decision to this card's content.
     pub digest: Option<String>,
-    /// `false` if an execution's approval lacks the record or the amount, or has them in an
-    /// unexpected place. Show the person the raw consent request in that case.
+    /// This is `false` if the request is an execution's approval, and its record or its amount
+    /// could not be found. Show the person the raw consent request in that case.
     pub is_understood: bool,
 }
 

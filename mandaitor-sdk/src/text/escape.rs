@@ -67,7 +67,7 @@ fn is_pictograph(c: &char) -> bool {
 fn is_invisible(c: char) -> bool {
     match c {
         ' '..='~' => false,
-        // The spaces that group digits.
+        // No-break and thin spaces are kept, because amounts use them to group digits.
         '\u{a0}' | '\u{2009}' | '\u{202f}' => false,
         // Fillers and selectors that Unicode classes as letters and marks.
         '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}' => true,

@@ -16,7 +16,7 @@ pub struct WebhookEvent<'a> {
     data: WebhookData<'a>,
 }
 
-/// What `request --json` prints, with the key that the delivery is for.
+/// What `request --json` prints, plus the idempotency key of the delivery's request.
 #[derive(Serialize)]
 #[serde(untagged)]
 enum WebhookData<'a> {

@@ -88,7 +88,8 @@ impl ListenCommand {
             }
         }
         tokio::join!(deliveries.stop(), posts.count());
-        // Reading the journal here also waits until it has recorded each post that has just failed.
+        // A failed post is recorded in the background. This call reads the journal, which first
+        // waits for those writes, so they finish before the process exits.
         warn_of_remaining_work(&agent).await;
         Ok(Exit::Done)
     }

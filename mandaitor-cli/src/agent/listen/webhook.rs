@@ -17,8 +17,8 @@ use crate::failure::{Failure, Result, error_with_root_cause};
 const SECRET_VARIABLE: &str = "MANDAITOR_WEBHOOK_SECRET";
 /// The shortest secret that Standard Webhooks allows.
 const MIN_SECRET_BYTES: usize = 24;
-/// This is much shorter than the time after which the SDK hands out an unacknowledged delivery again,
-/// so two posts of one delivery do not overlap.
+/// The timeout of one post. It is shorter than the 45 s after which the SDK may hand out an
+/// unacknowledged delivery again, so two posts of one delivery do not overlap.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct WebhookReceiver {
@@ -28,7 +28,8 @@ pub struct WebhookReceiver {
 }
 
 impl WebhookReceiver {
-    /// The address follows the base URL's rules: plain HTTP only on loopback, and no redirects.
+    /// Checks the address and reads the signing secret. As for the base URL, plain HTTP beyond
+    /// loopback needs `--allow-http`, and redirects are not followed.
     pub fn new(address: &str, context: &Context) -> Result<Self> {
         let url = checked_url(address, context.settings.allow_http)?;
         let http = http_client(&context.connection, &url)?.clone();

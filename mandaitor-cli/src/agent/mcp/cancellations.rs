@@ -1,7 +1,7 @@
 //! Finds the call that a `notifications/cancelled` is about.
 //!
 //! Over HTTP the notification is a request of its own, and the MCP library, which keeps no sessions
-//! here, drops it. Each client numbers its calls from the start, so a call is known by its id
+//! here, drops it. Different clients use the same call ids, so a call is identified by its id
 //! together with the `Mcp-Session-Id` that its client was given.
 
 use std::collections::VecDeque;
@@ -15,7 +15,8 @@ use tokio::sync::broadcast::{self, error::RecvError};
 const MAX_REMEMBERED: usize = 4096;
 
 pub struct Cancellations {
-    /// Calls are kept by a hash of their ids, because a caller chooses how long those are.
+    /// Only a hash of each call's session and id is stored, because a client can make those ids as
+    /// long as it likes.
     hasher: RandomState,
     announced: broadcast::Sender<u64>,
     recent: Mutex<VecDeque<u64>>,

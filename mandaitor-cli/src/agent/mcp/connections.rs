@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::task::AbortHandle;
 
-/// The limit on a system that does not say how many files a process may open.
+/// The limit on connections where the system sets no limit on open files, or does not report it.
 const DEFAULT_LIMIT: usize = 512;
 const MAX_LIMIT: usize = 4096;
 
@@ -75,8 +75,8 @@ impl Connections {
     }
 }
 
-/// Returns half the number of files that the process may open. The rest are left for the API and the
-/// journal.
+/// Returns half the number of files that the process may open, up to [`MAX_LIMIT`]. The rest are
+/// left for the API and the journal.
 fn limit() -> usize {
     #[cfg(unix)]
     if let Some(files) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {

@@ -4,8 +4,8 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use url::Url;
 
-/// Normalizes an origin to `scheme://host:port`. The port is always written, because the MCP library
-/// would otherwise accept any port.
+/// Normalizes an origin to `scheme://host:port`. The port is always written, because the MCP
+/// library would otherwise accept any port.
 pub fn parse_origin(text: &str) -> Result<String, &'static str> {
     let with_port = |url: Url| {
         Some(format!("{}://{}:{}", url.scheme(), url.host()?, url.port_or_known_default()?))

@@ -1,5 +1,5 @@
-//! Serves MCP's Streamable HTTP transport. It keeps no state between calls, so any replica can answer
-//! any call.
+//! Serves MCP's Streamable HTTP transport. It keeps no sessions, so any replica can answer any
+//! call. A cancellation, however, works only on the replica that runs the call.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,15 +31,16 @@ use crate::signals::stop_signal;
 use crate::ui::{self, Output};
 
 const TOKEN_VARIABLE: &str = "MANDAITOR_MCP_TOKEN";
-/// Whoever has the token can act as the agent, and nothing limits the rate of guesses.
+/// The token must be too long to guess, because whoever has it can act as the agent, and nothing
+/// limits the rate of guesses.
 const MIN_TOKEN_LENGTH: usize = 16;
 const PATH: &str = "/mcp";
 const HEALTH_PATH: &str = "/health";
 const SESSION_HEADER: &str = "mcp-session-id";
 const MAX_BODY_BYTES: usize = 1 << 20;
 const REQUEST_TIMEOUT: Duration = LONGEST_CALL.saturating_add(Duration::from_secs(2));
-/// Longer than a load balancer's usual 60 s, so that the balancer closes an idle connection first and
-/// never sends a request into one that the server is closing.
+/// This is longer than a load balancer's usual 60 s, so that the balancer closes an idle connection
+/// first and never sends a request into one that the server is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 
 #[derive(Args)]
@@ -64,7 +65,8 @@ pub struct Listener {
 }
 
 struct Endpoint {
-    /// The bearer token's hash. Comparing hashes keeps the time of a comparison from leaking the token.
+    /// The bearer token's hash. Comparing hashes keeps the time of a comparison from leaking the
+    /// token.
     token_digest: String,
     service: StreamableHttpService<McpServer, NeverSessionManager>,
     allowed_origins: Vec<String>,
@@ -118,7 +120,8 @@ impl HttpFlags {
 }
 
 impl Listener {
-    /// Serves until a stop signal. It then accepts no more connections, and lets running calls finish.
+    /// Serves until a stop signal. It then accepts no more connections, and lets running calls
+    /// finish.
     pub async fn serve(self, server: McpServer, out: Output) -> Result<()> {
         let Self { socket, url, token_digest, config } = self;
         let allowed_origins = config.allowed_origins.clone();
@@ -201,8 +204,8 @@ impl Endpoint {
         }
     }
 
-    /// Passes a message to the MCP library. The library keeps no sessions here, so this function hands
-    /// out session ids and routes cancellations itself.
+    /// Passes a message to the MCP library. The library keeps no sessions here, so this function
+    /// hands out session ids and routes cancellations itself.
     async fn handle(&self, request: Request<Incoming>, calls: CallCounter) -> Response {
         let (mut head, body) = request.into_parts();
         let Ok(body) = to_bytes(Body::new(body), MAX_BODY_BYTES).await else {

@@ -1,7 +1,7 @@
 //! `mandaitor mcp`: an MCP server through which a language model makes requests as the agent.
 //!
-//! The tools themselves are the SDK's `Toolbox`. `server` adapts it to the MCP library, and `http` and
-//! its helpers serve it over HTTP.
+//! The tools themselves are the SDK's `Toolbox`. `server` adapts it to the MCP library, and `http`
+//! and its helpers serve it over HTTP.
 
 mod cancellations;
 mod connections;

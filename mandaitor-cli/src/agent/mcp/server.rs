@@ -17,7 +17,8 @@ use super::cancellations::CancelSignal;
 use crate::failure::error_with_root_cause;
 use crate::mock::TenantClock;
 
-/// How often the tools are read again. A host keeps its list of tools until it is notified of a change.
+/// How often the tools are read again. A host keeps its list of tools until it is notified of a
+/// change.
 const TOOL_POLL_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
