@@ -1,4 +1,4 @@
-//! Accepting HTTP connections, for the mock and for `mandaitor mcp --http`.
+//! Accepts HTTP connections, for the mock and for `mandaitor mcp --http`.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
 
-/// Waits for the next connection. Dropping the future loses none.
+/// Waits for the next connection. This is cancel safe: dropping the future loses no connection.
 ///
 /// A failure to accept does not stop the server. It most likely means that the process has run out
 /// of file descriptors, and some will come free.

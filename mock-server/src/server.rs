@@ -100,7 +100,8 @@ impl MockServerBuilder {
     }
 
     /// Sets a secret that callers must present to use the control routes under `/_mock`, the
-    /// console and sign-in. An empty token counts as no token.
+    /// console and the pages at which people sign in. `/_mock/health` is exempt. An empty token
+    /// counts as no token.
     pub fn control_token(mut self, token: impl Into<SecretString>) -> Self {
         self.control_token = Some(token.into());
         self

@@ -142,8 +142,9 @@ impl TokenVerifier {
         )
     }
 
-    /// Verifies the request's DPoP proof with every check of RFC 9449 §4.3. Returns the thumbprint
-    /// of the proof's key, or `None` if the request has no proof.
+    /// Verifies the request's DPoP proof as RFC 9449 §4.3 describes. Returns the thumbprint of the
+    /// proof's key, or `None` if the request has no proof. If the session is bound to a key, the
+    /// caller must compare the thumbprint with that key's.
     ///
     /// `token` is the request's session token, and is `None` at the token endpoint. A refusal has
     /// status 400 at the token endpoint (§5, §8), and 401 elsewhere (§7, §9).

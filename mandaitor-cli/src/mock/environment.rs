@@ -86,7 +86,8 @@ impl Environment {
 }
 
 impl ShellSyntax {
-    /// The value comes from a server and a shell will `eval` the result, so the value is quoted.
+    /// Returns the line that sets a variable. For a shell, the value is quoted, because it comes
+    /// from a server and the shell will evaluate the line. A dotenv value is not quoted.
     fn set_command(self, name: &str, value: &str) -> String {
         match self {
             Self::Sh => format!("export {name}='{}'", value.replace('\'', r"'\''")),

@@ -33,8 +33,8 @@ impl NextCursor {
     /// Returns the `next_cursor` field for a page of `count` items.
     ///
     /// A last page omits the field, unless the page has the maximum size. Then the field is `null`,
-    /// because a client could not otherwise tell the end of the list from a cursor under a name
-    /// that it does not know.
+    /// which tells a client that the list has ended. If a full page had no such field, the client
+    /// would have to suspect that the list goes on, with a cursor in a field that it does not know.
     pub fn new(count: usize, next_cursor: Option<String>) -> Self {
         let has_field = next_cursor.is_some() || count >= MAX_LIMIT;
         Self { next_cursor: has_field.then_some(next_cursor) }

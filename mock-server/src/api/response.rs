@@ -9,7 +9,8 @@ use crate::domain::{Refusal, Result};
 
 /// A 200 with a JSON body, or a refusal.
 pub(crate) type Reply<T> = Result<Json<T>>;
-/// A JSON body with its status, which is 201 as a rule, or a refusal.
+/// A JSON body with its status, or a refusal. The status is 201, or 200 for a repeated request for
+/// an execution.
 pub(crate) type Created<T> = Result<(StatusCode, Json<T>)>;
 
 pub(crate) fn created<T>(Json(body): Json<T>) -> (StatusCode, Json<T>) {

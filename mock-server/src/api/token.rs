@@ -46,7 +46,8 @@ struct TokenRequest {
 /// With a `DPoP` proof the token is bound to the proof's key; without one it is a bearer token.
 #[utoipa::path(
     post, path = "/v1/mcp/token", tag = "sessions", security(()),
-    // openapi-python-client writes broken code for a body of two media types.
+    // Only the form is declared, because openapi-python-client generates broken code for a body
+    // with two media types.
     request_body(content = TokenRequest, content_type = "application/x-www-form-urlencoded", description = "It may also be sent as JSON, with `mandate_ids` as an array."),
     responses((status = OK, body = TokenGrant)),
 )]

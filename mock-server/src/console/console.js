@@ -1,6 +1,7 @@
 // @ts-check
 // Reloads the page in the background and replaces each element marked `data-live` that has changed.
-// If it cannot, it shows a banner that says the page is out of date. Every page works without it.
+// If it cannot, it shows a banner that says the page is out of date. Every page also works without
+// this script.
 
 const REFRESH_INTERVAL_MS = 1500;
 const TIMEOUT_MS = 5000;

@@ -32,8 +32,8 @@ impl FormData {
         self.get(name).map(parse).transpose()
     }
 
-    /// Returns whether the user changed the field. Each input has a hidden twin, `was.{name}`, with
-    /// the value that the form showed.
+    /// Returns whether the user changed the field. An input that can start with a value comes with
+    /// a hidden field, `was.{name}`, which holds the value that the form showed.
     pub fn is_edited(&self, name: &str) -> bool {
         self.get(name) != self.get(&format!("was.{name}"))
     }

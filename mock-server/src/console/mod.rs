@@ -1,5 +1,6 @@
 //! The console: a web dashboard whose pages are rendered on the server. Its forms call the same
-//! domain methods as the API, so they require the same rights.
+//! domain methods as the API, so they require the same rights. The Lab page offers the mock's
+//! controls instead, and needs no sign-in.
 //!
 //! Each page has a file with a `page` handler and, if the page has forms, a handler for them. The
 //! handlers take a [`PageContext`], and build on `layout`, `forms` and `widgets`. `provider` and

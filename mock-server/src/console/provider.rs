@@ -1,8 +1,8 @@
 //! An OpenID Connect provider for the mock's people, so that `mandaitor login` works against the
 //! mock. It supports the code flow with PKCE, refresh tokens, and the device flow in `device`.
 //!
-//! Authorization codes and refresh tokens are signed JWTs, so they are not stored, and they stay
-//! valid for as long as the server keeps its keys.
+//! Authorization codes and refresh tokens are signed JWTs, so they are not stored. Until they
+//! expire, they also survive a restart that keeps the keys.
 
 use axum::extract::{Query, RawQuery};
 use axum::response::{IntoResponse, Redirect, Response};

@@ -19,8 +19,9 @@ pub(super) fn rules(tenant: &Tenant, row: &ExecutionRow) -> Markup {
         Phase::Denied { reason, detail } => Some((reason, detail)),
         _ => None,
     };
-    // A check outside the mandates can deny a request that a mandate allows. That mandate counts
-    // as deciding only if the execution was not denied for another reason.
+    // An execution can be denied although its mandate allows it, for example when the approver
+    // rejects it. So after a denial, the verdict's mandate is marked as deciding only if the denial
+    // has that mandate's reason.
     let is_deciding_mandate = |result: &MandateRuling| {
         latest.verdict.mandate_id.as_ref() == Some(&result.mandate_id)
             && denial.is_none_or(|(_, detail)| *detail == result.reason)

@@ -109,6 +109,9 @@ macro_rules! rights {
     )+};
 }
 
+// `Decide` is the right to decide a consent, which each operation then limits to its approver.
+// `Resolve` is the right to declare the outcome of an `UNKNOWN` execution, and `Verify` is the
+// right to call `/verify`.
 rights! {
     Anyone: None, person_only = false;
     Decide: None, person_only = true;

@@ -176,8 +176,8 @@ impl Tenant {
         self.save_consent(row);
     }
 
-    /// Closes every pending request as superseded. Deny the waiting executions first, which closes
-    /// their requests, or they would be left waiting without one.
+    /// Closes every pending consent request as superseded. The caller must first deny the
+    /// executions that await approval, or they would go on waiting with no request to decide.
     pub(super) fn supersede_pending_consents(&mut self) {
         let inboxes = self.indexes.pending_consents.values();
         let pending = inboxes.flat_map(|inbox| self.consents_at(Some(inbox), u64::MAX));

@@ -23,7 +23,8 @@ pub(crate) struct DecisionInput<'a> {
     /// The mandates that the agent's session is limited to, one of which must then cover the
     /// request.
     pub session_mandates: Option<&'a [String]>,
-    /// Whether the taxonomy requires a person's approval for this action, whatever the amount.
+    /// Whether Mandaitor's catalogue of business actions, the taxonomy, requires a person's
+    /// approval for this action, whatever the amount.
     pub action_requires_approval: bool,
     /// Whether Mandaitor itself would write. A granting mandate must then have been created or
     /// approved by a person, name the action exactly, and have no unknown constraint.
@@ -129,7 +130,8 @@ impl Conclusion {
 /// Decides a request. `mandates` must be all those delegated to the agent, oldest first.
 pub(crate) fn decide(mandates: &[&Mandate], input: &DecisionInput<'_>) -> Verdict {
     let mut findings = Vec::new();
-    // For each granting mandate that fails only on time: its index in `findings`, and its denial.
+    // This lists the granting mandates that would cover the request, but have expired or are not
+    // valid yet. Each has its index in `findings` and the reason for a denial.
     let mut lapsed = Vec::new();
     for mandate in mandates {
         let (ruling, rule, reason) = match applicability(mandate, input) {
@@ -160,8 +162,9 @@ pub(crate) fn decide(mandates: &[&Mandate], input: &DecisionInput<'_>) -> Verdic
     Verdict { ruling, mandate_id, reason, findings }
 }
 
-/// Combines the rulings. A `DENY` mandate wins; then a mandate must cover the request; then the
-/// strictest ruling decides.
+/// Combines the rulings. A `DENY` mandate that is in force overrides all others. Otherwise some
+/// mandate must cover the request, and the strictest ruling decides. A request that no mandate
+/// denies is still denied if its action is already done.
 fn conclude(
     findings: &[MandateRuling],
     lapsed: &[(usize, StateReason)],
@@ -208,7 +211,7 @@ fn coverage_denial(
         if in_force.any(|finding| is_candidate(&finding.mandate_id)) {
             return None;
         }
-        // A mandate that fails only on time explains the denial best.
+        // A mandate that has expired or is not valid yet explains the denial best.
         for (index, denial) in lapsed {
             let finding = &findings[*index];
             if is_candidate(&finding.mandate_id) {

@@ -1,9 +1,14 @@
-//! The rules of Mandaitor's API, with no HTTP in them.
+//! The rules of Mandaitor's API, apart from routing and authentication.
 //!
 //! The modules form three layers. `rows` has the types that are stored, and `tenant` gathers their
 //! tables into a [`Tenant`]. Most other modules each add the operations of one subject to `Tenant`,
 //! and re-export the row types that their callers need. `decision`, `caller` and `refusal` need no
 //! tenant. A tenant is only used behind its lock, so no operation deals with concurrency.
+//!
+//! The *target* is the system that an execution writes to, which here is `sandbox`. A *reading* is
+//! a copy of a record at one moment, and its *facts* are the plant and the amount. The *taxonomy*
+//! is Mandaitor's catalogue of business actions, which the mock reduces to the settings
+//! `taxonomy_loaded` and `action_requires_approval`. A row's *position* is its number in its table.
 
 pub(crate) mod agents;
 pub(crate) mod audit;

@@ -12,7 +12,8 @@ use super::{Result, Tenant};
 pub(crate) use super::rows::Person;
 pub use super::rows::{Role, SignedIn};
 
-/// A year, so that a tester's token outlasts any test, and most data folders.
+/// A person's token lasts a year by default, so that it stays valid throughout a test, and for as
+/// long as most data folders are kept.
 const DEFAULT_TOKEN_TTL_SECONDS: i64 = 365 * 24 * 3600;
 /// The `typ` header of a person's token.
 pub(crate) const PERSON_TOKEN_TYPE: &str = "JWT";

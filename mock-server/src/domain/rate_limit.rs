@@ -11,8 +11,8 @@ const RATE_WINDOW: SignedDuration = SignedDuration::from_secs(60);
 impl Tenant {
     /// Counts a call, or fails with 429 if the agent has reached its limit.
     ///
-    /// The window slides, and refused calls are not counted. `is_change` is false for a read, which
-    /// counts only with the setting `rate_limit_reads`.
+    /// The window slides, and a call that gets the 429 is not counted. `is_change` is false for a
+    /// read, which counts only with the setting `rate_limit_reads`.
     pub fn count_against_rate_limit(&mut self, agent_id: &str, is_change: bool) -> Result<()> {
         if !is_change && !self.settings().rate_limit_reads {
             return Ok(());

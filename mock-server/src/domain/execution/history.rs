@@ -34,7 +34,7 @@ pub(crate) enum HistoryEntry<'a> {
     /// decision.
     DecisionNotStored,
     Decided(Decision<'a>),
-    /// The agent received the response to its request.
+    /// The request was answered with the first decision. The agent may not have received it.
     Answered,
     CardRaised(&'a Consent),
     Email(&'a Notification),
@@ -142,7 +142,8 @@ impl Tenant {
                 history.push((time(&email.at), HistoryEntry::Email(email)));
             }
             if card.status != Some(ConsentStatus::Pending) {
-                // A card that nobody decided has no time of its own, so it takes the next change's.
+                // A card that expired or was superseded has no `decided_at`. It is shown as closed
+                // at the next decision, or else at the execution's last update.
                 let next_change = decisions.get(index + 1).map_or(row.updated_at, |next| next.at);
                 let closed_at = time(&card.decided_at).unwrap_or(next_change);
                 history.push((Some(closed_at), HistoryEntry::CardClosed(card)));

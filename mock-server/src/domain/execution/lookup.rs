@@ -7,7 +7,7 @@ use crate::domain::indexes::Timer;
 use crate::domain::rows::{ExecutionRow, Session};
 use crate::domain::{Refusal, Result, Tenant};
 
-/// How long a key still names its execution after that has become final.
+/// How long an idempotency key still names an execution after the execution has become final.
 const IDEMPOTENCY_KEY_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 impl Tenant {

@@ -55,6 +55,8 @@ impl Tenant {
             record.map_or(ReadBack::Unclear, |record| record.read_back(&execution.execution_id));
         attempt.read_backs.push((self.now, seen));
         let (state, version) = match seen {
+            // The receipt states the version that the write made, even if the record has changed
+            // again since.
             ReadBack::Present { .. } => (ExecutionState::Succeeded, attempt.reading.version + 1),
             // If the target applied the write, a record without it proves nothing: the release may
             // not be visible yet, or may have been undone.

@@ -134,7 +134,8 @@ fn target_view(row: &ExecutionRow) -> Option<Value> {
     Some(json!({ "answer": attempt.answer }))
 }
 
-/// Returns the progress of the read-backs, if the write's outcome was ever in doubt.
+/// Returns the progress of the read-backs, unless there has been none or the first one confirmed
+/// the target's answer.
 fn reconciliation_view(row: &ExecutionRow) -> Option<Reconciliation> {
     let attempt = row.phase.dispatch()?;
     if attempt.was_never_in_doubt() {

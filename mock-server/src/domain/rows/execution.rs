@@ -57,7 +57,8 @@ impl Row for ExecutionRow {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ApprovalRow {
     pub consent_id: String,
-    /// The digest of what the card shows, which the approver must send back to approve.
+    /// The card's digest, which the approver must send back to approve. `Tenant::approval_digest`
+    /// lists what it covers.
     pub digest: String,
     /// The subject id of the only person who may decide.
     pub approver: String,
@@ -149,7 +150,7 @@ impl Phase {
 
 impl Dispatch {
     /// Returns whether the first read-back confirmed the target's answer, or there has been no
-    /// read-back. A write that timed out is in doubt even if the first read-back settles it.
+    /// read-back. For a write that timed out, this is false even if the first read-back settles it.
     pub fn was_never_in_doubt(&self) -> bool {
         matches!(
             (self.answer, self.read_backs.as_slice()),
