@@ -1,8 +1,8 @@
 //! Decides whether a stopped agent needs a new key before it gets a mandate again.
 //!
 //! A mandate may have been revoked because the agent's key leaked. A new mandate for the same key
-//! would then let whoever has that key act again. `setup` and `tenant apply --restore` both ask
-//! here.
+//! would then let whoever has that key act again. `setup` and `tenant apply --restore` both use
+//! [`KeyChoice`] to decide.
 
 use clap::Args;
 use mandaitor_sdk::TenantClient;
@@ -79,7 +79,7 @@ impl KeyChoice {
 
 /// Returns the event in which the kill switch revoked any of the agent's mandates since `newest`
 /// was created, or else the event that revoked `newest`. Returns `None` if the audit trail shows
-/// neither, or cannot be read.
+/// neither or cannot be read, or if an event that lacks its payload could be the kill switch's.
 async fn last_revocation(
     client: &TenantClient,
     agent_mandates: &[Mandate],

@@ -134,7 +134,7 @@ impl RevocationReport {
         reason: &str,
         mut unrevoked: Vec<Mandate>,
     ) {
-        // Revoking a mandate that forbids would unblock what the others grant, so it comes after
+        // A mandate with the effect `DENY` blocks what the others grant, so it is revoked after
         // them. Expired mandates allow nothing, and come last of all.
         let has_expired = |mandate: &Mandate| mandate.status == Some(MandateStatus::Expired);
         unrevoked.sort_by_key(|mandate| (has_expired(mandate), mandate.forbids()));
@@ -145,8 +145,9 @@ impl RevocationReport {
             let another_may_grant = !self.left.is_empty() || self.not_known.is_some();
             let is_still_needed = mandate.forbids() && !is_harmless && another_may_grant;
             let mandate_id = mandate.mandate_id;
-            // With an unconfirmed tenant, a mandate that states no tenant could be another
-            // tenant's. One that does state another tenant is refused by the SDK.
+            // If the credential is not confirmed to be for the configured tenant, a mandate that
+            // states no tenant could be another tenant's. The SDK itself refuses a mandate that
+            // states another tenant.
             if is_unconfirmed && mandate.tenant_id.is_none() {
                 let why = "it does not state its tenant, and yours is not confirmed. If it is \
                            yours, revoke it with `mandaitor mandates revoke`";

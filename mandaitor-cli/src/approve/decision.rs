@@ -16,10 +16,11 @@ use crate::{execution_text, report, ui};
 const OUTCOME_NOT_READ: &str =
     "Your approval was taken, but its outcome could not be read. The dashboard shows it.";
 
-/// The API's object after it has accepted a decision.
+/// The execution or consent request, as the API shows it after accepting a decision.
 pub enum AcceptedDecision {
     Execution(Box<Execution>),
-    /// A plain consent request, or an approval whose execution could not be read.
+    /// A plain consent request, or an execution's consent if the execution itself could not be
+    /// read.
     Consent(Box<Consent>),
 }
 
@@ -195,7 +196,8 @@ impl Reviewer<'_> {
         self.wait_for_write(consent, execution).await
     }
 
-    /// Waits for the write of an approved execution, verifies its receipt, and reports how it ended.
+    /// Waits for the write of an approved execution, verifies its receipt, and reports how it
+    /// ended.
     async fn wait_for_write(&mut self, consent: &Consent, execution: Execution) -> Result<Exit> {
         let out = self.context.out;
         let id = &execution.execution_id;

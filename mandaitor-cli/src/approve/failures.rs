@@ -49,8 +49,8 @@ pub fn unusable_card(missing_field: &str) -> Failure {
     .hint("Decide it in the dashboard.")
 }
 
-/// Words a failed decision for the recap. The text does not say that the request is undecided,
-/// because someone else's decision may have counted.
+/// Describes a failed decision for the recap, which is printed at the end of a review. The text
+/// does not say that the request is undecided, because someone else's decision may have counted.
 pub fn did_not_count(failure: &Failure) -> String {
     format!("your decision did not count: {}", failure.message)
 }

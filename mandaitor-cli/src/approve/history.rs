@@ -85,8 +85,9 @@ pub async fn mention_expiries(context: &Context, client: &TenantClient, now: Tim
     }
 }
 
-/// Returns the person's requests that ended in `period`, newest first. The [`Filter`] has counted
-/// those that are included only because a field could not be read.
+/// Returns the person's requests that ended in `period`, newest first. A request is included if a
+/// field that would decide that cannot be read, and the returned [`Filter`] has the number of
+/// those.
 ///
 /// The API lists consent requests by mandate, so every mandate that may name the person is read.
 async fn read_ended(
@@ -143,7 +144,8 @@ async fn consents_of(
 ) -> Result<Vec<Consent>> {
     let fetch = async |status| {
         let list = client.consent_history(&mandate.mandate_id, status).await?;
-        // The cut does not matter if the oldest listed request expired before the period began.
+        // Older requests that the list leaves out do not matter if even the oldest listed one
+        // expired before the period began.
         let oldest_expiry = list.items.last().and_then(lookup::expiry);
         let is_cut = list.may_be_cut && (oldest_expiry.is_none() || oldest_expiry >= period.since);
         Ok::<_, Failure>((list.items, is_cut))

@@ -13,7 +13,7 @@ use crate::{ui, values};
 /// The most important columns come first, because a narrow window cuts the last ones off.
 const HEADINGS: [&str; 6] = ["RECORD", "AMOUNT", "AGENT", "PLANT", "TIME LEFT", "NEEDS MFA"];
 /// The headings for a list with a plain consent request, which is one that belongs to no execution.
-/// It has no plant, so that column shows what it is about.
+/// Such a request has no plant, so the plant's column shows its arguments or its reason.
 const HEADINGS_WITH_PLAIN: [&str; 6] =
     ["RECORD", "AMOUNT", "AGENT", "PLANT OR DETAILS", "TIME LEFT", "NEEDS MFA"];
 /// How much of the end of an id is shown to distinguish requests for the same record or tool.

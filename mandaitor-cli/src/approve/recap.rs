@@ -17,8 +17,9 @@ struct RecapEntry {
 }
 
 impl Recap {
-    /// Records how the request has ended so far, replacing any earlier entry for it. Each step calls
-    /// this with what it knows, so that the recap is true whenever the command is interrupted.
+    /// Records how the request has ended so far, replacing any earlier entry for it. Each step
+    /// calls this with what it knows, so that the recap is true whenever the command is
+    /// interrupted.
     pub fn record(&mut self, consent: &Consent, ending: impl Into<String>) {
         let id = lookup::display_id(consent).to_owned();
         self.0.retain(|entry| entry.id != id);

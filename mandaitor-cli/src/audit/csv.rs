@@ -29,7 +29,8 @@ const HEADINGS: [&str; 16] = [
     "released_in_period",
 ];
 
-/// The delimiter and the decimal mark, both of which Excel takes from the system's regional settings.
+/// The delimiter and the decimal mark, both of which Excel takes from the system's regional
+/// settings.
 #[derive(Clone, Copy)]
 pub enum Dialect {
     /// Commas between cells, and a decimal point.

@@ -68,8 +68,8 @@ impl VerifyExport {
         Ok(wording::AuditVerdict::from_audit(&audit).exit())
     }
 
-    /// Warns about reports from an earlier run, so that nobody mistakes them for the result of a run
-    /// that failed.
+    /// Warns about reports from an earlier run, so that nobody mistakes them for the result of a
+    /// run that failed.
     fn warn_of_stale_reports(&self) {
         for (_, path) in &self.report {
             if path.is_file() {
@@ -113,7 +113,8 @@ impl VerifyExport {
     }
 }
 
-/// Adds up the sizes of a folder's files, for the progress bar. What cannot be read counts as empty.
+/// Adds up the sizes of a folder's files, for the progress bar. What cannot be read counts as
+/// empty.
 fn folder_size(folder: &Path) -> u64 {
     let Ok(entries) = folder.read_dir() else { return 0 };
     entries.flatten().filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum()

@@ -145,8 +145,8 @@ fn executions(audit: &Audit) -> String {
     format!("{}: {}{outside}", audit.rows.len(), ui::comma_separated(&counts))
 }
 
-/// Counts the denials by reason, as in `2 APPROVAL_REJECTED, 1 NO_COVERING_MANDATE`. Returns `None` if
-/// nothing was denied.
+/// Counts the denials by reason, as in `2 APPROVAL_REJECTED, 1 NO_COVERING_MANDATE`. Returns `None`
+/// if nothing was denied.
 fn denials(audit: &Audit) -> Option<String> {
     let mut counts = BTreeMap::<&str, usize>::new();
     for row in audit.rows.iter().filter(|row| row.state == Some(ExecutionState::Denied)) {
@@ -180,7 +180,8 @@ fn released(audit: &Audit) -> String {
     text
 }
 
-/// Returns the mandates that existed at some time in the period, or that one of its writes relied on.
+/// Returns the mandates that existed at some time in the period, or that one of the audited
+/// executions names.
 pub fn relevant_mandates(audit: &Audit) -> Vec<&MandateHistory> {
     let relied_on: HashSet<_> =
         audit.rows.iter().filter_map(|row| row.mandate_id.as_deref()).collect();

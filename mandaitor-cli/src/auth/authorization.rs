@@ -1,7 +1,7 @@
 //! Works out what to ask a provider for: the scopes, the audience and the client's credentials.
 //!
-//! Both sign-in flows send the same request. The differences between providers come from
-//! [`Provider::kind`].
+//! The code flow and the device flow share this request, but only the code flow sends the `prompt`
+//! parameter. The differences between providers come from [`Provider::kind`].
 
 use mandaitor_sdk::internal::{AudienceParameter, TokenKind};
 use oauth2::{ClientId, ClientSecret, Scope};
@@ -24,13 +24,14 @@ pub struct AuthorizationRequest<'a> {
     pub scopes: Vec<Scope>,
     /// Further parameters, such as the audience.
     pub parameters: Vec<(&'static str, String)>,
-    /// Whether the provider must ask for credentials even if the person has a session there.
+    /// Whether the provider must ask for credentials even if the person has a session there. It has
+    /// no effect on the device flow.
     forces_login: bool,
 }
 
 impl<'a> AuthorizationRequest<'a> {
-    /// Reads the provider's discovery document, and builds the request. Asks for the client's secret
-    /// if one is needed and none is known.
+    /// Reads the provider's discovery document, and builds the request. Asks for the client's
+    /// secret if one is needed and none is known.
     pub async fn new(
         context: &'a Context,
         provider: &'a Provider,
@@ -119,8 +120,8 @@ fn scopes(provider: &Provider, discovery: &Discovery) -> Vec<Scope> {
     scopes.into_iter().map(|scope| Scope::new(scope.to_owned())).collect()
 }
 
-/// Returns the client's secret from `MANDAITOR_CLIENT_SECRET`, or else from the last sign-in with the
-/// same client. If neither has one and it `is_needed`, asks the person.
+/// Returns the client's secret from `MANDAITOR_CLIENT_SECRET`, or else from the last sign-in with
+/// the same client. If neither has one and it `is_needed`, asks the person.
 fn client_secret(
     context: &Context,
     registration: &Registration,

@@ -146,8 +146,8 @@ async fn read_pasted_redirect(state: &CsrfToken) -> CodeResult {
     }
 }
 
-/// Reads stdin's lines on a thread. The thread may stay blocked after the sign-in, which is harmless
-/// because without a terminal nothing else is asked.
+/// Reads stdin's lines on a thread. The thread may stay blocked after the sign-in, which is
+/// harmless because without a terminal nothing else is asked.
 fn piped_lines() -> mpsc::Receiver<String> {
     let (sender, lines) = mpsc::channel(1);
     std::thread::spawn(move || {

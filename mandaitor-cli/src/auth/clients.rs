@@ -7,8 +7,8 @@ use crate::failure::{Failure, Result};
 use crate::ui::prompt;
 
 impl Context {
-    /// Returns a client that acts as a person, with `MANDAITOR_TOKEN` or else the stored sign-in. It
-    /// never uses an API key.
+    /// Returns a client that acts as a person, with `MANDAITOR_TOKEN` or else the stored sign-in.
+    /// It never uses an API key.
     pub async fn person(&self) -> Result<TenantClient> {
         if let Some(token) = &self.settings.token {
             return self.with_checked_tenant(self.client_for_token(token)?).await;
@@ -23,9 +23,9 @@ impl Context {
         self.with_checked_tenant(self.signed_in().await?.ok_or_else(not_signed_in)?).await
     }
 
-    /// Like [`person`](Self::person), for a command that approves or rejects. Without a terminal the
-    /// stored sign-in is refused, so that an agent with a shell does not approve its own request by
-    /// accident.
+    /// Like [`person`](Self::person), for a command that approves or rejects. Without a terminal
+    /// the stored sign-in is refused, so that an agent with a shell does not approve its own
+    /// request by accident.
     pub async fn decider(&self) -> Result<TenantClient> {
         if self.settings.token.is_none() && !prompt::is_interactive() {
             let message =

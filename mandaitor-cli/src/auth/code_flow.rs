@@ -7,8 +7,8 @@ use super::callback::Callback;
 use super::tokens::{ProviderError, ProviderHttp, Tokens};
 use crate::ui;
 
-/// Sends the person to the provider, waits for the authorization code, and exchanges it. Returns the
-/// tokens, and the nonce that was sent.
+/// Sends the person to the provider, waits for the authorization code, and exchanges it. Returns
+/// the tokens, and the nonce that was sent.
 pub async fn run(
     request: &AuthorizationRequest<'_>,
     opens_browser: bool,

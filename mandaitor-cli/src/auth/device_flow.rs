@@ -19,15 +19,16 @@ pub struct DeviceCode {
     verifier: Option<PkceCodeVerifier>,
 }
 
-/// Asks the provider for a code, to pass to [`finish`]. Returns `None` if the provider has no device
-/// flow.
+/// Asks the provider for a code, to pass to [`finish`]. Returns `None` if the provider has no
+/// device flow.
 pub async fn start(
     request: &AuthorizationRequest<'_>,
 ) -> Result<Option<DeviceCode>, ProviderError> {
     let Some(endpoint) = &request.discovery.device_authorization_endpoint else {
         return Ok(None);
     };
-    // RFC 8628 has no PKCE, so a challenge is sent only if the provider refuses a request without one.
+    // RFC 8628 has no PKCE, so a challenge is sent only if the provider refuses a request without
+    // one.
     match request_code(request, endpoint, None).await {
         Ok(response) => Ok(Some(DeviceCode { response, verifier: None })),
         Err(error) if error.is_refusal_with(&["invalid_request"]) => {

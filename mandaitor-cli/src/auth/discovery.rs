@@ -20,8 +20,8 @@ pub struct Discovery {
 }
 
 /// Fetches the document of the provider's issuer. With no issuer set, the service itself is asked,
-/// which is how a mock signs people in. Fails if the document names another issuer, or an endpoint
-/// with plain HTTP where that is not allowed.
+/// which is how a mock signs people in. The hosted service is never asked. Fails if the document
+/// names another issuer, or an endpoint with plain HTTP where that is not allowed.
 pub async fn discover(context: &Context, provider: &Provider) -> Result<Discovery> {
     let flags_hint =
         "Pass --issuer and --client-id, which your administrator has, or use --with-token.";

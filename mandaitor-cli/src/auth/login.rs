@@ -70,8 +70,9 @@ impl Login {
     }
 }
 
-/// Signs in again in the middle of another command, and makes the provider ask for credentials.
-/// Fails, and stores nothing, if the new sign-in is known to be another person's than `before`.
+/// Signs in again in the middle of another command, and makes the provider ask for credentials
+/// unless the device flow is used. Fails, and stores nothing, if the new sign-in and the client
+/// `before` are known to belong to different people.
 pub async fn sign_in_again(context: &Context, before: &TenantClient) -> Result<TenantClient> {
     let provider = Provider::default().with_defaults_from(&stored_provider(context));
     let sign_in = oidc::sign_in(context, &provider, Flow::for_this_machine(), true).await?;
@@ -102,8 +103,8 @@ fn stored_provider(context: &Context) -> Provider {
     context.profile.as_ref().map(|profile| profile.provider.clone()).unwrap_or_default()
 }
 
-/// Stores the sign-in only after the API has accepted its token, so that a bad sign-in never replaces
-/// a good one. `kind` is the configured kind of token, if there is one.
+/// Stores the sign-in only after the API has accepted its token, so that a bad sign-in never
+/// replaces a good one. `kind` is the configured kind of token, if there is one.
 async fn check_and_store(
     context: &Context,
     sign_in: &SignIn,

@@ -4,8 +4,8 @@
 //! from the provider's `discovery` document, and `code_flow` (with `callback`) or `device_flow`
 //! exchanges it for `tokens`. `sign_in` stores and renews them.
 //!
-//! Other commands get their client from `clients`, which has `tenant` check that it is for the right
-//! tenant. `identity` shows who is signed in.
+//! Other commands get their client from `clients`, which has `tenant` check that it is for the
+//! right tenant. `identity` shows who is signed in.
 
 mod authorization;
 mod callback;

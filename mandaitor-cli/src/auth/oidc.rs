@@ -60,7 +60,7 @@ impl Flow {
 }
 
 /// Signs in, and returns the result without storing it. `forces_login` makes the provider ask for
-/// credentials even if the person has a session there.
+/// credentials even if the person has a session there, except in the device flow.
 pub async fn sign_in(
     context: &Context,
     provider: &Provider,

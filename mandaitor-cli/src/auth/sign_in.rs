@@ -15,6 +15,7 @@ use crate::config::{Context, Home, StoredFile};
 use crate::failure::{Failure, Result};
 use crate::ui;
 
+/// How long before its expiry a token is renewed.
 const RENEW_BEFORE: SignedDuration = SignedDuration::from_secs(60);
 
 /// A person's token, and what is needed to renew it. The type has no `Debug`, so that it cannot be
@@ -104,8 +105,8 @@ impl SignIn {
 }
 
 impl Renewer {
-    /// Returns the token to use from now on. If the renewal fails, this warns and returns `None`, and
-    /// the API's refusal of the old token ends the command.
+    /// Returns the token to use from now on. If the renewal fails, this warns and returns `None`,
+    /// and the API's refusal of the old token ends the command.
     async fn next_token(&self) -> Option<SecretString> {
         let mut in_use = self.in_use.lock().await;
         match self.renew(&in_use).await {
@@ -149,8 +150,8 @@ impl Context {
         Home::find()?.sign_in(&self.profile_name, self.base_url())
     }
 
-    /// Returns a client for the stored sign-in, or `None` if there is no sign-in. If the token can be
-    /// renewed, the client renews it for as long as the command runs.
+    /// Returns a client for the stored sign-in, or `None` if there is no sign-in. If the token can
+    /// be renewed, the client renews it for as long as the command runs.
     pub async fn signed_in(&self) -> Result<Option<TenantClient>> {
         let stored = self.sign_in_file()?;
         let Some(sign_in) = stored.load()? else { return Ok(None) };

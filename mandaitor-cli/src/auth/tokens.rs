@@ -1,4 +1,5 @@
-//! Calls a provider's token endpoint, checks the tokens that it returns, and words its errors.
+//! Calls a provider's token endpoint, checks the tokens that it returns, and converts its errors to
+//! failures.
 
 use std::time::Duration;
 

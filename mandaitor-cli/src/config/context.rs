@@ -45,8 +45,8 @@ pub struct TrustFlags {
 }
 
 impl Context {
-    /// Loads the context. With `--profile`, that profile must exist, and the variables for the URL
-    /// and the credentials are ignored.
+    /// Loads the context. With `--profile`, that profile must exist, and none of the variables that
+    /// [`Settings::from_env`] reads is used.
     pub fn load(global: &GlobalFlags, out: Output) -> Result<Self> {
         let stored = stored_profile(global)?;
         match (&global.profile, stored) {

@@ -49,8 +49,8 @@ impl Provider {
         {
             issuer.insert_str(0, "https://");
         }
-        // The stored client id and the rest are registered at one issuer, and mean nothing at
-        // another.
+        // The stored settings, such as the client id, belong to the stored issuer. They are not
+        // used with another.
         if self.issuer.is_none() || self.issuer == stored.issuer {
             self = self.merge_stored(stored.clone());
         }

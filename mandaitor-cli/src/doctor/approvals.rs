@@ -28,7 +28,7 @@ struct WaitingApprovals {
 
 impl DoctorReport {
     /// Warns of approvals that expire soon. With an API key, only the approvals under `mandates`
-    /// are found. That is `None` if the mandates were not read.
+    /// are found. `mandates` is `None` if they were not read.
     pub async fn check_approvals(&mut self, reader: &TenantClient, mandates: Option<&[Mandate]>) {
         let found = match (reader.credential().identity(), mandates) {
             (Some(_), _) => from_executions(reader).await,
@@ -101,6 +101,8 @@ async fn from_mandates(
     let mut may_be_cut = false;
     for mandate in mandates {
         let changed_at = mandate.updated_at.as_ref().and_then(Time::timestamp);
+        // No approval outlives its mandate's revocation by more than a day, and a mandate that is
+        // not yet approved has none. Expired mandates are not searched either.
         let can_be_skipped = match mandate.status {
             Some(MandateStatus::Revoked) => {
                 changed_at.is_some_and(|at| now.duration_since(at) > APPROVAL_LIFETIME)

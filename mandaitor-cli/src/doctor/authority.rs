@@ -26,7 +26,8 @@ impl DoctorReport {
     /// Checks the `own` agent. If there is none, or with `--strict`, checks the tenant's other
     /// agents too.
     ///
-    /// Returns the mandates within that scope, or `None` if the mandates could not be read.
+    /// Returns the mandates of the `own` agent if only that one was checked, and otherwise all of
+    /// them. Returns `None` if the mandates could not be read.
     pub async fn check_authority(
         &mut self,
         own: Option<OwnAgent<'_>>,
@@ -182,9 +183,9 @@ impl DoctorReport {
         }
     }
 
-    /// Checks one mandate. Its flaws are only warnings if the agent has another usable mandate,
-    /// unless all of them are of a kind that also blocks requests which the other mandate would
-    /// allow.
+    /// Checks one mandate. Its flaws are problems, or only warnings if the agent has another usable
+    /// mandate. They stay problems if each is an unsupported constraint or an approver who cannot
+    /// sign in, because those also block requests that the other mandate would allow.
     fn check_mandate(
         &mut self,
         agent: Option<&Agent>,

@@ -10,6 +10,7 @@ use super::authority::expires_in;
 use super::report::{CheckStatus, DoctorReport};
 use crate::admin::connectors::has_expired;
 
+/// How long before its expiry a sandbox causes a warning.
 const SANDBOX_NOTICE: SignedDuration = SignedDuration::from_hours(7 * 24);
 const MAX_UNKNOWN_SHOWN: usize = 5;
 

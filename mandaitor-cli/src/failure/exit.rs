@@ -12,11 +12,13 @@ pub enum Exit {
     Other,
     /// The command line is wrong, or a prompt is needed and there is no terminal.
     Usage,
-    /// A receipt is invalid or missing, or breaks the policy.
+    /// A receipt is invalid or missing, or fails a requirement such as `--require-approval`. An
+    /// audit that finds an exception ends with this code too.
     BadReceipt,
     /// The credential is missing, was refused, or belongs to another tenant.
     Credential,
-    /// The API or the journal's database is unreachable, or a receipt could not be checked.
+    /// The API or the journal's database is unreachable, or a check of a receipt, of an audit or of
+    /// `doctor --strict` could not be made.
     Unreachable,
     /// The execution was `DENIED`.
     Denied,

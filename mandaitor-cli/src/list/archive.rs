@@ -39,8 +39,8 @@ impl<'a> Archive<'a> {
         Ok(false)
     }
 
-    /// Returns the numbers of the rows that a filter or a person has hidden in this sheet. The first
-    /// row is number 1.
+    /// Returns the numbers of the rows that a filter or a person has hidden in this sheet. The
+    /// first row is number 1.
     pub fn hidden_rows(&mut self, sheet: &str) -> Result<HashSet<u64>> {
         let part = self.sheet_part(sheet)?;
         let mut hidden = HashSet::new();
@@ -61,7 +61,8 @@ impl<'a> Archive<'a> {
     }
 
     /// Returns the path of a sheet's XML in the archive. The root's relationships lead to the
-    /// workbook, which has the sheet's id, and the workbook's relationships map that id to the path.
+    /// workbook, which has the sheet's id, and the workbook's relationships map that id to the
+    /// path.
     fn sheet_part(&mut self, sheet: &str) -> Result<String> {
         let is_workbook = |kind: &str| kind.ends_with("/officeDocument");
         let workbook =
@@ -83,7 +84,8 @@ impl<'a> Archive<'a> {
         })
     }
 
-    /// Returns the attribute `wanted` of the first `element` in `part` whose attribute `key` matches.
+    /// Returns the attribute `wanted` of the first `element` in `part` whose attribute `key`
+    /// matches.
     fn find_attribute(
         &mut self,
         part: &str,

@@ -22,8 +22,8 @@ pub struct ColumnMap {
 }
 
 impl ColumnMap {
-    /// `mapped` has an argument and its header for each `--column`. Fails if a flag names an unknown
-    /// argument, or repeats an argument or a header.
+    /// `mapped` has an argument and its header for each `--column`. Fails if a flag names an
+    /// unknown argument, or repeats an argument or a header.
     pub fn new(
         schema: &Schema,
         template: &ToolRequest,

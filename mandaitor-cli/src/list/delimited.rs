@@ -54,7 +54,7 @@ fn split_lines(text: &str, separator: u8) -> impl Iterator<Item = (&str, SplitLi
     let mut fields = csv::StringRecord::new();
     let all = std::iter::from_fn(move || {
         let start = reader.position().byte() as usize;
-        // An error is not expected: the text is in memory, and rows may have any length.
+        // An error is not expected: the text is in memory, and rows may have any number of cells.
         if !reader.read_record(&mut fields).unwrap_or(false) {
             return None;
         }

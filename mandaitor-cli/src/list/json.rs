@@ -78,8 +78,8 @@ fn argument_values(json: &str, columns: &ColumnMap) -> Result<Map<String, Value>
     Ok(values)
 }
 
-/// Words a parse error without serde_json's position, which may count from the item and not from the
-/// start of the file.
+/// Describes a parse error without serde_json's position, which may count from the item and not
+/// from the start of the file.
 fn not_json(error: &serde_json::Error) -> String {
     let message = error.to_string();
     format!("it is not JSON: {}", message.split(" at line ").next().unwrap_or_default())

@@ -132,7 +132,8 @@ pub fn parse_encoding_flag(name: &str) -> Result<&'static Encoding, &'static str
         .ok_or("name an encoding such as windows-1252, windows-1250, utf-16le or shift_jis")
 }
 
-/// Reads up to one byte more than the limit, so that the caller can detect a file that is too large.
+/// Reads up to one byte more than the limit, so that the caller can detect a file that is too
+/// large.
 fn read_limited(file: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;

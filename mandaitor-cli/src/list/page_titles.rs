@@ -1,7 +1,7 @@
 //! Distinguishes a page's title from a row.
 //!
-//! SAP begins each page of a list with the date, a title and the page's number. That number can fall
-//! into the column of the requisitions, where it would be mistaken for a requisition's number.
+//! SAP begins each page of a list with the date, a title and the page's number. That number can
+//! fall into the column of the requisitions, where it would be mistaken for a requisition's number.
 
 pub enum LineKind {
     Row,
@@ -16,7 +16,8 @@ pub enum LineKind {
 pub struct PageTitles {
     /// The lines above the first header, without their digits.
     titles: Vec<String>,
-    /// Whether a row has had a full-length id. Only then is a short number suspicious.
+    /// Whether any row so far had a key that [`is_an_id`] accepts. Only then is a shorter number
+    /// suspected of being a page's number.
     has_seen_an_id: bool,
 }
 
@@ -29,8 +30,8 @@ impl PageTitles {
         }
     }
 
-    /// Classifies a line below the first header. `key` is its cell in the column of the records, and
-    /// `is_above_header` says whether the header is repeated on the next line.
+    /// Classifies a line below the first header. `key` is its cell in the column of the
+    /// requisitions, and `is_above_header` says whether the header is repeated on the next line.
     pub fn classify(&mut self, cells: &[String], key: &str, is_above_header: bool) -> LineKind {
         if is_an_id(key) {
             self.has_seen_an_id = true;

@@ -6,8 +6,8 @@ use super::cleanup::{is_blank, trimmed, unwrapped};
 use super::columns::ColumnMap;
 use super::line::{ParsedLine, ParsedLines};
 
-/// Fails unless the first line looks like a single value, with a digit and no columns. Any other file
-/// is probably a table whose header was not recognized.
+/// Fails unless the first line looks like a single value, with a digit and no columns. Any other
+/// file is probably a table whose header was not recognized.
 pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Result<ParsedLines<'a>, String> {
     let lines = (1..).zip(text.lines().map(trimmed)).filter(|(_, line)| !is_blank(line));
     let Some((number, first)) = lines.clone().find(|(_, line)| !is_comment(line)) else {

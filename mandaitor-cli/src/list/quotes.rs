@@ -1,13 +1,14 @@
 //! Stricter rules for quotes than the csv crate has.
 //!
-//! That crate never reports an error for a stray quote, such as the one in `"Alpha" seals`. It drops
-//! the quote, or reads the following rows into one cell, where they would be lost unnoticed.
+//! That crate never reports an error for a stray quote, such as the one in `"Alpha" seals`. It
+//! drops the quote, or reads the following rows into one cell, where they would be lost unnoticed.
 
 use csv::StringRecord;
 
 use super::cleanup::trimmed;
 
-/// Returns a record's cells, given its `raw` text and the `fields` that the csv crate read from it.
+/// Returns a CSV record's cells, given its `raw` text and the `fields` that the csv crate read from
+/// it.
 ///
 /// A cell counts as quoted only if its closing quote ends it. Any other cell is kept as it is
 /// written. Fails if such a cell's opening quote has swallowed a separator or a line break.
@@ -41,8 +42,8 @@ pub fn cells<'a>(
     Ok(cells)
 }
 
-/// Returns what follows the first cell of `text`, if that cell is `field` in quotes. Spaces may follow
-/// the closing quote, and the csv crate adds those to the field.
+/// Returns what follows the first cell of `text`, if that cell is `field` in quotes. Spaces may
+/// follow the closing quote, and the csv crate adds those to the field.
 fn after_quoted<'a>(text: &'a str, field: &str, separator: char) -> Option<&'a str> {
     let content = field.trim_end_matches(' ').replace('"', "\"\"");
     let after_content = text.strip_prefix('"')?.strip_prefix(&content)?.trim_start_matches(' ');
@@ -50,8 +51,8 @@ fn after_quoted<'a>(text: &'a str, field: &str, separator: char) -> Option<&'a s
     if after.is_empty() || after.starts_with(separator) { Some(after) } else { None }
 }
 
-/// Fails if a record seems to contain other rows, because two stray quotes turn the rows between
-/// them into one well-formed cell.
+/// Fails if a CSV record seems to contain other rows, because two stray quotes turn the rows
+/// between them into one well-formed cell.
 ///
 /// A line looks like a row if its `key_column` has a number at least as long as the record's own
 /// `key`. The record itself accounts for one such line, so the second one is reported.

@@ -25,7 +25,8 @@ pub struct SplitLine {
 pub struct Header {
     pub line: u64,
     pub cells: Vec<String>,
-    /// Whether each row begins and ends with a bar, as in a list that SAP saved as unconverted text.
+    /// Whether each row begins and ends with a bar, as in a list that SAP saved as unconverted
+    /// text.
     pub is_framed: bool,
 }
 
@@ -94,8 +95,8 @@ impl Header {
     }
 }
 
-/// Returns whether the line has one name followed only by `X` marks. SAP can print a box above a list
-/// that names each column by which it is sorted, and marks the direction with an X.
+/// Returns whether the line has one name followed only by `X` marks. SAP can print a box above a
+/// list that names each column by which it is sorted, and marks the direction with an X.
 fn is_sort_criterion(cells: &[String]) -> bool {
     let mut marks = cells.iter().filter(|cell| !cell.is_empty()).skip(1).peekable();
     marks.peek().is_some() && marks.all(|mark| mark == "X")

@@ -46,7 +46,8 @@ pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Result<ParsedLines<'a
     if let Some(lines) = json::lines(text, columns) {
         return Ok(lines);
     }
-    // The length is checked before any line is split, because cells take far more memory than the line.
+    // The length is checked before any line is split, because cells take far more memory than the
+    // line.
     for (number, line) in (1..).zip(text.lines()) {
         if line.len() > MAX_ROW_BYTES {
             let bad = ParsedLine::Bad(ROW_TOO_LONG.to_owned());

@@ -29,8 +29,8 @@ impl Details {
         }
     }
 
-    /// Adds text that a person wrote. If it has several lines, each begins with `>`, so that none can
-    /// pose as another row.
+    /// Adds text that a person wrote. If it has several lines, each begins with `>`, so that none
+    /// can pose as another row.
     pub fn add_quoted(&mut self, label: &str, text: Option<&String>) {
         match text {
             Some(text) if text.contains('\n') => {

@@ -23,6 +23,7 @@ pub struct Editor {
     prompt: String,
     input: Input,
     is_secret: bool,
+    /// Whether the terminal is [plain](terminal::is_plain), so that the line cannot be redrawn.
     is_plain: bool,
     was_pasted: bool,
     /// The line as it was last drawn, or `None` if the cursor is not at its end. With it, `draw`

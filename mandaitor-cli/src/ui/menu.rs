@@ -11,10 +11,11 @@ use super::prompt::{self, read_failure};
 use super::terminal;
 use crate::failure::{Failure, Result};
 
-/// Returns the index of the chosen item, or `None` for Esc. Enter alone chooses the first item. Keys
-/// that were typed before the menu appeared are discarded.
+/// Returns the index of the chosen item, or `None` for Esc. Enter alone chooses the first item.
+/// Keys that were typed before the menu appeared are discarded.
 ///
-/// Ctrl-C returns an error only if the caller listens for that signal. Otherwise it ends the program.
+/// Ctrl-C returns an error only if the caller listens for that signal. Otherwise it ends the
+/// program.
 pub fn choose(subject: &str, items: &[&str]) -> Result<Option<usize>> {
     if terminal::is_plain() {
         super::note(&format!("{subject}:"));
@@ -57,8 +58,8 @@ pub(super) fn numbered(index: usize, text: &str) -> String {
     format!("{}. {text}", index + 1)
 }
 
-/// Returns the index of the item whose number was typed. A number with a leading zero is no item's,
-/// so the picker searches for it as a record.
+/// Returns the index of the item whose number was typed. A number with a leading zero gives `None`,
+/// so that the picker searches for it as a record's number.
 pub(super) fn index_of(typed: &str, count: usize) -> Option<usize> {
     let number: usize = typed.parse().ok()?;
     if (1..=count).contains(&number) && !typed.starts_with('0') { Some(number - 1) } else { None }

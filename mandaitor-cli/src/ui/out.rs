@@ -144,8 +144,9 @@ impl Output {
         })
     }
 
-    /// Prints a line of JSON for each item with `--json`, and otherwise a table with a row of `cells`
-    /// for each. If the terminal is too narrow for the table, each item becomes a block of lines.
+    /// Prints a line of JSON for each item with `--json`, and otherwise a table with a row of
+    /// `cells` for each. If the terminal is too narrow for the table, each item becomes a block of
+    /// lines.
     pub fn list_as<T: Serialize>(
         self,
         items: &[T],

@@ -1,5 +1,5 @@
-//! Lets a person choose one row of a table that may be long, with the arrow keys or by typing a part
-//! of the row's name. On a plain terminal the rows are numbered instead.
+//! Lets a person choose one row of a table that may be long, with the arrow keys or by typing a
+//! part of the row's name. On a plain terminal the rows are numbered instead.
 
 use std::io::{self, BufWriter, Stderr, Write};
 use std::time::Duration;

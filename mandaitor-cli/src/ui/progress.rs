@@ -7,12 +7,14 @@ use mandaitor_sdk::text::visible;
 
 use super::terminal;
 
-/// Returns a bar with no length yet. It is hidden unless stderr is a terminal that can redraw a line.
+/// Returns a bar with no length yet. It is hidden unless stderr is a terminal that can redraw a
+/// line.
 pub fn progress_bar() -> ProgressBar {
     if terminal::is_plain() { ProgressBar::hidden() } else { ProgressBar::no_length() }
 }
 
-/// Returns a spinner that is cleared when it is dropped. It is hidden whenever a [`progress_bar`] is.
+/// Returns a spinner that is cleared when it is dropped. It is hidden whenever a [`progress_bar`]
+/// is.
 pub fn spinner(message: &str) -> ProgressBar {
     let spinner = progress_bar()
         .with_style(ProgressStyle::default_spinner())

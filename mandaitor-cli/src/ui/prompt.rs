@@ -1,7 +1,7 @@
 //! Asks a person for a confirmation, a line of text or a secret.
 //!
-//! Keys that were typed before a question appeared are discarded, and a pasted confirmation is
-//! refused, so that nothing is confirmed by accident.
+//! Keys that were typed before a question appeared are discarded, and a confirmation that is
+//! recognized as pasted is refused, so that nothing is confirmed by accident.
 
 use std::io;
 
@@ -51,8 +51,9 @@ pub fn yes_or_no(question: &str) -> Result<Option<bool>> {
     })
 }
 
-/// Returns whether the person types an answer that `is_expected` accepts, or `None` for Esc. A pasted
-/// answer is never accepted.
+/// Returns whether the person types an answer that `is_expected` accepts, or `None` for Esc. An
+/// answer is refused if the terminal marks it as pasted, or if more keys follow it at once. A paste
+/// of a single line goes unnoticed on a terminal that does not mark pastes.
 pub fn typed_answer(question: &str, is_expected: impl Fn(&str) -> bool) -> Result<Option<bool>> {
     let (keyboard, prompt) = show_question(question)?;
     let answer = Editor::new(&prompt, "").read(&keyboard).map_err(read_failure)?;

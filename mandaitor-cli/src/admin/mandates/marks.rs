@@ -23,8 +23,8 @@ const MAX_REASON_CHARS: usize = 2000;
 pub struct TenantFileMark {
     /// The name that the tenant file gives the approver.
     pub approver: String,
-    /// The ids of the withdrawn mandates that had stopped the agent when `--restore` created this
-    /// one. They do not count as stops any more.
+    /// The ids of the revoked or expired mandates that made the agent count as stopped when
+    /// `--restore` created this one. `tenant::stop` ignores those mandates from then on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub restores: Vec<String>,
 }

@@ -227,8 +227,8 @@ async fn approve(client: &TenantClient, id: &str, confirm: ConfirmFlag) -> Resul
     Ok(approved)
 }
 
-/// Reads a new mandate from a JSON file. If the file is a copy of an existing mandate, the fields
-/// that the service set and this program's marks are removed.
+/// Reads a new mandate from a JSON file. The fields that the service sets are removed. If the file
+/// is a copy of an existing mandate, this program's marks are removed from its metadata too.
 fn read_mandate(path: &Path, client: &TenantClient) -> Result<NewMandate> {
     let mut mandate: NewMandate = files::read_json(path)?;
     // The SDK refuses another tenant's mandate, but `tenant_id` is removed below, before the SDK

@@ -22,6 +22,7 @@ use crate::ui;
 /// [`check_in_force`](Self::check_in_force) and [`revoke_old`](Self::revoke_old), in that order.
 pub struct Plan {
     pub agent: Agent,
+    /// The mandates that the agent is to have.
     pub grants: Vec<Grant>,
     /// The mandates to revoke, in this order.
     pub to_revoke: Vec<Mandate>,
@@ -37,7 +38,7 @@ pub enum Grant {
 
 impl Grant {
     /// Keeps the first mandate in `present` that `matches`, and removes it from that list. If none
-    /// matches, returns what `fallback` makes of the list.
+    /// matches, calls `fallback` with the list and returns its grant.
     pub fn choose(
         present: &mut Vec<Mandate>,
         matches: impl Fn(&Mandate) -> Result<bool>,
@@ -101,7 +102,8 @@ impl Plan {
     }
 
     /// Checks that each of the `granted` mandates is active, has not expired, and is backed by a
-    /// person. They must be as the service last showed them.
+    /// person, which means that a person created or approved it. This makes no call to the API, so
+    /// the caller must pass mandates that it has just read.
     ///
     /// `is_own` returns whether this program created a mandate. The program does so either as a
     /// person or with a person's approval required. So its own mandates are backed by a person once

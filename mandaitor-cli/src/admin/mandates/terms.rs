@@ -175,8 +175,9 @@ impl TermFlags {
         if self.require_mfa { mandate.require_mfa() } else { mandate }
     }
 
-    /// Returns false if the mandate is known to differ from a term that a flag sets. A term that
-    /// cannot be read counts as matching.
+    /// Returns whether the mandate agrees with every term that a flag sets. Missing resources or a
+    /// missing approver count as agreeing. If the mandate's constraints cannot be read at all, only
+    /// the plants are compared.
     pub fn may_match(&self, mandate: &Mandate) -> Result<bool> {
         let resources = mandate.scope.as_ref().and_then(|scope| scope.resources.as_ref());
         let plants_match = self.plant.is_empty()

@@ -12,8 +12,8 @@ use super::marks::replaced_mandate_id;
 use crate::failure::Result;
 use crate::ui::{self, or_not_known};
 
-/// How long after a replacement was created the mandate that it replaces is still searched for
-/// approvals. An approval lasts only a day, but the old mandate stays in force for as long as its
+/// While a replacement is younger than this, the mandate that it replaced is searched for approvals
+/// too. An approval lasts only a day, but the old mandate stays in force for as long as its
 /// replacement waits for a person.
 const MAX_REPLACEMENT_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 

@@ -59,7 +59,8 @@ impl Setup {
         };
         let mut key_file = std::path::absolute(&key_file).unwrap_or(key_file);
 
-        // Everything is read, and the user has answered every question, before the first change.
+        // The agent and its mandates are read, and the user answers every question, before the
+        // first change is made.
         let key = if key_file.exists() { Some(load_key(key_file.clone())?) } else { None };
         let agent = self.find_registered_agent(&client, &profile, key.as_ref()).await?;
         let own_mandates = mandates_of(&client, agent.as_ref()).await?;
@@ -108,7 +109,8 @@ impl Setup {
         })?;
         ui::note(&format!("Agent: {}, saved in the profile {name}.", agent.agent_id));
 
-        // The mandate was planned before the agent was registered, so it has no delegate yet.
+        // A new mandate has no delegate yet, because it was planned when the agent may not have
+        // been registered.
         match &mut grant {
             Grant::Create(new) => new.delegate = Subject::agent(did),
             Grant::Keep(_) => ui::note(
@@ -227,8 +229,8 @@ fn profile_for_tenant(context: &Context, name: &str, tenant_id: &str) -> Result<
 
 /// Creates the mandate unless it exists, binds the agent to it, and returns it.
 ///
-/// If the mandate exists and the service does not show the agent's bindings, this changes nothing
-/// and adds a sentence to `to_do`. A second run changes only what it knows to be missing.
+/// If the mandate exists and the service does not show the agent's bindings, the agent may be bound
+/// already. This then changes nothing, and adds a sentence to `to_do`.
 async fn grant_mandate(
     client: &TenantClient,
     agent: &Agent,
@@ -251,7 +253,8 @@ async fn grant_mandate(
     }
 }
 
-/// Returns the agent's mandates, including those that have ended, except those that forbid.
+/// Returns the agent's mandates, including those that have ended, but not those with the effect
+/// `DENY`.
 async fn mandates_of(client: &TenantClient, agent: Option<&Agent>) -> Result<Vec<Mandate>> {
     let Some(agent) = agent else { return Ok(Vec::new()) };
     let did = did_of(agent)?;

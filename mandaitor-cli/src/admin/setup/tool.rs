@@ -54,7 +54,7 @@ pub async fn enable(client: &TenantClient) -> Result<Option<String>> {
         )));
     };
     if in_use.is_none() {
-        // The guide documents version 1.
+        // If the service states no version, version 1 is assumed, as in Mandaitor's guide.
         client.enable_tool(RELEASE_TOOL, tool.version.unwrap_or(1), &connector_id).await?;
     }
     ui::note(&format!("Tool: {RELEASE_TOOL} is enabled."));

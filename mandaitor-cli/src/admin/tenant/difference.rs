@@ -32,7 +32,8 @@ pub struct Difference {
 pub struct AgentDifference {
     pub name: String,
     pub plan: Plan,
-    /// A temporary mandate that blocks dropped plants while the plan runs. See [`plan_barrier`].
+    /// A temporary mandate that blocks the plants which the agent loses, while the plan runs. See
+    /// [`plan_barrier`].
     pub barrier: Option<Grant>,
     /// All of the agent's mandates that have not ended, before any change.
     pub present: Vec<Mandate>,
@@ -41,6 +42,7 @@ pub struct AgentDifference {
     /// The line numbers of the file's mandates that have expired, and are therefore not created
     /// again.
     pub expired_lines: Vec<usize>,
+    /// The reasons why the agent counts as stopped. The list is empty if it is not stopped.
     pub stops: Vec<Stop>,
     /// Whether `--restore` names this agent.
     pub is_restored: bool,
@@ -265,7 +267,7 @@ fn predecessor<'a>(terms: &MandateTerms, mandates: &'a [Mandate]) -> Option<&'a 
 }
 
 /// Builds the mandate to create, with the marks that later runs read. `restores` has the ids of the
-/// withdrawn mandates whose stops it lifts.
+/// ended mandates that make the agent count as stopped. See [`TenantFileMark::restores`].
 fn new_mandate(
     wanted: &WantedMandate,
     agent: &Agent,
@@ -276,7 +278,8 @@ fn new_mandate(
     let mut metadata = marks::foreign_metadata(predecessor.and_then(|old| old.metadata.as_ref()));
     if let Some(old) = predecessor {
         metadata.insert(marks::REPLACES.to_owned(), old.mandate_id.as_str().into());
-        // The file names only the approver, so a principal who is someone else stays.
+        // The file names only the approver. If the old mandate names its approver apart from its
+        // principal, the new one does so too, and keeps that principal.
         if let Some(principal) = &old.principal
             && has_constraint(old, "/escalation_rules/escalate_to")
         {

@@ -27,7 +27,7 @@ const MAX_RECORDS_SHOWN: usize = 20;
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Estimate {
-    /// No mandate changes.
+    /// No agent differs from the file.
     NotNeeded,
     NotMade {
         not_made: String,

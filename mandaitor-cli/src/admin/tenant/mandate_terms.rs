@@ -11,7 +11,8 @@ use serde::Serialize;
 use crate::admin::mandates::terms;
 use crate::ui;
 
-/// A limit or an expiry that is `None` is known to be absent.
+/// The terms of one mandate. A limit or an expiry of `None` means that the mandate has none, and
+/// never that it could not be read.
 #[derive(Clone, PartialEq, Serialize)]
 pub struct MandateTerms {
     pub plants: BTreeSet<String>,
