@@ -22,7 +22,10 @@ async fn main() -> anyhow::Result<()> {
             released += usize::from(matches!(outcome?, Outcome::Succeeded(_)));
         }
         println!("day {day}: {released} of 200 are released, each with a verified receipt");
-        assert!(day < 3 || (released, mock.writes()?.len()) == (200, 200));
+        if day == 3 {
+            assert_eq!(released, 200);
+            assert_eq!(mock.writes()?.len(), 200);
+        }
         for card in mock.approver().pending_consents().await?.items.iter().map(Card::of) {
             let (Some(id), Some(digest)) = (&card.execution_id, &card.digest) else { continue };
             mock.approver().decide(id, &ApprovalDecision::approve(digest)).await?; // a person

@@ -22,7 +22,8 @@ async fn main() -> anyhow::Result<()> {
     let lost = release_step(&first_worker, "order 4711", "release").await?;
     let retried = release_step(&second_worker, "order 4711", "release").await?;
 
-    assert_eq!((retried.execution(), retried.origin()), (lost.execution(), Origin::KnownKey));
+    assert_eq!(retried.execution(), lost.execution());
+    assert_eq!(retried.origin(), Origin::KnownKey);
     assert_eq!(mock.writes()?.len(), 1);
     println!("two workers, one execution: {}", retried.execution().execution_id);
     Ok(())

@@ -22,10 +22,8 @@ fn the_main_job_runs_from_request_to_verified_receipt() {
         ),
         0,
     );
-    assert_eq!(
-        (text(&approved["state"]), text(&approved["approver"]["comment"])),
-        ("SUCCEEDED".into(), "Fine".into())
-    );
+    assert_eq!(text(&approved["state"]), "SUCCEEDED");
+    assert_eq!(text(&approved["approver"]["comment"]), "Fine");
     assert!(waiter.0.wait().unwrap().success());
     world
         .agent

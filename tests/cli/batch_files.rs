@@ -118,7 +118,9 @@ fn quotes_decimals_and_a_named_encoding_are_read_as_they_were_meant() {
     ];
     for (file, flags, purpose) in files {
         let rows = rows_of(&world, file, flags);
-        assert_eq!((rows.len(), &*rows[0].1, &rows[0].2), (1, "10000071", &json!(purpose)));
+        assert_eq!(rows.len(), 1);
+        assert_eq!(rows[0].1, "10000071");
+        assert_eq!(rows[0].2, json!(purpose));
     }
 }
 

@@ -34,7 +34,8 @@ fn assert_one_execution_each(mock: &MockTenant, held: Vec<String>) {
         mock.arm(Fault::times(kind, 0)).unwrap();
     }
     let stored = block_on(mock.admin().executions(None).all()).unwrap();
-    assert_eq!((stored.len(), mock.writes().unwrap().len()), (held.len(), held.len()));
+    assert_eq!(stored.len(), held.len());
+    assert_eq!(mock.writes().unwrap().len(), held.len());
     assert_eq!(
         HashSet::<_>::from_iter(stored.into_iter().map(|it| it.execution.execution_id)),
         HashSet::from_iter(held)

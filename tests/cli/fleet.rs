@@ -46,7 +46,8 @@ fn assert_one_execution_each(world: &World, told: Told, intents: u64) {
     let stored = block_on(world.admin().executions(None).all()).unwrap();
     let stored = Vec::from_iter(stored.into_iter().map(|it| it.execution.execution_id));
     let told = told.into_inner().unwrap();
-    assert_eq!((stored.len(), told.len()), (intents as usize, intents as usize));
+    assert_eq!(stored.len(), intents as usize);
+    assert_eq!(told.len(), intents as usize);
     assert!(told.values().all(|ids| ids.len() == 1));
     assert_eq!(BTreeSet::from_iter(stored), told.into_values().flatten().collect());
 }

@@ -106,7 +106,8 @@ fn a_replay_says_so_in_the_result_itself() {
     let world = World::new();
     let first = world.agent.json(&format!("{RELEASE}10000123"), 0);
     let again = world.agent.json(&format!("{RELEASE}010000123"), 0);
-    assert_eq!([&first["asked"]["replayed"], &again["asked"]["replayed"]], [false, true]);
+    assert_eq!(first["asked"]["replayed"], false);
+    assert_eq!(again["asked"]["replayed"], true);
     assert_eq!(again["asked"]["at"], first["asked"]["at"]);
     assert!(world.agent.run(&format!("{RELEASE}10000123")).exits(0).out.contains("Replayed"));
 }
@@ -127,7 +128,8 @@ fn with_the_api_down_the_error_names_the_execution_and_its_last_state() {
     let done = world.agent.json(&format!("{RELEASE}10000123"), 0);
     world.arm(Fault::times(FaultKind::DropRequest, 9)).unwrap();
     let error = world.agent.json(&format!("{RELEASE}10000123 --timeout 1ms"), 5);
-    assert_eq!([&error["execution_id"], &error["state"]], [&done["execution_id"], &done["state"]]);
+    assert_eq!(error["execution_id"], done["execution_id"]);
+    assert_eq!(error["state"], done["state"]);
 }
 
 #[test]

@@ -177,7 +177,8 @@ fn a_refresh_with_no_id_token_keeps_its_new_refresh_token() {
     provider.refreshes("r2", 200, json!({ "id_token": provider.id_token("lead", 3600) }));
     provider.person.run("inbox --json").exits(0).says("the provider gave no ID token");
     assert_eq!(provider.person.run("inbox --json").exits(0).err, "");
-    assert_eq!([provider.times_spent("r1"), provider.times_spent("r2")], [1, 1]);
+    assert_eq!(provider.times_spent("r1"), 1);
+    assert_eq!(provider.times_spent("r2"), 1);
 }
 
 #[test]

@@ -38,7 +38,8 @@ fn an_approval_that_waited_through_a_replacement_is_asked_for_again() {
     world.approver.run(&format!("approve {id} --digest {digest}")).exits(10);
     let (same, digest) = world.waiting("10000124");
     world.approver.run(&format!("approve {same} --digest {digest}")).exits(0);
-    assert_eq!((same, world.writes().unwrap().len()), (id, 1));
+    assert_eq!(same, id);
+    assert_eq!(world.writes().unwrap().len(), 1);
 }
 
 #[test]

@@ -227,10 +227,8 @@ fn a_result_names_its_record_and_what_really_happened() {
     world.approver.run("reject 10000124").exits(0);
     let rejected =
         host.call("get_execution", json!({ "execution_id": waiting["execution_id"] })).content;
-    assert_eq!(
-        (&rejected["record"], &rejected["detail"]),
-        (&json!("10000124"), &json!("The approver rejected it."))
-    );
+    assert_eq!(rejected["record"], json!("10000124"));
+    assert_eq!(rejected["detail"], json!("The approver rejected it."));
     assert!(rejected["approval_expires_at"].is_null());
 }
 

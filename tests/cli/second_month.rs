@@ -23,11 +23,13 @@ fn an_administrator_goes_through_the_second_month() {
     // The sandbox has expired.
     tenant.advance(31 * DAY).unwrap();
     admin.run("setup").exits(0);
-    assert_eq!([release("10000125"), release("10000126")], [6, 6]);
+    assert_eq!(release("10000125"), 6);
+    assert_eq!(release("10000126"), 6);
 
     // A higher limit, and one more plant.
     let mandate = replace(&replace(&mandate, "--max-amount 250000"), "--plant 1000,2000");
-    assert_eq!([release("10000125"), release("10000126")], [8, 0]);
+    assert_eq!(release("10000125"), 8);
+    assert_eq!(release("10000126"), 0);
 
     // Another approver.
     let successor = tenant.add_person(NewPerson::default()).unwrap();

@@ -72,11 +72,8 @@ fn secrets_are_for_their_owner_alone_and_agents_never_read_a_sign_in() {
     user.run("setup --plant 1000 --approval-above 5000 --max-amount 9000").exits(0);
     for folder in ["home/keys", "home/sign-ins"] {
         let file = std::fs::read_dir(user.path(folder)).unwrap().next().unwrap().unwrap().path();
-        assert_eq!(
-            [&user.path(folder), &file]
-                .map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
-            [0o700, 0o600]
-        );
+        assert_eq!(user.path(folder).metadata().unwrap().permissions().mode() & 0o777, 0o700);
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
         if folder.ends_with("sign-ins") {
             std::fs::write(file, "damaged").unwrap();
         }

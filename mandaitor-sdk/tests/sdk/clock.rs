@@ -32,7 +32,8 @@ fn the_mock_can_be_used_from_inside_configure() {
             outer.approvals_per_day = 1;
         })
         .unwrap();
-    assert_eq!((settings.hold_writes, settings.approvals_per_day), (true, 1));
+    assert!(settings.hold_writes);
+    assert_eq!(settings.approvals_per_day, 1);
 }
 
 #[tokio::test]

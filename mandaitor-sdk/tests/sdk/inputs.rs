@@ -41,11 +41,8 @@ fn every_form_gives_the_same_receipts_however_it_is_saved() {
             text.clone().into(),
         ]) {
             let verdicts = read(&issuer, &saved[..]);
-            assert_eq!(
-                (verdicts.matches("ok").count(), verdicts.matches(',').count()),
-                (2, 1),
-                "{verdicts} of {text}"
-            );
+            assert_eq!(verdicts.matches("ok").count(), 2, "{verdicts} of {text}");
+            assert_eq!(verdicts.matches(',').count(), 1, "{verdicts} of {text}");
         }
     }
 }

@@ -37,7 +37,8 @@ fn one_key_loads_from_every_form_that_people_save() {
                 .unwrap_or_else(|error| panic!("{error}: {saved:?}"))
                 .public_jwk();
             assert_eq!(public.thumbprint(), THUMBPRINT_OF_43);
-            assert_eq!((public.x.len(), public.y.len()), (43, 43), "y starts with a zero byte");
+            assert_eq!(public.x.len(), 43);
+            assert_eq!(public.y.len(), 43, "y starts with a zero byte");
         }
     }
 }

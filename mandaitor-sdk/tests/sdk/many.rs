@@ -45,7 +45,8 @@ async fn two_hundred_requests_use_each_minute_fully_and_earn_one_refusal_in_it()
         .unwrap();
         let done = results(mock.agent().execute_all(stocked(&mock, 200), &Wait::default())).await;
         assert!(done.iter().all(|it| matches!(it, Ok(Outcome::Succeeded(_)))));
-        assert_eq!((done.len(), mock.writes().unwrap().len()), (200, 200));
+        assert_eq!(done.len(), 200);
+        assert_eq!(mock.writes().unwrap().len(), 200);
         assert_eq!(refusals(&mock), pauses, "{reads_count} {write_delay_ms}");
         assert!(skipped(&mock) <= (MINUTE * pauses as u32).mul_f64(1.03), "{:?}", skipped(&mock));
     }
@@ -144,7 +145,8 @@ async fn an_outage_or_the_deadline_leaves_the_rest_unsent() {
         let ended = results(mock.agent().execute_all(stocked(&mock, 200), &wait)).await;
         let errors = ended.iter().filter_map(|it| it.as_ref().err());
         let unsent = Vec::from_iter(errors.filter(|it| matches!(it.kind(), ErrorKind::NotSent)));
-        assert_eq!((ended.len(), unsent.len()), (200, if is_down { 170 } else { 140 }));
+        assert_eq!(ended.len(), 200);
+        assert_eq!(unsent.len(), if is_down { 170 } else { 140 });
         assert!(unsent.iter().all(|it| !it.may_have_been_taken()));
         assert_eq!(unsent[0].next_step(), NextStep::Retry { at: None });
     }

@@ -86,7 +86,8 @@ async fn an_unknown_write_is_resumed_at_each_read_back_and_then_needs_a_person()
         mock.advance(at.duration_since(mock.now().unwrap()).unsigned_abs()).unwrap();
         outcome = mock.agent().resume(&id).await.unwrap();
     }
-    assert_eq!((read_backs, outcome.next_step()), (7, NextStep::TellAPerson));
+    assert_eq!(read_backs, 7);
+    assert_eq!(outcome.next_step(), NextStep::TellAPerson);
 }
 
 #[tokio::test]
@@ -127,7 +128,8 @@ async fn a_caller_who_does_not_wait_gets_in_flight_as_a_value() {
     let Progress::InFlight(report) = agent.submit(&release(RELEASED_AT_ONCE)).await.unwrap() else {
         panic!("the write follows the answer")
     };
-    assert_eq!((report.origin, report.next_step), (Origin::New, NextStep::Resume { at: None }));
+    assert_eq!(report.origin, Origin::New);
+    assert_eq!(report.next_step, NextStep::Resume { at: None });
     let polled = agent.poll(&report.execution.execution_id).await.unwrap();
     assert!(matches!(polled, Progress::AtRest(Outcome::Succeeded(_))));
 }

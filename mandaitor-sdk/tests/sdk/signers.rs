@@ -59,7 +59,8 @@ async fn any_other_failure_of_the_signer_ends_the_call() {
     let (_server, mock) = skipping_mock();
     let agent = agent_with(&mock, Trouble::Broken, 1).build().unwrap();
     let error = agent.execute(&release(RELEASED_AT_ONCE)).await.unwrap_err();
-    assert_eq!((error.next_step(), error.may_have_been_taken()), (NextStep::TellAPerson, false));
+    assert_eq!(error.next_step(), NextStep::TellAPerson);
+    assert!(!error.may_have_been_taken());
 }
 
 /// Nothing goes over the network, so Tokio's paused clock can run out the timeouts.

@@ -46,10 +46,9 @@ async fn a_refusal_is_typed_and_not_retried() {
     stub.on("POST", "/executions", answer(400, body).insert_header("x-request-id", "req_1")).await;
     let error = stub.agent().execute(&release("1")).await.unwrap_err();
     let api = error.api().unwrap();
-    assert_eq!(
-        (api.code.clone(), api.request_id.as_deref(), &*api.problems[0].path),
-        (Some(ErrorCode::InvalidArguments), Some("req_1"), "/a")
-    );
+    assert_eq!(api.code, Some(ErrorCode::InvalidArguments));
+    assert_eq!(api.request_id.as_deref(), Some("req_1"));
+    assert_eq!(&*api.problems[0].path, "/a");
     assert!(!error.may_have_been_taken());
     assert_eq!(stub.received("/executions").await.len(), 1);
 }
@@ -103,10 +102,8 @@ async fn a_retry_after_past_the_deadline_returns_at_once_and_says_when() {
         assert!(
             agent.execute(&release("2")).await.unwrap_err().to_string().contains("try again in")
         );
-        assert_eq!(
-            (stub.clock.skipped(), stub.received("/executions").await.len()),
-            (Duration::ZERO, 1)
-        );
+        assert_eq!(stub.clock.skipped(), Duration::ZERO);
+        assert_eq!(stub.received("/executions").await.len(), 1);
     }
 }
 
@@ -214,7 +211,8 @@ async fn a_wrong_guess_at_a_shape_costs_a_field_and_loses_nothing() {
     let sent = json!({ "consent_id": "cns_1", "status": "ESCALATED", "amount": "12", "execution": { "record": 7, "new": [1] } });
     stub.on("GET", "/consents/cns_1", answer(200, sent.clone())).await;
     let consent = stub.person().consent("cns_1").await.unwrap();
-    assert_eq!((&consent.amount, &consent.execution.as_ref().unwrap().record), (&None, &None));
+    assert_eq!(consent.amount, None);
+    assert_eq!(consent.execution.as_ref().unwrap().record, None);
     assert_eq!(json!(consent), sent);
 }
 

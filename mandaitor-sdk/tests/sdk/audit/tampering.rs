@@ -278,7 +278,7 @@ async fn each_file_that_is_missing_is_named() {
         files.rows.remove(name);
         let audit = files.audit().await;
         assert!(
-            audit.exceptions().any(|it| (it.source, it.problem.code()) == (name, "UNREADABLE"))
+            audit.exceptions().any(|it| it.source == name && it.problem.code() == "UNREADABLE")
         );
     }
 }

@@ -10,7 +10,8 @@ async fn a_correction_goes_through_if_nothing_was_taken() {
     assert!(rig.agent().execute(&bad).await.unwrap_err().may_have_been_taken());
 
     let done = rig.ask(release(RELEASED_AT_ONCE)).await;
-    assert_eq!((done.receipt.is_some(), done.origin), (true, Origin::New));
+    assert!(done.receipt.is_some());
+    assert_eq!(done.origin, Origin::New);
     assert_eq!(rig.entries().await[0].request.key(), bad.key());
 }
 
@@ -44,7 +45,8 @@ async fn rewording_does_not_get_round_a_persons_rejection() {
     let card = approver.pending_consents().await.unwrap().items.remove(0).execution.unwrap();
     approver.decide(&card.execution_id.unwrap(), &ApprovalDecision::reject()).await.unwrap();
     let found = rig.ask(release(NEEDS_APPROVAL).purpose("Please")).await;
-    assert_eq!((found.next_step, rig.executions()), (NextStep::GiveUp, 1));
+    assert_eq!(found.next_step, NextStep::GiveUp);
+    assert_eq!(rig.executions(), 1);
 }
 
 #[tokio::test]
@@ -57,7 +59,8 @@ async fn a_conflict_that_no_request_explains_stops_for_a_person() {
 
     let error = rig.agent().execute(&release(STAYS_UNKNOWN).purpose("Other")).await.unwrap_err();
     assert!(matches!(error.kind(), ErrorKind::Journal(JournalError::KeyConflict { .. })));
-    assert_eq!((error.may_have_been_taken(), error.next_step()), (true, NextStep::TellAPerson));
+    assert!(error.may_have_been_taken());
+    assert_eq!(error.next_step(), NextStep::TellAPerson);
 }
 
 #[tokio::test]

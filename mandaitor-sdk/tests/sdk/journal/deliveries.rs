@@ -125,7 +125,9 @@ async fn one_that_is_not_acknowledged_comes_again_under_its_id_after_a_growing_p
     let id = service.drop_all().await.remove(0).0;
     for attempt in 2..=7 {
         service.advance(60);
-        assert_eq!(service.drop_all().await[0], (id.clone(), attempt));
+        let (delivered_id, delivered_attempt) = service.drop_all().await.remove(0);
+        assert_eq!(delivered_id, id);
+        assert_eq!(delivered_attempt, attempt);
     }
     service.advance(50);
     service.enqueue(RELEASED_AT_ONCE, "b").await;

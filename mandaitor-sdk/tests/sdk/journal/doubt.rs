@@ -59,7 +59,8 @@ async fn a_key_is_resent_for_23_hours_and_50_minutes() {
     let posts = rig.posts();
     let error = rig.agent().execute(&release(STAYS_UNKNOWN)).await.unwrap_err();
     assert!(has_lapsed(&error) && error.may_have_been_taken());
-    assert_eq!((error.next_step(), rig.posts()), (NextStep::TellAPerson, posts));
+    assert_eq!(error.next_step(), NextStep::TellAPerson);
+    assert_eq!(rig.posts(), posts);
 }
 
 #[tokio::test]

@@ -53,7 +53,8 @@ async fn another_processs_lock_is_waited_for_until_the_deadline() {
     let wait = Wait::default().timeout(Duration::from_millis(1));
     let error = rig.agent().execute_with(&release(RELEASED_AT_ONCE), &wait).await.unwrap_err();
     assert!(matches!(error.kind(), ErrorKind::Journal(JournalError::Busy { .. })));
-    assert_eq!((error.may_have_been_taken(), rig.posts()), (false, 1));
+    assert!(!error.may_have_been_taken());
+    assert_eq!(rig.posts(), 1);
     assert_eq!(error.next_step(), NextStep::Retry { at: None });
 }
 
@@ -71,7 +72,8 @@ async fn a_damaged_entry_is_named_beside_the_rest_and_can_be_removed() {
     let rig = Rig::in_a_folder().await;
     let id = rig.spoil_one("").await;
     let entries = rig.journal().entries().await.unwrap();
-    assert_eq!((entries.readable.len(), &entries.damaged[0].id), (1, &id));
+    assert_eq!(entries.readable.len(), 1);
+    assert_eq!(entries.damaged[0].id, id);
     assert!(!rig.journal().forget_damaged(&entries.readable[0].intent_id).await.unwrap());
     assert!(rig.journal().forget_damaged(&id).await.unwrap());
     assert_eq!(rig.ask(release(NEEDS_APPROVAL)).await.origin, Origin::New);
@@ -106,7 +108,8 @@ async fn listing_what_is_open_reads_no_history() {
     fs::write(&path, "{").unwrap();
 
     let open = rig.journal().open_entries().await.unwrap();
-    assert_eq!((open.readable.len(), open.damaged.len()), (1, 0));
+    assert_eq!(open.readable.len(), 1);
+    assert_eq!(open.damaged.len(), 0);
     let error = rig.agent().execute(&release(RELEASED_AT_ONCE)).await.unwrap_err();
     assert!(error.to_string().contains(path.to_str().unwrap()), "{error}");
     assert_eq!(rig.journal().entries().await.unwrap().damaged[0].id, closed);
@@ -137,5 +140,6 @@ async fn the_attribute_files_of_macos_are_no_entries() {
     let id = journal.entries().await.unwrap().readable.remove(0).intent_id;
     fs::write(folder.path().join(format!("._{id}.json")), b"\0\x05\x16\x07").unwrap();
     let entries = journal.entries().await.unwrap();
-    assert_eq!((entries.readable.len(), entries.damaged.len()), (1, 0));
+    assert_eq!(entries.readable.len(), 1);
+    assert_eq!(entries.damaged.len(), 0);
 }

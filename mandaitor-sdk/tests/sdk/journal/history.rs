@@ -9,7 +9,8 @@ async fn a_success_is_replayed_for_a_day_and_says_so() {
     rig.clock.sleep(DAY - Duration::from_secs(60)).await;
     let replayed = rig.ask(release(RELEASED_AT_ONCE)).await;
     assert!(matches!(replayed.origin, Origin::Replayed { .. }));
-    assert_eq!((id(&replayed), &replayed.asked), (id(&done), &done.asked));
+    assert_eq!(id(&replayed), id(&done));
+    assert_eq!(replayed.asked, done.asked);
     rig.clock.sleep(Duration::from_secs(61)).await;
     assert_eq!(rig.ask(release(RELEASED_AT_ONCE)).await.origin, Origin::New);
 }
@@ -42,7 +43,8 @@ async fn the_same_request_value_keeps_its_execution_and_says_so() {
     let failed = rig.ask(request.clone()).await;
     rig.clock.sleep(DAY * 2).await;
     let again = rig.ask(request).await;
-    assert_eq!((id(&again), again.origin), (id(&failed), Origin::KnownKey));
+    assert_eq!(id(&again), id(&failed));
+    assert_eq!(again.origin, Origin::KnownKey);
 }
 
 #[tokio::test]

@@ -36,7 +36,8 @@ async fn the_same_request_value_keeps_its_key_and_says_so() {
     let request = release(FAILS);
     let failed = agent.execute(&request).await.unwrap();
     let again = agent.execute(&request).await.unwrap();
-    assert_eq!((again.execution(), again.origin()), (failed.execution(), Origin::KnownKey));
+    assert_eq!(again.execution(), failed.execution());
+    assert_eq!(again.origin(), Origin::KnownKey);
 }
 
 #[tokio::test]
@@ -57,7 +58,8 @@ async fn rewording_a_lost_request_does_not_get_round_its_rejection() {
     let card = approver.pending_consents().await.unwrap().items.remove(0).execution.unwrap();
     approver.decide(&card.execution_id.unwrap(), &ApprovalDecision::reject()).await.unwrap();
     let found = agent.execute(&release(NEEDS_APPROVAL).purpose("Please")).await.unwrap();
-    assert_eq!((found.next_step(), rig.executions()), (NextStep::GiveUp, 1));
+    assert_eq!(found.next_step(), NextStep::GiveUp);
+    assert_eq!(rig.executions(), 1);
 }
 
 #[tokio::test]

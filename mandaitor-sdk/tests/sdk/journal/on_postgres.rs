@@ -22,7 +22,8 @@ async fn with_the_database_down_nothing_is_sent() {
     let journal = Journal::postgres(&format!("postgres://me:hunter2@{closed}/j")).unwrap();
     let agent = mock.agent_builder().journal(journal.clone()).build().unwrap();
     let error = agent.execute(&release(RELEASED_AT_ONCE)).await.unwrap_err();
-    assert_eq!((error.next_step(), mock.log().len()), (NextStep::Retry { at: None }, 0));
+    assert_eq!(error.next_step(), NextStep::Retry { at: None });
+    assert_eq!(mock.log().len(), 0);
     assert!(!format!("{} {journal:?}", whole_text(&error)).contains("hunter2"));
 }
 

@@ -43,7 +43,8 @@ async fn a_refused_override_leaves_no_entry() {
     let refused = rig.ask_afresh(release(NEEDS_APPROVAL).tool_version(9)).await.unwrap_err();
     assert!(!refused.may_have_been_taken());
     let [entry] = &rig.entries().await[..] else { panic!("one entry") };
-    assert_eq!((entry.execution_id.as_deref(), entry.replaced_at), (Some(id(&waiting)), None));
+    assert_eq!(entry.execution_id.as_deref(), Some(id(&waiting)));
+    assert_eq!(entry.replaced_at, None);
 }
 
 #[tokio::test]
@@ -96,7 +97,8 @@ async fn an_execution_that_the_api_no_longer_knows_stops_for_a_person() {
     rig.mock.reset().unwrap();
     let gone = rig.agent().execute(&release(NEEDS_APPROVAL)).await.unwrap_err();
     assert!(matches!(gone.kind(), ErrorKind::Journal(JournalError::ExecutionGone { .. })));
-    assert_eq!((gone.execution_id(), gone.may_have_been_taken()), (Some(id(&waiting)), true));
+    assert_eq!(gone.execution_id(), Some(id(&waiting)));
+    assert!(gone.may_have_been_taken());
     assert_eq!(rig.journal().forget(Entry::is_open).await.unwrap(), 1);
     assert_eq!(rig.ask(release(NEEDS_APPROVAL)).await.origin, Origin::New);
 }
@@ -128,5 +130,6 @@ async fn an_invalid_request_does_not_hide_its_open_intent() {
     let waiting = rig.ask(release(NEEDS_APPROVAL)).await;
     let too_long = release(NEEDS_APPROVAL).purpose("x".repeat(2001));
     let error = rig.agent().execute(&too_long).await.unwrap_err();
-    assert_eq!((error.execution_id(), error.next_step()), (Some(id(&waiting)), NextStep::Correct));
+    assert_eq!(error.execution_id(), Some(id(&waiting)));
+    assert_eq!(error.next_step(), NextStep::Correct);
 }
