@@ -1,4 +1,4 @@
-//! An agent asks for a release, and acts on the outcome.
+//! An agent asks Mandaitor to release a purchase requisition, and handles each possible outcome.
 
 use mandaitor_mock_server::MockServer;
 use mandaitor_sdk::{Outcome, ToolRequest};

@@ -1,4 +1,5 @@
-//! Gives Mandaitor's tools to a language model, in any framework. It needs the SDK's `llm` feature.
+//! Shows how to offer Mandaitor's tools to a language model, with any framework. The example needs
+//! the SDK's `llm` feature.
 
 use mandaitor_mock_server::MockServer;
 use mandaitor_sdk::llm::{INSTRUCTIONS, Toolbox};
@@ -9,7 +10,8 @@ async fn main() -> anyhow::Result<()> {
     let mock = MockServer::start().await?;
     let toolbox = Toolbox::new(mock.agent()); // in production: AgentClient::from_env()?
 
-    // Your framework takes these, under whatever names it has for them.
+    // Pass the instructions to your framework as the system prompt, and register each tool with its
+    // name, description and input schema.
     println!("system prompt: {INSTRUCTIONS}");
     for tool in toolbox.definitions().await? {
         let parameters = tool.input_schema;
@@ -19,7 +21,8 @@ async fn main() -> anyhow::Result<()> {
         );
     }
 
-    // This stands for a call that the model has made. Give the result's content back to it.
+    // In a real program, the model chooses the tool's name and arguments. Run the call, and send
+    // `result.content` back to the model as the tool's result.
     let (name, arguments) =
         ("sap_purchase_requisition_release", json!({ "purchase_requisition": 10000123 }));
     let result = toolbox.call(name, arguments).await?;

@@ -1,8 +1,12 @@
-//! A service that takes webhooks, and records each outcome once in a table of its own.
+//! A service that turns incoming webhooks into requests, and records each outcome exactly once in
+//! its own database table.
 //!
-//! It has no queue: the journal is that. Run any number of replicas on one database, with the agent's
-//! variables, `MANDAITOR_JOURNAL` and `DATABASE_URL` set, and post `{ "id": …, "requisition": … }` to
-//! `/events`. A real service would first check who has posted.
+//! The service needs no separate queue, because the journal stores each enqueued request until its
+//! outcome is acknowledged. Any number of replicas can share one database.
+//!
+//! To run it, set the agent's environment variables, `MANDAITOR_JOURNAL` and `DATABASE_URL`. Then
+//! post `{ "id": …, "requisition": … }` to `/events`. A real service would first authenticate the
+//! sender.
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -13,6 +17,7 @@ use mandaitor_sdk::model::RELEASE_TOOL;
 use mandaitor_sdk::{AgentClient, Delivery, NextStep, ToolRequest};
 use tokio::net::TcpListener;
 
+/// The advisory lock keeps replicas that start together from racing to create the table.
 const CREATE_TABLE: &str = "SELECT pg_advisory_xact_lock(4711);
     CREATE TABLE IF NOT EXISTS outcomes (
         position bigserial, delivery_id text PRIMARY KEY, event_id text, execution_id text, state text
@@ -24,7 +29,8 @@ struct Event {
     requisition: String,
 }
 
-/// The sender may deliver an event many times. Its id is the key, so it is requested once.
+/// Enqueues a release for the event. The sender may post the same event many times, so the event's
+/// id is used as the idempotency key, and the release is requested only once.
 async fn take_event(State(agent): State<AgentClient>, Json(event): Json<Event>) -> StatusCode {
     let request = ToolRequest::release(event.requisition).idempotency_key(event.id);
     match agent.enqueue(&request).await {
@@ -34,12 +40,16 @@ async fn take_event(State(agent): State<AgentClient>, Json(event): Json<Event>) 
     }
 }
 
+/// Answers a readiness probe with 200 if the agent is ready to request releases, or else 503.
 async fn ready(State(agent): State<AgentClient>) -> StatusCode {
     let is_ready = agent.readiness(RELEASE_TOOL).await.is_ready();
     if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
 }
 
-/// If this fails before `ack`, the delivery comes again, and its id keeps it from being stored twice.
+/// Stores a delivery's outcome, and then acknowledges the delivery.
+///
+/// If this function fails before `ack`, the outcome is delivered again with the same delivery id.
+/// That id is the table's primary key, so the outcome is not stored twice.
 async fn record(database: &Pool, delivery: Delivery) -> anyhow::Result<()> {
     let (execution_id, state) = match delivery.outcome() {
         Ok(outcome) => {

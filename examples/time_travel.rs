@@ -1,4 +1,6 @@
-//! Testing an agent through a 24-hour expiry and a 41-hour reconciliation, without waiting.
+//! Shows how to test an agent against events that take days, by moving the mock's clock forward.
+//! First an approval expires after 24 hours. Then a write stays `UNKNOWN` for 41 hours, until a
+//! read-back confirms it.
 
 use std::time::Duration;
 
@@ -13,13 +15,14 @@ async fn main() -> anyhow::Result<()> {
     let mock = server.skipping_time();
     let agent = mock.agent();
 
-    // Nobody approves within a day.
+    // Nobody approves within a day, so the approval expires.
     let waiting = agent.execute(&ToolRequest::release("10000124")).await?;
     mock.advance(HOUR * 24)?;
     let lapsed = agent.resume(&waiting.execution().execution_id).await?;
     assert_eq!(lapsed.execution().state_reason, StateReason::ApprovalExpired);
 
-    // SAP acknowledges a write, and shows it only in time for the last read-back.
+    // SAP acknowledges a write, but the record does not show the change. The execution stays
+    // `UNKNOWN` until the change appears, just before Mandaitor's last read-back.
     mock.edit_requisition("10000123", Behavior::AcknowledgedNotVisible)?;
     let unknown = agent.execute(&ToolRequest::release("10000123")).await?;
     let id = &unknown.execution().execution_id;

@@ -1,4 +1,6 @@
-//! An auditor checks a mandate's evidence pack offline, against a pinned document and a policy.
+//! An auditor verifies the receipts in a mandate's evidence pack, offline. Each receipt must be
+//! signed by a key in the issuer's DID document, which the auditor has saved (pinned) beforehand.
+//! It must also pass a policy, which here names the expected tenant.
 
 use mandaitor_mock_server::MockServer;
 use mandaitor_sdk::receipt::{DidDocument, InputReader};
@@ -13,6 +15,7 @@ async fn main() -> anyhow::Result<()> {
     let saved = serde_json::to_vec(&pack)?;
     drop(mock);
 
+    // The mock has been dropped. Verification needs only the saved pack and the DID document.
     let document = DidDocument::parse(&fixture.did_document.to_string())?;
     let verifier = ReceiptVerifier::builder().pin(document).build()?;
     let policy = ReceiptPolicy::for_tenant(fixture.tenant_id);
