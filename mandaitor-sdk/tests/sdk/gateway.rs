@@ -1,7 +1,10 @@
-//! A gateway in front of the mock that misbehaves on demand, and notes what really happened.
+//! A proxy between the client and the mock. A test can make it drop, delay or duplicate calls, and
+//! it records which requests really reached the mock.
 //!
-//! It sends the tenant's time as `Date`, while the mock checks proofs against real time. So it
-//! ends the client's session itself, and signs anew what it forwards.
+//! The gateway sends the tenant's simulated time in the `Date` header, and the client corrects its
+//! clock from that header. The mock, however, checks DPoP proofs against real time. So the gateway
+//! answers the client's token requests itself, and forwards each call in its own session with a new
+//! proof.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -25,7 +28,7 @@ use tokio::sync::{Notify, RwLock};
 use crate::support::pinned;
 
 const SESSION_LIFETIME: Duration = Duration::from_secs(900);
-/// A proof that is older than this is refused, so no request can be later.
+/// The API refuses a DPoP proof older than this, so a request that is delayed longer has no effect.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
 /// What the gateway does to one call.
@@ -34,16 +37,18 @@ pub enum Mishap {
     None,
     DropRequest,
     DropResponse,
-    /// Forwards it twice, and returns the second response.
+    /// Forwards the call twice, and returns the second response.
     Duplicate,
-    /// Closes the connection, and forwards it at [`Gateway::deliver_late_requests`].
+    /// Closes the connection, and holds the request until [`Gateway::deliver_late_requests`].
     Late,
-    /// Answers with a page of its own.
+    /// Responds with this status and a body that is not the API's. If `forwarded` is set, the call
+    /// reaches the mock first.
     Page {
         status: u16,
         forwarded: bool,
     },
-    /// Never answers, and notifies [`Gateway::hung`].
+    /// Never responds, and notifies [`Gateway::hung`]. If `forwarded` is set, the call reaches the
+    /// mock first.
     Hang {
         forwarded: bool,
     },
@@ -58,14 +63,18 @@ pub struct Post {
     pub at: Timestamp,
 }
 
+/// An event that the gateway has recorded.
 #[derive(Clone, Debug)]
 pub enum Seen {
+    /// The gateway received this request from the client.
     Received(Post),
+    /// The mock accepted this request, and created the execution with this id.
     Created(Post, String),
-    /// The client got this execution in a final state.
+    /// The client was sent the execution with this id in a final state.
     ReadAsFinal(String),
 }
 
+/// The mishaps planned for the next posts and reads, and the record of what has happened.
 #[derive(Default)]
 pub struct Script {
     pub posts: VecDeque<Mishap>,
@@ -123,7 +132,7 @@ impl Gateway {
         gateway
     }
 
-    /// The mock's agent, behind this gateway.
+    /// Returns a builder for the mock's agent that connects through this gateway.
     pub fn agent(&self, clock: &Clock) -> AgentClientBuilder {
         self.mock
             .agent_builder()
@@ -139,7 +148,8 @@ impl Gateway {
         self.script.lock().unwrap()
     }
 
-    /// As at a service whose sessions last for days.
+    /// Extends every session from the present time, to imitate a service whose sessions last for
+    /// days.
     pub fn renew_sessions(&self) {
         let end = self.now() + SESSION_LIFETIME;
         self.script().sessions.values_mut().for_each(|ends_at| *ends_at = end);
@@ -191,7 +201,8 @@ impl Gateway {
         } else {
             let token = parts.headers["authorization"].to_str().unwrap();
             if self.script().sessions[token] > self.now() {
-                // A task of its own, so that what happens is noted even if the client hangs up.
+                // Relay in a separate task, so that the call is recorded even if the client
+                // disconnects.
                 let (gateway, path) = (self.clone(), path.to_owned());
                 let relay = async move { gateway.relay(parts.method, &path, body).await };
                 tokio::spawn(relay).await.unwrap().ok_or("dropped")?

@@ -1,3 +1,6 @@
+//! Helpers that the SDK's tests share: the mock's requisitions, an issuer that signs any receipt,
+//! and a stub server for responses that the mock never sends.
+
 use std::sync::LazyLock;
 
 use aws_lc_rs::rand::SystemRandom;
@@ -16,12 +19,13 @@ use wiremock::{Mock, Request, Respond, ResponseTemplate};
 
 pub const AGENT: &str = "did:example:agent";
 pub const ISSUER: &str = "did:web:issuer.example:v1";
-/// Requisitions in the mock's sandbox, by what becomes of a request for them.
+/// This and the next three are requisitions in the mock's sandbox, each named for the outcome of a
+/// request to release it.
 pub const RELEASED_AT_ONCE: &str = "10000123";
 pub const NEEDS_APPROVAL: &str = "10000124";
 pub const ABOVE_THE_LIMIT: &str = "10000125";
 pub const FAILS: &str = "10000128";
-/// A test creates this one, with the behavior `Inconclusive`.
+/// A requisition that is not in the fixture. A test creates it with the behavior `Inconclusive`.
 pub const STAYS_UNKNOWN: &str = "1";
 static KEYS: LazyLock<[RsaKeyPair; 2]> =
     LazyLock::new(|| [(); 2].map(|()| RsaKeyPair::generate(KeySize::Rsa2048).unwrap()));
@@ -30,13 +34,15 @@ pub fn release(number: &str) -> ToolRequest {
     ToolRequest::release(number)
 }
 
-/// A mock whose clients move its clock instead of sleeping.
+/// Starts a mock whose clients have a skipping clock: they move the mock's time forward instead of
+/// sleeping.
 pub fn skipping_mock() -> (MockServer, MockTenant) {
     let server = MockServer::builder().start().unwrap();
     let tenant = server.skipping_time();
     (server, tenant)
 }
 
+/// Counts the calls in the mock's log that have this method, and a path that starts with `path`.
 pub fn calls(mock: &MockTenant, method: &str, path: &str) -> usize {
     mock.log().iter().filter(|call| call.method == method && call.path.starts_with(path)).count()
 }
@@ -45,17 +51,19 @@ pub fn base64url(bytes: impl AsRef<[u8]>) -> String {
     URL_SAFE_NO_PAD.encode(bytes)
 }
 
-/// An issuer that signs whatever it is given.
+/// An issuer of receipts that signs any header and claims, valid or not.
 pub struct Issuer {
     pub did: String,
     key: &'static RsaKeyPair,
 }
 
 impl Issuer {
+    /// `key` is 0 or 1, and selects one of two RSA keys that all tests share.
     pub fn new(did: &str, key: usize) -> Self {
         Self { did: did.to_owned(), key: &KEYS[key] }
     }
 
+    /// Returns a verification method for a DID document, with this issuer's public key.
     pub fn method(&self, id: &str) -> Value {
         let public = self.key.public_key();
         let n = public.modulus().big_endian_without_leading_zero();
@@ -101,11 +109,13 @@ impl Issuer {
         self.sign_text(&self.header().to_string(), &claims.to_string())
     }
 
+    /// Returns the JSON of a successful execution, with a receipt from this issuer.
     pub fn succeeded(&self) -> Value {
         with(execution("SUCCEEDED"), "/receipt", self.sign(&self.claims()))
     }
 }
 
+/// Returns a verifier that has these DID documents pinned.
 pub fn pinned(documents: &[Value]) -> ReceiptVerifier {
     let parsed =
         documents.iter().map(|document| DidDocument::parse(&document.to_string()).unwrap());
@@ -126,6 +136,7 @@ pub fn execution(state: &str) -> Value {
     })
 }
 
+/// Returns `value` with the field at the JSON pointer set to `new`. A missing field is created.
 pub fn with(mut value: Value, pointer: &str, new: impl Into<Value>) -> Value {
     *pointer.split('/').skip(1).fold(&mut value, |parent, key| &mut parent[key]) = new.into();
     value
@@ -135,11 +146,12 @@ pub fn answer(status: u16, body: Value) -> ResponseTemplate {
     ResponseTemplate::new(status).set_body_json(body)
 }
 
+/// Returns a successful response of the token endpoint.
 pub fn grant() -> ResponseTemplate {
     answer(200, json!({ "access_token": "mcp_secret", "token_type": "DPoP", "expires_in": 900 }))
 }
 
-/// Gives these answers in turn, and then the last one for ever.
+/// Returns a responder that sends these responses in order, and then repeats the last one.
 pub fn in_turn(answers: impl IntoIterator<Item = ResponseTemplate>) -> impl Respond {
     let answers = Vec::from_iter(answers);
     let next = std::sync::atomic::AtomicUsize::new(0);
@@ -149,7 +161,7 @@ pub fn in_turn(answers: impl IntoIterator<Item = ResponseTemplate>) -> impl Resp
     }
 }
 
-/// A server that says what a test tells it to, with a clock that skips pauses.
+/// An HTTP server whose responses the test sets, with a skipping clock for its clients.
 pub struct Stub {
     pub server: wiremock::MockServer,
     pub clock: Clock,
@@ -157,6 +169,7 @@ pub struct Stub {
 }
 
 impl Stub {
+    /// Starts a stub with no routes.
     pub async fn bare() -> Self {
         let server = wiremock::MockServer::builder().start().await;
         let issuer =
@@ -164,7 +177,7 @@ impl Stub {
         Self { server, clock: Clock::skipping(drop), issuer }
     }
 
-    /// With a token endpoint and the issuer's document.
+    /// Starts a stub that serves a token endpoint and the issuer's DID document.
     pub async fn start() -> Self {
         let stub = Self::bare().await;
         stub.on("POST", "/mcp/token", grant()).await;
@@ -207,7 +220,8 @@ impl Stub {
         self.person_of("tnt_1")
     }
 
-    /// A person whose token names `tenant_id`, so that no read has to confirm it.
+    /// Returns a person's client. The token names `tenant_id`, so the client makes no call to
+    /// confirm the tenant.
     pub fn person_of(&self, tenant_id: &str) -> TenantClient {
         let claims = URL_SAFE_NO_PAD.encode(json!({ "tenant_id": tenant_id }).to_string());
         let token = format!("e30.{claims}.c2ln");
@@ -219,10 +233,12 @@ impl Stub {
     }
 }
 
+/// Returns the claims of the request's DPoP proof, without verifying them.
 pub fn proof_of(request: &Request) -> Value {
     jws::unverified_claims(request.headers["dpop"].to_str().unwrap()).unwrap()
 }
 
+/// Creates the requisitions 1 to `count`, and returns a request to release each.
 pub fn stocked(mock: &MockTenant, count: usize) -> Vec<ToolRequest> {
     let numbers = (1..=count).map(|number| number.to_string());
     let stock = |number: String| {
@@ -232,6 +248,7 @@ pub fn stocked(mock: &MockTenant, count: usize) -> Vec<ToolRequest> {
     numbers.map(stock).collect()
 }
 
+/// Counts the calls that the mock refused with status 429.
 pub fn refusals(mock: &MockTenant) -> usize {
     mock.log().iter().filter(|call| call.status == Some(429)).count()
 }

@@ -1,4 +1,5 @@
-//! Exports and evidence packs of a mock with every kind of ending.
+//! Tests of exporting and auditing a tenant's evidence. This file has what they share: a history
+//! with every kind of outcome, and an export in memory that a test can tamper with.
 
 mod continuing;
 mod exporting;
@@ -33,8 +34,9 @@ async fn request(mock: &MockTenant, number: &str) -> Execution {
     mock.agent().execute(&release(number)).await.unwrap().execution().clone()
 }
 
-/// Releases with and without approval, a failure, denials, a rejection, a write that was never
-/// sent, and a request that waits. Nothing is an exception, and the mandate is revoked at the end.
+/// Starts a mock with a history that passes an audit. The history has releases with and without
+/// approval, a failure, denials, a rejection, a write that was never sent, and a request that
+/// waits. The mandate is revoked at the end.
 async fn sound_history() -> (MockServer, MockTenant) {
     let (server, mock) = skipping_mock();
     request(&mock, RELEASED_AT_ONCE).await;
@@ -100,7 +102,7 @@ impl Files {
         self.file(MANIFEST)[0]["lists_executions"] = false.into();
     }
 
-    /// Makes the manifest name the last event and count them, as someone who covers their tracks would.
+    /// Updates the manifest's last event and event count to match the events, as a forger would.
     fn mend_manifest(&mut self) {
         let last = self.file(EVENTS).last().unwrap().clone();
         self.file(MANIFEST)[0]["head"] =
@@ -108,7 +110,8 @@ impl Files {
         self.file(MANIFEST)[0]["events"] = self.file(EVENTS).len().into();
     }
 
-    /// Anyone can, since no key goes into the chain.
+    /// Recomputes the audit trail's hashes, and updates the manifest. Anyone can do this, because
+    /// the hashes involve no secret key.
     fn rehash(&mut self) {
         let mut previous = self.file(EVENTS)[0]["previous_hash"].clone();
         for event in self.file(EVENTS) {
@@ -138,14 +141,14 @@ fn recompute_hash(event: &mut Value) {
     event["event_hash"] = digest::of_json(event).into();
 }
 
-/// Lets two hours pass, and gives the time between them.
+/// Moves the mock's clock forward by two hours, and returns the time after the first hour.
 fn pass_time(mock: &MockTenant) -> Option<jiff::Timestamp> {
     let between = mock.advance(HOUR).unwrap();
     mock.advance(HOUR).unwrap();
     Some(between)
 }
 
-/// Each row's record and standing.
+/// Returns the record and the verdict of each row of the audit.
 fn standings(audit: &Audit) -> Vec<(&str, Standing)> {
     audit.rows.iter().map(|row| (row.record.as_deref().unwrap(), row.standing)).collect()
 }

@@ -1,4 +1,5 @@
-//! The journal's rules, each through the real client, a gateway and the mock.
+//! Tests of the journal's rules. Each runs the real client against the mock, through a gateway that
+//! can lose or delay calls. This file has the setup that the tests share.
 
 mod batch;
 mod corrections;
@@ -33,9 +34,10 @@ use crate::support::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
-/// As many as one call makes attempts.
+/// How many times one call sends its request before it gives up.
 const EVERY_ATTEMPT: usize = 5;
 
+/// A mock, a gateway in front of it, and a place for a durable journal.
 struct Rig {
     _server: MockServer,
     mock: MockTenant,
@@ -46,7 +48,8 @@ struct Rig {
     place: Place,
 }
 
-/// Where a durable journal is. Under `.ci/postgres` the tests of its rules run on the database.
+/// Where a durable journal is stored: in a folder, or in a PostgreSQL schema when the tests run
+/// under `.ci/postgres`.
 enum Place {
     Folder(TempDir),
     Schema(String),
@@ -112,7 +115,8 @@ impl Rig {
         self.place.journal()
     }
 
-    /// As a new process would be: nothing is shared but the journal's place.
+    /// Returns a new client, as after a restart. It shares only the stored journal with earlier
+    /// clients.
     fn agent(&self) -> AgentClient {
         self.gateway.agent(&self.clock).journal(self.journal()).build().unwrap()
     }
@@ -125,7 +129,8 @@ impl Rig {
         self.agent().execute_afresh(&request, &Wait::default()).await
     }
 
-    /// Asks while the gateway does this to every attempt.
+    /// Executes the request while the gateway applies `mishap` to every retry, and returns the
+    /// error.
     async fn fail(&self, request: ToolRequest, mishap: Mishap) -> Error {
         self.script([mishap; EVERY_ATTEMPT]);
         let error = self.agent().execute(&request).await.unwrap_err();
@@ -162,7 +167,8 @@ impl Rig {
     }
 }
 
-/// Its pauses move the tenant's clock, and its time of day is ahead of that by so many seconds.
+/// Returns a skipping clock that moves the tenant's time, and an offset in seconds. The clock's
+/// time of day is ahead of the tenant's by that offset, which a test can change.
 fn clock_that_can_be_wrong(mock: &MockTenant) -> (Clock, Arc<AtomicI64>) {
     let seconds_ahead = Arc::new(AtomicI64::new(0));
     let moved = mock.clone();

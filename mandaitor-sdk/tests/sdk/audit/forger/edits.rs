@@ -1,10 +1,10 @@
-//! What the forger can do to an export.
+//! The random edits that the forger makes to an export, and how it hides them afterwards.
 
 use fastrand::Rng;
 
 use super::*;
 
-/// All that the forger has seen, of both tenants.
+/// The rows of both tenants' real exports, from which the forger copies.
 pub struct Loot {
     tokens: Vec<Value>,
     events: Vec<Value>,
@@ -15,7 +15,7 @@ pub struct Loot {
 #[derive(Clone, Copy, Debug)]
 pub enum Edit {
     SwapToken,
-    /// Frees an outcome from its receipt, and then tells another story of that execution.
+    /// Replaces an execution's receipt with another token, and then changes its outcome or a fact.
     SwapTokenAndRetell,
     RetellOneExecution,
     RetellEverywhere,
@@ -49,7 +49,8 @@ const EDITS: [Edit; 13] = {
     ]
 };
 
-/// The facts that can be retold, as an item of the list of executions has them.
+/// The facts that the `Retell` edits change, as JSON pointers into an item of the list of
+/// executions.
 const FACTS: [&str; 6] = [
     "/approver/decided_by",
     "/agent/did",
@@ -204,7 +205,8 @@ impl<'a> Forger<'a> {
         *self.files.file(PROOFS) = tokens;
         self.files.file(EXECUTIONS).sort_by_key(|item| text(&item["execution_id"]));
         self.files.file(MANDATES).sort_by_key(|mandate| text(&mandate["mandate_id"]));
-        // The list is one more thing to keep in step, and an API key's export has none.
+        // Usually leave out the list of executions, which could contradict the edited events. An
+        // export made with an API key has no list either.
         if self.rng.u8(..4) > 0 {
             self.files.leave_out_the_list();
         }
@@ -214,7 +216,8 @@ impl<'a> Forger<'a> {
         self.files.rehash();
     }
 
-    /// One of an execution's facts, and what another execution of either tenant has there.
+    /// Picks one fact of an execution. Returns its real value and a false one, which is made up or
+    /// comes from another execution of either tenant.
     fn pick_retelling(&mut self, execution_id: &Value) -> (Value, Value) {
         let fact = self.rng.choice(FACTS).unwrap();
         let own = self.loot.executions.iter().find(|item| is_about(item, execution_id));

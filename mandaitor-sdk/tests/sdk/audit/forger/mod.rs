@@ -1,7 +1,8 @@
-//! A forger who holds every valid token of two tenants, and can recompute every hash.
+//! A randomized test of the audit against forged evidence. The forger has every valid token of two
+//! tenants and can recompute every hash, but cannot sign.
 //!
-//! Each seed makes several edits at once to an export, a period's slice or a pack. Whatever the audit
-//! then calls signed must be true of the mock's history.
+//! Each seed makes several edits to a whole export, an export of one period, or an evidence pack.
+//! If the forgery passes, every signed fact that it reports must be true of the mock's history.
 //!
 //! `FORGER_SEEDS=0..50000` runs other seeds, and a failure prints its seed and its edits.
 
@@ -14,7 +15,7 @@ use mandaitor_sdk::receipt::InputReader;
 use self::edits::{Forger, Loot};
 use super::*;
 
-/// What a receipt and its Proof-of-Mandate sign about a write.
+/// The facts about a write that its receipt and its Proof-of-Mandate sign.
 #[derive(Debug, PartialEq)]
 struct SignedFacts {
     tenant_id: String,
@@ -29,6 +30,7 @@ struct SignedFacts {
 /// The writes that really have a receipt, by the ids of their executions.
 type Truth = BTreeMap<String, SignedFacts>;
 
+/// The real history, and the unchanged exports from which each seed starts.
 struct Scene {
     truth: Truth,
     loot: Loot,
@@ -37,7 +39,8 @@ struct Scene {
     slice: Files,
 }
 
-/// Gives the start of a period that leaves the first release out.
+/// Makes executions with various outcomes. Returns the start of a period that excludes the first
+/// release.
 async fn make_history(mock: &MockTenant) -> Option<jiff::Timestamp> {
     request(mock, RELEASED_AT_ONCE).await;
     let waiting = request(mock, NEEDS_APPROVAL).await;
@@ -52,7 +55,8 @@ async fn make_history(mock: &MockTenant) -> Option<jiff::Timestamp> {
     approve(mock, &request(mock, "2").await).await;
     let rejected = request(mock, "3").await;
     mock.approver().decide(&rejected.execution_id, &ApprovalDecision::reject()).await.unwrap();
-    // Anyone with an API key can have a Proof-of-Mandate signed, for a record that is never written.
+    // Anyone with an API key can obtain a Proof-of-Mandate, even for a record that is never
+    // written. Give the forger such a token too.
     let question = json!({
         "delegate_subject_id": mock.fixture().agent.as_ref().unwrap().did,
         "action": RELEASE_ACTION,
@@ -90,7 +94,8 @@ impl Scene {
         }
     }
 
-    /// Gives whether the audit passed, or else what it wrongly called signed.
+    /// Returns whether the audit passed. Fails if it passed with a false fact, or with a success
+    /// that is not verified.
     async fn audit_export(&self, forged: &Files) -> Result<bool, String> {
         let audit = forged.audit().await;
         if !audit.passes() {
@@ -120,7 +125,8 @@ impl Scene {
         Ok(true)
     }
 
-    /// A pack that passes vouches for each write that its events show.
+    /// Returns whether the forged events pass as an evidence pack. Fails if they pass although they
+    /// show a write that has no receipt, or that differs from the real one.
     fn audit_pack(&self, forged: &mut Files) -> Result<bool, String> {
         let mandate = forged.file(MANDATES)[0].clone();
         let events = forged.file(EVENTS).clone();
@@ -199,7 +205,7 @@ async fn whatever_a_passing_audit_calls_signed_is_true() {
         }
     }
     assert!(failures.is_empty(), "{} seeds failed:\n{}", failures.len(), failures.join("\n"));
-    // The rule is about audits that pass, so a forger who never gets through would test nothing.
+    // Only audits that pass are checked, so the test would prove nothing if no forgery passed.
     println!("Forgeries that passed: {passes:?}");
     assert!(passes.values().all(|count| *count >= 10), "{passes:?}");
 }

@@ -1,4 +1,4 @@
-//! Each way of asking: single calls, streams, the list and a worker.
+//! The steps of a history that make requests: single calls, streams, the list and a worker.
 
 use std::future::pending;
 use std::time::Duration;
@@ -12,13 +12,13 @@ use super::*;
 
 pub type Item = (ToolRequest, Result<Outcome>);
 
-/// What befalls the program that asks.
+/// A failure on the caller's side during one step.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Accident {
     None,
-    /// It is dropped when it first waits, for the rate limit or for an outcome.
+    /// The call's future is dropped when it first waits, for the rate limit or for an outcome.
     DroppedAtAWait,
-    /// A disk fills up between its first request and the response.
+    /// A disk fills up between the first request and its response.
     DiskFills,
     DiskIsFull,
 }
@@ -31,7 +31,8 @@ impl World {
         let requests = Vec::from_iter((0..callers).map(|_| self.some_request(record)));
         self.history.push(format!("override {is_override}: {requests:?}"));
         if is_override {
-            // What arrives late is an earlier call's, of which an override's error does not speak.
+            // A late request belongs to an earlier call, and an override's error says nothing about
+            // earlier calls. Deliver such requests first, so that rule 2 does not count them.
             self.gateway.deliver_late_requests().await;
             self.check().await?;
         }
@@ -52,7 +53,9 @@ impl World {
             self.truth.note_override(record, &self.gateway.script().seen);
         }
         self.truth.take_in(&self.gateway.script().seen, false)?;
-        // Of two callers, one may be refused before the other's request is taken.
+        // Collect the executions that an error must admit to (rule 2). An override need not admit
+        // to earlier ones. With two callers, new ones are left out, because one caller may be
+        // refused before the other's request is accepted.
         let mut taken = self.truth.unread_executions();
         taken.retain(|id| match (unread_before.contains(id), is_override) {
             (true, is_override) => !is_override,
@@ -81,7 +84,8 @@ impl World {
         self.truth.check_errors(&items, &[])?;
         self.truth.receive(&items)?;
 
-        // A row that only its folder holds in doubt is rare by chance, and the most dangerous.
+        // The most dangerous case is a row in doubt that only the list's folder knows about. It
+        // seldom arises by chance, so provoke it: lose the journal, and make another request.
         let is_in_doubt =
             |error: &Error| error.may_have_been_taken() && error.execution_id().is_none();
         if let Some((row, _)) =
@@ -120,7 +124,7 @@ impl World {
             Vec::from_iter(self.some_records().into_iter().map(|it| self.some_request(it)));
         let wanted = self.pick(&[1, 99, 99]);
         self.history.push(format!("worker, take {wanted}: {requests:?}"));
-        // The leases of a worker that was dropped run out.
+        // Wait until the leases of any worker that was dropped have expired.
         self.clock.sleep(Duration::from_secs(60)).await;
         let agent = self.agent.clone();
         let run = async |_: &Wait, items: &mut Vec<Item>| {
@@ -135,7 +139,8 @@ impl World {
         self.truth.receive(&items)
     }
 
-    /// Gives the items that `calls` received before it ended or was dropped.
+    /// Runs `calls` with random gateway mishaps and a random [`Accident`]. Returns the items that
+    /// `calls` received before it finished or was dropped.
     async fn run_with_accidents(
         &mut self,
         may_be_dropped: bool,
@@ -209,8 +214,8 @@ impl World {
         records
     }
 
-    /// The last value again, a new one, a reworded one, or one that needs correcting. Some have
-    /// one of the caller's own keys.
+    /// Returns a random request for `record`: a repeat of the last request, a new one, one with
+    /// other wording, or one with a mistake to correct. Some requests have the caller's own key.
     fn some_request(&mut self, record: &'static str) -> ToolRequest {
         let mut request = match self.random.u8(..8) {
             0 | 1 => self.last_requests.remove(record).unwrap_or_else(|| release(record)),
@@ -243,7 +248,7 @@ pub async fn take_deliveries(agent: &AgentClient, wanted: usize, items: &mut Vec
         && let Some(delivery) = deliveries.next().await
     {
         items.push((delivery.request().clone(), delivery.outcome().cloned().map_err(Error::clone)));
-        // On a full disk, the delivery would be held until its time runs out.
+        // `ack` fails on a full disk. Stop, because the delivery would be held until it times out.
         if delivery.ack().await.is_err() {
             break;
         }

@@ -1,4 +1,5 @@
-//! The end of a history: once everything behaves again, no intent may stay blocked.
+//! The last step of a history. It removes every fault, and checks that each intent can then be
+//! finished (rule 5 in `truth`).
 
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use mandaitor_sdk::model::{NewResolution, ResolvedAs};
 use super::asking::{take, take_deliveries};
 use super::*;
 
-/// Each attempt that is open may need an approval, a resolution and a report.
+/// The limit on calls to finish one record. Each open attempt may need several: for an approval,
+/// for a resolution, and to return its outcome.
 const MOST_ROUNDS: usize = 30;
 
 impl World {
@@ -36,7 +38,8 @@ impl World {
         }
     }
 
-    /// Asks by the list, and then as the journal's open entries were asked, until nothing is open.
+    /// Runs the list for `record` until its row is final. Then requests the record again for each
+    /// open entry in the journal, until none is open.
     async fn finish(&mut self, record: &str) -> Verdict {
         let mut is_row_finished = false;
         for _ in 0..MOST_ROUNDS {
@@ -65,10 +68,12 @@ impl World {
                 Ok(Outcome::AwaitingApproval(_)) => self.decide_approvals().await,
                 Ok(Outcome::Unknown(unknown)) => self.resolve(&unknown.execution).await,
                 Ok(_) => is_row_finished = true,
-                // A caller's own key has been used for another request, which leaves nothing open.
+                // The caller's own key was already used for another request. This conflict leaves
+                // no attempt open.
                 Err(error) if error.api().is_some_and(|it| it.status == 409) && is_row_finished => {
                 }
-                // An own key that has left the queue is not sent again, but one without a key is.
+                // A request that the queue gave up is not sent again under its own key. A later
+                // round sends it without that key.
                 Err(error)
                     if matches!(error.kind(), ErrorKind::Journal(JournalError::GivenUp { .. })) => {
                 }
@@ -80,11 +85,13 @@ impl World {
 
     async fn resolve(&self, execution: &Execution) {
         let resolution = NewResolution::new(ResolvedAs::Failed, "Looked");
-        // A last read-back may settle it otherwise, which is refused as a conflict.
+        // A last read-back may find that the write happened. The API then refuses this resolution
+        // with a conflict, which is fine here.
         self.mock.admin().resolve_execution(&execution.execution_id, &resolution).await.ok();
     }
 
-    /// Does what the message says, if the journal had a reason to stop.
+    /// Follows the error's advice as a person would, by forgetting the record's attempts in doubt.
+    /// Fails if the journal had no valid reason to stop for a person.
     async fn act_as_a_person(&mut self, record: &str, error: &Error) -> Verdict {
         let entries = self.agent.open_entries().await.unwrap().readable;
         let is_in_doubt =

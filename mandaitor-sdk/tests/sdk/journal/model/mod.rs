@@ -1,8 +1,10 @@
-//! The real client, a misbehaving gateway and the mock, driven through seeded random histories.
+//! A randomized test of the journal. Each seed generates a history of steps, which the real client
+//! runs against the mock through a gateway that misbehaves.
 //!
-//! Single calls, own keys, streams, a list and a worker all ask for the same four records. Meanwhile calls
-//! are dropped, disks fill up, and the journal and the list's folder are lost. `truth` has the
-//! rules that must hold, and the losses that excuse a second execution.
+//! Single calls, streams, a list and a worker all request the same four records, sometimes with
+//! their own keys (`asking`). Meanwhile calls are dropped, disks fill up, and the journal and the
+//! list's folder are lost (`surroundings`). `truth` checks the rules after each step, and lists the
+//! cases in which a second execution is allowed. `finishing` ends the history.
 //!
 //! `MODEL_SEEDS=0..5000` runs other seeds, and a failure prints its seed and its history.
 
@@ -30,9 +32,10 @@ const RECORDS: [&str; 4] = [RELEASED_AT_ONCE, NEEDS_APPROVAL, FAILS, STAYS_UNKNO
 const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;
 
-/// The error names the rule that was broken.
+/// The result of checking the rules in `truth`. An error names the rule that was broken.
 type Verdict = Result<(), String>;
 
+/// The state of one history.
 struct World {
     random: Rng,
     mock: MockTenant,
@@ -42,11 +45,12 @@ struct World {
     clock_error: Arc<AtomicI64>,
     has_bad_clock: bool,
     has_own_keys: bool,
-    /// Without one, the client has a journal in memory, which a restart loses.
+    /// Where the durable journal is stored. If `None`, the journal is in memory, and a restart
+    /// loses it.
     place: Option<Place>,
     list_folder: TempDir,
     agent: AgentClient,
-    /// What this history mostly asks for, so that its callers meet each other.
+    /// The record that this history requests most often, so that different callers share an intent.
     favourite_record: &'static str,
     last_requests: HashMap<&'static str, ToolRequest>,
     truth: Truth,

@@ -1,4 +1,5 @@
-//! What happens around the calls: time, people, the service, the gateway and the disks.
+//! The steps of a history that change the client's environment: time passes, people decide, the
+//! service's settings change, the gateway misbehaves, and disks fill up or are lost.
 
 use std::fs;
 use std::path::PathBuf;
@@ -41,7 +42,7 @@ impl World {
         self.truth.lose_the_folder();
     }
 
-    /// The folders in which the journal and the list stage what they write.
+    /// Returns the folders in which the journal and the list stage their writes.
     pub fn disks(&self) -> Vec<PathBuf> {
         let mut disks = vec![self.list_folder.path().join(".mandaitor/staging")];
         if let Some(Place::Folder(parent)) = &self.place {
@@ -58,7 +59,8 @@ impl World {
 
     pub fn disturb_the_clock(&mut self) {
         if self.random.u8(..3) == 0 {
-            // As in a machine that was suspended: none of its clocks saw the time pass.
+            // Imitate a suspended machine: time passes at the service, but not on the machine's
+            // clocks.
             self.mock.advance(Duration::from_secs(DAY + HOUR)).unwrap();
             self.clock_error.fetch_sub((DAY + HOUR) as i64, Ordering::Relaxed);
         } else {
@@ -75,7 +77,7 @@ impl World {
             let approval = ApprovalDecision::approve(card.approval_digest.unwrap());
             let decision = self.pick(&[approval, ApprovalDecision::reject()]);
             self.history.push(format!("{:?} gets {decision:?}", card.execution_id));
-            // An armed fault may refuse it.
+            // A fault that is armed in the mock may refuse the decision.
             approver.decide(&card.execution_id.unwrap(), &decision).await.ok();
         }
     }
@@ -96,7 +98,10 @@ impl World {
             .unwrap();
     }
 
-    /// A hang ends only when its call is dropped, which would drop any other call too.
+    /// Plans random mishaps in the gateway, and a random fault in the mock.
+    ///
+    /// Pass `may_hang: false` if several calls run at once. A hang ends only when its call is
+    /// dropped, and that would drop the other calls too.
     pub fn arm_mishaps(&mut self, may_hang: bool) {
         let mut posts = self.some_mishaps();
         let mut reads = self.some_mishaps();
@@ -139,12 +144,13 @@ impl World {
     }
 }
 
-/// While it lives, nothing can be written on that disk, and everything can still be read.
+/// Imitates a full disk until it is dropped: writes fail, and reads still work. It does so by
+/// replacing the staging folder with a file.
 pub struct FullDisk(PathBuf);
 
 impl FullDisk {
     pub fn at(staging: PathBuf) -> Self {
-        // A write on another thread may make the folder again in between.
+        // Loop, because a write on another thread may recreate the folder between these two calls.
         while staging.is_dir() {
             fs::remove_dir_all(&staging).ok();
             fs::write(&staging, "").ok();

@@ -1,8 +1,9 @@
-//! What really happened, as the gateway saw it and the callers received it, and the rules on it.
+//! Records what the gateway saw and what the callers received, and checks these rules against it.
+//! An execution is *unread* until the client has been sent its final state.
 //!
 //! 1. No intent gets a second execution while an earlier one is open or unread, or within a day of
 //!    its success.
-//! 2. No error denies a request that the mock took.
+//! 2. No error says that a request was not accepted when the mock accepted it.
 //! 3. The journal closes an entry only when a caller has received its outcome.
 //! 4. With a durable journal, a caller's own key always gets the same final outcome.
 //! 5. No intent is blocked for ever, and none stops for a person without a reason.
@@ -22,32 +23,38 @@ use super::asking::Item;
 use super::*;
 use crate::gateway::{Post, Seen};
 
+/// The record of one history.
 #[derive(Default)]
 pub struct Truth {
     is_durable: bool,
     has_bad_clock: bool,
-    /// How many of the gateway's notes have been taken in.
+    /// How many of the gateway's [`Seen`] events have been processed.
     notes_read: usize,
     made: Vec<Made>,
-    /// The record of each key that was posted.
+    /// The requisition that each posted idempotency key was for.
     records: HashMap<String, String>,
     /// The different requests that were posted under each key.
     bodies: HashMap<String, HashSet<String>>,
-    /// Keys that were in use for a record when a person overrode the journal, and the new one.
+    /// The keys that had been posted for a record when a person overrode the journal, including the
+    /// override's new key.
     overridden: HashSet<String>,
+    /// The keys that were posted before the journal was lost, or before a person forgot their
+    /// entry.
     lost_from_journal: HashSet<String>,
+    /// The keys that the list has posted, and that its folder still has.
     in_folder: HashSet<String>,
     /// Keys that the journal gave up because another attempt succeeded or was rejected.
     superseded: HashSet<String>,
     final_outcome_by_own_key: HashMap<String, String>,
 }
 
+/// An execution that the mock has created.
 struct Made {
     id: String,
     post: Post,
-    /// The client has read it in a final state.
+    /// The client has read the execution in a final state.
     is_read: bool,
-    /// A caller has been given its final outcome, or a list was told to retry it.
+    /// A caller has received the final outcome, or a list was told to retry the execution's row.
     is_received: bool,
     has_succeeded: bool,
 }
@@ -57,7 +64,7 @@ impl Truth {
         Self { is_durable, has_bad_clock, ..Self::default() }
     }
 
-    /// Takes in the gateway's new notes, and holds them against rule 1.
+    /// Processes the gateway's new events, and checks each new execution against rule 1.
     pub fn take_in(&mut self, notes: &[Seen], is_by_list: bool) -> Verdict {
         let new_notes = &notes[self.notes_read..];
         self.notes_read = notes.len();
@@ -110,13 +117,15 @@ impl Truth {
         Ok(())
     }
 
+    /// Returns whether the journal must replay `earlier` at `now` instead of sending a new request.
     fn is_replayed(&self, earlier: &Made, now: Timestamp) -> bool {
         let is_recent = now < earlier.post.at + Duration::from_secs(DAY - 60);
         let is_kept = self.is_durable && !self.lost_from_journal.contains(&earlier.post.key);
         earlier.has_succeeded && is_recent && is_kept && !self.has_bad_clock
     }
 
-    /// Rule 2. No error may deny the executions in `taken`.
+    /// Checks rule 2. `taken` has the ids of executions that the mock accepted. An error for the
+    /// same record must name an execution, or say that the request may have been accepted.
     pub fn check_errors(&self, items: &[Item], taken: &[String]) -> Verdict {
         for (request, result) in items {
             let Err(error) = result else { continue };
@@ -135,7 +144,7 @@ impl Truth {
         Ok(())
     }
 
-    /// Notes the final outcomes among `items`, and holds them against rule 4.
+    /// Records the final outcomes among `items`, and checks them against rule 4.
     pub fn receive(&mut self, items: &[Item]) -> Verdict {
         for (request, result) in items {
             let Ok(outcome) = result else { continue };
@@ -158,7 +167,7 @@ impl Truth {
         Ok(())
     }
 
-    /// Rule 3.
+    /// Checks rule 3: each closed entry was received by a caller, superseded or corrected.
     pub fn check_closed_entries(&mut self, entries: &[Entry]) -> Verdict {
         for entry in entries.iter().filter(|entry| !entry.is_open() && entry.is_sent()) {
             let Some(execution) = &entry.execution else {
@@ -172,7 +181,8 @@ impl Truth {
                 }
                 continue;
             };
-            // The caller has moved on to a correction, and the denial wrote nothing.
+            // A denial may be closed unreceived once the caller has sent a corrected request,
+            // because the denial wrote nothing.
             let is_corrected = execution.state == ExecutionState::Denied
                 && !is_rejection(entry)
                 && self.was_posted_in_two_forms(entry.request.key());
@@ -196,7 +206,8 @@ impl Truth {
         !self.lost_from_journal.is_empty() || !self.is_durable || self.has_bad_clock
     }
 
-    /// Call it before the override's notes are taken in.
+    /// Records that a person overrode the journal for `record`. Call this before `take_in`
+    /// processes the override's events.
     pub fn note_override(&mut self, record: &str, notes: &[Seen]) {
         for note in notes {
             if let Seen::Received(post) = note
