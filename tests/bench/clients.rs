@@ -1,4 +1,4 @@
-//! The SDK, the command and the MCP server, as an agent and an approver use them.
+//! Measures the SDK, the command and the MCP server, as an agent and an approver use them.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;

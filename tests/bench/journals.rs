@@ -1,4 +1,4 @@
-//! What each kind of journal adds to a request's time.
+//! Measures how much time each kind of journal adds to a request.
 
 use mandaitor_sdk::{Journal, ToolRequest};
 
@@ -7,7 +7,8 @@ use crate::rig::Mock;
 
 const ROUNDS: usize = 101;
 
-/// The journals take turns. PostgreSQL is among them under `.ci/postgres`.
+/// Measures the journals in alternation. PostgreSQL is included when this runs under
+/// `.ci/postgres`.
 pub async fn run() {
     heading(&["What", "With it", "In memory", "Ratio", "Target"]);
     let mock = Mock::start(false);

@@ -1,4 +1,5 @@
-//! Lists of requests: under the rate limit in skipped time, and with no limit in real time.
+//! Measures lists of requests: under the rate limit with a skipping clock, and with no limit in
+//! real time.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -46,7 +47,8 @@ async fn all_succeed(mut outcomes: Outcomes) {
     }
 }
 
-/// The floor is the wait for the last minute's calls: a request for each row, and perhaps a read.
+/// Compares a list's duration with the least that the rate limit allows. Each row costs one
+/// request, and one read too if `reads_count` is set.
 async fn under_the_limit(mock: &MockTenant, reads_count: bool) {
     stock(mock, DAYS_LIST, "900");
     mock.configure(|settings| settings.rate_limit_reads = reads_count).unwrap();
@@ -66,7 +68,8 @@ async fn under_the_limit(mock: &MockTenant, reads_count: bool) {
     alone("Its 429s a minute", refusals as f64 * 60.0 / seconds, "", "1 or less");
 }
 
-/// The times at which this many approvals are read, until they have expired.
+/// Makes `count` requests that need an approval, and follows them until the approvals expire.
+/// Returns the time of each read, measured from the start.
 async fn reads_of_approvals(mock: &MockTenant, count: usize) -> Vec<Duration> {
     stock(mock, count, "20000");
     let agent = mock.agent();
@@ -93,7 +96,7 @@ async fn approvals(mock: &MockTenant) {
     );
 }
 
-/// One mock serves both journals, which take turns.
+/// Measures a long list with no rate limit. The two journals alternate, against the same mock.
 async fn with_no_limit() {
     let mock = Mock::start(false);
     mock.stock(0..HISTORY + (2 * ROUNDS + 1) * LONG_LIST, 1).await;

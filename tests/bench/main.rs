@@ -1,7 +1,8 @@
-//! Runs each interface beside its peer, and prints the ratios as Markdown.
+//! The benchmarks. They measure each interface of the toolkit against a comparable program, its
+//! *peer*, and print the ratios as Markdown.
 //!
-//! Name parts to run only those: `clients`, `journals`, `lists`, `mock`, `service`, `store`, `tenants`, `verify`. `verify` reads what `store`
-//! saved.
+//! To run only some parts, name them as arguments: `clients`, `journals`, `lists`, `mock`,
+//! `service`, `store`, `tenants` or `verify`. `verify` reads the files that `store` saves.
 
 mod clients;
 mod journals;

@@ -1,3 +1,5 @@
+//! Measures time, throughput and memory, and prints the results as rows of a Markdown table.
+
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -19,7 +21,7 @@ pub fn millis_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-/// The median of `runs`, in milliseconds.
+/// Calls `once` `runs` times, and returns the median duration in milliseconds.
 pub async fn latency(runs: usize, mut once: impl AsyncFnMut(usize)) -> f64 {
     let mut samples = Vec::new();
     for run in 0..runs {
@@ -30,7 +32,7 @@ pub async fn latency(runs: usize, mut once: impl AsyncFnMut(usize)) -> f64 {
     median(samples)
 }
 
-/// Calls a second, with 32 in flight, after a warm-up.
+/// Returns how many calls of `once` finish in a second, with 32 running at once, after a warm-up.
 pub async fn throughput(once: impl AsyncFn()) -> f64 {
     let for_about = async |length: Duration| {
         let start = Instant::now();
@@ -48,7 +50,7 @@ pub async fn throughput(once: impl AsyncFn()) -> f64 {
     for_about(Duration::from_secs(4)).await
 }
 
-/// From start to exit, in milliseconds. It must exit with `code`.
+/// Runs the command, checks that it exits with `code`, and returns its duration in milliseconds.
 pub fn wall_time(command: &mut Command, code: i32) -> f64 {
     let start = Instant::now();
     let output = command.stdout(Stdio::null()).stderr(Stdio::piped()).output().unwrap();
@@ -61,13 +63,13 @@ pub fn wall_time(command: &mut Command, code: i32) -> f64 {
     millis_since(start)
 }
 
-/// The number that a program prints.
+/// Runs the command, and returns the number that it prints.
 pub fn printed(command: &mut Command) -> f64 {
     let output = command.stderr(Stdio::inherit()).output().unwrap();
     String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
 }
 
-/// A process's resident bytes, and its CPU time in milliseconds.
+/// Returns a process's resident memory in bytes, and its CPU time in milliseconds.
 pub fn usage(pid: u32) -> (f64, f64) {
     let mut system = System::new();
     let pid = Pid::from_u32(pid);
@@ -85,6 +87,7 @@ pub fn heading(columns: &[&str]) {
     println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }
 
+/// Prints a row that compares our figure with another, with their ratio.
 pub fn beside(what: &str, ours: f64, other: f64, unit: &str, target: &str) {
     println!(
         "| {what} | {} | {} | {} | {target} |",
@@ -94,11 +97,12 @@ pub fn beside(what: &str, ours: f64, other: f64, unit: &str, target: &str) {
     );
 }
 
+/// Prints a row for a figure that is compared with nothing.
 pub fn alone(what: &str, ours: f64, unit: &str, target: &str) {
     println!("| {what} | {} | | | {target} |", shown(ours, unit));
 }
 
-/// To three significant digits, or whole.
+/// Formats a value to three significant digits, or as a whole number if it has more.
 fn shown(value: f64, unit: &str) -> String {
     let decimals = (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize;
     format!("{value:.decimals$} {unit}").trim_end().to_owned()
@@ -110,7 +114,8 @@ pub fn quietly(command: &mut Command) -> Child {
     command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
 }
 
-/// The most resident bytes that are seen until it exits, which it must with success.
+/// Returns the highest resident memory, in bytes, that is sampled before the child exits. The child
+/// must exit with success.
 pub fn peak_memory(mut child: Child) -> f64 {
     let mut peak = 0.0_f64;
     while child.try_wait().unwrap().is_none() {
@@ -121,7 +126,8 @@ pub fn peak_memory(mut child: Child) -> f64 {
     peak
 }
 
-/// The median of each. They take turns, so that the machine's changes of pace fall on all alike.
+/// Returns the median result of each measurement. The measurements alternate, so that changes in
+/// the machine's speed affect all of them equally.
 pub fn in_turns<const N: usize>(rounds: usize, measures: [&dyn Fn() -> f64; N]) -> [f64; N] {
     let mut samples = [const { Vec::new() }; N];
     for _ in 0..rounds {

@@ -1,4 +1,4 @@
-//! The mock beside Prism, which serves canned answers from the mock's own OpenAPI document.
+//! Compares the mock with Prism, which serves fixed responses from the mock's own OpenAPI document.
 
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
@@ -40,7 +40,8 @@ pub async fn run() {
     let id = mock.one_execution().await;
     let (_prism, prism_url, _) = serve(http, prism()).await;
     let reads = async |url: String, token: &str| {
-        // New connections, because Node closes idle ones just as the other side's turn ends.
+        // Use new connections, because Node closes idle ones at about the time that the other
+        // server's measurement ends.
         let connection = Connection::new(mock.connection.base_url().clone());
         let http = http_client(&connection, connection.base_url().url()).unwrap();
         throughput(async || {
@@ -105,8 +106,8 @@ fn prism() -> Command {
     command
 }
 
-/// Starts a server on a free port. Gives its base URL, and the time until it serves the issuer's
-/// document.
+/// Starts a server on a free port. Returns the server, its base URL, and the time that passed until
+/// it served the issuer's DID document.
 async fn serve(http: &Client, mut command: Command) -> (Server, String, f64) {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let base_url = format!("http://127.0.0.1:{port}/v1");

@@ -1,4 +1,5 @@
-//! The programs under measurement.
+//! Starts the programs that the benchmarks measure: the `mandaitor` command, the mock, and the
+//! peers, which are the Node programs that they are compared with.
 
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
@@ -20,11 +21,12 @@ pub fn tests_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests")
 }
 
-/// A file that outlasts the run.
+/// Returns the path of a file that is kept after the run, in Cargo's target folder.
 pub fn saved(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
 }
 
+/// Installs the peers' npm packages, unless they are already installed.
 pub fn install_peers() {
     for folder in ["interop", "bench"]
         .map(|name| tests_folder().join(name))
@@ -55,6 +57,7 @@ pub fn mandaitor(line: &str) -> Command {
     command
 }
 
+/// A child process that is killed when this value is dropped.
 pub struct Server(pub Child);
 
 impl Drop for Server {
@@ -96,13 +99,14 @@ impl Mock {
         http_client(&self.connection, self.connection.base_url().url()).unwrap()
     }
 
-    /// From here on, every method acts on a new tenant.
+    /// Creates a new tenant, on which every later call of a method acts.
     pub async fn move_to_a_new_tenant(&mut self) {
         let url = self.fixture.base_url.replace("/v1", "/_mock/tenants");
         let created = self.http().post(url).send().await.unwrap().bytes().await.unwrap();
         self.fixture = serde_json::from_slice(&created).unwrap();
     }
 
+    /// Calls the mock's control API for the present tenant.
     pub async fn control(&self, method: Method, route: &str, body: Value) {
         let url = self
             .fixture
@@ -118,7 +122,7 @@ impl Mock {
             .unwrap();
     }
 
-    /// The latest call to the API, as the mock has logged it.
+    /// Returns the latest call to the API from the mock's log.
     pub async fn latest_call(&self) -> Value {
         let route = format!("/_mock/tenants/{}/log", self.fixture.tenant_id);
         let response = self.http().get(self.fixture.base_url.replace("/v1", &route)).send().await;
@@ -126,7 +130,8 @@ impl Mock {
         log["items"].as_array().unwrap().last().unwrap().clone()
     }
 
-    /// Lifts the limits, and creates these requisitions with differing amounts from `euros` up.
+    /// Lifts the rate limit and the daily limit on approvals. Then creates these requisitions, with
+    /// varying amounts of at least `euros`.
     pub async fn stock(&self, numbers: Range<usize>, euros: usize) {
         self.control(
             Method::PATCH,
@@ -160,7 +165,7 @@ impl Mock {
         AgentClient::builder(credentials).connection(self.connection.clone())
     }
 
-    /// The id of an execution that has succeeded.
+    /// Releases a requisition, and returns the id of its execution.
     pub async fn one_execution(&self) -> String {
         let done =
             self.agent().execute(&mandaitor_sdk::ToolRequest::release("10000123")).await.unwrap();
@@ -174,7 +179,7 @@ impl Mock {
         )
     }
 
-    /// The command, with the agent's and the approver's credentials.
+    /// Returns a `mandaitor` command that has the agent's and the approver's credentials.
     pub fn command(&self, line: &str) -> Command {
         let mut command = mandaitor(line);
         let agent = self.fixture.agent.as_ref().unwrap();

@@ -1,4 +1,4 @@
-//! A service's worker on PostgreSQL, beside the same service in Node with pg-boss.
+//! Compares a service's worker on PostgreSQL with the same service in Node, built on pg-boss.
 
 use std::ops::Range;
 use std::process::Command;
@@ -75,7 +75,7 @@ pub async fn run() {
     listening(&mock, &agent, &url, first + REQUESTS).await;
 }
 
-/// Gives the rate.
+/// Enqueues a release of each requisition, and returns how many were enqueued per second.
 async fn enqueue(agent: &AgentClient, numbers: Range<usize>) -> f64 {
     let (start, count) = (Instant::now(), numbers.len());
     let enqueue = async |number: usize| {
@@ -96,11 +96,11 @@ fn our_worker(mock: &Mock, url: &str) -> Command {
 struct Run {
     rate: f64,
     memory_mib: f64,
-    /// For each request.
+    /// The CPU time per request.
     cpu_millis: f64,
 }
 
-/// From the start of the process to its exit.
+/// Runs a worker, and measures it from the start of its process to its exit.
 fn measure(mut command: Command) -> Run {
     let start = Instant::now();
     let mut worker = quietly(&mut command);
@@ -116,7 +116,7 @@ fn measure(mut command: Command) -> Run {
     Run { rate, memory_mib: memory / MIB, cpu_millis: cpu_millis / requests }
 }
 
-/// `mandaitor listen`, on a journal that has all the rounds in its history.
+/// Measures `mandaitor listen` on a journal that has the entries of all the earlier rounds.
 async fn listening(mock: &Mock, agent: &AgentClient, url: &str, first_number: usize) {
     let (received, mut arrivals) = tokio::sync::mpsc::unbounded_channel();
     let receiver = axum::Router::new().fallback(async move || received.send(()).unwrap());
@@ -157,7 +157,8 @@ async fn listening(mock: &Mock, agent: &AgentClient, url: &str, first_number: us
         "2 s or less",
     );
 
-    // A backend reports its statistics within a second of falling idle, or at most ten seconds late.
+    // A PostgreSQL backend reports its statistics within a second of becoming idle, or at most ten
+    // seconds late.
     let scans = || {
         let count = "SELECT seq_scan + idx_scan FROM pg_stat_user_tables \
                      WHERE relid = 'mandaitor_journal'::regclass";

@@ -1,4 +1,5 @@
-//! Whole executions a second, and what changes between 1,000 of them stored and 100,000.
+//! Measures how many executions the mock completes in a second, and how its speed changes between
+//! 1,000 stored executions and 100,000.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -52,7 +53,8 @@ pub async fn run() {
         "under 10 KiB",
     );
     export(&many);
-    // That blocked the runtime. This lets it see which connections the mocks have closed meanwhile.
+    // The export blocked the async runtime. Pause, so that the runtime notices which connections
+    // the mocks have closed meanwhile.
     tokio::time::sleep(std::time::Duration::from_millis(100)).await;
 
     heading(&["What", "100,000 stored", "1,000 stored", "Ratio", "Target"]);
@@ -117,7 +119,8 @@ fn export(mock: &Mock) {
     }
 }
 
-/// Takes turns between the two servers, so that the machine's moods fall on both.
+/// Prints the median time of `once` on each of the two servers. The servers alternate, so that
+/// changes in the machine's speed affect both equally.
 async fn compare(what: &str, target: &str, once: impl AsyncFn(usize, usize)) {
     let mut samples = [Vec::new(), Vec::new()];
     for round in 0..ROUNDS {
@@ -129,7 +132,7 @@ async fn compare(what: &str, target: &str, once: impl AsyncFn(usize, usize)) {
     beside(what, many, few, "ms", target);
 }
 
-/// Requests, waits for and verifies each. Gives how many a second.
+/// Releases each requisition and verifies its receipt. Returns the number of executions per second.
 pub async fn fill(agent: AgentClient, numbers: Range<usize>, mut lines: impl Write) -> f64 {
     let count = numbers.len();
     let start = Instant::now();

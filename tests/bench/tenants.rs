@@ -1,4 +1,4 @@
-//! Whole executions across tenants, as parallel tests use one mock.
+//! Measures complete executions in several tenants at once, as when parallel tests share one mock.
 
 use std::time::Instant;
 

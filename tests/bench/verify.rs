@@ -1,4 +1,5 @@
-//! `mandaitor verify` beside jose and canonicalize, and beside bare RSA.
+//! Compares `mandaitor verify` with the Node packages jose and canonicalize, and with RSA
+//! verification alone.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};

@@ -1,4 +1,5 @@
-//! A mock behind a gateway that rewrites its answers, as another service might word them.
+//! A proxy in front of the mock that lets a test rewrite responses, to imitate a service that
+//! responds differently.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -14,10 +15,10 @@ use tokio::runtime::Runtime;
 
 use crate::support::World;
 
-/// One answer on its way back, with the request that it answers.
+/// A response from the mock that a test may rewrite, with details of its request.
 pub struct Answer {
     pub method: Method,
-    /// Below `/v1`, and without the query.
+    /// The request's path after `/v1`, without the query.
     pub path: String,
     pub request_headers: HeaderMap,
     pub status: StatusCode,
@@ -26,7 +27,7 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// Whether it is the success of a call that changes something in the tenant.
+    /// Returns whether this is a successful response to a call that changes the tenant.
     pub fn is_of_a_change(&self) -> bool {
         self.method != Method::GET && self.path != "/mcp/token" && self.status.is_success()
     }
@@ -40,7 +41,7 @@ impl Answer {
 }
 
 type Rewrite = Box<dyn FnMut(&mut Answer) + Send>;
-/// Gives a status for each call that is answered without being forwarded.
+/// Returns a status to respond with instead of forwarding the call, or `None` to forward it.
 type Intercept = Box<dyn FnMut(&Method, &str) -> Option<u16> + Send>;
 
 #[derive(Default)]
@@ -57,7 +58,7 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// The world's users reach the mock through the gateway.
+    /// Starts a mock and a gateway. The world's users reach the mock through the gateway.
     pub fn start() -> (World, Self) {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
@@ -85,7 +86,7 @@ impl Gateway {
         self.rules.lock().unwrap().intercept = Some(Box::new(intercept));
     }
 
-    /// Makes the service take `token` for the person whom the mock knows by `mocks_token`.
+    /// Makes the service accept `token`, by replacing it with `mocks_token` in each forwarded call.
     pub fn accept_token(&self, token: &str, mocks_token: &str) {
         let exchange = (format!("Bearer {token}"), format!("Bearer {mocks_token}"));
         self.rules.lock().unwrap().token_exchange = Some(exchange);
@@ -135,7 +136,7 @@ async fn relay(
     if let Some(rewrite) = &mut rules.lock().unwrap().rewrite {
         rewrite(&mut answer);
     }
-    // A stream, so that the answer is sent in chunks.
+    // The body is a stream, so that the response is sent with chunked encoding.
     let chunks = futures_util::stream::iter([Ok::<_, Infallible>(answer.body)]);
     let mut response = Response::new(Body::from_stream(chunks));
     *response.status_mut() = answer.status;
@@ -143,7 +144,7 @@ async fn relay(
     response
 }
 
-/// The objects in an answer: the items of a list, or else the answer itself.
+/// Returns the items of a list response, or else the response's own object.
 pub fn objects_in(json: &mut Value) -> Vec<&mut Value> {
     let is_a_pack = json.get("proof_tokens").is_some();
     match ["items", "events"].into_iter().find(|name| json[name].is_array() && !is_a_pack) {

@@ -1,4 +1,4 @@
-//! End to end, through the real binary.
+//! End-to-end tests, which run the real `mandaitor` binary.
 
 mod admin;
 mod agent;

@@ -1,3 +1,6 @@
+//! Helpers that the command's tests share: users who run the binary in folders of their own,
+//! assertions on its output, and a mock for them to call.
+
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::ops::Deref;
@@ -14,7 +17,7 @@ pub const SETUP: &str = "setup --plant 1000 --approval-above 10000 --max-amount 
 pub const RELEASE: &str = "request sap.purchase_requisition.release purchase_requisition=";
 pub const LIST: &str = "request sap.purchase_requisition.release --from list --out-dir out";
 
-/// Someone at a shell: their variables, and a home and working folder of their own.
+/// A user of the command, with their own environment variables, home folder and working folder.
 #[derive(Clone)]
 pub struct User {
     home: Arc<TempDir>,
@@ -33,7 +36,7 @@ impl User {
         Self { home: Arc::new(TempDir::new().unwrap()), variables: BTreeMap::new() }
     }
 
-    /// Knows where the mock is, and has no credential.
+    /// Returns a user who has the mock's address, but no credential.
     pub fn at(fixture: &Fixture) -> Self {
         Self::new().with("BASE_URL", &fixture.base_url)
     }
@@ -46,19 +49,19 @@ impl User {
             .with("AGENT_KEY", &agent.private_key)
     }
 
-    /// The same home, with `MANDAITOR_<name>` set.
+    /// Returns a user with the same folders, and with `MANDAITOR_<name>` set.
     pub fn with(&self, name: &str, value: &str) -> Self {
         self.with_variable(&format!("MANDAITOR_{name}"), value)
     }
 
-    /// The same home, with a variable that is not Mandaitor's own set.
+    /// Returns a user with the same folders, and with the variable `name` set. No prefix is added.
     pub fn with_variable(&self, name: &str, value: &str) -> Self {
         let mut user = self.clone();
         user.variables.insert(name.to_owned(), value.to_owned());
         user
     }
 
-    /// Whatever is not loopback goes to this address instead.
+    /// Sets the proxy variables, so that calls to any host but loopback go to `url`.
     pub fn behind_proxy(mut self, url: &str) -> Self {
         for (name, value) in [("HTTP_PROXY", url), ("HTTPS_PROXY", url), ("NO_PROXY", "")] {
             self.variables.insert(name.to_owned(), value.to_owned());
@@ -144,7 +147,8 @@ impl User {
         }
     }
 
-    /// The one JSON object that a command prints, which must exit with `code`.
+    /// Runs a command, checks that it exits with `code`, and returns the one JSON object that it
+    /// prints.
     #[track_caller]
     pub fn json(&self, line: &str, code: i32) -> Value {
         let [object] = &self.run(&format!("--json {line}")).exits(code).lines()[..] else {
@@ -172,7 +176,8 @@ impl Ran {
         self
     }
 
-    /// The exit code and all that was printed, less what differs between runs. For snapshots.
+    /// Returns the exit code and all output for a snapshot, with the parts that differ between runs
+    /// replaced.
     pub fn transcript(&self) -> String {
         steady(&format!("exit {}\n{}{}", self.code, self.out, self.err))
     }
@@ -182,7 +187,7 @@ impl Ran {
     }
 }
 
-/// Replaces ids, ports, digests and times by their names, and writes paths as Unix does.
+/// Replaces ids, ports, digests and times with placeholders, and writes paths in the Unix form.
 pub fn steady(output: &str) -> String {
     let mut output = output.to_owned();
     for (varying, name) in [
@@ -220,7 +225,7 @@ impl Running {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
-    /// For `mock serve --json`.
+    /// Reads the fixture that `mock serve --json` prints.
     pub fn fixture(&mut self) -> Fixture {
         serde_json::from_str(&self.stdout_lines().next().expect("the mock starts")).unwrap()
     }
@@ -233,7 +238,7 @@ impl Drop for Running {
     }
 }
 
-/// A mock and its three users.
+/// A mock and its three users: an agent, an approver and an administrator.
 pub struct World {
     server: MockServer,
     pub agent: User,
@@ -265,13 +270,13 @@ impl World {
         }
     }
 
-    /// Raises an approval, and gives the execution's id and the digest.
+    /// Makes a request that needs an approval. Returns the execution's id and the card's digest.
     pub fn waiting(&self, number: &str) -> (String, String) {
         let execution = self.agent.json(&format!("{RELEASE}{number}"), 8);
         (text(&execution["execution_id"]), text(&execution["approval"]["digest"]))
     }
 
-    /// Someone with the tenant's API key.
+    /// Returns a user who has the tenant's API key.
     pub fn key_holder(&self) -> User {
         let fixture = self.fixture();
         User::at(fixture).with("API_KEY", &format!("{}:{}", fixture.tenant_id, fixture.api_key))
@@ -294,7 +299,8 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Runtime::new().unwrap().block_on(future)
 }
 
-/// A server with one fixed JSON answer for each `METHOD /path`, for what the mock never sends.
+/// Starts a server with one fixed JSON response for each `METHOD /path`. Use it for responses that
+/// the mock never sends.
 pub fn canned(routes: &[(&str, Value)]) -> wiremock::MockServer {
     use wiremock::matchers::{method, path};
     block_on(async {

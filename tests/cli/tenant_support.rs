@@ -1,4 +1,5 @@
-//! A tenant with three agents, and an administrator who keeps its mandates in a file.
+//! The setup for tests of the tenant file: a tenant with three agents, and an administrator who
+//! keeps their mandates in that file.
 
 use std::io::Read;
 use std::process::Stdio;
@@ -16,12 +17,12 @@ pub const CHECK: &str = "tenant plan tenant.toml --check";
 pub struct Company {
     pub world: World,
     pub gateway: Gateway,
-    /// "Procurement agent" with the plant 1000, "Spares" with 2000, and "Tools" with 3000 and 4000.
+    /// The agents "Procurement agent" (plant 1000), "Spares" (2000) and "Tools" (3000 and 4000).
     pub agents: [MockTenant; 3],
 }
 
 impl Company {
-    /// Its file is as `tenant export` prints it.
+    /// Starts the tenant, and saves the output of `tenant export` as the tenant file.
     pub fn start() -> Self {
         let (world, gateway) = Gateway::start();
         let add = |name: &str, plants: &[&str]| {
@@ -61,7 +62,7 @@ impl Company {
         self.agents[agent].fixture().mandate_id.as_ref().unwrap()
     }
 
-    /// The statuses of an agent's mandates, oldest first.
+    /// Returns the statuses of an agent's mandates, oldest first.
     pub fn statuses(&self, agent: usize) -> Vec<String> {
         let did = self.agents[agent].fixture().agent.as_ref().unwrap().did.as_str();
         let mut mandates = self.run("mandates list --json").exits(0).lines();
@@ -69,26 +70,27 @@ impl Company {
         mandates.iter().map(|mandate| text(&mandate["status"])).collect()
     }
 
-    /// How many calls so far could have changed the tenant.
+    /// Counts the calls so far that could have changed the tenant.
     pub fn changes(&self) -> usize {
         let calls = self.world.log().into_iter();
         calls.filter(|call| call.method != "GET" && call.path != "/v1/mcp/token").count()
     }
 
-    /// Has an agent ask for a new requisition, and gives the execution or the error.
+    /// Creates a requisition, has an agent request its release, and returns the execution or the
+    /// error as JSON.
     pub fn request(&self, agent: usize, plant: &str, amount: &str) -> Value {
         let number = (self.world.requisitions().unwrap().len() + 1).to_string();
         let edit = serde_json::json!({ "plant": plant, "amount": eur(amount) });
         let edit: mandaitor_mock_server::RequisitionEdit = serde_json::from_value(edit).unwrap();
         self.world.edit_requisition(&number, edit).unwrap();
-        // An agent may make 30 requests a minute.
+        // Let time pass, to stay under the limit of 30 requests a minute.
         self.world.advance(std::time::Duration::from_secs(3)).unwrap();
         let user = User::agent_of(self.agents[agent].fixture());
         user.run(&format!("{RELEASE}{number} --json")).lines().remove(0)
     }
 
-    /// Runs a command, and kills it in place of the first answer that `is_fatal` picks. Gives `None`
-    /// if it was killed, and otherwise its exit code and what it wrote to stderr.
+    /// Runs a command, and kills it just before it receives the first response for which `is_fatal`
+    /// is true. Returns `None` if the command was killed, and otherwise its exit code and stderr.
     pub fn run_until(
         &self,
         line: &str,

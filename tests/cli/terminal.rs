@@ -1,4 +1,4 @@
-//! A person at a pseudo-terminal.
+//! Runs the command in a pseudo-terminal, so that a test can read prompts and press keys.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
@@ -17,14 +17,15 @@ pub const LEFT: &str = "\u{1b}[D";
 pub const DOWN: &str = "\u{1b}[B";
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// It keeps the user, whose folders go with them.
+/// A command that runs in a pseudo-terminal. This struct owns a clone of the user, so that the
+/// user's temporary folders outlive the command.
 pub struct Terminal {
     session: PtySession,
     _user: User,
 }
 
 impl Terminal {
-    /// On a machine with a browser, which does nothing.
+    /// Runs the command with `BROWSER` set to a program that does nothing.
     pub fn run(user: &User, line: &str) -> Self {
         Self::without_browser(&user.with_variable("BROWSER", "true"), line)
     }
@@ -35,7 +36,7 @@ impl Terminal {
         Self { session, _user: user.clone() }
     }
 
-    /// What was shown up to `text`.
+    /// Waits for `text`, and returns the output before it.
     #[track_caller]
     pub fn shows(&mut self, text: &str) -> String {
         plain(&self.session.exp_string(text).unwrap())
@@ -46,7 +47,7 @@ impl Terminal {
         self.session.exp_regex(pattern).unwrap().1.trim().to_owned()
     }
 
-    /// What was shown up to `prompt`, at which `keys` are pressed.
+    /// Waits for `prompt`, presses `keys`, and returns the output before the prompt.
     #[track_caller]
     pub fn press(&mut self, prompt: &str, keys: &str) -> String {
         let shown = self.shows(prompt);
@@ -54,7 +55,8 @@ impl Terminal {
         shown
     }
 
-    /// A menu is printed a moment before the terminal passes single keys on.
+    /// Waits until the terminal is in raw mode, and then types `keys`. A menu is printed a moment
+    /// before the program starts to read single keys.
     #[track_caller]
     fn types_once_read(&mut self, keys: &str) {
         let terminal = self.session.process().get_file_handle().unwrap();
@@ -76,7 +78,8 @@ impl Terminal {
         self.session.flush().unwrap();
     }
 
-    /// The rest of what was shown, with its control codes.
+    /// Checks that the command exits with `code`. Returns the remaining output, with its control
+    /// codes.
     #[track_caller]
     pub fn exits(mut self, code: i32) -> String {
         let shown = self.session.exp_eof().unwrap();
@@ -85,7 +88,8 @@ impl Terminal {
         shown
     }
 
-    /// Does what a person and their browser would with the address that is shown, and gives it.
+    /// Signs in at the address that the command shows, as a person would in a browser. Returns that
+    /// address.
     pub fn sign_in_as(&mut self, subject_id: &str, mfa: bool) -> String {
         let address = self.shows_match(r"http://\S+/oidc/authorize\S+\s");
         let back =
@@ -106,7 +110,8 @@ pub struct Window {
 
 impl Window {
     pub fn run(user: &User, line: &str, columns: u16, rows: u16) -> Self {
-        // The shell waits, so that the program never sees another size.
+        // The shell waits for a line while the window's size is set, so the program sees only that
+        // size.
         let script = format!("-c 'read -r _; exec \"$0\" {line}' '{BINARY}'");
         let command = user.program("sh".as_ref(), &script);
         let session = rexpect::session::spawn_command(command, Some(PATIENCE.as_millis() as u64));
@@ -123,7 +128,7 @@ impl Window {
         tcsetwinsize(self.terminal.session.process().get_file_handle().unwrap(), size).unwrap();
     }
 
-    /// Waits until the last lines of the screen match `pattern`, and gives the whole screen.
+    /// Waits until the last lines of the screen match `pattern`, and returns the whole screen.
     #[track_caller]
     pub fn ends_with(&mut self, pattern: &str) -> String {
         let pattern = regex::Regex::new(&format!(r"{pattern}\s*\z")).unwrap();
@@ -144,7 +149,7 @@ impl Window {
         }
     }
 
-    /// Gives the screen at which `keys` were pressed.
+    /// Waits for `pattern` and presses `keys`. Returns the screen as it was before the keys.
     #[track_caller]
     pub fn press(&mut self, pattern: &str, keys: &str) -> String {
         let screen = self.ends_with(pattern);
@@ -156,7 +161,7 @@ impl Window {
         self.emulator.screen().application_cursor()
     }
 
-    /// As if an earlier program had written this to the terminal.
+    /// Feeds `text` to the emulator, as if an earlier program had written it to the terminal.
     pub fn receive(&mut self, text: &str) {
         self.emulator.process(text.as_bytes());
     }
@@ -168,7 +173,7 @@ pub fn plain(shown: &str) -> String {
     console::strip_ansi_codes(&String::from_utf8_lossy(&bytes)).replace('\r', "")
 }
 
-/// Makes one request, and gives the address that it is redirected to.
+/// Makes one HTTP request, and returns the address that the response redirects to, if any.
 pub fn redirect(address: &str, method: &str, form: &str) -> Option<String> {
     let url = url::Url::parse(address).unwrap();
     let mut stream = TcpStream::connect(url.authority()).unwrap();

@@ -1,3 +1,6 @@
+//! Helpers that the mock's tests share: a running mock with its clients, and functions that turn
+//! executions and errors into short strings to compare.
+
 use std::ops::Deref;
 use std::time::Duration;
 
@@ -11,7 +14,7 @@ use serde_json::Value;
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3600);
 
-/// A mock with an agent that does not retry, so that each refusal is seen.
+/// A mock and an agent's client that does not retry, so that the test sees every refusal.
 pub struct Rig {
     pub server: MockServer,
     pub agent: AgentClient,
@@ -49,7 +52,7 @@ impl Rig {
         self.fixture().agent.as_ref().unwrap()
     }
 
-    /// A mandate for plant 3000, which the fixture's does not cover.
+    /// Returns a mandate for plant 3000, which the fixture's mandate does not cover.
     pub fn terms(&self) -> NewMandate {
         NewMandate::release(&self.fixture().approver.subject_id, &self.agent_ids().did, &["3000"])
     }
@@ -79,7 +82,7 @@ impl Rig {
         self.admin().execution(&execution.execution_id).await.unwrap()
     }
 
-    /// Such as `DENIED RECORD_CHANGED`.
+    /// Returns the execution's present state and reason, such as `DENIED RECORD_CHANGED`.
     pub async fn standing(&self, execution: &Execution) -> String {
         standing(&self.read(execution).await.execution)
     }
@@ -106,6 +109,7 @@ impl Rig {
     }
 }
 
+/// Returns a connection to the mock that never retries.
 pub fn impatient(mock: &MockTenant) -> Connection {
     mock.connection().retry(RetryPolicy::retries(0))
 }
@@ -114,6 +118,7 @@ pub fn standing(execution: &Execution) -> String {
     format!("{} {}", execution.state, execution.state_reason)
 }
 
+/// Returns a decision that approves the execution with the digest and consent id that it shows.
 pub fn as_shown(execution: &Execution) -> ApprovalDecision {
     let approval = execution.approval.as_ref().unwrap();
     ApprovalDecision::approve(&approval.digest).consent_id(&approval.consent_id)
@@ -123,14 +128,15 @@ pub fn eur(value: &str) -> Money {
     Money::new("EUR", value).unwrap()
 }
 
-/// Such as `409 DIGEST_MISMATCH`.
+/// Returns the status and code of an API error, such as `409 DIGEST_MISMATCH`.
 pub fn refusal<T: std::fmt::Debug>(result: Result<T, Error>) -> String {
     let error = result.unwrap_err();
     let api = error.api().unwrap_or_else(|| panic!("{error}"));
     format!("{} {}", api.status, api.code.as_ref().unwrap())
 }
 
-/// The same, and the standing of the execution that it must carry.
+/// Returns the status and code of a 409 error, and the state and reason of the execution that the
+/// error must carry.
 pub fn conflict<T: std::fmt::Debug>(result: Result<T, Error>) -> (String, String) {
     let carried =
         standing(result.as_ref().unwrap_err().execution().expect("a 409 carries the execution"));
@@ -145,6 +151,7 @@ pub async fn send(request: RequestBuilder) -> (u16, Value) {
     )
 }
 
+/// Checks that each event has the right hash, and names the hash of the event before it.
 pub fn assert_unbroken(events: &[Event]) {
     let mut previous = Some(String::new());
     for event in events {

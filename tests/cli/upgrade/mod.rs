@@ -1,4 +1,5 @@
-//! What earlier releases stored opens whole. The assertions hold however old the files become.
+//! Tests that data stored by earlier releases still opens with nothing lost. The assertions do not
+//! depend on how old the files are.
 
 mod from_0_1;
 mod from_0_2;
@@ -26,7 +27,8 @@ impl OldData {
         user
     }
 
-    /// The data names the mock `mock.test`, which a proxy setting leads to loopback.
+    /// Starts a mock on the old data, and returns it with a user. The data has `mock.test` as the
+    /// mock's host, so the user's proxy setting routes that host to the mock on loopback.
     fn mock_and_user(&self) -> (MockServer, User) {
         let user = self.user();
         copy(&self.path("mock"), &user.path("mock"));
@@ -67,7 +69,7 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
-/// The fields that say what may have been written.
+/// Returns the fields of each journal entry that show what may have been written to SAP.
 fn facts(entries: &[Value]) -> Vec<Value> {
     let fields = ["base_url", "agent_did", "request", "asked_at", "unanswered"];
     let fields = fields.into_iter().chain(["execution_id", "state", "ended_at"]);
