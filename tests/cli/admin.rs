@@ -1,3 +1,6 @@
+//! Tests the administrator's commands for agents, keys, mandates, tools and policies, and
+//! `mandaitor api`.
+
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 

@@ -1,3 +1,5 @@
+//! Tests `mandaitor demo`, and the output and exit code of `mandaitor request` for each outcome.
+
 use insta::assert_snapshot;
 use mandaitor_mock_server::Behavior;
 

@@ -1,3 +1,5 @@
+//! Tests that `mandaitor doctor` passes a correct setup, and names each problem in a broken one.
+
 use std::time::Duration;
 
 use insta::assert_snapshot;

@@ -1,3 +1,6 @@
+//! Tests the kill switch, including when the API refuses or skips part of it, and setting a tenant
+//! up again afterwards.
+
 use insta::assert_snapshot;
 use mandaitor_sdk::model::{Effect, NewMandate};
 use serde_json::json;

@@ -1,3 +1,5 @@
+//! Tests the `mandaitor mandates` commands, above all replacing a mandate that is in use.
+
 use insta::assert_snapshot;
 use mandaitor_mock_server::{Fault, FaultKind};
 use serde_json::Value;

@@ -1,3 +1,5 @@
+//! Tests the `mandaitor mock` commands, which start and control the mock.
+
 use insta::assert_snapshot;
 use mandaitor_mock_server::{Fixture, MockServer};
 

@@ -1,3 +1,6 @@
+//! Tests profiles, stored sign-ins and environment variables, that secrets stay private, and
+//! behavior that all commands share.
+
 use crate::support::*;
 
 /// An administrator who has signed in and run setup, so that a profile holds an agent.

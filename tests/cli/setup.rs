@@ -1,3 +1,5 @@
+//! Tests `mandaitor setup`: the input that it refuses, and running it again after an interruption.
+
 use insta::assert_snapshot;
 use mandaitor_mock_server::{Fault, FaultKind, MockTenant};
 

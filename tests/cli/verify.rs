@@ -1,3 +1,5 @@
+//! Tests `mandaitor verify`: its inputs, policies and exit codes, and pinned DID documents.
+
 use insta::assert_snapshot;
 use mandaitor_mock_server::Behavior;
 

@@ -1,3 +1,5 @@
+//! Tests the skipping clock, and how the mock's time and settings work with its clients.
+
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 

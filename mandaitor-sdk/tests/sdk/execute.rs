@@ -1,3 +1,6 @@
+//! Tests that executing or resuming a request returns an outcome only with a receipt that matches
+//! it, wherever a receipt is required.
+
 use mandaitor_sdk::*;
 use serde_json::{Value, json};
 use wiremock::ResponseTemplate;

@@ -1,3 +1,6 @@
+//! Tests how `InputReader` finds receipts in saved files: formats, encodings, damage and size
+//! limits.
+
 use std::io::Read;
 
 use futures_util::FutureExt;

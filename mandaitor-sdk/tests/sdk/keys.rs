@@ -1,3 +1,6 @@
+//! Tests loading an agent's key from each supported format, the errors for a wrong key, and signing
+//! with a key that is kept elsewhere.
+
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::signature::{ECDSA_P256K1_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use mandaitor_sdk::secrecy::ExposeSecret;

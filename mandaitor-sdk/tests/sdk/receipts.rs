@@ -1,3 +1,5 @@
+//! Tests receipt verification: finding the issuer's key, canonical JSON, tampering and policies.
+
 use std::time::Duration;
 
 use futures_util::FutureExt;

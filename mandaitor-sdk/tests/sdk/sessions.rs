@@ -1,3 +1,5 @@
+//! Tests an agent's session: requesting and renewing its token, DPoP proofs, nonces and clock skew.
+
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 

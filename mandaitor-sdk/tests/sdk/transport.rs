@@ -1,3 +1,6 @@
+//! Tests the SDK's HTTP layer: retries, timeouts, redirects, paging and size limits, and whether an
+//! error says that the request may have been accepted.
+
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 

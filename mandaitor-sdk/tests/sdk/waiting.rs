@@ -1,3 +1,5 @@
+//! Tests how the client polls an execution, and when a wait ends.
+
 use std::time::Duration;
 
 use mandaitor_sdk::*;

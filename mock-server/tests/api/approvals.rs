@@ -1,3 +1,6 @@
+//! Tests approvals in the mock: the card and its digest, who may decide, expiry and the daily
+//! limit.
+
 use mandaitor_mock_server::{FaultKind, NewPerson, RequisitionEdit};
 use mandaitor_sdk::model::*;
 use reqwest::Method;

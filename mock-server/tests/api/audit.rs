@@ -1,3 +1,6 @@
+//! Tests the mock's evidence: receipts, Proofs-of-Mandate, the audit trail, and the decisions on
+//! questions about a mandate.
+
 use mandaitor_sdk::digest;
 use mandaitor_sdk::internal::{jws, release_resource};
 use mandaitor_sdk::model::*;

@@ -1,3 +1,5 @@
+//! Tests consent requests in the mock: deciding them, their policies, and the emails to approvers.
+
 use mandaitor_mock_server::NewPerson;
 use mandaitor_sdk::model::*;
 use serde::Deserialize;

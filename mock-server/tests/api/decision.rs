@@ -1,3 +1,6 @@
+//! Tests how the mock decides a request from the agent's mandates, and a mandate's statuses and
+//! limits.
+
 use mandaitor_mock_server::RequisitionEdit;
 use mandaitor_sdk::model::*;
 use serde_json::{Value, json};

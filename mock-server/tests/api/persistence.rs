@@ -1,3 +1,5 @@
+//! Tests the mock's data folder: restarts, crashes, damaged files and permissions.
+
 use mandaitor_mock_server::{Behavior, MockError, MockServer};
 use mandaitor_sdk::model::*;
 use serde_json::json;

@@ -1,3 +1,6 @@
+//! Tests how the mock accepts requests and lists executions: validation, the tool's availability,
+//! idempotency keys and the rate limit.
+
 use futures_util::future::join_all;
 use mandaitor_mock_server::{FaultKind, MockServer};
 use mandaitor_sdk::model::*;

@@ -1,3 +1,6 @@
+//! Tests which credentials may call each of the mock's routes, and that tenants and agents cannot
+//! see each other's objects.
+
 use mandaitor_mock_server::{NewPerson, Role};
 use reqwest::Method;
 

@@ -1,3 +1,6 @@
+//! Tests the mock's writes to SAP: the last check before a write, read-backs, and how a person
+//! resolves an `UNKNOWN` execution.
+
 use mandaitor_mock_server::{Behavior, Fault, FaultKind, RequisitionEdit};
 use mandaitor_sdk::model::*;
 

@@ -1,3 +1,6 @@
+//! Tests the verification of evidence packs, including packs with changed or missing events and
+//! tokens, and the Proof-of-Mandate that each receipt cites.
+
 use futures_util::FutureExt;
 use mandaitor_sdk::internal::jws;
 use mandaitor_sdk::model::{NewResolution, RELEASE_ACTION, ResolvedAs};
