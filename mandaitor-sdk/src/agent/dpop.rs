@@ -66,8 +66,8 @@ impl ProofSigner {
         Timestamp::now().as_second() + self.skew_seconds()
     }
 
-    /// Returns the `DPoP` header for one attempt. `token_hash` is the hash of the access token,
-    /// which a request to the token endpoint does not have.
+    /// Returns the `DPoP` header for one HTTP request. `token_hash` is the hash of the access
+    /// token, which a request to the token endpoint does not have.
     pub fn sign_proof(
         &self,
         call: &Call,

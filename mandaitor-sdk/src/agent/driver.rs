@@ -76,8 +76,8 @@ impl Driver {
         begun.await.map_err(unreadable_journal_error)
     }
 
-    /// The second half of [`request`](Self::request): performs `step` and all that follow. An error
-    /// gets the key and the execution that the journal knows of.
+    /// The second half of [`request`](Self::request): performs `step` and all that follow. On
+    /// failure, it adds the attempt's key and execution to the error.
     pub async fn continue_request(
         &self,
         mut view: IntentView,
@@ -206,7 +206,8 @@ impl Driver {
                     }
                     sender.record(AttemptEvent::Ended(progress.execution())).await
                 }
-                // The rules return `Send` and `Refuse` only inside `send`, which handles both.
+                // The rules return `Send` and `ReturnConflict` only inside `send`, which handles
+                // both.
                 JournalStep::GetReady | JournalStep::Send(_) | JournalStep::ReturnConflict => {
                     Box::pin(sender.send(&self.deadline)).await?
                 }

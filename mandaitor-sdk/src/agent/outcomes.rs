@@ -22,7 +22,8 @@ use crate::wait::ExecutionSource;
 use crate::{BatchError, Error, ErrorKind, JournalError, NextStep, Outcome, Result, Wait};
 
 /// How many jobs start together: one minute's requests at the documented rate limit. The next wave
-/// starts only once polling of this one has begun.
+/// starts only once polling of this one has begun. This many failures in a row also stop the
+/// stream.
 const WAVE_SIZE: usize = 30;
 /// How many yielded outcomes may still be waiting to be recorded in the journal.
 const MAX_PENDING_REPORTS: u32 = 32;

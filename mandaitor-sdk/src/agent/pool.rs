@@ -123,8 +123,8 @@ impl<T: Send + 'static> Pool<T> {
         self.calls.len() - self.waiting_calls
     }
 
-    /// Whether more calls should be started: all current ones are waiting for the schedule, and the
-    /// target system is keeping up with the writes.
+    /// Whether more calls should be started: all current ones are waiting for the schedule, and
+    /// [`Schedule::has_room`] finds that the executions in flight are not piling up.
     pub fn has_room(&self) -> bool {
         self.is_only_waiting() && self.schedule.has_room()
     }

@@ -1,6 +1,6 @@
 //! Sends a request under the journal's control.
 //!
-//! Immediately before each attempt, the journal records the send as in doubt and issues a
+//! Immediately before each send, the journal records the send as in doubt and issues a
 //! [`SendPermit`]. The result is recorded afterwards. If the process dies in between, or the future
 //! is dropped, the journal still knows that the API may have the request.
 
@@ -17,7 +17,7 @@ use crate::transport::{Call, Deadline, FailedAttempt, Sender, Transport};
 use crate::wait::ExecutionSource;
 use crate::{ErrorKind, Origin, Result};
 
-/// Sends one call's request, and remembers what its attempts have shown.
+/// Sends one call's request, and remembers what the responses to its sends have shown.
 pub(super) struct RequestSender<'a> {
     agent: &'a AgentClient,
     pub view: &'a mut IntentView,
@@ -86,7 +86,7 @@ impl<'a> RequestSender<'a> {
     async fn record_response(&mut self, permit: &SendPermit, accepted: Requested) -> JournalStep {
         let origin = if accepted.replayed {
             match self.caller.origin() {
-                // No send of this call can have made the execution, so the API knew the key already.
+                // No send of this call can have made the execution, so the key was already known.
                 Origin::New if !self.is_own_send_in_doubt => Origin::KnownKey,
                 origin => origin,
             }

@@ -144,7 +144,7 @@ impl Session {
         }
     }
 
-    /// Sends one attempt with `token` and a new proof. A refusal that a new proof or a new session
+    /// Sends `call` once, with `token` and a new proof. A refusal that a new proof or a new session
     /// can fix is marked for an immediate retry.
     pub async fn exchange(
         &self,
@@ -160,8 +160,8 @@ impl Session {
         let retry_now = match error.code() {
             // The token is still valid, and the next proof will have the new nonce and time.
             Some(ErrorCode::UseDpopNonce | ErrorCode::InvalidDpopProof) => true,
-            // The mark goes on this token and not on the cache, which another task may have
-            // renewed.
+            // Only this token is marked as refused. The cache is not cleared, because another task
+            // may have put a new token there.
             _ if response.status == 401 => {
                 token.refused.store(true, Ordering::Relaxed);
                 true

@@ -70,7 +70,7 @@ impl RowJob {
 
     /// Returns the journal's caller for this row, which resumes `latest` if that is given.
     fn caller(&self, file: &RowFile, latest: Option<&Attempt>) -> Caller {
-        // The key that the request came with may be that of an attempt which has ended.
+        // The key is renewed, because the request may carry that of an attempt which has ended.
         let request = self.request.clone().with_renewed_key();
         match latest {
             Some(latest) => Caller::resuming(request, latest, file.listed_at()),

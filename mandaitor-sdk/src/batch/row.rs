@@ -1,8 +1,8 @@
 //! The content of a row's file, which records one intent of a batch. This is format 1.
 //!
-//! The file is the row's latest execution, so that a verifier can read it like any other, with two
-//! more fields: `arguments`, as in the tenant's view of an execution, and `batch`. A row without an
-//! execution has only those two.
+//! The file is the JSON of the row's latest execution, so that a verifier can read it like any
+//! other, with two more fields: `arguments`, as in the tenant's view of an execution, and `batch`.
+//! A row without an execution has only those two.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -37,8 +37,8 @@ pub struct Entry {
     pub execution_id: Option<String>,
     /// The execution's state as last seen.
     pub state: Option<ExecutionState>,
-    /// When the final state was first reported, or the entry was superseded. Until then the entry
-    /// is open.
+    /// When a caller was first given the final outcome, or the entry was superseded. Until then the
+    /// entry is open.
     pub ended_at: Option<Timestamp>,
     /// When a person overrode this entry with
     /// [`execute_afresh`](crate::AgentClient::execute_afresh). That does not close an open entry.
@@ -54,7 +54,8 @@ pub struct Entry {
     pub joined_keys: Vec<String>,
     /// The id of the entry whose success or rejection closed this one while it was in doubt.
     pub superseded_by: Option<String>,
-    /// Whether the request was enqueued, and a worker has yet to send it.
+    /// Whether the request was enqueued, and a worker has yet to get it accepted. It may have been
+    /// sent already, and be in doubt.
     pub is_queued: bool,
     /// How many of the entry's keys have a delivery that has not been acknowledged.
     pub undelivered: usize,

@@ -1,6 +1,9 @@
 //! The journal records each request before it is sent, so that an intent gets one execution despite
 //! lost responses, crashes and other processes that ask for the same thing.
 //!
+//! An outcome is *reported* when a caller is given it, which closes its attempt if it is final. A
+//! *subscription* is a key whose outcomes a worker delivers.
+//!
 //! - `intent` and `subscription` define what is stored, and `entry` is its public form.
 //! - `rules` decides whether a request may be sent, `queue` decides what a delivery worker does,
 //!   and both build on `updates` and `stage`. None of these does I/O.
@@ -75,8 +78,8 @@ pub struct Journal {
     pending_reports: Arc<PendingReports>,
     /// When pruning last found no more old history to remove.
     pruned_at: Arc<Mutex<Option<Timestamp>>>,
-    /// Sends this process's workers the id of an intent that has new work, so that they need not
-    /// wait for their next poll.
+    /// Sends the id of an intent that has new work to the workers that use a clone of this journal,
+    /// so that they need not wait for their next listing.
     pub(crate) new_work: broadcast::Sender<String>,
 }
 
@@ -96,9 +99,10 @@ impl Journal {
     /// and creates its two tables with the first request.
     ///
     /// The URL is read as psql reads it, and `PGPASSWORD` supplies a password that the URL lacks.
-    /// Beyond loopback the journal requires TLS and verifies the server's name, unless the URL has
-    /// `sslmode=disable`. `sslrootcert=FILE` names the root certificates to trust in place of the
-    /// system's.
+    /// For a server on another machine, the journal requires TLS and verifies the certificate,
+    /// unless the URL has `sslmode=disable`. `sslrootcert=FILE` names the root certificates to
+    /// trust in place of the system's. With that file, `sslmode=verify-ca` skips the check of the
+    /// server's name.
     ///
     /// Fails if the URL cannot be parsed, if it has a parameter that is not supported, or if the
     /// root certificates cannot be loaded. Call [`check`](Self::check) to test the connection.
@@ -129,7 +133,8 @@ impl Journal {
     /// Returns a journal in memory, which lasts as long as the process. A client from
     /// [`AgentClient::builder`](crate::AgentClient::builder) has one unless it is given another.
     ///
-    /// It guards the open intents, and forgets each once its final state has been reported.
+    /// It keeps an entry only until a caller has been given its final outcome, so it does not
+    /// replay that outcome to later requests.
     pub fn memory() -> Self {
         Self::with_store(Ok(Arc::new(MemoryStore::default())))
     }
@@ -223,13 +228,14 @@ impl Journal {
         self.store()?.open_versions(timeout).await
     }
 
-    /// Waits until the background writes that this process has started are finished.
+    /// Waits until the background writes that this journal and its clones have started are
+    /// finished.
     pub(crate) async fn wait_for_pending_reports(&self) {
         self.pending_reports.wait_for(None).await;
     }
 
-    /// Removes one batch of expired history. A failure is only logged, since a later call will try
-    /// again.
+    /// Removes one batch of expired history. A failure is only logged, because its only effect is
+    /// that the history is kept longer.
     pub(crate) async fn prune(&self, now: Timestamp) {
         let Ok(oldest_kept) = now.checked_sub(updates::HISTORY_RETENTION) else { return };
         let pruned_at = *lock(&self.pruned_at);
@@ -341,7 +347,7 @@ impl Journal {
         self.store()?.swap(&old.id, old_stored, new_stored, timeout).await
     }
 
-    /// Moves the attempts of `request` to `intent` from the id under which format 2 stored them.
+    /// Moves into `intent` any of its attempts that format 2 stored under a different intent id.
     ///
     /// Format 2 gave the same id to requests whose integers differ only beyond 2^53.
     async fn move_from_format_2_id(

@@ -1,8 +1,8 @@
 //! Tracks the journal writes that run in the background, most of which report an outcome.
 //!
 //! A caller who has been given a failure may ask again at once, and must then find its entry
-//! closed. So before reading the journal, a call waits for the writes that this process has
-//! started.
+//! closed. So before a call makes a request or lists the journal, it waits for the writes that the
+//! `Journal` and its clones have started.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

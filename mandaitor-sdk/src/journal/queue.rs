@@ -1,7 +1,7 @@
 //! The rules for enqueued requests and their deliveries: what a worker has to do for an intent, and
 //! how each of its steps changes that intent.
 //!
-//! Whether a request may be sent is still decided by `rules`. Nothing here does I/O.
+//! Whether a request may be sent is decided by `rules`. Nothing here does I/O.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -91,7 +91,8 @@ pub(super) fn forget(intent: &mut Intent, key: &str, now: Timestamp) {
             &execution.execution_id
         }
         SubscriptionStage::GivenUp(earlier) => {
-            // `stage` ignores an error whose execution is not that of the key's attempt.
+            // The attempt is about to be removed, and `stage` would then ignore an error that still
+            // named its execution.
             give_up(intent, key, PermanentError { execution_id: None, ..earlier.clone() });
             return;
         }
@@ -114,7 +115,7 @@ pub(crate) fn record_execution(intent: &mut Intent, execution: &Execution, now: 
 }
 
 /// Joins each queued key to the attempt that is open or replayed at this moment, if there is one.
-/// Otherwise a worker's speed would decide whether two events for one record get one execution or
+/// Otherwise a worker's speed would decide whether two requests for one intent get one execution or
 /// two.
 fn join_queued_keys(intent: &mut Intent, now: Timestamp) {
     let mut callers = Vec::new();
@@ -134,7 +135,8 @@ fn join_queued_keys(intent: &mut Intent, now: Timestamp) {
 /// requests that have expired.
 pub(crate) fn watch_and_expire(intent: &mut Intent, now: Timestamp) {
     watch_waiting_attempts(intent, now);
-    // The worker with the lease may be sending at this moment, and the rules stop any later send.
+    // While a worker has the lease, it may be sending the request, so nothing is given up. The
+    // rules still refuse any send that would start after the expiry.
     if current_lease(intent, now).is_none() {
         give_up_expired_requests(intent, now);
     }
@@ -252,8 +254,8 @@ pub(crate) fn offer_delivery(intent: &mut Intent, now: Timestamp) -> Option<Stri
     None
 }
 
-/// Releases a delivery that was dropped without being acknowledged. If it was never seen, it does
-/// not count as handed out, and is due again at once.
+/// Releases a delivery that was dropped without being acknowledged. If it never reached the caller,
+/// it does not count as handed out, and is due again at once.
 pub(crate) fn release_delivery(
     intent: &mut Intent,
     key: &str,

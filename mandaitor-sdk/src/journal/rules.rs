@@ -29,12 +29,13 @@ pub(crate) struct Caller {
     /// When the request was first wanted, such as when it was listed or enqueued. An outcome is
     /// replayed if it was reported after this time, or less than [`REPLAY_WINDOW`] before it.
     wanted_since: Timestamp,
-    /// The caller's request under the key of the attempt that it has joined or made. The caller
-    /// stays with that attempt, even if another caller closes it.
+    /// A copy of `request` that has the key of the attempt which the caller has joined or made. The
+    /// caller stays with that attempt, even if another caller closes it.
     joined: Option<ToolRequest>,
     origin: Origin,
-    /// The keys of the attempts that the caller does not join unless its key names them: those that
-    /// were closed and not to be replayed when the call began, and denials that it has corrected.
+    /// The keys of the attempts that were closed when the call began and are not to be replayed,
+    /// and of the denials that the caller has corrected. The caller joins such an attempt only if
+    /// its request has one of that attempt's keys.
     past_keys: Vec<String>,
 }
 
@@ -104,7 +105,8 @@ pub(super) fn next(
         AttemptEvent::Conflict(permit) => {
             updates::record_conflict(intent, &permit.request);
             let key = permit.request.key();
-            // `record_conflict` removes the attempt of an own key that was used for something else.
+            // If `record_conflict` has removed the attempt, this own key was used before for an
+            // unrelated request.
             if !permit.request.key_is_generated() && intent.attempt(key).is_none() {
                 caller.joined = None;
                 if key == caller.request.key() {
@@ -223,7 +225,8 @@ impl Caller {
         }
     }
 
-    /// Returns a caller for a person's override, which joins no attempt but one that its key names.
+    /// Returns a caller for a person's override, which joins an existing attempt only if the
+    /// request has one of that attempt's keys.
     pub fn overriding(request: ToolRequest, now: Timestamp) -> Self {
         Self { is_override: true, ..Self::new(request.with_renewed_key(), now) }
     }

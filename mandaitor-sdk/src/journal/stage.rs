@@ -13,7 +13,7 @@ use crate::model::Execution;
 /// How far a key's request has come.
 #[derive(Clone, Copy)]
 pub(crate) enum SubscriptionStage<'a> {
-    /// The request has no execution, and has yet to be sent.
+    /// The request has no known execution. It has not been sent yet, or is in doubt.
     Queued,
     /// The execution with this id is in flight, or its final state has not been verified.
     InFlight(&'a str),
@@ -49,7 +49,9 @@ impl Subscription {
         {
             return SubscriptionStage::Final(execution);
         }
-        // A request that was given up while in doubt is followed if its execution turns up.
+        // The error applies only while the attempt has the same execution as when it was given up.
+        // So if a request in doubt was given up and its execution turns up later, that execution is
+        // followed.
         if let Some(given_up) = &self.given_up
             && given_up.execution_id.as_deref() == execution_id
         {

@@ -71,8 +71,8 @@ pub(super) enum IntentFilter {
     Open,
     /// The intent that has the execution with this id.
     Execution(String),
-    /// Up to [`PRUNE_BATCH_SIZE`] closed intents with a part that closed before this time. The
-    /// caller should prune them, because the store may not list them again.
+    /// Up to [`PRUNE_BATCH_SIZE`] closed intents with an attempt or a subscription that closed
+    /// before this time. The caller should prune them, because the store may not list them again.
     ClosedBefore(Timestamp),
 }
 

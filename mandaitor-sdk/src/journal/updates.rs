@@ -148,8 +148,9 @@ fn supersede(attempts: &mut [Attempt], by_key: &str, at: Timestamp) {
 /// intent's if both do. If neither does, every send of either stays in doubt.
 pub(super) fn merge(intent: &mut Intent, copy: &Attempt) {
     let Some(known) = intent.attempt_mut(copy.key()) else {
-        // The journal was not guarding this attempt, so every attempt that had not ended before it
-        // began counts as coming after it.
+        // The journal did not know of `copy`, so other attempts may have been made while it was
+        // open. It is therefore inserted before the first attempt that had not ended when `copy`
+        // began.
         let is_earlier = |other: &&Attempt| other.ended_before(copy);
         let place = intent.attempts.iter().take_while(is_earlier).count();
         intent.attempts.insert(place, copy.clone());
@@ -213,8 +214,8 @@ impl Attempt {
         };
         sent_request.sends.push(send);
         if sent_request.sends.len() > MAX_SENDS_KEPT {
-            // The oldest record also covers the one that is dropped, so it loses its id and can
-            // never be removed.
+            // The second-oldest record is dropped, and the oldest then stands for both sends. It
+            // loses its id, so that `remove_send` cannot clear the doubt about the dropped one.
             sent_request.sends[0].id = None;
             sent_request.sends.remove(1);
         }

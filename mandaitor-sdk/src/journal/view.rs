@@ -131,8 +131,8 @@ impl IntentView {
         Ok(result)
     }
 
-    /// Makes a change in the background, and then notifies this process's workers. Does nothing
-    /// outside a Tokio runtime.
+    /// Makes a change in the background, and then calls [`announce_work`](Self::announce_work).
+    /// Does nothing outside a Tokio runtime.
     pub fn change_in_background(mut self, change: impl Fn(&mut Intent) + Send + Sync + 'static) {
         if tokio::runtime::Handle::try_current().is_err() {
             return;
@@ -146,7 +146,8 @@ impl IntentView {
         });
     }
 
-    /// Notifies this process's workers if the intent has an open subscription.
+    /// Notifies the workers that use a clone of this journal, if the intent has an open
+    /// subscription.
     pub fn announce_work(&self) {
         if self.intent.has_open_subscription() {
             self.journal.new_work.send(self.intent.id.clone()).ok();
@@ -186,8 +187,8 @@ impl IntentView {
 
     /// Records an event that has already happened, and returns the next step.
     ///
-    /// If the write fails, the stored attempt stays open or in doubt, which is safe. The call then
-    /// continues with the event applied to its own view only.
+    /// If the event cannot be stored, the journal's attempt stays open or in doubt, which is safe.
+    /// The call then continues with the event applied to its own view only.
     pub async fn record_event(
         &mut self,
         caller: &mut Caller,
@@ -215,8 +216,9 @@ impl IntentView {
         }
     }
 
-    /// Saves a checked execution in the copy as reported, and detaches the copy from the view. The
-    /// journal records the execution later, when the caller is given the outcome.
+    /// Saves a checked execution in the copy as if the caller had been given it, and detaches the
+    /// copy from the view. The journal records the execution later, when the caller is given the
+    /// outcome.
     pub async fn finish_copy(
         &mut self,
         caller: &Caller,

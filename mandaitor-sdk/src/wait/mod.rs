@@ -85,7 +85,8 @@ impl Wait {
         self
     }
 
-    /// Calls `watcher` with the execution each time it is read, for example to show progress.
+    /// Calls `watcher` with the execution each time it is read, for example to show progress. If a
+    /// poll fails, `watcher` gets the previous state again.
     pub fn on_read(mut self, watcher: impl Fn(&Execution) + Send + Sync + 'static) -> Self {
         self.on_read = Some(Arc::new(watcher));
         self

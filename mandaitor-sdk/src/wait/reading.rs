@@ -82,7 +82,8 @@ pub(crate) async fn read_due<T>(
     wait.notify_read(result.as_ref().unwrap_or(&waiter.last));
     let mut rate_limited_for = Duration::ZERO;
     if !deadline.is_fixed() {
-        // Only time spent on the rate limit is not deducted from a default deadline's budget.
+        // A default deadline counts all time except pauses for the rate limit, so those pauses are
+        // the elapsed time that it did not count.
         let counted = time_left.saturating_sub(deadline.left());
         rate_limited_for = (clock.instant() - started).saturating_sub(counted);
     }

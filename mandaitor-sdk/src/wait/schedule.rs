@@ -18,8 +18,9 @@ use crate::{Clock, Result};
 
 /// No more requests are started while this many writes are unfinished.
 const MAX_UNFINISHED_WRITES: usize = 120;
-/// A delay of this length is assumed to be a pause for the rate limit. Reads wait no longer than
-/// this for pending requests, and a read that was delayed this long extends the other waits.
+/// A delay of at least this length is treated as a pause for the rate limit. If no request has been
+/// accepted for this long, reads stop waiting for the requests that are being sent. If the rate
+/// limit delays one read for this long, the other waiters' deadlines are extended too.
 const STALL_THRESHOLD: Duration = Duration::from_secs(1);
 /// Caps a pause that the caller or the API chose, so that adding it to an `Instant` cannot
 /// overflow.
@@ -30,8 +31,8 @@ const MAX_INTERVAL: Duration = Duration::from_secs(365 * 24 * 3600);
 pub(crate) struct Schedule<T> {
     writes: ReadQueue<T>,
     people: ReadQueue<T>,
-    /// When the queued waits were last extended for the rate limit. No earlier time is counted
-    /// twice.
+    /// When the queued waiters' deadlines were last extended for the rate limit. The next extension
+    /// counts only the time since then.
     extended_until: Instant,
 }
 
@@ -97,8 +98,8 @@ impl<T> Schedule<T> {
         Self { writes: ReadQueue::new(now), people: ReadQueue::new(now), extended_until: now }
     }
 
-    /// Whether more requests may be started: the queue of writes has been polled since the newest
-    /// one joined it, and is not too long.
+    /// Whether more requests may be started: the queue of writes is empty, or it is not too long
+    /// and has been polled since a waiter last joined it.
     pub fn has_room(&self) -> bool {
         let ReadQueue { waiters, last_pause, .. } = &self.writes;
         waiters.is_empty() || (!last_pause.is_zero() && waiters.len() < MAX_UNFINISHED_WRITES)
@@ -225,8 +226,9 @@ impl<T> Schedule<T> {
         }
     }
 
-    /// Returns the earliest time at which a write may be read. Reads wait for pending requests,
-    /// because a read that overtook one could cause a second 429.
+    /// Returns the earliest time at which a write may be read. Reads give way to the requests that
+    /// are being sent, because both share the rate limit, and a read that went first could cause
+    /// such a request to get a second 429.
     fn writes_held_until(&self, is_sending: bool) -> Instant {
         self.writes.last_arrival + if is_sending { STALL_THRESHOLD } else { Duration::ZERO }
     }

@@ -14,9 +14,9 @@ use crate::model::ToolRequest;
 use crate::wait::ExecutionSource;
 use crate::{Clock, Error, ErrorKind, Origin, Outcome, Result};
 
-/// A delivery that has been in the outbox for longer goes back to the journal. This leaves the
-/// caller most of the time before a redelivery, and lets other workers take what a slow caller
-/// cannot.
+/// A delivery that has waited in the outbox for longer than this is not given to the caller, and
+/// becomes due again for any worker. Its time until redelivery runs while it waits, so this limit
+/// leaves the caller most of that time.
 const MAX_TIME_IN_OUTBOX: Duration = Duration::from_secs(5);
 
 /// One outcome of a request. Record it in your own system, and then call [`ack`](Self::ack).

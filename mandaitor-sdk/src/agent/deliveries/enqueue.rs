@@ -49,8 +49,8 @@ impl AgentClient {
         if !self.0.has_explicit_journal {
             return Err(JournalError::Location(NO_JOURNAL_CHOSEN).into());
         }
-        // Deliveries are tied to one key. Setting a generated key as the caller's own keeps the
-        // journal from replacing it.
+        // Deliveries are tied to one key. The journal may replace a generated key, so the key is
+        // marked as the caller's own.
         let request = request.clone().idempotency_key(request.key());
         let now = self.clock().now();
         let send_until = now.checked_add(lifetime).unwrap_or(Timestamp::MAX);

@@ -50,8 +50,8 @@ pub(super) async fn list_every_second(
     }
 }
 
-/// Tells the worker at once when this process enqueues a request, or acknowledges or drops a
-/// delivery.
+/// Tells the worker at once when a request is enqueued, or a delivery is acknowledged or dropped,
+/// through a clone of `journal`.
 ///
 /// This is not an `async fn`, because it must subscribe before the future is first polled.
 pub(super) fn forward_local_changes(

@@ -59,8 +59,9 @@ impl AgentClient {
     /// Returns a stream that delivers the outcome of each [enqueued](Self::enqueue) request at
     /// least once.
     ///
-    /// Each idempotency key gets one delivery for each of these states that its request reaches:
-    /// awaiting approval, `UNKNOWN`, and final. An error that a retry cannot fix is delivered too.
+    /// Each idempotency key gets a delivery when its request awaits approval, is `UNKNOWN`, or is
+    /// final. A state is skipped if the request leaves it before it has been delivered. An error
+    /// that a retry cannot fix is delivered too.
     ///
     /// ```
     /// use mandaitor_sdk::{Journal, ToolRequest};
@@ -90,15 +91,16 @@ impl Deliveries {
     /// before the first [`next`](Self::next).
     ///
     /// The worker reads one such execution per interval, and they take turns. With 20 of them, a
-    /// decision is therefore seen within 20 intervals. By default the interval is at most 4 s after
-    /// a new one has arrived, and grows to 20 s.
+    /// decision is therefore seen within 20 intervals. By default, the interval stays within 4 s
+    /// for two minutes after another execution starts to wait, and then grows to 20 s.
     pub fn read_interval(mut self, interval: Duration) -> Self {
         self.options.read_interval = Some(interval);
         self
     }
 
     /// Makes the stream end once nothing is in flight, and nothing can be sent or delivered right
-    /// now. Call this before the first [`next`](Self::next).
+    /// now. The stream stays open while a delivery is held, that is, neither acknowledged, dropped
+    /// nor due again. Call this before the first [`next`](Self::next).
     pub fn until_idle(mut self) -> Self {
         self.options.until_idle = true;
         self

@@ -29,7 +29,8 @@ use crate::{AgentClient, Result};
 /// The limit on concurrent send jobs. A send job lasts until its execution is final, awaits
 /// approval or is `UNKNOWN`, or its wait times out.
 const MAX_SENDS: usize = 128;
-/// Larger than `MAX_SENDS`, so that other jobs can run while every send waits for the rate limit.
+/// No intent is visited while this many jobs are active. It is larger than `MAX_SENDS`, so that
+/// other jobs can run while every send waits for the rate limit.
 const MAX_ACTIVE_JOBS: usize = MAX_SENDS + 32;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -42,8 +43,8 @@ pub(super) struct WorkerOptions {
 pub(super) struct Worker {
     jobs: Arc<JobRunner>,
     until_idle: bool,
-    /// With `until_idle`, each waiting execution is read only once. These are the ids of those
-    /// read.
+    /// The ids of the waiting executions that have been read. It is filled only with `until_idle`,
+    /// which reads each of them once.
     already_read: HashSet<String>,
     pool: Pool<FinishedJob>,
     intents: HashMap<String, TrackedIntent>,
@@ -165,8 +166,8 @@ impl Worker {
         }
     }
 
-    /// Forgets the intents that have closed, and queues a visit to each that has changed or has
-    /// something due.
+    /// Stops tracking the intents that have closed, and queues a visit to each open one that has
+    /// changed or has something due.
     fn handle_listing(&mut self, versions: HashMap<String, String>) {
         let now = self.now();
         self.intents.retain(|id, tracked| versions.contains_key(id) || tracked.is_busy());

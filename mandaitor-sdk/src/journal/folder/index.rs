@@ -29,7 +29,8 @@ pub(super) fn add(files: &JournalFiles, old: Option<&Intent>, new: &Intent) -> R
             write(&pointer_path(files, execution_id), &new.id)?;
         }
     }
-    // An open intent is not pruned, so all its days are marked when it closes.
+    // Only a closed intent can be pruned, so the marks for all of its closing times are written
+    // when the intent itself closes.
     if !new.is_open() && old.is_none_or(Intent::is_open) {
         for closed_at in new.closing_times() {
             write(&files.folder.join("by-end").join(day_of(closed_at)).join(&new.id), "")?;

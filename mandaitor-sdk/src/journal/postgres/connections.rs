@@ -28,7 +28,7 @@ const PAUSE_WHEN_SERVER_IS_FULL: Duration = Duration::from_millis(50);
 /// The default timeout for each server if the URL names several. It is short enough to leave time
 /// for the others within one call.
 const MULTI_HOST_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// A server that did not respond is tried last for this long.
+/// For this long after a server has failed to respond, it is tried after all the others.
 const HUNG_SERVER_PENALTY: Duration = Duration::from_secs(30);
 
 pub(super) struct ConnectionPool(Pool<ConnectionManager>);
@@ -108,7 +108,8 @@ impl Manager for ConnectionManager {
         for index in self.order() {
             match tokio::time::timeout(timeout, self.open(&servers[index], timeout)).await {
                 Ok(Ok(connection)) => return Ok(connection),
-                // As in libpq, a refusal ends the search, unless the server is starting or stopping.
+                // As in libpq, an error from a server ends the search, unless that server is
+                // starting or stopping.
                 Ok(Err(error))
                     if error.code().is_some_and(|it| *it != SqlState::CANNOT_CONNECT_NOW) =>
                 {
@@ -157,7 +158,8 @@ impl ConnectionManager {
         timeout: Duration,
     ) -> std::result::Result<PostgresConnection, tokio_postgres::Error> {
         let mut server = server.clone();
-        // The driver applies this to each IP address of the host, so half leaves time for a second.
+        // The driver applies this timeout to each IP address of the host, so halving it leaves time
+        // to try another address.
         server.connect_timeout(timeout / 2);
         let (client, task) = match &self.tls {
             Some(tls) => {

@@ -68,7 +68,8 @@ impl Database {
     }
 
     /// Performs the operation, and after a transient failure tries once more on another connection.
-    /// `timeout` limits each wait for a connection or for a response.
+    /// `timeout` limits each wait for a connection or for a response, and is first clamped to
+    /// between [`MIN_TIMEOUT`] and [`DEFAULT_TIMEOUT`].
     async fn run(&self, operation: DatabaseOperation<'_>, timeout: Duration) -> Result<Vec<Row>> {
         let timeout = timeout.clamp(MIN_TIMEOUT, DEFAULT_TIMEOUT);
         let connection = self.connections.get(timeout).await?;

@@ -1,4 +1,5 @@
--- Workers may run this at the same moment. The lock is theirs until the transaction ends.
+-- Several processes may run this at once. The lock lasts until the transaction ends, so they take
+-- turns.
 SELECT pg_advisory_xact_lock(7881691233372825711);
 
 CREATE TABLE IF NOT EXISTS mandaitor_journal_format (format integer PRIMARY KEY);
@@ -8,7 +9,8 @@ CREATE TABLE IF NOT EXISTS mandaitor_journal (
     id text PRIMARY KEY,
     version text NOT NULL,
     execution_ids text[] NOT NULL,
-    -- When its oldest attempt closed, in seconds since 1970. NULL while any is open.
+    -- The earliest closing time of an attempt or a subscription, in seconds since 1970. It is NULL
+    -- while the intent is open.
     closed_at bigint,
     -- Not jsonb, which refuses a NUL in a string and respells numbers.
     intent text NOT NULL

@@ -1,7 +1,8 @@
 //! Turns a URL's parameters and the `PG*` variables into the driver's settings for each server.
 //!
 //! A parameter either has the meaning that libpq gives it, or is refused with an error that names
-//! it.
+//! it. The exception is `sslmode`: a connection never falls back from TLS to plaintext, and with
+//! TLS the certificate is always verified.
 
 use std::collections::HashMap;
 use std::net::IpAddr;

@@ -82,8 +82,9 @@ impl ServerCertVerifier for RootFileVerifier {
             self.algorithms.all,
         );
         match chain_result {
-            // `openssl req -x509` marks a self-signed certificate as an authority. webpki objects to
-            // that only after it has checked the dates.
+            // `openssl req -x509` marks a self-signed certificate as an authority. webpki objects
+            // to that only after it has checked the validity period, so ignoring this error does
+            // not admit an expired certificate.
             Err(error)
                 if is_in_the_file
                     && webpki_error(&error) == Some(&webpki::Error::CaUsedAsEndEntity) => {}

@@ -1,4 +1,5 @@
-//! Parses a `postgres://` URL in the same way as libpq, and therefore psql.
+//! Parses a `postgres://` URL by the rules of libpq, which psql uses. Unlike libpq, it allows a `/`
+//! in a password, and refuses a URL whose host is ambiguous.
 //!
 //! The driver's own parser differs from libpq in ways that can lead to another server. No error
 //! from here repeats a value from the URL, since any part may be a mistyped password.
@@ -53,7 +54,8 @@ fn split_credentials(url: &str) -> Result<(&str, &str)> {
     if after_slash.split_once('?').is_some_and(|(_, query)| query.contains('=')) {
         return Ok(("", url));
     }
-    // A password may contain a / or a ?, unless the text before it could be a host and its port.
+    // A password may contain a / or a ?, unless the text before that character could be read as a
+    // host and its port.
     if let Some((start, _)) = before.split_once(['/', '?']) {
         let port = start.rsplit_once(':').map_or("", |(_, port)| port);
         if port.ends_with(']') || port.bytes().all(|byte| byte.is_ascii_digit()) {
