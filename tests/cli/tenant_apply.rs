@@ -61,9 +61,9 @@ impl Company {
         text(&self.world.admin.json(&format!("executions show {id}"), 0)["approver"]["subject_id"])
     }
 
-    /// Runs `apply`, and has `act` done behind its back just before the answer to its call with this
-    /// number arrives. Gives `None` if it makes fewer calls.
-    fn apply_while(&self, call: usize, act: impl Fn() + Send + 'static) -> Option<Ran> {
+    /// Runs a command, and calls `act` just before the answer to its call with this number arrives.
+    /// Returns `None` if it makes fewer calls.
+    fn run_while(&self, line: &str, call: usize, act: impl Fn() + Send + 'static) -> Option<Ran> {
         let (sender, acted) = mpsc::channel();
         let mut calls = 0;
         self.gateway.rewrite(move |_| {
@@ -73,7 +73,7 @@ impl Company {
                 sender.send(()).unwrap();
             }
         });
-        let ran = self.run(APPLY);
+        let ran = self.run(line);
         self.gateway.behave();
         acted.try_recv().ok().map(|()| ran)
     }
@@ -194,7 +194,7 @@ fn stop_at_each_call(command: impl Fn(&Company) -> String) {
         let company = Company::start();
         company.edit("Spares", "100000.00", "200000.00");
         let stop = behind_the_gateway(&company, &command(&company));
-        let Some(ran) = company.apply_while(call, stop) else { return assert!(call > 20) };
+        let Some(ran) = company.run_while(APPLY, call, stop) else { return assert!(call > 20) };
         for _ in 0..2 {
             let outcome = company.request(1, "2000", "1");
             assert_ne!(outcome["state"], "SUCCEEDED", "stopped at call {call}: {ran:?}");
@@ -317,4 +317,53 @@ fn an_agent_of_unknown_status_is_not_restored_even_after_the_kill_switch() {
     let changes = company.changes();
     company.run(&format!("{APPLY} --restore Spares --keep-key")).says("the status of Spares");
     assert_eq!(company.changes(), changes);
+}
+
+#[test]
+fn a_kill_switch_at_any_call_of_a_replacement_holds() {
+    for call in 1.. {
+        let company = Company::start();
+        let replace =
+            format!("mandates replace {} --max-amount 50000 --yes", company.first_mandate_id(1));
+        let stop = behind_the_gateway(&company, "kill-switch --reason Leak --yes");
+        let Some(ran) = company.run_while(&replace, call, stop) else {
+            assert!(call > 6);
+            return;
+        };
+        assert!(company.statuses(1).iter().all(|status| status == "REVOKED"), "{call}: {ran:?}");
+        company.run(&format!("{APPLY} --restore Spares")).exits(2).says("--new-key");
+    }
+}
+
+#[test]
+fn replace_does_not_lift_a_suspension_that_came_while_it_ran() {
+    // The agents are read before the question is asked, and the mandate is bound after it.
+    for (path_end, statuses) in
+        [("/agents", &["SUSPENDED"][..]), ("/bind", &["SUSPENDED", "REVOKED"])]
+    {
+        let company = Company::start();
+        let id = company.first_mandate_id(1);
+        let mut stop = Some(behind_the_gateway(&company, &format!("mandates suspend {id}")));
+        company.gateway.rewrite(move |answer| {
+            if let Some(stop) = stop.take_if(|_| answer.path.ends_with(path_end)) {
+                stop();
+            }
+        });
+        company.run(&format!("mandates replace {id} --max-amount 50000 --yes")).exits(10);
+        assert_eq!(company.statuses(1), statuses);
+    }
+}
+
+#[test]
+fn a_mandate_that_was_restored_is_suspended_again_after_a_new_stop() {
+    let company = Company::start();
+    company.run(&format!("mandates suspend {}", company.first_mandate_id(1))).exits(0);
+    let stop = behind_the_gateway(&company, &format!("agents suspend {}", company.agent_id(1)));
+    company.gateway.rewrite(move |answer| {
+        if answer.path.ends_with("/reactivate") {
+            stop();
+        }
+    });
+    company.run(&format!("{APPLY} --restore Spares")).exits(10).says("no longer in force");
+    assert_eq!(company.statuses(1), ["SUSPENDED"]);
 }

@@ -1,7 +1,8 @@
 //! Reads the audit events that record why a mandate's status changed.
 
+use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::internal::KILL_SWITCH_REASON_PREFIX;
-use mandaitor_sdk::model::Event;
+use mandaitor_sdk::model::{Event, Mandate};
 
 pub const REVOKED: &str = "MANDATE_REVOKED";
 pub const SUSPENDED: &str = "MANDATE_SUSPENDED";
@@ -18,4 +19,12 @@ pub fn is_by_the_kill_switch(event: &Event) -> bool {
     let details = [event.extra.get("details"), event.payload.as_ref()];
     reason_of(event).starts_with(KILL_SWITCH_REASON_PREFIX)
         || details.into_iter().flatten().any(|details| details["kill_switch_triggered"] == true)
+}
+
+/// Whether the kill switch revoked this mandate. If the events cannot be read, that is assumed.
+pub async fn was_revoked_by_the_kill_switch(client: &TenantClient, mandate: &Mandate) -> bool {
+    let Ok(events) = client.events_of_type(REVOKED).all().await else { return true };
+    events.iter().any(|event| {
+        event.mandate_id.as_deref() == Some(&mandate.mandate_id) && is_by_the_kill_switch(event)
+    })
 }

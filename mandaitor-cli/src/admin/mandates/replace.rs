@@ -5,13 +5,14 @@
 
 use clap::Args;
 use mandaitor_sdk::TenantClient;
+use mandaitor_sdk::internal::KILL_SWITCH_REASON_PREFIX;
 use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, NewMandate};
 use serde_json::Value;
 
 use super::lookup::delegated_to;
 use super::plan::{Grant, Plan, as_mandate, has_same_terms, has_same_terms_but_expiry};
 use super::terms::TermFlags;
-use super::{marks, view, waiting};
+use super::{events, marks, view, waiting};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -79,6 +80,11 @@ impl Replace {
         }
         self.review_and_confirm(client, &old, &grant.terms()).await?;
 
+        // The question may have stood for an hour.
+        if let Some(status) = new_stop(client, &old).await? {
+            return Err(stopped(&old, &status).hint("Nothing was changed."));
+        }
+
         let resumable = |error| {
             Failure::from(error).hint(format!(
                 "Run the same command again: it goes on from here, and duplicates nothing. {id} is \
@@ -87,6 +93,9 @@ impl Replace {
         };
         let mut plan = Plan { agent, grants: vec![grant], to_revoke: vec![old.clone()] };
         let new_id = plan.create_and_bind(client).await.map_err(resumable)?.remove(0).mandate_id;
+        if let Some(status) = new_stop(client, &old).await.map_err(resumable)? {
+            return Err(roll_back(client, &old, &status, &new_id).await);
+        }
         let new = client.mandate(&new_id).await.map_err(resumable)?;
         let is_own = |new: &Mandate| is_created_now || replaces(new, &old);
         let in_force = plan.check_in_force(std::slice::from_ref(&new), is_own)?;
@@ -160,6 +169,50 @@ impl Replace {
         ui::to_stderr(&view::old_beside_new(view::terms(old), view::terms(new)).lines().join("\n"));
         self.confirm
             .confirm(&format!("This revokes {} once its replacement is in force.", old.mandate_id))
+    }
+}
+
+/// Returns the status of `old` if someone has suspended or revoked it since it was read. A
+/// replacement would undo that.
+async fn new_stop(
+    client: &TenantClient,
+    old: &Mandate,
+) -> mandaitor_sdk::Result<Option<MandateStatus>> {
+    let status = client.mandate(&old.mandate_id).await?.status;
+    let is_stopped = matches!(status, Some(MandateStatus::Suspended | MandateStatus::Revoked));
+    Ok(if is_stopped && status != old.status { status } else { None })
+}
+
+fn stopped(old: &Mandate, status: &MandateStatus) -> Failure {
+    let status = status.as_str().to_lowercase();
+    let message = format!("{} was {status} while this command ran", old.mandate_id);
+    Failure::new(Exit::NothingDecided, "AGENT_STOPPED", message)
+}
+
+/// Revokes the replacement `new_id` after `old` was stopped, and returns the failure to report.
+async fn roll_back(
+    client: &TenantClient,
+    old: &Mandate,
+    status: &MandateStatus,
+    new_id: &str,
+) -> Failure {
+    let revoke = async {
+        // The kill switch may have revoked it already.
+        if client.mandate(new_id).await?.status != Some(MandateStatus::Revoked) {
+            // `setup` looks at the newest mandate to learn whether the agent's key may have leaked.
+            let was_killed = events::was_revoked_by_the_kill_switch(client, old).await;
+            let prefix = if was_killed { KILL_SWITCH_REASON_PREFIX } else { "" };
+            let reason = format!("{prefix}{} was stopped during its replacement", old.mandate_id);
+            client.revoke_mandate_with_reason(new_id, &reason).await?;
+        }
+        Ok::<_, mandaitor_sdk::Error>(())
+    };
+    let failure = stopped(old, status);
+    match revoke.await {
+        Ok(()) => failure.hint(format!("Its replacement {new_id} is revoked.")),
+        Err(error) => failure.exit(Exit::InDoubt).hint(format!(
+            "Revoke its replacement {new_id} at once. This command could not: {error}"
+        )),
     }
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::internal::KILL_SWITCH_REASON_PREFIX;
-use mandaitor_sdk::model::{Mandate, MandateStatus};
+use mandaitor_sdk::model::{Mandate, MandateId, MandateStatus};
 
 use crate::admin::keys;
 use crate::admin::mandates::marks;
@@ -37,6 +37,8 @@ pub struct AgentUpdate<'a> {
     /// The positions in `plan.grants` of the mandates that this run creates or approves. These are
     /// the ones that a rollback withdraws.
     new_grant_indexes: Vec<usize>,
+    /// The suspended mandates that this run has reactivated. A rollback suspends them again.
+    reactivated: Vec<MandateId>,
 }
 
 impl<'a> AgentUpdate<'a> {
@@ -58,6 +60,7 @@ impl<'a> AgentUpdate<'a> {
         let grants = &agent.plan.grants;
         Self {
             new_grant_indexes: (0..grants.len()).filter(|index| is_new(&grants[*index])).collect(),
+            reactivated: Vec::new(),
             expected_statuses: shown.statuses_of(&agent.plan.agent),
             kill_switch_events: shown.kill_switch_events,
             context,
@@ -116,8 +119,8 @@ impl<'a> AgentUpdate<'a> {
                 *mandate = read.clone();
             }
         }
-        // Every mandate counts as this program's own here. A kept one was in force with these terms
-        // before, and needs no more proof of a person's backing than it had then.
+        // Every mandate counts as this program's own here. A kept one was either in force with these
+        // terms before, or was made by an earlier run and needed a person's approval.
         let in_force = self.agent.plan.check_in_force(&granted, |_| true)?;
 
         let revocation = self.revoke_old_mandates(in_force, &granted).await;
@@ -185,7 +188,10 @@ impl<'a> AgentUpdate<'a> {
                         approved => approved?,
                     }
                 }
-                Some(MandateStatus::Suspended) => self.client.reactivate_mandate(id).await?,
+                Some(MandateStatus::Suspended) => {
+                    self.reactivated.push(id.clone());
+                    self.client.reactivate_mandate(id).await?
+                }
                 _ => continue,
             };
             self.expected_statuses.insert(id.to_string(), Some(MandateStatus::Active));
@@ -263,6 +269,11 @@ impl<'a> AgentUpdate<'a> {
                 _ => {
                     self.client.revoke_mandate_with_reason(id, &reason).await?;
                 }
+            }
+        }
+        for id in &self.reactivated {
+            if statuses.get(id.as_str()) == Some(&Some(MandateStatus::Active)) {
+                self.client.suspend_mandate_with_reason(id, &reason).await?;
             }
         }
         Ok(())
