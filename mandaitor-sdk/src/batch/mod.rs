@@ -101,8 +101,8 @@ impl Batch {
         let deadline = wait.deadline(agent.clock());
         let mut names = HashSet::new();
         let mut requests: Vec<_> = requests.into_iter().collect();
-        requests.retain(|request| names.insert(file_name(request)));
         requests.iter().try_for_each(check_request)?;
+        requests.retain(|request| names.insert(file_name(request)));
 
         let folder = Arc::new(BatchFolder::open(&self.folder, agent).await?);
         self.prepare_files(&folder, &requests).await?;

@@ -266,3 +266,11 @@ async fn the_time_that_preparing_takes_counts_against_the_timeout() {
     assert!(matches!(error.kind(), ErrorKind::NotSent));
     assert_eq!(rig.posts(), 0);
 }
+
+#[tokio::test]
+async fn an_own_key_is_refused_on_a_repeated_row_too() {
+    let rig = Rig::start().await;
+    let requests = [release(FAILS), release(FAILS).idempotency_key("event-4711")];
+    let error = rig.batch().run(&rig.agent(), requests, &Wait::default()).await.err().unwrap();
+    assert!(error.to_string().contains("idempotency_key"), "{error}");
+}
