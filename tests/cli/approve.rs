@@ -50,6 +50,7 @@ fn it_takes_a_digest_and_the_token_in_the_variable() {
         format!("approve {id} --digest {digest}"),
         format!("reject {id}"),
         format!("api POST /executions/{id}/approval -d {body}"),
+        format!("api POST /executions/{id}/%61pproval --as tenant -d {body}"),
     ] {
         signed_in
             .with("API_KEY", &world.fixture().api_key)

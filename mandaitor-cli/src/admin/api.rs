@@ -4,6 +4,7 @@
 use clap::{Args, ValueEnum};
 use mandaitor_sdk::TenantClient;
 use mandaitor_sdk::reqwest::Method;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use crate::args::example;
@@ -71,11 +72,10 @@ impl Api {
     /// makes it.
     async fn tenant_client(&self, context: &Context) -> Result<Option<TenantClient>> {
         let url = context.base_url().below(&self.path)?;
-        let route = url
-            .path()
-            .strip_prefix(context.base_url().url().path())
-            .unwrap_or_default()
-            .trim_matches('/');
+        // A service may decode the path before it routes it, so `%61pproval` counts as `approval`.
+        let path = url.path().strip_prefix(context.base_url().url().path()).unwrap_or_default();
+        let path = percent_decode_str(path).decode_utf8_lossy();
+        let route = path.trim_matches('/');
         let is_decision =
             !self.method.is_safe() && (route.ends_with("/approval") || route.ends_with("/resolve"));
         let is_agents_route =
