@@ -268,3 +268,10 @@ fn the_header_stands_in_the_first_40_rows_of_at_most_64_mib() {
     world.agent.write("list", vec![b'7'; (64 << 20) + 1]);
     world.agent.run(LIST).exits(2).says("larger than 64 MiB");
 }
+
+#[test]
+fn a_file_above_the_limit_for_workbooks_is_refused_with_that_limit() {
+    let world = world();
+    std::fs::File::create(world.agent.path("list")).unwrap().set_len((128 << 20) + 1).unwrap();
+    world.agent.run(LIST).exits(2).says("larger than 128 MiB");
+}

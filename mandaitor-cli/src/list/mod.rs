@@ -101,7 +101,7 @@ pub fn read(
         Failure::io(format_args!("cannot read {}", source.name()), &error).exit(Exit::Usage)
     })?;
     if bytes.len() > MAX_FILE_BYTES {
-        return Err(refused(text::TOO_LARGE.to_owned()));
+        return Err(refused("is larger than 128 MiB: split it".to_owned()));
     }
     let to_request = |values| build_request(values, template, schema, columns);
     if archive::is_zip(&bytes) {

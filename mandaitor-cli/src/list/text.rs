@@ -7,7 +7,7 @@ use super::line::{MAX_ROW_BYTES, ParsedLine, ParsedLines, ROW_TOO_LONG};
 use super::{delimited, json, plain};
 
 const MAX_TEXT_BYTES: usize = 64 << 20;
-pub const TOO_LARGE: &str = "is larger than 64 MiB: split it";
+const TOO_LARGE: &str = "is larger than 64 MiB: split it";
 pub const ENCODING_HINT: &str = "name the file's encoding, as in --encoding windows-1252 for \
                                      Excel's plain \"CSV\" in Western Europe";
 /// The first bytes of workbooks that cannot be read: a compound file (.xls, or a workbook with a
