@@ -18,7 +18,7 @@ use crate::evidence::{
 };
 use crate::input::parse_execution;
 use crate::model::json::BorrowedText;
-use crate::model::{EXECUTION_CONTRACT, Mandate};
+use crate::model::{EXECUTION_CONTRACT, Mandate, StrictValue};
 use crate::receipt::proof::ProofToken;
 use crate::receipt::{ReceiptError, ReceiptVerifier};
 
@@ -125,7 +125,9 @@ impl ExportReader<'_> {
 
     fn read_mandates(&mut self) {
         let parse = |line: &str| {
-            serde_json::from_str::<Mandate>(line)
+            // A `Mandate` keeps the last of two equal keys, where another reader may keep the first.
+            serde_json::from_str::<StrictValue>(line)
+                .and_then(|_| serde_json::from_str::<Mandate>(line))
                 .map_err(|error| Finding::Malformed(format!("not a mandate: {error}")))
         };
         let mut last_id = None;

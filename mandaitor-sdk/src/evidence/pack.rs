@@ -19,7 +19,7 @@ use super::verdict::{JudgedExecution, Verdict, judge, no_receipt};
 use crate::digest::{self, Hash};
 use crate::error::{Check, ReceiptError};
 use crate::jws;
-use crate::model::Mandate;
+use crate::model::{Mandate, StrictValue};
 use crate::receipt::proof::ProofToken;
 use crate::receipt::{
     MAX_OBJECT_BYTES, MAX_TOKEN_BYTES, ReceiptClaims, ReceiptVerifier, VerifiedReceipt,
@@ -215,7 +215,7 @@ fn read_event(json: &RawValue) -> Result<TrailEvent, Finding> {
 
 fn read_mandate(ledger: &mut Ledger, json: &RawValue) {
     let location = Location::whole("mandate");
-    match within_limit(json).map(serde_json::from_str::<Mandate>) {
+    match within_limit(json).and_then(without_repeated_keys).map(serde_json::from_str::<Mandate>) {
         Ok(Ok(mandate)) => ledger.add_mandate(location, mandate),
         // `note_unreadable_mandate` reports the mandate as unchecked if the pack has a write.
         Ok(Err(_)) => {}
@@ -270,6 +270,13 @@ fn classify_tokens(ledger: &mut Ledger, items: Option<&[&RawValue]>) -> PackToke
 
 /// Returns the JSON text unless it is too large to parse. Parsed JSON can take a hundred times the
 /// memory of its text.
+fn without_repeated_keys(json: &str) -> Result<&str, Finding> {
+    match serde_json::from_str::<StrictValue>(json) {
+        Ok(_) => Ok(json),
+        Err(error) => Err(Finding::Malformed(error.to_string())),
+    }
+}
+
 fn within_limit(json: &RawValue) -> Result<&str, Finding> {
     if json.get().len() > MAX_OBJECT_BYTES {
         return Err(ReceiptError::TooLarge("it is larger than 1 MiB").into());

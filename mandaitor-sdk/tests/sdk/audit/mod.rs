@@ -123,10 +123,16 @@ impl Files {
     }
 
     async fn audit(&self) -> Audit {
+        self.audit_edited(|_, text| text).await
+    }
+
+    /// Audits the files after `edit` has changed the text of each, which it gets with its name.
+    async fn audit_edited(&self, edit: fn(&str, String) -> String) -> Audit {
         let rows = self.rows.clone();
         let open = move |name: &str| -> std::io::Result<Box<dyn std::io::Read + Send>> {
             let rows = rows.get(name).ok_or(std::io::ErrorKind::NotFound)?;
-            Ok(Box::new(Cursor::new(String::from_iter(rows.iter().map(|row| format!("{row}\n"))))))
+            let text = String::from_iter(rows.iter().map(|row| format!("{row}\n")));
+            Ok(Box::new(Cursor::new(edit(name, text))))
         };
         self.auditor.verify_files(open).await.unwrap()
     }

@@ -9,7 +9,10 @@ use mandaitor_sdk::receipt::InputReader;
 use super::*;
 
 fn verdicts(verifier: &ReceiptVerifier, input: &Value) -> String {
-    let text = input.to_string();
+    verdicts_on_text(verifier, &input.to_string())
+}
+
+fn verdicts_on_text(verifier: &ReceiptVerifier, text: &str) -> String {
     let verdicts = InputReader::new(text.as_bytes()).map(|input| {
         let verdict = verifier.verify_evidence(&input.unwrap().evidence).now_or_never().unwrap();
         verdict.map_or_else(|error| error.code(), |_| "ok")
@@ -226,4 +229,12 @@ async fn an_event_of_over_1_mib_is_refused() {
     let (verifier, mut pack) = two_releases().await;
     pack["events"][0]["padding"] = " ".repeat(1 << 20).into();
     assert_eq!(verdicts(&verifier, &pack), "ok ok TOO_LARGE");
+}
+
+#[tokio::test]
+async fn a_mandate_that_repeats_a_key_is_invalid() {
+    let (verifier, mut pack) = two_releases().await;
+    pack["mandate"]["repeated"] = 1.into();
+    let text = pack.to_string().replace(r#""repeated":"#, r#""repeated":2,"repeated":"#);
+    assert!(verdicts_on_text(&verifier, &text).contains("MALFORMED"));
 }

@@ -294,3 +294,15 @@ async fn a_line_may_have_2_mib() {
         assert_eq!(!files.reasons().await.contains("UNREADABLE"), is_readable);
     }
 }
+
+#[tokio::test]
+async fn a_mandate_that_repeats_a_key_is_malformed() {
+    let files = Files::of_sound_history().await;
+    let audit = files
+        .audit_edited(|name, text| match name {
+            "mandates.jsonl" => text.replace(r#""max_amount":"#, r#""max_amount":1,"max_amount":"#),
+            _ => text,
+        })
+        .await;
+    assert!(audit.exceptions().any(|exception| exception.problem.code() == "MALFORMED"));
+}
