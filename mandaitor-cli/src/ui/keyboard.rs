@@ -31,8 +31,10 @@ pub struct Keyboard(());
 impl Keyboard {
     pub fn open() -> io::Result<Self> {
         terminal::enable_raw_mode()?;
+        // It exists before the next step, so that a failure there restores the terminal.
+        let keyboard = Self(());
         super::terminal::set_mode(super::terminal::MARK_PASTES)?;
-        Ok(Self(()))
+        Ok(keyboard)
     }
 
     /// Waits up to `timeout` for a key.
