@@ -14,6 +14,7 @@ use crate::keys::random_secret;
 pub(crate) use super::rows::Session;
 
 #[derive(Serialize, ToSchema)]
+#[schema(as = Grant)]
 pub(crate) struct TokenGrant {
     access_token: String,
     token_type: &'static str,
