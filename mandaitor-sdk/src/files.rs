@@ -96,9 +96,8 @@ impl StagedFile {
 
 /// Renames a file, replacing `to`. On Windows it retries for a short time if access is denied.
 ///
-/// There the standard library's rename, unlike tempfile's, can replace a file that another process
-/// is reading, but only on some file systems. The others refuse until the reader has closed the
-/// file.
+/// It uses the standard library, because on Windows tempfile cannot replace a file that another
+/// process is reading. Some file systems refuse even that until the reader has closed the file.
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     let may_be_in_use =
         |error: &io::Error| cfg!(windows) && error.kind() == io::ErrorKind::PermissionDenied;

@@ -107,6 +107,7 @@ async fn from_mandates(
             Some(MandateStatus::Revoked) => {
                 changed_at.is_some_and(|at| now.duration_since(at) > APPROVAL_LIFETIME)
             }
+            // An approval never outlasts its mandate's expiry.
             Some(MandateStatus::Expired | MandateStatus::PendingApproval) => true,
             _ => false,
         };

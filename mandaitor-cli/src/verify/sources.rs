@@ -158,7 +158,7 @@ impl Sources {
                 format!("{file} ends with a page that has a next_cursor, so its list goes on");
             self.progress.suspend(|| ui::warn(&warning));
         }
-        // A failed download leaves an empty file, which must not pass beside sound ones.
+        // A failed download leaves an empty file, which must not pass because other files verify.
         reader.is_blank().then(|| FileProblem { code: "EMPTY", message: "it is empty".to_owned() })
     }
 }

@@ -18,7 +18,7 @@ use crate::receipt::{MAX_OBJECT_BYTES, MAX_TOKEN_BYTES, ReceiptError};
 const MAX_ITEMS: usize = 1_000_000;
 
 /// The top-level fields that show whether an object is an execution, a page of the tenant's list,
-/// an evidence pack or a row of a batch.
+/// an evidence pack or a row of a list.
 #[derive(Deserialize)]
 struct TopLevelFields<'a> {
     execution_id: Option<IgnoredAny>,
@@ -73,7 +73,7 @@ fn object_inputs(
             pack_inputs(text, line, fields)
                 .unwrap_or_else(|error| single_input(line, unreadable(error)))
         }
-        // A row of a batch that has no execution.
+        // A row of a list that has no execution.
         TopLevelFields { execution_id: None, batch: Some(_), .. } => {
             let why = "this row of a list has not been sent, or its request has had no answer";
             single_input(line, unreadable(ReceiptError::inconsistent("NO_EXECUTION", why)))

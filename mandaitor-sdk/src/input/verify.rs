@@ -44,6 +44,9 @@ impl ReceiptVerifier {
     /// A receipt from an evidence pack must also agree with the pack's events and mandate, and its
     /// Proof-of-Mandate must be present, be signed, and allow that write. Such a receipt fails with
     /// [`Unrecognized`](ReceiptError::Unrecognized) only if every check that could be made passed.
+    ///
+    /// A check that cannot be made for the whole pack is reported once, as an [`Evidence::Gap`], and
+    /// not with each receipt. So verify every input of a pack before you rely on any of them.
     pub async fn verify_evidence(
         &self,
         evidence: &Evidence,
