@@ -94,7 +94,7 @@ pub fn is_wanted(flag: Option<&str>, found: Option<&str>) -> Option<bool> {
 /// Decides which items to list, and counts those that are kept only because a field was unreadable.
 #[derive(Default)]
 pub struct Filter {
-    in_doubt: Cell<usize>,
+    uncertain_matches: Cell<usize>,
 }
 
 impl Filter {
@@ -102,17 +102,17 @@ impl Filter {
     pub fn passes(&self, checks: &[Option<bool>]) -> bool {
         let passes = !checks.contains(&Some(false));
         if passes && checks.contains(&None) {
-            self.in_doubt.set(self.in_doubt.get() + 1);
+            self.uncertain_matches.set(self.uncertain_matches.get() + 1);
         }
         passes
     }
 
-    pub fn has_undecided(&self) -> bool {
-        self.in_doubt.get() > 0
+    pub fn has_uncertain_matches(&self) -> bool {
+        self.uncertain_matches.get() > 0
     }
 
-    pub fn warn_of_undecided(&self) {
-        let count = self.in_doubt.get();
+    pub fn warn_of_uncertain_matches(&self) {
+        let count = self.uncertain_matches.get();
         if count > 0 {
             ui::warn(&format!(
                 "for {count} of them it is not known whether they match, because a field could not be read"

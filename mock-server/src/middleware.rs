@@ -91,7 +91,7 @@ pub(crate) async fn handle(
             Some(CalledTenant(tenant)) => tenant,
             None => claimed_tenant.as_ref().unwrap_or(&service.default_tenant),
         };
-        tenant.log(LoggedCall {
+        tenant.log_call(LoggedCall {
             at: jiff::Timestamp::now(),
             request_id,
             method: method.to_string(),

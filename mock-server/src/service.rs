@@ -163,7 +163,7 @@ impl TenantCell {
         self.run(Tenant::reset)
     }
 
-    pub fn log(&self, call: LoggedCall) {
+    pub fn log_call(&self, call: LoggedCall) {
         let mut log = lock(&self.log);
         if log.len() == MAX_LOGGED_CALLS {
             log.pop_front();

@@ -85,7 +85,7 @@ impl Events {
                 }
             }
         }
-        filter.warn_of_undecided();
+        filter.warn_of_uncertain_matches();
         Ok(Exit::Done)
     }
 }

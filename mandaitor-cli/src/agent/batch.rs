@@ -237,6 +237,7 @@ fn print(out: Output, status: &RequestStatus, line: u64) {
         Err(failure) => format!(": {}", failure.message),
     };
     let execution_id = status.execution_id().unwrap_or("-");
-    let row = format!("{:<10}  {execution_id:<30}  {}{remark}", status.subject(), status.state());
+    let row =
+        format!("{:<10}  {execution_id:<30}  {}{remark}", status.argument_values(), status.state());
     out.line(row.trim_end());
 }

@@ -79,7 +79,7 @@ impl RequestStatus {
     }
 
     /// Returns the values of the request's arguments, such as `10000123`.
-    pub fn subject(&self) -> String {
+    pub fn argument_values(&self) -> String {
         Vec::from_iter(self.request.arguments().values().map(format_value)).join(" ")
     }
 

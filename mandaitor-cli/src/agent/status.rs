@@ -124,5 +124,5 @@ fn cells(status: &RequestStatus, asked_at: jiff::Timestamp) -> Vec<String> {
     if status.undelivered > 0 {
         state += ", undelivered";
     }
-    vec![status.subject(), state, ui::local_time(asked_at), execution_id, next]
+    vec![status.argument_values(), state, ui::local_time(asked_at), execution_id, next]
 }

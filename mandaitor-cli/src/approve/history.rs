@@ -46,7 +46,7 @@ impl History {
         let now = mock::tenant_time(context, &client).await;
         let period = self.period.period(context, &client).await?.or_since(now - DEFAULT_PERIOD);
         let (ended, filter) = read_ended(context, &client, &period, self.status, now).await?;
-        filter.warn_of_undecided();
+        filter.warn_of_uncertain_matches();
         if context.out.is_json() {
             let consents: Vec<_> = ended.iter().map(|request| &request.consent).collect();
             return context.out.list(&consents, &[]);
@@ -77,7 +77,7 @@ pub async fn mention_expiries(context: &Context, client: &TenantClient, now: Tim
     let period = Period::default().or_since(now - RECENT_PERIOD);
     match read_ended(context, client, &period, Some(ConsentStatus::Expired), now).await {
         Ok((expired, _)) if expired.is_empty() => {}
-        Ok((expired, filter)) if !filter.has_undecided() => ui::note(&format!(
+        Ok((expired, filter)) if !filter.has_uncertain_matches() => ui::note(&format!(
             "{} expired undecided in the last 7 days: see `mandaitor history --status expired`.",
             expired.len()
         )),

@@ -37,7 +37,7 @@ pub struct InputChecker {
     pub records: Option<RequiredRecords>,
     pub skip_unreceipted: bool,
     /// The checks that `--allow-unchecked` names.
-    pub allowed: Vec<Check>,
+    pub allowed_unchecked: Vec<Check>,
     pub json: bool,
     pub quiet: bool,
     /// The checks run on plain threads, which need the runtime to fetch the issuer's DID document.
@@ -149,7 +149,7 @@ impl InputChecker {
             checked.incomplete_check = Some(check);
             // If that check may be left out, the receipt is verified without its evidence pack.
             if let Evidence::Receipt(token, _) = &input.evidence
-                && self.allowed.contains(&check)
+                && self.allowed_unchecked.contains(&check)
             {
                 verified = self.verifier.verify(token).await;
             }
@@ -165,7 +165,7 @@ impl InputChecker {
     fn verdict_on(&self, error: &ReceiptError) -> Verdict {
         match error {
             _ if self.skip_unreceipted && error.code() == "NO_RECEIPT" => Verdict::Skipped,
-            ReceiptError::Unrecognized { check, .. } if self.allowed.contains(check) => {
+            ReceiptError::Unrecognized { check, .. } if self.allowed_unchecked.contains(check) => {
                 Verdict::Skipped
             }
             _ if error.is_unchecked() => Verdict::Unchecked,

@@ -120,7 +120,7 @@ impl VerifyCommand {
             policy,
             records: (self.record.len() > 1).then(|| RequiredRecords::new(&self.record)),
             skip_unreceipted: self.skip_unreceipted,
-            allowed: self.allowed.allow_unchecked,
+            allowed_unchecked: self.allowed.allow_unchecked,
             json: out.is_json(),
             quiet,
             runtime,

@@ -67,7 +67,7 @@ impl Sources {
     }
 
     pub fn batches(&self) -> impl Iterator<Item = Vec<Item>> + Send {
-        let sources = self.paths.iter().flat_map(|path| self.sources_at(path));
+        let sources = self.paths.iter().flat_map(|path| self.open_files_at(path));
         let mut items = sources.flat_map(|source| self.items_of(source));
         std::iter::from_fn(move || {
             let mut batch = Vec::new();
@@ -83,7 +83,7 @@ impl Sources {
         })
     }
 
-    fn sources_at(&self, path: &Path) -> Box<dyn Iterator<Item = OpenedFile> + Send + '_> {
+    fn open_files_at(&self, path: &Path) -> Box<dyn Iterator<Item = OpenedFile> + Send + '_> {
         if path == Path::new("-") {
             return Box::new(std::iter::once(("stdin".into(), Ok(self.reader(io::stdin())))));
         }

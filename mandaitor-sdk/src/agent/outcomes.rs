@@ -72,7 +72,7 @@ struct StreamState<J> {
     /// Once this is set, the remaining jobs are skipped.
     stopped: Option<StopState>,
     /// Each outcome holds a permit while it is being recorded in the background.
-    pending_reports: Arc<Semaphore>,
+    report_permits: Arc<Semaphore>,
 }
 
 impl Outcomes {
@@ -92,7 +92,7 @@ impl Outcomes {
             pool: Pool::new(agent),
             failures_in_a_row: 0,
             stopped: None,
-            pending_reports: Arc::new(Semaphore::new(MAX_PENDING_REPORTS as usize)),
+            report_permits: Arc::new(Semaphore::new(MAX_PENDING_REPORTS as usize)),
         };
         let stream = stream::unfold(state, |mut state| async move {
             let item = state.next().await?;
@@ -111,7 +111,7 @@ impl<J: StreamJob> StreamState<J> {
     async fn next(&mut self) -> Option<RequestAndOutcome> {
         let Some((request, checked)) = self.next_checked().await else {
             // End the stream only once the journal has recorded every outcome that was yielded.
-            let _all = self.pending_reports.acquire_many(MAX_PENDING_REPORTS).await;
+            let _all = self.report_permits.acquire_many(MAX_PENDING_REPORTS).await;
             return None;
         };
         let mut checked = match checked {
@@ -119,7 +119,7 @@ impl<J: StreamJob> StreamState<J> {
             Err(error) => return Some((request, Err(error))),
         };
         if let Some((view, execution)) = checked.take_report() {
-            let permit = self.pending_reports.clone().acquire_owned().await;
+            let permit = self.report_permits.clone().acquire_owned().await;
             // There must be no await between here and the return. Otherwise a cancellation could
             // close the entry without the caller getting the outcome.
             view.report_in_background(execution, self.agent.clock().now(), permit);

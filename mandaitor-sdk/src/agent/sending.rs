@@ -39,7 +39,7 @@ impl<'a> RequestSender<'a> {
     /// another step. Returns the next step.
     pub async fn send(&mut self, deadline: &Deadline) -> Result<JournalStep> {
         let agent = self.agent;
-        if !agent.0.session.was_ever_opened() {
+        if !agent.0.session.has_tried_to_open() {
             // Fail before opening a session if the journal could not record the request anyway.
             agent.journal().check().await?;
         }

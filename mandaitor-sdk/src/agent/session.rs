@@ -65,7 +65,7 @@ pub(super) struct Session {
     /// How many attempts to open a session have finished, successfully or not. A caller that waited
     /// during a failed attempt sees the count change, and returns that error instead of trying
     /// again.
-    openings: AtomicU64,
+    finished_open_attempts: AtomicU64,
     /// True while the signer is being awaited, so that a timeout is blamed on it and not on the
     /// API.
     is_signing: AtomicBool,
@@ -124,7 +124,7 @@ impl Session {
             proof_signer: ProofSigner::new()?,
             token_nonce: Nonce::default(),
             api_nonce: Nonce::default(),
-            openings: AtomicU64::new(0),
+            finished_open_attempts: AtomicU64::new(0),
             is_signing: AtomicBool::new(false),
             cache: Default::default(),
         })
@@ -156,7 +156,7 @@ impl Session {
         let headers = [(AUTHORIZATION, token.authorization.clone()), (DPOP, proof)];
         let response = transport.exchange(call, HeaderMap::from_iter(headers)).await?;
         self.proof_signer.update_from(&response, &self.api_nonce);
-        let Some(error) = response.refusal() else { return Ok(response) };
+        let Some(error) = response.status_error() else { return Ok(response) };
         let retry_now = match error.code() {
             // The token is still valid, and the next proof will have the new nonce and time.
             Some(ErrorCode::UseDpopNonce | ErrorCode::InvalidDpopProof) => true,
@@ -172,8 +172,8 @@ impl Session {
     }
 
     /// Whether any attempt to open a session has finished, even if it failed.
-    pub fn was_ever_opened(&self) -> bool {
-        self.openings.load(Ordering::Acquire) > 0
+    pub fn has_tried_to_open(&self) -> bool {
+        self.finished_open_attempts.load(Ordering::Acquire) > 0
     }
 
     /// How far the service's clock is ahead of this machine's.
@@ -188,9 +188,10 @@ impl Session {
         transport: &Transport,
         deadline: &Deadline,
     ) -> Result<Arc<SessionToken>> {
-        let openings_before = self.openings.load(Ordering::Acquire);
+        let openings_before = self.finished_open_attempts.load(Ordering::Acquire);
         let mut cache = self.cache.lock().await;
-        let opened_meanwhile = self.openings.load(Ordering::Acquire) != openings_before;
+        let opened_meanwhile =
+            self.finished_open_attempts.load(Ordering::Acquire) != openings_before;
         let is_usable = |token: &SessionToken| {
             !token.refused.load(Ordering::Relaxed) && transport.clock().instant() < token.renew_at
         };
@@ -209,7 +210,7 @@ impl Session {
         }
         let opened = opened.map(Arc::new);
         cache.latest = Some(opened.clone());
-        self.openings.fetch_add(1, Ordering::Release);
+        self.finished_open_attempts.fetch_add(1, Ordering::Release);
         opened
     }
 
@@ -236,7 +237,7 @@ impl Session {
             let proof = self.proof_signer.sign_proof(&call, None, &self.token_nonce)?;
             let response = transport.exchange(&call, HeaderMap::from_iter([(DPOP, proof)])).await?;
             let clock_was_off = self.proof_signer.update_from(&response, &self.token_nonce);
-            let Some(error) = response.refusal() else {
+            let Some(error) = response.status_error() else {
                 *known_encoding = Some(encoding);
                 return self.build_token(response.json()?, transport);
             };

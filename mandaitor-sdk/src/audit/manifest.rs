@@ -9,7 +9,7 @@ use crate::ReceiptError;
 pub(super) const FORMAT: u64 = 2;
 /// How far a period may end after the export's time and still count as over. The service reports
 /// its time in whole seconds, so an export can seem slightly older than it is.
-const CLOCK_RESOLUTION: SignedDuration = SignedDuration::from_secs(2);
+const PERIOD_END_TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
 
 /// A span of time from `since` up to, but not including, `until`. The default has no bounds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ impl Period {
 
     /// Whether the period has an end that was still in the future at `time`.
     pub(super) fn is_unfinished_at(&self, time: Timestamp) -> bool {
-        self.until.is_some_and(|until| until.duration_since(time) > CLOCK_RESOLUTION)
+        self.until.is_some_and(|until| until.duration_since(time) > PERIOD_END_TOLERANCE)
     }
 
     pub(super) fn begins_after(&self, time: Timestamp) -> bool {

@@ -18,7 +18,7 @@ enum RecordOutcome {
     /// The row with this index is a denial whose reason is not known.
     DeniedForUnknownReason(usize),
     /// Nothing that Mandaitor did explains or contradicts the release.
-    Nothing,
+    NotThroughMandaitor,
 }
 
 impl Audit {
@@ -65,7 +65,7 @@ impl Audit {
                     let why = "SAP released a record that Mandaitor denied, and the export does not say why it was denied";
                     self.leave_unchecked(index, why);
                 }
-                RecordOutcome::Nothing => comparison.not_through_mandaitor.push(record),
+                RecordOutcome::NotThroughMandaitor => comparison.not_through_mandaitor.push(record),
             }
         }
         self.sap = Some(comparison);
@@ -74,7 +74,7 @@ impl Audit {
     /// Combines the rows of one record. `indexes` are their positions in `rows`, oldest first.
     fn record_outcome(&self, indexes: &[usize]) -> RecordOutcome {
         use ExecutionState::{Denied, Executing, Failed, Succeeded, Unknown};
-        let mut outcome = RecordOutcome::Nothing;
+        let mut outcome = RecordOutcome::NotThroughMandaitor;
         for &index in indexes {
             let row = &self.rows[index];
             let was_written = matches!(outcome, RecordOutcome::Released | RecordOutcome::InFlight);
@@ -82,7 +82,7 @@ impl Audit {
                 (Some(Succeeded), _) if row.is_released_in(&self.manifest.period) => {
                     RecordOutcome::Released
                 }
-                (Some(Succeeded), _) if !was_written => RecordOutcome::Nothing,
+                (Some(Succeeded), _) if !was_written => RecordOutcome::NotThroughMandaitor,
                 (Some(Executing | Unknown), _) if !was_written => RecordOutcome::InFlight,
                 (Some(Failed), _) => {
                     RecordOutcome::Refused(index, "Mandaitor's write failed".to_owned())
@@ -94,7 +94,9 @@ impl Audit {
                 // already released. So a denial that follows its own write does not contradict that
                 // write.
                 (Some(Denied), _) if was_written => outcome,
-                (Some(Denied), Some(StateReason::PreconditionFailed)) => RecordOutcome::Nothing,
+                (Some(Denied), Some(StateReason::PreconditionFailed)) => {
+                    RecordOutcome::NotThroughMandaitor
+                }
                 (Some(Denied), Some(reason)) => {
                     RecordOutcome::Refused(index, format!("Mandaitor denied it with {reason}"))
                 }

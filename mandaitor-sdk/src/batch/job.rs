@@ -84,7 +84,7 @@ impl RowJob {
         driver: &Driver,
         latest: &Attempt,
     ) -> Option<Result<CheckedProgress>> {
-        let origin = Origin::Replayed { ended_at: latest.ending()?.reported_at };
+        let origin = Origin::Replayed { ended_at: latest.reported_outcome()?.reported_at };
         let execution = latest.execution()?.clone();
         let mut recorded = driver.replay(execution, &latest.request, latest.asked_at, origin).await;
         // An earlier run may have saved the outcome and stopped before reporting it. With a view,

@@ -73,7 +73,7 @@ impl RowContents {
     pub fn update(&mut self, intent: &Intent, own_key: &str) {
         let mut attempts = Vec::new();
         for earlier in &self.batch.attempts {
-            if earlier.ending().is_some() && !earlier.is_denied_by_rule() {
+            if earlier.reported_outcome().is_some() && !earlier.is_denied_by_rule() {
                 attempts.push(earlier.clone());
             }
         }

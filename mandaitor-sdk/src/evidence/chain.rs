@@ -25,7 +25,7 @@ pub(crate) struct HashChain {
     pub last: Option<ChainLink>,
     /// The ids seen so far, to detect duplicates.
     event_ids: HashSet<String>,
-    latest_time: Option<Timestamp>,
+    previous_time: Option<Timestamp>,
     /// The breaks in the chain. They are reported only if `is_checkable` ends up true.
     pub breaks: FindingLog,
 }
@@ -70,7 +70,7 @@ impl HashChain {
 
     /// Records at most one break for the event. `follows` says whether it links to the last event.
     fn check(&mut self, event: &TrailEvent, location: Location, follows: bool) {
-        let is_early = match (self.latest_time, event.at) {
+        let is_early = match (self.previous_time, event.at) {
             (Some(latest), Some(at)) => latest.duration_since(at) > MAX_CLOCK_SKEW,
             _ => false,
         };
@@ -86,7 +86,7 @@ impl HashChain {
         }
         self.is_checkable |= event.hash_recomputes;
         self.event_ids.extend(event.id.clone());
-        self.latest_time = event.at;
+        self.previous_time = event.at;
     }
 
     fn extend(&mut self, event: &TrailEvent) {

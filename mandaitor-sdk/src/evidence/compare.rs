@@ -89,7 +89,7 @@ impl Comparison {
         self.same(fact, Some(first), Some(second))
     }
 
-    fn same_token(
+    fn same_token_hash(
         &self,
         fact: &'static str,
         first: Option<Hash>,
@@ -264,7 +264,7 @@ fn compare_state(compare: &Comparison, trail: &ExecutionFacts, list: &ExecutionF
             list.state_reason.as_ref(),
         )?;
     }
-    compare.same_token("the receipt", trail.receipt, list.receipt)
+    compare.same_token_hash("the receipt", trail.receipt, list.receipt)
 }
 
 /// Checks that the trail and the receipt agree.
@@ -304,7 +304,7 @@ pub(super) fn trail_with_receipt(
             receipt.record_version.as_ref(),
         )?;
         if receipt.proof.is_some() {
-            compare.same_token("the Proof-of-Mandate", history.proof, receipt.proof)?;
+            compare.same_token_hash("the Proof-of-Mandate", history.proof, receipt.proof)?;
         }
         if receipt.dispatched_at.is_some() {
             compare.same_time("when it was dispatched", dispatched.at, receipt.dispatched_at)?;
@@ -318,7 +318,7 @@ pub(super) fn trail_with_receipt(
         return Err(Finding::NotOnTrail("it has a receipt, and the trail has no dispatch of it"));
     }
     compare.same_value("the state", &trail.state, &receipt.state)?;
-    compare.same_token("the receipt", trail.receipt, Some(receipt.hash))?;
+    compare.same_token_hash("the receipt", trail.receipt, Some(receipt.hash))?;
     if receipt.approval.is_some() && trail.approved_by().is_none() {
         return Err(Finding::NotOnTrail("it was approved, and the trail has no approval of it"));
     }

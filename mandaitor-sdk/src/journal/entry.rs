@@ -142,7 +142,7 @@ impl Entry {
         let attempt = &intent.attempts[index];
         let replacement = intent.attempts.get(index + 1).filter(|later| later.is_override);
         let replaced = if attempt.is_override { intent.attempts[..index].last() } else { None };
-        let reported_at = attempt.ending().map(|ending| ending.reported_at);
+        let reported_at = attempt.reported_outcome().map(|ending| ending.reported_at);
         let superseded = attempt.superseded.as_ref();
         Self {
             unanswered: attempt.sends_in_doubt().count() as u32,

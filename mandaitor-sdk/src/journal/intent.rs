@@ -256,7 +256,7 @@ impl Attempt {
     }
 
     pub fn is_open(&self) -> bool {
-        self.ending().is_none() && self.superseded.is_none()
+        self.reported_outcome().is_none() && self.superseded.is_none()
     }
 
     pub fn is_in_doubt(&self) -> bool {
@@ -271,7 +271,7 @@ impl Attempt {
     /// Whether the attempt ended in a success or a person's rejection, which also answers later
     /// requests for the intent.
     pub fn is_conclusive(&self) -> bool {
-        match (self.ending(), self.execution()) {
+        match (self.reported_outcome(), self.execution()) {
             (Some(ending), _) => ending.is_replayed,
             (None, Some(execution)) => self.has_ended() && is_conclusive(execution),
             (None, None) => false,
@@ -303,7 +303,7 @@ impl Attempt {
         self.accepted()?.state.as_ref()
     }
 
-    pub fn ending(&self) -> Option<ReportedOutcome> {
+    pub fn reported_outcome(&self) -> Option<ReportedOutcome> {
         self.accepted()?.ending
     }
 
@@ -321,7 +321,7 @@ impl Attempt {
         if let Some(superseded) = &self.superseded {
             return Some(superseded.at);
         }
-        let reported_at = self.ending()?.reported_at;
+        let reported_at = self.reported_outcome()?.reported_at;
         let ended_at = self.execution().and_then(|execution| execution.updated_at.timestamp());
         Some(reported_at.max(ended_at.unwrap_or(reported_at)))
     }

@@ -122,7 +122,7 @@ impl Drop for HoldGuard {
         tables.hold_counts.remove(&self.id);
         let Some(mut intent) = tables.remove(&self.id) else { return };
         if !intent.has_open_subscription() {
-            intent.attempts.retain(|attempt| attempt.ending().is_none());
+            intent.attempts.retain(|attempt| attempt.reported_outcome().is_none());
             for attempt in &mut intent.attempts {
                 attempt.superseded = None;
             }

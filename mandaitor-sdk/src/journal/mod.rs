@@ -77,7 +77,7 @@ pub struct Journal {
     store: Result<Arc<dyn Store>>,
     pending_reports: Arc<PendingReports>,
     /// When pruning last found no more old history to remove.
-    pruned_at: Arc<Mutex<Option<Timestamp>>>,
+    nothing_to_prune_at: Arc<Mutex<Option<Timestamp>>>,
     /// Sends the id of an intent that has new work to the workers that use a clone of this journal,
     /// so that they need not wait for their next listing.
     pub(crate) new_work: broadcast::Sender<String>,
@@ -147,7 +147,12 @@ impl Journal {
 
     fn with_store(store: Result<Arc<dyn Store>>) -> Self {
         let new_work = broadcast::Sender::new(MAX_ANNOUNCEMENTS);
-        Self { store, pending_reports: Arc::default(), pruned_at: Arc::default(), new_work }
+        Self {
+            store,
+            pending_reports: Arc::default(),
+            nothing_to_prune_at: Arc::default(),
+            new_work,
+        }
     }
 
     /// Checks that a request could be recorded, without changing anything.
@@ -238,7 +243,7 @@ impl Journal {
     /// that the history is kept longer.
     pub(crate) async fn prune(&self, now: Timestamp) {
         let Ok(oldest_kept) = now.checked_sub(updates::HISTORY_RETENTION) else { return };
-        let pruned_at = *lock(&self.pruned_at);
+        let pruned_at = *lock(&self.nothing_to_prune_at);
         if pruned_at.is_some_and(|at| now.duration_since(at).abs() < PRUNE_PAUSE) {
             return;
         }
@@ -246,7 +251,7 @@ impl Journal {
             let filter = IntentFilter::ClosedBefore(oldest_kept);
             let due = self.store()?.list(filter, Duration::ZERO).await?.intents;
             if due.len() < PRUNE_BATCH_SIZE {
-                *lock(&self.pruned_at) = Some(now);
+                *lock(&self.nothing_to_prune_at) = Some(now);
             }
             for intent in due {
                 self.update(&intent, Duration::from_secs(1), |it| updates::prune(it, now)).await?;

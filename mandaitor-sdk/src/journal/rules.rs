@@ -245,7 +245,7 @@ impl Caller {
     }
 
     fn remember_past_attempts(&mut self, intent: &Intent) {
-        let is_replayed = |attempt: &Attempt| match attempt.ending() {
+        let is_replayed = |attempt: &Attempt| match attempt.reported_outcome() {
             Some(ending) if ending.is_replayed => {
                 self.wanted_since.duration_since(ending.reported_at) < REPLAY_WINDOW
             }
@@ -322,7 +322,7 @@ impl Caller {
             !self.request.key_is_generated() && attempt.keys().any(|it| it == self.request.key());
         self.origin = if is_named_by_own_key || self.is_past(attempt) {
             Origin::KnownKey
-        } else if let Some(ending) = attempt.ending()
+        } else if let Some(ending) = attempt.reported_outcome()
             && ending.is_replayed
         {
             Origin::Replayed { ended_at: ending.reported_at }

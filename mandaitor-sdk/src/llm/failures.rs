@@ -16,7 +16,7 @@ const FAILURE_WINDOW: SignedDuration = SignedDuration::from_hours(1);
 /// hour.
 pub fn last_failure_if_too_many(intent: &Intent, now: Timestamp) -> Option<&Attempt> {
     // `is_replayed` marks a success or a person's rejection. Every other ending is a failure.
-    let is_recent_failure = |attempt: &&Attempt| match attempt.ending() {
+    let is_recent_failure = |attempt: &&Attempt| match attempt.reported_outcome() {
         Some(ending) => {
             !ending.is_replayed && now.duration_since(ending.reported_at) < FAILURE_WINDOW
         }

@@ -184,7 +184,7 @@ impl Toolbox {
             matches!(step, JournalStep::GetReady) && view.intent().attempt(caller.key()).is_none();
         if is_new_request
             && let Some(last) = last_failure_if_too_many(view.intent(), driver.now())
-            && let (Some(execution), Some(ending)) = (last.execution(), last.ending())
+            && let (Some(execution), Some(ending)) = (last.execution(), last.reported_outcome())
         {
             let origin = Origin::Replayed { ended_at: ending.reported_at };
             let repeated = driver.replay(execution.clone(), &last.request, last.asked_at, origin);

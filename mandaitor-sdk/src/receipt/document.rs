@@ -75,7 +75,7 @@ impl DidDocument {
 
     /// Returns the key that `kid` names. The receipt key is never returned, because it signs only
     /// receipts.
-    pub(super) fn other_key(&self, kid: &str) -> Option<&RsaKey> {
+    pub(super) fn proof_key(&self, kid: &str) -> Option<&RsaKey> {
         let ParsedDocument { id, json, other_keys, .. } = &*self.0;
         let keys = other_keys.get_or_init(|| parse_other_keys(json, id));
         let wanted = kid.strip_prefix(id.as_str()).unwrap_or(kid);

@@ -138,7 +138,7 @@ impl ReceiptVerifier {
         if header.alg.as_deref() != Some("PS256") || header.crit.is_some() {
             return Err(unrecognized("a signature other than plain PS256"));
         }
-        let mut keys = documents.iter().filter_map(|document| document.other_key(kid)).peekable();
+        let mut keys = documents.iter().filter_map(|document| document.proof_key(kid)).peekable();
         if keys.peek().is_none() {
             return Err(unrecognized(&format!(
                 "the kid {kid:?}, which is no RSA key of its issuer"

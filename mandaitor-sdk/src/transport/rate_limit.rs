@@ -50,7 +50,7 @@ struct SharedPause {
     /// True if a read got a 429, which shows that reads count against the limit too.
     stops_reads: bool,
     /// How many pauses there have been, including this one.
-    number: u64,
+    pause_count: u64,
     /// How many pauses there have been since a call last succeeded.
     in_a_row: u64,
 }
@@ -87,7 +87,7 @@ impl RateLimiter {
     }
 
     pub fn pause_allowance(&self, max_pauses: u32) -> PauseAllowance {
-        let pauses_before = self.pause.borrow().as_ref().map_or(0, |pause| pause.number);
+        let pauses_before = self.pause.borrow().as_ref().map_or(0, |pause| pause.pause_count);
         PauseAllowance { pauses_before, max_pauses: max_pauses.into() }
     }
 
@@ -124,13 +124,13 @@ impl RateLimiter {
                 asked_until: self.clock.instant_after(length),
                 until: now + length.min(MAX_SHARED_PAUSE),
                 stops_reads: call.effect == CallEffect::Read,
-                number: 1,
+                pause_count: 1,
                 in_a_row: 1,
             };
             if let Some(earlier) = current {
                 // The 429s of calls that were in flight at the same time count as one pause.
                 let is_new = u64::from(earlier.until <= now);
-                pause.number = earlier.number + is_new;
+                pause.pause_count = earlier.pause_count + is_new;
                 pause.in_a_row = earlier.in_a_row + is_new;
                 pause.until = pause.until.max(earlier.until);
                 pause.stops_reads |= earlier.stops_reads && now < earlier.until + WINDOW;
@@ -216,7 +216,8 @@ impl RateLimiter {
             return Ok(());
         }
         let asked = left.max(self.clock.time_until(pause.asked_until));
-        let pauses_without_success = pause.in_a_row.min(pause.number - allowance.pauses_before);
+        let pauses_without_success =
+            pause.in_a_row.min(pause.pause_count - allowance.pauses_before);
         if pauses_without_success > allowance.max_pauses
             || !call.deadline.allows_rate_limit_pause(asked)
         {

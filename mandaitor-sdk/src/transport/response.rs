@@ -69,14 +69,14 @@ impl Response {
     }
 
     pub fn error_for_status(self) -> Result<Self> {
-        match self.refusal() {
+        match self.status_error() {
             Some(error) => Err(error),
             None => Ok(self),
         }
     }
 
     /// Returns the error that this response stands for, or `None` for a 2xx status.
-    pub fn refusal(&self) -> Option<Error> {
+    pub fn status_error(&self) -> Option<Error> {
         if self.status.is_success() {
             return None;
         }

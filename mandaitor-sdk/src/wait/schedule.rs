@@ -30,7 +30,7 @@ const MAX_INTERVAL: Duration = Duration::from_secs(365 * 24 * 3600);
 /// result.
 pub(crate) struct Schedule<T> {
     writes: ReadQueue<T>,
-    people: ReadQueue<T>,
+    waiting_for_person: ReadQueue<T>,
     /// When the queued waiters' deadlines were last extended for the rate limit. The next extension
     /// counts only the time since then.
     extended_until: Instant,
@@ -95,7 +95,11 @@ impl ClockReading {
 
 impl<T> Schedule<T> {
     pub fn new(now: Instant) -> Self {
-        Self { writes: ReadQueue::new(now), people: ReadQueue::new(now), extended_until: now }
+        Self {
+            writes: ReadQueue::new(now),
+            waiting_for_person: ReadQueue::new(now),
+            extended_until: now,
+        }
     }
 
     /// Whether more requests may be started: the queue of writes is empty, or it is not too long
@@ -137,13 +141,13 @@ impl<T> Schedule<T> {
         {
             return Some(write);
         }
-        self.people.take_due(now)
+        self.waiting_for_person.take_due(now)
     }
 
     /// Returns when the next read is due, or `None` if no waiter is queued.
     pub fn next_due(&self, is_sending: bool) -> Option<Instant> {
         let write = self.writes.next_due().map(|due| due.max(self.writes_held_until(is_sending)));
-        write.into_iter().chain(self.people.next_due()).min()
+        write.into_iter().chain(self.waiting_for_person.next_due()).min()
     }
 
     /// Records the result of a read. Returns the finished wait if it is over, and otherwise queues
@@ -221,7 +225,7 @@ impl<T> Schedule<T> {
         }
         let uncounted = pause.min(now.saturating_duration_since(self.extended_until));
         self.extended_until = now;
-        for queued in self.writes.waiters.iter_mut().chain(&mut self.people.waiters) {
+        for queued in self.writes.waiters.iter_mut().chain(&mut self.waiting_for_person.waiters) {
             queued.extend(uncounted);
         }
     }
@@ -236,7 +240,7 @@ impl<T> Schedule<T> {
     fn queue(&mut self, kind: QueueKind) -> &mut ReadQueue<T> {
         match kind {
             QueueKind::Write => &mut self.writes,
-            QueueKind::Person => &mut self.people,
+            QueueKind::Person => &mut self.waiting_for_person,
         }
     }
 }

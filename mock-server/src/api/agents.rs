@@ -103,7 +103,7 @@ async fn suspend_agent(
     call: AuthorizedCall<MandatesWrite>,
     Path(id): Path<String>,
 ) -> Reply<Agent> {
-    call.run(|tenant, by| tenant.suspend_agent(by, &id, true))
+    call.run(|tenant, by| tenant.set_agent_suspended(by, &id, true))
 }
 
 /// Reactivate an agent
@@ -115,7 +115,7 @@ async fn reactivate_agent(
     call: AuthorizedCall<MandatesWrite>,
     Path(id): Path<String>,
 ) -> Reply<Agent> {
-    call.run(|tenant, by| tenant.suspend_agent(by, &id, false))
+    call.run(|tenant, by| tenant.set_agent_suspended(by, &id, false))
 }
 
 /// Replace an agent's key, which ends its sessions

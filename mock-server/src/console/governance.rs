@@ -69,10 +69,10 @@ pub(super) async fn submit(context: PageContext, Form(form): Form<FormData>) -> 
                 tenant.approve_mandate(&context.allowed()?, id).map(|_| "The mandate is approved.")
             }
             "suspend-agent" => tenant
-                .suspend_agent(&context.allowed()?, id, true)
+                .set_agent_suspended(&context.allowed()?, id, true)
                 .map(|_| "The agent is suspended."),
             "reactivate-agent" => tenant
-                .suspend_agent(&context.allowed()?, id, false)
+                .set_agent_suspended(&context.allowed()?, id, false)
                 .map(|_| "The agent is active again."),
             _ => Err(Refusal::not_found("action")),
         }

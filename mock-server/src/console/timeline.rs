@@ -118,8 +118,8 @@ pub(super) fn cause_of_failure(row: &ExecutionRow) -> Markup {
     } }
 }
 
-fn decision_step(Decision { point: occasion, reading, verdict, .. }: Decision<'_>) -> Step {
-    let name = match occasion {
+fn decision_step(Decision { point, reading, verdict, .. }: Decision<'_>) -> Step {
+    let name = match point {
         DecisionPoint::Request => "Read and decided",
         DecisionPoint::Approval => "Decided again at the approval",
         DecisionPoint::Write => "Decided again before the write",

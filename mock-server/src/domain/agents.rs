@@ -91,7 +91,7 @@ impl Tenant {
 
     /// Suspends or reactivates an agent, and ends its sessions. A suspension also denies the
     /// agent's executions that have not been dispatched.
-    pub fn suspend_agent(
+    pub fn set_agent_suspended(
         &mut self,
         by: &Allowed<MandatesWrite>,
         agent_id: &str,

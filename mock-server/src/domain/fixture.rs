@@ -144,7 +144,7 @@ impl Tenant {
         let fixture_agent_id = setup.as_ref().map(|setup| setup.agent.agent_id.as_str());
         self.end_sessions(|session| Some(session.agent_id.as_str()) != fixture_agent_id);
         match setup {
-            Some(setup) => self.set_up(setup),
+            Some(setup) => self.set_up_fixture(setup),
             None => Ok(()),
         }
     }
@@ -197,7 +197,7 @@ impl Tenant {
 
     /// Creates the sandbox, enables the tool, and adds the agent and its mandate, as the
     /// administrator.
-    fn set_up(&mut self, seed: FixtureSeed) -> Result<()> {
+    fn set_up_fixture(&mut self, seed: FixtureSeed) -> Result<()> {
         let by = self.administrator().allowed()?;
         self.create_sandbox_with_id(seed.connector_id.clone(), &by);
         self.enable_tool(&by, RELEASE_TOOL, TOOL_VERSION, &seed.connector_id)?;

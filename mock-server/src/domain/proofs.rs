@@ -52,7 +52,7 @@ impl ProofOfMandateClaims {
 impl Tenant {
     /// Returns the claims for the write of an execution that was just assessed, or `None` if it has
     /// no reading or no deciding mandate.
-    pub(super) fn proof_for(&self, assessed: &ExecutionRow) -> Option<ProofOfMandateClaims> {
+    pub(super) fn proof_claims_for(&self, assessed: &ExecutionRow) -> Option<ProofOfMandateClaims> {
         Some(ProofOfMandateClaims {
             delegate: assessed.agent_did.clone(),
             action: RELEASE_ACTION.to_owned(),

@@ -98,7 +98,7 @@ impl Executions {
                     DeclaredOutcome::Failed => (ResolvedAs::Failed, ExecutionState::Failed),
                 };
                 let found = client.execution(&id).await?;
-                ui::to_stderr(&view::write_details(&found).lines().join("\n"));
+                ui::to_stderr(&view::details_of_write(&found).lines().join("\n"));
                 if resolved_as == ResolvedAs::Failed {
                     warn_of_a_second_write(&found);
                 }
@@ -160,7 +160,7 @@ impl ListExecutions {
                 ]))
             });
         context.out.stream(executions, self.limit.limit, view::HEADINGS, view::cells).await?;
-        filter.warn_of_undecided();
+        filter.warn_of_uncertain_matches();
         Ok(Exit::Done)
     }
 }

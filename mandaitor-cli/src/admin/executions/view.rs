@@ -26,7 +26,7 @@ pub fn cells(TenantExecution { execution, details, .. }: &TenantExecution) -> Ve
 }
 
 /// Returns the details that a person needs to find the write in the target system.
-pub fn write_details(TenantExecution { execution, details, .. }: &TenantExecution) -> Details {
+pub fn details_of_write(TenantExecution { execution, details, .. }: &TenantExecution) -> Details {
     let mut rows = Details::default();
     rows.add("Execution", Some(&execution.execution_id));
     rows.add("State", Some(state_and_reason(execution)));
@@ -53,7 +53,7 @@ pub fn write_details(TenantExecution { execution, details, .. }: &TenantExecutio
 /// Returns everything that `executions show` prints.
 pub fn details(found: &TenantExecution) -> Details {
     let TenantExecution { execution, details, .. } = found;
-    let mut rows = write_details(found);
+    let mut rows = details_of_write(found);
     rows.add("Asked", ui::time(Some(&execution.created_at)));
     rows.add("Agent", agent(details));
     rows.add("Tool", Some(&execution.tool.id));

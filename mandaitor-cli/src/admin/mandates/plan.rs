@@ -53,7 +53,7 @@ impl Grant {
     }
 
     /// Returns the existing mandate, or a preview of the one to be created.
-    pub fn terms(&self) -> Mandate {
+    pub fn to_mandate(&self) -> Mandate {
         match self {
             Self::Keep(mandate) => (**mandate).clone(),
             Self::Create(new) => as_mandate(new),

@@ -72,13 +72,13 @@ impl Replace {
         }
         let agent = agent_of(client, &wanted).await?;
         let is_created_now = matches!(grant, Grant::Create(_));
-        if is_created_now && has_same_terms(&old, &grant.terms()) {
+        if is_created_now && has_same_terms(&old, &grant.to_mandate()) {
             return Err(Failure::usage(format!("that changes nothing in {}", view::summary(&old)))
                 .hint(
                     "Give the new terms, such as --max-amount, --plant, --approver or --expires. --currency needs both amounts.",
                 ));
         }
-        self.review_and_confirm(client, &old, &grant.terms()).await?;
+        self.review_and_confirm(client, &old, &grant.to_mandate()).await?;
 
         // The question may have stood for an hour.
         if let Some(status) = new_stop(client, &old).await? {

@@ -95,7 +95,7 @@ impl TermFlags {
         )?;
         let expiry = self.expires.unwrap_or(DEFAULT_LIFETIME).resolve(self.now);
         let mandate = NewMandate::release(&approver, &AgentDid::default(), &plants);
-        Ok(self.finish(mandate.valid_until(expiry), threshold, Some(cap), client))
+        Ok(self.with_limits_and_approval(mandate.valid_until(expiry), threshold, Some(cap), client))
     }
 
     /// Returns a copy of `old` in which each term that a flag sets is replaced. Fails if `old`
@@ -151,12 +151,12 @@ impl TermFlags {
             threshold.as_ref().or(limits.approval_above.as_ref()),
             cap.as_ref().or(limits.max_amount.as_ref()),
         )?;
-        Ok(self.finish(new, threshold, cap, client))
+        Ok(self.with_limits_and_approval(new, threshold, cap, client))
     }
 
     /// Sets the amounts that are given, the MFA flag, and whether a person must approve the
     /// mandate.
-    fn finish(
+    fn with_limits_and_approval(
         &self,
         mut mandate: NewMandate,
         threshold: Option<Money>,

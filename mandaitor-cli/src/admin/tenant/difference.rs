@@ -100,8 +100,8 @@ impl Difference {
     }
 
     /// Returns whether any agent differs from the file.
-    pub fn exists(&self) -> bool {
-        self.agents.iter().any(AgentDifference::exists)
+    pub fn has_changes(&self) -> bool {
+        self.agents.iter().any(AgentDifference::has_changes)
     }
 }
 
@@ -178,7 +178,7 @@ impl AgentDifference {
 
     /// Returns whether the agent differs from the file. A suspension counts as a difference,
     /// because a file cannot express one.
-    pub fn exists(&self) -> bool {
+    pub fn has_changes(&self) -> bool {
         let is_suspension =
             |stop: &Stop| matches!(stop, Stop::AgentSuspended | Stop::MandateSuspended(_));
         !self.plan.to_revoke.is_empty()
@@ -214,7 +214,7 @@ impl AgentDifference {
         let mut mandates: Vec<_> =
             self.unmanaged.iter().map(|(mandate, _)| mandate.clone()).collect();
         for grant in &self.plan.grants {
-            let mut mandate = grant.terms();
+            let mut mandate = grant.to_mandate();
             mandate.status = Some(MandateStatus::Active);
             mandates.push(mandate);
         }

@@ -78,7 +78,7 @@ struct AgentSimulation<'a> {
 /// the estimate.
 pub async fn estimate(client: &TenantClient, difference: &Difference, now: Timestamp) -> Estimate {
     let mut agents = BTreeMap::new();
-    for agent in difference.agents.iter().filter(|agent| agent.exists()) {
+    for agent in difference.agents.iter().filter(|agent| agent.has_changes()) {
         let simulation = AgentSimulation {
             agent,
             afterwards: agent.mandates_afterwards(),

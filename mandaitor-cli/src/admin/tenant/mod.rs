@@ -72,6 +72,6 @@ impl PlanCommand {
         } else {
             context.out.lines(&[show::lines(&difference, &file), estimate.lines()].concat());
         }
-        Ok(if self.check && difference.exists() { Exit::NeedsAPerson } else { Exit::Done })
+        Ok(if self.check && difference.has_changes() { Exit::NeedsAPerson } else { Exit::Done })
     }
 }

@@ -38,13 +38,13 @@ pub fn lines(difference: &Difference, file: &TenantFile) -> Vec<String> {
 }
 
 fn summary(difference: &Difference) -> String {
-    if !difference.exists() {
+    if !difference.has_changes() {
         return "The service matches the file.".to_owned();
     }
     let (stopped, to_change): (Vec<_>, Vec<_>) = difference
         .agents
         .iter()
-        .filter(|agent| agent.exists())
+        .filter(|agent| agent.has_changes())
         .partition(|agent| agent.is_blocked_by_stop());
     let mut created = 0;
     let mut unfinished = 0;
@@ -121,7 +121,7 @@ fn changes(agent: &AgentDifference, file: &TenantFile) -> Vec<String> {
     let mut not_shown = Vec::from_iter(&agent.plan.to_revoke);
     for grant in &agent.plan.grants {
         let steps = agent.steps_for(grant);
-        let new = grant.terms();
+        let new = grant.to_mandate();
         let old = not_shown
             .iter()
             .position(|old| marks::replaced_mandate_id(&new) == Some(&old.mandate_id));
@@ -176,7 +176,7 @@ pub fn json(difference: &Difference, estimate: &Estimate) -> Value {
     let other_agents: Vec<_> =
         difference.other_agents.iter().map(|agent| &agent.agent_id).collect();
     json!({
-        "differs": difference.exists(),
+        "differs": difference.has_changes(),
         "agents": agents,
         "other_agents": other_agents,
         "estimate": estimate,
@@ -191,7 +191,7 @@ fn agent_json(agent: &AgentDifference) -> Value {
         json!({ "mandate_id": id, "terms": MandateTerms::from_mandate(mandate).ok() })
     };
     let grant = |grant: &Grant| {
-        let mut json = mandate(&grant.terms());
+        let mut json = mandate(&grant.to_mandate());
         json["steps"] = json!(agent.steps_for(grant));
         json
     };
@@ -205,7 +205,7 @@ fn agent_json(agent: &AgentDifference) -> Value {
     json!({
         "agent_id": agent.plan.agent.agent_id,
         "name": agent.name,
-        "differs": agent.exists(),
+        "differs": agent.has_changes(),
         "stopped": stopped,
         "mandates": mandates,
         "revoke": revoke,

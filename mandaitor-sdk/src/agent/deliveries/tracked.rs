@@ -43,13 +43,13 @@ pub(super) struct Backoff {
 
 impl TrackedIntent {
     /// Whether a job that takes the intent's lease is running.
-    pub fn has_lease(&self) -> bool {
+    pub fn has_leasing_job(&self) -> bool {
         self.is_sending_or_following || !self.watches.is_empty()
     }
 
     pub fn must_renew_lease(&self, now: Timestamp) -> bool {
         let is_old = |at| now.duration_since(at).abs() >= LEASE_RENEWAL_INTERVAL;
-        self.has_lease() && self.lease_renewed_at.is_some_and(is_old)
+        self.has_leasing_job() && self.lease_renewed_at.is_some_and(is_old)
     }
 
     pub fn is_busy(&self) -> bool {

@@ -394,7 +394,7 @@ impl Worker {
         }
         let Self { jobs, intents, pool, .. } = self;
         drop(pool);
-        let leased = intents.into_iter().filter(|(_, tracked)| tracked.has_lease());
+        let leased = intents.into_iter().filter(|(_, tracked)| tracked.has_leasing_job());
         let release = stream::iter(leased).for_each_concurrent(MAX_SENDS, |(id, _)| {
             let jobs = jobs.clone();
             // A lease that cannot be released expires by itself.

@@ -25,7 +25,7 @@ pub use self::error::ExportError;
 use self::error::Result;
 use self::executions::ExecutionSelection;
 use self::slice::TrailSlice;
-use self::staging::{SortedRows, Staging, lines_of, one_line};
+use self::staging::{SortedRows, Staging, one_line, read_spool};
 use self::trail::TrailWriter;
 use super::files::{ISSUER, MANDATES, MANIFEST};
 use super::manifest::FORMAT;
@@ -147,9 +147,9 @@ impl Exporter {
         let period = Period::new(Some(since), until);
 
         let mut writer = TrailWriter::new(period, &staging)?;
-        for line in lines_of(earlier.events)? {
+        for line in read_spool(earlier.events)? {
             let line = line?;
-            writer.add(writer.read(&line)?, &line)?;
+            writer.add(writer.parse_next(&line)?, &line)?;
         }
         let (mut manifest, slice) = self.save_trail(period, reader, writer, &mut staging).await?;
         let selection = ExecutionSelection::new(period, &slice, manifest.exported_at)
@@ -197,7 +197,7 @@ impl Exporter {
             let line = one_line(&json);
             // One more event is read after the slice is complete, to check that events come oldest
             // first.
-            let event = writer.read(&line)?;
+            let event = writer.parse_next(&line)?;
             if writer.slice.is_complete {
                 break;
             }

@@ -145,7 +145,7 @@ fn check_is_empty(folder: &Path) -> Result<()> {
 }
 
 /// Reads a spool from its start.
-pub(super) fn lines_of(spool: BufWriter<File>) -> io::Result<Lines<BufReader<File>>> {
+pub(super) fn read_spool(spool: BufWriter<File>) -> io::Result<Lines<BufReader<File>>> {
     let mut file = spool.into_inner()?;
     file.rewind()?;
     Ok(BufReader::with_capacity(BUFFER_BYTES, file).lines())

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::error::{ExportError, Result};
 use super::slice::TrailSlice;
-use super::staging::{Staging, lines_of};
+use super::staging::{Staging, read_spool};
 use crate::audit::Period;
 use crate::audit::files::{EVENTS, MANDATE_EVENTS, PROOFS};
 use crate::evidence::{EventMeaning, MAX_CLOCK_SKEW, TrailEvent};
@@ -39,7 +39,7 @@ impl TrailWriter {
 
     /// Parses the next event, and fails if it is more than [`MAX_CLOCK_SKEW`] older than the
     /// previous event.
-    pub fn read(&self, line: &str) -> Result<TrailEvent> {
+    pub fn parse_next(&self, line: &str) -> Result<TrailEvent> {
         let event = TrailEvent::parse(line).map_err(ExportError::unusable)?;
         if let (Some(at), Some(last)) = (event.at, self.slice.head_at)
             && last.duration_since(at) > MAX_CLOCK_SKEW
@@ -83,7 +83,7 @@ impl TrailWriter {
             Ok::<_, ExportError>(())
         };
         let mut mandate_ids = BTreeSet::new();
-        for (position, line) in (first_spooled..slice.length).zip(lines_of(spool)?) {
+        for (position, line) in (first_spooled..slice.length).zip(read_spool(spool)?) {
             let line = line?;
             if position < start {
                 continue;

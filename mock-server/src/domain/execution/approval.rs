@@ -59,7 +59,11 @@ impl Tenant {
         self.check_audit_trail_available()?;
         if approved {
             self.check_target_available()?;
-            self.compare_digests(&execution, &approval, body.approval_digest.as_deref())?;
+            self.verify_or_supersede_approval(
+                &execution,
+                &approval,
+                body.approval_digest.as_deref(),
+            )?;
         }
 
         let status = if approved { ConsentStatus::Approved } else { ConsentStatus::Rejected };
@@ -130,7 +134,7 @@ impl Tenant {
 
     /// Checks that the digest that the approver sent, the stored digest and the digest of a new
     /// assessment are all equal. If the new assessment differs, it supersedes the approval.
-    fn compare_digests(
+    fn verify_or_supersede_approval(
         &mut self,
         execution: &ExecutionRow,
         approval: &ApprovalRow,

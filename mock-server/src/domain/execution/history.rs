@@ -49,10 +49,10 @@ pub(crate) enum HistoryEntry<'a> {
 }
 
 impl Assessment {
-    fn as_decision(&self, occasion: DecisionPoint) -> Decision<'_> {
+    fn as_decision(&self, point: DecisionPoint) -> Decision<'_> {
         let Self { at, reading, verdict, consent_id } = self;
         Decision {
-            point: occasion,
+            point,
             at: *at,
             reading: reading.as_ref(),
             verdict,

@@ -138,7 +138,7 @@ fn target_view(row: &ExecutionRow) -> Option<Value> {
 /// the target's answer.
 fn reconciliation_view(row: &ExecutionRow) -> Option<Reconciliation> {
     let attempt = row.phase.dispatch()?;
-    if attempt.was_never_in_doubt() {
+    if attempt.needed_no_reconciliation() {
         return None;
     }
     let mut reconciliation = Reconciliation::default();

@@ -51,7 +51,7 @@ impl Tenant {
             return;
         }
         let record = self.requisition(&fresh.connector_id, &fresh.requisition).cloned();
-        match (record, self.proof_for(&fresh)) {
+        match (record, self.proof_claims_for(&fresh)) {
             (Some(record), Some(claims)) if is_still_authorized => {
                 execution.connector_id = fresh.connector_id;
                 self.send_write(execution, record, &claims);

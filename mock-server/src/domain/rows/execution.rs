@@ -151,7 +151,7 @@ impl Phase {
 impl Dispatch {
     /// Returns whether the first read-back confirmed the target's answer, or there has been no
     /// read-back. For a write that timed out, this is false even if the first read-back settles it.
-    pub fn was_never_in_doubt(&self) -> bool {
+    pub fn needed_no_reconciliation(&self) -> bool {
         matches!(
             (self.answer, self.read_backs.as_slice()),
             (WriteAnswer::Applied, [(_, ReadBack::Present { .. })])
@@ -189,7 +189,7 @@ impl ExecutionRow {
             Phase::Settled { ending: SettledBy::Operator(_), .. } => {
                 StateReason::ResolvedByOperator
             }
-            Phase::Settled { attempt, .. } if !attempt.was_never_in_doubt() => {
+            Phase::Settled { attempt, .. } if !attempt.needed_no_reconciliation() => {
                 StateReason::ResolvedByReadBack
             }
             Phase::Settled { state: ExecutionState::Succeeded, .. } => StateReason::Confirmed,

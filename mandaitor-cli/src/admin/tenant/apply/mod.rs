@@ -52,7 +52,8 @@ impl Apply {
         let difference = Difference::between(&file, &shown, &self.restore, now)?;
         let estimate = estimate::estimate(&client, &difference, now).await;
         let report = show::json(&difference, &estimate);
-        let is_to_change = |agent: &AgentDifference| agent.exists() && !agent.is_blocked_by_stop();
+        let is_to_change =
+            |agent: &AgentDifference| agent.has_changes() && !agent.is_blocked_by_stop();
         for agent in difference.agents.iter().filter(|agent| is_to_change(agent)) {
             for old in &agent.plan.to_revoke {
                 waiting::print_list(&client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
@@ -61,7 +62,7 @@ impl Apply {
         // The terms are printed last, so that they are still on the screen at the prompt.
         ui::to_stderr(&[estimate.lines(), show::lines(&difference, &file)].concat().join("\n"));
 
-        let differing = difference.agents.into_iter().filter(AgentDifference::exists);
+        let differing = difference.agents.into_iter().filter(AgentDifference::has_changes);
         let (to_change, stopped): (Vec<_>, Vec<_>) = differing.partition(is_to_change);
         let mut updates = Vec::new();
         for agent in to_change {
