@@ -104,7 +104,7 @@ pub fn outcome_summary(report: &Report<Option<VerifiedReceipt>>) -> String {
         (Denied | Failed, _) => "This execution wrote nothing.",
         (AwaitingApproval, _) => "A person must approve it first.",
         (Unknown, _) => "The write may have happened.",
-        _ => "It is still under way.",
+        _ => "It is still in progress.",
     };
     sentence.to_owned()
 }

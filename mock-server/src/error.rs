@@ -37,7 +37,7 @@ pub enum MockError {
     },
     /// The data folder's contents are damaged.
     #[error(
-        "the data folder {} is damaged: restore a copy of it, or delete it to start afresh",
+        "the data folder {} is damaged: restore a copy of it, or delete it to start again",
         .path.display()
     )]
     DataDirDamaged {

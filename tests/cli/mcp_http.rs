@@ -286,7 +286,7 @@ fn on_sigterm_half_a_request_is_not_waited_for() {
         let call = threads.spawn(|| release_at(&server.address, "10000123"));
         log.find(|line| line.contains("status=201")).unwrap();
         server.process.signal("TERM");
-        // It is closed while the call is still under way, and so long before any timeout.
+        // It is closed while the call is still in progress, and so long before any timeout.
         assert_eq!(half.read(&mut [0]).unwrap_or(0), 0);
         world.configure(|it| it.hold_writes = false).unwrap();
         assert_eq!(call.join().unwrap()["receipt_verified"], true);

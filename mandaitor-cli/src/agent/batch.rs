@@ -114,7 +114,7 @@ impl ListFlags {
         if was_interrupted {
             let left = ui::counted(lines.len() as u64 - ended, "more row");
             let hint = format!(
-                "The list has {left}, which may be under way. Run the same command again to carry on."
+                "The list has {left}, which may be in progress. Run the same command again to carry on."
             );
             return Err(Failure::interrupted().hint(hint));
         }
@@ -170,7 +170,7 @@ impl ListFlags {
     }
 }
 
-/// Prints a note such as `Passed over as hidden in the workbook: 2 rows (3, 7).`
+/// Prints a note such as `Skipped as hidden in the workbook: 2 rows (3, 7).`
 fn report_skipped(numbers: &[u64], noun: &str, why: &str) {
     if numbers.is_empty() {
         return;
@@ -180,7 +180,7 @@ fn report_skipped(numbers: &[u64], noun: &str, why: &str) {
         named.push("…".to_owned());
     }
     let count = ui::counted(numbers.len() as u64, noun);
-    ui::note(&format!("Passed over {why}: {count} ({}).", ui::comma_separated(&named)));
+    ui::note(&format!("Skipped {why}: {count} ({}).", ui::comma_separated(&named)));
 }
 
 /// Maps each row's file in the output folder to the row's line number. Rows with the same intent
@@ -217,7 +217,7 @@ fn needs_a_person(cause: &ErrorKind) -> bool {
 
 fn with_file_to_delete(failure: Failure, file: &Path) -> Failure {
     let hint = format!(
-        "`mandaitor executions list` shows what was taken. Then delete {}, and take the row off the list unless it is still to be asked for.",
+        "`mandaitor executions list` shows what was accepted. Then delete {}, and take the row off the list unless it is still to be asked for.",
         file.display()
     );
     failure.hint(hint)

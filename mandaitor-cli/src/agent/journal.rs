@@ -47,7 +47,7 @@ pub enum JournalCommand {
     },
     /// Clear entries. Asking again is then a new request, which can write a second time
     ///
-    /// A request that is queued is withdrawn. Each enqueued key that is still owed an outcome stays
+    /// A request that is queued is withdrawn. Each enqueued key that still waits for its outcome stays
     /// in the journal, and `listen` delivers it as an error.
     #[command(after_help = example("journal forget exe_01J9ZK3Q7V8D2M5N6P4R1S0T9W"))]
     Forget {

@@ -12,7 +12,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::mock::agent_on_tenant_clock;
 use crate::ui;
 
-/// Show where each of this agent's open requests stands now
+/// Show the present state of each of this agent's open requests
 ///
 /// It also shows what is queued or undelivered. It reads each execution once and verifies any receipt. It never sends a request, and whoever
 /// asked is still told the outcome. It exits with 0 unless something could not be read or verified.

@@ -14,7 +14,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::{execution_text, report, ui};
 
 const OUTCOME_NOT_READ: &str =
-    "Your approval was taken, but its outcome could not be read. The dashboard shows it.";
+    "Your approval was accepted, but its outcome could not be read. The dashboard shows it.";
 
 /// The execution or consent request, as the API shows it after accepting a decision.
 pub enum AcceptedDecision {
@@ -36,7 +36,7 @@ impl Reviewer<'_> {
         digest: Option<String>,
         comment: &str,
     ) -> Result<Result<AcceptedDecision, Error>> {
-        const IN_DOUBT: &str = "sent, but it is not known whether the decision was taken";
+        const IN_DOUBT: &str = "sent, but it is not known whether the decision was accepted";
         self.recap.record(consent, IN_DOUBT);
         let comment = if comment.is_empty() { None } else { Some(comment) };
         let sent = self.post(consent, choice, digest, comment).await;
@@ -136,7 +136,7 @@ impl Reviewer<'_> {
         }
         if lookup::is_pending(&current) {
             let message =
-                "the answer was lost, and a read-back shows that the decision was not taken";
+                "the answer was lost, and a read-back shows that the decision was not accepted";
             return Err(Failure::new(Exit::Unreachable, "NOT_TAKEN", message)
                 .hint("It still waits, so decide again.")
                 .with_execution_id(execution_id));
@@ -149,7 +149,7 @@ impl Reviewer<'_> {
         if current.status != Some(wanted) || !lookup::is_pending(consent) {
             return Err(no_longer_pending(&current));
         }
-        ui::note("The answer was lost, but a read-back shows that your decision was taken.");
+        ui::note("The answer was lost, but a read-back shows that your decision was accepted.");
         if let Some(id) = execution_id
             && let Ok(execution) = self.client.wait_for_execution(id, &Wait::not_at_all()).await
         {
@@ -209,7 +209,7 @@ impl Reviewer<'_> {
             Ok(progress) => progress.into_report(),
             Err(error) if matches!(error.kind(), ErrorKind::Receipt(_)) => {
                 self.recap.record(consent, "approved; the receipt is NOT verified");
-                let hint = "Your approval was taken, but what the service says of the write is \
+                let hint = "Your approval was accepted, but what the service says of the write is \
                             not verified. Tell an administrator.";
                 return Err(Failure::from(error).hint(hint));
             }
@@ -223,7 +223,7 @@ impl Reviewer<'_> {
         let advice = match report.next_step {
             NextStep::AskAgain { .. } => " The agent may ask again.",
             NextStep::Resume { .. } => {
-                " Do not do it by hand; `mandaitor executions show` tells how it stands."
+                " Do not do it by hand; `mandaitor executions show` shows its state."
             }
             NextStep::TellAPerson => " Tell an administrator.",
             _ => "",

@@ -58,5 +58,5 @@ pub fn did_not_count(failure: &Failure) -> String {
 /// Returns a hint that names the command which shows the request's current state.
 pub fn show_command_hint(consent: &Consent) -> String {
     let command = if consent.execution.is_some() { "executions" } else { "consents" };
-    format!("`mandaitor {command} show {}` tells how it stands.", lookup::display_id(consent))
+    format!("`mandaitor {command} show {}` shows its state.", lookup::display_id(consent))
 }

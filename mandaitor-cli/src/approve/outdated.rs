@@ -117,6 +117,6 @@ impl Reviewer<'_> {
             _ => return failure,
         };
         let rule = execution_text::denial_reason(&execution);
-        failure.message(format!("Mandaitor decided afresh, and denied it: {rule}"))
+        failure.message(format!("Mandaitor decided again, and denied it: {rule}"))
     }
 }

@@ -60,7 +60,7 @@ impl SapListFlags {
                 format!("{} ({}", source.name(), ui::counted(list.rows.len() as u64, "row"));
             for (left_out, noun) in [(list.hidden, "hidden row"), (list.skipped, "other line")] {
                 if !left_out.is_empty() {
-                    file += &format!("; {} passed over", ui::counted(left_out.len() as u64, noun));
+                    file += &format!("; {} skipped", ui::counted(left_out.len() as u64, noun));
                 }
             }
             files.push(file + ")");

@@ -132,7 +132,7 @@ impl From<JournalError> for Failure {
         let failure = |exit| Self::new(exit, error.name(), error_with_root_cause(&error));
         let forget_hint = |entry: &str| {
             format!(
-                "`mandaitor executions list` shows what was taken. Then `mandaitor journal forget \
+                "`mandaitor executions list` shows what was accepted. Then `mandaitor journal forget \
                  {entry}` lets you ask again."
             )
         };
@@ -142,7 +142,7 @@ impl From<JournalError> for Failure {
             }
             JournalError::TwoInDoubt { entry, other_entry } => {
                 failure(Exit::InDoubt).hint(format!(
-                    "`mandaitor executions list` shows what was taken, and `mandaitor journal \
+                    "`mandaitor executions list` shows what was accepted, and `mandaitor journal \
                      list --open` when each was sent. Then run `mandaitor journal forget` with \
                      {entry} or {other_entry}."
                 ))

@@ -56,7 +56,7 @@ pub(super) fn exit_code_and_remedy(refusal: &ApiError) -> (Exit, Option<&'static
         ),
         (Some(OutcomeContradicted | NotUnknown), _) => (
             NothingDecided,
-            "Your outcome was not recorded. `mandaitor executions show` tells how it stands.",
+            "Your outcome was not recorded. `mandaitor executions show` shows its state.",
         ),
         (_, 401) => (
             Credential,

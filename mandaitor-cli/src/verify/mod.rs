@@ -80,7 +80,7 @@ pub struct VerifyCommand {
     /// Require that this person approved
     #[arg(long, value_name = "SUBJECT")]
     approver: Option<String>,
-    /// Pass over executions that by design have no receipt, and count them
+    /// Skip executions that by design have no receipt, and count them
     #[arg(long)]
     skip_unreceipted: bool,
     #[command(flatten)]

@@ -38,7 +38,7 @@ pub enum BatchError {
     /// A row's file cannot be parsed. Its request may have been accepted, so check the tenant's
     /// executions before you delete the file.
     #[error(
-        "{} is damaged and may stand for a request that was taken: check the tenant's executions, \
+        "{} is damaged and may stand for a request that was accepted: check the tenant's executions, \
          then delete the file",
         .path.display()
     )]

@@ -316,9 +316,9 @@ impl fmt::Display for Error {
                 // The messages of these causes already say so.
                 (ErrorKind::Journal(_) | ErrorKind::Batch(_), None) => {}
                 (ErrorKind::NotSent, None) => f.write_str("the journal could not be read, and ")?,
-                (_, None) => f.write_str("the change may have been taken: ")?,
+                (_, None) => f.write_str("the change may have been accepted: ")?,
                 (_, Some(key)) => {
-                    write!(f, "the request may have been taken (idempotency key {key}): ")?;
+                    write!(f, "the request may have been accepted (idempotency key {key}): ")?;
                 }
             }
         }

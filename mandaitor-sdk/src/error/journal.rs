@@ -53,7 +53,7 @@ pub enum JournalError {
     },
     /// An entry cannot be parsed. Its request may have been accepted.
     #[error(
-        "the journal entry {} is damaged and may stand for a request that was taken: check the \
+        "the journal entry {} is damaged and may stand for a request that was accepted: check the \
          tenant's executions, then forget the entry",
         .path.display()
     )]

@@ -22,7 +22,7 @@ pub(super) fn describe_state(execution: &Execution) -> String {
         }
         (AwaitingApproval, _) => &execution.decision.reason,
         (AuthorizedNotExecuted, _) => "It is allowed, and has not been written yet.",
-        (Executing, _) => "The write is under way.",
+        (Executing, _) => "The write is in progress.",
         (Succeeded, _) => "The target system applied it.",
         (Failed, TargetRefused) => "The target system refused the write.",
         (Failed, NotAttempted) => "The write was never sent to the target system.",

@@ -77,7 +77,7 @@ fn explain_error(tenant: &Tenant, error: &Error) -> String {
             "The sandbox has expired, after its 30 days. Under Connectors, create another and run the tool there, or reset this tenant below.".to_owned()
         }
         _ if error.may_have_been_taken() => {
-            format!("The call failed, and the request may have been taken: {}. Executions shows whether it was.", error.kind())
+            format!("The call failed, and the request may have been accepted: {}. Executions shows whether it was.", error.kind())
         }
         _ => format!("The call failed: {}.", error.kind()),
     }

@@ -19,11 +19,11 @@ const MAX_REPLACEMENT_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// What becomes of waiting approvals when their mandate is suspended or revoked.
 pub const AFTER_A_WITHDRAWAL: &str = "They stay in their approvers' inboxes until they are decided or expire, but this mandate \
-     releases none of them. One that is approved is decided afresh, and denied unless an active \
+     releases none of them. One that is approved is decided again, and denied unless an active \
      mandate covers it.";
 /// What becomes of waiting approvals when their mandate is replaced.
 pub const AFTER_A_REPLACEMENT: &str = "They stay with their present approvers. To pass one on, its approver opens it and chooses \
-     Approve. That releases nothing yet: it is decided afresh under the new mandate, which asks its \
+     Approve. That releases nothing yet: it is decided again under the new mandate, which asks its \
      own approver, or denies it so that the agent can ask again. One that expires can be asked for \
      again too, in a list with `request --from FILE --retry`. One that is rejected is not asked for again.";
 

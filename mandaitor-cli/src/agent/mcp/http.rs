@@ -151,7 +151,7 @@ impl Listener {
             connections.add(tokio::spawn(shutdown.watch(connection)).abort_handle(), calls);
         }
         drop(socket);
-        ui::note("Stopping once the calls under way have ended.");
+        ui::note("Stopping once the calls in progress have ended.");
         connections.close_idle();
         tokio::time::timeout(REQUEST_TIMEOUT, shutdown.shutdown()).await.ok();
         Ok(())

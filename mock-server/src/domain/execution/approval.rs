@@ -122,7 +122,7 @@ impl Tenant {
             ));
         }
         if self.consume_fault(FaultKind::ApprovalInProgress) {
-            let message = "Another decision on this approval is under way";
+            let message = "Another decision on this approval is in progress";
             return Err(self.execution_conflict(
                 execution_id,
                 ErrorCode::ApprovalInProgress,
@@ -159,7 +159,7 @@ impl Tenant {
             }
             Ruling::Deny(_) => {
                 self.supersede(execution, approval, fresh);
-                (ErrorCode::ExecutionDenied, "Decided afresh, the execution is denied")
+                (ErrorCode::ExecutionDenied, "Decided again, the execution is denied")
             }
             Ruling::Allow => {
                 fresh.verdict.ruling = Ruling::Deny(StateReason::RecordChanged);

@@ -49,7 +49,7 @@ impl Tenant {
             ));
         };
         if self.consume_fault(FaultKind::ResolutionInProgress) {
-            let message = "Another resolution of this execution is under way";
+            let message = "Another resolution of this execution is in progress";
             return Err(self.execution_conflict(
                 execution_id,
                 ErrorCode::ResolutionInProgress,
