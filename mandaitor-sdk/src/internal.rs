@@ -60,9 +60,7 @@ pub mod fuzzing {
 
 /// Splitting and assembling signed tokens.
 pub mod jws {
-    pub use crate::jws::{
-        TokenParts, UnsignedToken, sha256_base64url, unverified_claims, unverified_header,
-    };
+    pub use crate::jws::{UnsignedToken, sha256_base64url, unverified_claims, unverified_header};
 }
 
 /// Removes the chosen journal entries together with their deliveries, for a mock tenant that starts

@@ -34,7 +34,7 @@ impl UnsignedToken {
 
 /// The three parts of a token, still encoded. Nothing in them has been verified.
 #[derive(Clone, Copy)]
-pub struct TokenParts<'a> {
+pub(crate) struct TokenParts<'a> {
     /// The protected header.
     pub header: &'a str,
     /// The claims.

@@ -87,9 +87,10 @@ fn a_changed_expired_or_decided_approval_exits_10() {
 fn a_lost_answer_is_read_back_and_never_sent_again() {
     let world = World::new();
     let (id, digest) = world.waiting("10000124");
-    for (fault, code, said) in
-        [(FaultKind::DropRequest, 5, "was not accepted"), (FaultKind::DropResponse, 0, "was accepted")]
-    {
+    for (fault, code, said) in [
+        (FaultKind::DropRequest, 5, "was not accepted"),
+        (FaultKind::DropResponse, 0, "was accepted"),
+    ] {
         world.arm(Fault::from(fault).changes_only()).unwrap();
         world.approver.run(&format!("approve {id} --digest {digest}")).exits(code).says(said);
     }
