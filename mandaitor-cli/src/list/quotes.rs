@@ -45,8 +45,9 @@ pub fn cells<'a>(
 /// Returns what follows the first cell of `text`, if that cell is `field` in quotes. Spaces may
 /// follow the closing quote, and the csv crate adds those to the field.
 fn after_quoted<'a>(text: &'a str, field: &str, separator: char) -> Option<&'a str> {
+    let after_opening = text.strip_prefix('"')?;
     let content = field.trim_end_matches(' ').replace('"', "\"\"");
-    let after_content = text.strip_prefix('"')?.strip_prefix(&content)?.trim_start_matches(' ');
+    let after_content = after_opening.strip_prefix(&content)?.trim_start_matches(' ');
     let after = after_content.strip_prefix('"')?.trim_start_matches(' ');
     if after.is_empty() || after.starts_with(separator) { Some(after) } else { None }
 }

@@ -25,6 +25,8 @@ pub struct SplitLine {
 pub struct Header {
     pub line: u64,
     pub cells: Vec<String>,
+    /// The cells after [`normalize_header`]. Every row is compared with them.
+    normalized_cells: Vec<String>,
     /// Whether each row begins and ends with a bar, as in a list that SAP saved as unconverted
     /// text.
     pub is_framed: bool,
@@ -42,7 +44,8 @@ impl Header {
             found =
                 candidates.find(|candidate| !is_sort_criterion(&candidate.cells)).unwrap_or(found);
         }
-        Some(Self { line: found.line, cells: found.cells, is_framed: false })
+        let normalized_cells = found.cells.iter().map(|cell| normalize_header(cell)).collect();
+        Some(Self { line: found.line, cells: found.cells, normalized_cells, is_framed: false })
     }
 
     /// Returns the index of the first column that has an argument, which identifies a row's record.
@@ -51,10 +54,9 @@ impl Header {
     }
 
     fn is_repeated_by(&self, split_line: &SplitLine) -> bool {
-        let is_same =
-            |(own, other): (&String, &String)| normalize_header(own) == normalize_header(other);
+        let normalized = split_line.cells.iter().map(|cell| normalize_header(cell));
         self.cells.len() == split_line.cells.len()
-            && self.cells.iter().zip(&split_line.cells).all(is_same)
+            && normalized.eq(self.normalized_cells.iter().map(String::as_str))
     }
 
     /// Returns whether the line is a total, which SAP marks with asterisks, or is text outside the
