@@ -355,6 +355,28 @@ fn replace_does_not_lift_a_suspension_that_came_while_it_ran() {
 }
 
 #[test]
+fn a_stop_just_before_replace_revokes_the_old_mandate_holds() {
+    for verb in ["suspend", "revoke --yes"] {
+        let company = Company::start();
+        let old = company.first_mandate_id(1);
+        let mut stop = Some(behind_the_gateway(&company, &format!("mandates {verb} {old}")));
+        let path_of_old = format!("/mandates/{old}");
+        company.gateway.rewrite(move |answer| {
+            // Reading the new mandate is the last call before the old one is revoked.
+            let reads_the_new_one =
+                answer.path.starts_with("/mandates/") && !answer.path.starts_with(&path_of_old);
+            if let Some(stop) = stop.take_if(|_| reads_the_new_one) {
+                stop();
+            }
+        });
+        let ran = company.run(&format!("mandates replace {old} --max-amount 50000 --yes"));
+        company.gateway.behave();
+        assert_eq!(company.statuses(1), ["REVOKED", "SUSPENDED"], "{verb}");
+        ran.exits(10).says("mandates reactivate");
+    }
+}
+
+#[test]
 fn a_mandate_that_was_restored_is_suspended_again_after_a_new_stop() {
     let company = Company::start();
     company.run(&format!("mandates suspend {}", company.first_mandate_id(1))).exits(0);

@@ -16,6 +16,8 @@ pub use self::exit::Exit;
 
 /// The error code of every refusal to act on another tenant.
 pub const WRONG_TENANT: &str = "WRONG_TENANT";
+/// The error code for a change of mandates that did not finish because a person stopped the agent.
+pub const AGENT_STOPPED: &str = "AGENT_STOPPED";
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 

@@ -23,8 +23,27 @@ pub fn is_by_the_kill_switch(event: &Event) -> bool {
 
 /// Whether the kill switch revoked this mandate. If the events cannot be read, that is assumed.
 pub async fn was_revoked_by_the_kill_switch(client: &TenantClient, mandate: &Mandate) -> bool {
-    let Ok(events) = client.events_of_type(REVOKED).all().await else { return true };
-    events.iter().any(|event| {
-        event.mandate_id.as_deref() == Some(&mandate.mandate_id) && is_by_the_kill_switch(event)
-    })
+    match client.mandate_events(&mandate.mandate_id).all().await {
+        Ok(events) => revocation(&events).is_some_and(is_by_the_kill_switch),
+        Err(_) => true,
+    }
+}
+
+/// Returns the revocation among one mandate's events.
+pub fn revocation(events: &[Event]) -> Option<&Event> {
+    of_type(events, REVOKED).last()
+}
+
+/// Returns the last suspension among one mandate's events, unless the mandate was reactivated after
+/// it. The API's order is assumed to be oldest first.
+pub fn lasting_suspension(events: &[Event]) -> Option<&Event> {
+    if of_type(events, SUSPENDED).count() > of_type(events, REACTIVATED).count() {
+        of_type(events, SUSPENDED).last()
+    } else {
+        None
+    }
+}
+
+fn of_type<'a>(events: &'a [Event], event_type: &str) -> impl Iterator<Item = &'a Event> {
+    events.iter().filter(move |event| event.event_type.as_deref() == Some(event_type))
 }

@@ -5,6 +5,7 @@
 //! or revoked. `view`, `overlap` and `waiting` produce what the user is shown.
 
 pub mod events;
+mod late_stop;
 pub mod lookup;
 pub mod marks;
 pub mod overlap;

@@ -5,14 +5,14 @@
 
 use clap::Args;
 use mandaitor_sdk::TenantClient;
-use mandaitor_sdk::internal::KILL_SWITCH_REASON_PREFIX;
 use mandaitor_sdk::model::{Agent, Mandate, MandateStatus, NewMandate};
 use serde_json::Value;
 
+use super::late_stop::LateStop;
 use super::lookup::delegated_to;
 use super::plan::{Grant, Plan, as_mandate, has_same_terms, has_same_terms_but_expiry};
 use super::terms::TermFlags;
-use super::{events, marks, view, waiting};
+use super::{marks, view, waiting};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -81,8 +81,8 @@ impl Replace {
         self.review_and_confirm(client, &old, &grant.to_mandate()).await?;
 
         // The question may have stood for an hour.
-        if let Some(status) = new_stop(client, &old).await? {
-            return Err(stopped(&old, &status).hint("Nothing was changed."));
+        if let Some(stop) = LateStop::find_in_status(client, &old).await? {
+            return Err(stop.failure().hint("Nothing was changed."));
         }
 
         let resumable = |error| {
@@ -93,8 +93,8 @@ impl Replace {
         };
         let mut plan = Plan { agent, grants: vec![grant], to_revoke: vec![old.clone()] };
         let new_id = plan.create_and_bind(client).await.map_err(resumable)?.remove(0).mandate_id;
-        if let Some(status) = new_stop(client, &old).await.map_err(resumable)? {
-            return Err(roll_back(client, &old, &status, &new_id).await);
+        if let Some(stop) = LateStop::find_in_status(client, &old).await.map_err(resumable)? {
+            return Err(stop.revoke_replacement(client, &new_id).await);
         }
         let new = client.mandate(&new_id).await.map_err(resumable)?;
         let is_own = |new: &Mandate| is_created_now || replaces(new, &old);
@@ -103,7 +103,16 @@ impl Replace {
         if let Some(user_reason) = &self.reason {
             reason += &format!(": {user_reason}");
         }
-        plan.revoke_old(client, in_force, &reason).await.map_err(resumable)?;
+        let revocation = plan.revoke_old(client, in_force, &reason).await;
+        match LateStop::find_in_events(client, &old, revocation.is_ok()).await {
+            Ok(Some(stop)) => return Err(stop.suspend_replacement(client, &new_id).await),
+            Ok(None) => {}
+            Err(error) => ui::warn(&format!(
+                "it is not known whether someone stopped {id} at the last moment: {error}. \
+                 `mandaitor events --mandate {id}` shows that."
+            )),
+        }
+        revocation.map_err(resumable)?;
         print_success(context, &old, &new)
     }
 
@@ -169,50 +178,6 @@ impl Replace {
         ui::to_stderr(&view::old_beside_new(view::terms(old), view::terms(new)).lines().join("\n"));
         self.confirm
             .confirm(&format!("This revokes {} once its replacement is in force.", old.mandate_id))
-    }
-}
-
-/// Returns the status of `old` if someone has suspended or revoked it since it was read. A
-/// replacement would undo that.
-async fn new_stop(
-    client: &TenantClient,
-    old: &Mandate,
-) -> mandaitor_sdk::Result<Option<MandateStatus>> {
-    let status = client.mandate(&old.mandate_id).await?.status;
-    let is_stopped = matches!(status, Some(MandateStatus::Suspended | MandateStatus::Revoked));
-    Ok(if is_stopped && status != old.status { status } else { None })
-}
-
-fn stopped(old: &Mandate, status: &MandateStatus) -> Failure {
-    let status = status.as_str().to_lowercase();
-    let message = format!("{} was {status} while this command ran", old.mandate_id);
-    Failure::new(Exit::NothingDecided, "AGENT_STOPPED", message)
-}
-
-/// Revokes the replacement `new_id` after `old` was stopped, and returns the failure to report.
-async fn roll_back(
-    client: &TenantClient,
-    old: &Mandate,
-    status: &MandateStatus,
-    new_id: &str,
-) -> Failure {
-    let revoke = async {
-        // The kill switch may have revoked it already.
-        if client.mandate(new_id).await?.status != Some(MandateStatus::Revoked) {
-            // `setup` looks at the newest mandate to learn whether the agent's key may have leaked.
-            let was_killed = events::was_revoked_by_the_kill_switch(client, old).await;
-            let prefix = if was_killed { KILL_SWITCH_REASON_PREFIX } else { "" };
-            let reason = format!("{prefix}{} was stopped during its replacement", old.mandate_id);
-            client.revoke_mandate_with_reason(new_id, &reason).await?;
-        }
-        Ok::<_, mandaitor_sdk::Error>(())
-    };
-    let failure = stopped(old, status);
-    match revoke.await {
-        Ok(()) => failure.hint(format!("Its replacement {new_id} is revoked.")),
-        Err(error) => failure.exit(Exit::InDoubt).hint(format!(
-            "Revoke its replacement {new_id} at once. This command could not: {error}"
-        )),
     }
 }
 

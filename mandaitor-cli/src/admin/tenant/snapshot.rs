@@ -76,11 +76,9 @@ impl Snapshot {
         mandates.map_or(&[], Vec::as_slice)
     }
 
-    /// Returns a mandate's events of one type in the API's order, which is assumed to be oldest
-    /// first.
-    pub fn events_of(&self, mandate: &Mandate, event_type: &str) -> Vec<&Event> {
-        let events = self.events.get(mandate.mandate_id.as_str()).into_iter().flatten();
-        events.filter(|event| event.event_type.as_deref() == Some(event_type)).collect()
+    /// Returns a mandate's revocation, suspension and reactivation events.
+    pub fn events_of(&self, mandate: &Mandate) -> &[Event] {
+        self.events.get(mandate.mandate_id.as_str()).map_or(&[], Vec::as_slice)
     }
 
     pub fn agent(&self, agent_id: &str) -> Option<&Agent> {

@@ -11,7 +11,7 @@ use mandaitor_sdk::model::{Agent, AgentStatus, Event, Mandate, MandateStatus, Ti
 
 use super::snapshot::Snapshot;
 use crate::admin::mandates::events::{
-    REACTIVATED, REVOKED, SUSPENDED, is_by_the_kill_switch, reason_of,
+    is_by_the_kill_switch, lasting_suspension, reason_of, revocation,
 };
 use crate::admin::mandates::marks;
 
@@ -63,11 +63,9 @@ pub fn stops_of(agent: &Agent, snapshot: &Snapshot) -> Vec<Stop> {
 /// Returns the stop that a revoked or expired mandate still causes, if any. `all` are the mandates
 /// of the same agent.
 fn withdrawal(ended: &Mandate, all: &[Mandate], snapshot: &Snapshot) -> Option<Stop> {
-    let revocation = snapshot.events_of(ended, REVOKED).pop();
-    let mut suspensions = snapshot.events_of(ended, SUSPENDED);
-    let was_suspended = suspensions.len() > snapshot.events_of(ended, REACTIVATED).len();
+    let events = snapshot.events_of(ended);
     let time_of = |event: &Event| event.timestamp.as_ref().and_then(Time::timestamp);
-    let (how, at, key_may_have_leaked) = match revocation {
+    let (how, at, key_may_have_leaked) = match revocation(events) {
         Some(event) if !is_routine(reason_of(event), all) => {
             (with_reason("was revoked", event), time_of(event), is_by_the_kill_switch(event))
         }
@@ -77,11 +75,10 @@ fn withdrawal(ended: &Mandate, all: &[Mandate], snapshot: &Snapshot) -> Option<S
             ("was revoked, and it is not known why".to_owned(), at, true)
         }
         // A mandate that was replaced or expired while it was suspended still stops the agent.
-        _ if was_suspended => {
-            let suspension = suspensions.pop()?;
+        _ => {
+            let suspension = lasting_suspension(events)?;
             (with_reason("was suspended", suspension), time_of(suspension), false)
         }
-        _ => return None,
     };
     if all.iter().any(|mandate| lifts(mandate, ended, at)) {
         return None;

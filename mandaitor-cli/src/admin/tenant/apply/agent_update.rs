@@ -17,11 +17,8 @@ use crate::admin::tenant::difference::AgentDifference;
 use crate::admin::tenant::snapshot::Snapshot;
 use crate::admin::tenant::stop::{RESTORED, Stop, stops_of};
 use crate::config::{Context, Home};
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{AGENT_STOPPED, Exit, Failure, Result};
 use crate::ui;
-
-/// The error code for an apply that did not finish because an agent is stopped.
-pub const STOPPED: &str = "AGENT_STOPPED";
 
 /// One agent's update, with what it expects the service to show at each check.
 pub struct AgentUpdate<'a> {
@@ -71,8 +68,8 @@ impl<'a> AgentUpdate<'a> {
     }
 
     /// Fails if the agent has been stopped since the plan was shown, or if someone else has changed
-    /// its mandates. The error code is [`STOPPED`] for a new stop and for any use of the kill
-    /// switch.
+    /// its mandates. The error code is [`AGENT_STOPPED`] for a new stop and for any use of the
+    /// kill switch.
     pub fn check_unchanged(&self, latest: &Snapshot) -> Result<()> {
         let name = &self.agent.name;
         let changed = |code, what: String| {
@@ -83,12 +80,12 @@ impl<'a> AgentUpdate<'a> {
             return changed("CHANGED", format!("{name} is gone"));
         };
         if latest.kill_switch_events != self.kill_switch_events {
-            return changed(STOPPED, "the kill switch was used".to_owned());
+            return changed(AGENT_STOPPED, "the kill switch was used".to_owned());
         }
         if let Some(stop) =
             stops_of(agent, latest).iter().find(|stop| !self.agent.stops.contains(stop))
         {
-            return changed(STOPPED, format!("{name} was stopped, because {stop}"));
+            return changed(AGENT_STOPPED, format!("{name} was stopped, because {stop}"));
         }
         if latest.statuses_of(agent) != self.expected_statuses {
             return changed("CHANGED", format!("{name} has other mandates now"));
@@ -211,7 +208,7 @@ impl<'a> AgentUpdate<'a> {
         granted: &[Mandate],
     ) -> Result<()> {
         match (calls, self.read_and_check(latest, granted).await) {
-            (_, Err(failure)) if failure.error == STOPPED => Err(failure),
+            (_, Err(failure)) if failure.error == AGENT_STOPPED => Err(failure),
             (Err(error), _) => Err(resumable(error)),
             (Ok(()), checked) => checked,
         }
@@ -222,7 +219,7 @@ impl<'a> AgentUpdate<'a> {
     async fn read_and_check(&self, latest: &mut Snapshot, granted: &[Mandate]) -> Result<()> {
         *latest = Snapshot::read(self.client).await.map_err(resumable)?;
         match self.check_unchanged(latest) {
-            Err(failure) if failure.error == STOPPED => {
+            Err(failure) if failure.error == AGENT_STOPPED => {
                 self.roll_back(granted, latest).await.map_err(|error| {
                     let ids: Vec<_> = self
                         .new_grant_indexes
@@ -233,7 +230,7 @@ impl<'a> AgentUpdate<'a> {
                         "{}, and what was granted could not be taken back: {error}",
                         failure.message
                     );
-                    Failure::new(Exit::InDoubt, STOPPED, message).hint(format!(
+                    Failure::new(Exit::InDoubt, AGENT_STOPPED, message).hint(format!(
                         "Revoke these mandates at once: {}.",
                         ui::comma_separated(&ids)
                     ))

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use clap::Args;
 use mandaitor_sdk::TenantClient;
 
-use self::agent_update::{AgentUpdate, STOPPED};
+use self::agent_update::AgentUpdate;
 use super::difference::{AgentDifference, Difference};
 use super::file::TenantFile;
 use super::snapshot::Snapshot;
@@ -18,7 +18,7 @@ use crate::admin::key_choice::KeyChoice;
 use crate::admin::mandates::waiting;
 use crate::args::example;
 use crate::config::Context;
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{AGENT_STOPPED, Exit, Failure, Result};
 use crate::ui::prompt::ConfirmFlag;
 use crate::{mock, ui};
 
@@ -84,7 +84,7 @@ impl Apply {
             "these agents are stopped, and were left as they are: {}",
             ui::comma_separated(&names)
         );
-        Err(Failure::new(Exit::NotFinished, STOPPED, message).hint(
+        Err(Failure::new(Exit::NotFinished, AGENT_STOPPED, message).hint(
             "Every other agent of the file matches it. Once the emergency is over, run this again \
              with --restore AGENT.",
         ))
