@@ -303,6 +303,46 @@ fn a_link_of_the_other_tenant_is_answered_with_the_profile_to_use() {
         .says("--profile production");
 }
 
+/// Returns someone whose default profile has an agent of the tenant `own`.
+fn with_an_agent_in_the_profile(tenants: &TwoTenants) -> User {
+    let user = User::at(tenants.own.fixture());
+    let setup = "setup --plant 1000 --approval-above 10000 --max-amount 100000";
+    user.with("TOKEN", &tenants.token).run(setup).exits(0);
+    user
+}
+
+#[test]
+fn the_agent_of_a_profile_does_not_act_when_another_tenant_is_named() {
+    let tenants = TwoTenants::start();
+    let user = with_an_agent_in_the_profile(&tenants)
+        .with("WEBHOOK_SECRET", "whsec_MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIz");
+    user.write("list.csv", "10000123\n");
+    let changes = tenants.changes();
+    for command in [
+        &format!("{RELEASE}10000123"),
+        &format!("{RELEASE}10000123 --enqueue"),
+        "request sap.purchase_requisition.release --from list.csv --out-dir out",
+        "listen --until-idle --forward-to http://127.0.0.1:9/",
+        "mcp",
+        "api POST /executions --as agent --data {}",
+    ] {
+        let ran = user.run(&format!("--tenant {} {command}", tenants.other_id()));
+        ran.exits(4).says(tenants.own_id()).says(tenants.other_id());
+    }
+    assert_eq!(tenants.changes(), changes);
+    user.run(&format!("--tenant {} {RELEASE}10000123", tenants.own_id())).exits(0);
+}
+
+#[test]
+fn login_does_not_move_a_profile_with_an_agent_to_another_tenant() {
+    let tenants = TwoTenants::start();
+    let user = with_an_agent_in_the_profile(&tenants);
+    let login = format!("login --with-token --tenant {}", tenants.other_id());
+    let token = &tenants.other.fixture().approver.token;
+    user.pipe(&login, token).exits(4).says("--profile");
+    user.pipe(&format!("{login} --profile staging"), token).exits(0);
+}
+
 #[cfg(unix)]
 #[test]
 fn a_card_names_the_profile() {

@@ -38,6 +38,10 @@ pub struct Login {
 impl Login {
     pub async fn run(self, global: &GlobalFlags, out: Output) -> Result<Exit> {
         let mut context = Context::load_to_save(global, out)?;
+        // The tenant is saved in the profile below, where it also stands for the agent's tenant.
+        if let (Some(profile), Some(tenant_id)) = (&context.profile, &global.tenant) {
+            profile.check_tenant_of_agent(tenant_id)?;
+        }
         let provider = self.provider.with_defaults_from(&stored_provider(&context));
         let client = if self.with_token {
             check_and_store(&context, &token_from_stdin()?, None).await?

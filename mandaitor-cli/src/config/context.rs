@@ -137,8 +137,13 @@ impl Context {
     }
 
     /// Returns a builder for the agent's client. If the settings do not suffice, the failure says
-    /// whether the agent is missing or its key is unusable.
+    /// whether the agent is missing, its key is unusable, or it belongs to another tenant.
     pub fn agent_builder(&self) -> Result<AgentClientBuilder> {
+        if let (Some(profile), Some(tenant_id)) = (&self.profile, self.settings.tenant())
+            && profile.agent_did == self.settings.agent_did
+        {
+            profile.check_tenant_of_agent(tenant_id)?;
+        }
         let next_step =
             "`mandaitor setup` registers an agent, and `mandaitor mock env` gives the mock's.";
         self.settings.agent().map_err(|error| {

@@ -6,6 +6,7 @@ use mandaitor_sdk::{BaseUrl, Settings};
 use serde::{Deserialize, Serialize};
 
 use super::Provider;
+use crate::failure::{Exit, Failure, Result, WRONG_TENANT};
 
 /// A service's base URL, and the settings to use with that service. It contains no secret.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -34,6 +35,22 @@ impl Profile {
         let canonical =
             |text| BaseUrl::danger_parse_allowing_http(text).map(|url| url.canonical()).ok();
         canonical(&self.base_url).is_some_and(|own| Some(own) == canonical(base_url))
+    }
+
+    /// Fails if the profile has an agent, and was saved for another tenant than `tenant_id`.
+    ///
+    /// The API does not tell an agent its tenant before it acts. So the profile is the only place
+    /// where a mismatch can be seen in time.
+    pub fn check_tenant_of_agent(&self, tenant_id: &str) -> Result<()> {
+        if self.agent_did.is_some()
+            && let Some(own) = &self.tenant_id
+            && own != tenant_id
+        {
+            let message = format!("the profile's agent acts in {own}, and not in {tenant_id}");
+            return Err(Failure::new(Exit::Credential, WRONG_TENANT, message)
+                .hint("Give each tenant a profile of its own, and choose it with --profile."));
+        }
+        Ok(())
     }
 
     /// Fills in each setting that `settings` does not have yet.
