@@ -96,14 +96,14 @@ impl Auditor {
         let mut rows = Vec::with_capacity(executions.len());
         let mut outside_the_period = 0;
         for mut execution in executions {
+            // The proof is removed, so a second execution that cites it does not find it.
+            let proof = execution.proof_hash().and_then(|hash| proofs.remove(&hash));
             if !belongs_to(&manifest.period, &execution) {
                 if execution.history.is_some() {
                     outside_the_period += 1;
                 }
                 continue;
             }
-            // The proof is removed, so a second execution that cites it does not find it.
-            let proof = execution.proof_hash().and_then(|hash| proofs.remove(&hash));
             execution.proof = Some(proof.unwrap_or_else(|| absent_proof.clone()));
             let JudgedExecution { verdict, unchecked } = judge(&execution, &ledger, now);
             rows.push(Row::from_verdict(&execution, verdict, &unchecked));

@@ -14,11 +14,11 @@ use super::{Manifest, lines};
 use crate::digest::{self, Hash};
 use crate::evidence::{
     EvidenceSource, Finding, Ledger, ListedExecution, Location, ProofEvidence, SignedReceipt,
-    TokenType, TrailEvent,
+    TokenType, TrailEvent, without_repeated_keys,
 };
 use crate::input::parse_execution;
 use crate::model::json::BorrowedText;
-use crate::model::{EXECUTION_CONTRACT, Mandate, StrictValue};
+use crate::model::{EXECUTION_CONTRACT, Mandate};
 use crate::receipt::proof::ProofToken;
 use crate::receipt::{ReceiptError, ReceiptVerifier};
 
@@ -125,9 +125,7 @@ impl ExportReader<'_> {
 
     fn read_mandates(&mut self) {
         let parse = |line: &str| {
-            // A `Mandate` keeps the last of two equal keys, where another reader may keep the first.
-            serde_json::from_str::<StrictValue>(line)
-                .and_then(|_| serde_json::from_str::<Mandate>(line))
+            serde_json::from_str::<Mandate>(without_repeated_keys(line)?)
                 .map_err(|error| Finding::Malformed(format!("not a mandate: {error}")))
         };
         let mut last_id = None;

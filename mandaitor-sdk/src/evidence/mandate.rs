@@ -10,7 +10,7 @@ use crate::error::Check;
 use crate::model::mandate::release_resource;
 use crate::model::mandate_rules::{unknown_fields, why_action_is_not_granted, why_not_valid_at};
 use crate::model::{
-    Limits, Mandate, MandateFlaw, MandateStatus, Money, RELEASE_ACTION, Subject, Time,
+    Limits, Mandate, MandateFlaw, MandateStatus, Money, RELEASE_ACTION, StrictValue, Subject, Time,
 };
 use crate::receipt::proof::ProofClaims;
 use crate::text::value::format_money;
@@ -228,4 +228,13 @@ fn excess<'a>(
 ) -> Option<(&'a Money, &'a Money)> {
     let (amount, limit) = (amount?, limit?);
     if amount <= limit { None } else { Some((amount, limit)) }
+}
+
+/// Returns a mandate's JSON text unless it repeats a key. A [`Mandate`] would keep the last of two
+/// equal keys, where another reader of the same text may keep the first.
+pub(crate) fn without_repeated_keys(json: &str) -> Result<&str, Finding> {
+    match serde_json::from_str::<StrictValue>(json) {
+        Ok(_) => Ok(json),
+        Err(error) => Err(Finding::Malformed(format!("not a mandate: {error}"))),
+    }
 }

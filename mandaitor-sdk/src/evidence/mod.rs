@@ -37,6 +37,7 @@ pub use finding::{Finding, Party};
 pub(crate) use finding_log::Location;
 pub(crate) use ledger::{EvidenceSource, Ledger};
 pub(crate) use listed::ListedExecution;
+pub(crate) use mandate::without_repeated_keys;
 pub use mandate::{MandateChange, MandateHistory};
 pub use pack::Pack;
 pub(crate) use pack::{PackParts, ParsedPack};

@@ -4,7 +4,7 @@
 //! signature. It reports the *gaps*, which are the problems that belong to no receipt. It keeps the
 //! remaining evidence for [`Pack::check`], which runs after each receipt is verified.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 
@@ -13,13 +13,14 @@ use super::execution::ExecutionEvidence;
 use super::finding::Finding;
 use super::finding_log::Location;
 use super::ledger::{EvidenceSource, Ledger};
+use super::mandate::without_repeated_keys;
 use super::signed::{ProofEvidence, SignedReceipt};
 use super::tokens::TokenType;
 use super::verdict::{JudgedExecution, Verdict, judge, no_receipt};
 use crate::digest::{self, Hash};
 use crate::error::{Check, ReceiptError};
 use crate::jws;
-use crate::model::{Mandate, StrictValue};
+use crate::model::Mandate;
 use crate::receipt::proof::ProofToken;
 use crate::receipt::{
     MAX_OBJECT_BYTES, MAX_TOKEN_BYTES, ReceiptClaims, ReceiptVerifier, VerifiedReceipt,
@@ -35,8 +36,8 @@ pub struct Pack {
     ledger: Ledger,
     /// The executions that have a receipt in the pack, by their ids.
     receipted: HashMap<String, ExecutionEvidence>,
-    /// The Proofs-of-Mandate, by their hashes.
-    proofs: HashMap<Hash, String>,
+    /// The Proofs-of-Mandate, each by the id of the first execution that cites it.
+    proofs: HashMap<String, String>,
     /// The evidence to use for a write whose Proof-of-Mandate is not in `proofs`.
     absent_proof: ProofEvidence,
 }
@@ -66,10 +67,9 @@ struct PackTokens {
     proofs: HashMap<Hash, String>,
     /// The indexes of the tokens that must verify as receipts.
     receipts: Vec<usize>,
-    /// The ids of the executions that the receipts name.
-    receipted: HashSet<String>,
-    /// The hashes of the Proofs-of-Mandate that the receipts cite.
-    cited: Vec<Hash>,
+    /// The ids of the executions that the receipts name, each with the hash of the
+    /// Proof-of-Mandate that its first receipt cites.
+    receipted: HashMap<String, Option<Hash>>,
 }
 
 const UNREADABLE_TOKENS: &str = "the pack's proof_tokens are not an array of compact tokens";
@@ -84,14 +84,14 @@ impl Pack {
             read_mandate(&mut ledger, mandate);
         }
         read_events(&mut ledger, events);
-        let tokens = classify_tokens(&mut ledger, parts.tokens.as_deref());
+        let mut tokens = classify_tokens(&mut ledger, parts.tokens.as_deref());
         let executions = ledger.take_executions();
         let absent_proof = if tokens.has_unreadable {
             ledger.findings.add_unchecked(Check::Proofs, UNREADABLE_TOKENS);
             ProofEvidence::unusable(Finding::unrecognized(Check::Proofs, UNREADABLE_TOKENS))
         } else {
             let carried = executions.iter().filter_map(ExecutionEvidence::proof_hash);
-            ledger.absent_proof(carried.chain(tokens.cited))
+            ledger.absent_proof(carried.chain(tokens.receipted.values().flatten().copied()))
         };
         let has_writes = !tokens.receipted.is_empty()
             || executions.iter().any(|execution| execution.dispatch().is_some());
@@ -100,12 +100,19 @@ impl Pack {
         }
 
         let mut pack =
-            Self { ledger, receipted: HashMap::new(), proofs: tokens.proofs, absent_proof };
+            Self { ledger, receipted: HashMap::new(), proofs: HashMap::new(), absent_proof };
         let mut gaps = Vec::new();
         for execution in executions {
             pack.ledger.stop_expecting_tokens_of(&execution);
             let execution_id = execution.execution_id.clone();
-            if tokens.receipted.contains(&execution_id) {
+            let cited = tokens.receipted.get(&execution_id).copied().flatten();
+            // The proof is removed, so a second execution that cites it does not find it.
+            if let Some(hash) = cited.or(execution.proof_hash())
+                && let Some(proof) = tokens.proofs.remove(&hash)
+            {
+                pack.proofs.insert(execution_id.clone(), proof);
+            }
+            if tokens.receipted.contains_key(&execution_id) {
                 pack.receipted.insert(execution_id, execution);
                 continue;
             }
@@ -186,7 +193,7 @@ impl Pack {
     }
 
     fn proof_of(&self, execution: &ExecutionEvidence) -> Option<ProofToken<'_>> {
-        ProofToken::parse(self.proofs.get(&execution.proof_hash()?)?)
+        ProofToken::parse(self.proofs.get(&execution.execution_id)?)
     }
 
     fn judge<'a>(&'a self, execution: &'a ExecutionEvidence) -> JudgedExecution<'a> {
@@ -259,10 +266,9 @@ fn classify_tokens(ledger: &mut Ledger, items: Option<&[&RawValue]>) -> PackToke
             ledger.add_token(location, digest::hash(token.as_bytes()), TokenType::Receipt);
             ledger.tenant_id.get_or_insert(claims.tenant_id);
             ledger.execution(claims.execution_id.clone());
-            tokens.receipted.insert(claims.execution_id);
             let cited =
                 claims.authorization.and_then(|signed| digest::from_text(&signed.pom_digest));
-            tokens.cited.extend(cited);
+            tokens.receipted.entry(claims.execution_id).or_insert(cited);
         }
     }
     tokens
@@ -270,13 +276,6 @@ fn classify_tokens(ledger: &mut Ledger, items: Option<&[&RawValue]>) -> PackToke
 
 /// Returns the JSON text unless it is too large to parse. Parsed JSON can take a hundred times the
 /// memory of its text.
-fn without_repeated_keys(json: &str) -> Result<&str, Finding> {
-    match serde_json::from_str::<StrictValue>(json) {
-        Ok(_) => Ok(json),
-        Err(error) => Err(Finding::Malformed(error.to_string())),
-    }
-}
-
 fn within_limit(json: &RawValue) -> Result<&str, Finding> {
     if json.get().len() > MAX_OBJECT_BYTES {
         return Err(ReceiptError::TooLarge("it is larger than 1 MiB").into());

@@ -159,16 +159,24 @@ async fn writes_without_a_receipt_get_the_verdicts_of_the_tenants_list() {
     assert_eq!(verdicts(&verifier, &pack), verdicts(&verifier, &json!(listed)));
 }
 
-/// The first verdict on a pack with no events, whose one receipt cites this proof.
-fn verdict_with_proof(proof: &str) -> String {
+/// The verdicts on a pack with no events, in which each execution's receipt cites this proof.
+fn verdicts_with_proof(proof: &str, execution_ids: &[&str]) -> String {
     let [issuer, prover] = [0, 1].map(|key| Issuer::new(ISSUER, key));
     let mut document = issuer.document();
     document["assertionMethod"].as_array_mut().unwrap().push(prover.method("#pom-key-1"));
     let claims =
         with(issuer.claims(), "/authorization/pom_digest", digest::of_bytes(proof.as_bytes()));
     let claims = with(claims, "/timeline/dispatched_at", "2027-01-15T08:00:00Z");
-    let pack = json!({ "proof_tokens": [proof, issuer.sign(&claims)] });
-    verdicts(&pinned(&[document]), &pack).split(' ').next().unwrap().to_owned()
+    let mut tokens = vec![proof.to_owned()];
+    for id in execution_ids {
+        tokens.push(issuer.sign(&with(claims.clone(), "/execution_id", *id)));
+    }
+    verdicts(&pinned(&[document]), &json!({ "proof_tokens": tokens }))
+}
+
+/// The verdict on the one receipt of a pack, which cites this proof.
+fn verdict_with_proof(proof: &str) -> String {
+    verdicts_with_proof(proof, &["exe_1"]).split(' ').next().unwrap().to_owned()
 }
 
 fn proof_claims() -> Value {
@@ -211,6 +219,13 @@ fn the_cited_proof_must_be_signed_by_the_issuers_key_for_proofs() {
     ] {
         assert_eq!(verdict_with_proof(&signed_proof(key, kid, &proof_claims())), expected, "{kid}");
     }
+}
+
+#[test]
+fn one_proof_covers_one_write() {
+    let proof = signed_proof(1, "#pom-key-1", &proof_claims());
+    let verdicts = verdicts_with_proof(&proof, &["exe_1", "exe_2"]);
+    assert!(verdicts.starts_with("ok PROOF_MISSING"), "{verdicts}");
 }
 
 #[test]
