@@ -185,8 +185,7 @@ impl Progress {
         match self {
             Self::AtRest(outcome) => Ok(outcome),
             Self::InFlight(Report { execution, origin, asked, .. }) => {
-                let timeout = Error::from(ErrorKind::Timeout).with_execution(execution);
-                Err(timeout.with_origin(origin, asked))
+                Err(Error::timeout(execution).with_origin(origin, asked))
             }
         }
     }

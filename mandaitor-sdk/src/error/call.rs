@@ -145,9 +145,9 @@ impl Error {
     /// a request or a change, this is `false` only when it is known that the API did not.
     ///
     /// The answer includes what the journal knows of earlier calls for the same operation, so it
-    /// can be `true` even if this call sent nothing. A call that only reads, such as
-    /// [`wait_for_execution`](crate::AgentClient::wait_for_execution), can return `false` although
-    /// the execution exists.
+    /// can be `true` even if this call sent nothing. If a call that only reads fails, such as
+    /// [`get_execution`](crate::AgentClient::get_execution), `false` says nothing about whether the
+    /// execution exists.
     pub fn may_have_been_taken(&self) -> bool {
         self.0.may_have_been_taken
     }
@@ -235,6 +235,12 @@ impl Error {
     /// count.
     pub(crate) fn is_not_found(&self) -> bool {
         matches!(self.code(), Some(ErrorCode::ExecutionNotFound | ErrorCode::NotFound))
+    }
+
+    /// Returns the error for a wait that ended too early. `last` is the execution as it was last
+    /// read, which shows that its request was accepted.
+    pub(crate) fn timeout(last: Execution) -> Self {
+        Self::from(ErrorKind::Timeout).with_execution(last).with_maybe_accepted(true)
     }
 
     /// Records when the API's `Retry-After` ends, counted from `now`.

@@ -128,7 +128,7 @@ pub(crate) async fn wait_for_execution(
     let first = first_read(source, execution_id, wait, &deadline).await?;
     let last = poll_without_pool(source, first, wait, &deadline).await?;
     if !wait.is_satisfied_by(&last) {
-        return Err(Error::from(ErrorKind::Timeout).with_execution(last));
+        return Err(Error::timeout(last));
     }
     Ok(last)
 }

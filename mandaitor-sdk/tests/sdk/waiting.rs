@@ -126,6 +126,15 @@ async fn a_condition_that_does_not_come_to_hold_is_a_timeout_even_at_rest() {
 }
 
 #[tokio::test]
+async fn a_wait_that_times_out_does_not_deny_that_the_request_was_taken() {
+    let stub = Stub::start().await;
+    stub.on("GET", "/executions/exe_1", answer(200, execution("EXECUTING"))).await;
+    let error = stub.agent().wait_for_execution("exe_1", &Wait::default()).await.unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::Timeout));
+    assert!(error.may_have_been_taken());
+}
+
+#[tokio::test]
 async fn submit_does_not_wait_for_the_rate_limit() {
     let stub = Stub::start().await;
     let limited =
