@@ -195,6 +195,14 @@ fn an_added_agent_has_its_own_limits_and_its_approvals_are_decided_in_one_call()
 }
 
 #[test]
+fn an_agent_whose_mandate_is_refused_is_not_added() {
+    let world = World::new();
+    let plants = Vec::from_iter((1000..=1100).map(|plant| plant.to_string())).join(",");
+    world.agent.run(&format!("mock agent --plant {plants}")).exits(1);
+    assert_eq!(block_on(world.admin().agents().all()).unwrap().len(), 1);
+}
+
+#[test]
 fn env_gives_the_present_tenant_when_the_variable_names_one_from_before_a_restart() {
     let (_server, fixture, tester) = running_mock();
     let stale = tester.with("TENANT_ID", "tnt_before");

@@ -16,6 +16,7 @@ use utoipa::ToSchema;
 use super::agents::parse_did;
 use super::caller::Caller;
 use super::connectors::TOOL_VERSION;
+use super::mandates::check_new_mandate;
 use super::people::NewPerson;
 use super::rows::{AgentRow, Credentials, FixtureSeed, Role, SignedIn};
 use super::{Refusal, Result, Tenant, new_id};
@@ -208,11 +209,6 @@ impl Tenant {
     pub(super) fn set_up_agent(&mut self, seed: &FixtureSeed, terms: &NewAgent) -> Result<()> {
         let FixtureSeed { mandate_id, agent, public_key, .. } = seed.clone();
         let by = self.administrator().allowed()?;
-        let agent_id = agent.agent_id.to_string();
-        let key_id = agent.key_id.into();
-        let row = AgentRow::new(&self.id, agent_id, key_id, &terms.name, public_key);
-        self.save_agent(&by, "AGENT_REGISTERED", None, row);
-
         let mut mandate =
             NewMandate::release(&self.credentials.approver.subject_id, &agent.did, &terms.plants)
                 .valid_until(self.time_after(MANDATE_LIFETIME))
@@ -223,6 +219,13 @@ impl Tenant {
         }
         mandate.principal.display_name = Some("Procurement lead".to_owned());
         mandate.delegate.display_name = Some(terms.name.clone());
+        // Check the mandate first, so that a refusal leaves no agent behind.
+        check_new_mandate(&mandate)?;
+
+        let agent_id = agent.agent_id.to_string();
+        let key_id = agent.key_id.into();
+        let row = AgentRow::new(&self.id, agent_id, key_id, &terms.name, public_key);
+        self.save_agent(&by, "AGENT_REGISTERED", None, row);
         self.create_mandate_with_id(mandate_id.clone(), &by, mandate)?;
         self.bind_agent(&by, &agent.agent_id, &mandate_id)?;
         Ok(())

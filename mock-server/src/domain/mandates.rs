@@ -182,7 +182,7 @@ fn check_reason(reason: Option<&str>) -> Result<()> {
 }
 
 /// Checks only the form of a new mandate. One that could never allow an execution is accepted.
-fn check_new_mandate(new: &NewMandate) -> Result<()> {
+pub(super) fn check_new_mandate(new: &NewMandate) -> Result<()> {
     let mut problems = Problems::default();
     problems.forbid_unknown_keys("", &new.extra);
     problems.forbid_unknown_keys("/scope", &new.scope.extra);
