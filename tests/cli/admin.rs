@@ -145,3 +145,15 @@ fn rotating_to_the_present_key_is_refused_and_keeps_its_id() {
     world.admin.run(&line).exits(2).says("nothing was rotated");
     world.agent.run("tools").exits(0);
 }
+
+#[test]
+fn a_key_on_stdin_is_registered_and_no_other_is_made() {
+    let world = World::new();
+    let agent = &world.fixture().agent.as_ref().unwrap().agent_id;
+    for line in ["agents register Second".to_owned(), format!("agents rotate-key {agent} --yes")] {
+        let key = json!(mandaitor_sdk::AgentKey::generate().unwrap().public_jwk());
+        let ran = world.admin.pipe(&format!("{line} --key-file - --json"), &key.to_string());
+        assert_eq!(ran.exits(0).lines()[0]["public_key"], key, "{line}");
+        assert!(!world.admin.path("-").exists());
+    }
+}

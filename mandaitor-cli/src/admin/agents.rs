@@ -1,7 +1,7 @@
 //! `mandaitor agents`: registers, binds and suspends agents, and rotates their keys. Other commands
 //! use this module to look an agent up.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use mandaitor_sdk::model::{Agent, AgentDid, AgentId, MandateId, PublicJwk};
@@ -67,7 +67,7 @@ pub struct AgentIdArg {
 
 #[derive(Args)]
 pub struct KeyFileFlag {
-    /// A private key or a public JWK. If there is no such file, a new key is made there
+    /// A private key or a public JWK, or - for stdin. If there is no such file, a new key is made there
     #[arg(long, value_name = "FILE")]
     key_file: PathBuf,
 }
@@ -83,7 +83,8 @@ impl Agents {
             }
             Self::Show(AgentIdArg { id }) => client.agent(&id).await?,
             Self::Register { name, key } => {
-                client.register_agent(&name, &key.load_or_create_public_key()?).await?
+                let public_key = key.existing_or_new(key.read_existing()?)?;
+                client.register_agent(&name, &public_key).await?
             }
             Self::Bind { agent, mandate } => {
                 client.bind_agent(&AgentId::new(agent.id), &MandateId::new(mandate)).await?
@@ -92,15 +93,16 @@ impl Agents {
             Self::Reactivate(AgentIdArg { id }) => client.reactivate_agent(&id).await?,
             Self::RotateKey { agent, key, confirm } => {
                 let present = client.agent(&agent.id).await?;
-                if key.key_file.exists() {
-                    key.check_is_new(context, &present)?;
+                let existing = key.read_existing()?;
+                if let Some(public_key) = &existing {
+                    key.check_is_new(context, &present, public_key)?;
                 }
                 confirm.confirm(&format!(
                     "The present key of {} stops working at once, and its sessions end.",
                     agent.id
                 ))?;
                 let rotated =
-                    client.rotate_agent_key(&agent.id, &key.load_or_create_public_key()?).await?;
+                    client.rotate_agent_key(&agent.id, &key.existing_or_new(existing)?).await?;
                 update_profiles(context, &rotated, &key.key_file)?;
                 rotated
             }
@@ -133,11 +135,12 @@ fn details(agent: &Agent) -> Details {
 }
 
 impl KeyFileFlag {
-    /// Fails if the existing key file has the agent's present key. Otherwise warns that the key may
-    /// have been used before.
-    fn check_is_new(&self, context: &Context, agent: &Agent) -> Result<()> {
+    /// If `public_key`, which was read from the key file, is the agent's present key, points this
+    /// machine's profiles at that file and then fails. Otherwise warns that the key may have been
+    /// used before.
+    fn check_is_new(&self, context: &Context, agent: &Agent, public_key: &PublicJwk) -> Result<()> {
         let path = self.key_file.display();
-        if agent.public_key == Some(self.load_or_create_public_key()?) {
+        if agent.public_key.as_ref() == Some(public_key) {
             // An earlier run may have rotated the key and lost the answer. The profiles would then
             // still lack the new key's id.
             update_profiles(context, agent, &self.key_file)?;
@@ -152,17 +155,28 @@ impl KeyFileFlag {
         Ok(())
     }
 
-    /// Returns the public key from the file, which has a private key or a public JWK. Creates a new
-    /// private key there if the file does not exist.
-    fn load_or_create_public_key(&self) -> Result<PublicJwk> {
-        if !self.key_file.exists() {
-            return Ok(create_key(&self.key_file)?.public_jwk());
+    /// Returns the public key from the file or from stdin, which has a private key or a public JWK.
+    /// Returns `None` if there is no such file.
+    fn read_existing(&self) -> Result<Option<PublicJwk>> {
+        if self.key_file != Path::new("-") && !self.key_file.exists() {
+            return Ok(None);
         }
         let text = files::read_text_from(&self.key_file)?;
         match AgentKey::parse(&text) {
-            Ok(private_key) => Ok(private_key.public_jwk()),
-            Err(error) => serde_json::from_str(&text)
-                .map_err(|_| Failure::from(ConfigError::from(error)).exit(Exit::Usage)),
+            Ok(private_key) => Ok(Some(private_key.public_jwk())),
+            Err(error) => match serde_json::from_str(&text) {
+                Ok(public_key) => Ok(Some(public_key)),
+                Err(_) => Err(Failure::from(ConfigError::from(error)).exit(Exit::Usage)),
+            },
+        }
+    }
+
+    /// Returns the `existing` key. If there is none, creates a private key in the file and returns
+    /// its public key.
+    fn existing_or_new(&self, existing: Option<PublicJwk>) -> Result<PublicJwk> {
+        match existing {
+            Some(public_key) => Ok(public_key),
+            None => Ok(create_key(&self.key_file)?.public_jwk()),
         }
     }
 }
