@@ -251,3 +251,14 @@ fn history_reaches_past_a_list_that_is_cut() {
     let history = world.approver.run("history --json").exits(0).says("only the newest 200 PENDING");
     assert_eq!(history.lines().len(), 1);
 }
+
+#[test]
+fn settings_that_cannot_verify_the_receipt_are_refused_before_the_approval_is_sent() {
+    let world = World::new();
+    let (id, digest) = world.waiting("10000124");
+    let approver = world.approver.with("DID_DOCUMENT", "missing.json");
+    approver.run(&format!("approve {id} --digest {digest}")).exits(2).says("missing.json");
+    assert!(world.writes().unwrap().is_empty());
+    // A rejection has no receipt, so it needs no such settings.
+    approver.run(&format!("reject {id} --yes")).exits(0);
+}

@@ -76,6 +76,10 @@ impl Reviewer<'_> {
             (Some(_), Some(execution_id)) => {
                 let mut decision = match choice {
                     Choice::Approve => {
+                        if self.waits_for_outcome {
+                            // A mistake in the verifier's settings must show before the write.
+                            self.context.verifier()?;
+                        }
                         ApprovalDecision::approve(digest.ok_or_else(|| unusable_card("digest"))?)
                     }
                     Choice::Reject => ApprovalDecision::reject(),
