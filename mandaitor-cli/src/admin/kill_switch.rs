@@ -18,8 +18,9 @@ use crate::{auth, ui};
 
 /// Revoke every mandate for good, so that no agent can write
 ///
-/// Where the service refuses its own switch, or skips a mandate, each is revoked with your own
-/// rights. The exit code is 0 only if the list of mandates then shows that none is left.
+/// If the service refuses its own switch, or skips a mandate, the remaining mandates are revoked
+/// with your own rights. The exit code is 0 only if the whole list of mandates was read, and each
+/// one has expired, shows as revoked, or had its revocation accepted.
 #[derive(Args)]
 #[command(after_help = example("kill-switch --reason 'Agent key leaked'"))]
 pub struct KillSwitch {

@@ -1,5 +1,6 @@
-//! Decides what a run does with one row, given what the row's file records: return the recorded
-//! outcome, resume the latest attempt, or make a new request.
+//! Handles one row of a `Batch`. Each row is a request, and has a file that records its attempts in
+//! earlier runs. From that file, the job decides whether to return the recorded outcome, resume the
+//! latest attempt, or make a new request.
 
 use std::sync::Arc;
 
@@ -44,6 +45,8 @@ impl StreamJob for RowJob {
         driver.request(self.caller(&file, None), Some(file)).await
     }
 
+    /// Answers for a row that is not sent because the run has stopped. A recorded outcome is still
+    /// returned, unless the row was due to be asked for again.
     async fn skip(self, driver: Driver, stopped: StopState) -> Result<CheckedProgress> {
         let file = self.open_file().await?;
         if let Some(latest) = file.latest_attempt() {
@@ -87,8 +90,8 @@ impl RowJob {
         let origin = Origin::Replayed { ended_at: latest.reported_outcome()?.reported_at };
         let execution = latest.execution()?.clone();
         let mut recorded = driver.replay(execution, &latest.request, latest.asked_at, origin).await;
-        // An earlier run may have saved the outcome and stopped before reporting it. With a view,
-        // this run closes the journal's entry when it reports the outcome.
+        // An earlier run may have saved the outcome and stopped before reporting it. Setting
+        // `checked.view` makes this run close the journal's entry when it reports the outcome.
         if self.is_open_in_journal
             && let Ok(checked) = &mut recorded
         {

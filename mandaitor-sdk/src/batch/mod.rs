@@ -70,6 +70,9 @@ impl Batch {
 
     /// Sets whether a run asks once more for the rows that failed or were denied earlier. A row
     /// that a person rejected is never asked for again. The default is false.
+    ///
+    /// A row that was denied by the daily limit of approvals is asked for again once that UTC day
+    /// has passed, whatever this setting is.
     pub fn retry(mut self, retries: bool) -> Self {
         self.retries = retries;
         self

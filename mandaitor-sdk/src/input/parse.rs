@@ -73,7 +73,7 @@ fn object_inputs(
             pack_inputs(text, line, fields)
                 .unwrap_or_else(|error| single_input(line, unreadable(error)))
         }
-        // A row of a list that has no execution.
+        // The saved result of a `Batch` row whose request has no execution.
         TopLevelFields { execution_id: None, batch: Some(_), .. } => {
             let why = "this row of a list has not been sent, or its request has had no answer";
             single_input(line, unreadable(ReceiptError::inconsistent("NO_EXECUTION", why)))

@@ -1,5 +1,9 @@
 //! The rules that decide whether a request may be sent, and under which idempotency key.
 //!
+//! An *intent* is what an agent wants done, and each idempotency key used for it is an *attempt*.
+//! An attempt is *in doubt* if it was sent and the API may or may not have accepted it. An *own
+//! key* is one that the SDK's user chose, as opposed to one that the SDK generated.
+//!
 //! [`next`] takes an intent, an event and the time. It updates the intent, and returns the caller's
 //! next step. It does no I/O, so `view` can run it again when a compare-and-swap fails.
 //!

@@ -6,7 +6,8 @@ use std::borrow::Cow;
 /// Makes untrusted text safe to print, by replacing line breaks, terminal escapes, direction marks
 /// and other invisible characters with escapes such as `\n` and `\u{202e}`.
 ///
-/// Visible text in any script is unchanged, and so are emoji. This does not escape HTML.
+/// Visible characters in any script are unchanged, and so are most emoji. Joiners and non-joiners
+/// inside words are escaped, even in scripts that need them. This does not escape HTML.
 pub fn visible(text: &str) -> Cow<'_, str> {
     // This is the fast path. Unlike `all`, a fold has no early exit, so the compiler vectorizes it.
     let is_plain_ascii = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));

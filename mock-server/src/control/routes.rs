@@ -89,7 +89,7 @@ impl ControlCall {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct NewTenant {
-    /// Only its people and its API key.
+    /// If true, the tenant gets only its people and its API key.
     #[serde(default)]
     empty: bool,
 }
@@ -240,7 +240,7 @@ async fn edit_requisition(
     call.run(|tenant| tenant.edit_requisition(&number, payload.parse()?))
 }
 
-/// Change the settings that are sent
+/// Change the settings that the body names, and keep the others
 #[utoipa::path(
     patch, path = "/_mock/tenants/{tenant_id}/settings", tag = "control", security(()),
     request_body = Option<TenantSettings>, responses((status = OK, body = TenantSettings)),

@@ -44,7 +44,8 @@ impl<'a> LateStop<'a> {
         if events::lasting_suspension(&events).is_some() {
             return Ok(Some(Self { old, verb: "suspended" }));
         }
-        // A call whose response was lost has failed too, but it leaves this command's own reason.
+        // If the response to this command's revocation was lost, `is_revoked_by_us` is false even
+        // though it took effect. Its reason starts with `REPLACED_BY`, so it is not a stop.
         if !is_revoked_by_us
             && let Some(revocation) = events::revocation(&events)
             && !events::reason_of(revocation).starts_with(marks::REPLACED_BY)

@@ -44,8 +44,9 @@ fn grants_release(mandate: &Mandate) -> bool {
         && mandate.actions().iter().any(|action| action == RELEASE_ACTION)
 }
 
-/// Matches the patterns of `other` as if they were plain resources. A pattern that matches another
-/// pattern's text covers some of the same records.
+/// Matches the patterns of `other` as if they were plain resources. This finds a pattern that lies
+/// within another. It misses two that only cross, such as one for every requisition of a plant and
+/// one for a single requisition in every plant.
 fn covers_part_of(one: &Mandate, other: &Mandate) -> bool {
     other.resources().iter().any(|pattern| one.covers_resource(pattern))
 }
