@@ -217,10 +217,12 @@ impl Settings {
         Some(tenant_id)
     }
 
-    /// Builds a verifier that trusts `issuers` and `did_documents`, and fetches any other document
-    /// that it needs over `connection`.
+    /// Builds a verifier that trusts `issuers`, or else the issuers of `did_documents`, or else the
+    /// one that the base URL of `connection` maps to. It fetches documents over `connection` only
+    /// if `did_documents` is empty.
     ///
-    /// Fails if a document cannot be read, or an issuer is not a valid `did:web`.
+    /// Fails if a document cannot be read, or if an issuer whose document must be fetched is not a
+    /// valid `did:web`.
     pub fn verifier(&self, connection: Connection) -> Result<ReceiptVerifier, ConfigError> {
         self.verifier_builder()?.connection(connection).build()
     }

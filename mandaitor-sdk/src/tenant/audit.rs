@@ -66,7 +66,7 @@ impl TenantClient {
     ) -> Result<Authorization> {
         let mut call = self.transport.call(Method::POST, &["verify"])?.json(question)?;
         call.url.set_query(query);
-        // Although it is a POST, it changes nothing, and so can be retried like a read.
+        // This POST only adds an event to the audit trail, so it can be retried like a read.
         self.send(&Call { effect: CallEffect::Read, ..call }).await?.json()
     }
 }
