@@ -60,7 +60,8 @@ impl Context {
     /// Loads the context for `setup` and `login`, which create or update a profile.
     ///
     /// The named profile need not exist, and the variables may supply its URL and the credential to
-    /// set it up. They are ignored only if that profile exists and is for another service.
+    /// set it up. They are ignored only if that profile exists and is for another service than
+    /// `MANDAITOR_BASE_URL`. If that variable is not set, the hosted service is compared instead.
     pub fn load_to_save(global: &GlobalFlags, out: Output) -> Result<Self> {
         let stored = stored_profile(global)?;
         let variables = Settings::from_env()?;

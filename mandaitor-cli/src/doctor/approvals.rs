@@ -9,7 +9,7 @@ use super::report::{CheckStatus, DoctorReport};
 use crate::ui;
 use crate::values::time_between;
 
-/// How long before its expiry an approval causes a warning. By then it has waited for 18 hours.
+/// How long before its expiry an approval causes a warning.
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(6);
 const APPROVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 const MAX_APPROVALS_SHOWN: usize = 5;
@@ -102,7 +102,7 @@ async fn from_mandates(
     for mandate in mandates {
         let changed_at = mandate.updated_at.as_ref().and_then(Time::timestamp);
         // No approval outlives its mandate's revocation by more than a day, and a mandate that is
-        // not yet approved has none. Expired mandates are not searched either.
+        // not yet approved has none.
         let can_be_skipped = match mandate.status {
             Some(MandateStatus::Revoked) => {
                 changed_at.is_some_and(|at| now.duration_since(at) > APPROVAL_LIFETIME)

@@ -11,7 +11,7 @@ use super::table::{self, Header, SplitLine};
 /// SAP uses the bar when it saves a list as unconverted text.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b',', b'|'];
 
-/// Returns `None` if no line has the headers, with any of the separators.
+/// Returns `None` if no line near the top has the headers, with any of the separators.
 pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Option<Result<ParsedLines<'a>, String>> {
     let (separator, header) = find_header(text, columns)?;
     let key_column = header.key_column(columns);
