@@ -51,7 +51,8 @@ pub(crate) struct TenantCell {
     disk: Option<Arc<Disk>>,
 }
 
-/// A call to the API. It holds no credential, query or body.
+/// A call to the API. It holds no credential, query or body, although `reason` may quote an invalid
+/// part of the request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct LoggedCall {

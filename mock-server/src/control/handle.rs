@@ -32,7 +32,7 @@ type Result<T> = std::result::Result<T, MockError>;
 ///
 /// The controls act on the tenant directly, not over HTTP. Besides the errors that each one lists,
 /// those that return a `Result` fail with [`MockError::Refused`] while the tenant's changes cannot
-/// be saved to the data folder.
+/// be saved to the data folder. The control's change is then still made, and is saved later.
 #[derive(Clone)]
 pub struct MockTenant {
     cell: Arc<TenantCell>,
@@ -263,8 +263,8 @@ impl MockTenant {
     /// Restores the tenant to its fixture, which also resets its clock, settings, faults and call
     /// log.
     ///
-    /// The fixture's ids and credentials stay valid. Clients' journals are not cleared, so use a
-    /// new journal afterwards.
+    /// The fixture's ids and credentials stay valid, and people who were added stay too. Clients'
+    /// journals are not cleared, so use a new journal afterwards.
     pub fn reset(&self) -> Result<()> {
         Ok(self.cell.reset()?)
     }

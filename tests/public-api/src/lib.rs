@@ -1,4 +1,5 @@
-//! Holds what the libraries export to the listings in this folder. `UPDATE_EXPECT=1` rewrites them.
+//! Tests that the public APIs of the SDK and the mock match the `.txt` listings in this crate's
+//! folder, so that neither changes unnoticed. Run with `UPDATE_EXPECT=1` to rewrite the listings.
 #![cfg(test)]
 
 use std::collections::HashSet;
@@ -8,7 +9,8 @@ use std::process::Command;
 use expect_test::expect_file;
 use public_api::Builder;
 
-/// Which of these a type has depends on the compiler's version, and users do not rely on them.
+/// The traits that the listings leave out. Whether a type has them depends on the compiler's
+/// version, and users do not rely on them.
 const UNLISTED_TRAITS: [&str; 4] = ["Freeze", "Unpin", "UnwindSafe", "StructuralPartialEq"];
 
 fn folder() -> &'static Path {
@@ -32,7 +34,8 @@ fn rustdoc_json(package: &str, features: &str) -> PathBuf {
     target.join("doc").join(package.replace('-', "_")).with_extension("json")
 }
 
-/// One line for each item. A derived or automatic trait is listed without its methods.
+/// Returns a package's public API, with one line for each item. A derived or automatic trait is
+/// listed without its methods.
 fn listing(package: &str, features: &str) -> String {
     let all = Builder::from_rustdoc_json(rustdoc_json(package, features)).omit_blanket_impls(true);
     let written = all.clone().omit_auto_derived_impls(true).omit_auto_trait_impls(true);
@@ -53,6 +56,8 @@ fn the_sdk_exports_what_is_listed() {
     let with_all = listing("mandaitor-sdk", "--all-features");
     expect_file![folder().join("mandaitor-sdk.txt")].assert_eq(&with_all);
 
+    // The function that makes an outcome without verifying its receipt must be exported only with
+    // the `testing` feature.
     let makes_up_receipts = |listing: &str| listing.contains("danger_unverified_outcome");
     assert!(makes_up_receipts(&with_all));
     assert!(!makes_up_receipts(&listing("mandaitor-sdk", "--features=decompression,postgres")));

@@ -14,7 +14,7 @@ pub enum Role {
     /// Reads the tenant, and reads and writes mandates and agents.
     #[default]
     Member,
-    /// Someone who may only read.
+    /// Someone who may only read, and decide the consent requests that name them as the approver.
     Viewer,
 }
 

@@ -22,7 +22,8 @@ pub struct TenantSettings {
     pub require_dpop_nonce: bool,
     /// How long a write stays `EXECUTING`.
     pub write_delay_ms: u32,
-    /// Allowed executions wait in `AUTHORIZED_NOT_EXECUTED` until this is turned off.
+    /// Allowed executions wait in `AUTHORIZED_NOT_EXECUTED` until this is turned off. One that has
+    /// waited for 15 minutes is denied.
     pub hold_writes: bool,
     /// How long after a consent request its email goes out.
     pub mail_delay_ms: u32,
