@@ -82,7 +82,8 @@ pub fn secret(question: &str) -> Result<String> {
     }
 }
 
-/// Reads a line, which may be pasted, while other futures run. Esc cancels the command.
+/// Reads a line, which may be pasted, while other futures run. Esc cancels the command. Unlike the
+/// other prompts, it keeps the keys that were typed before it appeared.
 pub async fn pasted_line(prompt: &str) -> Result<String> {
     let keyboard = Keyboard::open().map_err(read_failure)?;
     let answer = Editor::new(prompt, "").read_async(&keyboard).await.map_err(read_failure)?;

@@ -16,8 +16,8 @@ use crate::ui;
 
 const BATCH_ITEMS: usize = 256;
 const BATCH_BYTES: usize = 512 << 10;
-/// The names that Git and `request --from` put into folders. Apart from these and the operating
-/// system's own files, every file in a folder must verify, even a hidden one.
+/// The names that Git and `request --from` put into folders. Apart from these, the operating
+/// system's own files and `own_files`, every file in a folder must verify, even a hidden one.
 const IGNORED_NAMES: [&str; 4] = [WORK_FOLDER, ".git", ".gitkeep", ".gitignore"];
 
 pub struct Item {
@@ -33,7 +33,7 @@ pub struct FileProblem {
 
 pub struct Sources {
     paths: Vec<PathBuf>,
-    /// The pinned DID documents and the JUnit report. They are skipped if they are in a given folder.
+    /// The pinned DID documents and the JUnit report, which are skipped inside a given folder.
     own_files: Vec<PathBuf>,
     pub progress: ProgressBar,
 }
@@ -113,8 +113,8 @@ impl Sources {
                     && found.canonicalize().is_ok_and(|found| found == *own)
             })
         };
-        // Each folder is walked once. Symbolic links could otherwise lead to it by exponentially many
-        // paths.
+        // Each folder is walked once. Symbolic links could otherwise lead to it by exponentially
+        // many paths.
         let mut walked = HashSet::new();
         let mut is_new = move |entry: &DirEntry| {
             !entry.file_type().is_dir()

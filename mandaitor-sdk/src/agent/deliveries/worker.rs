@@ -208,7 +208,8 @@ impl Worker {
                     self.send_backoff = Backoff::default();
                 }
                 if is_send && needs.queued_since.is_some() && needs.lease.is_none() {
-                    // The request is in doubt, and must wait for another execution to end.
+                    // A request is still queued, for example because it is in doubt and must wait
+                    // for another execution to end. The pause keeps it from being tried in a loop.
                     tracked.backoff.record_failure(now);
                 } else if !matches!(kind, JobKind::Refresh) {
                     tracked.backoff = Backoff::default();
