@@ -92,9 +92,10 @@ impl Batch {
     /// Of several requests with the same tool and arguments, only the first is made and appears in
     /// the stream. A timeout in `wait` counts from this call.
     ///
-    /// Fails if a request is invalid or has your own idempotency key, or if the folder is in use,
-    /// belongs to another agent, has a newer format or cannot be written. Nothing has been sent in
-    /// that case.
+    /// Fails if a request has your own idempotency key or an invalid field, if the folder is in use
+    /// or cannot be written, or if a row's file has a newer format or records a request of another
+    /// agent or service. Nothing has been sent in that case. The arguments are left to the API to
+    /// check, so an invalid argument fails only its own row.
     pub async fn run(
         &self,
         agent: &AgentClient,

@@ -35,8 +35,8 @@ pub enum BatchError {
         /// The DID of the agent that the file records.
         agent_did: String,
     },
-    /// A row's file cannot be parsed. Its request may have been accepted, so check the tenant's
-    /// executions before you delete the file.
+    /// A row's file cannot be parsed, or records a different request. The row's request may have
+    /// been accepted, so check the tenant's executions before you delete the file.
     #[error(
         "{} is damaged and may stand for a request that was accepted: check the tenant's executions, \
          then delete the file",
