@@ -83,8 +83,8 @@ impl Api {
         let tenant_client = match self.caller {
             Some(Caller::Agent) => None,
             None if is_agents_route => None,
-            // This command shows no card, so it must not approve anything with a sign-in that
-            // merely happens to be stored on this machine.
+            // This command shows no card, so it must not decide a consent request with a sign-in
+            // that merely happens to be stored on this machine.
             _ if is_decision && context.settings.token.is_none() => {
                 let refusal = Failure::no_credential(
                     "deciding through `api` takes the approver's token from MANDAITOR_TOKEN alone",

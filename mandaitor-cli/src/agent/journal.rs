@@ -153,7 +153,8 @@ async fn withdraw(context: &Context, id: Option<&str>) -> Result<Exit> {
         .done(&json!({ "withdrawn": withdrawn }), &format!("Requests withdrawn: {withdrawn}."))
 }
 
-/// Forgets the entry that `id` names, or all entries if it is `None`. Returns how many it forgot.
+/// Forgets every entry that `id` names, or all entries if it is `None`. Returns how many it forgot.
+/// An idempotency key can name several entries, including those of other agents.
 async fn forget(journal: &Journal, id: Option<&str>) -> Result<usize> {
     let mut forgotten = 0;
     let mut unremovable: Option<JournalError> = None;

@@ -55,7 +55,8 @@ impl RequestStatus {
         }
     }
 
-    /// Returns the status of a request that was enqueued and has never been sent.
+    /// Returns the status of an enqueued request for which the journal has no execution and no send
+    /// in doubt. Either the API has not accepted it, or a person has used `journal forget` on it.
     pub fn from_unsent_entry(entry: Entry) -> Self {
         let key = entry.request.key();
         let (code, message, next_step) = match entry.given_up.as_deref() {

@@ -116,8 +116,8 @@ impl<'a> AgentUpdate<'a> {
                 *mandate = read.clone();
             }
         }
-        // Every mandate counts as this program's own here. A kept one was either in force with these
-        // terms before, or was made by an earlier run and needed a person's approval.
+        // Every mandate counts as this program's own here. A kept one was either in force with
+        // these terms before, or was made by an earlier run and needed a person's approval.
         let in_force = self.agent.plan.check_in_force(&granted, |_| true)?;
 
         let revocation = self.revoke_old_mandates(in_force, &granted).await;
