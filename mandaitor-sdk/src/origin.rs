@@ -26,9 +26,10 @@ pub enum Origin {
         /// When the earlier request was first sent.
         asked_at: Timestamp,
     },
-    /// The call returned a stored outcome instead of making a new request. Either the journal had a
+    /// The call returned a stored outcome instead of making a new request. The journal had a
     /// success or a rejection for the same intent from the last 24 hours, or a
-    /// [`Batch`](crate::Batch) had recorded how the request ended.
+    /// [`Batch`](crate::Batch) had recorded how the request ended, or the call asked for the status
+    /// of a closed entry.
     Replayed {
         /// When that outcome was first reported.
         ended_at: Timestamp,

@@ -75,8 +75,8 @@ pub struct ToolDefinition {
 pub struct ToolResult {
     /// A JSON object. Its `next` field tells the model what is known and what to do.
     pub content: Value,
-    /// True if the call failed in a way that waiting or retrying does not fix. A denial is not an
-    /// error.
+    /// True if the call failed in a way that waiting or retrying does not fix, or if
+    /// `list_open_executions` could not read the journal. A denial is not an error.
     pub is_error: bool,
 }
 

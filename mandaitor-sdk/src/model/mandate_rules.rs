@@ -13,7 +13,7 @@ use super::{Effect, Mandate, MandateStatus, Money, Subject, Time};
 
 /// The entries of [`Mandate::not_known`] that callers look for by name.
 pub mod unknown_fields {
-    /// Neither `escalate_to` nor the principal could be read.
+    /// The constraints could not be read, or neither `escalate_to` nor the principal is there.
     pub const APPROVER: &str = "its approver";
     /// The mandate has an `expires_at` that is not a string.
     pub const EXPIRY: &str = "its expiry";

@@ -62,7 +62,7 @@ impl FetchedIssuer {
     /// Returns the cached document, or fetches one if none is cached.
     ///
     /// `refused` is a document that has just rejected a signature. If it is still the cached one, a
-    /// new one is fetched, at most once in [`REFETCH_PAUSE`].
+    /// new one is fetched, unless such a fetch has succeeded within [`REFETCH_PAUSE`].
     pub async fn document(
         &self,
         transport: &Transport,

@@ -21,8 +21,8 @@ use crate::journal::store::{DEFAULT_TIMEOUT, Result};
 use crate::sync::lock;
 
 const MAX_CONNECTIONS: usize = 8;
-/// A connection that has been unused for this long is closed, which frees its slot on the server
-/// for another process.
+/// A connection that has been unused for this long is closed when the pool is next used, which
+/// frees its slot on the server for another process.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
 const PAUSE_WHEN_SERVER_IS_FULL: Duration = Duration::from_millis(50);
 /// The default timeout for each server if the URL names several. It is short enough to leave time
