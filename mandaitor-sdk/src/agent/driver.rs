@@ -280,7 +280,7 @@ impl Driver {
     async fn prune_history(&self) {
         let correction = SignedDuration::from_secs(self.agent.0.session.skew_seconds().min(0));
         if let Ok(now) = self.now().checked_add(correction) {
-            Box::pin(self.agent.journal().prune(now)).await;
+            Box::pin(self.agent.journal().prune(&self.agent.base_url(), now)).await;
         }
     }
 }

@@ -241,7 +241,10 @@ impl Journal {
 
     /// Removes one batch of expired history. A failure is only logged, because its only effect is
     /// that the history is kept longer.
-    pub(crate) async fn prune(&self, now: Timestamp) {
+    ///
+    /// `now` is the time at the service `base_url`. A mock's time can be far ahead of the real one,
+    /// so the intents of other services are never judged by a later time than this machine's.
+    pub(crate) async fn prune(&self, base_url: &str, now: Timestamp) {
         let Ok(oldest_kept) = now.checked_sub(updates::HISTORY_RETENTION) else { return };
         let pruned_at = *lock(&self.nothing_to_prune_at);
         if pruned_at.is_some_and(|at| now.duration_since(at).abs() < PRUNE_PAUSE) {
@@ -254,6 +257,7 @@ impl Journal {
                 *lock(&self.nothing_to_prune_at) = Some(now);
             }
             for intent in due {
+                let now = if intent.base_url == base_url { now } else { now.min(Timestamp::now()) };
                 self.update(&intent, Duration::from_secs(1), |it| updates::prune(it, now)).await?;
             }
             Ok::<_, JournalError>(())

@@ -89,6 +89,21 @@ async fn a_clock_that_runs_ahead_of_the_service_prunes_nothing_early() {
 }
 
 #[tokio::test]
+async fn a_mock_whose_clock_was_advanced_prunes_nothing_of_another_service() {
+    let production = Rig::start().await;
+    let done = production.ask(release(RELEASED_AT_ONCE)).await;
+    let (_server, mock) = skipping_mock();
+    mock.advance(DAY * 100).unwrap();
+    let practice = mock.agent_builder().journal(production.journal()).build().unwrap();
+    let admin = mock.admin();
+    let expired = admin.connectors().await.unwrap().remove(0);
+    let sandbox = admin.create_sandbox(&expired.r#type.unwrap()).await.unwrap();
+    admin.enable_tool(mandaitor_sdk::model::RELEASE_TOOL, 1, &sandbox.connector_id).await.unwrap();
+    let _denied = practice.execute(&release(ABOVE_THE_LIMIT)).await.unwrap();
+    assert_eq!(id(&production.ask(release(RELEASED_AT_ONCE)).await), id(&done));
+}
+
+#[tokio::test]
 async fn a_loop_of_denials_keeps_the_latest_hundred() {
     let rig = Rig::start().await;
     let agent = rig.agent();
