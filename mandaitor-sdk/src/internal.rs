@@ -71,3 +71,14 @@ pub async fn erase_entries(
 ) -> Result<usize, crate::JournalError> {
     journal.erase(chosen).await
 }
+
+/// Returns every check that a pack cannot make for one of its receipts, each with the reason.
+/// `ReceiptVerifier::verify_evidence` reports only the first.
+pub async fn unchecked_in_pack(
+    pack: &crate::evidence::Pack,
+    token: &str,
+    receipt: &crate::VerifiedReceipt,
+    verifier: &crate::ReceiptVerifier,
+) -> Result<Vec<(crate::error::Check, String)>, crate::ReceiptError> {
+    pack.unchecked_for(token, receipt, verifier).await
+}

@@ -2,7 +2,8 @@
 
 use console::style;
 use futures_util::{StreamExt, stream};
-use mandaitor_sdk::receipt::{Check, Evidence, Input, ReceiptClaims};
+use mandaitor_sdk::internal::unchecked_in_pack;
+use mandaitor_sdk::receipt::{Check, Evidence, Input, Pack, ReceiptClaims};
 use mandaitor_sdk::text::visible;
 use mandaitor_sdk::{ReceiptError, ReceiptPolicy, ReceiptVerifier, VerifiedReceipt};
 use serde::Serialize;
@@ -57,8 +58,8 @@ pub struct CheckedInput {
     pub record: Option<String>,
     /// Where the receipt was found, if it was verified.
     pub context: Option<ReceiptContext>,
-    /// A check that could not be made, because the evidence has a shape that is not known.
-    pub incomplete_check: Option<Check>,
+    /// The checks that could not be made, because the evidence has a shape that is not known.
+    pub incomplete_checks: Vec<Check>,
 }
 
 #[derive(Serialize)]
@@ -144,20 +145,39 @@ impl InputChecker {
         input: &Input,
         checked: &mut CheckedInput,
     ) -> Result<VerifiedReceipt, ReceiptError> {
-        let mut verified = self.verifier.verify_evidence(&input.evidence).await;
-        if let Err(ReceiptError::Unrecognized { check, .. }) = verified {
-            checked.incomplete_check = Some(check);
-            // If that check may be left out, the receipt is verified without its evidence pack.
-            if let Evidence::Receipt(token, _) = &input.evidence
-                && self.allowed_unchecked.contains(&check)
-            {
-                verified = self.verifier.verify(token).await;
+        let verified = self.verifier.verify_evidence(&input.evidence).await;
+        let receipt = match (verified, &input.evidence) {
+            (Err(ReceiptError::Unrecognized { .. }), Evidence::Receipt(token, Some(pack))) => {
+                self.verify_with_allowed_gaps(token, pack, checked).await?
             }
-        }
-        let receipt = verified?;
+            (Err(error @ ReceiptError::Unrecognized { check, .. }), _) => {
+                checked.incomplete_checks.push(check);
+                return Err(error);
+            }
+            (verified, _) => verified?,
+        };
         self.policy.check(&receipt)?;
         if let Some(records) = &self.records {
             checked.record = Some(records.check(&receipt)?);
+        }
+        Ok(receipt)
+    }
+
+    /// Verifies a receipt for which its pack cannot make every check. It passes only if each of
+    /// those checks is allowed to stay unchecked.
+    async fn verify_with_allowed_gaps(
+        &self,
+        token: &str,
+        pack: &Pack,
+        checked: &mut CheckedInput,
+    ) -> Result<VerifiedReceipt, ReceiptError> {
+        let receipt = self.verifier.verify(token).await?;
+        let unchecked = unchecked_in_pack(pack, token, &receipt, &self.verifier).await?;
+        checked.incomplete_checks.extend(unchecked.iter().map(|(check, _)| *check));
+        for (check, why) in unchecked {
+            if !self.allowed_unchecked.contains(&check) {
+                return Err(ReceiptError::Unrecognized { check, why });
+            }
         }
         Ok(receipt)
     }
@@ -184,7 +204,7 @@ impl CheckedInput {
             fingerprint: None,
             record: None,
             context: None,
-            incomplete_check: None,
+            incomplete_checks: Vec::new(),
         }
     }
 

@@ -27,7 +27,7 @@ impl VerifySummary {
         {
             self.contexts.push(context);
         }
-        self.incomplete_checks.extend(checked.incomplete_check);
+        self.incomplete_checks.extend(&checked.incomplete_checks);
     }
 
     pub fn count(&self, verdict: Verdict) -> u64 {

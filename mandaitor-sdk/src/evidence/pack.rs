@@ -166,6 +166,20 @@ impl Pack {
         receipt: &VerifiedReceipt,
         verifier: &ReceiptVerifier,
     ) -> Result<(), ReceiptError> {
+        match self.unchecked_for(token, receipt, verifier).await?.into_iter().next() {
+            Some((check, why)) => Err(ReceiptError::Unrecognized { check, why }),
+            None => Ok(()),
+        }
+    }
+
+    /// Like [`check`](Self::check), but fails only if a check failed. Returns every check that
+    /// could not be made for this write, each with the reason.
+    pub(crate) async fn unchecked_for(
+        &self,
+        token: &str,
+        receipt: &VerifiedReceipt,
+        verifier: &ReceiptVerifier,
+    ) -> Result<Vec<(Check, String)>, ReceiptError> {
         let known = self.receipted.get(&receipt.claims().execution_id);
         let mut execution = known.ok_or(ReceiptError::ProofMissing)?.clone();
         execution
@@ -177,17 +191,15 @@ impl Pack {
             },
             None => self.absent_proof.clone(),
         });
-        let JudgedExecution { verdict, unchecked } = self.judge(&execution);
+        let JudgedExecution { verdict, mut unchecked } = self.judge(&execution);
         match verdict {
-            Verdict::Verified(_) => Ok(()),
+            Verdict::Verified(_) => Ok(Vec::new()),
             Verdict::Exception(finding) => Err(finding.into()),
             Verdict::NotWritten | Verdict::Pending => Err(ReceiptError::ProofMissing),
             Verdict::Unchecked => {
                 let reported = &self.ledger.findings.unchecked;
-                match unchecked.into_iter().find(|(check, _)| !reported.contains_key(check)) {
-                    Some((check, why)) => Err(ReceiptError::Unrecognized { check, why }),
-                    None => Ok(()),
-                }
+                unchecked.retain(|(check, _)| !reported.contains_key(check));
+                Ok(unchecked)
             }
         }
     }

@@ -18,11 +18,12 @@ use super::signed::{ProofEvidence, SignedReceipt};
 use super::tokens::TokenType;
 use super::write::SapWrite;
 use crate::error::Check;
-use crate::receipt::proof::VerifiedProof;
+use crate::receipt::proof::{ProofClaims, VerifiedProof};
 
 /// How long a dispatch may stay without an outcome. A write normally takes seconds, after which it
 /// has an outcome or is `UNKNOWN`.
 const MAX_WRITE_DURATION: SignedDuration = SignedDuration::from_hours(1);
+const CITES_NO_PROOF: &str = "a receipt cites no Proof-of-Mandate";
 
 /// The result of [`judge`].
 pub(crate) struct JudgedExecution<'a> {
@@ -89,9 +90,15 @@ impl<'a> ExecutionJudge<'a> {
         if let Some(history) = &self.execution.history {
             compare::trail_with_receipt(history, receipt, self.complete_history().is_some())?;
         }
-        let write = SapWrite::signed_by(receipt, self.execution);
-        let (Some(write), Some(cited)) = (write, receipt.proof) else {
-            return Ok(self.unchecked_because(Check::Proofs, "a receipt cites no Proof-of-Mandate"));
+        let Some(write) = SapWrite::signed_by(receipt, self.execution) else {
+            self.unchecked.push((Check::Proofs, CITES_NO_PROOF.to_owned()));
+            return Ok(self.unchecked_because(Check::Mandates, "a receipt names no mandate"));
+        };
+        let Some(cited) = receipt.proof else {
+            self.unchecked.push((Check::Proofs, CITES_NO_PROOF.to_owned()));
+            self.check_amount_is_as_approved(&write)?;
+            self.check_mandate(&write, None)?;
+            return Ok(Verdict::Unchecked);
         };
         let (proof, mandate) = self.check_authority(&write)?;
         if self.complete_history().is_none() {
@@ -148,9 +155,7 @@ impl<'a> ExecutionJudge<'a> {
         &mut self,
         write: &SapWrite<'a>,
     ) -> Result<(Option<&'a VerifiedProof>, Option<MandateCoverage<'a>>), Finding> {
-        if write.approved_by.is_some() {
-            self.check_amount_is_as_approved(write)?;
-        }
+        self.check_amount_is_as_approved(write)?;
         let (claims, verified) = match &self.execution.proof {
             Some(ProofEvidence::Verified(proof)) => (Ok(proof.claims()), Some(&**proof)),
             Some(ProofEvidence::Unverified(claims)) => (Ok(&**claims), None),
@@ -164,9 +169,18 @@ impl<'a> ExecutionJudge<'a> {
         {
             proof = verified;
         }
+        Ok((proof, self.check_mandate(write, claims)?))
+    }
+
+    /// Checks that the write's mandate covered it. Returns `None` if that could not be checked.
+    fn check_mandate(
+        &mut self,
+        write: &SapWrite<'a>,
+        proof: Option<&ProofClaims>,
+    ) -> Result<Option<MandateCoverage<'a>>, Finding> {
         let covered =
-            self.mandate(write.mandate_id).and_then(|mandate| mandate.cover(write, claims));
-        Ok((proof, self.unless_unrecognized(covered)?))
+            self.mandate(write.mandate_id).and_then(|mandate| mandate.cover(write, proof));
+        self.unless_unrecognized(covered)
     }
 
     fn mandate(&self, mandate_id: &str) -> Result<&'a MandateHistory, Finding> {
@@ -186,7 +200,8 @@ impl<'a> ExecutionJudge<'a> {
 
     fn check_amount_is_as_approved(&self, write: &SapWrite<'_>) -> Result<(), Finding> {
         // An event that could not be read may be a later decision, on another amount.
-        if let Some(history) = self.complete_history()
+        if write.approved_by.is_some()
+            && let Some(history) = self.complete_history()
             && let Some(decision) = &history.facts.decision
             && let (Some(approved), Some(released)) = (&decision.snapshot.amount, write.amount)
             && approved != released

@@ -229,6 +229,15 @@ fn one_proof_covers_one_write() {
 }
 
 #[test]
+fn a_receipt_that_cites_no_proof_is_still_held_against_the_mandate() {
+    let issuer = Issuer::new(ISSUER, 0);
+    let receipt = issuer.sign(&with(issuer.claims(), "/authorization/pom_digest", "md5:p"));
+    let pack = json!({ "mandate": { "mandate_id": "mdt_2" }, "proof_tokens": [receipt] });
+    let verdicts = verdicts(&pinned(&[issuer.document()]), &pack);
+    assert!(verdicts.starts_with("CONTRADICTED"), "{verdicts}");
+}
+
+#[test]
 fn a_disclosure_counts_only_if_the_proof_lists_it() {
     let [denies, allows] =
         ["DENY", "ALLOW"].map(|it| base64url(json!(["salt", "decision", it]).to_string()));
