@@ -280,3 +280,36 @@ fn a_failed_write_is_no_release_and_a_denial_is_in_no_total() {
     let totals = html.split_once("<h2>Totals").unwrap().1.split_once("</table>").unwrap().0;
     assert!(!totals.contains("240,000"), "{totals}");
 }
+
+#[test]
+fn a_report_never_replaces_saps_list() {
+    let (_world, ci) = pipeline(World::new());
+    ci.run("audit export --out export").exits(0);
+    ci.write("sap.csv", "10000123\n");
+    ci.run("audit verify export --reconcile sap.csv --report ./sap.csv").exits(2).says("--report");
+    assert_eq!(std::fs::read_to_string(ci.path("sap.csv")).unwrap(), "10000123\n");
+}
+
+#[test]
+fn allowing_one_unchecked_check_of_a_pack_waives_no_other() {
+    let (world, ci) = pipeline(World::new());
+    let mut pack = ci.json(&format!("mandates evidence-pack {}", world.mandate_id()), 0);
+    // Without the key for proofs, `proofs` is unchecked. Without the plants, `events` is.
+    let mut document = serde_json::json!(world.fixture().did_document);
+    for list in ["verificationMethod", "assertionMethod"] {
+        if let Some(keys) = document[list].as_array_mut() {
+            keys.retain(|key| !key.to_string().contains("#pom-key"));
+        }
+    }
+    ci.write("partial.json", document.to_string());
+    for event in pack["events"].as_array_mut().unwrap() {
+        if let Some(facts) = event.pointer_mut("/payload/facts").and_then(|it| it.as_object_mut()) {
+            facts.remove("plant");
+        }
+        event["signing_algorithm"] = "none".into();
+    }
+    ci.write("pack.json", pack.to_string());
+    let verify = "verify pack.json --did-document partial.json --allow-unchecked chain,proofs";
+    ci.run(verify).exits(5);
+    ci.run(&format!("{verify},events")).exits(0).says("3 verified");
+}

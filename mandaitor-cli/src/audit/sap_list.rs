@@ -40,6 +40,10 @@ pub struct SapList {
 }
 
 impl SapListFlags {
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.reconcile
+    }
+
     /// Reads every file that `--reconcile` names. Returns `None` if the flag was not given.
     pub fn read(&self) -> Result<Option<SapList>> {
         if self.reconcile.is_empty() {

@@ -11,7 +11,7 @@ use super::wording::AuditInputs;
 use super::{csv, html, summary, wording};
 use crate::args::{AllowUnchecked, example};
 use crate::config::{Context, TrustFlags};
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::{files, ui};
 
 /// Check that an export's events, mandates, proofs, receipts and executions all agree
@@ -51,6 +51,10 @@ impl VerifyExport {
     pub async fn run(mut self, context: Context) -> Result<Exit> {
         let context = context.with_trust_flags(std::mem::take(&mut self.trust));
         for (_, path) in &self.report {
+            if self.sap_list.paths().iter().any(|list| is_inside(path, list)) {
+                let message = format!("--report would replace SAP's list, {}", path.display());
+                return Err(Failure::usage(message).hint("Give the report another name."));
+            }
             files::check_writable(path)?;
         }
         let (audit, inputs) =
