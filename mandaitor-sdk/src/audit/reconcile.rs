@@ -55,7 +55,7 @@ impl Audit {
 
         let mut comparison = SapComparison { in_sap: in_sap.len(), ..SapComparison::default() };
         for record in in_sap {
-            match self.record_outcome(&rows_by_record.remove(&record).unwrap_or_default()) {
+            match self.record_outcome(rows_by_record.remove(&record).unwrap_or_default()) {
                 RecordOutcome::Released => comparison.through_mandaitor += 1,
                 RecordOutcome::InFlight => {}
                 RecordOutcome::Refused(index, how) => {
@@ -71,11 +71,13 @@ impl Audit {
         self.sap = Some(comparison);
     }
 
-    /// Combines the rows of one record. `indexes` are their positions in `rows`, oldest first.
-    fn record_outcome(&self, indexes: &[usize]) -> RecordOutcome {
+    /// Combines the rows of one record. `indexes` are their positions in `rows`.
+    fn record_outcome(&self, mut indexes: Vec<usize>) -> RecordOutcome {
         use ExecutionState::{Denied, Executing, Failed, Succeeded, Unknown};
+        // A write counts from its dispatch, which an approval can delay until after later requests.
+        indexes.sort_by_key(|index| self.rows[*index].at);
         let mut outcome = RecordOutcome::NotThroughMandaitor;
-        for &index in indexes {
+        for index in indexes {
             let row = &self.rows[index];
             let was_written = matches!(outcome, RecordOutcome::Released | RecordOutcome::InFlight);
             outcome = match (&row.state, &row.state_reason) {
@@ -94,9 +96,9 @@ impl Audit {
                 // already released. So a denial that follows its own write does not contradict that
                 // write.
                 (Some(Denied), _) if was_written => outcome,
-                (Some(Denied), Some(StateReason::PreconditionFailed)) => {
-                    RecordOutcome::NotThroughMandaitor
-                }
+                // This denial only says that the record was released by then. An earlier refusal
+                // still stands.
+                (Some(Denied), Some(StateReason::PreconditionFailed)) => outcome,
                 (Some(Denied), Some(reason)) => {
                     RecordOutcome::Refused(index, format!("Mandaitor denied it with {reason}"))
                 }

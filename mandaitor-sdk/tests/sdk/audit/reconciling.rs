@@ -1,5 +1,7 @@
 //! An audit held against SAP's own list.
 
+use mandaitor_mock_server::RequisitionEdit;
+
 use super::*;
 
 /// The exceptions, each as its record and its code, and the records that SAP released by itself.
@@ -44,10 +46,7 @@ async fn a_refusal_that_something_later_or_earlier_explains_is_no_exception() {
     // Someone had released it in SAP before the agent asked.
     mock.edit_requisition(
         "2",
-        serde_json::from_value::<mandaitor_mock_server::RequisitionEdit>(
-            json!({ "released": true }),
-        )
-        .unwrap(),
+        serde_json::from_value::<RequisitionEdit>(json!({ "released": true })).unwrap(),
     )
     .unwrap();
     assert_eq!(request(&mock, "2").await.state_reason, StateReason::PreconditionFailed);
@@ -85,4 +84,27 @@ async fn a_denial_whose_reason_is_not_known_is_unchecked() {
     audit.reconcile([RELEASED_AT_ONCE, NEEDS_APPROVAL, ABOVE_THE_LIMIT]);
     assert_eq!(audit.exceptions().count(), 0);
     assert_eq!(Vec::from_iter(audit.unallowed()), [receipt::Check::Events]);
+}
+
+#[tokio::test]
+async fn asking_again_does_not_hide_a_release_against_a_rejection() {
+    let (_server, mock) = skipping_mock();
+    mock.reject(&request(&mock, NEEDS_APPROVAL).await.execution_id).unwrap();
+    let released: RequisitionEdit = serde_json::from_value(json!({ "released": true })).unwrap();
+    mock.edit_requisition(NEEDS_APPROVAL, released).unwrap();
+    assert_eq!(request(&mock, NEEDS_APPROVAL).await.state_reason, StateReason::PreconditionFailed);
+    let files = Files::export(&mock, mock.admin(), Period::default()).await;
+    let (exceptions, _) = reconciled(&files, &[NEEDS_APPROVAL]).await;
+    assert_eq!(exceptions, [format!("{NEEDS_APPROVAL} RELEASED_ANYWAY")]);
+}
+
+#[tokio::test]
+async fn a_rejected_duplicate_does_not_contradict_the_release_that_follows_it() {
+    let (_server, mock) = skipping_mock();
+    let first = request(&mock, NEEDS_APPROVAL).await;
+    mock.reject(&request(&mock, NEEDS_APPROVAL).await.execution_id).unwrap();
+    mock.advance(HOUR).unwrap();
+    approve(&mock, &first).await;
+    let files = Files::export(&mock, mock.admin(), Period::default()).await;
+    assert_eq!(reconciled(&files, &[NEEDS_APPROVAL]).await.0, [""; 0]);
 }
