@@ -127,7 +127,7 @@ pub(crate) async fn wait_for_execution(
     let deadline = wait.deadline(source.clock());
     let first = first_read(source, execution_id, wait, &deadline).await?;
     let last = poll_without_pool(source, first, wait, &deadline).await?;
-    if !wait.is_satisfied_by(&last) {
+    if !last.state.is_final() && !wait.is_satisfied_by(&last) {
         return Err(Error::timeout(last));
     }
     Ok(last)

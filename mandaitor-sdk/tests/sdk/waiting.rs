@@ -135,6 +135,15 @@ async fn a_wait_that_times_out_does_not_deny_that_the_request_was_taken() {
 }
 
 #[tokio::test]
+async fn a_wait_for_a_condition_ends_without_an_error_at_a_final_state() {
+    let stub = Stub::start().await;
+    stub.on("GET", "/executions/exe_1", answer(200, execution("DENIED"))).await;
+    let wait = Wait::until(|execution| execution.state == ExecutionState::Executing);
+    let last = stub.agent().wait_for_execution("exe_1", &wait).await.unwrap();
+    assert_eq!(last.state, ExecutionState::Denied);
+}
+
+#[tokio::test]
 async fn submit_does_not_wait_for_the_rate_limit() {
     let stub = Stub::start().await;
     let limited =
