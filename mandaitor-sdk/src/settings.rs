@@ -214,7 +214,8 @@ impl Settings {
             return Some(tenant_id);
         }
         let (tenant_id, _secret) = self.api_key.as_ref()?.expose_secret().split_once(':')?;
-        Some(tenant_id)
+        // If the parts are swapped, this is the secret, which must not reach a message or a URL.
+        if tenant_id.trim_start().starts_with("mk_") { None } else { Some(tenant_id) }
     }
 
     /// Builds a verifier that trusts `issuers`, or else the issuers of `did_documents`, or else the

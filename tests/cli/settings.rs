@@ -160,3 +160,23 @@ fn a_reader_that_goes_away_ends_it_quietly() {
 fn help_lists_the_commands_by_kind_of_user() {
     insta::assert_snapshot!(User::new().run("--help").transcript());
 }
+
+#[test]
+fn an_api_key_with_its_parts_swapped_is_never_taken_for_the_tenant() {
+    let world = World::new();
+    let user = User::at(world.fixture())
+        .with("TOKEN", &world.fixture().admin.token)
+        .with("API_KEY", "mk_SECRET:tnt_x");
+    let ran = user.run("mandates list");
+    assert!(!format!("{ran:?}").contains("mk_SECRET"), "{ran:?}");
+}
+
+#[test]
+fn setup_reads_the_variables_again_for_a_profile_of_the_service_in_the_flag() {
+    let world = World::new();
+    let admin = User::new().with("TOKEN", &world.fixture().admin.token);
+    let setup = format!("{SETUP} --profile mock --base-url {}", world.fixture().base_url);
+    for _ in 0..2 {
+        admin.run(&setup).exits(0);
+    }
+}

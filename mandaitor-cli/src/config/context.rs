@@ -65,7 +65,8 @@ impl Context {
     pub fn load_to_save(global: &GlobalFlags, out: Output) -> Result<Self> {
         let stored = stored_profile(global)?;
         let variables = Settings::from_env()?;
-        let service = variables.base_url.as_deref().unwrap_or(mandaitor_sdk::DEFAULT_BASE_URL);
+        let service = variables.base_url.as_deref().or(global.base_url.as_deref());
+        let service = service.unwrap_or(mandaitor_sdk::DEFAULT_BASE_URL);
         let is_for_another_service = global.profile.is_some()
             && stored.as_ref().is_some_and(|profile| !profile.is_for(service));
         let variables = if is_for_another_service { None } else { Some(variables) };
