@@ -59,22 +59,25 @@ impl ConnectionSettings {
         let url_parameters = url::parameters(url)?;
         let mut parameters = UrlParameters(url_parameters.iter().cloned().collect());
         parameters.0.retain(|_, value| !value.is_empty());
+        // `ssl=true` is JDBC's spelling, which libpq takes too.
+        if let Some(mode) = parameters.take_choice("ssl", &[("true", "require")])? {
+            parameters.0.entry("sslmode".to_owned()).or_insert_with(|| mode.to_owned());
+        }
         parameters.apply_environment(variable)?;
 
-        let root_file = parameters.take("sslrootcert").filter(|file| file != "system");
-        // `ssl=true` is JDBC's spelling, which libpq takes too.
-        let jdbc_mode = parameters.take_choice("ssl", &[("true", "require")])?;
+        let roots = parameters.take("sslrootcert");
         let modes = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
         let mode = parameters.take_choice("sslmode", &modes.map(|it| (it, it)));
-        let mode = mode.map_err(|_| parameter_error("sslmode", BAD_MODE))?.or(jdbc_mode);
+        let mode = mode.map_err(|_| parameter_error("sslmode", BAD_MODE))?;
         let addresses = parameters.addresses()?;
         let is_plaintext = match mode {
             Some("disable") => true,
             None | Some("allow" | "prefer") => {
-                root_file.is_none() && addresses.iter().all(ServerAddress::is_on_this_machine)
+                roots.is_none() && addresses.iter().all(ServerAddress::is_on_this_machine)
             }
             Some(_) => false,
         };
+        let root_file = roots.filter(|file| file != "system");
         let shared = parameters.shared_config()?;
         let order = parameters
             .take_choice("load_balance_hosts", &[("disable", false), ("random", true)])?;
@@ -331,12 +334,22 @@ mod tests {
             ("localhost/j?hostaddr=192.0.2.1", SslMode::Require),
             ("localhost/j?sslmode=verify-full", SslMode::Require),
             ("localhost/j?sslrootcert=ca.pem", SslMode::Require),
+            ("localhost/j?sslrootcert=system", SslMode::Require),
             ("db.example/j?application_name=a&sslmode=disable", SslMode::Disable),
             ("[::1]:5433/j", SslMode::Disable),
         ] {
             let config = first_server(&format!("postgres://me:a?b/c@{address}"));
             assert_eq!(config.get_ssl_mode(), mode, "{address}");
             assert_eq!(config.get_password(), Some(&b"a?b/c"[..]), "{address}");
+        }
+    }
+
+    #[test]
+    fn a_variable_does_not_turn_off_the_tls_that_the_url_asks_for() {
+        let variable = |name: &str| (name == "PGSSLMODE").then(|| "disable".to_owned());
+        for query in ["ssl=true", "sslmode=require"] {
+            let settings = ConnectionSettings::new(&format!("postgres://db/j?{query}"), variable);
+            assert_eq!(settings.unwrap().servers[0].get_ssl_mode(), SslMode::Require, "{query}");
         }
     }
 

@@ -26,6 +26,13 @@ const BAD_ROOTS: &str =
 const COMMON_NAME: [u8; 5] = [0x06, 0x03, 0x55, 0x04, 0x03];
 
 pub(super) fn config(settings: &ConnectionSettings) -> Result<ClientConfig> {
+    let mut config = config_with_roots(settings)?;
+    // A server accepts `sslnegotiation=direct` only from a client that names this protocol.
+    config.alpn_protocols = vec![b"postgresql".to_vec()];
+    Ok(config)
+}
+
+fn config_with_roots(settings: &ConnectionSettings) -> Result<ClientConfig> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let algorithms = provider.signature_verification_algorithms;
     let builder =
