@@ -51,8 +51,11 @@ impl<In: Send + Sync + 'static, Out: Send + 'static> Combiner<In, Out> {
         let (reply, output) = oneshot::channel();
         let is_first = {
             let mut waiting = lock(&self.waiting);
+            // Callers that have gone do not count, because the task that the first one started may
+            // have gone with its runtime.
+            let is_first = waiting.iter().all(|(_, reply)| reply.is_closed());
             waiting.push((input, reply));
-            waiting.len() == 1
+            is_first
         };
         if is_first {
             // The statement runs in its own task, so that the other callers are still served if

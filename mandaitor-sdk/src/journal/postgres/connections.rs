@@ -28,6 +28,8 @@ const PAUSE_WHEN_SERVER_IS_FULL: Duration = Duration::from_millis(50);
 /// The default timeout for each server if the URL names several. It is short enough to leave time
 /// for the others within one call.
 const MULTI_HOST_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// With several servers, a longer `connect_timeout` would use up a call's time on the first one.
+const MAX_MULTI_HOST_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// For this long after a server has failed to respond, it is tried after all the others.
 const HUNG_SERVER_PENALTY: Duration = Duration::from_secs(30);
 
@@ -101,9 +103,12 @@ impl Manager for ConnectionManager {
 
     async fn create(&self) -> std::result::Result<PostgresConnection, Self::Error> {
         let servers = &self.settings.servers;
-        let default_timeout =
-            if servers.len() > 1 { MULTI_HOST_CONNECT_TIMEOUT } else { DEFAULT_TIMEOUT };
-        let timeout = self.settings.connect_timeout.unwrap_or(default_timeout);
+        let timeout = match (self.settings.connect_timeout, servers.len()) {
+            (Some(timeout), 1) => timeout,
+            (None, 1) => DEFAULT_TIMEOUT,
+            (Some(timeout), _) => timeout.min(MAX_MULTI_HOST_CONNECT_TIMEOUT),
+            (None, _) => MULTI_HOST_CONNECT_TIMEOUT,
+        };
         let mut last_error = None;
         for index in self.order() {
             match tokio::time::timeout(timeout, self.open(&servers[index], timeout)).await {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -98,7 +99,9 @@ async fn a_host_that_hangs_is_passed_over_for_the_next() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let hosts = format!("{},127.0.0.1:PORT", silent.local_addr().unwrap());
     let url = filled(&format!("postgres://agent:PASSWORD@{hosts}/postgres"));
-    Journal::postgres(&url).unwrap().check().await.unwrap();
+    for query in ["", "?connect_timeout=30"] {
+        Journal::postgres(&format!("{url}{query}")).unwrap().check().await.unwrap();
+    }
 }
 
 #[tokio::test]
@@ -140,4 +143,14 @@ async fn the_roles_of_supabases_web_api_get_no_rights() {
     let grantees = "SELECT DISTINCT grantee FROM information_schema.role_table_grants \
                     WHERE table_name LIKE 'mandaitor%'";
     assert_eq!(sql(&url, grantees), "agent");
+}
+
+#[test]
+fn a_journal_still_answers_after_a_runtime_was_dropped_in_the_middle_of_a_call() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let journal = Journal::postgres("postgres://me@127.0.0.1:1/journal").unwrap();
+    let unfinished = runtime().block_on(async { journal.forget_damaged("a").now_or_never() });
+    assert!(unfinished.is_none());
+    let call = async { tokio::time::timeout(HOUR / 120, journal.forget_damaged("a")).await };
+    assert!(runtime().block_on(call).is_ok(), "it hangs");
 }
