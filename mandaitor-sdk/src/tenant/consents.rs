@@ -2,7 +2,7 @@
 //! automatically.
 
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::TenantClient;
 use crate::Result;
@@ -85,7 +85,7 @@ impl TenantClient {
 
     /// Creates a consent policy. `rules` must have a `name` and an `action`.
     pub async fn create_consent_policy(&self, rules: &PolicyRules) -> Result<ConsentPolicy> {
-        let response = self.post(&["consent-policies"], rules).await?;
+        let response = self.post(&["consent-policies"], &fields_of(rules)).await?;
         let read_back = async {
             let mut candidates = self.consent_policies().await.ok()?.items;
             candidates.retain(|policy| has_rules(policy, rules));
@@ -101,8 +101,8 @@ impl TenantClient {
         policy_id: &str,
         changes: &PolicyRules,
     ) -> Result<ConsentPolicy> {
-        let response =
-            self.send_json(Method::PUT, &["consent-policies", policy_id], changes).await?;
+        let path = ["consent-policies", policy_id];
+        let response = self.send_json(Method::PUT, &path, &fields_of(changes)).await?;
         let shows_change = |policy: &ConsentPolicy| has_rules(policy, changes);
         let read_back = async { self.consent_policy(policy_id).await.ok().filter(shows_change) };
         response.json_or_read_back(read_back).await
@@ -119,6 +119,16 @@ impl TenantClient {
 /// Returns whether the policy has the same value for each field that is set in `rules`.
 fn has_rules(policy: &ConsentPolicy, rules: &PolicyRules) -> bool {
     let actual = json!(policy.rules);
-    let Value::Object(wanted) = json!(rules) else { return true };
-    wanted.iter().all(|(field, value)| actual[field] == *value)
+    fields_of(rules).iter().all(|(field, value)| actual[field] == *value)
+}
+
+/// Returns the fields to send. A field that was read as `null` stays in `extra`, so a value that
+/// the caller has set since must replace it.
+fn fields_of(rules: &PolicyRules) -> Map<String, Value> {
+    let mut typed = rules.clone();
+    let mut fields = std::mem::take(&mut typed.extra);
+    if let Value::Object(set) = json!(typed) {
+        fields.extend(set);
+    }
+    fields
 }

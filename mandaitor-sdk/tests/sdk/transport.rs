@@ -280,3 +280,15 @@ async fn an_answer_of_over_256_mib_is_refused() {
     let error = stub.agent().tools().await.unwrap_err();
     assert!(error.to_string().contains("larger than 256 MiB"), "{error}");
 }
+
+#[tokio::test]
+async fn a_rule_that_was_read_as_null_and_is_then_set_is_sent_once() {
+    let (_server, mock) = skipping_mock();
+    let parse = |rules| serde_json::from_value::<model::PolicyRules>(rules).unwrap();
+    let rules = parse(json!({ "name": "Old", "action": "AUTO_REJECT" }));
+    let policy = mock.admin().create_consent_policy(&rules).await.unwrap();
+    let mut changes = parse(json!({ "name": null }));
+    changes.name = Some("New".to_owned());
+    let updated = mock.admin().update_consent_policy(&policy.policy_id, &changes).await.unwrap();
+    assert_eq!(updated.rules.name.as_deref(), Some("New"));
+}
