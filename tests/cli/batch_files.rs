@@ -275,3 +275,11 @@ fn a_file_above_the_limit_for_workbooks_is_refused_with_that_limit() {
     std::fs::File::create(world.agent.path("list")).unwrap().set_len((128 << 20) + 1).unwrap();
     world.agent.run(LIST).exits(2).says("larger than 128 MiB");
 }
+
+#[test]
+fn a_column_that_no_item_of_a_json_list_has_is_refused() {
+    let world = world();
+    let list = "{\"purchase_requisition\":71}\n{\"purchase_requisition\":72,\"Text\":\"Oil\"}";
+    assert_eq!(rows_of(&world, list, "--column purpose=Text")[1].2, "Oil");
+    world.agent.run(&format!("{LIST} --column purpose=Txet")).exits(2).says("Txet");
+}

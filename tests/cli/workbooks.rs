@@ -84,7 +84,12 @@ fn a_workbook_that_is_damaged_or_too_large_sends_nothing() {
     let world = world();
     let whole = workbook("libreoffice", "formula");
     let cut_at_row_3 = |xml: String| xml[..xml.find("<row r=\"3\"").unwrap()].to_owned();
+    let damage_in_a_hidden_row = |xml: String| {
+        let row = r#"<row r="3" hidden="1"><c r="A3" t="s"><v>9999</v></c></row>"#;
+        cut_at_row_3(xml) + row + "</sheetData></worksheet>"
+    };
     for (file, cause) in [
+        (with_first_sheet(&whole, damage_in_a_hidden_row), "the workbook is damaged from here on"),
         (whole[..whole.len() - 40].to_vec(), "damaged or incomplete"),
         (with_first_sheet(&whole, cut_at_row_3), "line 3: the workbook is damaged from here on"),
         (with_first_sheet(&whole, |xml| xml + &" ".repeat(256 << 20)), "larger than 256 MiB"),

@@ -18,7 +18,8 @@ pub struct ColumnMap {
     required: Vec<String>,
     /// The headers that a table must have, as they are shown in messages.
     headers: Vec<String>,
-    has_column_flags: bool,
+    /// The headers that `--column` names.
+    flagged_headers: Vec<String>,
 }
 
 impl ColumnMap {
@@ -62,8 +63,13 @@ impl ColumnMap {
             schema.required().filter(is_not_in_template).map(str::to_owned).collect();
         let mut headers: Vec<_> =
             required.iter().filter(|name| !is_mapped(name)).cloned().collect();
-        headers.extend(mapped.iter().map(|(_, header)| header.clone()));
-        Ok(Self { by_header, required, headers, has_column_flags: !mapped.is_empty() })
+        let flagged_headers: Vec<_> = mapped.iter().map(|(_, header)| header.clone()).collect();
+        headers.extend(flagged_headers.clone());
+        Ok(Self { by_header, required, headers, flagged_headers })
+    }
+
+    pub fn flagged_headers(&self) -> impl Iterator<Item = &str> {
+        self.flagged_headers.iter().map(String::as_str)
     }
 
     pub fn required(&self) -> impl Iterator<Item = &str> {
@@ -74,7 +80,7 @@ impl ColumnMap {
     /// each row needs exactly one argument, and no `--column` was given.
     pub fn only_argument(&self) -> Option<&str> {
         match self.required.as_slice() {
-            [name] if !self.has_column_flags => Some(name),
+            [name] if self.flagged_headers.is_empty() => Some(name),
             _ => None,
         }
     }
@@ -101,7 +107,7 @@ impl ColumnMap {
         let name = self.required().next().unwrap_or("ARGUMENT");
         match self.headers.as_slice() {
             [] => "no header names an argument of the tool".to_owned(),
-            headers if self.has_column_flags => {
+            headers if !self.flagged_headers.is_empty() => {
                 format!("no line has the headers {}", ui::comma_separated(headers))
             }
             headers => format!(

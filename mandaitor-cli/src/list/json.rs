@@ -1,11 +1,14 @@
 //! Reads a list that is JSON Lines or one JSON array.
 
+use std::collections::HashMap;
+
 use mandaitor_sdk::model::StrictValue;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::cleanup::trimmed;
-use super::columns::ColumnMap;
+use super::columns::{ColumnMap, normalize_header};
 use super::line::{LineCounter, MAX_ROW_BYTES, ParsedLine, ParsedLines, ROW_TOO_LONG};
 
 /// Returns `None` if the text does not begin like JSON.
@@ -24,7 +27,13 @@ pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Option<ParsedLines<'a
         serde_json::Deserializer::from_str(text).into_iter().collect()
     };
     let items: Box<dyn Iterator<Item = &str>> = match items {
-        Ok(items) => Box::new(items.into_iter().map(RawValue::get)),
+        Ok(items) => {
+            if let Some(header) = first_absent_header(&items, columns) {
+                let bad = ParsedLine::Bad(format!("no item has the key {header} of --column"));
+                return Some(Box::new(std::iter::once((1, bad))));
+            }
+            Box::new(items.into_iter().map(RawValue::get))
+        }
         // An array or an indented object spans several lines, so only its first error can be named.
         Err(error) if is_array || start.starts_with("{\n") => {
             let bad = ParsedLine::Bad(not_json(&error));
@@ -42,6 +51,19 @@ pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Option<ParsedLines<'a
             Err(cause) => (line, ParsedLine::Bad(cause)),
         }
     })))
+}
+
+/// Returns a header that `--column` names and no item has as a key. It is probably mistyped, and
+/// the rows would silently go without its values.
+fn first_absent_header<'a>(items: &[&RawValue], columns: &'a ColumnMap) -> Option<&'a str> {
+    let has_key = |item: &RawValue, header: &str| {
+        let fields = serde_json::from_str::<HashMap<String, IgnoredAny>>(item.get());
+        fields.unwrap_or_default().keys().any(|key| normalize_header(key) == header)
+    };
+    columns.flagged_headers().find(|header| {
+        let header = normalize_header(header);
+        !items.is_empty() && !items.iter().any(|item| has_key(item, &header))
+    })
 }
 
 /// Parses one item. An object's keys are read like headers, and any other value is the tool's only

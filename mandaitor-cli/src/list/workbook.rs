@@ -3,6 +3,7 @@
 //! Cells are read one by one, because calamine's ranges would reserve memory for every empty cell
 //! between the first and the last.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::Cursor;
 
@@ -58,10 +59,7 @@ impl<'a> Workbook<'a> {
         let hidden = self.archive.hidden_rows(&sheet).map_err(damaged)?;
         let is_used =
             header.cells.iter().map(|cell| columns.argument_for_header(cell).is_some()).collect();
-        let split_lines = split_lines(self.cells(&sheet)?, is_used);
-        let split_lines =
-            split_lines.map(move |row| SplitLine { is_hidden: hidden.contains(&row.line), ..row });
-        table::lines(header, split_lines, columns)
+        table::lines(header, split_lines(self.cells(&sheet)?, is_used, hidden), columns)
     }
 
     /// Returns the name and the header of the sheet `sheet_name`, or else of the only visible sheet
@@ -86,7 +84,8 @@ impl<'a> Workbook<'a> {
         }
         let mut tables = Vec::new();
         for sheet in sheets {
-            let split_lines = split_lines(self.cells(&sheet.name)?, vec![false; MAX_COLUMNS]);
+            let split_lines =
+                split_lines(self.cells(&sheet.name)?, vec![false; MAX_COLUMNS], HashSet::new());
             if let Some(header) = Header::find(split_lines, columns) {
                 tables.push((sheet.name, header));
             }
@@ -144,10 +143,12 @@ impl<'a> Workbook<'a> {
 /// Groups cells into rows, and leaves out the empty rows.
 ///
 /// `is_used` says for each column whether it has an argument or the purpose. Cells to the right of
-/// its last entry, such as notes beside the table, are dropped.
+/// its last entry, such as notes beside the table, are dropped. Damage that ends the sheet is never
+/// marked as hidden, so that it is reported even if it begins in one of the `hidden_lines`.
 fn split_lines(
     cells: impl Iterator<Item = Result<SheetCell, String>>,
     is_used: Vec<bool>,
+    hidden_lines: HashSet<u64>,
 ) -> impl Iterator<Item = SplitLine> {
     let mut cells = cells.peekable();
     let mut line = 0;
@@ -165,7 +166,8 @@ fn split_lines(
             }
         };
         line = u64::from(row) + 1;
-        let mut split_line = SplitLine { line, ..SplitLine::default() };
+        let is_hidden = hidden_lines.contains(&line);
+        let mut split_line = SplitLine { line, is_hidden, ..SplitLine::default() };
         let mut length = 0;
         while let Some(Ok(cell)) = cells.next_if(|next| matches!(next, Ok(cell) if cell.row == row))
         {
