@@ -151,3 +151,18 @@ fn resetting_from_the_cli_clears_only_its_own_journal_entries() {
     other.reset().unwrap();
     elsewhere.run(&format!("{RELEASE}10000124")).exits(1).says("--new");
 }
+
+#[test]
+fn a_flag_for_a_list_or_a_queue_is_never_ignored() {
+    let world = World::new();
+    for flags in [
+        "--send-within 1h --no-wait",
+        "--send-within 1h --timeout 5s",
+        "--retry --idempotency-key event-4711",
+        "--out-dir out --new",
+        "--sheet Week --enqueue",
+    ] {
+        world.agent.run(&format!("{RELEASE}10000123 {flags}")).exits(2);
+    }
+    assert!(world.writes().unwrap().is_empty());
+}

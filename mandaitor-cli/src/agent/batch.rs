@@ -24,13 +24,16 @@ const MAX_LINES_NAMED: usize = 10;
 
 #[derive(Args)]
 #[command(next_help_heading = "A list of requests")]
+// The whole group has the conflicts, because clap waives a flag's need for `--from` when another
+// flag that conflicts with `--from` is present.
+#[group(conflicts_with_all = ["idempotency_key", "new", "out", "enqueue"])]
 pub struct ListFlags {
     /// Ask for each row of this .xlsx workbook, CSV, TSV, JSON Lines or plain list, or of stdin for -
     ///
     /// A header names an argument or `purpose`, in any case and spacing, and other columns are
     /// ignored. KEY=VALUE and --purpose count for the rows that have no value of their own. Every
     /// row is checked before any is sent.
-    #[arg(long, value_name = "FILE", requires = "out_dir", conflicts_with_all = ["idempotency_key", "new", "out"])]
+    #[arg(long, value_name = "FILE", requires = "out_dir")]
     pub from: Option<PathBuf>,
     /// Record each row's key and execution here. Running the list again with it carries on
     #[arg(long, value_name = "DIR", requires = "from")]

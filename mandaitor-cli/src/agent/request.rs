@@ -21,6 +21,11 @@ use crate::report::{self, Report};
 use crate::ui::{self, Output};
 use crate::{files, values};
 
+/// The flags that `--enqueue` cannot be combined with. `--send-within` must name them too, because
+/// clap waives its need for `--enqueue` when one of them is present.
+const NOT_WITH_A_QUEUE: [&str; 6] =
+    ["new", "no_wait", "wait_for_approval", "timeout", "out", "from"];
+
 /// Ask for an operation or a list of them, wait, and verify the receipts
 ///
 /// Asking again for the same thing resumes the same execution, from any process, so a crash or a
@@ -52,10 +57,10 @@ pub struct RequestCommand {
     #[arg(long, conflicts_with = "wait_for_approval")]
     no_wait: bool,
     /// Only store the request, for `mandaitor listen` to send, and exit with 8
-    #[arg(long, conflicts_with_all = ["new", "no_wait", "wait_for_approval", "timeout", "out", "from"])]
+    #[arg(long, conflicts_with_all = NOT_WITH_A_QUEUE)]
     enqueue: bool,
     /// Never send an enqueued request after this long; 24h unless set
-    #[arg(long, value_name = "DURATION", requires = "enqueue", value_parser = values::duration)]
+    #[arg(long, value_name = "DURATION", requires = "enqueue", conflicts_with_all = NOT_WITH_A_QUEUE, value_parser = values::duration)]
     send_within: Option<Duration>,
     #[command(flatten)]
     wait_flags: WaitFlags,
