@@ -264,3 +264,19 @@ fn a_gateways_403_is_not_taken_for_a_missing_role() {
     });
     world.agent.run("tools").exits(4).says("a gateway");
 }
+
+#[test]
+fn a_key_that_names_the_entries_of_two_agents_forgets_neither() {
+    let world = World::new();
+    let other = world.add_agent(Default::default()).unwrap();
+    let journal = world.agent.path("shared");
+    let agents = [world.agent.clone(), User::agent_of(other.fixture())]
+        .map(|agent| agent.with("JOURNAL", journal.to_str().unwrap()));
+    for agent in &agents {
+        agent.run(&format!("{RELEASE}10000124 --idempotency-key event-4711")).exits(8);
+    }
+    for verb in ["forget", "show"] {
+        agents[0].run(&format!("journal {verb} event-4711")).exits(2).says("names 2 entries");
+    }
+    assert_eq!(agents[0].run("journal list --json").lines().len(), 2);
+}

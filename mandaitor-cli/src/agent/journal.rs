@@ -109,12 +109,14 @@ fn show(entries: Entries, id: &str, out: Output) -> Result<Exit> {
     if let Some(damaged) = entries.damaged.into_iter().find(|entry| is_id_prefix(id, &entry.id)) {
         return Err(damaged.error.into());
     }
-    let entry = entries.readable.iter().rfind(|entry| is_named(entry, id));
-    let entry = entry.ok_or_else(|| no_such_entry(id))?;
+    let entry = find_named(&entries.readable, id)?.ok_or_else(|| no_such_entry(id))?;
     let Some(execution) = &entry.execution else {
         let failure = Failure::new(Exit::Other, "NOT_FOUND", "this entry holds no execution");
         return Err(failure.hint(match &entry.execution_id {
             Some(execution_id) => format!("`mandaitor get {execution_id}` reads it from the API."),
+            None if entry.given_up.is_some() => {
+                "Its request was withdrawn or forgotten, or has expired.".to_owned()
+            }
             None if !entry.is_sent() => "Its request has not been sent.".to_owned(),
             None => "Its request was never answered. Asking for it again finds out.".to_owned(),
         }));
@@ -153,12 +155,14 @@ async fn withdraw(context: &Context, id: Option<&str>) -> Result<Exit> {
         .done(&json!({ "withdrawn": withdrawn }), &format!("Requests withdrawn: {withdrawn}."))
 }
 
-/// Forgets every entry that `id` names, or all entries if it is `None`. Returns how many it forgot.
-/// An idempotency key can name several entries, including those of other agents.
+/// Forgets the entry that `id` names, or all entries if it is `None`. Returns how many it forgot.
 async fn forget(journal: &Journal, id: Option<&str>) -> Result<usize> {
     let mut forgotten = 0;
     let mut unremovable: Option<JournalError> = None;
     let entries = journal.entries().await?;
+    if let Some(id) = id {
+        find_named(&entries.readable, id)?;
+    }
     // The damaged files are removed first, because one can keep other entries from being read.
     for DamagedEntry { id: damaged, error, .. } in entries.damaged {
         if id.is_some_and(|id| id != damaged && !is_id_prefix(id, &damaged)) {
@@ -190,6 +194,24 @@ async fn forget(journal: &Journal, id: Option<&str>) -> Result<usize> {
         (None, Some(id)) if forgotten == 0 => Err(no_such_entry(id)),
         _ => Ok(forgotten),
     }
+}
+
+/// Returns the entry that `name` names. Fails if it names several, as an idempotency key does that
+/// two agents or two records have used.
+fn find_named<'a>(entries: &'a [Entry], name: &str) -> Result<Option<&'a Entry>> {
+    let named: Vec<_> = entries.iter().filter(|entry| is_named(entry, name)).collect();
+    if named.len() <= 1 {
+        return Ok(named.first().copied());
+    }
+    let ids: Vec<_> = named.iter().map(|entry| short_id(entry)).collect();
+    Err(Failure::usage(format!("{name} names {} entries", named.len())).hint(format!(
+        "Give one of their ids, which `mandaitor journal list` shows: {}.",
+        ui::comma_separated(&ids)
+    )))
+}
+
+fn short_id(entry: &Entry) -> String {
+    entry.id.chars().take(SHORT_ID_LENGTH).collect()
 }
 
 fn is_named(entry: &Entry, name: &str) -> bool {
@@ -228,7 +250,7 @@ fn row(entry: &Entry) -> Vec<String> {
         state += ", replaced";
     }
     vec![
-        entry.id.chars().take(SHORT_ID_LENGTH).collect(),
+        short_id(entry),
         entry.asked_at.strftime("%F %R").to_string(),
         Vec::from_iter(arguments).join(" "),
         state,
