@@ -201,3 +201,22 @@ fn an_expiry_that_cannot_be_read_is_not_left_out_of_a_replacement() {
     world.admin.run(&replace(&world, "--max-amount 250000 --yes")).exits(1).says("its expiry");
     assert_eq!(statuses(&world.admin), ["ACTIVE"]);
 }
+
+#[test]
+fn a_mandate_that_expired_while_it_was_suspended_is_not_renewed() {
+    let world = World::new();
+    let id = world.mandate_id();
+    world.admin.run(&format!("mandates suspend {id}")).exits(0);
+    world.advance(std::time::Duration::from_secs(400 * 24 * 3600)).unwrap();
+    let renew = format!("mandates replace {id} --expires 90d --yes");
+    world.admin.run(&renew).exits(2).says("was suspended when it expired");
+    assert_eq!(world.admin.run("mandates list --json").lines().len(), 1);
+}
+
+#[test]
+fn another_currency_needs_its_amounts() {
+    let world = World::new();
+    let replace = format!("mandates replace {} --expires 30d --yes", world.mandate_id());
+    world.admin.run(&format!("{replace} --currency USD")).exits(2).says("--currency");
+    world.admin.run(&format!("{replace} --currency EUR")).exits(0);
+}

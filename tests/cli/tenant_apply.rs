@@ -4,6 +4,8 @@
 use std::sync::mpsc;
 
 use mandaitor_mock_server::NewPerson;
+use mandaitor_sdk::model::NewMandate;
+use serde_json::json;
 
 use crate::support::*;
 use crate::tenant_support::*;
@@ -388,4 +390,19 @@ fn a_mandate_that_was_restored_is_suspended_again_after_a_new_stop() {
     });
     company.run(&format!("{APPLY} --restore Spares")).exits(10).says("no longer in force");
     assert_eq!(company.statuses(1), ["SUSPENDED"]);
+}
+
+#[test]
+fn a_new_mandate_that_allows_nothing_does_not_lift_a_stop() {
+    for (pointer, value) in [("/scope/effect", json!("DENY")), ("/require_approval", json!(true))] {
+        let company = Company::start();
+        company.run(&format!("mandates revoke {} --yes", company.first_mandate_id(1))).exits(0);
+        let did = &company.agents[1].fixture().agent.as_ref().unwrap().did;
+        let mut mandate = json!(NewMandate::release("cognito:a", did, &["9000"]));
+        mandate["scope"]["effect"] = json!("ALLOW");
+        mandate["require_approval"] = json!(false);
+        *mandate.pointer_mut(pointer).unwrap() = value;
+        company.world.admin.pipe("mandates create --file -", &mandate.to_string()).exits(0);
+        company.run(APPLY).exits(8).says("--restore");
+    }
 }

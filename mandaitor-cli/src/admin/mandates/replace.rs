@@ -12,7 +12,7 @@ use super::late_stop::LateStop;
 use super::lookup::delegated_to;
 use super::plan::{Grant, Plan, as_mandate, has_same_terms, has_same_terms_but_expiry};
 use super::terms::TermFlags;
-use super::{marks, view, waiting};
+use super::{events, marks, view, waiting};
 use crate::args::example;
 use crate::config::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -68,6 +68,7 @@ impl Replace {
                     "If that is wanted, run `mandaitor mandates reactivate {id}` first."
                 )));
             }
+            (Some(MandateStatus::Expired), _) => check_was_not_suspended(client, id).await?,
             _ => {}
         }
         let agent = agent_of(client, &wanted).await?;
@@ -179,6 +180,17 @@ impl Replace {
         self.confirm
             .confirm(&format!("This revokes {} once its replacement is in force.", old.mandate_id))
     }
+}
+
+/// Fails if an expired mandate was suspended when it expired, which its status no longer shows.
+async fn check_was_not_suspended(client: &TenantClient, id: &str) -> Result<()> {
+    if events::lasting_suspension(&client.mandate_events(id).all().await?).is_none() {
+        return Ok(());
+    }
+    Err(Failure::usage(format!(
+        "{id} was suspended when it expired, and a replacement would let the agent act again"
+    ))
+    .hint("If that is wanted, make a new mandate with `mandaitor mandates create`."))
 }
 
 /// Chooses the grant when none of the agent's `others` has the wanted terms. `planned` is the

@@ -221,6 +221,17 @@ impl TermFlags {
     /// Returns the threshold and the cap that the flags set.
     fn amounts(&self, current: &Limits) -> Result<(Option<Money>, Option<Money>)> {
         let currency = self.currency(current);
+        if self.approval_above.is_none()
+            && self.max_amount.is_none()
+            && let Some(limit) = current.max_amount.as_ref().or(current.approval_above.as_ref())
+            && !limit.currency().eq_ignore_ascii_case(&currency)
+        {
+            return Err(Failure::usage(format!(
+                "the limits are in {}, and --currency needs both amounts to change that",
+                limit.currency()
+            ))
+            .hint("Give --approval-above and --max-amount too."));
+        }
         let money = |typed: &Option<String>| {
             typed.as_ref().map(|amount| values::money(&currency, amount)).transpose()
         };

@@ -107,6 +107,10 @@ fn lifts(mandate: &Mandate, withdrawn: &Mandate, withdrawn_at: Option<Timestamp>
     if let Some(from_file) = marks::tenant_file_mark(mandate) {
         return from_file.restores.iter().any(|id| id == withdrawn.mandate_id.as_str());
     }
+    // Neither a mandate that forbids, nor one that nobody has approved, lets the agent act.
+    if mandate.forbids() || mandate.status == Some(MandateStatus::PendingApproval) {
+        return false;
+    }
     match (mandate.created_at.as_ref().and_then(Time::timestamp), withdrawn_at) {
         (Some(created_at), Some(withdrawn_at)) => created_at > withdrawn_at,
         _ => false,
