@@ -40,6 +40,8 @@ mod settings;
 mod setup;
 #[cfg(unix)]
 mod sitting;
+#[cfg(unix)]
+mod sitting_endings;
 mod support;
 mod tenant_apply;
 mod tenant_file;

@@ -10,10 +10,10 @@ use crate::gateway::Gateway;
 use crate::support::*;
 use crate::terminal::*;
 
-const LIST: &str = "Esc quits.";
-const MENU: &str = ": choose with the arrow";
+pub const LIST: &str = "Esc quits.";
+pub const MENU: &str = ": choose with the arrow";
 const COMMENT: &str = "Comment:";
-const CONFIRM: &str = "? [y/N]";
+pub const CONFIRM: &str = "? [y/N]";
 const CURSOR_HIDDEN: &str = "\u{1b}[?25l";
 const CURSOR_SHOWN: &str = "\u{1b}[?25h";
 
@@ -245,7 +245,7 @@ fn confirm_after(meanwhile: impl FnOnce(&World), code: i32) -> String {
 }
 
 /// The text, wherever its lines were broken.
-fn words(shown: &str) -> String {
+pub fn words(shown: &str) -> String {
     Vec::from_iter(shown.split_whitespace()).join(" ")
 }
 

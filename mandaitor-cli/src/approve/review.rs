@@ -3,7 +3,7 @@
 //! If the API refuses a decision because the card has changed, the new card is shown and the person
 //! is asked again. A decision never carries over to a card that they have not seen.
 
-use mandaitor_sdk::model::{ApprovalCard, Consent};
+use mandaitor_sdk::model::{ApprovalCard, Consent, ErrorCode};
 use mandaitor_sdk::text::Card;
 
 use super::failures::{needs_digest, no_longer_pending};
@@ -186,7 +186,11 @@ impl Reviewer<'_> {
     /// Prints "nothing was decided" as a note and not as an error, because the card warned that
     /// approving would release nothing. Any other failure, and any with `--json`, stays an error.
     fn report_predicted_ending(&self, failure: Failure) -> Result<ReviewOutcome> {
-        if failure.exit != Exit::NothingDecided || self.context.out.is_json() {
+        // After these refusals, someone else's approval may have released the record.
+        let may_be_released = [ErrorCode::NotAwaitingApproval, ErrorCode::ApprovalInProgress]
+            .iter()
+            .any(|code| failure.error == code.as_str());
+        if failure.exit != Exit::NothingDecided || may_be_released || self.context.out.is_json() {
             return Err(failure);
         }
         ui::note(&format!("As the card said, nothing was released: {}.", failure.message));

@@ -12,8 +12,7 @@ use crate::ui::picker::Picker;
 
 #[derive(Default)]
 struct InboxSession {
-    /// The session's exit code: that of a decision in doubt, or else that of the first request that
-    /// did not end well.
+    /// The session's exit code: the most urgent one of the requests that did not end well.
     exit: Option<Exit>,
     /// The inbox as it was last read, soonest to expire first.
     waiting: Vec<Consent>,
@@ -84,8 +83,9 @@ impl Reviewer<'_> {
                 Err(failure) if failure.exit == Exit::Interrupted => return Err(failure),
                 Err(failure) => self.context.out.fail(&failure),
             };
-            let is_first_problem = session.exit.is_none() && exit != Exit::Done;
-            if exit == Exit::InDoubt || is_first_problem {
+            let is_most_urgent =
+                session.exit.is_none_or(|earlier| exit.urgency_rank() < earlier.urgency_rank());
+            if exit != Exit::Done && is_most_urgent {
                 session.exit = Some(exit);
             }
             ui::to_stderr("");
