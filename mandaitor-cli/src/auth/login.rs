@@ -66,7 +66,7 @@ impl Login {
                  pass the same base URL.",
             ),
         }
-        if context.settings.token.is_some() {
+        if context.settings.token.is_some() && global.profile.is_none() {
             ui::warn("MANDAITOR_TOKEN is set, and goes before this sign-in.");
         }
         ui::note("Signed in.");
@@ -92,7 +92,11 @@ pub async fn sign_in_again(context: &Context, before: &TenantClient) -> Result<T
 }
 
 pub fn logout(context: &Context) -> Result<Exit> {
-    let was_signed_in = context.sign_in_file()?.remove()?;
+    let stored = context.sign_in_file()?;
+    // Another command that is renewing the sign-in would otherwise store it again. Locking fails if
+    // the folder does not exist, and there is then nothing to remove.
+    let _lock = stored.lock().ok();
+    let was_signed_in = stored.remove()?;
     if context.settings.token.is_some() {
         ui::warn("MANDAITOR_TOKEN is still set.");
     }
