@@ -199,7 +199,7 @@ impl TenantCell {
     fn report_disk_error(&self, error: &MockError) -> Refusal {
         let cause = std::error::Error::source(error).map(ToString::to_string).unwrap_or_default();
         let message = format!(
-            "{error}: {cause}. The tenant answers again, with this change kept, once the folder can be written"
+            "{error}: {cause}. The tenant answers again once the folder can be written. Check then whether this call took effect"
         );
         if !self.has_reported_disk_error.swap(true, Ordering::Relaxed) {
             writeln!(std::io::stderr(), "mandaitor mock, {}: {message}.", self.id).ok();

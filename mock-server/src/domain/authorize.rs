@@ -111,6 +111,8 @@ fn check_question(question: &Question) -> Result<()> {
     problems.forbid_unknown_keys("", &question.extra);
     problems.check_length("/action", Some(&question.action), 1..=1000);
     problems.check_length("/resource", Some(&question.resource), 1..=1000);
+    let is_object = question.context.as_ref().is_none_or(|it| it.is_object() || it.is_null());
+    problems.require(is_object, "/context", "must be an object");
     problems.into_result()
 }
 

@@ -113,6 +113,17 @@ async fn an_unknown_constraint_denies_only_an_execution_and_an_unreadable_limit_
 }
 
 #[tokio::test]
+async fn a_context_that_is_no_object_is_refused() {
+    let rig = Rig::new();
+    let mut question = Question::default();
+    question.action = RELEASE_ACTION.into();
+    question.resource = release_resource("1000", "1");
+    question.context = Some(json!({ "amount": eur("999999") }).to_string().into());
+    let error = rig.agent.authorize(&question).await.unwrap_err();
+    assert_eq!(error.api().unwrap().status, 400);
+}
+
+#[tokio::test]
 async fn events_are_filtered_by_type_and_a_revocation_keeps_its_reason() {
     let rig = Rig::new();
     rig.admin().revoke_mandate_with_reason(rig.mandate_id(), "Project ended").await.unwrap();
