@@ -100,6 +100,10 @@ impl Card {
         };
         card.add_row("Amount", amount);
         card.add_row("Plant", card.plant.clone());
+        if card.plant.is_none() {
+            // The resource names the plant too.
+            card.add_row("Resource", approval.resource.clone());
+        }
         card.add_fields("Fact", &facts);
         card.add_fields("Argument", &arguments);
         card.add_row(REASON_LABEL, approval.reason.clone().or(consent.reason.clone()));
@@ -208,6 +212,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_resource_is_shown_if_no_fact_names_the_plant() {
+        let resource = "procurement:plant:1000/requisition:4711";
+        let consent = json!({ "consent_id": "c1", "execution": { "resource": resource } });
+        let card = Card::of(&serde_json::from_value(consent).unwrap());
+        assert!(card.rows.iter().any(|(_, value)| value == resource), "{:?}", card.rows);
+    }
 
     #[test]
     fn without_the_assumed_fields_the_documented_ones_are_shown() {
