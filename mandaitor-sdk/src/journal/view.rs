@@ -276,7 +276,10 @@ impl IntentView {
         let attempts = &self.intent.attempts;
         let denied = attempts.iter().position(|it| it.execution_id() == Some(&denial.execution_id));
         let earlier = &attempts[..denied.unwrap_or(attempts.len())];
-        let success = earlier.iter().rfind(|it| it.state() == Some(&ExecutionState::Succeeded))?;
+        // An attempt whose receipt did not verify has this state too, but has not ended.
+        let success = earlier
+            .iter()
+            .rfind(|it| it.state() == Some(&ExecutionState::Succeeded) && it.has_ended())?;
         let execution_id = success.execution_id()?.to_owned();
         Some(EarlierSuccess { execution_id, asked_at: success.asked_at })
     }

@@ -58,6 +58,25 @@ async fn a_denial_for_a_released_record_names_the_earlier_success() {
 }
 
 #[tokio::test]
+async fn a_success_whose_receipt_was_not_valid_is_not_named_as_an_earlier_success() {
+    let stub = Stub::start().await;
+    let folder = TempDir::new().unwrap();
+    let agent = stub.builder().journal(Journal::new(folder.path())).build().unwrap();
+    let calls = AtomicI64::new(0);
+    let respond = move |_: &wiremock::Request| {
+        if calls.fetch_add(1, Ordering::Relaxed) == 0 {
+            return answer(201, with(execution("SUCCEEDED"), "/receipt", "a.b.c"));
+        }
+        let denied = with(execution("DENIED"), "/state_reason", "PRECONDITION_FAILED");
+        answer(201, with(denied, "/execution_id", "exe_2"))
+    };
+    stub.on("POST", "/executions", respond).await;
+    agent.execute(&release(RELEASED_AT_ONCE)).await.unwrap_err();
+    let denied = agent.execute_afresh(&release(RELEASED_AT_ONCE), &Wait::default()).await;
+    assert!(denied.unwrap().into_report().earlier_success.is_none());
+}
+
+#[tokio::test]
 async fn a_receipt_is_kept_for_ninety_days() {
     let rig = Rig::start().await;
     let done = rig.ask(release(RELEASED_AT_ONCE)).await;
