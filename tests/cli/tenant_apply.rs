@@ -406,3 +406,9 @@ fn a_new_mandate_that_allows_nothing_does_not_lift_a_stop() {
         company.run(APPLY).exits(8).says("--restore");
     }
 }
+
+#[test]
+fn restoring_an_agent_that_is_not_stopped_says_that_its_key_stays() {
+    let company = Company::start();
+    company.run(&format!("{APPLY} --restore Spares --new-key")).exits(0).says("agents rotate-key");
+}

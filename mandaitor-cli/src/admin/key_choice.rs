@@ -17,7 +17,7 @@ use crate::ui::{self, prompt};
 
 #[derive(Args)]
 pub struct KeyChoice {
-    /// Give an agent that is already registered a new key, in a file beside its present one, as after a leak
+    /// Give an agent that is already registered a new key, in a new file, as after a leak
     #[arg(long)]
     new_key: bool,
     /// Give the agent a mandate again under its present key, although the kill switch was used

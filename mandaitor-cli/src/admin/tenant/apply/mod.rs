@@ -62,6 +62,16 @@ impl Apply {
         // The terms are printed last, so that they are still on the screen at the prompt.
         ui::to_stderr(&[estimate.lines(), show::lines(&difference, &file)].concat().join("\n"));
 
+        for agent in &difference.agents {
+            if agent.is_restored && agent.stops.is_empty() {
+                ui::warn(&format!(
+                    "{} is not stopped, so this run restores nothing and keeps its key. \
+                     `mandaitor agents rotate-key` replaces a key",
+                    agent.name
+                ));
+            }
+        }
+
         let differing = difference.agents.into_iter().filter(AgentDifference::has_changes);
         let (to_change, stopped): (Vec<_>, Vec<_>) = differing.partition(is_to_change);
         let mut updates = Vec::new();
