@@ -144,7 +144,8 @@ impl Scene {
         let fields = Vec::from_iter(fields.map(|row| text(&row["field"])));
         assert!(!fields.is_empty());
 
-        let answers = Arc::new(Mutex::new(String::from("Also Fact nested renamed below")));
+        // These words may appear only after a mutation, as labels or as the names of moved fields.
+        let answers = Arc::new(Mutex::new(String::from("Also Fact Resource nested renamed below")));
         let seen = answers.clone();
         self.gateway
             .rewrite(move |answer| *seen.lock().unwrap() += &String::from_utf8_lossy(&answer.body));
