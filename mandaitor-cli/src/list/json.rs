@@ -57,6 +57,10 @@ pub fn lines<'a>(text: &'a str, columns: &'a ColumnMap) -> Option<ParsedLines<'a
 /// the rows would silently go without its values.
 fn first_absent_header<'a>(items: &[&RawValue], columns: &'a ColumnMap) -> Option<&'a str> {
     let has_key = |item: &RawValue, header: &str| {
+        // Such an item is refused later, and parsing it could take much memory.
+        if item.get().len() > MAX_ROW_BYTES {
+            return true;
+        }
         let fields = serde_json::from_str::<HashMap<String, IgnoredAny>>(item.get());
         fields.unwrap_or_default().keys().any(|key| normalize_header(key) == header)
     };
