@@ -59,9 +59,6 @@ impl Apply {
                 waiting::print_list(&client, &old.mandate_id, waiting::AFTER_A_REPLACEMENT).await;
             }
         }
-        // The terms are printed last, so that they are still on the screen at the prompt.
-        ui::to_stderr(&[estimate.lines(), show::lines(&difference, &file)].concat().join("\n"));
-
         for agent in &difference.agents {
             if agent.is_restored && agent.stops.is_empty() {
                 ui::warn(&format!(
@@ -71,6 +68,8 @@ impl Apply {
                 ));
             }
         }
+        // The terms are printed last, so that they are still on the screen at the prompt.
+        ui::to_stderr(&[estimate.lines(), show::lines(&difference, &file)].concat().join("\n"));
 
         let differing = difference.agents.into_iter().filter(AgentDifference::has_changes);
         let (to_change, stopped): (Vec<_>, Vec<_>) = differing.partition(is_to_change);
