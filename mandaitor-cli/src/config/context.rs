@@ -61,7 +61,8 @@ impl Context {
     ///
     /// The named profile need not exist, and the variables may supply its URL and the credential to
     /// set it up. They are ignored only if that profile exists and is for another service than
-    /// `MANDAITOR_BASE_URL`. If that variable is not set, the hosted service is compared instead.
+    /// `MANDAITOR_BASE_URL`. If that variable is not set, `--base-url` is compared, or else the
+    /// hosted service.
     pub fn load_to_save(global: &GlobalFlags, out: Output) -> Result<Self> {
         let stored = stored_profile(global)?;
         let variables = Settings::from_env()?;
